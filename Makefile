@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := .venv/bin
+SOURCES := $(shell find runtime plant agents study -type f -not -path '*/__pycache__/*' | sort)
+# A strict editable install links file by file, so it is repeated when the list of files changes.
+LINKED := .venv/linked-$(firstword $(shell echo $(SOURCES) | cksum))
+
+.PHONY: setup demo test lint
+
+setup: $(LINKED)
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --upgrade pip setuptools
+	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+$(LINKED): .venv/installed
+	rm -rf .venv/linked-* build coseed.egg-info
+	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable . --config-settings editable_mode=strict
+	touch $@
+
+demo: setup
+	$(BIN)/coseed run ts-marl
+
+test: setup
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy -p coseed
+	$(BIN)/lint-imports

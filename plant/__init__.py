@@ -1,0 +1,1 @@
+"""Models, their exact solutions and their simulators."""

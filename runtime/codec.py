@@ -1,0 +1,69 @@
+"""Messages as msgpack. An array is an extension: its type and shape, then its bytes. Never pickle."""
+
+import struct
+from collections.abc import Callable
+from functools import lru_cache
+from math import prod
+from typing import Any
+
+import msgpack
+import numpy as np
+
+_ARRAY = 1
+_NUMERIC_KINDS = "biufc"
+_WORD = 8  # headers are whole words, so that the data behind them is aligned
+_new_tuple = tuple.__new__
+
+
+class MalformedMessageError(ValueError):
+    """Bytes that are not a message."""
+
+
+@lru_cache(maxsize=1024)
+def _header(dtype: np.dtype[Any], shape: tuple[int, ...]) -> bytes:
+    if dtype.kind not in _NUMERIC_KINDS:
+        raise TypeError(f"a message can hold numeric arrays only, not one of {dtype}")
+    return struct.pack(f"<B7s{len(shape)}Q", _WORD * (1 + len(shape)), dtype.str.encode(), *shape)
+
+
+@lru_cache(maxsize=1024)
+def _layout(header: bytes) -> tuple[tuple[int, ...], np.dtype[Any], int]:
+    _, name, *shape = struct.unpack(f"<B7s{len(header) // _WORD - 1}Q", header)
+    dtype = np.dtype(name.rstrip(b"\0").decode())
+    if dtype.kind not in _NUMERIC_KINDS:
+        raise ValueError(f"an array of {dtype}")
+    return tuple(shape), dtype, len(header) + prod(shape) * dtype.itemsize
+
+
+def _pack_array(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        # ExtType's own constructor checks its arguments in Python, at half the cost of a small message.
+        return _new_tuple(msgpack.ExtType, (_ARRAY, _header(value.dtype, value.shape) + value.tobytes()))
+    if isinstance(value, np.generic):
+        return value.item()
+    raise TypeError(f"a message cannot hold this {type(value).__name__}; send numbers, text or arrays")
+
+
+def _unpack_array(code: int, data: bytes) -> Any:
+    offset = data[0]
+    shape, dtype, size = _layout(data[:offset])
+    if code != _ARRAY or size != len(data):
+        raise ValueError("an extension that is not an array")
+    return np.ndarray(shape, dtype, data, offset)
+
+
+def encoder() -> Callable[[Any], bytes]:
+    """An `encode` that reuses its buffer, for one thread."""
+    pack: Callable[[Any], bytes] = msgpack.Packer(default=_pack_array).pack
+    return pack
+
+
+def encode(message: Any) -> bytes:
+    return encoder()(message)
+
+
+def decode(data: bytes | memoryview) -> Any:
+    try:
+        return msgpack.unpackb(data, ext_hook=_unpack_array, use_list=False, strict_map_key=False)
+    except Exception as error:  # NumPy's parser of type names alone raises four kinds
+        raise MalformedMessageError(f"not a message: {error}") from error

@@ -1,0 +1,107 @@
+"""Simulated faults. They live in logical time, so a run with them is as reproducible as one without."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol
+
+import numpy as np
+
+from coseed.runtime.arrays import Ints, Mask, Words
+from coseed.runtime.draws import uniform
+from coseed.runtime.jit import bind, kernel
+from coseed.runtime.protocols import Observation
+from coseed.runtime.state import state_of
+
+FaultKind = Literal["skip", "reseed", "restart", "roundoff", "drop", "delay"]
+_NEVER = -1
+
+
+@kernel
+def _mark_hits(hits: Mask, keys: Words, step: int, rate: float) -> bool:
+    found = False
+    for replica in range(len(keys)):
+        hit = uniform(keys[replica], step, 0) < rate
+        hits[replica] = hit
+        found |= hit
+    return found
+
+
+@dataclass(frozen=True)
+class Fault:
+    """Strikes one agent with probability `rate` at each step from `first` to `last`, in each replica.
+
+    `size` is the steps of a delay or the ulps of a round-off. `keys` are this fault's own, one a replica.
+    """
+
+    kind: FaultKind
+    first: int
+    last: int
+    rate: float
+    size: int
+    keys: Words
+
+
+class Fallible(Protocol):
+    """An agent that takes in observations apart from deciding, since either can happen without the other."""
+
+    def receive(self, observation: Observation) -> None:
+        """Take in an observation, perhaps of an earlier step, for the replicas in its mask."""
+
+    def decide(self, step: int) -> Any:
+        """Answer for all replicas, from what has arrived."""
+
+    def suffer(self, fault: Fault, mask: Mask, step: int) -> None:
+        """Undergo a skip, a reseed, a restart or a round-off."""
+
+    def restore(self, state: Any) -> None: ...
+
+
+class Faulty:
+    """An agent behind a faulty link. The link keeps order: a late observation holds up those behind it."""
+
+    def __init__(self, factory: Callable[[], Fallible], faults: Sequence[Fault]) -> None:
+        self.agent, self._faults = factory(), faults
+        replicas = len(faults[0].keys)
+        self._hits = np.empty(replicas, bool)
+        self._mark_hits = bind(_mark_hits, self._hits, faults[0].keys, 0, 0.0)
+        self._waiting: list[tuple[Observation, Ints]] = []
+        self._clear_at = np.zeros(replicas, np.int64)
+
+    def act(self, observation: Observation) -> Any:
+        step, hits = observation.step, self._hits
+        delays: Any = 0
+        dropped: Any = False
+        on_time = not self._waiting
+        for fault in self._faults:
+            if fault.first <= step <= fault.last and self._mark_hits(hits, fault.keys, step, fault.rate):
+                if fault.kind == "drop":
+                    dropped, on_time = dropped | hits, False
+                elif fault.kind == "delay":
+                    delays, on_time = np.maximum(delays, hits * fault.size), False
+                else:
+                    self.agent.suffer(fault, hits, step)
+        if on_time:
+            self.agent.receive(observation)
+        else:
+            due = np.where(dropped, _NEVER, np.maximum(self._clear_at, step + delays))
+            np.maximum(self._clear_at, due, out=self._clear_at)
+            self._waiting.append((observation, due))
+            self._deliver(step)
+        return self.agent.decide(step)
+
+    def _deliver(self, step: int) -> None:
+        for sent, due in self._waiting:
+            arrived = due == step
+            if arrived.any():
+                self.agent.receive(Observation(sent.step, sent.shared, sent.own, arrived))
+        self._waiting = [(sent, due) for sent, due in self._waiting if due.max() > step]
+
+    def state(self) -> dict[str, Any] | None:
+        agent = state_of(self.agent)
+        waiting = [(sent.step, sent.shared, sent.own, due) for sent, due in self._waiting]
+        return None if agent is None else {"agent": agent, "waiting": waiting, "clear_at": self._clear_at}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.agent.restore(state["agent"])
+        self._waiting = [(Observation(step, shared, own), due) for step, shared, own, due in state["waiting"]]
+        self._clear_at[:] = state["clear_at"]

@@ -1,0 +1,81 @@
+"""The agents' side of a round: one process's agents, and the requests that they answer."""
+
+import os
+import socket
+import traceback
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from coseed.runtime.arrays import Mask
+from coseed.runtime.codec import decode, encode, encoder
+from coseed.runtime.errors import AgentError
+from coseed.runtime.protocols import Agent, Observation
+from coseed.runtime.state import state_of
+
+ROUND, SAVE, IDENTIFY = range(3)
+ANSWERED, FAILED = range(2)
+
+
+def process_name() -> str:
+    return f"{socket.gethostname()}:{os.getpid()}"
+
+
+def _failure(name: str, when: str) -> AgentError:
+    return AgentError(f"{name} failed {when}:\n{traceback.format_exc().rstrip()}")
+
+
+class Host:
+    """Builds agents, from their saved states if there are any, and calls them."""
+
+    def __init__(
+        self,
+        factories: Mapping[int, Callable[[], Agent]],
+        names: Mapping[int, str],
+        states: Mapping[int, Any] | None,
+    ) -> None:
+        self._names = names
+        self._encode = encoder()
+        self._agents: dict[int, Any] = {}
+        for index, factory in factories.items():
+            try:
+                self._agents[index] = factory()
+                if states:
+                    self._agents[index].restore(states[index])
+            except Exception as error:
+                raise _failure(names[index], "while being built") from error
+
+    def answer(
+        self, step: int, shared: Any, own: Mapping[int, Any], masks: Mapping[int, Mask] | None
+    ) -> dict[int, Any]:
+        agents, answers = self._agents, {}
+        try:
+            for index, part in own.items():
+                mask = masks.get(index) if masks else None
+                answers[index] = agents[index].act(Observation(step, shared, part, mask))
+        except Exception as error:
+            raise _failure(self._names[index], f"at step {step}") from error
+        return answers
+
+    def save(self) -> dict[int, Any]:
+        states = {}
+        for index, agent in self._agents.items():
+            try:
+                states[index] = decode(encode(state_of(agent)))
+            except Exception as error:
+                raise _failure(self._names[index], "while saving its state") from error
+        return states
+
+    def respond(self, request: bytes | memoryview) -> bytes:
+        """The encoded reply to an encoded request."""
+        kind, step, shared, (own, masks) = decode(request)
+        try:
+            if kind == ROUND:
+                reply: Any = self.answer(step, shared, own, masks)
+            else:
+                reply = self.save() if kind == SAVE else {process_name(): None}
+            return self._encode((ANSWERED, reply))
+        except AgentError as error:
+            return encode((FAILED, str(error)))
+        except (TypeError, ValueError, OverflowError) as error:
+            names = ", ".join(self._names[index] for index in own)
+            return encode((FAILED, f"{names} gave an answer at step {step} that cannot be sent: {error}"))

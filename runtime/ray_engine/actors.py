@@ -1,0 +1,71 @@
+"""What runs inside the Ray actors: one holds the plant and the loop, the others hold agents."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import ray
+
+from coseed.runtime.errors import ProcessLostError
+from coseed.runtime.host import Host
+from coseed.runtime.lockstep import Lockstep
+from coseed.runtime.shipping import unship
+from coseed.runtime.sockets import FIRST_STEP_ALLOWANCE, Listener, SocketChannel, serve, stuck
+from coseed.runtime.transport import Channel, EncodedTransport, actor_name
+
+
+class AgentActor:
+    def load(self, agents: bytes, plant: tuple[str, int] | None, secret: bytes) -> None:
+        """Build the agents. Given the plant's address, also answer it until the job ends."""
+        self._host = Host(*unship(agents))
+        if plant is not None:
+            serve(plant, secret, self._host.respond)
+
+    def respond(self, request: bytes) -> bytes:
+        return self._host.respond(request)
+
+
+class CallChannel:
+    """Plain actor calls, for networks that open only Ray's ports."""
+
+    def __init__(self, actors: Sequence[Any], names: Sequence[str], deadline: float) -> None:
+        self._actors, self._names, self._deadline = actors, names, deadline
+        self._replies = [0] * len(actors)
+
+    def exchange(self, requests: Mapping[int, bytes], step: int) -> list[bytes]:
+        calls = {actor: self._actors[actor].respond.remote(request) for actor, request in requests.items()}
+        starting = any(self._replies[actor] < 2 for actor in calls)  # its greeting, then its first step
+        seconds = self._deadline * (FIRST_STEP_ALLOWANCE if starting else 1)
+        for actor in calls:
+            self._replies[actor] += 1
+        try:
+            replies: list[bytes] = ray.get(list(calls.values()), timeout=seconds)
+        except ray.exceptions.GetTimeoutError:
+            late = [actor for actor, call in calls.items() if not ray.wait([call], timeout=0)[0]]
+            raise stuck(self._names[(late or list(calls))[0]], step, seconds) from None
+        except ray.exceptions.RayActorError:
+            raise ProcessLostError(f"an agent's process was lost at step {step}") from None
+        return replies
+
+    def close(self) -> None:
+        pass
+
+
+class PlantActor:
+    def listen(self) -> tuple[str, int]:
+        self._listener = Listener(ray.util.get_node_ip_address())
+        return self._listener.address
+
+    def load(self, plant: bytes, secrets: Sequence[bytes], actors: Sequence[Any], deadline: float) -> None:
+        """Build the plant, and reach the agents through `actors` or, without them, by their secrets."""
+        factory, seating, saved = unship(plant)
+        built, names = factory(), [actor_name(agents) for agents in seating]
+        channel: Channel
+        if actors:
+            channel = CallChannel(actors, names, deadline)
+        else:
+            connections = self._listener.admit(secrets, names, deadline * FIRST_STEP_ALLOWANCE)
+            channel = SocketChannel(connections, names, deadline)
+        self._lockstep = Lockstep(built, EncodedTransport(channel, seating), saved)
+
+    def call(self, method: str, *arguments: Any) -> Any:
+        return getattr(self._lockstep, method)(*arguments)

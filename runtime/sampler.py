@@ -1,0 +1,63 @@
+"""An agent's seeded sampler, for a batch of replicas.
+
+`stream` reads one sequence in order, so one extra number shifts every later draw. `keyed` makes a draw a
+function of the step and the attempt, so an extra number changes nothing.
+"""
+
+from hashlib import blake2b
+from typing import Literal
+
+import numpy as np
+
+from coseed.runtime.arrays import Floats, Mask, Words
+from coseed.runtime.draws import fill_normals
+from coseed.runtime.jit import inline_kernel
+from coseed.runtime.state import Saved
+
+SamplerMode = Literal["keyed", "stream"]
+_POSITION, _STREAMING = 2, 3
+
+
+@inline_kernel
+def draw_normals(out: Floats, cursor: Words, step: int, attempt: int) -> None:
+    """Fill `out` with standard normals from one replica's row of `Sampler.cursors`."""
+    start = 0
+    if cursor[_STREAMING]:
+        step, attempt, start = 0, 0, int(np.int64(cursor[_POSITION]))
+        cursor[_POSITION] += np.uint64(len(out))
+    fill_normals(out, cursor, step, attempt, start)
+
+
+class Sampler(Saved):
+    """`cursors` has a row for each replica: two words of key, the position in the stream, and the mode."""
+
+    saved = ("cursors",)
+
+    def __init__(self, keys: Words, mode: SamplerMode = "keyed") -> None:
+        self.cursors = np.zeros((len(keys), 4), np.uint64)
+        self.cursors[:, :2] = keys
+        self.cursors[:, _STREAMING] = mode == "stream"
+
+    @property
+    def positions(self) -> Words:
+        """How many numbers each replica's stream has given. A view, which may be assigned to."""
+        return self.cursors[:, _POSITION]
+
+    def normals(self, replica: int, count: int, step: int, attempt: int = 0) -> Floats:
+        out = np.empty(count)
+        draw_normals(out, self.cursors[replica], step, attempt)
+        return out
+
+    def skip(self, mask: Mask) -> None:
+        """Use up one number, as a stray call to a shared generator would."""
+        self.positions[mask] += np.uint64(1)
+
+    def rewind(self, mask: Mask) -> None:
+        self.positions[mask] = 0
+
+    def reseed(self, mask: Mask, keys: Words, step: int) -> None:
+        """Move to a seed that nobody else has, derived from `keys` and the step."""
+        for replica in np.flatnonzero(mask):
+            digest = blake2b(keys[replica].tobytes() + str(step).encode(), digest_size=16).digest()
+            self.cursors[replica, :2] = np.frombuffer(digest, "<u8")
+        self.rewind(mask)

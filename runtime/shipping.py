@@ -1,0 +1,62 @@
+"""Packing factories for other processes, together with the user's code that they refer to.
+
+This is pickle, so it travels only over Ray's authenticated calls and a worker's private pipe.
+"""
+
+import site
+import sys
+import sysconfig
+import threading
+from functools import cache
+from types import ModuleType
+from typing import Any
+
+import cloudpickle
+
+from coseed.runtime.errors import InputError
+
+_registry_lock = threading.Lock()
+
+
+@cache
+def _installed_folders() -> tuple[str, ...]:
+    return (sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages())
+
+
+@cache
+def _is_users_own(name: str, module: ModuleType) -> bool:
+    file = vars(module).get("__file__") or ""
+    ours = name.partition(".")[0] in ("coseed", "__main__", "__mp_main__")
+    return (
+        not ours
+        and module.__name__ == name
+        and file.endswith(".py")
+        and not file.startswith(_installed_folders())
+    )
+
+
+def ship(value: Any) -> bytes:
+    """Pickle `value`. Code that is not installed goes by value, since another node may not have its file."""
+    with _registry_lock:
+        already = cloudpickle.list_registry_pickle_by_value()
+        modules = [
+            module
+            for name, module in list(sys.modules.items())
+            if type(module) is ModuleType and _is_users_own(name, module) and name not in already
+        ]
+        for module in modules:
+            cloudpickle.register_pickle_by_value(module)
+        try:
+            return bytes(cloudpickle.dumps(value))
+        except Exception as error:
+            raise InputError(
+                f"an agent or a plant cannot be sent to its process: {error}. "
+                "Make open files, locks and the like in its __init__, not before."
+            ) from error
+        finally:
+            for module in modules:
+                cloudpickle.unregister_pickle_by_value(module)
+
+
+def unship(data: bytes) -> Any:
+    return cloudpickle.loads(data)

@@ -1,0 +1,1 @@
+"""Decentralized learning control, with each agent in its own process."""
