@@ -1,0 +1,1 @@
+"""Drivers, and the switchers that learn which of them should have control."""

@@ -1,0 +1,67 @@
+"""Drivers: agents that pick an action in each state in which they have control."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from coseed.plant.switching.messages import NOBODY
+from coseed.plant.switching.model import Indices
+from coseed.plant.switching.picking import Lotteries, dense_lotteries, pick
+from coseed.runtime.arrays import Floats, Words
+from coseed.runtime.draws import uniform
+from coseed.runtime.jit import bind, kernel
+from coseed.runtime.protocols import Observation
+from coseed.runtime.state import Saved
+
+
+@kernel
+def _replace_by_actions(states: Indices, policy: Lotteries, keys: Words, first: int, step: int) -> None:
+    for replica in range(len(states)):
+        for episode in range(states.shape[1]):
+            state = states[replica, episode]
+            if state != NOBODY:
+                states[replica, episode] = pick(policy, state, uniform(keys[replica], first + episode, step))
+
+
+class TableDriver(Saved):
+    """Draws its actions from p(a | s)."""
+
+    def __init__(self, policy: Floats, keys: Words) -> None:
+        self._policy, self._keys = dense_lotteries(policy), keys
+        self._choose = bind(_replace_by_actions, np.empty((1, 1), np.int32), self._policy, keys, 0, 0)
+
+    def act(self, observation: Observation) -> Indices:
+        actions = np.array(observation.own, np.int32)
+        self._choose(actions, self._policy, self._keys, *observation.shared)
+        return actions
+
+
+def checked_action(action: Any, state: int, actions: int) -> int:
+    if not hasattr(action, "__index__") or not 0 <= operator.index(action) < actions:
+        raise ValueError(
+            f"act returned {action!r} in state {state}; return a whole number from 0 to {actions - 1}"
+        )
+    return operator.index(action)
+
+
+class ClassDriver(Saved):
+    """Calls a user's `act(state, rng)`. The generator is addressed anew for each call."""
+
+    def __init__(self, make: Callable[[], Any], actions: int, keys: Words) -> None:
+        self._driver, self._actions, self._keys = make(), actions, keys
+        self._rng = np.random.Generator(np.random.Philox(0))
+        self._address: Any = self._rng.bit_generator.state
+
+    def act(self, observation: Observation) -> Indices:
+        (first, step), states = observation.shared, observation.own
+        actions = np.full(states.shape, NOBODY, np.int32)
+        for replica, episode in np.argwhere(states != NOBODY).tolist():
+            self._address["state"] = {"key": self._keys[replica], "counter": (0, first + episode, step, 0)}
+            self._rng.bit_generator.state = self._address
+            state = int(states[replica, episode])
+            actions[replica, episode] = checked_action(
+                self._driver.act(state, self._rng), state, self._actions
+            )
+        return actions

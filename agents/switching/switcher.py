@@ -1,0 +1,125 @@
+"""What all switchers share: what they are told, what they count, and when they plan."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from coseed.agents.switching.counts import TransitionCounts
+from coseed.plant.switching.messages import SharedCounts, Steps, Tally
+from coseed.plant.switching.model import Choices, Costs, Indices
+from coseed.runtime.arrays import Floats
+from coseed.runtime.protocols import Observation
+from coseed.runtime.state import Saved
+
+
+@dataclass(frozen=True)
+class Briefing:
+    """All that a switcher knows at the start. It holds no transition law, and no policy but the `known`.
+
+    `law_of[s, a]` numbers the pairs that are declared to share a law, and `view_of[agent][s]` the states that
+    look alike to an agent. `teams` is the number of teams whose counts it will hear of.
+    """
+
+    horizon: int
+    costs: Costs
+    names: tuple[str, ...]
+    known: Mapping[int, Floats] = field(default_factory=dict)
+    law_of: Indices | None = None
+    view_of: Mapping[int, Indices] = field(default_factory=dict)
+    teams: int = 1
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Plan again once `every` episodes have passed and their number has grown by the share `growth`."""
+
+    every: int = 1
+    growth: float = 0.0
+
+    def after(self, episode: int) -> int:
+        return episode + max(self.every, int(episode * self.growth))
+
+
+class LearningSwitcher(Saved):
+    """Algorithm 1 of Balazadeh Meresht et al., for a batch of replicas. A subclass supplies `plan`.
+
+    With `layers = 1` it counts successors by (state, agent) instead of by (state, action).
+    """
+
+    saved = ("transitions", "choices", "due")
+
+    def __init__(self, briefing: Briefing, replicas: int, schedule: Schedule, layers: int = 2) -> None:
+        self.briefing, self.schedule, self.layers = briefing, schedule, layers
+        agents, (states, actions) = len(briefing.names), briefing.costs.environment.shape
+        self.policy_shape = (replicas, briefing.horizon, agents, states)
+        law_of: Any
+        if layers == 1:
+            law_of = np.arange(agents * states).reshape(agents, states, 1)
+        else:
+            law_of = (
+                np.arange(states * actions).reshape(states, actions)
+                if briefing.law_of is None
+                else briefing.law_of
+            )
+        self.law_of = np.array(np.broadcast_to(law_of, (agents, states, actions)), np.int32, order="C")
+        self.view_of = np.empty((agents, states), np.int32)
+        views = 0
+        for agent in range(agents):
+            own = (
+                np.arange(states)
+                if agent in briefing.known
+                else briefing.view_of.get(agent, np.arange(states))
+            )
+            self.view_of[agent] = views + own
+            views += int(own.max()) + 1
+        self.transitions = TransitionCounts(replicas, states, int(self.law_of.max()) + 1)
+        self.choices = np.zeros((replicas, views, actions), np.int64)
+        self.due = 0
+
+    def act(self, observation: Observation) -> tuple[Choices | None, int]:
+        episode, shared = observation.shared
+        self._count(Steps(*observation.own), SharedCounts(*shared))
+        if episode < self.due:
+            return None, self.due
+        self.due = self.schedule.after(episode)
+        return self.plan(episode), self.due
+
+    def plan(self, episode: int) -> Choices:
+        """Each replica's policy, after this many episodes."""
+        raise NotImplementedError
+
+    def known_views(self) -> list[tuple[slice, Floats]]:
+        """The views of each agent whose policy is known, and that policy."""
+        firsts = self.view_of[:, 0]
+        return [(slice(firsts[agent], firsts[agent] + len(p)), p) for agent, p in self.briefing.known.items()]
+
+    def _count(self, own: Steps, shared: SharedCounts) -> None:
+        once = np.ones_like(own.state)
+        if shared.environment is None:
+            self.transitions.add(
+                own.replica, self.law_of[own.controller, own.state, own.action], own.successor, once
+            )
+        else:
+            seen = Tally(*shared.environment)
+            self.transitions.add(
+                seen.replica, self.law_of[0, seen.state, seen.action], seen.successor, seen.times
+            )
+        private = np.array([name not in shared.agents for name in self.briefing.names], np.int64)
+        views = self.view_of[own.controller, own.state]
+        np.add.at(self.choices, (own.replica, views, own.action), private[own.controller])
+        for agent in np.flatnonzero(private == 0):
+            seen = Tally(*shared.agents[self.briefing.names[agent]])
+            np.add.at(self.choices, (seen.replica, self.view_of[agent, seen.state], seen.action), seen.times)
+
+
+class FixedSwitcher(Saved):
+    """Follows one policy throughout, such as "always the machine"."""
+
+    def __init__(self, policy: Choices, replicas: int, episodes: int) -> None:
+        self._policy, self._replicas, self._episodes = policy, replicas, episodes
+
+    def act(self, observation: Observation) -> tuple[Any, int]:
+        first = observation.shared[0] == 0
+        return np.repeat(self._policy[None], self._replicas, axis=0) if first else None, self._episodes

@@ -1,0 +1,49 @@
+"""A switching policy that can be asked, saved and loaded."""
+
+import operator
+import os
+from dataclasses import dataclass
+from zipfile import BadZipFile
+
+import numpy as np
+
+from coseed.plant.switching.model import Choices
+from coseed.runtime.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class SwitchingPolicy:
+    """`choices[step, previous agent, state]` is the index in `agents` of who gets control."""
+
+    agents: tuple[str, ...]
+    choices: Choices
+
+    def controller(self, state: int, step: int = 0, previous: str | None = None) -> str:
+        """Who should have control now? Steps count from 0, and before step 0 the first agent has control."""
+        horizon, _, states = self.choices.shape
+        if previous is None and step:
+            raise InputError("after step 0 the answer depends on who has control. Give `previous`.")
+        if previous is not None and previous not in self.agents:
+            raise InputError(f"there is no agent {previous!r}. Give one of {', '.join(self.agents)}.")
+        for name, index, limit in ("state", state, states), ("step", step, horizon):
+            if not 0 <= operator.index(index) < limit:
+                raise InputError(f"there is no {name} {index}. Give one from 0 to {limit - 1}.")
+        return self.agents[int(self.choices[step, self.agents.index(previous or self.agents[0]), state])]
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a NumPy .npz archive with the arrays `agents` and `choices`."""
+        with open(path, "wb") as file:
+            np.savez_compressed(file, agents=np.array(self.agents), choices=self.choices)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> "SwitchingPolicy":
+        remedy = "Give a file written by SwitchingPolicy.save."
+        try:
+            with open(path, "rb") as file, np.load(file) as archive:
+                agents, choices = tuple(map(str, archive["agents"])), archive["choices"]
+        except (OSError, EOFError, ValueError, KeyError, TypeError, BadZipFile) as error:
+            raise InputError(f"{path} cannot be read as a switching policy ({error}). {remedy}") from None
+        fits = choices.dtype == np.uint8 and choices.ndim == 3 and choices.shape[1] == len(agents)
+        if not (fits and choices.size and choices.max() < len(agents)):
+            raise InputError(f"{path}: its choices do not fit its {len(agents)} agents. {remedy}")
+        return cls(agents, choices)

@@ -1,0 +1,117 @@
+"""What is measured of one team. Its size does not depend on the number of episodes."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from coseed.plant.switching.exact import TeamProblem
+from coseed.plant.switching.messages import NOBODY
+from coseed.plant.switching.model import Choices, Costs, Environment, Indices, Team
+from coseed.runtime.arrays import Floats, Ints, Words
+from coseed.runtime.jit import bind, kernel
+from coseed.runtime.state import Saved
+
+KEPT_EPISODES = 8  # whose paths are kept, early and late in the run
+_REGRET, _COST, _SWITCHES, _CONTROL = range(4)
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+
+
+class Paths(NamedTuple):
+    """Arrays over (replica, episode, step). After a terminal state, controllers and actions are NOBODY."""
+
+    states: Indices
+    controllers: Indices
+    actions: Indices
+
+    @classmethod
+    def blank(cls, replicas: int, episodes: int, horizon: int) -> "Paths":
+        steps = (horizon + 1, horizon, horizon)
+        return cls(*(np.zeros((replicas, episodes, count), np.int32) for count in steps))
+
+
+def kept_episodes(episodes: int) -> Ints:
+    """The episodes whose paths are kept: a row from 2% into the run, and a row at its end."""
+    count = min(KEPT_EPISODES, episodes)
+    return np.add.outer([min(episodes // 50, episodes - count), episodes - count], np.arange(count))
+
+
+@kernel
+def _mix(digest: np.uint64, value: int) -> np.uint64:
+    digest = (digest ^ np.uint64(value + 2)) * _MIXER
+    return digest ^ (digest >> np.uint64(29))
+
+
+@kernel
+def _add_episodes(
+    totals: Floats, digests: Words, paths: Paths, gaps: Floats, costs: Costs, start: int, stop: int
+) -> None:
+    for replica in range(len(totals)):
+        total, digest = totals[replica], digests[replica]
+        for episode in range(start, stop):
+            total[_REGRET] += gaps[replica]
+            previous = 0
+            for step in range(paths.actions.shape[2]):
+                state, action = paths.states[replica, episode, step], paths.actions[replica, episode, step]
+                agent = paths.controllers[replica, episode, step]
+                digest = _mix(_mix(_mix(digest, state), agent), action)
+                if agent != NOBODY:
+                    total[_COST] += (
+                        costs.environment[state, action]
+                        + costs.control[agent]
+                        + costs.switch[previous, agent]
+                    )
+                    total[_SWITCHES] += agent != previous
+                    total[_CONTROL + agent] += 1
+                    previous = agent
+            digest = _mix(digest, paths.states[replica, episode, -1])
+        digests[replica] = digest
+
+
+class Recorder(Saved):
+    """An episode's regret is the exact expected cost of its policy, less the optimal cost."""
+
+    saved = ("gaps", "totals", "history", "digests", "kept_states", "kept_controllers")
+
+    def __init__(self, environment: Environment, team: Team, replicas: int, marks: Ints) -> None:
+        self.problem = TeamProblem(environment, team)
+        self._optimal_cost = self.problem.cost(self.problem.optimal_policy())
+        self._costs, self._marks, self._kept = (
+            team.costs_in(environment),
+            marks,
+            kept_episodes(int(marks[-1])),
+        )
+        self.gaps, self.digests = np.zeros(replicas), np.zeros(replicas, np.uint64)
+        self.totals = np.zeros((replicas, _CONTROL + len(team.names)))
+        self.history = np.zeros((replicas, len(marks), self.totals.shape[1]))
+        self.kept_states = np.zeros((replicas, *self._kept.shape, environment.horizon + 1), np.int32)
+        self.kept_controllers = np.zeros((replicas, *self._kept.shape, environment.horizon), np.int32)
+        example = (self.totals, self.digests, Paths.blank(1, 1, 1), self.gaps, self._costs, 0, 0)
+        self._add_episodes = bind(_add_episodes, *example)
+
+    def evaluate(self, replica: int, policy: Choices) -> None:
+        self.gaps[replica] = max(0.0, self.problem.cost(policy) - self._optimal_cost)
+
+    def record(self, paths: Paths, first: int, episodes: int) -> None:
+        """Take in a finished block, whose first episode has the number `first`."""
+        start = 0
+        for mark in range(*np.searchsorted(self._marks, (first, first + episodes), "right")):
+            stop = self._marks[mark] - first
+            self._add_episodes(self.totals, self.digests, paths, self.gaps, self._costs, start, stop)
+            self.history[:, mark], start = self.totals, stop
+        self._add_episodes(self.totals, self.digests, paths, self.gaps, self._costs, start, episodes)
+        if (kept := (first <= self._kept) & (self._kept < first + episodes)).any():
+            self.kept_states[:, kept] = paths.states[:, self._kept[kept] - first]
+            self.kept_controllers[:, kept] = paths.controllers[:, self._kept[kept] - first]
+
+    def result(self) -> dict[str, Any]:
+        """`regret`, `cost`, `switches` and `control` (steps by agent) are running totals at the marks."""
+        return {
+            "regret": self.history[..., _REGRET],
+            "cost": self.history[..., _COST],
+            "switches": self.history[..., _SWITCHES],
+            "control": self.history[..., _CONTROL:],
+            "last_cost": self._optimal_cost + self.gaps,
+            "kept_states": self.kept_states,
+            "kept_controllers": self.kept_controllers,
+            "digest": self.digests,
+        }
