@@ -6,8 +6,8 @@ from typing import Any, Literal, Protocol
 
 import numpy as np
 
-from coseed.runtime.arrays import Ints, Mask, Words
-from coseed.runtime.draws import uniform
+from coseed.runtime.arrays import Floats, Ints, Mask, Words
+from coseed.runtime.draws import fill_uniforms, uniform
 from coseed.runtime.jit import bind, kernel
 from coseed.runtime.protocols import Observation
 from coseed.runtime.state import state_of
@@ -41,14 +41,22 @@ class Fault:
     keys: Words
 
 
+def perturb(values: Floats, fault: Fault, mask: Mask, step: int) -> None:
+    """Move each number of the masked replicas' rows up or down by about `fault.size` ulps, in place."""
+    coins = np.empty(values[0].size)
+    for replica in np.flatnonzero(mask):
+        fill_uniforms(coins, fault.keys[replica], step, 1, 0)
+        values[replica] *= 1 + np.copysign(fault.size * 2.0**-52, coins - 0.5).reshape(values.shape[1:])
+
+
 class Fallible(Protocol):
     """An agent that takes in observations apart from deciding, since either can happen without the other."""
 
-    def receive(self, observation: Observation) -> None:
-        """Take in an observation, perhaps of an earlier step, for the replicas in its mask."""
+    def receive(self, observation: Observation, now: int) -> None:
+        """Take in an observation, perhaps of a step before `now`, for the replicas in its mask."""
 
-    def decide(self, step: int) -> Any:
-        """Answer for all replicas, from what has arrived."""
+    def decide(self, step: int, mask: Mask | None) -> Any:
+        """Answer for the replicas in the mask, from what has arrived."""
 
     def suffer(self, fault: Fault, mask: Mask, step: int) -> None:
         """Undergo a skip, a reseed, a restart or a round-off."""
@@ -81,19 +89,21 @@ class Faulty:
                 else:
                     self.agent.suffer(fault, hits, step)
         if on_time:
-            self.agent.receive(observation)
+            self.agent.receive(observation, step)
         else:
+            if observation.mask is not None:
+                dropped = dropped | ~observation.mask
             due = np.where(dropped, _NEVER, np.maximum(self._clear_at, step + delays))
             np.maximum(self._clear_at, due, out=self._clear_at)
             self._waiting.append((observation, due))
             self._deliver(step)
-        return self.agent.decide(step)
+        return self.agent.decide(step, observation.mask)
 
     def _deliver(self, step: int) -> None:
         for sent, due in self._waiting:
             arrived = due == step
             if arrived.any():
-                self.agent.receive(Observation(sent.step, sent.shared, sent.own, arrived))
+                self.agent.receive(Observation(sent.step, sent.shared, sent.own, arrived), step)
         self._waiting = [(sent, due) for sent, due in self._waiting if due.max() > step]
 
     def state(self) -> dict[str, Any] | None:

@@ -31,5 +31,8 @@ class Saved:
                 current.restore(state[name])
             elif isinstance(current, np.ndarray):
                 current[...] = state[name]  # in place, because kernels hold on to the array
+            elif hasattr(current, "_fields"):  # a named tuple of arrays
+                for part, value in zip(current, state[name], strict=True):
+                    part[...] = value
             else:
                 setattr(self, name, state[name])

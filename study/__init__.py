@@ -1,1 +1,45 @@
 """Decentralized learning control, with each agent in its own process."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from coseed.loading import Study as Study
+    from coseed.loading import load as load
+    from coseed.results import ArmResult as ArmResult
+    from coseed.results import Results as Results
+    from coseed.results import open_results as open_results
+    from coseed.running import resume as resume
+    from coseed.running import run as run
+    from coseed.running import solve as solve
+    from coseed.runtime import AgentError as AgentError
+    from coseed.runtime import InputError as InputError
+    from coseed.runtime import RunError as RunError
+    from coseed.runtime import ray_session as ray_session
+
+# Names are imported on first use: every actor imports this package, and so does `coseed --help`.
+_HOMES = {
+    "AgentError": "coseed.runtime",
+    "ArmResult": "coseed.results",
+    "InputError": "coseed.runtime",
+    "Results": "coseed.results",
+    "RunError": "coseed.runtime",
+    "Study": "coseed.loading",
+    "load": "coseed.loading",
+    "open_results": "coseed.results",
+    "ray_session": "coseed.runtime",
+    "resume": "coseed.running",
+    "run": "coseed.running",
+    "solve": "coseed.running",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'coseed' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

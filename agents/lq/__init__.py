@@ -1,0 +1,1 @@
+"""Learners for the linear-quadratic problem."""

@@ -1,0 +1,98 @@
+"""What an LQ agent remembers, and all that happens to it outside the algorithm: faults, beacons, reports."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from coseed.agents.lq.knowledge import Knowledge
+from coseed.agents.lq.learners import Learner
+from coseed.agents.lq.posterior import Posterior
+from coseed.agents.lq.steps import Belief
+from coseed.plant.lq.messages import BEACON, EPISODE_START, EPISODES, LEDGER, LEDGER_COLUMNS, SNAPSHOT
+from coseed.plant.lq.planning import Planner
+from coseed.runtime.arrays import Mask
+from coseed.runtime.faults import Fault, perturb
+from coseed.runtime.sampler import Sampler
+from coseed.runtime.state import Saved
+
+
+class Memory(Saved):
+    saved = ("belief", "own", "sampler", "learner")
+
+    def __init__(self, knowledge: Knowledge, learner: Callable[[Knowledge], Learner]) -> None:
+        self.knowledge = knowledge
+        self.replicas = count = len(knowledge.keys)
+        d, p = knowledge.prior.mean.shape
+        self.posterior = Posterior(knowledge.prior, count)
+        self.sampler = Sampler(knowledge.keys, knowledge.sampler)
+        truths = knowledge.truths if knowledge.oracle else None
+        self.planner = Planner(knowledge.planning, (d, p), count, knowledge.delta, truths)
+        self.learner = learner(knowledge)
+        self.belief = Belief(
+            factors=self.posterior.factors,
+            weights=self.posterior.weights,
+            shrinkage=np.ones(count),
+            ledger=np.zeros((count, LEDGER_COLUMNS), np.int64),
+            previous_length=np.zeros(count, np.int64),
+            samples=self.planner.samples,
+            gains=self.planner.gains,
+            state=np.zeros((count, len(knowledge.planning.A))),
+            seen_at=np.zeros(count, np.int64),
+            inputs=np.zeros((count, max(1, knowledge.input_memory), p - d)),
+        )
+        self.own = np.zeros((count, knowledge.seat.states))
+        self.news = False  # whether the ledger has changed since it was last reported
+        self._blank = [part[0].copy() for part in self.belief]
+        self._leads = 0 in knowledge.seat.systems
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.own = self.own.copy()  # it may be an array that was received
+        super().restore(state)
+
+    def suffer(self, fault: Fault, mask: Mask, step: int) -> None:
+        if fault.kind == "skip":
+            self.sampler.skip(mask)
+        elif fault.kind == "reseed":
+            self.sampler.reseed(mask, fault.keys, step)
+        elif fault.kind == "roundoff":
+            perturb(self.posterior.factors, fault, mask, step)
+        else:
+            self._adopt(np.flatnonzero(mask), self._blank)
+            self.belief.ledger[mask, EPISODE_START] = step - 1
+            self.sampler.rewind(mask)
+            self.own = np.where(mask[:, None], 0.0, self.own)
+
+    def follow(self, beacon: Any, arrived: Mask) -> None:
+        """Take over the belief that agent 1 held after the previous step."""
+        replicas, (*belief, positions) = beacon
+        if not self._leads:
+            heard = arrived[replicas]
+            self._adopt(replicas[heard], [part[heard] for part in belief])
+            self.sampler.positions[replicas[heard]] = positions[heard]
+
+    def _adopt(self, replicas: Any, belief: list[Any]) -> None:
+        tallies = self.belief.ledger[replicas, EPISODES:]  # these count what this agent did, so they stay
+        for part, new in zip(self.belief, belief, strict=True):
+            part[replicas] = new
+        self.belief.ledger[replicas, EPISODES:] = tallies
+        self.news = True
+
+    def report(self, step: int) -> dict[str, Any]:
+        knowledge, belief = self.knowledge, self.belief
+        report: dict[str, Any] = {}
+        if self.news and knowledge.reports:
+            report[LEDGER] = belief.ledger.tobytes()
+        if step in knowledge.snapshot_steps:
+            means, spreads = self.posterior.describe(np.arange(self.replicas))
+            parts = (belief.samples, belief.gains, means, spreads, belief.state[:, means.shape[1] :])
+            report[SNAPSHOT] = tuple(part.reshape(self.replicas, -1).copy() for part in parts)
+        if self._leads and knowledge.beacon_every:
+            ledger = belief.ledger
+            due = np.flatnonzero(
+                (ledger[:, EPISODE_START] == step) & (ledger[:, EPISODES] % knowledge.beacon_every == 0)
+            )
+            if len(due):
+                report[BEACON] = (due, tuple(part[due] for part in (*belief, self.sampler.positions)))
+        self.news = False
+        return report

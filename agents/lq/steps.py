@@ -1,0 +1,124 @@
+"""The kernels of one agent's step, and the arrays that they work on. Every array has a row for each replica."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from coseed.agents.lq.posterior import absorb
+from coseed.plant.lq.linalg import apply
+from coseed.plant.lq.messages import EPISODE_START, EPISODES, GAIN_HASH
+from coseed.plant.lq.physics import mix
+from coseed.plant.lq.sparse import Rows, row_times
+from coseed.runtime.arrays import Floats, Ints, Mask, Words
+from coseed.runtime.jit import kernel
+from coseed.runtime.sampler import draw_normals
+
+PROBING = -1  # the attempt at which probing noise is drawn, which no rejection loop reaches
+
+
+class Belief(NamedTuple):
+    """All that agents hold in common under a common seed (Lemma 3). A beacon carries it, a restart loses it."""
+
+    factors: Floats  # the posterior
+    weights: Floats
+    shrinkage: Floats  # det(covariance) over its value at the episode's start
+    ledger: Ints
+    previous_length: Ints  # of an episode
+    samples: Floats
+    gains: Floats
+    state: Floats  # the newest x1 that has arrived, then the estimate s
+    seen_at: Ints  # the step of that x1, or 0
+    inputs: Floats  # the last few u1, as this agent works them out
+
+
+@kernel
+def update_posterior(
+    step: int, x1: Floats, u1: Floats, arrived: Mask, belief: Belief, noise_level: float, row: Floats
+) -> None:
+    """Learn from the move to `x1`, where the state before it was seen too. An empty `u1` is inferred."""
+    d, memory = x1.shape[1], belief.inputs.shape[1]
+    slot = (step - 1) % memory
+    for r in range(len(x1)):
+        if not arrived[r]:
+            continue
+        state = belief.state[r]
+        if step > 1 and belief.seen_at[r] == step - 1:
+            applied = u1[r] if len(u1) else belief.inputs[r, slot]
+            for i in range(d):
+                row[i], row[d:][i] = x1[r, i], state[i]
+            for i in range(len(applied)):
+                row[2 * d :][i] = applied[i]
+            belief.shrinkage[r] *= absorb(belief.factors[r], belief.weights[r], row, 1 / noise_level)
+        for i in range(d):
+            state[i] = x1[r, i]
+        belief.seen_at[r] = step
+
+
+@kernel
+def start_episodes(step: int, starting: Ints, running: Mask, belief: Belief, shortest: int) -> int:
+    """The two stopping rules (19). Lists the replicas whose episode ends here, and returns their number."""
+    count = 0
+    for r in range(len(running)):
+        length = step - belief.ledger[r, EPISODE_START]
+        ended = length > belief.previous_length[r] or belief.shrinkage[r] < 0.5
+        if running[r] and ended and (length >= shortest or not belief.previous_length[r]):
+            belief.ledger[r, EPISODE_START] = step
+            belief.ledger[r, EPISODES] += 1
+            belief.previous_length[r], belief.shrinkage[r] = length, 1.0
+            starting[count] = r
+            count += 1
+    return count
+
+
+@kernel
+def hash_gains(step: int, ledger: Ints, gains: Floats) -> None:
+    """Bring the ledger up to date for the replicas whose episode starts at this step."""
+    for r in range(len(ledger)):
+        if ledger[r, EPISODE_START] == step:
+            running = np.uint64(0)
+            for i in range(gains.shape[1]):
+                for value in gains[r, i]:
+                    running = mix(running, np.float64(value).view(np.uint64))
+            ledger[r, GAIN_HASH] = np.int64(running)
+
+
+class Law(NamedTuple):
+    """The fixed part of an agent's control law. `row` is room for (x1, s, u1, c)."""
+
+    estimator: Floats
+    local_gain: Rows
+    corrections: Floats
+    row: Floats
+    noise: Floats
+
+
+@kernel
+def apply_gain(
+    step: int, actions: Floats, own: Floats, belief: Belief, law: Law, probing: float, cursors: Words
+) -> None:
+    """The action (12) and the next estimate (20), both with this agent's own gain.
+
+    `actions` has columns for u1 first, if the seat includes agent 1.
+    """
+    states, m = belief.state.shape[1], belief.inputs.shape[2]
+    d, known = states - law.estimator.shape[1], law.corrections.shape[1]
+    leading = actions.shape[1] - known
+    row, planned = law.row, law.row[states:]
+    slot = step % belief.inputs.shape[1]
+    for r in range(len(actions)):
+        state, action = belief.state[r], actions[r]
+        apply(planned, state, belief.gains[r])
+        if probing:
+            draw_normals(law.noise, cursors[r], step, PROBING)
+            for i in range(m):
+                planned[i] += probing * law.noise[i]
+        for i in range(m):
+            belief.inputs[r, slot, i] = planned[i]
+        for i in range(leading):
+            action[i] = planned[i]
+        apply(action[leading:], planned[m:], law.corrections)
+        for i in range(known):
+            action[leading:][i] += row_times(law.local_gain, i, own[r])
+        for i in range(states):
+            row[i] = state[i]
+        apply(state[d:], row, law.estimator)

@@ -1,0 +1,87 @@
+"""The paper's algorithm box, for agent 1 and for agent n alike, with the sampling left to a `Learner`."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from coseed.agents.lq.knowledge import Knowledge
+from coseed.agents.lq.learners import Learner
+from coseed.agents.lq.memory import Memory
+from coseed.agents.lq.steps import Law, apply_gain, hash_gains, start_episodes, update_posterior
+from coseed.plant.lq.linalg import product
+from coseed.plant.lq.messages import EXHAUSTED
+from coseed.runtime.arrays import Ints, Mask
+from coseed.runtime.jit import bind
+from coseed.runtime.protocols import Observation
+
+
+class Teammate(Memory):
+    def __init__(self, knowledge: Knowledge, learner: Callable[[Knowledge], Learner]) -> None:
+        super().__init__(knowledge, learner)
+        belief, seat, (d, p) = self.belief, knowledge.seat, knowledge.prior.mean.shape
+        self._everyone = np.ones(self.replicas, bool)
+        self._starting = np.empty(self.replicas, np.int64)
+        self._not_sent, self._row = np.empty((0, 0)), np.empty(d + p)
+        self._law = Law(
+            knowledge.estimator,
+            seat.local_gain,
+            seat.corrections,
+            np.empty(len(knowledge.estimator)),
+            np.empty(p - d),
+        )
+        self._action_shape = (self.replicas, (p - d) * (0 in seat.systems) + seat.corrections.shape[1])
+        matrix = self._not_sent
+        self._update_posterior = bind(
+            update_posterior, 0, matrix, matrix, self._everyone, belief, 0.0, self._row
+        )
+        self._start_episodes = bind(start_episodes, 0, self._starting, self._everyone, belief, 0)
+        self._hash_gains = bind(hash_gains, 0, belief.ledger, belief.gains)
+        self._apply_gain = bind(apply_gain, 0, matrix, matrix, belief, self._law, 0.0, self.sampler.cursors)
+
+    def act(self, observation: Observation) -> Any:
+        self.receive(observation, observation.step)
+        return self.decide(observation.step, observation.mask)
+
+    def receive(self, observation: Observation, now: int) -> None:
+        """Observe the new states, and update the posterior by (17) and (18)."""
+        x1, u1, beacon = observation.shared
+        arrived = self._everyone if observation.mask is None else observation.mask
+        if beacon is not None and observation.step == now:
+            self.follow(beacon, arrived)
+        u1 = self._not_sent if u1 is None else u1
+        self._update_posterior(
+            observation.step, x1, u1, arrived, self.belief, self.posterior.noise_level, self._row
+        )
+        if observation.own is not None:
+            self.own = (
+                observation.own
+                if observation.mask is None
+                else np.where(arrived[:, None], observation.own, self.own)
+            )
+
+    def decide(self, step: int, mask: Mask | None) -> Any:
+        """Start an episode where (19) says so, apply (12), and move the estimates on by (20)."""
+        running = self._everyone if mask is None else mask
+        starting = self._start_episodes(step, self._starting, running, self.belief, self.learner.min_episode)
+        if starting:
+            self._choose_gains(self._starting[:starting], step)
+        if self.knowledge.summary is not None:  # a centralized learner sees what the others estimate
+            self.belief.state[:, self.posterior.shape[0] :] = product(self.own, self.knowledge.summary)
+        actions = np.empty(self._action_shape)
+        self._apply_gain(
+            step, actions, self.own, self.belief, self._law, self.learner.probing(step), self.sampler.cursors
+        )
+        return actions, self.report(step) if self.news or step in self.knowledge.snapshot_steps else None
+
+    def _choose_gains(self, replicas: Ints, step: int) -> None:
+        """Sample the truncated posterior by rejection, and compute the gain (13)."""
+        for attempt in range(self.knowledge.attempts):
+            thetas = self.learner.choose_batch(self.posterior, self.sampler, replicas, step, attempt)
+            replicas = self.planner.adopt(replicas, thetas)
+            if not len(replicas):
+                break
+        else:
+            self.belief.ledger[replicas, EXHAUSTED] += 1  # these keep their previous gain
+        self._hash_gains(step, self.belief.ledger, self.belief.gains)
+        self.news = True

@@ -1,0 +1,179 @@
+"""Dense linear algebra with a fixed order of summation. BLAS and LAPACK give other bits on other CPUs.
+
+The kernels take their sizes from `out` and from the number of rows, so a matrix may have spare columns.
+"""
+
+import math
+from functools import reduce
+
+import numpy as np
+
+from coseed.plant.lq.lanes import WIDTH, add_scaled, load, store, zeros
+from coseed.runtime.arrays import Floats
+from coseed.runtime.jit import inline_kernel, kernel
+
+_DEPTH = 16  # rows of the right factor that are read side by side, few enough for the prefetcher
+
+
+@inline_kernel
+def _combine(x: Floats, M: Floats, first: int, stop: int, column: int, total: object) -> object:
+    for k in range(first, stop):
+        total = add_scaled(total, x[np.uint64(k)], load(M[np.uint64(k)], column))
+    return total
+
+
+@inline_kernel
+def apply(out: Floats, x: Floats, M: Floats) -> None:
+    """out = x M"""
+    for column in range(0, len(out), WIDTH):
+        store(out, column, _combine(x, M, 0, min(_DEPTH, len(M)), column, zeros()))
+    for first in range(_DEPTH, len(M), _DEPTH):
+        for column in range(0, len(out), WIDTH):
+            store(out, column, _combine(x, M, first, min(first + _DEPTH, len(M)), column, load(out, column)))
+
+
+@kernel
+def multiply(out: Floats, A: Floats, B: Floats) -> None:
+    """out = A B"""
+    last = len(out) - 1
+    for i in range(0, len(out), 5):
+        # Five rows share each load. Where fewer are left, the last is repeated.
+        i1, i2, i3, i4 = min(i + 1, last), min(i + 2, last), min(i + 3, last), min(i + 4, last)
+        a0, a1, a2, a3, a4 = A[i], A[i1], A[i2], A[i3], A[i4]
+        for column in range(0, out.shape[1], WIDTH):
+            t0 = t1 = t2 = t3 = t4 = zeros()
+            for k in range(len(B)):
+                b = load(B[k], column)
+                t0, t1, t2 = add_scaled(t0, a0[k], b), add_scaled(t1, a1[k], b), add_scaled(t2, a2[k], b)
+                t3, t4 = add_scaled(t3, a3[k], b), add_scaled(t4, a4[k], b)
+            store(out[i], column, t0)
+            store(out[i1], column, t1)
+            store(out[i2], column, t2)
+            store(out[i3], column, t3)
+            store(out[i4], column, t4)
+
+
+@inline_kernel
+def add_multiple(row: Floats, factor: float, other: Floats) -> None:
+    """row += factor * other"""
+    for column in range(0, len(row), WIDTH):
+        store(row, column, add_scaled(load(row, column), factor, load(other, column)))
+
+
+@inline_kernel
+def assign(row: Floats, factor: float, other: Floats) -> None:
+    """row = factor * other, cut or filled with zeros to the length of `row`."""
+    for column in range(0, len(row), WIDTH):
+        store(row, column, add_scaled(zeros(), factor, load(other, column)))
+
+
+@inline_kernel
+def copy_into(out: Floats, M: Floats) -> None:
+    for i in range(len(out)):
+        assign(out[i], 1.0, M[i])
+
+
+@inline_kernel
+def add_into(out: Floats, M: Floats) -> None:
+    for i in range(len(out)):
+        add_multiple(out[i], 1.0, M[i])
+
+
+@inline_kernel
+def transpose_into(out: Floats, M: Floats) -> None:
+    for i in range(len(out)):
+        for j in range(len(M)):
+            out[i, j] = M[j, i]
+
+
+@inline_kernel
+def dot(x: Floats, y: Floats) -> float:
+    total = 0.0
+    for i in range(len(x)):
+        total += x[i] * y[i]
+    return total
+
+
+@kernel
+def eliminate(M: Floats, X: Floats, Y: Floats) -> None:
+    """X, Y = M^-1 X, M^-1 Y, by Gauss-Jordan with row pivoting. Destroys M; a singular M leaves NaN."""
+    size = len(M)
+    for i in range(size):
+        pivot = i
+        for row in range(i + 1, size):
+            if abs(M[row, i]) > abs(M[pivot, i]):
+                pivot = row
+        if pivot != i:
+            _swap(M[i], M[pivot])
+            _swap(X[i], X[pivot])
+            _swap(Y[i], Y[pivot])
+        inverse = 1 / M[i, i]
+        for row in range(size):
+            if row != i:
+                factor = -M[row, i] * inverse
+                add_multiple(M[row], factor, M[i])
+                add_multiple(X[row], factor, X[i])
+                add_multiple(Y[row], factor, Y[i])
+        assign(M[i], inverse, M[i])
+        assign(X[i], inverse, X[i])
+        assign(Y[i], inverse, Y[i])
+
+
+@inline_kernel
+def _swap(row: Floats, other: Floats) -> None:
+    for column in range(0, len(row), WIDTH):
+        held = load(row, column)
+        store(row, column, load(other, column))
+        store(other, column, held)
+
+
+@kernel
+def _factor_each(factors: Floats, matrices: Floats) -> None:
+    for index in range(len(matrices)):
+        L, M = factors[index], matrices[index]
+        for j in range(len(M)):
+            pivot = M[j, j] - dot(L[j][:j], L[j])
+            if pivot > 4e-16 * M[j, j]:
+                L[j, j] = math.sqrt(pivot)
+                for i in range(j + 1, len(M)):
+                    L[i, j] = (M[i, j] - dot(L[i][:j], L[j])) / L[j, j]
+
+
+@kernel
+def _solve_each(matrices: Floats, solutions: Floats, nothing: Floats) -> None:
+    for index in range(len(matrices)):
+        eliminate(matrices[index], solutions[index], nothing)
+
+
+def plain(M: object) -> Floats:
+    """M as the one kind of array that kernels are compiled for."""
+    array = np.ascontiguousarray(M, np.float64)
+    return array if array.flags.behaved else array.copy()
+
+
+def product(*factors: Floats) -> Floats:
+    def times(A: Floats, B: Floats) -> Floats:
+        out = np.empty((len(A), B.shape[1]))
+        multiply(out, plain(A), plain(B))
+        return out
+
+    return reduce(times, factors)
+
+
+def solve(M: Floats, X: Floats) -> Floats:
+    """M^-1 X, for one pair of matrices or for two stacks."""
+    matrices, solutions = (np.array(stack, float, order="C", ndmin=3) for stack in (M, X))
+    _solve_each(matrices, solutions, np.empty((M.shape[-1], 0)))
+    return solutions.reshape(X.shape)
+
+
+def invert(M: Floats) -> Floats:
+    return solve(M, np.broadcast_to(np.eye(M.shape[-1]), M.shape))
+
+
+def cholesky(matrices: Floats) -> Floats:
+    """The lower triangular factor of a positive semidefinite matrix, or of each in a stack."""
+    stack = plain(matrices).reshape(-1, *matrices.shape[-2:])
+    factors = np.zeros_like(stack)
+    _factor_each(factors, stack)
+    return factors.reshape(matrices.shape)

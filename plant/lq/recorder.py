@@ -1,0 +1,191 @@
+"""Measures how far the agents agree, from their reports. Nothing here is ever sent to an agent."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from coseed.plant.lq.linalg import plain
+from coseed.plant.lq.messages import (
+    EPISODE_START,
+    EPISODES,
+    EXHAUSTED,
+    GAIN_HASH,
+    LEDGER,
+    LEDGER_COLUMNS,
+    SNAPSHOT,
+)
+from coseed.runtime.arrays import Floats, Ints
+from coseed.runtime.jit import bind, inline_kernel, kernel
+from coseed.runtime.state import Saved
+
+EVENTS = (
+    "disagreed_at",
+    "at_fault",
+    "agreed_again_at",
+    "last_disagreed_at",
+    "disagreeing_steps",
+    "episodes_split_at",
+)
+_DISAGREED, _AT_FAULT, _AGREED_AGAIN, _LAST, _STEPS, _EPISODES_SPLIT = range(len(EVENTS))
+DISTANCES = (
+    "sample_distance",
+    "gain_distance",
+    "posterior_distance",
+    "estimate_distance",
+    "estimation_error",
+)
+
+
+@inline_kernel
+def _majority_gain(ledgers: Ints, r: int, sizes: Ints) -> int:
+    """The gain of more than half of the agents (Boyer and Moore's vote), or else the first agent's."""
+    candidate, lead = ledgers[0, r, GAIN_HASH], 0
+    for seat in range(len(sizes)):
+        lead += sizes[seat] if ledgers[seat, r, GAIN_HASH] == candidate else -sizes[seat]
+        if lead < 0:
+            candidate, lead = ledgers[seat, r, GAIN_HASH], -lead
+    lead = 0
+    for seat in range(len(sizes)):
+        lead += sizes[seat] if ledgers[seat, r, GAIN_HASH] == candidate else -sizes[seat]
+    return candidate if lead > 0 else ledgers[0, r, GAIN_HASH]  # type: ignore[no-any-return]
+
+
+@kernel
+def _compare(
+    step: int, ledgers: Ints, sizes: Ints, firsts: Ints, diverged_at: Ints, events: Ints, dissent: Ints
+) -> bool:
+    """Note who holds another gain than the majority at this step. True if anybody does."""
+    split = False
+    for r in range(len(events)):
+        if diverged_at[r]:
+            continue
+        majority, dissenter = _majority_gain(ledgers, r, sizes), 0
+        for seat in range(len(sizes)):
+            if ledgers[seat, r, GAIN_HASH] != majority:
+                dissent[seat, r] += 1
+                dissenter = dissenter or firsts[seat]
+            if (
+                ledgers[seat, r, EPISODE_START] != ledgers[0, r, EPISODE_START]
+                and not events[r, _EPISODES_SPLIT]
+            ):
+                events[r, _EPISODES_SPLIT] = step
+        if dissenter:
+            split = True
+            if not events[r, _DISAGREED]:
+                events[r, _DISAGREED], events[r, _AT_FAULT] = step, dissenter
+            events[r, _LAST] = step
+            events[r, _STEPS] += 1
+        elif events[r, _DISAGREED] and not events[r, _AGREED_AGAIN]:
+            events[r, _AGREED_AGAIN] = step
+    return split
+
+
+@kernel
+def _add_squared_distances(out: Floats, rows: Floats, others: Floats) -> None:
+    for r in range(len(rows)):
+        other = others[min(r, len(others) - 1)]
+        for i in range(rows.shape[1]):
+            out[r] += (rows[r, i] - other[i]) ** 2
+
+
+class Recorder(Saved):
+    """`seats` lists the systems (from 0) that each runtime agent speaks for, and `watched` those with curves.
+
+    A seat that reports no gain is left out of the comparison. Distances are to the first seat that does.
+    """
+
+    saved = ("_ledgers", "_split", "_events", "_dissent", "_distances", "_counts")
+
+    def __init__(
+        self, seats: Sequence[range], watched: Sequence[int], points: int, thetas: Floats, diverged_at: Ints
+    ) -> None:
+        replicas = len(diverged_at)
+        self._seats, self._diverged_at = seats, diverged_at
+        self._thetas = thetas.reshape(len(thetas), -1)
+        self._watched = [next(i for i, seat in enumerate(seats) if system in seat) for system in watched]
+        self._ledgers: dict[int, bytes] = {}
+        self._split = False
+        self._events = np.zeros((replicas, len(EVENTS)), np.int64)
+        self._dissent = np.zeros((len(seats), replicas), np.int64)
+        self._distances = np.full((points, len(watched), len(DISTANCES), replicas), np.nan)
+        self._counts = np.zeros((points, len(watched), 3, replicas), np.int64)
+        self._table: tuple[Ints, Ints, Ints] | None = None
+        nothing = np.zeros(0, np.int64)
+        example = (np.zeros((0, 0, 0), np.int64), nothing, nothing)
+        self._compare = bind(_compare, 0, *example, diverged_at, self._events, self._dissent)
+        self._add_distances = bind(_add_squared_distances, np.zeros(0), self._thetas, self._thetas)
+        self._voters: tuple[Ints, Ints] = (nothing, nothing)
+
+    def note(self, step: int, reports: Mapping[int, Any]) -> None:
+        """Take one step's reports. Costs next to nothing while the agents' ledgers are the same."""
+        changed = False
+        for seat, report in reports.items():
+            if LEDGER in report:
+                self._ledgers[seat], changed = report[LEDGER], True
+        if changed:
+            self._table = None
+        if self._split or (changed and not self._unanimous()):
+            self._split = self._compare(
+                step, *self._tabulate(), self._diverged_at, self._events, self._dissent
+            )
+
+    def _unanimous(self) -> bool:
+        ledgers = list(self._ledgers.values())
+        return ledgers.count(ledgers[0]) == len(ledgers)
+
+    def _tabulate(self) -> tuple[Ints, Ints, Ints]:
+        """The reporting seats' ledgers, how many agents each speaks for, and the number of the first."""
+        if self._table is None:
+            if len(self._voters[0]) != len(self._ledgers):
+                self._ledgers = dict(sorted(self._ledgers.items()))
+                seats = [self._seats[seat] for seat in self._ledgers]
+                self._voters = np.array([len(s) for s in seats]), np.array([s.start + 1 for s in seats])
+            shape = (len(self._ledgers), len(self._events), LEDGER_COLUMNS)
+            self._table = np.ndarray(shape, np.int64, b"".join(self._ledgers.values())), *self._voters
+        return self._table
+
+    def episode_starts(self) -> Ints:
+        """The step at which each watched agent's episode began, as (replicas, watched); 0 if it does not say."""
+        ledgers, rows = self._tabulate()[0], self._rows()
+        starts = np.zeros((len(self._events), len(self._watched)), np.int64)
+        for column, row in rows.items():
+            starts[:, column] = ledgers[row, :, EPISODE_START]
+        return starts
+
+    def _rows(self) -> dict[int, int]:
+        """For each watched agent that reports, its row in the table."""
+        order = list(self._ledgers)
+        return {
+            column: order.index(seat) for column, seat in enumerate(self._watched) if seat in self._ledgers
+        }
+
+    def record(self, point: int, reports: Mapping[int, Any]) -> None:
+        """Fill one point of the watched agents' curves."""
+        ledgers, reference = self._tabulate()[0], None
+        for column, row in self._rows().items():
+            counts, distances = self._counts[point, column], self._distances[point, column]
+            counts[0], counts[1:] = self._dissent[row], ledgers[row].T[EPISODES : EXHAUSTED + 1]
+            if snapshot := reports.get(self._watched[column], {}).get(SNAPSHOT):
+                reference = reference or snapshot
+                distances[:] = 0
+                for slot, part, other in zip((0, 1, 2, 2, 3), snapshot, reference, strict=True):
+                    self._add_distances(distances[slot], part, other)
+                self._add_distances(distances[4], snapshot[2], self._thetas)
+
+    def result(self, steps: Ints) -> dict[str, Any]:
+        """Events for each replica, and curves as (replicas, watched, points)."""
+        if not self._ledgers:
+            return {}
+        ledgers, sizes, _ = self._tabulate()
+        distances = np.sqrt(self._distances.transpose(2, 3, 1, 0))
+        over = (self._diverged_at[:, None] > 0) & (steps > self._diverged_at[:, None])
+        dissent, episodes, exhausted = self._counts.transpose(2, 3, 1, 0)
+        return {
+            **dict(zip(EVENTS, self._events.T, strict=True)),
+            **dict(zip(DISTANCES, plain(np.where(over[:, None], np.nan, distances)), strict=True)),
+            "dissenting_steps": dissent,
+            "episodes": episodes,
+            "exhausted": exhausted,
+            "exhausted_total": sizes @ ledgers[:, :, EXHAUSTED],
+        }

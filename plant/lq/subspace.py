@@ -1,0 +1,89 @@
+"""The dominant part of the span of Z, CZ, CCZ, ..., with the same bits on every CPU.
+
+Sets of vectors are held as the rows of a matrix.
+"""
+
+import math
+
+import numpy as np
+
+from coseed.plant.lq.linalg import add_multiple, apply, assign, dot, plain
+from coseed.plant.lq.model import Sparse
+from coseed.runtime.arrays import Floats
+from coseed.runtime.jit import kernel
+
+EXACT = 1e-14  # a cut below which only rounding errors remain
+
+
+@kernel
+def _pivoted_factor(factor: Floats, Z: Floats, cut: float, norms: Floats, direction: Floats) -> int:
+    """Rows F with F'F = Z'Z up to the cut, by Gram-Schmidt on Z's columns, largest first. Destroys Z."""
+    first = 0.0
+    for rank in range(len(factor) + 1):
+        for j in range(len(norms)):
+            norms[j] = 0.0
+        for i in range(len(Z)):
+            row = Z[i]
+            if rank:
+                add_multiple(row, -direction[i], factor[rank - 1])
+            for j in range(len(norms)):
+                norms[j] += row[j] * row[j]
+        pivot = 0
+        for j in range(len(norms)):
+            if norms[j] > norms[pivot]:
+                pivot = j
+        size = math.sqrt(norms[pivot])
+        first = max(first, size)
+        if rank == len(factor) or size <= cut * first:
+            return rank
+        for i in range(len(Z)):
+            direction[i] = Z[i, pivot] / size
+        apply(factor[rank], direction, Z)
+    return 0
+
+
+def _compress(Z: Floats, cut: float) -> Floats:
+    """Fewer rows with the same Gramian, from the largest to the smallest."""
+    if not Z.size:
+        return Z[:0]
+    factor = np.empty((min(Z.shape), Z.shape[1]))
+    return factor[: _pivoted_factor(factor, plain(Z).copy(), cut, np.empty(Z.shape[1]), np.empty(len(Z)))]
+
+
+@kernel
+def _gram_schmidt(rows: Floats, cut: float) -> int:
+    rank = 0
+    for i in range(len(rows)):
+        row = rows[i]
+        size = math.sqrt(dot(row, row))
+        for _ in range(2):  # once is not enough for a row that is nearly dependent
+            for k in range(rank):
+                add_multiple(row, -dot(row, rows[k]), rows[k])
+        left = math.sqrt(dot(row, row))
+        if left > cut * size:
+            assign(rows[rank], 1 / left, row)
+            rank += 1
+    return rank
+
+
+def orthonormal(rows: Floats) -> Floats:
+    """An orthonormal basis, whose first k rows span the first k independent `rows`."""
+    basis = plain(rows).copy()
+    return basis[: _gram_schmidt(basis, 1e-12)].copy()
+
+
+def dominant_span(C: Sparse, seeds: Floats, most: int) -> Floats | None:
+    """An orthonormal basis of the span, most important rows first; None if it needs more than `most` rows.
+
+    Squared Smith iteration on the Gramian of (C, seeds), for a stable C.
+    """
+    sizes = np.sqrt(np.sum(seeds * seeds, axis=1, keepdims=True))
+    Z = _compress(seeds / np.where(sizes > 0, sizes, 1), EXACT)
+    while Z.size:
+        later = (C @ Z.T).T
+        if not abs(later).max() > EXACT * abs(Z[0]).max():
+            break
+        Z, C = _compress(np.vstack([Z, later]), EXACT), C @ C
+        if len(Z) > most:
+            return None
+    return orthonormal(Z)

@@ -1,0 +1,3 @@
+from coseed.cli import main
+
+main()

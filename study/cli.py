@@ -1,0 +1,171 @@
+"""The command line. It imports the rest on demand, so that help and refusals are quick."""
+
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from coseed.results import Results
+
+BAD_INPUT, RUN_FAILED, INTERRUPTED = 2, 1, 130
+
+app = typer.Typer(
+    help="Decentralized learning control, with each agent in its own process.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+StudyName = Annotated[str, typer.Argument(metavar="STUDY", help="A study file, or a preset's name.")]
+Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A results folder.")]
+Engine = Annotated[str | None, typer.Option(metavar="ray|local", help="One process an agent, or one in all.")]
+Address = Annotated[str | None, typer.Option(metavar="HOST:PORT", help="Attach to a running Ray cluster.")]
+Assignments = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a key of the study.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of a table.")]
+
+
+def _say(message: str) -> None:
+    print(message, file=sys.stderr)
+
+
+@contextmanager
+def _exit_status(folder: Callable[[], Path | None] = lambda: None) -> Iterator[None]:
+    """Turn errors into one message and the exit status. What users' code prints goes to standard error."""
+    from coseed.runtime.errors import InputError, RunError
+
+    warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    except InputError as error:
+        _say(f"error: {error}")
+        raise typer.Exit(BAD_INPUT) from None
+    except (RunError, OSError, MemoryError, KeyboardInterrupt) as error:
+        from shlex import quote
+
+        interrupted = isinstance(error, KeyboardInterrupt)
+        _say("Interrupted." if interrupted else f"error: {str(error) or 'out of memory'}")
+        if (path := folder()) and (path / "study.json").exists():
+            _say(f"Finished work is kept. To go on: coseed resume {quote(str(path))}")
+        raise typer.Exit(INTERRUPTED if interrupted else RUN_FAILED) from None
+
+
+def _changes(assignments: list[str] | None) -> dict[str, Any]:
+    from coseed.overrides import parse_assignment
+
+    return dict(map(parse_assignment, assignments or ()))
+
+
+def _show(results: "Results", as_json: bool) -> None:
+    from coseed.files import to_json
+    from coseed.terminal import print_results
+
+    if as_json:
+        sys.stdout.write(to_json(results.summary | {"out": str(results.path)}))
+    else:
+        print_results(results)
+
+
+@app.command()
+def run(
+    study: StudyName,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Default: a new folder under results/.")
+    ] = None,
+    engine: Engine = None,
+    address: Address = None,
+    arm: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Run only this arm; may be repeated.")
+    ] = None,
+    assignments: Assignments = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the run that --out holds.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Run a study, print its summary, and write its results and report."""
+    with _exit_status(lambda: folder):
+        from coseed.loading import load
+
+        folder = out
+        loaded = load(study, _changes(assignments))
+        from coseed import running
+        from coseed.store import fresh_folder
+        from coseed.terminal import progress_bar
+
+        folder = out or fresh_folder(loaded.name)
+        try:
+            with progress_bar(loaded.name) as progress:
+                results = running.run(
+                    loaded,
+                    out=folder,
+                    engine=engine,
+                    address=address,
+                    arms=arm or (),
+                    overwrite=overwrite,
+                    progress=progress,
+                )
+        finally:
+            if out is None:  # a refused study leaves nothing behind
+                with suppress(OSError):
+                    folder.rmdir()
+                with suppress(OSError):
+                    folder.parent.rmdir()
+    _show(results, as_json)
+
+
+@app.command()
+def solve(
+    study: StudyName,
+    arm: Annotated[str | None, typer.Option(metavar="NAME", help="Default: the first arm.")] = None,
+    assignments: Assignments = None,
+    as_json: Json = False,
+) -> None:
+    """Check the assumptions, and print the optimal cost and policy for known parameters."""
+    with _exit_status():
+        from coseed import running
+
+        solution = running.solve(study, arm=arm, set=_changes(assignments))
+    from coseed.files import to_json
+    from coseed.terminal import print_solution
+
+    if as_json:
+        sys.stdout.write(to_json(solution))
+    else:
+        print_solution(solution)
+
+
+@app.command()
+def resume(folder: Folder, engine: Engine = None, address: Address = None, as_json: Json = False) -> None:
+    """Finish an interrupted run."""
+    with _exit_status(lambda: folder):
+        from coseed import running
+        from coseed.terminal import progress_bar
+
+        with progress_bar(folder.name) as progress:
+            results = running.resume(folder, engine=engine, address=address, progress=progress)
+    _show(results, as_json)
+
+
+@app.command()
+def presets(name: Annotated[str | None, typer.Argument(metavar="[NAME]")] = None) -> None:
+    """List the presets, or print one as a file to edit."""
+    with _exit_status():
+        from coseed.presets import preset_text, presets
+
+        width = max(map(len, presets()))
+        listing = (
+            f"{preset:{width}}  {preset_text(preset).splitlines()[0].lstrip('# ')}\n" for preset in presets()
+        )
+        text = preset_text(name) if name else "".join(listing)
+    sys.stdout.write(text)
+
+
+def main() -> None:
+    app(prog_name="coseed")

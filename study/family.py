@@ -1,0 +1,134 @@
+"""What a problem family offers, so that commands, arms, sweeps, results and recovery are written once.
+
+A family is a subclass of `Spec` in `coseed.<kind>.spec`. That module is imported to validate a study, so it
+must not import Numba or SciPy; `solve` and `prepare` import what they need.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from importlib import import_module
+from pathlib import Path
+from typing import Any, Literal, Protocol
+
+from numpy.typing import NDArray
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+from coseed.runtime.job import Job, Settings
+
+KINDS = ("lq", "switching")
+MAX_REPLICAS = 1_000_000
+
+
+def suggestion(word: str, choices: Sequence[str]) -> str:
+    close = get_close_matches(word, choices, 1) or [
+        choice for choice in choices if choice.lower() == word.lower()
+    ]
+    return f"Did you mean {close[0]!r}?" if close else f"Choose from: {', '.join(choices)}."
+
+
+class BadKeyError(ValueError):
+    """Raised by a section's validator, to blame one of its keys rather than the whole section."""
+
+    def __init__(self, key: str, message: str) -> None:
+        super().__init__(message)
+        self.key = key
+
+
+class Section(BaseModel):
+    """A table of the study file."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True, use_attribute_docstrings=False
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_unknown_keys(cls, table: Any) -> Any:
+        if isinstance(table, Mapping):
+            for key in table:
+                if key not in cls.model_fields:
+                    raise BadKeyError(
+                        str(key), f"unknown key. {suggestion(str(key), list(cls.model_fields))}"
+                    )
+        return table
+
+
+class Runtime(Section):
+    """How a study is run. Nothing here changes a result."""
+
+    engine: Literal["ray", "local"] = Settings.engine
+    transport: Literal["socket", "ray"] = Settings.transport
+    address: str | None = None
+    batch: int | None = Field(None, ge=1)
+    agents_per_actor: int = Field(1, ge=1)
+    teams: int | None = Field(None, ge=1, le=1_000)
+    placement: Literal["together", "spread"] | tuple[str, ...] = "together"
+    deadline: float = Field(Settings.deadline, gt=0, le=1e7)
+    checkpoint_every: float = Field(Settings.checkpoint_every, gt=0)
+    max_restarts: int = Field(Settings.max_restarts, ge=0)
+
+    @model_validator(mode="after")
+    def _address_needs_ray(self) -> "Runtime":
+        if self.address is not None and self.engine != "ray":
+            raise BadKeyError(
+                "address", 'only the ray engine attaches to a cluster. Remove it, or set engine = "ray".'
+            )
+        return self
+
+    def settings(self) -> Settings:
+        return Settings(**self.model_dump(exclude={"batch", "agents_per_actor"}))
+
+
+@dataclass
+class Context:
+    """Shared by the arms of a study. Files and modules are looked up in `folder`; `cache` saves repeating
+    work from arm to arm. Validators find it as `info.context`."""
+
+    folder: Path
+    cache: dict[Any, Any] = field(default_factory=dict)
+
+
+class Experiment(Protocol):
+    """One arm, checked and ready to run.
+
+    The plant's `result()` is a dict of arrays with a leading axis of replicas, which the batches' results
+    are joined along. It holds at least `regret` (replicas, points), `optimal_cost` and `hash`, a uint64 that
+    depends on the replica's whole trajectory.
+    """
+
+    last_step: int  # of the plant's rounds, for the progress bar
+    largest_batch: int  # the most replicas that should travel together
+    actors: int  # agents' processes in a team
+    marks: list[str]  # each way in which the arm goes beyond the paper's information structure
+    warnings: list[str]
+
+    def compile(self) -> None:
+        """Compile the kernels that the jobs will need, so that no actor has to."""
+
+    def job(self, replicas: range) -> Job: ...
+
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        """The arm's arrays that have no axis of replicas; at least `steps`, the points of the curves."""
+
+
+class Spec(Section):
+    """One arm of a study. `model_dump()` must validate to the same spec, since `resume` reads it back."""
+
+    kind: str
+    replicas: int = Field(ge=1, le=MAX_REPLICAS)
+    seed: int = 0
+    runtime: Runtime = Runtime()
+
+    def solve(self, context: Context) -> dict[str, Any]:
+        """The solution for known parameters, as JSON values; at least `optimal_cost`."""
+        raise NotImplementedError
+
+    def prepare(self, context: Context) -> Experiment:
+        """Raises InputError for whatever validation could not see."""
+        raise NotImplementedError
+
+
+def spec_class(kind: str) -> type[Spec]:
+    spec: type[Spec] = import_module(f"coseed.{kind}.spec").FamilySpec
+    return spec

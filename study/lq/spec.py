@@ -1,0 +1,166 @@
+"""The keys of an LQ study. docs/study-file.md explains them."""
+
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from coseed.family import BadKeyError, Context, Experiment, Section, Spec
+from coseed.matrices import Matrix
+
+MAX_HORIZON = 10**9
+MAX_KNOWN_SYSTEMS = 1_000_000
+MAX_SIZE = 200  # states, or inputs, of one system
+MAX_DELAY = 10_000
+
+AgentNumber = Annotated[int, Field(ge=1)]
+_ZERO, _ONE = Field(default_factory=lambda: np.array(0.0)), Field(default_factory=lambda: np.array(1.0))
+
+
+class Unknown(Section):
+    """System 1."""
+
+    A: Matrix
+    B: Matrix
+    Q: Matrix = _ONE
+    R: Matrix = _ONE
+    noise: Matrix = _ONE
+    x0: Matrix = _ZERO
+    draw: Literal["fixed", "prior"] = "fixed"
+
+
+class RandomFleet(Section):
+    """Different systems from a seed. The first systems of a larger fleet are those of a smaller one."""
+
+    seed: int = 0
+    states: int = Field(1, ge=1, le=MAX_SIZE)
+    inputs: int = Field(1, ge=1, le=MAX_SIZE)
+    A: tuple[float, float] = (0.5, 1.05)
+    B: tuple[float, float] = (0.5, 1.5)
+    coupling: float = Field(1.0, ge=0)
+
+
+class Known(Section):
+    A: Matrix | None = None
+    B: Matrix | None = None
+    A1: Matrix | None = None
+    B1: Matrix | None = None
+    Q: Matrix = _ONE
+    R: Matrix = _ONE
+    noise: Matrix = _ONE
+    x0: Matrix = _ZERO
+    count: int | None = Field(None, ge=0, le=MAX_KNOWN_SYSTEMS)
+    random: RandomFleet | None = None
+
+    @model_validator(mode="after")
+    def _has_dynamics(self) -> "Known":
+        for key in ("A", "B"):
+            if getattr(self, key) is None and self.random is None:
+                raise BadKeyError(key, "this key is required. Add it, or draw the systems with `random`.")
+        return self
+
+
+class Cost(Section):
+    Q: Matrix | None = None
+    R: Matrix | None = None
+
+
+class Learner(Section):
+    name: str = "ts-marl"
+    options: dict[str, Any] = Field(default_factory=dict)
+    prior_mean: Matrix = _ZERO
+    prior_cov: Matrix = _ONE
+    delta: float = Field(1.0, gt=0, le=1)
+    support: Literal["sample", "oracle"] = "sample"
+    input: Literal["observed", "inferred"] = "observed"
+    attempts: int = Field(100, ge=1, le=1_000_000)
+    beacon: int | None = Field(None, ge=1)
+
+
+class Seeds(Section):
+    mode: Literal["common", "independent", "groups"] | None = None
+    groups: list[list[AgentNumber]] | None = None
+    sampler: Literal["keyed", "stream"] = "keyed"
+
+    @model_validator(mode="after")
+    def _groups_are_given(self) -> "Seeds":
+        if self.mode == "groups" and not self.groups:
+            raise BadKeyError("groups", "this mode needs them. Write them like [[1, 2], [3]].")
+        return self
+
+
+class Selection(Section):
+    """Some of the agents: by number from 1, or a share of them that the study's seed picks."""
+
+    agent: AgentNumber | list[AgentNumber] | None = None
+    share: float | None = Field(None, ge=0, le=1)
+
+    @model_validator(mode="after")
+    def _selects_once(self) -> "Selection":
+        if (self.agent is None) == (self.share is None):
+            raise BadKeyError("agent", "give either agent, as a number or a list, or share, from 0 to 1.")
+        return self
+
+
+class Override(Selection):
+    """Agents whose learner differs from the others'."""
+
+    name: str | None = None
+    options: dict[str, Any] | None = None
+    prior_mean: Matrix | None = None
+    prior_cov: Matrix | None = None
+
+
+class FaultSpec(Selection):
+    kind: Literal["skip", "reseed", "restart", "roundoff", "drop", "delay"]
+    at: int | None = Field(None, ge=1)
+    until: int | None = Field(None, ge=1)
+    rate: float | None = Field(None, ge=0, le=1)
+    steps: int = Field(1, ge=0, le=MAX_DELAY)
+    ulps: int = Field(4, ge=1, le=2**40)
+
+    @model_validator(mode="after")
+    def _has_a_time(self) -> "FaultSpec":
+        if self.at is None and self.rate is None:
+            raise BadKeyError(
+                "at", "the fault has no time. Give a step as at, or a probability per step as rate."
+            )
+        if self.until is not None and self.until < (self.at or 1):
+            raise BadKeyError("until", f"it comes before at = {self.at}. Make it the fault's last step.")
+        return self
+
+
+class Record(Section):
+    disagreement: bool = True
+    agents: list[AgentNumber] | None = Field(None, max_length=256)
+    trace: list[Annotated[int, Field(ge=0)]] = Field(default_factory=list)
+
+
+class FamilySpec(Spec):
+    kind: Literal["lq"]
+    horizon: int = Field(ge=1, le=MAX_HORIZON)
+    diverge_at: float = Field(1e12, gt=0, le=1e100)
+    unknown: Unknown
+    known: list[Known] = Field(default_factory=list)
+    cost: Cost = Cost()
+    learner: Learner = Learner()
+    agents: list[Override] = Field(default_factory=list)
+    seeds: Seeds = Seeds()
+    faults: list[FaultSpec] = Field(default_factory=list)
+    record: Record = Record()
+
+    def solve(self, context: Context) -> dict[str, Any]:
+        from coseed.lq.systems import build_system
+
+        system = build_system(self, context)
+        from coseed.lq.solving import describe
+
+        return describe(system)
+
+    def prepare(self, context: Context) -> Experiment:
+        from coseed.lq.systems import build_system
+
+        system = build_system(self, context)
+        from coseed.lq.experiment import LinearExperiment
+
+        return LinearExperiment(self, system)

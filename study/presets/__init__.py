@@ -1,0 +1,17 @@
+"""Ready-made studies. Each is a commented file whose first line says what it is."""
+
+from pathlib import Path
+
+from coseed.runtime.errors import InputError
+
+
+def presets() -> dict[str, Path]:
+    return {
+        path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"), key=lambda path: path.stem)
+    }
+
+
+def preset_text(name: str) -> str:
+    if name not in presets():
+        raise InputError(f"{name}: there is no such preset. Choose from: {', '.join(presets())}.")
+    return presets()[name].read_text(encoding="utf-8")

@@ -1,0 +1,154 @@
+"""Where a run keeps its finished work and its checkpoints: in a results folder, or in memory."""
+
+import fcntl
+import itertools
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from coseed.files import UNFINISHED, Arrays, to_json, write_arrays, write_bytes
+from coseed.resolved import INPUTS
+from coseed.results import STUDY, SUMMARY, arm_path, read_stored, read_study
+from coseed.runtime.errors import InputError
+
+_PARTIAL = "partial"
+# Everything that a run writes. The summary goes first, so that a half-removed run never reads as finished.
+_OURS = (SUMMARY, "report.html", "summary.csv", "curves.csv", "figures", "arms", _PARTIAL, INPUTS, STUDY)
+Part = tuple[int, int | None]  # an arm, and the first replica of a batch or None for the whole arm
+
+
+class MemoryStore:
+    path: Path | None = None
+
+    def __init__(self) -> None:
+        self._arrays: dict[Part, Arrays] = {}
+
+    def has(self, part: Part) -> bool:
+        return part in self._arrays
+
+    def read(self, part: Part) -> Arrays:
+        return self._arrays[part]
+
+    def write(self, part: Part, arrays: Arrays) -> None:
+        self._arrays[part] = arrays
+
+    def discard(self, part: Part) -> None:
+        self._arrays.pop(part, None)
+
+    def checkpoint(self, part: Part) -> bytes | None:
+        return None
+
+    def save_checkpoint(self, part: Part, checkpoint: bytes) -> None:
+        pass  # the engine holds the latest one itself
+
+    def finish(self, summary: dict[str, Any]) -> None:
+        pass
+
+
+class FolderStore(MemoryStore):
+    path: Path
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def _file(self, part: Part) -> Path:
+        arm, first = part
+        return arm_path(self.path, arm) if first is None else self.path / _PARTIAL / f"{arm:03d}-{first}.npz"
+
+    def _checkpoint(self, part: Part) -> Path:
+        return self._file(part).with_suffix(".checkpoint")
+
+    def has(self, part: Part) -> bool:
+        return self._file(part).is_file()
+
+    def read(self, part: Part) -> Arrays:
+        arrays: Arrays = read_stored(self._file(part))
+        return arrays
+
+    def write(self, part: Part, arrays: Arrays) -> None:
+        write_arrays(self._file(part), arrays)
+
+    def discard(self, part: Part) -> None:
+        self._file(part).unlink(missing_ok=True)
+        self._checkpoint(part).unlink(missing_ok=True)
+
+    def checkpoint(self, part: Part) -> bytes | None:
+        return self._checkpoint(part).read_bytes() if self._checkpoint(part).is_file() else None
+
+    def save_checkpoint(self, part: Part, checkpoint: bytes) -> None:
+        write_bytes(self._checkpoint(part), checkpoint)
+
+    def begin(self, study: dict[str, Any], inputs: Arrays, overwrite: bool) -> None:
+        """Store the study. Whatever else the folder holds is replaced only if asked, and only if it is ours."""
+        if any(self.path.iterdir()):
+            try:
+                read_study(self.path)
+            except InputError:
+                raise InputError(
+                    f"--out {self.path}: the folder holds other files. Name a new or empty folder."
+                ) from None
+            if not overwrite:
+                remedy = (
+                    "Name another folder"
+                    if (self.path / SUMMARY).exists()
+                    else "Finish it with `coseed resume`"
+                )
+                raise InputError(
+                    f"--out {self.path}: the folder already holds a run. {remedy}, or pass --overwrite."
+                )
+            for entry in (self.path / name for name in _OURS):
+                shutil.rmtree(entry) if entry.is_dir() else entry.unlink(missing_ok=True)
+        try:
+            if inputs:
+                write_arrays(self.path / INPUTS, inputs)
+            write_bytes(self.path / STUDY, to_json(study).encode())
+        except BaseException:
+            (self.path / INPUTS).unlink(missing_ok=True)
+            raise
+
+    def finish(self, summary: dict[str, Any]) -> None:
+        write_bytes(self.path / SUMMARY, to_json(summary).encode())
+        shutil.rmtree(self.path / _PARTIAL, ignore_errors=True)
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[FolderStore]:
+    """The folder, made if need be, for this run alone. The system frees the lock however the run ends."""
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+        descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
+    except OSError as error:
+        raise InputError(
+            f"{path}: cannot make this folder: {error.strerror}. Name another with --out."
+        ) from None
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(
+                f"{path}: another run is using this folder. Wait for it, or name another."
+            ) from None
+        for folder in (".", "arms", "figures", _PARTIAL):
+            for leftover in (path / folder).glob(f".*{UNFINISHED}"):
+                leftover.unlink()
+        yield FolderStore(path.absolute())
+    finally:
+        with suppress(OSError):
+            path.rmdir()  # only if the run left nothing in it
+        os.close(descriptor)
+
+
+def fresh_folder(name: str) -> Path:
+    """Make results/NAME, or results/NAME-2 and so on if that is taken."""
+    for number in itertools.count(1):
+        path = Path("results", name if number == 1 else f"{name}-{number}")
+        with suppress(FileExistsError):
+            Path("results").mkdir(exist_ok=True)
+            path.mkdir()
+            return path
+        if not path.exists():
+            break
+    raise InputError("results: this is a file, not a folder. Name a folder with --out.")

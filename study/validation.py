@@ -1,0 +1,56 @@
+"""Turning one arm's tables into a spec, or into one message that names the key, the cause and the remedy."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pydantic import ValidationError
+
+from coseed.family import KINDS, BadKeyError, Context, Spec, spec_class, suggestion
+from coseed.runtime.errors import InputError
+
+
+def _path(tables: Any, location: tuple[int | str, ...], missing: bool) -> list[str]:
+    """The keys of an error's location, less pydantic's names for the branches of a union."""
+    path = []
+    for index, part in enumerate(location):
+        if (isinstance(tables, Mapping) and part in tables) or (
+            isinstance(tables, list | tuple) and isinstance(part, int) and part < len(tables)
+        ):
+            tables = tables[part]
+            path.append(str(part))
+        elif missing and index == len(location) - 1:
+            path.append(str(part))
+    return path
+
+
+def _explain(tables: Mapping[str, Any], error: ValidationError) -> str:
+    problems = error.errors()
+    first = problems[0]
+    path = _path(tables, first["loc"], first["type"] == "missing")
+    cause = first.get("ctx", {}).get("error")
+    if isinstance(cause, BadKeyError):
+        path.append(cause.key)
+    if cause is not None:
+        message = str(cause)
+    elif first["type"] == "missing":
+        message = "this key is required. Add it."
+    else:
+        wishes = dict.fromkeys(
+            "be a table" if problem["type"] == "model_type" else problem["msg"].removeprefix("Input should ")
+            for problem in problems
+            if _path(tables, problem["loc"], False) == path
+        )
+        given = repr(first["input"])
+        message = f"{given if len(given) <= 60 else given[:57] + '...'} is not allowed. It should {', or '.join(wishes)}."
+    return f"{'.'.join(path) or 'study'}: {message}"
+
+
+def validate(tables: Mapping[str, Any], context: Context) -> Spec:
+    kind = tables.get("kind")
+    if kind not in KINDS:
+        cause = "this key is required" if kind is None else f"{kind!r} is not a kind of study"
+        raise InputError(f"kind: {cause}. {suggestion(str(kind), KINDS)}")
+    try:
+        return spec_class(kind).model_validate(tables, context=context)
+    except ValidationError as error:
+        raise InputError(_explain(tables, error)) from None
