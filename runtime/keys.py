@@ -11,7 +11,6 @@ from coseed.runtime.arrays import Words
 def derive_keys(seed: int, replicas: Iterable[int], purpose: str, owner: int | str = 0) -> Words:
     """One 128-bit key for each replica, as an array of shape (replicas, 2)."""
     digests = b"".join(
-        blake2b(f"{seed}/{replica}/{purpose}/{owner}".encode(), digest_size=16).digest()
-        for replica in replicas
+        blake2b(f"{seed}/{replica}/{purpose}/{owner}".encode(), digest_size=16).digest() for replica in replicas
     )
     return np.frombuffer(digests, "<u8").reshape(-1, 2).copy()

@@ -21,5 +21,6 @@ def available_memory() -> int:
 def require_memory(needed: float, what: str, remedy: str, limit: float = float("inf")) -> None:
     if needed > 2**27 and needed > (room := min(limit, available_memory())):
         raise InputError(
-            f"{what} need about {needed / 2**30:,.1f} GiB of memory, and there is room for {room / 2**30:,.1f}. {remedy}"
+            f"{what} need about {needed / 2**30:,.1f} GiB of memory, "
+            f"and there is room for {room / 2**30:,.1f}. {remedy}"
         )

@@ -27,12 +27,7 @@ def _installed_folders() -> tuple[str, ...]:
 def _is_users_own(name: str, module: ModuleType) -> bool:
     file = vars(module).get("__file__") or ""
     ours = name.partition(".")[0] in ("coseed", "__main__", "__mp_main__")
-    return (
-        not ours
-        and module.__name__ == name
-        and file.endswith(".py")
-        and not file.startswith(_installed_folders())
-    )
+    return not ours and module.__name__ == name and file.endswith(".py") and not file.startswith(_installed_folders())
 
 
 def ship(value: Any) -> bytes:

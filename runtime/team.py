@@ -24,7 +24,7 @@ class LocalTeam:
 
     def start(self, job: Job, saved: dict[str, Any] | None) -> None:
         def host(names: dict[int, str]) -> Host:
-            return Host({index: job.agents[index] for index in names}, names, saved and saved["agents"])
+            return Host({index: job.agents[index] for index in names}, names, saved["agents"] if saved else None)
 
         plant, seating = job.plant(), job.seating
         transport: Transport

@@ -63,9 +63,7 @@ class Batches:
                 self._finish_arm(arm, {})
             for batch in sorted(missing, key=lambda batch: batch.start):
                 groups.setdefault(self._study.arms[arm].spec.runtime.settings(), []).append((arm, batch))
-        total = sum(
-            self._experiments[arm].last_step * len(batch) for group in groups.values() for arm, batch in group
-        )
+        total = sum(self._experiments[arm].last_step * len(batch) for group in groups.values() for arm, batch in group)
         reached: dict[Batch, int] = {}
         done = 0
 

@@ -26,9 +26,7 @@ StudyName = Annotated[str, typer.Argument(metavar="STUDY", help="A study file, o
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A results folder.")]
 Engine = Annotated[str | None, typer.Option(metavar="ray|local", help="One process an agent, or one in all.")]
 Address = Annotated[str | None, typer.Option(metavar="HOST:PORT", help="Attach to a running Ray cluster.")]
-Assignments = Annotated[
-    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a key of the study.")
-]
+Assignments = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a key of the study.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of a table.")]
 
 
@@ -77,14 +75,10 @@ def _show(results: "Results", as_json: bool) -> None:
 @app.command()
 def run(
     study: StudyName,
-    out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Default: a new folder under results/.")
-    ] = None,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: a new folder under results/.")] = None,
     engine: Engine = None,
     address: Address = None,
-    arm: Annotated[
-        list[str] | None, typer.Option(metavar="NAME", help="Run only this arm; may be repeated.")
-    ] = None,
+    arm: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Run only this arm; may be repeated.")] = None,
     assignments: Assignments = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the run that --out holds.")] = False,
     as_json: Json = False,
@@ -160,9 +154,7 @@ def presets(name: Annotated[str | None, typer.Argument(metavar="[NAME]")] = None
         from coseed.presets import preset_text, presets
 
         width = max(map(len, presets()))
-        listing = (
-            f"{preset:{width}}  {preset_text(preset).splitlines()[0].lstrip('# ')}\n" for preset in presets()
-        )
+        listing = (f"{preset:{width}}  {preset_text(preset).splitlines()[0].lstrip('# ')}\n" for preset in presets())
         text = preset_text(name) if name else "".join(listing)
     sys.stdout.write(text)
 

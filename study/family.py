@@ -21,9 +21,7 @@ MAX_REPLICAS = 1_000_000
 
 
 def suggestion(word: str, choices: Sequence[str]) -> str:
-    close = get_close_matches(word, choices, 1) or [
-        choice for choice in choices if choice.lower() == word.lower()
-    ]
+    close = get_close_matches(word, choices, 1) or [choice for choice in choices if choice.lower() == word.lower()]
     return f"Did you mean {close[0]!r}?" if close else f"Choose from: {', '.join(choices)}."
 
 
@@ -48,9 +46,7 @@ class Section(BaseModel):
         if isinstance(table, Mapping):
             for key in table:
                 if key not in cls.model_fields:
-                    raise BadKeyError(
-                        str(key), f"unknown key. {suggestion(str(key), list(cls.model_fields))}"
-                    )
+                    raise BadKeyError(str(key), f"unknown key. {suggestion(str(key), list(cls.model_fields))}")
         return table
 
 
@@ -71,9 +67,7 @@ class Runtime(Section):
     @model_validator(mode="after")
     def _address_needs_ray(self) -> "Runtime":
         if self.address is not None and self.engine != "ray":
-            raise BadKeyError(
-                "address", 'only the ray engine attaches to a cluster. Remove it, or set engine = "ray".'
-            )
+            raise BadKeyError("address", 'only the ray engine attaches to a cluster. Remove it, or set engine = "ray".')
         return self
 
     def settings(self) -> Settings:

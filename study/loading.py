@@ -82,9 +82,7 @@ def _read(source: str | os.PathLike[str]) -> tuple[Path, dict[str, Any]]:
     except UnicodeDecodeError:
         raise InputError(f"{source}: the file is not UTF-8 text. Save it as UTF-8.") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(
-            f"{source}: this is not TOML: {error}. Mend that place; text needs quotes."
-        ) from None
+        raise InputError(f"{source}: this is not TOML: {error}. Mend that place; text needs quotes.") from None
 
 
 def _axes(sweep: Any, prefix: str = "") -> dict[str, Sequence[Any]]:
@@ -93,9 +91,7 @@ def _axes(sweep: Any, prefix: str = "") -> dict[str, Sequence[Any]]:
         return {k: v for key, part in sweep.items() for k, v in _axes(part, f"{prefix}.{key}").items()}
     values = sweep.tolist() if hasattr(sweep, "tolist") else sweep
     if not prefix or not isinstance(values, list | tuple | range) or not values:
-        raise InputError(
-            f'sweep{prefix}: it is not a list of values. Write it like "learner.prior_cov" = [0.1, 1].'
-        )
+        raise InputError(f'sweep{prefix}: it is not a list of values. Write it like "learner.prior_cov" = [0.1, 1].')
     return {prefix[1:]: values}
 
 
@@ -107,12 +103,8 @@ def _label(values: Sequence[Any], index: int) -> Any:
 
 def _expand(tables: dict[str, Any], pinned: Sequence[str], context: Context) -> list[Arm]:
     variants = tables.pop("arms", None) or {"default": {}}
-    if not isinstance(variants, Mapping) or not all(
-        isinstance(table, Mapping) for table in variants.values()
-    ):
-        raise InputError(
-            "arms: each arm must be a named table. Write it like [arms.NAME], with its keys below."
-        )
+    if not isinstance(variants, Mapping) or not all(isinstance(table, Mapping) for table in variants.values()):
+        raise InputError("arms: each arm must be a named table. Write it like [arms.NAME], with its keys below.")
     axes = {key: values for key, values in _axes(tables.pop("sweep", {})).items() if key not in pinned}
     count = len(variants) * math.prod(map(len, axes.values()))
     if count > MAX_ARMS:
@@ -127,9 +119,7 @@ def _expand(tables: dict[str, Any], pinned: Sequence[str], context: Context) -> 
             if name in arms:
                 raise InputError(f"sweep: the arm {name!r} comes twice. Remove the repeated value.")
             with blaming(name, count):
-                swept = merged(
-                    merged(tables, changes), {key: values[index] for (key, values), index in places}
-                )
+                swept = merged(merged(tables, changes), {key: values[index] for (key, values), index in places})
                 if swept.get("kind") != tables.get("kind"):
                     raise InputError("kind: all arms are of one kind. Set it once, at the top of the file.")
                 arms[name] = Arm(name, variant, labels, validate(swept, context))
@@ -153,9 +143,7 @@ def load(source: Source | Study, set: Mapping[str, Any] | None = None) -> Study:
     # A sweep's keys hold dots of their own, so they cannot be merged as nested tables.
     swept = {key: changes.pop(key) for key in list(changes) if key.startswith("sweep.")}
     if swept:
-        tables["sweep"] = _axes(tables.get("sweep", {})) | {
-            key[6:].strip("\"'"): v for key, v in swept.items()
-        }
+        tables["sweep"] = _axes(tables.get("sweep", {})) | {key[6:].strip("\"'"): v for key, v in swept.items()}
     if "sweep" in changes:
         tables["sweep"] = changes.pop("sweep")
     return Study(name, _expand(merged(tables, changes), list(changes), context), context)

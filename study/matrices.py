@@ -38,13 +38,9 @@ def _to_array(value: Any, info: ValidationInfo) -> Floats:
     try:
         array = np.asarray(value)
     except ValueError:
-        raise ValueError(
-            "its rows have different lengths. Give every row the same number of entries."
-        ) from None
+        raise ValueError("its rows have different lengths. Give every row the same number of entries.") from None
     if array.dtype.kind not in "iuf" or not array.size:
-        raise ValueError(
-            "it is not a real number or a matrix of them. Write it like [[1, 0], [0, 1]], or name a file."
-        )
+        raise ValueError("it is not a real number or a matrix of them. Write it like [[1, 0], [0, 1]], or name a file.")
     if not np.isfinite(array).all():
         entry = np.argwhere(~np.isfinite(np.atleast_1d(array)))[0]
         raise ValueError(f"entry {(entry + 1).tolist()} is not finite. Replace it with a number.")

@@ -14,9 +14,7 @@ def merged(base: Any, changes: Any, key: str = "") -> Any:
     """
     if not isinstance(changes, Mapping):
         return changes
-    result: Any = (
-        list(base) if isinstance(base, list | tuple) else dict(base) if isinstance(base, Mapping) else {}
-    )
+    result: Any = list(base) if isinstance(base, list | tuple) else dict(base) if isinstance(base, Mapping) else {}
     for dotted, value in changes.items():
         name, _, rest = str(dotted).partition(".")
         change, path = {rest: value} if rest else value, f"{key}.{name}".lstrip(".")
@@ -42,7 +40,5 @@ def parse_assignment(text: str) -> tuple[str, Any]:
         return key.strip(), tomllib.loads(f"value = {value}")["value"]
     except tomllib.TOMLDecodeError as error:
         if value.lstrip().startswith(("[", "{")):
-            raise InputError(
-                f"--set {key}: the value is not TOML ({error}). Check its brackets and quotes."
-            ) from None
+            raise InputError(f"--set {key}: the value is not TOML ({error}). Check its brackets and quotes.") from None
         return key.strip(), value.strip()

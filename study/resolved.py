@@ -50,11 +50,6 @@ def resolve(study: Study, batches: list[int]) -> tuple[dict[str, Any], Arrays]:
 
 
 def restore(document: Mapping[str, Any], inputs: Arrays) -> Study:
-    context = Context(
-        Path(document["folder"]), {("file", f"{INPUTS}:{name}"): M for name, M in inputs.items()}
-    )
-    arms = [
-        Arm(arm["name"], arm["variant"], arm["sweep"], validate(arm["spec"], context))
-        for arm in document["arms"]
-    ]
+    context = Context(Path(document["folder"]), {("file", f"{INPUTS}:{name}"): M for name, M in inputs.items()})
+    arms = [Arm(arm["name"], arm["variant"], arm["sweep"], validate(arm["spec"], context)) for arm in document["arms"]]
     return Study(document["name"], arms, context)

@@ -57,9 +57,7 @@ class Results:
         return {arm.name: arm for arm in self.arms}[name]
 
 
-def gather(
-    path: Path | None, study: dict[str, Any], summary: dict[str, Any], read: Callable[[int], Arrays]
-) -> Results:
+def gather(path: Path | None, study: dict[str, Any], summary: dict[str, Any], read: Callable[[int], Arrays]) -> Results:
     arms = [
         ArmResult(arm["name"], arm["variant"], arm["sweep"], arm["spec"], entry, partial(read, index))
         for index, (arm, entry) in enumerate(zip(study["arms"], summary["arms"], strict=True))
@@ -98,6 +96,4 @@ def open_results(path: str | os.PathLike[str]) -> Results:
     study = read_study(folder)
     if not (folder / SUMMARY).is_file():
         raise InputError(f"{path}: this run has not finished. Finish it with `coseed resume`.")
-    return gather(
-        folder, study, read_stored(folder / SUMMARY), lambda index: read_stored(arm_path(folder, index))
-    )
+    return gather(folder, study, read_stored(folder / SUMMARY), lambda index: read_stored(arm_path(folder, index)))

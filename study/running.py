@@ -79,13 +79,9 @@ def run(
     `progress` is called now and then with the share of the work that is done.
     """
     study = load(study, set)
-    study = _placed(
-        study.select([arms] if isinstance(arms, str) else arms) if arms else study, engine, address
-    )
+    study = _placed(study.select([arms] if isinstance(arms, str) else arms) if arms else study, engine, address)
     experiments = _prepare(study)
-    sizes = [
-        batch_size(arm.spec, e, len(experiments)) for arm, e in zip(study.arms, experiments, strict=True)
-    ]
+    sizes = [batch_size(arm.spec, e, len(experiments)) for arm, e in zip(study.arms, experiments, strict=True)]
     resolved, inputs = resolve(study, sizes)
     if out is None:
         return _complete(study, experiments, resolved, MemoryStore(), progress)
@@ -113,9 +109,7 @@ def resume(
         return _complete(study, _prepare(study), resolved, store, progress)
 
 
-def solve(
-    study: Source | Study, *, arm: str | None = None, set: Mapping[str, Any] | None = None
-) -> dict[str, Any]:
+def solve(study: Source | Study, *, arm: str | None = None, set: Mapping[str, Any] | None = None) -> dict[str, Any]:
     """Check the assumptions, and return the optimal cost and policy for known parameters, as JSON values.
 
     Solves the first arm unless another is named.

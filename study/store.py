@@ -91,14 +91,8 @@ class FolderStore(MemoryStore):
                     f"--out {self.path}: the folder holds other files. Name a new or empty folder."
                 ) from None
             if not overwrite:
-                remedy = (
-                    "Name another folder"
-                    if (self.path / SUMMARY).exists()
-                    else "Finish it with `coseed resume`"
-                )
-                raise InputError(
-                    f"--out {self.path}: the folder already holds a run. {remedy}, or pass --overwrite."
-                )
+                remedy = "Name another folder" if (self.path / SUMMARY).exists() else "Finish it with `coseed resume`"
+                raise InputError(f"--out {self.path}: the folder already holds a run. {remedy}, or pass --overwrite.")
             for entry in (self.path / name for name in _OURS):
                 shutil.rmtree(entry) if entry.is_dir() else entry.unlink(missing_ok=True)
         try:
@@ -121,16 +115,12 @@ def locked(path: Path) -> Iterator[FolderStore]:
         path.mkdir(parents=True, exist_ok=True)
         descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
     except OSError as error:
-        raise InputError(
-            f"{path}: cannot make this folder: {error.strerror}. Name another with --out."
-        ) from None
+        raise InputError(f"{path}: cannot make this folder: {error.strerror}. Name another with --out.") from None
     try:
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise InputError(
-                f"{path}: another run is using this folder. Wait for it, or name another."
-            ) from None
+            raise InputError(f"{path}: another run is using this folder. Wait for it, or name another.") from None
         for folder in (".", "arms", "figures", _PARTIAL):
             for leftover in (path / folder).glob(f".*{UNFINISHED}"):
                 leftover.unlink()

@@ -21,9 +21,7 @@ def progress_bar(name: str) -> Iterator[Progress]:
 
     columns = (progress.TextColumn("{task.description}", markup=False), progress.BarColumn())
     clock = (progress.TaskProgressColumn(), progress.TimeElapsedColumn())
-    with progress.Progress(
-        *columns, *clock, console=Console(stderr=True), transient=True, refresh_per_second=4
-    ) as bar:
+    with progress.Progress(*columns, *clock, console=Console(stderr=True), transient=True, refresh_per_second=4) as bar:
         task = bar.add_task(f"{name}: starting (a first run also compiles)", total=None)
         yield lambda share: bar.update(task, description=name, total=1, completed=share)
 
@@ -43,9 +41,7 @@ def _lines(value: Any, indent: str) -> Iterator[str]:
             for number, entry in enumerate(part, 1):
                 yield from (f"{label} {number}", *_lines(entry, indent + "  "))
         elif isinstance(part, list):
-            text = np.array2string(
-                np.array(part), precision=6, suppress_small=True, threshold=200, max_line_width=110
-            )
+            text = np.array2string(np.array(part), precision=6, suppress_small=True, threshold=200, max_line_width=110)
             yield from (label, *(f"{indent}  {line}" for line in text.splitlines()))
         elif part is not None:
             yield f"{label} {part:.15g}" if isinstance(part, float) else f"{label} {part}"

@@ -9,7 +9,7 @@ from coseed.family import KINDS, BadKeyError, Context, Spec, spec_class, suggest
 from coseed.runtime.errors import InputError
 
 
-def _path(tables: Any, location: tuple[int | str, ...], missing: bool) -> list[str]:
+def _path(tables: Any, location: tuple[Any, ...], missing: bool) -> list[str]:
     """The keys of an error's location, less pydantic's names for the branches of a union."""
     path = []
     for index, part in enumerate(location):
@@ -41,7 +41,9 @@ def _explain(tables: Mapping[str, Any], error: ValidationError) -> str:
             if _path(tables, problem["loc"], False) == path
         )
         given = repr(first["input"])
-        message = f"{given if len(given) <= 60 else given[:57] + '...'} is not allowed. It should {', or '.join(wishes)}."
+        message = (
+            f"{given if len(given) <= 60 else given[:57] + '...'} is not allowed. It should {', or '.join(wishes)}."
+        )
     return f"{'.'.join(path) or 'study'}: {message}"
 
 

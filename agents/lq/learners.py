@@ -15,9 +15,7 @@ class Learner(Saved):
     def __init__(self, knowledge: Knowledge) -> None:
         self.knowledge = knowledge
 
-    def choose_batch(
-        self, posterior: Posterior, sampler: Sampler, replicas: Ints, step: int, attempt: int
-    ) -> Floats:
+    def choose_batch(self, posterior: Posterior, sampler: Sampler, replicas: Ints, step: int, attempt: int) -> Floats:
         """A parameter [A B] for each of `replicas`. Called again, with the next attempt, for those rejected."""
         raise NotImplementedError
 
@@ -27,9 +25,7 @@ class Learner(Saved):
 
 
 class ThompsonSampling(Learner):
-    def choose_batch(
-        self, posterior: Posterior, sampler: Sampler, replicas: Ints, step: int, attempt: int
-    ) -> Floats:
+    def choose_batch(self, posterior: Posterior, sampler: Sampler, replicas: Ints, step: int, attempt: int) -> Floats:
         return posterior.sample(replicas, sampler, step, attempt)
 
 
@@ -38,9 +34,7 @@ class Optimal(Learner):
 
     min_episode = 2**62
 
-    def choose_batch(
-        self, posterior: Posterior, sampler: Sampler, replicas: Ints, step: int, attempt: int
-    ) -> Floats:
+    def choose_batch(self, posterior: Posterior, sampler: Sampler, replicas: Ints, step: int, attempt: int) -> Floats:
         truths = self.knowledge.truths
         assert truths is not None
         return truths[np.minimum(replicas, len(truths) - 1)]

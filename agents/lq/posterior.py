@@ -94,9 +94,7 @@ class Posterior:
         self._normals = np.empty(d * p)
         cube, everyone = self.factors, np.arange(replicas)
         cursors = np.zeros((0, 0), np.uint64)
-        self._sample = bind(
-            _sample, cube, everyone, cube, self.weights, self.row_factor, cursors, 0, 0, self._normals
-        )
+        self._sample = bind(_sample, cube, everyone, cube, self.weights, self.row_factor, cursors, 0, 0, self._normals)
         self._describe = bind(_describe, cube, cube, everyone, cube, self.weights)
 
     def sample(self, replicas: Ints, sampler: Sampler, step: int, attempt: int) -> Floats:

@@ -32,9 +32,7 @@ class Teammate(Memory):
         )
         self._action_shape = (self.replicas, (p - d) * (0 in seat.systems) + seat.corrections.shape[1])
         matrix = self._not_sent
-        self._update_posterior = bind(
-            update_posterior, 0, matrix, matrix, self._everyone, belief, 0.0, self._row
-        )
+        self._update_posterior = bind(update_posterior, 0, matrix, matrix, self._everyone, belief, 0.0, self._row)
         self._start_episodes = bind(start_episodes, 0, self._starting, self._everyone, belief, 0)
         self._hash_gains = bind(hash_gains, 0, belief.ledger, belief.gains)
         self._apply_gain = bind(apply_gain, 0, matrix, matrix, belief, self._law, 0.0, self.sampler.cursors)
@@ -50,14 +48,10 @@ class Teammate(Memory):
         if beacon is not None and observation.step == now:
             self.follow(beacon, arrived)
         u1 = self._not_sent if u1 is None else u1
-        self._update_posterior(
-            observation.step, x1, u1, arrived, self.belief, self.posterior.noise_level, self._row
-        )
+        self._update_posterior(observation.step, x1, u1, arrived, self.belief, self.posterior.noise_level, self._row)
         if observation.own is not None:
             self.own = (
-                observation.own
-                if observation.mask is None
-                else np.where(arrived[:, None], observation.own, self.own)
+                observation.own if observation.mask is None else np.where(arrived[:, None], observation.own, self.own)
             )
 
     def decide(self, step: int, mask: Mask | None) -> Any:

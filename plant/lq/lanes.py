@@ -45,9 +45,7 @@ def _locate(context: Any, builder: Any, row_type: Any, row: Any, start: Any) -> 
     """The lanes' address, whether all of them lie inside the row, and which do."""
     array = context.make_array(row_type)(context, builder, row)
     left = builder.sub(builder.extract_value(array.shape, 0), start)
-    inside = builder.icmp_signed(
-        "<", ir.VectorType(_INDEX, WIDTH)(list(range(WIDTH))), _broadcast(builder, left)
-    )
+    inside = builder.icmp_signed("<", ir.VectorType(_INDEX, WIDTH)(list(range(WIDTH))), _broadcast(builder, left))
     address = builder.bitcast(builder.gep(array.data, [start]), _VECTOR.as_pointer())
     return address, builder.icmp_signed(">=", left, _INDEX(WIDTH)), inside
 
@@ -73,9 +71,7 @@ def load(context: Any, row: Any, start: Any) -> Any:
                 builder.store(builder.load(address, align=8), lanes)
             with masked:
                 name = "llvm.masked.load.v8f64.p0"
-                builder.store(
-                    _call(builder, name, _VECTOR, address, _ALIGNMENT, inside, _VECTOR(None)), lanes
-                )
+                builder.store(_call(builder, name, _VECTOR, address, _ALIGNMENT, inside, _VECTOR(None)), lanes)
         return builder.load(lanes)
 
     return (_LANES(row, types.intp), generate) if _is_row(row) else None

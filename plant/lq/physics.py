@@ -64,9 +64,7 @@ def mix(running: np.uint64, word: np.uint64) -> np.uint64:
 
 
 @inline_kernel
-def _excess_cost(
-    physics: Physics, gain: Floats, weight: Floats, xu: Floats, private: Floats, scratch: Floats
-) -> float:
+def _excess_cost(physics: Physics, gain: Floats, weight: Floats, xu: Floats, private: Floats, scratch: Floats) -> float:
     """(u^ - Kx^)' S (u^ - Kx^), where x^ and u^ leave out the known systems' private part."""
     known, inputs = len(private), len(physics.moves)
     n = len(xu) - inputs
@@ -117,9 +115,7 @@ def advance(
         own = min(r, len(optima.cost) - 1)
         xu, private, theta = replicas.xu[r], replicas.private[r], optima.theta[own]
         replicas.regret[r] += quadratic_form(physics.cost, xu) - optima.cost[own]
-        replicas.excess[r] += _excess_cost(
-            physics, optima.gain[own], optima.move_weight[own], xu, private, scratch
-        )
+        replicas.excess[r] += _excess_cost(physics, optima.gain[own], optima.move_weight[own], xu, private, scratch)
         fill_normals(normals, replicas.noise_keys[r], step, 0, 0)
         for i in range(d):
             drift = dot(theta[i][:d], xu) + dot(theta[i][d:], xu[n:])

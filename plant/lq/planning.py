@@ -116,18 +116,14 @@ class Planner:
             return np.pad(M, ((0, 0), (0, padded(max(n, m)) - M.shape[1])))
 
         A, B = spacious(model.A), spacious(model.B)
-        self._scratch = _Scratch(
-            A, B, np.zeros_like(A), spacious(model.offset), np.zeros_like(A), workspace(n, m)
-        )
+        self._scratch = _Scratch(A, B, np.zeros_like(A), spacious(model.offset), np.zeros_like(A), workspace(n, m))
         self._fixed = (
             self.samples[:0] if truths is None else plain(truths),
             float(delta),
             model,
             self._scratch,
         )
-        self._plan = bind(
-            _plan_each, self.gains, self.samples, np.empty(0, np.int64), self.samples, *self._fixed
-        )
+        self._plan = bind(_plan_each, self.gains, self.samples, np.empty(0, np.int64), self.samples, *self._fixed)
 
     def adopt(self, replicas: Ints, thetas: Floats) -> Ints:
         """Try thetas[i] for replicas[i]. Returns the replicas whose try was rejected, reusing `replicas`."""

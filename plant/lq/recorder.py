@@ -65,10 +65,7 @@ def _compare(
             if ledgers[seat, r, GAIN_HASH] != majority:
                 dissent[seat, r] += 1
                 dissenter = dissenter or firsts[seat]
-            if (
-                ledgers[seat, r, EPISODE_START] != ledgers[0, r, EPISODE_START]
-                and not events[r, _EPISODES_SPLIT]
-            ):
+            if ledgers[seat, r, EPISODE_START] != ledgers[0, r, EPISODE_START] and not events[r, _EPISODES_SPLIT]:
                 events[r, _EPISODES_SPLIT] = step
         if dissenter:
             split = True
@@ -126,9 +123,7 @@ class Recorder(Saved):
         if changed:
             self._table = None
         if self._split or (changed and not self._unanimous()):
-            self._split = self._compare(
-                step, *self._tabulate(), self._diverged_at, self._events, self._dissent
-            )
+            self._split = self._compare(step, *self._tabulate(), self._diverged_at, self._events, self._dissent)
 
     def _unanimous(self) -> bool:
         ledgers = list(self._ledgers.values())
@@ -156,9 +151,7 @@ class Recorder(Saved):
     def _rows(self) -> dict[int, int]:
         """For each watched agent that reports, its row in the table."""
         order = list(self._ledgers)
-        return {
-            column: order.index(seat) for column, seat in enumerate(self._watched) if seat in self._ledgers
-        }
+        return {column: order.index(seat) for column, seat in enumerate(self._watched) if seat in self._ledgers}
 
     def record(self, point: int, reports: Mapping[int, Any]) -> None:
         """Fill one point of the watched agents' curves."""

@@ -52,7 +52,7 @@ def _project(left: Floats, M: Sparse, right: Floats) -> Floats:
 
 def _planning(A: Floats, B: Floats, Q: Floats, R: Floats, offset: Floats) -> PlanningModel:
     none = np.empty((0, 0))
-    return PlanningModel(*map(plain, (A, B, (Q + Q.T) / 2, (R + R.T) / 2, offset)), none, none)
+    return PlanningModel(*map(plain, (A, B, (Q + Q.T) / 2, (R + R.T) / 2, offset, none, none)))
 
 
 def dense_coordinates(model: Model, rest: Remainder) -> Coordinates:
@@ -133,11 +133,7 @@ def with_movable_modes(model: Model, rest: Remainder, coordinates: Coordinates, 
     C = _project(V, rest.A[d:, d:], V)
     if _radius_below(C, delta):
         return coordinates
-    seen = (
-        np.eye(len(V))
-        if coordinates.reduced
-        else dominant_span(sparse.csr_array(C.T), _seeds(model, rest), len(V))
-    )
+    seen = np.eye(len(V)) if coordinates.reduced else dominant_span(sparse.csr_array(C.T), _seeds(model, rest), len(V))
     assert seen is not None
     drives = np.delete(coordinates.dynamics, slice(d, d + len(V)), axis=0)
     driven = dominant_span(sparse.csr_array(product(seen, C, seen.T)), product(drives, seen.T), len(V))

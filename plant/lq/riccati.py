@@ -90,9 +90,7 @@ def _double(A: Floats, G: Floats, H: Floats, work: Floats) -> bool:
 
 
 @kernel
-def solve_into(
-    P: Floats, K: Floats, closed: Floats, A: Floats, B: Floats, Q: Floats, R: Floats, work: Floats
-) -> bool:
+def solve_into(P: Floats, K: Floats, closed: Floats, A: Floats, B: Floats, Q: Floats, R: Floats, work: Floats) -> bool:
     """Write P, K and closed = A + BK. False if doubling fails; otherwise the caller must check `closed`."""
     n, m = len(A), len(R)
     power, G, H = work[6][:n], work[7][:n], work[8][:n]
@@ -154,7 +152,5 @@ def solve_riccati(A: Floats, B: Floats, Q: Floats, R: Floats) -> Regulators:
     if (A.shape, Q.shape, R.shape) != ((count, n, n), (count, n, n), (count, m, m)):
         raise ValueError(f"the shapes {A.shape}, {B.shape}, {Q.shape} and {R.shape} do not fit together")
     out = Regulators(np.empty(count, bool), np.empty(A.shape), np.empty((count, m, n)), np.empty(A.shape))
-    _solve_each(
-        out.solved, out.P, out.K, out.closed_loop, plain(A), plain(B), plain(Q), plain(R), workspace(n, m)
-    )
+    _solve_each(out.solved, out.P, out.K, out.closed_loop, plain(A), plain(B), plain(Q), plain(R), workspace(n, m))
     return out

@@ -50,8 +50,20 @@ class Trace(Saved):
 
 class LinearPlant(Saved):
     zero_copy = True
-    saved = ("_step", "_point", "_xu", "_private", "_totals", "_hashes", "_diverged_at", "_curves")
-    saved += ("_beacon", "_beacons", "_recorder", "_trace")
+    saved = (
+        "_step",
+        "_point",
+        "_xu",
+        "_private",
+        "_totals",
+        "_hashes",
+        "_diverged_at",
+        "_curves",
+        "_beacon",
+        "_beacons",
+        "_recorder",
+        "_trace",
+    )
 
     def __init__(
         self,
@@ -77,9 +89,7 @@ class LinearPlant(Saved):
         self._beacon: Any = None
         self._beacons = np.zeros((2, count), np.int64)
         self._masks: dict[int, Mask] | None = None
-        self._recorder = Recorder(
-            wiring.seats, recording.watched, len(self._steps), optima.theta, self._diverged_at
-        )
+        self._recorder = Recorder(wiring.seats, recording.watched, len(self._steps), optima.theta, self._diverged_at)
         self._trace = Trace(recording, xu.shape[1])
 
         self._x1 = xu[:, :d]
@@ -91,7 +101,9 @@ class LinearPlant(Saved):
         }
         self._blind = dict.fromkeys(range(len(wiring.seats)))
         self._actuators = [xu[:, n + inputs[seat.start] : n + inputs[seat.stop]] for seat in wiring.seats]
-        replicas = Replicas(xu, self._private, *self._totals, self._hashes, self._diverged_at, noise_keys)
+        replicas = Replicas(
+            xu, self._private, self._totals[0], self._totals[1], self._hashes, self._diverged_at, noise_keys
+        )
         self._fixed = (
             replicas,
             physics,

@@ -58,9 +58,7 @@ class Problem:
         self.model, self._key_of = model, key_of
         self.rest = remainder(model, key_of)
         self.coordinates = self._choose_coordinates(theta, path)
-        self.known_costs: Floats = np.add.reduceat(
-            (self.rest.P * model.noise).sum(axis=1), model.states[:-1]
-        )[1:]
+        self.known_costs: Floats = np.add.reduceat((self.rest.P * model.noise).sum(axis=1), model.states[:-1])[1:]
 
     def _choose_coordinates(self, theta: Floats, path: str) -> Coordinates:
         model = self.model
@@ -77,9 +75,7 @@ class Problem:
             cause = (
                 "cost: known systems have cross terms with each other"
                 if coupled
-                else (
-                    f"known: the systems reach system 1's cost through more than {MAX_RANK} combinations of states"
-                )
+                else (f"known: the systems reach system 1's cost through more than {MAX_RANK} combinations of states")
             )
             raise InputError(
                 f"{cause}, which limits the whole system to {MAX_DENSE:,} states and inputs. Use fewer systems."
@@ -99,9 +95,7 @@ class Problem:
         P11 = P[:d, :d] + coordinates.P0[:d, :d].toarray()
         auxiliary = float(np.sum(P11 * model.noise[:d, :d].toarray()))
         centralized = float((coordinates.P0 * model.noise).sum() + np.sum(P * self._planning_noise))
-        return Optimum(
-            theta, planner.gains[0], P, auxiliary + float(self.known_costs.sum()), auxiliary, centralized
-        )
+        return Optimum(theta, planner.gains[0], P, auxiliary + float(self.known_costs.sum()), auxiliary, centralized)
 
     @cached_property
     def _planning_noise(self) -> Floats:

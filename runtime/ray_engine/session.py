@@ -10,6 +10,7 @@ import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Any
 from unittest import mock
 
 from coseed.runtime.errors import InputError, RunError
@@ -54,6 +55,7 @@ def ray_session(address: str | None = None) -> Iterator[None]:
     if "ray" in sys.modules and sys.modules["ray"].is_initialized():
         yield
         return
+    options: dict[str, Any]
     with ExitStack() as stack:
         if address is None:
             folder = stack.enter_context(loopback_ray())
@@ -63,9 +65,7 @@ def ray_session(address: str | None = None) -> Iterator[None]:
                 "_temp_dir": folder,
             }
         elif address == "local" or "://" in address:
-            raise InputError(
-                f"runtime.address: {address!r} is not a running cluster. Give HOST:PORT or 'auto'."
-            )
+            raise InputError(f"runtime.address: {address!r} is not a running cluster. Give HOST:PORT or 'auto'.")
         else:
             stack.enter_context(mock.patch.dict(os.environ, _QUIET))
             options = {}
@@ -78,7 +78,5 @@ def ray_session(address: str | None = None) -> Iterator[None]:
         try:
             ray.init(address or "local", logging_level=logging.ERROR, log_to_driver=False, **options)  # noqa: TID251
         except (OSError, ValueError, ray.exceptions.RayError) as error:
-            raise RunError(
-                f"could not {f'attach to {address}' if address else 'start Ray'}: {error}"
-            ) from error
+            raise RunError(f"could not {f'attach to {address}' if address else 'start Ray'}: {error}") from error
         yield

@@ -44,7 +44,7 @@ class RayTeam:
         address = None if by_calls else self._get(plant.listen.remote(), allowance)
         secrets = [new_secret() for _ in seating]
         for host, names, secret in zip(hosts, seating, secrets, strict=True):
-            states = saved and {index: saved["agents"][index] for index in names}
+            states = {index: saved["agents"][index] for index in names} if saved else None
             agents = ship(({index: job.agents[index] for index in names}, names, states))
             self._serving.append(host.load.remote(agents, address, secret))
         while by_calls and self._serving:

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from coseed.agents.lq.catalog import LEARNERS
 from coseed.agents.lq.knowledge import Knowledge, Prior, Seat
 from coseed.agents.lq.learners import Learner, Optimal
-from coseed.agents.lq.catalog import LEARNERS
 from coseed.agents.lq.ts_marl import Teammate
 from coseed.family import suggestion
 from coseed.files import Arrays
@@ -29,7 +29,6 @@ from coseed.runtime.faults import Fault, Faulty
 from coseed.runtime.job import Job
 from coseed.runtime.keys import derive_keys
 from coseed.runtime.protocols import Agent
-
 
 
 class LinearExperiment:
@@ -65,9 +64,7 @@ class LinearExperiment:
         if name not in LEARNERS:
             raise InputError(f"{key}.name: there is no learner {name!r}. {suggestion(name, list(LEARNERS))}")
         if name == "centralized" and not self._centralized:
-            raise InputError(
-                f"{key}.name: a centralized learner replaces the whole team. Set it as learner.name."
-            )
+            raise InputError(f"{key}.name: a centralized learner replaces the whole team. Set it as learner.name.")
         noise = np.eye(d)
         if name != "optimal" or spec.unknown.draw == "prior":
             noise = symmetric("unknown.noise", self._system.noise, d, "like A", definite=True)
@@ -82,9 +79,7 @@ class LinearExperiment:
         spec = self._spec
         if self._centralized and (spec.faults or spec.agents):
             key = "faults" if spec.faults else "agents"
-            raise InputError(
-                f"{key}: a centralized learner has no separate agents. Set {key} = [] in this arm."
-            )
+            raise InputError(f"{key}: a centralized learner has no separate agents. Set {key} = [] in this arm.")
         for replica in spec.record.trace:
             if replica >= spec.replicas:
                 raise InputError(
@@ -98,9 +93,7 @@ class LinearExperiment:
         learner = self._spec.learner
         marks = {
             "oracle support: agents test samples on the true plant": learner.support == "oracle",
-            "optimal: agents are told the true plant": any(
-                kind is Optimal for kind, *_ in self._learners.values()
-            ),
+            "optimal: agents are told the true plant": any(kind is Optimal for kind, *_ in self._learners.values()),
             "centralized: one learner sees every state, and is scored against its own optimum": self._centralized,
             "beacon: agent 1 sends its belief to the others": learner.beacon is not None,
         }
@@ -146,9 +139,7 @@ class LinearExperiment:
             last = fault.until or (first if fault.rate is None else spec.horizon)
             size = fault.steps if fault.kind == "delay" else fault.ulps
             keys = derive_keys(spec.seed, replicas, f"fault {index}", agent + 1)
-            faults.append(
-                Fault(fault.kind, first, last, 1.0 if fault.rate is None else fault.rate, size, keys)
-            )
+            faults.append(Fault(fault.kind, first, last, 1.0 if fault.rate is None else fault.rate, size, keys))
         return faults
 
     def _agent(self, systems: range, replicas: range, keys: Words, truths: Floats) -> Callable[[], Agent]:
@@ -175,22 +166,19 @@ class LinearExperiment:
             truths=truths if told or oracle else None,
             summary=self._system.problem.physics.summary if self._centralized else None,
         )
-        factory, faults = partial(Teammate, knowledge, partial(learner, **options)), self._faults(agent, replicas)
+        factory, faults = (
+            partial(Teammate, knowledge, partial(learner, **options)),
+            self._faults(agent, replicas),
+        )
         return partial(Faulty, factory, faults) if faults else factory
 
     def job(self, replicas: range) -> Job:
         spec, model, optima = self._spec, self._model, self._optima(replicas)
-        wiring = Wiring(
-            model.states, model.inputs, self._seats, spec.learner.input == "observed", self._centralized
-        )
-        traced = [
-            replica - replicas.start for replica in sorted(set(spec.record.trace)) if replica in replicas
-        ]
+        wiring = Wiring(model.states, model.inputs, self._seats, spec.learner.input == "observed", self._centralized)
+        traced = [replica - replicas.start for replica in sorted(set(spec.record.trace)) if replica in replicas]
         recording = Recording(self._steps, self._watched, traced, spec.record.disagreement)
         noise_keys, physics = derive_keys(spec.seed, replicas, "noise"), self._system.problem.physics
-        plant = partial(
-            LinearPlant, physics, optima, wiring, recording, self._system.x0, noise_keys, spec.diverge_at
-        )
+        plant = partial(LinearPlant, physics, optima, wiring, recording, self._system.x0, noise_keys, spec.diverge_at)
         owners = [self._roster.seed_owners[seat.start] for seat in self._seats]
         keys = {owner: derive_keys(spec.seed, replicas, "sampler", owner + 1) for owner in set(owners)}
         agents = [
@@ -199,8 +187,7 @@ class LinearExperiment:
         ]
         numbers = iter(range(len(agents)))
         names = [
-            f"agent {seat.stop}" if len(seat) == 1 else f"agents {seat.start + 1}-{seat.stop}"
-            for seat in self._seats
+            f"agent {seat.stop}" if len(seat) == 1 else f"agents {seat.start + 1}-{seat.stop}" for seat in self._seats
         ]
         return Job(plant, agents, [[next(numbers) for _ in actor] for actor in self._actors], names)
 

@@ -28,9 +28,7 @@ def _draw(key: str, fleet: RandomFleet, count: int, d: int, m: int) -> dict[str,
     shapes = {"diagonal": (n, 1), "B": (n, k), "above": (n, n), "A1": (n, d), "B1": (n, m)}
     drawn = {name: np.empty((count, *shape)) for name, shape in shapes.items()}
     for address, (name, values) in enumerate(drawn.items()):
-        (fill_uniforms if name in ("diagonal", "B") else fill_normals)(
-            values.reshape(-1), words, address, 0, 0
-        )
+        (fill_uniforms if name in ("diagonal", "B") else fill_normals)(values.reshape(-1), words, address, 0, 0)
     diagonal = fleet.A[0] + (fleet.A[1] - fleet.A[0]) * drawn["diagonal"]
     return {
         "A": diagonal * np.eye(n) + np.triu(drawn["above"], 1) * (0.2 / n),

@@ -21,18 +21,14 @@ def largest_batch(model: Model, coordinates: Coordinates, seats: int) -> int:
     return max(1, min(_MOST_REPLICAS, _BATCH_BYTES // _replica_bytes(model, coordinates, seats)))
 
 
-def check_footprint(
-    spec: FamilySpec, model: Model, coordinates: Coordinates, seats: int, watched: int
-) -> None:
+def check_footprint(spec: FamilySpec, model: Model, coordinates: Coordinates, seats: int, watched: int) -> None:
     curves = 2 + 8 * watched * spec.record.disagreement
     require_memory(
         3 * 8 * spec.replicas * (_POINTS * curves + model.d * (model.d + model.m)),
         f"replicas: the curves of {spec.replicas:,} replicas",
         "Use fewer, or fewer record.agents.",
     )
-    traced = (
-        len(spec.record.trace) * spec.horizon * 8 * int(model.states[-1] + model.inputs[-1] + 2 + watched)
-    )
+    traced = len(spec.record.trace) * spec.horizon * 8 * int(model.states[-1] + model.inputs[-1] + 2 + watched)
     require_memory(4 * traced, "record.trace: the traces", "Trace fewer replicas or steps.", limit=6 * 2**30)
     if spec.runtime.address is None:
         require_memory(

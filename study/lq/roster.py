@@ -66,9 +66,7 @@ class Roster:
         if self._spec.record.agents is not None:
             return sorted({0, *self._checked("record.agents", self._spec.record.agents)})
         odd = sorted({*self.faults, *self.overrides})[: _WATCHED - 3]
-        candidates = dict.fromkeys(
-            [0, *odd, *sorted(set(self.seed_owners))[:_WATCHED], *range(self.agents)[:_WATCHED]]
-        )
+        candidates = dict.fromkeys([0, *odd, *sorted(set(self.seed_owners))[:_WATCHED], *range(self.agents)[:_WATCHED]])
         return sorted(list(candidates)[:_WATCHED])
 
     def actors(self) -> list[list[range]]:

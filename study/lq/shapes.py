@@ -41,9 +41,7 @@ def dynamics(key: str, A: Floats, B: Floats, most: int, stack: bool = False) -> 
     A = shaped(f"{key}.A", A, states, states, "since it is square", stack)
     if B.ndim == 2 and len(B) != states == inputs:
         inputs = len(B)
-    return A, shaped(
-        f"{key}.B", B, states, inputs, "with a row for each state and a column for each input", stack
-    )
+    return A, shaped(f"{key}.B", B, states, inputs, "with a row for each state and a column for each input", stack)
 
 
 def symmetric(key: str, M: Floats, size: int, why: str, definite: bool, stack: bool = False) -> Floats:
@@ -68,6 +66,7 @@ def symmetric(key: str, M: Floats, size: int, why: str, definite: bool, stack: b
         kind, eigenvalue = "definite" if definite else "semidefinite", np.linalg.eigvalsh(matrices[index])[0]
         raise refuse(
             index,
-            f"it is not positive {kind}: its smallest eigenvalue is {eigenvalue:.6g}. Raise its diagonal, or lower the rest.",
+            f"it is not positive {kind}: its smallest eigenvalue is {eigenvalue:.6g}. "
+            "Raise its diagonal, or lower the rest.",
         )
     return matrices.reshape(M.shape)

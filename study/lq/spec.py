@@ -122,9 +122,7 @@ class FaultSpec(Selection):
     @model_validator(mode="after")
     def _has_a_time(self) -> "FaultSpec":
         if self.at is None and self.rate is None:
-            raise BadKeyError(
-                "at", "the fault has no time. Give a step as at, or a probability per step as rate."
-            )
+            raise BadKeyError("at", "the fault has no time. Give a step as at, or a probability per step as rate.")
         if self.until is not None and self.until < (self.at or 1):
             raise BadKeyError("until", f"it comes before at = {self.at}. Make it the fault's last step.")
         return self

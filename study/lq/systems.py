@@ -55,9 +55,7 @@ def _build(spec: FamilySpec) -> System:
     whole = {name: M for name, M in spec.cost if M is not None}
     for name, M in whole.items():
         if M.size > 1:
-            whole[name] = symmetric(
-                f"cost.{name}", M, sizes[name], "for the whole system", definite=name == "R"
-            )
+            whole[name] = symmetric(f"cost.{name}", M, sizes[name], "for the whole system", definite=name == "R")
         else:
             symmetric(f"cost.{name}", M.reshape(()), 1, "", definite=name == "R")
 

@@ -6,9 +6,7 @@ from coseed.runtime.errors import InputError
 
 
 def presets() -> dict[str, Path]:
-    return {
-        path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"), key=lambda path: path.stem)
-    }
+    return {path.stem: path for path in sorted(Path(__file__).parent.glob("*.toml"), key=lambda path: path.stem)}
 
 
 def preset_text(name: str) -> str:
