@@ -55,4 +55,6 @@ def job(environment, teams, switchers, marks, replicas, **sharing):
 def play(environment, teams, switchers, marks, replicas=range(1), **sharing):
     """Each team's results. `switchers` are objects, which the caller can look into afterwards."""
     factories = [lambda switcher=switcher: switcher for switcher in switchers]
-    return run(job(environment, teams, factories, marks, replicas, **sharing), LOCAL).result
+    result = run(job(environment, teams, factories, marks, replicas, **sharing), LOCAL).result
+    names = ("team_regret", "cost", "switches", "control")
+    return [{name.removeprefix("team_"): result[name][:, team] for name in names} for team in range(len(teams))]

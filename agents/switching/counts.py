@@ -65,9 +65,7 @@ class TransitionCounts(Saved):
     def __init__(self, replicas: int, states: int, laws: int) -> None:
         self._states, self._laws = states, laws
         self.visits = np.zeros((replicas, laws), np.int64)
-        self.columns = Columns(
-            np.zeros(replicas * states + 1, np.int64), np.zeros(0, np.int32), np.zeros(0, np.int32)
-        )
+        self.columns = Columns(np.zeros(replicas * states + 1, np.int64), np.zeros(0, np.int32), np.zeros(0, np.int32))
         example = (self.columns, laws, self.columns.starts, self.columns.starts)
         self._add_to_seen, self._insert = bind(_add_to_seen, *example), bind(_insert, *example)
 

@@ -40,9 +40,7 @@ class TableDriver(Saved):
 
 def checked_action(action: Any, state: int, actions: int) -> int:
     if not hasattr(action, "__index__") or not 0 <= operator.index(action) < actions:
-        raise ValueError(
-            f"act returned {action!r} in state {state}; return a whole number from 0 to {actions - 1}"
-        )
+        raise ValueError(f"act returned {action!r} in state {state}; return a whole number from 0 to {actions - 1}")
     return operator.index(action)
 
 
@@ -61,7 +59,5 @@ class ClassDriver(Saved):
             self._address["state"] = {"key": self._keys[replica], "counter": (0, first + episode, step, 0)}
             self._rng.bit_generator.state = self._address
             state = int(states[replica, episode])
-            actions[replica, episode] = checked_action(
-                self._driver.act(state, self._rng), state, self._actions
-            )
+            actions[replica, episode] = checked_action(self._driver.act(state, self._rng), state, self._actions)
         return actions

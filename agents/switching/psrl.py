@@ -67,9 +67,7 @@ def draw_policies(drawn: Floats, choices: Ints, key: Words, episode: int) -> Non
     for view in range(views):
         total = 0.0
         for action in range(actions):
-            drawn[view, action] = draw_gamma(
-                1 + choices[view, action], key, 3 * episode + 2, view * actions + action
-            )
+            drawn[view, action] = draw_gamma(1 + choices[view, action], key, 3 * episode + 2, view * actions + action)
             total += drawn[view, action]
         for action in range(actions):
             drawn[view, action] /= total
@@ -87,9 +85,7 @@ class SamplingSwitcher(LearningSwitcher):
         self._draw_laws = bind(draw_laws, _blank(0), self.transitions.columns, self._laws, keys[0], 0)
         self._draw_policies = bind(draw_policies, self._views, self.choices[0], keys[0], 0)
         model = (briefing.costs, self._views[self.view_of], self.law_of[0], _blank(0), self._laws)
-        self._solve = bind(
-            backward_induction, self._values, np.empty(self.policy_shape[1:], np.uint8), True, *model
-        )
+        self._solve = bind(backward_induction, self._values, np.empty(self.policy_shape[1:], np.uint8), True, *model)
 
     def draw(self, replica: int, episode: int) -> tuple[Floats, Transitions]:
         """The agents' policies and the laws, from one replica's posterior."""

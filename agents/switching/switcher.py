@@ -59,19 +59,13 @@ class LearningSwitcher(Saved):
             law_of = np.arange(agents * states).reshape(agents, states, 1)
         else:
             law_of = (
-                np.arange(states * actions).reshape(states, actions)
-                if briefing.law_of is None
-                else briefing.law_of
+                np.arange(states * actions).reshape(states, actions) if briefing.law_of is None else briefing.law_of
             )
         self.law_of = np.array(np.broadcast_to(law_of, (agents, states, actions)), np.int32, order="C")
         self.view_of = np.empty((agents, states), np.int32)
         views = 0
         for agent in range(agents):
-            own = (
-                np.arange(states)
-                if agent in briefing.known
-                else briefing.view_of.get(agent, np.arange(states))
-            )
+            own = np.arange(states) if agent in briefing.known else briefing.view_of.get(agent, np.arange(states))
             self.view_of[agent] = views + own
             views += int(own.max()) + 1
         self.transitions = TransitionCounts(replicas, states, int(self.law_of.max()) + 1)
@@ -98,14 +92,10 @@ class LearningSwitcher(Saved):
     def _count(self, own: Steps, shared: SharedCounts) -> None:
         once = np.ones_like(own.state)
         if shared.environment is None:
-            self.transitions.add(
-                own.replica, self.law_of[own.controller, own.state, own.action], own.successor, once
-            )
+            self.transitions.add(own.replica, self.law_of[own.controller, own.state, own.action], own.successor, once)
         else:
             seen = Tally(*shared.environment)
-            self.transitions.add(
-                seen.replica, self.law_of[0, seen.state, seen.action], seen.successor, seen.times
-            )
+            self.transitions.add(seen.replica, self.law_of[0, seen.state, seen.action], seen.successor, seen.times)
         private = np.array([name not in shared.agents for name in self.briefing.names], np.int64)
         views = self.view_of[own.controller, own.state]
         np.add.at(self.choices, (own.replica, views, own.action), private[own.controller])

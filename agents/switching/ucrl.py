@@ -12,9 +12,7 @@ from coseed.runtime.jit import bind
 class OptimisticSwitcher(LearningSwitcher):
     """After a plan, `values[replica, previous, s]` is the optimistic cost of an episode."""
 
-    def __init__(
-        self, briefing: Briefing, replicas: int, schedule: Schedule, radii: Radii, layers: int = 2
-    ) -> None:
+    def __init__(self, briefing: Briefing, replicas: int, schedule: Schedule, radii: Radii, layers: int = 2) -> None:
         super().__init__(briefing, replicas, schedule, layers)
         self._radii = radii
         _, _, agents, states = self.policy_shape

@@ -124,9 +124,7 @@ class TeamProblem:
         each = np.eye(len(self.team.names))
 
         def count(control: Floats, switch: Floats) -> float:
-            return TeamProblem(free, replace(self.team, control_costs=control, switch_costs=switch)).cost(
-                policy
-            )
+            return TeamProblem(free, replace(self.team, control_costs=control, switch_costs=switch)).cost(policy)
 
         return Usage(np.array([count(row, 0 * each) for row in each]), count(0 * each[0], 1 - each))
 

@@ -70,9 +70,7 @@ def _law_table() -> Floats:
     for number, state in enumerate(STATES):
         view = math.prod(_CELL_CHANCES[state.traffic][cell] for cell in state.ahead)
         for traffic, chain in zip(TRAFFIC, _TRAFFIC_CHAIN, strict=True):
-            table[_LAWS.index((traffic, state.cell, state.lane)), number] = (
-                chain[TRAFFIC.index(state.traffic)] * view
-            )
+            table[_LAWS.index((traffic, state.cell, state.lane)), number] = chain[TRAFFIC.index(state.traffic)] * view
     return table
 
 

@@ -56,9 +56,7 @@ def _add_episodes(
                 digest = _mix(_mix(_mix(digest, state), agent), action)
                 if agent != NOBODY:
                     total[_COST] += (
-                        costs.environment[state, action]
-                        + costs.control[agent]
-                        + costs.switch[previous, agent]
+                        costs.environment[state, action] + costs.control[agent] + costs.switch[previous, agent]
                     )
                     total[_SWITCHES] += agent != previous
                     total[_CONTROL + agent] += 1
@@ -104,14 +102,15 @@ class Recorder(Saved):
             self.kept_controllers[:, kept] = paths.controllers[:, self._kept[kept] - first]
 
     def result(self) -> dict[str, Any]:
-        """`regret`, `cost`, `switches` and `control` (steps by agent) are running totals at the marks."""
+        """`team_regret`, `cost`, `switches` and `control` (steps by agent) are running totals at the marks."""
         return {
-            "regret": self.history[..., _REGRET],
+            "team_regret": self.history[..., _REGRET],
             "cost": self.history[..., _COST],
             "switches": self.history[..., _SWITCHES],
             "control": self.history[..., _CONTROL:],
             "last_cost": self._optimal_cost + self.gaps,
             "kept_states": self.kept_states,
             "kept_controllers": self.kept_controllers,
-            "digest": self.digests,
+            "team_optimal_cost": np.full_like(self.gaps, self._optimal_cost),
+            "team_hash": self.digests,
         }

@@ -74,14 +74,18 @@ def _advance(
                     turns[agent, replica] |= agent == controller
 
 
+def _side_by_side(arrays: Sequence[Any]) -> Any:
+    """The teams' arrays along axis 1. Those of a team with fewer agents are padded with zeros."""
+    shape = np.max([array.shape for array in arrays], axis=0)
+    return np.stack([np.pad(array, [(0, gap) for gap in shape - array.shape]) for array in arrays], axis=1)
+
+
 class _TeamInPlay(Saved):
     """One team's episodes. Its switcher has the index `switcher`, and its drivers those after it."""
 
     saved = ("recorder", "policies", "turns", "states", "controllers", "actions", "asking")
 
-    def __init__(
-        self, recorder: Recorder, dynamics: Dynamics, keys: Words, block: int, switcher: int
-    ) -> None:
+    def __init__(self, recorder: Recorder, dynamics: Dynamics, keys: Words, block: int, switcher: int) -> None:
         self.recorder, self.switcher, self._dynamics, self._keys = recorder, switcher, dynamics, keys
         self.names = recorder.problem.team.names
         self.policies = np.zeros((len(keys), *recorder.problem.shape), np.uint8)
@@ -89,9 +93,7 @@ class _TeamInPlay(Saved):
         self._paths = Paths.blank(len(keys), block, recorder.problem.environment.horizon)
         self.states, self.controllers, self.actions = self._paths
         self.asking = np.zeros(self.turns.size * block, np.int32)
-        self._advance = bind(
-            _advance, self._paths, self.asked(1), self.turns, self.policies, dynamics, keys, 0, 0
-        )
+        self._advance = bind(_advance, self._paths, self.asked(1), self.turns, self.policies, dynamics, keys, 0, 0)
 
     def asked(self, episodes: int) -> Indices:
         return self.asking[: self.turns.size * episodes].reshape(*self.turns.shape, episodes)
@@ -186,9 +188,12 @@ class SwitchingPlant(Saved):
         if self._step == self._environment.horizon:
             self._first, self._step = self._first + self._episodes, _SWITCHERS_TURN
 
-    def result(self) -> list[dict[str, Any]]:
-        """For each team, its recorder's arrays and the last policy, all with the replicas first."""
-        return [team.recorder.result() | {"policy": team.policies} for team in self._teams]
+    def result(self) -> dict[str, Any]:
+        """The recorders' arrays and the last policies over (replica, team), and three sums over the teams."""
+        teams = [team.recorder.result() | {"policy": team.policies} for team in self._teams]
+        arrays = {name: _side_by_side([team[name] for team in teams]) for name in teams[0]}
+        totals = {name: sum(team[f"team_{name}"] for team in teams) for name in ("regret", "optimal_cost")}
+        return arrays | totals | {"hash": arrays["team_hash"].sum(axis=1)}
 
     def state(self) -> dict[str, Any]:
         return {"clock": super().state(), "teams": [team.state() for team in self._teams]}
@@ -215,8 +220,6 @@ class SwitchingPlant(Saved):
         states, actions = self._environment.costs.shape
         shape = (len(self._teams[0].policies), states, states, actions)
         # In the order in which switchers keep their counts, which saves each of them most of a sort.
-        codes, times = np.unique(
-            np.ravel_multi_index((replica, successor, state, action), shape), return_counts=True
-        )
+        codes, times = np.unique(np.ravel_multi_index((replica, successor, state, action), shape), return_counts=True)
         replica, successor, state, action = np.array(np.unravel_index(codes, shape), np.int32)
         return Tally(replica, state, action, successor, times.astype(np.int32))

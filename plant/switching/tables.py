@@ -21,12 +21,12 @@ class Entries:
     rows: Any
 
 
-Table = Any  # an array, a SciPy sparse matrix, or Entries
+Table = Any  # an array, or Entries
 
 
 def _numbers(table: Any, key: str) -> Floats:
     try:
-        array = np.asarray(table.toarray() if hasattr(table, "toarray") else table, np.float64)
+        array = np.asarray(table, np.float64)
     except (TypeError, ValueError):
         raise InputError(f"{key} is not a table of numbers with rows of equal length.") from None
     if not np.isfinite(array).all():
@@ -102,8 +102,7 @@ def _transition_entries(table: Table, key: str) -> tuple[tuple[int, int], Ints, 
         (state, action, successor), chances = _columns(table, key, limits, "probability")
         states, actions = int(max(state.max(), successor.max())) + 1, int(action.max()) + 1
         return (states, actions), state * actions + action, successor, chances
-    sparse = hasattr(table, "tocoo")
-    array: Any = table.tocoo() if sparse else _numbers(table, key)
+    array = _numbers(table, key)
     *leading, states = array.shape or (0,)
     stacked = len(leading) == 1 and states and leading[0] % states == 0
     if not (stacked or (len(leading) == 2 and leading[0] == states)) or 0 in array.shape:
@@ -113,9 +112,8 @@ def _transition_entries(table: Table, key: str) -> tuple[tuple[int, int], Ints, 
             "successor, probability)."
         )
     array = array.reshape(-1, states)
-    rows, successors = (array.row, array.col) if sparse else np.nonzero(array)
-    chances = _numbers(array.data, key) if sparse else array[rows, successors]
-    return (states, array.shape[0] // states), rows.astype(np.int64), successors.astype(np.int64), chances
+    rows, successors = np.nonzero(array)
+    return (states, len(array) // states), rows, successors, array[rows, successors]
 
 
 def _start(start: Any, states: int, key: str) -> Floats:
@@ -124,9 +122,7 @@ def _start(start: Any, states: int, key: str) -> Floats:
         return np.asarray(np.arange(states) == whole_numbers(array, key, "state", states), np.float64)
     if not _vector(array, states):
         raise InputError(f"{key} has shape {array.shape}. Give one state, or {states} probabilities.")
-    return _normalised(
-        np.zeros(states, np.int64), array.ravel(), np.ones(1, np.bool_), key, lambda _: "the start"
-    )
+    return _normalised(np.zeros(states, np.int64), array.ravel(), np.ones(1, np.bool_), key, lambda _: "the start")
 
 
 def environment(
@@ -158,9 +154,7 @@ def environment(
     return Environment(
         costs=np.array(np.broadcast_to(step_costs.reshape(states, -1), shape), order="C"),
         law_of=np.arange(len(live), dtype=np.int32).reshape(shape),
-        transitions=Transitions(
-            (codes % len(live)).astype(np.int32), (codes // len(live)).astype(np.int32), chances
-        ),
+        transitions=Transitions((codes % len(live)).astype(np.int32), (codes // len(live)).astype(np.int32), chances),
         start=_start(start, states, "environment.start"),
         terminal=ends,
         horizon=horizon,
@@ -172,9 +166,7 @@ def policy(table: Table, world: Environment, key: str) -> Floats:
     states, actions = shape = (world.states, world.actions)
     array = _by_state_and_action(table, key, shape, "probability")
     if array.ndim == 1:
-        array = (whole_numbers(array, key, "action", actions)[:, None] == np.arange(actions)).astype(
-            np.float64
-        )
+        array = (whole_numbers(array, key, "action", actions)[:, None] == np.arange(actions)).astype(np.float64)
     rows = np.repeat(np.arange(states), actions)
     chances = _normalised(rows, array.ravel(), ~world.terminal, key, lambda row: f"state {row} (row {row})")
     return np.where(world.terminal[:, None], 1 / actions, chances.reshape(shape))
@@ -202,9 +194,7 @@ def declared_laws(labels: Table, world: Environment, key: str) -> Indices:
     pairs = np.flatnonzero(live & (law_of != law_of[firsts]))
     gaps = (table[law_of[pairs]] - table[law_of[firsts[pairs]]]).tocoo()
     if (differ := gaps.row[np.abs(gaps.data) > _NOISE]).size:
-        one, other = (
-            divmod(int(pair), world.actions) for pair in (firsts[pairs[differ[0]]], pairs[differ[0]])
-        )
+        one, other = (divmod(int(pair), world.actions) for pair in (firsts[pairs[differ[0]]], pairs[differ[0]]))
         raise InputError(
             f"{key}: (state, action) {one} and {other} have the same label, but different transition "
             "probabilities. Give them different labels."
@@ -216,9 +206,7 @@ def declared_views(labels: Table, chances: Floats, world: Environment, key: str)
     """Numbers for the states, from labels that are equal only where an agent's policy `chances` is."""
     array = _numbers(labels, key)
     if not _vector(array, world.states):
-        raise InputError(
-            f"{key} has shape {array.shape}. Give one label for each of the {world.states} states."
-        )
+        raise InputError(f"{key} has shape {array.shape}. Give one label for each of the {world.states} states.")
     groups, firsts = _groups(array.ravel(), ~world.terminal)
     if (differ := ~world.terminal & (np.abs(chances - chances[firsts]).max(axis=1) > _NOISE)).any():
         state = differ.argmax()

@@ -1,6 +1,10 @@
 """The policy table of a driver that a user wrote as a class. Exact costs and regret are computed from it."""
 
+import sys
 from collections.abc import Callable
+from importlib import import_module
+from operator import attrgetter
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,9 +15,32 @@ from coseed.plant.switching.model import Environment
 from coseed.runtime.arrays import Floats
 from coseed.runtime.errors import InputError
 
+MAX_CALLS = 100_000_000
 
-def tabulate(make: Callable[[], Any], world: Environment, samples: int, key: str) -> Floats:
-    """p(a | s) from `probabilities(state)`, or else estimated from `samples` calls of `act(state, rng)`."""
+
+def find_class(reference: str | type, folder: Path, key: str) -> type:
+    """The class that "module:Class" names. The module may stand beside the study file."""
+    found: Any = reference
+    if isinstance(reference, str):
+        module, _, name = reference.partition(":")
+        sys.path.insert(0, str(folder))
+        try:
+            found = attrgetter(name)(import_module(module))
+        except Exception as error:
+            raise InputError(
+                f"{key}: cannot import {reference} ({type(error).__name__}: {error}). "
+                "Put its module beside the study file, or install it."
+            ) from error
+        finally:
+            sys.path.remove(str(folder))
+    if not isinstance(found, type) or not (hasattr(found, "act") or hasattr(found, "probabilities")):
+        raise InputError(f"{key}: {reference} is no driver. Give a class with act(state, rng) or probabilities(state).")
+    return found
+
+
+def tabulate(make: Callable[[], Any], world: Environment, samples: int, key: str) -> tuple[Floats, bool]:
+    """p(a | s) and whether it is exact. Without `probabilities`, it comes from calls of `act`."""
+    exact = True
     table, rng, where = np.zeros((world.states, world.actions)), np.random.default_rng(0), "while being built"
     try:
         driver = make()
@@ -28,6 +55,9 @@ def tabulate(make: Callable[[], Any], world: Environment, samples: int, key: str
             unused = str(rng.bit_generator.state)
             actions = [driver.act(state, rng)]
             if str(rng.bit_generator.state) != unused:
+                if world.states * samples > MAX_CALLS:
+                    raise ValueError(f"estimating it would take over {MAX_CALLS:,} calls; lower samples")
+                exact = False
                 actions += [driver.act(state, rng) for _ in range(samples - 1)]
             elif driver.act(state, rng) != actions[0]:
                 raise ValueError("act gave two answers without using rng; take all randomness from rng")
@@ -35,4 +65,4 @@ def tabulate(make: Callable[[], Any], world: Environment, samples: int, key: str
             table[state] = np.bincount(checked, minlength=world.actions) / len(actions)
     except Exception as error:  # the user's code may raise anything
         raise InputError(f"{key} failed {where}: {type(error).__name__}: {error}") from error
-    return tables.policy(table, world, key)
+    return tables.policy(table, world, key), exact

@@ -1,12 +1,10 @@
-"""An environment from a Gymnasium one that has discrete spaces and a transition table `P`."""
+"""The tables of a Gymnasium environment that has discrete spaces and a transition table `P`."""
 
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from coseed.plant.switching import tables
-from coseed.plant.switching.model import Environment
 from coseed.runtime.errors import InputError
 
 
@@ -23,19 +21,17 @@ def _make(name: str, options: Mapping[str, Any]) -> Any:
         ) from None
 
 
-def from_gymnasium(
+def gymnasium_tables(
     source: Any, horizon: int | None = None, options: Mapping[str, Any] | None = None, start: Any = None
-) -> Environment:
-    """`source` is an id or an environment, whose time limit is the default horizon.
+) -> dict[str, Any]:
+    """The keys of [environment], from an id or an environment, whose time limit is the default horizon.
 
     A step costs minus its expected reward. A step that terminates leads to one added state, the last.
     """
     made = _make(source, options or {}) if isinstance(source, str) else source
     core = getattr(made, "unwrapped", made)
     spaces: list[Any] = [getattr(core, name, None) for name in ("observation_space", "action_space")]
-    if not hasattr(core, "P") or any(
-        getattr(space, "start", None) is None or space.shape for space in spaces
-    ):
+    if not hasattr(core, "P") or any(getattr(space, "start", None) is None or space.shape for space in spaces):
         raise InputError(
             f"environment.gymnasium: {source} needs Discrete spaces and a transition table P, as FrozenLake "
             "has. Otherwise give environment.transitions."
@@ -46,9 +42,7 @@ def from_gymnasium(
             f"environment.horizon is missing, and {source} has no time limit. Give the steps of an episode."
         )
     if start is None and (start := getattr(core, "initial_state_distrib", None)) is None:
-        raise InputError(
-            f"environment.start is missing, and {source} has no initial_state_distrib. Give a state."
-        )
+        raise InputError(f"environment.start is missing, and {source} has no initial_state_distrib. Give a state.")
 
     end, actions = int(core.observation_space.n), int(core.action_space.n)
     moves, costs = [(end, actions - 1, end, 1.0)], []
@@ -65,4 +59,5 @@ def from_gymnasium(
                 ) from None
     if np.size(start) == end and np.ndim(start):
         start = np.append(start, 0)
-    return tables.environment(tables.Entries(moves), tables.Entries(costs), horizon, start, [end])
+    tables = {"transitions": {"entries": moves}, "costs": {"entries": costs}}
+    return tables | {"horizon": horizon, "start": start, "terminal": [end]}

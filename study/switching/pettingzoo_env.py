@@ -72,9 +72,7 @@ class SwitchingEnv(AECEnv):  # type: ignore[misc]
         else:
             reward = -float(self.environment.costs[self._state, action] + self._fees)
             self._step, self.agent_selection = self._step + 1, SWITCHER
-            self._state = next_state(
-                self._dynamics, self._key, self._episode, self._step, self._state, action
-            )
+            self._state = next_state(self._dynamics, self._key, self._episode, self._step, self._state, action)
             self._mark_end()
         self.rewards = dict.fromkeys(self.agents, reward)
         self._accumulate_rewards()

@@ -10,9 +10,7 @@ def test_sparse_counts_equal_dense_ones(seed):
     replicas, states, laws = rng.integers(1, 9, 3).tolist()
     counts, dense = TransitionCounts(replicas, states, laws), np.zeros((replicas, states, laws), int)
     for size in rng.integers(0, 25, 20):
-        replica, law, successor, times = rng.integers(
-            (0, 0, 0, 1), (replicas, laws, states, 4), (size, 4), np.int32
-        ).T
+        replica, law, successor, times = rng.integers((0, 0, 0, 1), (replicas, laws, states, 4), (size, 4), np.int32).T
         counts.add(replica, law, successor, times)
         np.add.at(dense, (replica, successor, law), times)
         starts, entry_laws, entry_counts = counts.state()["columns"]

@@ -29,9 +29,7 @@ def test_every_learner_ends_far_better_than_any_agent_alone(name, seed):
     switcher = learner(name, briefing(environment, team), 4, 4000)
     (result,) = play(environment, [team], [switcher], [3000, 4000], range(4))
     problem = TeamProblem(environment, team)
-    alone = min(problem.cost(problem.alone(agent)) for agent in range(3)) - problem.cost(
-        problem.optimal_policy()
-    )
+    alone = min(problem.cost(problem.alone(agent)) for agent in range(3)) - problem.cost(problem.optimal_policy())
     assert np.diff(result["regret"]).mean() / 1000 < alone / 10
 
 

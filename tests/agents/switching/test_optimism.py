@@ -57,9 +57,7 @@ def plan(environment, team, seen, radii, centres, agent_radii, shuffle=0):
 def test_the_inner_minima_match_a_linear_program(seed):
     rng = np.random.default_rng(seed)
     outcomes, radii = rng.integers(1, 9), np.array([0, 0.05, 0.4, 1.1, 1.9, 2, 7])
-    values = (
-        rng.normal(size=outcomes) if seed % 2 else rng.integers(-1, 2, outcomes).astype(float)
-    )  # with ties
+    values = rng.normal(size=outcomes) if seed % 2 else rng.integers(-1, 2, outcomes).astype(float)  # with ties
     seen = rng.multinomial(rng.integers(1, 20, len(radii)), rng.dirichlet(np.full(outcomes, 0.5), len(radii)))
     balls = list(zip(seen / seen.sum(axis=1, keepdims=True), radii, strict=True))
     expected = [linear_program(values, *ball) for ball in balls]
@@ -90,9 +88,7 @@ def test_the_planner_matches_brute_force(seed):
         for agent, *following in product(range(2), repeat=3):
             last = fees[agent, following] + (drivers[:, following, [0, 1]] * environment.costs).sum(axis=-1)
             action_values = environment.costs[state] + np.einsum("ias,js->ija", laws[:, state], last)
-            costs.append(
-                fees[0, agent] + np.einsum("ka,ija->ijk", drivers[:, agent, state], action_values).min()
-            )
+            costs.append(fees[0, agent] + np.einsum("ka,ija->ijk", drivers[:, agent, state], action_values).min())
         assert values[state] == pytest.approx(min(costs), abs=1e-11)
 
 
@@ -108,18 +104,11 @@ def test_the_planner_matches_theorem_1_by_linear_programs():
     for _ in range(3):
         driven = np.zeros((3, 4))
         for agent, state in product(range(3), range(3)):
-            onward = [
-                linear_program(values[agent], *ball)
-                for ball in zip(centres[state], radii[state], strict=True)
-            ]
+            onward = [linear_program(values[agent], *ball) for ball in zip(centres[state], radii[state], strict=True)]
             ball = team.policies[agent, state], agent_radii[agent, state]
             driven[agent, state] = linear_program(environment.costs[state] + onward, *ball)
-        values = ((team.control_costs + team.switch_costs)[..., None] + driven).min(
-            axis=1
-        ) * ~environment.terminal
-    assert plan(environment, team, seen, radii, team.policies, agent_radii)[1] == pytest.approx(
-        values[0], abs=1e-8
-    )
+        values = ((team.control_costs + team.switch_costs)[..., None] + driven).min(axis=1) * ~environment.terminal
+    assert plan(environment, team, seen, radii, team.policies, agent_radii)[1] == pytest.approx(values[0], abs=1e-8)
 
 
 @pytest.mark.parametrize("seed", range(10))

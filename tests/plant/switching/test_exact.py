@@ -62,9 +62,7 @@ def test_evaluation_matches_rollouts(task):
 
 def test_equal_agents_without_fees_never_switch():
     environment, team = random_problem(0)
-    twins = replace(
-        team, policies=team.policies[[0, 0]], control_costs=np.zeros(2), switch_costs=np.zeros((2, 2))
-    )
+    twins = replace(team, policies=team.policies[[0, 0]], control_costs=np.zeros(2), switch_costs=np.zeros((2, 2)))
     problem = TeamProblem(environment, twins)
     assert problem.usage(problem.optimal_policy()).switches == 0
 

@@ -47,9 +47,7 @@ def test_there_are_36_distinct_laws():
 
 
 def test_steering_into_a_wall_goes_straight():
-    left, straight, right = lane.environment().law_of[
-        lane.state_number("light", "road", ["wall", "car", "car"])
-    ]
+    left, straight, right = lane.environment().law_of[lane.state_number("light", "road", ["wall", "car", "car"])]
     assert left == straight != right
 
 

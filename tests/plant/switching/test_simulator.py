@@ -36,9 +36,9 @@ def whole():
 
 
 def test_a_replica_does_not_depend_on_its_batch(whole):
-    for together, alone in zip(whole, run(two_teams([2]), LOCAL).result, strict=True):
-        assert all(np.array_equal(together[name][2:], alone[name]) for name in together)
-        assert len(set(together["digest"].tolist())) == 3
+    alone = run(two_teams([2]), LOCAL).result
+    assert all(np.array_equal(whole[name][2:], alone[name]) for name in whole)
+    assert len(set(whole["hash"].tolist())) == 3
 
 
 def test_results_do_not_depend_on_the_size_of_a_block(whole, monkeypatch):

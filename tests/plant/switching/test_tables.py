@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from scipy.sparse import csr_array
 
 from coseed.plant.switching import lane, tables
 from coseed.plant.switching.tables import Entries
@@ -22,10 +21,8 @@ def with_row(row):
     return laws
 
 
-@pytest.mark.parametrize(
-    "laws", [LAWS.tolist(), LAWS.reshape(6, 3), csr_array(LAWS.reshape(6, 3)), entries(LAWS)]
-)
-@pytest.mark.parametrize("costs", [COSTS, csr_array(COSTS), entries(COSTS)])
+@pytest.mark.parametrize("laws", [LAWS.tolist(), LAWS.reshape(6, 3), entries(LAWS)])
+@pytest.mark.parametrize("costs", [COSTS, entries(COSTS)])
 def test_dense_and_sparse_tables_give_the_same_environment(laws, costs):
     world = tables.environment(laws, costs, 5)
     assert np.array_equal(dense_laws(world), LAWS)
@@ -43,9 +40,7 @@ def test_a_terminal_state_needs_no_rows():
     assert tables.policy(Entries([[0, 1, 1], [2, 0, 1]]), world, "policy").sum() == 3
 
 
-@pytest.mark.parametrize(
-    "row", [[0.333] * 3, [0.1667, 0.1667, 0.6667], np.float32([0.1, 0.2, 0.7]), [1, -1e-17, 0]]
-)
+@pytest.mark.parametrize("row", [[0.333] * 3, [0.1667, 0.1667, 0.6667], np.float32([0.1, 0.2, 0.7]), [1, -1e-17, 0]])
 def test_rounding_is_forgiven_and_removed(row):
     laws = dense_laws(tables.environment(with_row(row), COSTS, 5))
     assert laws[1, 0].sum() == pytest.approx(1, abs=1e-15)

@@ -2,10 +2,18 @@ import gymnasium
 import numpy as np
 import pytest
 
+import coseed
 from coseed.plant.switching.exact import TeamProblem, direct_control
 from coseed.plant.switching.model import Team
 from coseed.runtime import InputError
-from coseed.switching.gymnasium_tables import from_gymnasium
+from coseed.switching.problems import build_problem
+
+
+def from_gymnasium(source, horizon=None, options=None):
+    environment = {"gymnasium": source, "horizon": horizon, "options": options}
+    teams = [{"agents": [{"name": "any", "policy": "uniform"}]}]
+    study = coseed.load({"kind": "switching", "episodes": 1, "replicas": 1, "environment": environment, "teams": teams})
+    return build_problem(study.arms[0].spec, study.context).environment
 
 
 def test_the_exact_cost_is_minus_gymnasiums_mean_return():

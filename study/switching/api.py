@@ -1,0 +1,56 @@
+"""Policies and PettingZoo environments, from switching studies and their results."""
+
+from typing import TYPE_CHECKING
+
+from coseed.loading import Source, Study, load
+from coseed.plant.switching.model import Environment, Team
+from coseed.plant.switching.policy import SwitchingPolicy
+from coseed.runtime.errors import InputError
+
+if TYPE_CHECKING:
+    from coseed.results import ArmResult
+    from coseed.switching.pettingzoo_env import SwitchingEnv
+
+
+def _check(name: str, index: int, count: int) -> None:
+    if not 0 <= index < count:
+        raise InputError(f"there is no {name} {index}. Give one from 0 to {count - 1}.")
+
+
+def _team(source: Source | Study, team: int, arm: str | None) -> tuple[Environment, Team]:
+    from coseed.switching.problems import build_problem
+    from coseed.switching.spec import FamilySpec
+
+    study = load(source)
+    spec = (study.select([arm]) if arm else study).arms[0].spec
+    if not isinstance(spec, FamilySpec):
+        raise InputError(f'kind: this study is {spec.kind!r}. Give one of kind "switching".')
+    problem = build_problem(spec, study.context)
+    _check("team", team, len(problem.lineups))
+    return problem.environment, problem.lineups[team].team
+
+
+def learned_policy(arm: "ArmResult", replica: int = 0, team: int = 0) -> SwitchingPolicy:
+    """The policy of the last episode. Its exact cost is `arm["last_cost"][replica, team]`."""
+    if arm.spec["kind"] != "switching":
+        raise InputError(f'kind: this arm is {arm.spec["kind"]!r}. Give one of kind "switching".')
+    policies = arm["policy"]
+    _check("replica", replica, policies.shape[0])
+    _check("team", team, policies.shape[1])
+    names = tuple(filter(None, arm["agents"][team].tolist()))
+    return SwitchingPolicy(names, policies[replica, team, :, : len(names)].copy())
+
+
+def optimal_policy(study: Source | Study, team: int = 0, arm: str | None = None) -> SwitchingPolicy:
+    """The best policy for a known environment and known agents. By default, of the first arm."""
+    from coseed.plant.switching.exact import TeamProblem
+
+    problem = TeamProblem(*_team(study, team, arm))
+    return SwitchingPolicy(problem.team.names, problem.optimal_policy())
+
+
+def switching_env(study: Source | Study, team: int = 0, arm: str | None = None) -> "SwitchingEnv":
+    """One team as a PettingZoo AEC environment. Needs `pip install 'coseed[gym]'`."""
+    from coseed.switching.pettingzoo_env import SwitchingEnv
+
+    return SwitchingEnv(*_team(study, team, arm))

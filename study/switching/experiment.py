@@ -1,0 +1,141 @@
+"""One arm of a switching study as jobs for the runtime. Here each process is given what it may know."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from coseed.agents.switching.drivers import ClassDriver, TableDriver
+from coseed.agents.switching.psrl import SamplingSwitcher
+from coseed.agents.switching.radii import Radii
+from coseed.agents.switching.switcher import Briefing, FixedSwitcher, Schedule
+from coseed.agents.switching.ucrl import OptimisticSwitcher
+from coseed.family import Context
+from coseed.files import Arrays
+from coseed.grid import recorded_steps
+from coseed.plant.switching.exact import TeamProblem
+from coseed.plant.switching.simulator import SwitchingPlant
+from coseed.runtime.arrays import Words
+from coseed.runtime.job import Job
+from coseed.runtime.keys import derive_keys
+from coseed.runtime.protocols import Agent
+from coseed.switching.footprint import check_footprint, largest_batch
+from coseed.switching.problems import Lineup, Problem, remembered
+from coseed.switching.solving import fee_arrays, human_of, team_arrays
+from coseed.switching.spec import FamilySpec, Learner
+
+_GROWTH = 0.02
+
+
+def schedule_of(learner: Learner) -> Schedule:
+    """Unless told otherwise, the paper's radii plan every episode, and other learners at 2% growth."""
+    if learner.replan_every is not None or learner.replan_growth is not None:
+        return Schedule(learner.replan_every or 1, learner.replan_growth or 0.0)
+    return Schedule(growth=_GROWTH if learner.name == "psrl-mc" or learner.radii == "practical" else 0.0)
+
+
+class SwitchingExperiment:
+    def __init__(self, spec: FamilySpec, problem: Problem, context: Context) -> None:
+        self._spec, self._problem, self._context = spec, problem, context
+        self._steps, lineups = recorded_steps(spec.episodes), problem.lineups
+        self._two_layers = spec.learner.name in ("ucrl2-mc", "psrl-mc")
+        pooling = self._two_layers and len(lineups) > 1
+        self._shares = pooling and spec.learner.share
+        self._agents = [agent for lineup in lineups for agent in lineup.agents]
+        self._same = sorted({agent.name for agent in self._agents if pooling and agent.same and not agent.known})
+        members, size = len(lineups) + len(self._agents), spec.runtime.agents_per_actor
+        self._actors = [range(members)[first : first + size] for first in range(0, members, size)]
+        check_footprint(spec, problem, len(self._actors))
+        self.last_step, self.actors = spec.episodes, len(self._actors)
+        self.largest_batch, self.marks = largest_batch(spec, problem), self._marks()
+        self.warnings = [
+            f"The policy of {agent.name!r} is estimated from {agent.samples:,} calls a state, so costs and regret "
+            "are not exact. Give its class a method probabilities(state)."
+            for lineup in lineups
+            for agent, driver in zip(lineup.agents, lineup.drivers, strict=True)
+            if not driver.exact
+        ]
+
+    def _marks(self) -> list[str]:
+        name, agents = self._spec.learner.name, self._agents
+        known = ", ".join(sorted({agent.name for agent in agents if agent.known}))
+        alike = ", ".join(sorted({agent.name for agent in agents if agent.alike is not False and not agent.known}))
+        marks = {
+            "optimal: switchers are given the optimal policy": name == "optimal",
+            f"known: switchers are told the policy of {known}": known and self._two_layers,
+            f"known: switchers are told the policy of {known}, for its costs only": known and name == "ucrl2",
+            f"same: teams pool their counts of {', '.join(self._same)}": self._same,
+            "laws: switchers are told which pairs share a law": self._problem.laws is not None and self._two_layers,
+            f"alike: switchers are told which states look alike to {alike}": alike and self._two_layers,
+        }
+        return [mark for mark, applies in marks.items() if applies]
+
+    def _briefing(self, lineup: Lineup) -> Briefing:
+        world, team = self._problem.environment, lineup.team
+        views = {seat: driver.views for seat, driver in enumerate(lineup.drivers) if driver.views is not None}
+        return Briefing(
+            horizon=world.horizon,
+            costs=team.costs_in(world),
+            names=team.names,
+            known={seat: lineup.drivers[seat].policy for seat, agent in enumerate(lineup.agents) if agent.known},
+            law_of=self._problem.laws if self._two_layers else None,
+            view_of=views if self._two_layers else {},
+            teams=len(self._problem.lineups) if self._shares else 1,
+        )
+
+    def _switcher(self, lineup: Lineup, keys: Words) -> Callable[[], Agent]:
+        learner, episodes = self._spec.learner, self._spec.episodes
+        if learner.name in ("alone", "optimal"):
+            exact = TeamProblem(self._problem.environment, lineup.team)
+            fixed = (
+                exact.optimal_policy()
+                if learner.name == "optimal"
+                else exact.alone(lineup.team.names.index(str(learner.agent)))
+            )
+            return partial(FixedSwitcher, fixed, len(keys), episodes)
+        briefing, schedule = self._briefing(lineup), schedule_of(learner)
+        if learner.name == "psrl-mc":
+            return partial(SamplingSwitcher, briefing, keys, schedule)
+        radii = Radii(learner.radii, episodes, learner.delta, learner.multiplier)
+        return partial(OptimisticSwitcher, briefing, len(keys), schedule, radii, 2 if self._two_layers else 1)
+
+    def job(self, replicas: range) -> Job:
+        keys, world, lineups = (
+            partial(derive_keys, self._spec.seed, replicas),
+            self._problem.environment,
+            self._problem.lineups,
+        )
+        agents: list[Callable[[], Agent]] = []
+        names = []
+        for number, lineup in enumerate(lineups):
+            agents.append(self._switcher(lineup, keys("switcher", number)))
+            for seat, driver in enumerate(lineup.drivers):
+                own = keys("driver", f"{number}/{seat}")
+                if driver.make is None:
+                    agents.append(partial(TableDriver, driver.policy, own))
+                else:
+                    agents.append(partial(ClassDriver, driver.make, world.actions, own))
+            roles = ["the switcher", *(f"driver {name!r}" for name in lineup.team.names)]
+            names += [f"{role} of team {number}" for role in roles]
+        teams, luck = (
+            [lineup.team for lineup in lineups],
+            [keys("environment", number) for number in range(len(lineups))],
+        )
+        plant = partial(SwitchingPlant, world, teams, luck, self._steps, self._shares, self._same)
+        return Job(plant, agents, self._actors, names)
+
+    def compile(self) -> None:
+        runtime, world, lineup = self._spec.runtime, self._problem.environment, self._problem.lineups[0]
+        if runtime.engine == "local" and (runtime.teams or 1) == 1:
+            return
+        keys = derive_keys(0, range(1), "compile")
+        SwitchingPlant(world, [lineup.team], [keys], self._steps)
+        self._switcher(lineup, keys)()
+        TableDriver(lineup.drivers[0].policy, keys)
+
+    def arrays(self) -> Arrays:
+        first = self._problem.lineups[0]
+        others = np.delete(first.team.control_costs, human_of(first.team)).tobytes()
+        key = ("fees", first.team.names, others, *first.drivers)
+        grids = remembered(self._context, key, partial(fee_arrays, self._problem))
+        return {"steps": self._steps} | team_arrays(self._problem) | grids

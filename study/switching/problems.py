@@ -1,0 +1,161 @@
+"""From a switching study's keys to its checked environment and teams."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from hashlib import blake2b
+from typing import Any, TypeVar
+
+import numpy as np
+
+from coseed.family import Context
+from coseed.plant.switching import lane, tables
+from coseed.plant.switching.model import Environment, Indices, Team, switch_matrix
+from coseed.runtime.arrays import Floats
+from coseed.runtime.codec import encode
+from coseed.runtime.errors import InputError
+from coseed.runtime.memory import require_memory
+from coseed.switching.driver_classes import find_class, tabulate
+from coseed.switching.gymnasium_tables import gymnasium_tables
+from coseed.switching.spec import AgentSpec, EnvironmentSpec, FamilySpec
+
+MAX_CHOICES = 100_000_000  # of one policy: horizon x agents x states
+LANE_HORIZON = 10
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, eq=False)
+class Driver:
+    """`make` builds a user's class that acts for itself. Unless `exact`, `policy` is an estimate."""
+
+    policy: Floats
+    views: Indices | None
+    make: Callable[[], Any] | None = None
+    exact: bool = True
+
+
+@dataclass(frozen=True, eq=False)
+class Lineup:
+    """A team, with each agent's keys and driver."""
+
+    team: Team
+    agents: list[AgentSpec]
+    drivers: list[Driver]
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """`laws` are the declared numbers of the state-action pairs, if any."""
+
+    environment: Environment
+    laws: Indices | None
+    lineups: list[Lineup]
+    is_lane: bool
+
+
+def remembered(context: Context, key: tuple[Any, ...], make: Callable[[], T]) -> T:
+    """What `make` returns, made once for all the arms that have the same key."""
+    if key not in context.cache:
+        context.cache[key] = make()
+    value: T = context.cache[key]
+    return value
+
+
+def _fingerprint(values: Any) -> bytes:
+    return blake2b(encode(values), digest_size=16).digest()
+
+
+def _table(value: Any) -> tables.Table:
+    return tables.Entries(value["entries"]) if isinstance(value, dict) else value
+
+
+def _environment(spec: EnvironmentSpec) -> Environment:
+    if spec.name == "lane":
+        traffic = [spec.traffic] if isinstance(spec.traffic, str) else spec.traffic or lane.TRAFFIC
+        return lane.environment(spec.horizon or LANE_HORIZON, tuple(traffic))
+    keys = (
+        dict(spec)
+        if spec.gymnasium is None
+        else gymnasium_tables(spec.gymnasium, spec.horizon, spec.options, spec.start)
+    )
+    optional = {name: keys[name] for name in ("start", "terminal") if keys[name] is not None}
+    return tables.environment(_table(keys["transitions"]), _table(keys["costs"]), keys["horizon"], **optional)
+
+
+def _laws(labels: Any, world: Environment) -> Indices | None:
+    if isinstance(labels, bool):
+        return world.law_of if labels else None
+    return tables.declared_laws(labels, world, "environment.laws")
+
+
+def _driver(agent: AgentSpec, sigma: float | None, world: Environment, context: Context, key: str) -> Driver:
+    views, make, exact = None, None, True
+    if sigma is not None:
+        policy, views = lane.noisy_driver(sigma), lane.noisy_views()
+    elif agent.built_in == "machine":
+        policy, views = lane.machine_driver(), lane.machine_views()
+    elif agent.built_in == "uniform":
+        policy, views = np.full(world.costs.shape, 1 / world.actions), np.zeros(world.states, np.int32)
+    elif agent.is_class:
+        found = find_class(agent.policy, context.folder, f"{key}.policy")
+        policy, exact = tabulate(partial(found, **agent.options), world, agent.samples, f"{key}.policy")
+        make = partial(found, **agent.options) if hasattr(found, "act") else None
+    else:
+        policy = tables.policy(_table(agent.policy), world, f"{key}.policy")
+    if not isinstance(agent.alike, bool):
+        # An estimate differs between states by chance, so it cannot refute the labels.
+        views = tables.declared_views(agent.alike, policy * exact, world, f"{key}.alike")
+    return Driver(policy, None if agent.alike is False else views, make, exact)
+
+
+def _check_size(spec: FamilySpec, world: Environment) -> None:
+    agents = max(len(team.agents) for team in spec.teams)
+    if (choices := world.horizon * agents * world.states) > MAX_CHOICES:
+        raise InputError(
+            f"environment.horizon: a policy would hold {choices:,} choices (horizon x agents x states), and the "
+            f"limit is {MAX_CHOICES:,}. Shorten the horizon."
+        )
+    drivers = sum(max(team.sizes) * len(team.agents) for team in spec.teams)
+    require_memory(16 * drivers * world.costs.size, f"teams: the policies of {drivers:,} agents", "Use fewer.")
+
+
+def _check_sameness(lineups: list[Lineup]) -> None:
+    firsts: dict[str, tuple[AgentSpec, Driver]] = {}
+    for number, lineup in enumerate(lineups):
+        for agent, driver in zip(lineup.agents, lineup.drivers, strict=True):
+            first, its_driver = firsts.setdefault(agent.name, (agent, driver))
+            if agent.same != first.same:
+                raise InputError(
+                    f"teams: {agent.name!r} has same = true in some teams only. Set it in all, or rename the others."
+                )
+            if agent.same and not np.allclose(driver.policy, its_driver.policy, rtol=0, atol=1e-6):
+                raise InputError(
+                    f"teams: {agent.name!r} has same = true, but another policy in team {number} (from 0). "
+                    "Remove same, or give it one policy."
+                )
+
+
+def build_problem(spec: FamilySpec, context: Context) -> Problem:
+    place = _fingerprint(spec.environment.model_dump(exclude={"laws"}))
+    world = remembered(context, ("environment", place), partial(_environment, spec.environment))
+    _check_size(spec, world)
+    lineups = []
+    for index, team in enumerate(spec.teams):
+        names, fees = tuple(agent.name for agent in team.agents), np.array([agent.cost for agent in team.agents])
+        switch = switch_matrix(spec.switch_cost if team.switch_cost is None else team.switch_cost, len(names))
+        for copy in range(max(team.sizes)):
+            drivers = []
+            for seat, agent in enumerate(team.agents):
+                sigma = agent.sigma[copy] if isinstance(agent.sigma, list) else agent.sigma
+                source = agent.policy if agent.is_class else _fingerprint(agent.policy)
+                key = ("driver", place, source, _fingerprint((sigma, agent.options, agent.samples, agent.alike)))
+                make = partial(_driver, agent, sigma, world, context, f"teams.{index}.agents.{seat}")
+                drivers.append(remembered(context, key, make))
+            stack = partial(np.array, [driver.policy for driver in drivers])
+            lineups.append(
+                Lineup(Team(names, remembered(context, tuple(drivers), stack), fees, switch), team.agents, drivers)
+            )
+    _check_sameness(lineups)
+    labels = spec.environment.laws
+    laws = remembered(context, ("laws", place, _fingerprint(labels)), partial(_laws, labels, world))
+    return Problem(world, laws, lineups, spec.environment.name == "lane")

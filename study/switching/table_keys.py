@@ -1,0 +1,83 @@
+"""The values that a study's tables may take: a matrix, a list of entries, or a SciPy sparse matrix."""
+
+import re
+import zipfile
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import numpy as np
+from pydantic import PlainSerializer, ValidationInfo, WrapValidator
+
+from coseed.matrices import Matrix
+
+BUILT_IN_DRIVERS = ("machine", "noisy", "uniform")
+_CLASS_NAME = re.compile(r"[\w.]+(?<!\.npz)(?<!\.mat):[\w.]+", re.IGNORECASE)
+Handler = Callable[[Any], Any]
+
+
+def _sparse_file(reference: str, folder: Path) -> Any:
+    """The sparse matrix in a file of `scipy.sparse.save_npz` or of MATLAB. Other files are left to `Matrix`."""
+    name, _, variable = reference.rpartition(":")
+    with suppress(OSError, KeyError, ValueError, NotImplementedError, zipfile.BadZipFile):
+        if reference.endswith(".npz"):
+            from scipy.sparse import load_npz
+
+            return load_npz(folder / reference)
+        if name.endswith(".mat"):
+            from scipy.io import loadmat, matlab
+
+            with suppress(matlab.MatReadError):
+                return loadmat(folder / name, variable_names=[variable])[variable]
+    return reference
+
+
+def _transition_entries(matrix: Any) -> Any:
+    """Rows of (state, action, successor, probability), from a matrix whose row is state * actions + action."""
+    matrix, (pairs, states) = matrix.tocoo(), matrix.shape
+    if not states or pairs % states:
+        raise ValueError(f"it has shape {matrix.shape}. A sparse matrix needs (states * actions, states).")
+    # A zero in the last place keeps the size, where the last rows and columns are empty.
+    state, action = np.divmod(np.append(matrix.row, pairs - 1), pairs // states)
+    return np.column_stack([state, action, np.append(matrix.col, states - 1), np.append(matrix.data, 0)])
+
+
+def _table(value: Any, handler: Handler, info: ValidationInfo) -> Any:
+    if isinstance(value, str) and info.context is not None:
+        matrix = _sparse_file(value, info.context.folder)
+        value = matrix if hasattr(matrix, "tocoo") else value
+    if hasattr(value, "tocoo"):
+        value = {"entries": _transition_entries(value)} if info.field_name == "transitions" else value.toarray()
+    if not isinstance(value, Mapping):
+        return handler(value)
+    if list(value) != ["entries"]:
+        raise ValueError('a sparse table has the one key entries. Write it like { entries = "table.csv" }.')
+    return {"entries": handler(value["entries"])}
+
+
+def _policy(value: Any, handler: Handler, info: ValidationInfo) -> Any:
+    if isinstance(value, type):
+        return value
+    if isinstance(value, str) and (value in BUILT_IN_DRIVERS or _CLASS_NAME.fullmatch(value)):
+        return value
+    if isinstance(value, str) and "." not in value:
+        raise ValueError(
+            f'there is no driver {value!r}. Give {", ".join(BUILT_IN_DRIVERS)}, a file, or "module:Class".'
+        )
+    return _table(value, handler, info)
+
+
+def _labels(value: Any, handler: Handler) -> Any:
+    return value if isinstance(value, bool) else handler(value)
+
+
+_AS_IS = PlainSerializer(lambda value: value)
+if TYPE_CHECKING:
+    Table = Any
+    Policy = Any
+    Labels = Any
+else:
+    Table = Annotated[Matrix, WrapValidator(_table), _AS_IS]
+    Policy = Annotated[Matrix, WrapValidator(_policy), _AS_IS]
+    Labels = Annotated[Matrix, WrapValidator(_labels), _AS_IS]
