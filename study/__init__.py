@@ -4,6 +4,8 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from coseed.agents.lq.episode import Episode as Episode
+    from coseed.agents.lq.learners import Learner as Learner
     from coseed.loading import Study as Study
     from coseed.loading import load as load
     from coseed.results import ArmResult as ArmResult
@@ -21,7 +23,9 @@ if TYPE_CHECKING:
 _HOMES = {
     "AgentError": "coseed.runtime",
     "ArmResult": "coseed.results",
+    "Episode": "coseed.agents.lq.episode",
     "InputError": "coseed.runtime",
+    "Learner": "coseed.agents.lq.learners",
     "Results": "coseed.results",
     "RunError": "coseed.runtime",
     "Study": "coseed.loading",

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from coseed.agents.lq.hooks import Hooks
 from coseed.agents.lq.knowledge import Knowledge
 from coseed.agents.lq.learners import Learner
 from coseed.agents.lq.posterior import Posterior
-from coseed.agents.lq.steps import Belief
+from coseed.agents.lq.steps import UNSTARTED, Belief
 from coseed.plant.lq.messages import BEACON, EPISODE_START, EPISODES, LEDGER, LEDGER_COLUMNS, SNAPSHOT
 from coseed.plant.lq.planning import Planner
 from coseed.runtime.arrays import Mask
@@ -29,12 +30,13 @@ class Memory(Saved):
         truths = knowledge.truths if knowledge.oracle else None
         self.planner = Planner(knowledge.planning, (d, p), count, knowledge.delta, truths)
         self.learner = learner(knowledge)
+        self.hooks = Hooks(self.learner, self.posterior, self.sampler, self.planner)
         self.belief = Belief(
             factors=self.posterior.factors,
             weights=self.posterior.weights,
             shrinkage=np.ones(count),
             ledger=np.zeros((count, LEDGER_COLUMNS), np.int64),
-            previous_length=np.zeros(count, np.int64),
+            previous_length=np.full(count, UNSTARTED),
             samples=self.planner.samples,
             gains=self.planner.gains,
             state=np.zeros((count, len(knowledge.planning.A))),
@@ -43,7 +45,8 @@ class Memory(Saved):
         )
         self.own = np.zeros((count, knowledge.seat.states))
         self.news = False  # whether the ledger has changed since it was last reported
-        self._blank = [part[0].copy() for part in self.belief]
+        self._common = (*self.belief, *self.learner.notes.values())
+        self._blank = [part[0].copy() for part in self._common]
         self._leads = 0 in knowledge.seat.systems
 
     def restore(self, state: dict[str, Any]) -> None:
@@ -73,7 +76,7 @@ class Memory(Saved):
 
     def _adopt(self, replicas: Any, belief: list[Any]) -> None:
         tallies = self.belief.ledger[replicas, EPISODES:]  # these count what this agent did, so they stay
-        for part, new in zip(self.belief, belief, strict=True):
+        for part, new in zip(self._common, belief, strict=True):
             part[replicas] = new
         self.belief.ledger[replicas, EPISODES:] = tallies
         self.news = True
@@ -93,6 +96,6 @@ class Memory(Saved):
                 (ledger[:, EPISODE_START] == step) & (ledger[:, EPISODES] % knowledge.beacon_every == 0)
             )
             if len(due):
-                report[BEACON] = (due, tuple(part[due] for part in (*belief, self.sampler.positions)))
+                report[BEACON] = (due, tuple(part[due] for part in (*self._common, self.sampler.positions)))
         self.news = False
         return report

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from coseed.agents.lq.posterior import absorb
-from coseed.plant.lq.linalg import apply
+from coseed.plant.lq.linalg import add_multiple, apply
 from coseed.plant.lq.messages import EPISODE_START, EPISODES, GAIN_HASH
 from coseed.plant.lq.physics import mix
 from coseed.plant.lq.sparse import Rows, row_times
@@ -14,6 +14,7 @@ from coseed.runtime.jit import kernel
 from coseed.runtime.sampler import draw_normals
 
 PROBING = -1  # the attempt at which probing noise is drawn, which no rejection loop reaches
+UNSTARTED = -1  # the previous length before the first episode
 
 
 class Belief(NamedTuple):
@@ -61,7 +62,7 @@ def start_episodes(step: int, starting: Ints, running: Mask, belief: Belief, sho
     for r in range(len(running)):
         length = step - belief.ledger[r, EPISODE_START]
         ended = length > belief.previous_length[r] or belief.shrinkage[r] < 0.5
-        if running[r] and ended and (length >= shortest or not belief.previous_length[r]):
+        if running[r] and ended and (length >= shortest or belief.previous_length[r] == UNSTARTED):
             belief.ledger[r, EPISODE_START] = step
             belief.ledger[r, EPISODES] += 1
             belief.previous_length[r], belief.shrinkage[r] = length, 1.0
@@ -90,6 +91,7 @@ class Law(NamedTuple):
     corrections: Floats
     row: Floats
     noise: Floats
+    probes: Floats  # see `Learner`
 
 
 @kernel
@@ -111,7 +113,10 @@ def apply_gain(
         if probing:
             draw_normals(law.noise, cursors[r], step, PROBING)
             for i in range(m):
-                planned[i] += probing * law.noise[i]
+                if len(law.probes):
+                    add_multiple(planned, probing * law.noise[i], law.probes[r, i])
+                else:
+                    planned[i] += probing * law.noise[i]
         for i in range(m):
             belief.inputs[r, slot, i] = planned[i]
         for i in range(leading):

@@ -29,6 +29,7 @@ class Teammate(Memory):
             seat.corrections,
             np.empty(len(knowledge.estimator)),
             np.empty(p - d),
+            self.learner.probes,
         )
         self._action_shape = (self.replicas, (p - d) * (0 in seat.systems) + seat.corrections.shape[1])
         matrix = self._not_sent
@@ -57,25 +58,30 @@ class Teammate(Memory):
     def decide(self, step: int, mask: Mask | None) -> Any:
         """Start an episode where (19) says so, apply (12), and move the estimates on by (20)."""
         running = self._everyone if mask is None else mask
-        starting = self._start_episodes(step, self._starting, running, self.belief, self.learner.min_episode)
+        starting = self._start_episodes(step, self._starting, running, self.belief, self.hooks.min_episode)
         if starting:
             self._choose_gains(self._starting[:starting], step)
         if self.knowledge.summary is not None:  # a centralized learner sees what the others estimate
             self.belief.state[:, self.posterior.shape[0] :] = product(self.own, self.knowledge.summary)
         actions = np.empty(self._action_shape)
         self._apply_gain(
-            step, actions, self.own, self.belief, self._law, self.learner.probing(step), self.sampler.cursors
+            step, actions, self.own, self.belief, self._law, self.hooks.probing(step), self.sampler.cursors
         )
         return actions, self.report(step) if self.news or step in self.knowledge.snapshot_steps else None
 
     def _choose_gains(self, replicas: Ints, step: int) -> None:
         """Sample the truncated posterior by rejection, and compute the gain (13)."""
+        hooks, waiting = self.hooks, replicas.copy()
         for attempt in range(self.knowledge.attempts):
-            thetas = self.learner.choose_batch(self.posterior, self.sampler, replicas, step, attempt)
-            replicas = self.planner.adopt(replicas, thetas)
-            if not len(replicas):
+            waiting = self.planner.adopt(waiting, hooks.models(waiting, step, attempt))
+            if not len(waiting):
                 break
         else:
-            self.belief.ledger[replicas, EXHAUSTED] += 1  # these keep their previous gain
+            self.belief.ledger[waiting, EXHAUSTED] += 1  # these keep their previous gain
+        # TS-MARL needs neither of the next two: other learners may have a gain and a schedule of their own.
+        if hooks.gains:
+            self.belief.gains[replicas] = hooks.gains(replicas, step)
+        if longest := hooks.longest_episode(step):
+            self.belief.previous_length[replicas] = longest - 1
         self._hash_gains(step, self.belief.ledger, self.belief.gains)
         self.news = True

@@ -109,6 +109,7 @@ class Planner:
         truths: Floats | None = None,
     ) -> None:
         n, m = model.B.shape
+        self.model = model
         self.gains = np.zeros((replicas, n, m))
         self.samples = np.zeros((replicas, *shape))
 

@@ -1,0 +1,134 @@
+"""Calling a learner. Kernels check nothing, so all that a user's hook returns is checked here."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from coseed.agents.lq.episode import Episode
+from coseed.agents.lq.learners import Learner
+from coseed.agents.lq.posterior import Posterior
+from coseed.plant.lq.linalg import plain
+from coseed.plant.lq.planning import Planner
+from coseed.runtime.arrays import Floats, Ints
+from coseed.runtime.sampler import Sampler
+
+_GAIN_ATTEMPT = -2  # where the gain hook draws, apart from the models and the probing noise
+_MEANINGS = {
+    "model": "[A B] side by side",
+    "gain": "a row for each of (u1, c) and a column for each of (x1, s), like episode.gain",
+    "model_batch": "[A B] for each of the replicas",
+    "gain_batch": "like planner.gains[replicas]",
+}
+
+
+def _numbers(value: Any, shape: tuple[int, ...], source: str, meaning: str) -> Floats:
+    try:
+        array = np.asarray(value)
+    except ValueError:  # ragged
+        array = np.empty(0, object)
+    if array.dtype.kind not in "biuf":
+        found = "complex numbers" if array.dtype.kind == "c" else f"a {type(value).__name__}"
+        raise TypeError(f"{source} {found}. It must be real numbers of shape {shape}: {meaning}.")
+    one_line = array.ndim < 2 and len(shape) == 2 and 1 in shape and array.size == math.prod(shape)
+    if array.shape != shape and not one_line:
+        raise ValueError(f"{source} shape {array.shape}. It must have shape {shape}: {meaning}.")
+    return plain(array).reshape(shape)
+
+
+class Hooks:
+    """A learner's hooks in batched form. `gains` is None if it plays its models' own gains."""
+
+    def __init__(self, learner: Learner, posterior: Posterior, sampler: Sampler, planner: Planner) -> None:
+        self._learner, self._name = learner, type(learner).__name__
+        self._posterior, self._sampler, self._planner = posterior, sampler, planner
+        if not hasattr(learner, "notes"):
+            raise TypeError(f"{self._name}.__init__ must call super().__init__(knowledge).")
+        self.min_episode = self._length(learner.min_episode, "min_episode is")
+        self._check_probes()
+        self.probing = self._probing if self._is_users("probing") else learner.probing
+        self.longest_episode = self._longest if self._is_users("longest_episode") else learner.longest_episode
+        self.models: Callable[[Ints, int, int], Floats] = partial(learner.model_batch, posterior, sampler)
+        if self._is_users("model", "model_batch"):
+            self.models = self._models
+        self.gains = None if self._author("gain", "gain_batch") is Learner else self._gains
+
+    def _author(self, *methods: str) -> type:
+        """The class that has the last word on any of these methods."""
+        return next(kind for kind in type(self._learner).__mro__ if any(name in vars(kind) for name in methods))
+
+    def _is_users(self, *methods: str) -> bool:
+        return not self._author(*methods).__module__.startswith("coseed.agents.")
+
+    def _is_batched(self, hook: str) -> bool:
+        return f"{hook}_batch" in vars(self._author(hook, f"{hook}_batch"))
+
+    def _check_probes(self) -> None:
+        probes, (d, p), (count, _, inputs) = self._learner.probes, self._posterior.shape, self._planner.gains.shape
+        kept = any(probes is note for note in self._learner.notes.values())
+        if np.size(probes) and not (kept and probes.shape == (count, p - d, inputs) and probes.dtype == np.float64):
+            raise ValueError(f'{self._name}.probes must be self.keep("probes", np.zeros({(p - d, inputs)})).')
+
+    def _length(self, steps: Any, source: str) -> int:
+        if not isinstance(steps, Integral) or not 1 <= int(steps) <= 2**62:
+            raise ValueError(f"{self._name}.{source} {steps!r}. It must be a whole number of steps, from 1.")
+        return int(steps)
+
+    def _longest(self, step: int) -> int | None:
+        steps = self._learner.longest_episode(step)
+        return None if steps is None else self._length(steps, "longest_episode returned")
+
+    def _probing(self, step: int) -> float:
+        size: Any = self._learner.probing(step)
+        if not isinstance(size, Real) or not 0 <= float(size) < math.inf:
+            raise ValueError(f"{self._name}.probing returned {size!r}. It must be a finite number, from 0.")
+        return float(size)
+
+    def _checked(self, hook: str, value: Any, shape: tuple[int, ...]) -> Floats:
+        array = _numbers(value, shape, f"{self._name}.{hook} returned", _MEANINGS[hook])
+        if not np.isfinite(array).all():
+            raise ValueError(f"{self._name}.{hook} returned NaN or infinity. Every entry must be finite.")
+        return array
+
+    def _models(self, replicas: Ints, step: int, attempt: int) -> Floats:
+        shape = self._posterior.shape
+        if not self._is_batched("model"):
+            return self._each("model", replicas, step, attempt, shape)
+        models = self._learner.model_batch(self._posterior, self._sampler, replicas.copy(), step, attempt)
+        return self._checked("model_batch", models, (len(replicas), *shape))
+
+    def _gains(self, replicas: Ints, step: int) -> Floats:
+        _, states, inputs = self._planner.gains.shape
+        if not self._is_batched("gain"):
+            return self._each("gain", replicas, step, _GAIN_ATTEMPT, (inputs, states)).transpose(0, 2, 1)
+        gains = self._learner.gain_batch(self._posterior, self._sampler, replicas.copy(), step, self._planner)
+        return self._checked("gain_batch", gains, (len(replicas), states, inputs))
+
+    def _each(self, hook: str, replicas: Ints, step: int, attempt: int, shape: tuple[int, ...]) -> Floats:
+        learner, out = self._learner, np.empty((len(replicas), *shape))
+        attributes = vars(learner).copy()
+        for index, replica in enumerate(replicas.tolist()):
+            notes = {name: note[replica].copy() for name, note in learner.notes.items()}
+            episode = Episode(self._posterior, self._sampler, self._planner, replica, step, attempt, notes)
+            out[index] = self._checked(hook, getattr(learner, hook)(episode), shape)
+            for name, value in episode.notes.items():
+                self._store(name, value, replica)
+        for name, value in vars(learner).items():
+            if name not in attributes or attributes[name] is not value:
+                raise ValueError(
+                    f"{self._name}.{hook} set self.{name}, which all replicas of a batch share. "
+                    f'Call self.keep("{name}", ...) in __init__, and use episode.notes["{name}"].'
+                )
+        return out
+
+    def _store(self, name: str, value: Any, replica: int) -> None:
+        if name not in self._learner.notes:
+            raise ValueError(f'{self._name} has no note {name!r}. Call self.keep("{name}", ...) in __init__.')
+        note, source = self._learner.notes[name], f"{self._name} set the note {name!r} to"
+        _numbers(value, note.shape[1:], source, "as it was kept")
+        if not np.can_cast(np.asarray(value).dtype, note.dtype, "same_kind"):
+            raise TypeError(f"{source} {value!r}, but it was kept as {note.dtype}. Keep a float, such as 0.0.")
+        note[replica] = np.reshape(value, note.shape[1:])
