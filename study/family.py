@@ -2,12 +2,16 @@
 
 A family is a subclass of `Spec` in `coseed.<kind>.spec`. That module is imported to validate a study, so it
 must not import Numba or SciPy; `solve` and `prepare` import what they need.
+
+A family may also have `coseed.<kind>.measurements`, whose function of that name takes an arm's arrays and returns
+more keys for its summary, and `coseed.<kind>.figures`, which `coseed.reporting.drawing` describes.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
@@ -126,3 +130,9 @@ class Spec(Section):
 def spec_class(kind: str) -> type[Spec]:
     spec: type[Spec] = import_module(f"coseed.{kind}.spec").FamilySpec
     return spec
+
+
+def family_hook(kind: str, name: str) -> Any:
+    """The function `name` of the family's module of that name, or None if it has none."""
+    module = f"coseed.{kind}.{name}"
+    return getattr(import_module(module), name) if kind in KINDS and find_spec(module) else None

@@ -12,6 +12,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from coseed.files import Arrays, read_arrays
+from coseed.phrases import printable, settings
 from coseed.resolved import FORMAT
 from coseed.runtime.errors import InputError
 
@@ -28,6 +29,12 @@ class ArmResult:
     spec: dict[str, Any] = field(repr=False)
     summary: dict[str, Any] = field(repr=False)
     read: Callable[[], Arrays] = field(repr=False)
+
+    @property
+    def label(self) -> str:
+        """The name in short, for tables and legends."""
+        variant = [self.variant] if self.name.startswith(f"{self.variant} ") or not self.sweep else []
+        return printable(" ".join(variant + settings(self.sweep)))
 
     @cached_property
     def arrays(self) -> Arrays:

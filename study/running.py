@@ -41,23 +41,17 @@ def _complete(
     store: MemoryStore,
     progress: Progress | None,
 ) -> Results:
-    from coseed.summary import summarize_arm, summarize_study
-
-    entries: dict[int, dict[str, Any]] = {}
+    from coseed.summary import Summary
 
     def read(arm: int) -> Arrays:
         return store.read((arm, None))
 
-    def on_arm(arm: int, arrays: Arrays) -> None:
-        notes = {"marks": experiments[arm].marks, "warnings": experiments[arm].warnings}
-        entries[arm] = {"name": study.arms[arm].name} | summarize_arm(arrays) | notes
-
+    tally = Summary(resolved["arms"], experiments)
     sizes = [arm["batch"] for arm in resolved["arms"]]
-    Batches(study, experiments, sizes, store, on_arm).run(progress or (lambda share: None))
-    for arm in range(len(study.arms)):
-        if arm not in entries:
-            on_arm(arm, read(arm))
-    summary = jsonable(summarize_study(resolved, [entries[arm] for arm in sorted(entries)], read))
+    Batches(study, experiments, sizes, store, tally.add).run(progress or (lambda share: None))
+    for arm in sorted(tally.missing):
+        tally.add(arm, read(arm))
+    summary = tally.document()
     store.finish(summary)
     return gather(store.path, resolved, summary, read)
 

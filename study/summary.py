@@ -1,33 +1,61 @@
-"""An arm's entry in the results' summary."""
+"""The summary of a study: what `--json` prints and results.json holds. docs/results.md lists its keys."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from hashlib import sha256
 from typing import Any
 
 import numpy as np
 
-from coseed.files import Arrays
+from coseed.comparisons import Finals, compare, pairing, references
+from coseed.family import Experiment, family_hook
+from coseed.files import Arrays, jsonable
+from coseed.statistics import describe, growth
 
 
-def _describe(values: Any) -> dict[str, Any]:
-    return {"mean": np.mean(values), "median": np.median(values)}
+def _heading(arm: Mapping[str, Any], experiment: Experiment) -> dict[str, Any]:
+    return {
+        "name": arm["name"],
+        "variant": arm["variant"],
+        "sweep": arm["sweep"],
+        "replicas": arm["spec"]["replicas"],
+        "steps": experiment.last_step,
+        "marks": experiment.marks,
+        "apart": any(mark.startswith("centralized") for mark in experiment.marks),
+        "warnings": experiment.warnings,
+    }
 
 
-def summarize_arm(arrays: Arrays) -> dict[str, Any]:
-    entry = {"optimal_cost": arrays["optimal_cost"].mean(), "regret": _describe(arrays["regret"][:, -1])}
-    if "excess" in arrays:
-        entry["excess"] = _describe(arrays["excess"][:, -1])
-        entry["diverged"] = np.count_nonzero(arrays["diverged_at"])
-        entry["disagreed"] = np.count_nonzero(arrays["disagreed_at"]) if "disagreed_at" in arrays else None
-    entry["digest"] = sha256(arrays["hash"].astype("<u8").tobytes()).hexdigest()[:32]
-    return (
-        entry
-        | {name: arrays[name].item() for name in ("seconds", "restarts")}
-        | {"processes": len(arrays["processes"])}
-    )
+class Summary:
+    """Takes arms in any order, and does each piece of work as soon as it can, while other arms still run."""
 
+    def __init__(self, arms: Sequence[Mapping[str, Any]], experiments: Sequence[Experiment]) -> None:
+        self._kind = arms[0]["spec"]["kind"]
+        self._entries = list(map(_heading, arms, experiments))
+        self._finals: dict[int, Finals] = {}
+        pairs = references(arms, list(map(pairing, arms, self._entries)))
+        self._comparisons: dict[tuple[int, int], dict[str, Any] | None] = dict.fromkeys(pairs)
+        self._pairs_of: list[list[tuple[int, int]]] = [[] for _ in arms]
+        for pair in pairs:
+            for arm in pair:
+                self._pairs_of[arm].append(pair)
+        self.missing = set(range(len(arms)))
 
-def summarize_study(
-    study: dict[str, Any], arms: Sequence[dict[str, Any]], read: Callable[[int], Arrays]
-) -> dict[str, Any]:
-    return {"arms": list(arms)}
+    def add(self, arm: int, arrays: Arrays) -> None:
+        entry = self._entries[arm]
+        finals = self._finals[arm] = Finals.of(entry["name"], arrays)
+        costs = arrays["optimal_cost"]
+        entry["optimal_cost"] = costs.mean() if np.ptp(costs) else costs.flat[0]
+        entry.update(zip(finals.measures, describe(finals.values), strict=True))
+        entry["growth"] = {"of": finals.measures[-1]} | growth(arrays["steps"], arrays[finals.measures[-1]])
+        if measurements := family_hook(self._kind, "measurements"):
+            entry.update(measurements(arrays))
+        entry["digest"] = sha256(arrays["hash"].astype("<u8").tobytes()).hexdigest()[:32]
+        entry.update(seconds=arrays["seconds"], restarts=arrays["restarts"], processes=len(arrays["processes"]))
+        self.missing.discard(arm)
+        for pair in self._pairs_of[arm]:
+            if self.missing.isdisjoint(pair):
+                self._comparisons[pair] = compare(self._finals[pair[0]], self._finals[pair[1]])
+
+    def document(self) -> dict[str, Any]:
+        document: dict[str, Any] = jsonable({"arms": self._entries, "comparisons": list(self._comparisons.values())})
+        return document

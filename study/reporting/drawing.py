@@ -1,0 +1,148 @@
+"""What all figures share. A family adds its own to the report with a function in `coseed.<kind>.figures`:
+
+    def figures(results: Results, arms: Sequence[ArmResult]) -> Iterator[Chart]
+
+`arms` are the few arms whose curves are shown, in the order of `COLORS`. Names go through `text`.
+"""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from io import BytesIO
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+
+from coseed.phrases import number, printable
+from coseed.results import ArmResult
+from coseed.runtime.arrays import Floats
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart, and three more.
+COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333", "#7b4fa3", "#8c6d31", "#999999")
+WIDTH = 9.0  # inches, like every length here
+CHARACTER = 0.072
+_LONGEST_TEXT = 48
+_STYLE: Any = {
+    "font.size": 9,
+    "axes.titlesize": 10,
+    "axes.titlelocation": "left",
+    "axes.titley": 1.0,  # a fixed place spares Matplotlib measuring every tick again
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": "#777777",
+    "axes.axisbelow": True,
+    "axes.prop_cycle": f"cycler(color={COLORS})",
+    "grid.color": "#e8e8e8",
+    "legend.frameon": False,
+    "lines.linewidth": 1.5,
+    "savefig.dpi": 150,
+}
+
+
+@contextmanager
+def style() -> Iterator[None]:
+    """The report's look, whatever the user's Matplotlib settings are."""
+    with matplotlib.rc_context(), warnings.catch_warnings():
+        matplotlib.rcdefaults()
+        matplotlib.rcParams.update(_STYLE)
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the page's tables show such a name in full
+        yield
+
+
+@dataclass(frozen=True)
+class Chart:
+    """`name` is the stem of its files. A notebook shows it as a picture."""
+
+    name: str
+    title: str
+    caption: str
+    figure: Figure
+
+    def render(self, suffix: str) -> bytes:
+        """The figure as "png" or "pdf", with no date in it, so that the same results give the same bytes."""
+        buffer = BytesIO()
+        options: Any = {"metadata": {"CreationDate": None}} if suffix == "pdf" else {}
+        with style():
+            self.figure.savefig(buffer, format=suffix, **options)
+        return buffer.getvalue()
+
+    def _repr_png_(self) -> bytes:
+        return self.render("png")
+
+
+def text(name: str, longest: int = _LONGEST_TEXT) -> str:
+    """A user's name as Matplotlib must be given it to show it as it is: no formula, and no hidden legend entry."""
+    name = printable(name)
+    if len(name) > longest:
+        name = f"{name[: longest // 2]}…{name[1 - longest // 2 :]}"
+    return "\N{ZERO WIDTH SPACE}" * name.startswith("_") + name.replace("$", r"\$")
+
+
+def label(arm: ArmResult) -> str:
+    return text(arm.label) + (" (own optimum)" if arm.summary["apart"] else "")
+
+
+def panels(
+    titles: Sequence[str],
+    legend: Sequence[str] = (),
+    *,
+    height: float = 2.7,
+    left: float = 0.7,
+    right: float = 0.25,
+    bottom: float = 0.5,
+    gap: float = 0.75,
+) -> tuple[Figure, list[Axes]]:
+    """A row of axes, over a legend of `COLORS`. The margins are fixed, since a layout engine draws all twice."""
+    columns = max(1, min(len(legend), int(WIDTH / (0.65 + CHARACTER * max(map(len, legend), default=0)))))
+    bottom += 0.2 * -(-len(legend) // columns) + 0.1 * bool(legend)
+    total, width = height + bottom + 0.35, (WIDTH - left - right - gap * (len(titles) - 1)) / len(titles)
+    figure = Figure(figsize=(WIDTH, total))
+    row = []
+    for place, title in enumerate(titles):
+        axes = figure.add_axes(((left + place * (width + gap)) / WIDTH, bottom / total, width / WIDTH, height / total))
+        axes.set_title(title)
+        for axis in (axes.xaxis, axes.yaxis):
+            plain_ticks(axis)
+        row.append(axes)
+    if legend:
+        handles = [Line2D([], [], color=color, linewidth=2.5) for color in COLORS[: len(legend)]]
+        figure.legend(handles, legend, loc="lower center", ncols=columns)
+    return figure, row
+
+
+def plain_ticks(axis: Axis) -> None:
+    """A few ticks, labelled without Matplotlib's slow formulas. Call it again after setting a scale and data."""
+    low, high = sorted(axis.get_view_interval())
+    if axis.get_scale() == "log" and high > 5 * low:
+        axis.set_major_locator(LogLocator(subs=(1,) if high > 200 * low else (1, 3), numticks=7))
+    else:
+        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
+    axis.set_minor_locator(NullLocator())
+    axis.set_major_formatter(
+        FuncFormatter(lambda value, _: f"{value:.6g}" if 0.01 < abs(value) < 1e3 else number(value))
+    )
+
+
+def is_wide(values: Any, ratio: float = 30) -> bool:
+    """Whether the finite values are positive, and far enough apart to need a logarithmic scale."""
+    finite = np.asarray(values, float)
+    finite = finite[np.isfinite(finite)]
+    return bool(len(finite) and finite.min() > 1e-9 and finite.max() > ratio * finite.min())
+
+
+def curve(axes: Axes, steps: Any, centre: Floats, band: Floats | None, color: str) -> None:
+    """A curve with its band. Where divergence has made it infinite, it ends in a cross."""
+    finite = np.isfinite(centre)
+    axes.plot(steps, np.where(finite, centre, np.nan), color=color, marker="o" if len(steps) == 1 else "")
+    if band is not None:
+        axes.fill_between(steps, *np.where(np.isfinite(band), band, np.nan), color=color, alpha=0.16, linewidth=0)
+    if np.isinf(centre[-1]) and finite.any():
+        axes.plot(steps[finite][-1], centre[finite][-1], "x", color=color, markersize=7, markeredgewidth=2)
+    axes.grid(True)
