@@ -1,0 +1,218 @@
+"""Speed and regret of the switching learners. Usage: python benchmarks/switching.py [SECTION...]
+
+Every figure is over independent seeds, which are a study's replicas. docs/switching-results.md has the output.
+"""
+
+import argparse
+import tempfile
+import time
+from dataclasses import replace
+
+import numpy as np
+
+import coseed
+from coseed.plant.switching.exact import direct_control
+from coseed.runtime import Settings, run
+from coseed.switching import switching_env
+
+SEEDS = 5
+PUBLISHED = {"learner.radii": "published"}
+ONE_LAYER = {"learner.name": "ucrl2"}
+SAMPLING = {"learner.name": "psrl-mc"}
+THEORY = {"learner.radii": "theory", "learner.replan_growth": 0.02}
+DECLARED = {"environment.laws": True, "teams.agents.1.alike": True}
+UNKNOWN_MACHINE = {"teams.agents.0.known": False}
+PRESETS = {"1 team": "switching", "10 teams": "switching-teams"}
+
+
+def dense_plan(horizon, costs, laws, radii, drivers, driver_radii):
+    """Theorem 1 in vectorised NumPy. `laws` is over (state * actions + action, successor)."""
+    agents, states, actions = drivers.shape
+    values, fees = np.zeros((agents, states)), costs.control + costs.switch
+    kept, driver_kept = np.maximum(0, 1 - radii / 2), np.maximum(0, 1 - driver_radii / 2)
+    policy, work = np.empty((horizon, agents, states), int), np.empty_like(laws)
+    for step in reversed(range(horizon)):
+        onward = np.zeros((agents, states * actions))
+        for agent in range(agents if step < horizon - 1 else 0):
+            # An expectation is the lowest value, plus each rise in value times the mass that stays above it.
+            order = np.argsort(values[agent])
+            np.cumsum(np.take(laws, order, axis=1, out=work, mode="clip"), axis=1, out=work)
+            np.maximum(np.subtract(kept[:, None], work, out=work), 0, out=work)
+            onward[agent] = values[agent].min() + work[:, :-1] @ np.diff(values[agent, order])
+        action_values = costs.environment + onward.reshape(drivers.shape)
+        order = np.argsort(action_values)
+        ranked, below = np.take_along_axis(action_values, order, -1), np.take_along_axis(drivers, order, -1)
+        above = np.maximum(0, driver_kept[..., None] - below.cumsum(-1)[..., :-1])
+        totals = fees[..., None] + ranked[..., 0] + (np.diff(ranked) * above).sum(-1)
+        policy[step], values = totals.argmin(axis=1), totals.min(axis=1)
+    return policy, values
+
+
+def dense_sets(switcher, episode):
+    environment, team = switcher.confidence_sets(episode)
+    starts, laws, counts = environment.columns
+    table = np.zeros((len(starts) - 1, environment.visits.size))
+    table[np.repeat(np.arange(len(table)), np.diff(starts)), laws[: starts[-1]]] = counts[: starts[-1]]
+    drivers = team.centres[0, team.view_of], team.radii[0, team.view_of]
+    return (table / np.maximum(1, environment.visits)).T.copy(), environment.radii[0], *drivers
+
+
+def time_plans(seed, episodes=20_000):
+    """The CPU seconds of a run's last plans, when the counts are fullest: coseed's, and the dense version's."""
+    study = coseed.load("switching", {"episodes": episodes})
+    job = study.arms[0].spec.prepare(study.context).job(range(seed, seed + 1))
+    switcher, timings = job.agents[0](), []
+    plan, briefing = switcher.plan, switcher.briefing
+
+    def timed_plan(episode):
+        started = time.thread_time()
+        policies = plan(episode)
+        ours = time.thread_time() - started
+        if episode >= 0.95 * episodes:
+            sets = dense_sets(switcher, episode)
+            started = time.thread_time()
+            _, values = dense_plan(briefing.horizon, briefing.costs, *sets)
+            timings.append((ours, time.thread_time() - started))
+            np.testing.assert_allclose(switcher.values[0], values, atol=1e-9)
+        return policies
+
+    switcher.plan = timed_plan
+    run(replace(job, agents=[lambda: switcher, *job.agents[1:]]), Settings(engine="local"))
+    return np.median(timings, axis=0)
+
+
+def planning():
+    ours, dense = np.transpose([time_plans(seed) for seed in range(SEEDS)])
+    print(f"Theorem 1 on the lane task: {1e3 * ours.mean():.2f} ms; dense NumPy: {1e3 * dense.mean():.0f} ms")
+    print(f"Ratio: {dense.mean() / ours.mean():.0f}x (lowest seed {min(dense / ours):.0f}x; target 50x)")
+
+
+def regret(source, changes, seeds=SEEDS):
+    """Each seed's total regret, in the first arm."""
+    study = coseed.load(source, {"replicas": seeds, "runtime.teams": 2} | changes)
+    (arm,) = coseed.run(study, engine="local", arms=[study.arms[0].name])
+    return arm["regret"][:, -1]
+
+
+def shown(regrets):
+    digits = 0 if regrets.mean() >= 100 else 1
+    return f"{regrets.mean():,.{digits}f} ± {regrets.std(ddof=1) / np.sqrt(len(regrets)):,.{digits}f}"
+
+
+def row(*cells):
+    print("|", " | ".join(cells), "|", flush=True)
+
+
+def targets(name, goal):
+    published = regret(PRESETS[name], PUBLISHED)
+    row(name, "published", shown(published), "")
+    for label, changes, least in ("default", {}, goal), ("default, declared", DECLARED, 10):
+        regrets = regret(PRESETS[name], changes)
+        row(name, label, shown(regrets), f"{published.mean() / regrets.mean():.2f}x lower (target {least}x)")
+
+
+def layers():
+    learners = {
+        "UCRL2-MC, theory": THEORY,
+        "UCRL2, theory": THEORY | ONE_LAYER,
+        "UCRL2, practical": ONE_LAYER,
+        "Posterior sampling": SAMPLING,
+        "Posterior sampling, declared": SAMPLING | DECLARED,
+        "Default, machine unknown": UNKNOWN_MACHINE,
+        "Default, machine unknown but the same": UNKNOWN_MACHINE | {"teams.agents.0.same": True},
+        "Default, nothing shared": {"learner.share": False},
+        "Default, nothing shared, machine unknown": UNKNOWN_MACHINE | {"learner.share": False},
+        "The machine alone": {"learner.name": "alone", "learner.agent": "machine"},
+        "The human alone": {"learner.name": "alone", "learner.agent": "human"},
+    }
+    row("Learner", *PRESETS)
+    for label, changes in learners.items():
+        row(label, *(shown(regret(preset, changes)) for preset in PRESETS.values()))
+
+
+def published_variant(label, changes):
+    row(label, *(shown(regret(preset, PUBLISHED | changes)) for preset in PRESETS.values()))
+
+
+def study_of(environment, agents, switch_cost, episodes=5_000):
+    keys = {"environment": environment, "teams": [{"agents": agents}], "switch_cost": switch_cost}
+    return {"kind": "switching", "episodes": episodes, "replicas": SEEDS} | keys
+
+
+def lane_task(sigma, control, switch):
+    human = {"name": "human", "policy": "noisy", "sigma": sigma, "cost": control}
+    return study_of({"name": "lane"}, [{"name": "machine", "policy": "machine", "known": True}, human], switch, 20_000)
+
+
+def lake_task(name):
+    """Each of two agents takes the best action 9 times in 10 in one half of the lake, and is lost in the other."""
+    lake = {"gymnasium": name}
+    world = switching_env(study_of(lake, [{"name": "any", "policy": "uniform"}], 0)).environment
+    skilled = 0.9 * np.eye(4)[direct_control(world).optimal_policy()[0, 0]] + 0.025
+    north = np.arange(world.states)[:, None] < world.states // 2
+    halves = {"north": north, "south": ~north}
+    return study_of(lake, [{"name": n, "policy": np.where(half, skilled, 0.25)} for n, half in halves.items()], 0.001)
+
+
+def random_task(states, actions, agents, successors=5):
+    rng = np.random.default_rng([states, actions, agents])
+    state, action, _ = np.indices((states, actions, successors)).reshape(3, -1)
+    chances = rng.dirichlet(np.ones(successors), states * actions).ravel()
+    entries = np.column_stack([state, action, rng.integers(states, size=len(state)), chances])
+    environment = {"transitions": {"entries": entries}, "costs": rng.random((states, actions))}
+    policies = rng.dirichlet(np.full(actions, 0.5), (agents, states))
+    team = [{"name": str(n), "policy": p, "cost": rng.uniform(0, 0.05)} for n, p in enumerate(policies)]
+    return study_of(environment | {"horizon": 15, "start": np.full(states, 1 / states)}, team, 0.02)
+
+
+def other_tasks():
+    """Tasks on which the practical radii were not chosen. Every learner plans at 2% growth."""
+    tasks = {
+        "Lane, sigma 0, fees 0.2 and 0.1": lane_task(0, 0.2, 0.1),
+        "Lane, sigma 1, fees 0.5 and 0.5": lane_task(1, 0.5, 0.5),
+        "Lane, sigma 5, no fees": lane_task(5, 0, 0),
+        "FrozenLake 4x4": lake_task("FrozenLake-v1"),
+        "FrozenLake 8x8": lake_task("FrozenLake8x8-v1"),
+        "Random, 10 states, 2 actions, 2 agents": random_task(10, 2, 2),
+        "Random, 50 states, 5 actions, 3 agents": random_task(50, 5, 3),
+        "Random, 500 states, 3 actions, 4 agents": random_task(500, 3, 4),
+    }
+    learners = {"Default": {}, "Published": PUBLISHED, "Theory": THEORY, "UCRL2": ONE_LAYER, "Sampling": SAMPLING}
+    row("Task", "Best agent alone", *learners)
+    for label, task in tasks.items():
+        (team,) = coseed.solve(task)["teams"]
+        alone = (min(team["alone"].values()) - team["optimal_cost"]) * task["episodes"]
+        regrets = (regret(task, changes | {"learner.replan_growth": 0.02}, 10) for changes in learners.values())
+        row(label, f"{alone:,.0f}", *map(shown, regrets))
+
+
+def whole_runs():
+    """From the call to the written report, on ray, with its start-up."""
+    for label, study in [*((name, name) for name in PRESETS.values()), ("10,000 states", random_task(10_000, 4, 2))]:
+        with tempfile.TemporaryDirectory() as folder:
+            started = time.perf_counter()
+            results = coseed.run(study, out=folder)
+            stepping = sum(arm.summary["seconds"] for arm in results)
+            row(label, f"{time.perf_counter() - started:.0f} s", f"{stepping:.0f} s stepping")
+
+
+SECTIONS = {
+    "planning": planning,
+    "one-team": lambda: targets("1 team", 3),
+    "ten-teams": lambda: targets("10 teams", 2),
+    "layers": layers,
+    "published-baseline": lambda: published_variant("UCRL2, published", ONE_LAYER),
+    "published-untold": lambda: published_variant("UCRL2-MC, published, machine unknown", UNKNOWN_MACHINE),
+    "other-tasks": other_tasks,
+    "whole-runs": whole_runs,
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"of {', '.join(SECTIONS)}; default: all")
+    chosen = parser.parse_args().sections or list(SECTIONS)
+    if unknown := set(chosen) - set(SECTIONS):
+        parser.error(f"there is no section {unknown.pop()}")
+    for section in chosen:
+        print(f"\n## {section}")
+        SECTIONS[section]()
