@@ -30,7 +30,7 @@ class Wobbly:
 
 
 class Mortal(Wobbly):
-    """Its process dies in its 200th call, once."""
+    """Its process dies in its 40th call, once."""
 
     def __init__(self, grave):
         super().__init__()
@@ -38,7 +38,7 @@ class Mortal(Wobbly):
 
     def act(self, state, rng):
         self.calls += 1
-        if self.calls == 200 and not self.grave.exists():
+        if self.calls == 40 and not self.grave.exists():
             self.grave.touch()
             os._exit(1)
         return super().act(state, rng)
