@@ -1,0 +1,81 @@
+"""LQ studies for the tests: the paper's, and random ones together with their dense matrices."""
+
+import tomllib
+
+import numpy as np
+from scipy.linalg import block_diag
+
+import coseed
+from coseed.overrides import merged
+from coseed.presets import preset_text
+from tests.paper import System
+
+
+def papers_study(changes=None, horizon=300, replicas=4):
+    """The paper's plant and prior as one short arm on the local engine, with dotted keys changed."""
+    tables = tomllib.loads(preset_text("ts-marl"))
+    del tables["arms"]
+    tables |= {"horizon": horizon, "replicas": replicas, "runtime": {"engine": "local"}}
+    return merged(tables, changes or {})
+
+
+def run_one(study, changes=None):
+    (arm,) = coseed.run(study, set=changes)
+    return arm
+
+
+def digest(study, changes=None):
+    return run_one(study, changes).summary["digest"]
+
+
+def definite(rng, size):
+    M = rng.normal(size=(size, size))
+    return M @ M.T / size + 0.3 * np.eye(size)
+
+
+def _slices(sizes):
+    bounds = np.cumsum([0, *sizes])
+    return [slice(int(first), int(stop)) for first, stop in zip(bounds, bounds[1:], strict=False)]
+
+
+def _weight(rng, blocks, cross):
+    """Positive definite, with cross terms between "none" of the systems, the "first" and each, or "all"."""
+    size = blocks[-1].stop
+    if cross == "all":
+        return definite(rng, size)
+    M = block_diag(*(definite(rng, block.stop - block.start) for block in blocks))
+    if cross == "first" and len(blocks) > 1:
+        first = blocks[0].stop
+        terms = rng.normal(size=(first, size - first))
+        M[:first, first:] = 0.25 * terms / np.linalg.norm(terms, 2)
+        M[first:, :first] = M[:first, first:].T
+    return M
+
+
+def random_system(seed, sizes, cross="none"):
+    """`sizes` has the (states, inputs) of each system."""
+    rng = np.random.default_rng(seed)
+    xs, us = (_slices(part) for part in zip(*sizes, strict=True))
+    A, B = np.zeros((xs[-1].stop,) * 2), np.zeros((xs[-1].stop, us[-1].stop))
+    for x, u, (n, k) in zip(xs, us, sizes, strict=True):
+        A[x, xs[0]], B[x, us[0]] = (0.4 * rng.normal(size=(n, width)) for width in sizes[0])
+        own = rng.normal(size=(n, n))
+        A[x, x] = own * rng.uniform(0.3, 1.05) / abs(np.linalg.eigvals(own)).max()
+        B[x, u] = np.eye(n, k) + 0.3 * rng.normal(size=(n, k))
+    return System(A, B, _weight(rng, xs, cross), _weight(rng, us, cross), _weight(rng, xs, "none"), xs, us)
+
+
+def study_of(system, horizon=200, replicas=2):
+    A, B, Q, R, W, xs, us = vars(system).values()
+    tables = [{"A": A[x, x], "B": B[x, u], "noise": W[x, x]} for x, u in zip(xs, us, strict=True)]
+    known = [table | {"A1": A[x, xs[0]], "B1": B[x, us[0]]} for table, x in zip(tables[1:], xs[1:], strict=True)]
+    return {
+        "kind": "lq",
+        "horizon": horizon,
+        "replicas": replicas,
+        "unknown": tables[0],
+        "known": known,
+        "cost": {"Q": Q, "R": R},
+        "learner": {"name": "ts-marl"},
+        "runtime": {"engine": "local"},
+    }
