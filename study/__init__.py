@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from coseed.results import ArmResult as ArmResult
     from coseed.results import Results as Results
     from coseed.results import open_results as open_results
+    from coseed.running import report as report
     from coseed.running import resume as resume
     from coseed.running import run as run
     from coseed.running import solve as solve
@@ -32,6 +33,7 @@ _HOMES = {
     "load": "coseed.loading",
     "open_results": "coseed.results",
     "ray_session": "coseed.runtime",
+    "report": "coseed.running",
     "resume": "coseed.running",
     "run": "coseed.running",
     "solve": "coseed.running",

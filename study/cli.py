@@ -148,6 +148,22 @@ def resume(folder: Folder, engine: Engine = None, address: Address = None, as_js
 
 
 @app.command()
+def report(
+    folder: Folder,
+    arm: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Draw this arm's curves; may be repeated.")
+    ] = None,
+) -> None:
+    """Draw the report of a finished run again."""
+    with _exit_status():
+        from coseed import running
+        from coseed.phrases import printable
+
+        page = running.report(folder, arms=arm or ())
+    print(f"Report: {printable(str(page))}")
+
+
+@app.command()
 def presets(name: Annotated[str | None, typer.Argument(metavar="[NAME]")] = None) -> None:
     """List the presets, or print one as a file to edit."""
     with _exit_status():

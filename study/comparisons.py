@@ -31,9 +31,9 @@ class Finals:
         return cls(name, measures, np.column_stack([arrays[measure][:, -1] for measure in measures]))
 
 
-def pairing(arm: Mapping[str, Any], entry: Mapping[str, Any]) -> Hashable:
+def pairing(spec: Mapping[str, Any], entry: Mapping[str, Any]) -> Hashable:
     """Arms can be compared if this is equal: they meet the same noise, for as long, and have the same yardstick."""
-    return arm["spec"]["seed"], entry["replicas"], entry["steps"], entry["apart"]
+    return spec["seed"], entry["replicas"], entry["steps"], entry["apart"]
 
 
 def references(arms: Sequence[Mapping[str, Any]], pairings: Sequence[Hashable]) -> list[tuple[int, int]]:

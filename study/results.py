@@ -3,20 +3,23 @@
 import json
 import os
 import zipfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
 
-from coseed.files import Arrays, read_arrays
+from coseed.files import Arrays, jsonable, read_arrays
 from coseed.phrases import printable, settings
 from coseed.resolved import FORMAT
 from coseed.runtime.errors import InputError
 
-STUDY, SUMMARY = "study.json", "results.json"
+if TYPE_CHECKING:
+    from coseed.reporting.drawing import Chart
+
+STUDY, SUMMARY, REPORT = "study.json", "results.json", "report.html"
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,10 @@ class ArmResult:
     def __getitem__(self, name: str) -> NDArray[Any]:
         return self.arrays[name]
 
+    def forget(self) -> None:
+        """Free the arrays. They are read again if they are needed."""
+        self.__dict__.pop("arrays", None)
+
 
 @dataclass(frozen=True)
 class Results:
@@ -57,11 +64,35 @@ class Results:
     def kind(self) -> str:
         return str(self.arms[0].spec["kind"])
 
+    @property
+    def unit(self) -> str:
+        """What the curves' `steps` count."""
+        return "episode" if "episodes" in self.arms[0].spec else "step"
+
     def __iter__(self) -> Iterator[ArmResult]:
         return iter(self.arms)
 
     def __getitem__(self, name: str) -> ArmResult:
         return {arm.name: arm for arm in self.arms}[name]
+
+    def compare(self, arm: str, reference: str) -> dict[str, Any]:
+        """The paired difference and ratio of any two arms, as in `summary["comparisons"]`."""
+        from coseed.comparisons import Finals, compare, pairing
+
+        pair = self[arm], self[reference]
+        if len({pairing(each.spec, each.summary) for each in pair}) > 1:
+            raise InputError(
+                f"{arm!r} and {reference!r} are not paired. Compare arms that have the same seed, replicas and "
+                "length, and are scored against the same optimum."
+            )
+        found: dict[str, Any] = jsonable(compare(*(Finals.of(each.name, each.arrays) for each in pair)))
+        return found
+
+    def figures(self, arms: Sequence[str] = ()) -> "dict[str, Chart]":
+        """The report's figures by name, with curves for these arms or variants. `.figure` is Matplotlib's."""
+        from coseed.reporting.charts import draw, featured
+
+        return {chart.name: chart for chart in draw(self, featured(self, arms))}
 
 
 def gather(path: Path | None, study: dict[str, Any], summary: dict[str, Any], read: Callable[[int], Arrays]) -> Results:

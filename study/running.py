@@ -1,8 +1,9 @@
-"""`run`, `resume` and `solve`: what the commands of those names do."""
+"""`run`, `resume`, `report` and `solve`: what the commands of those names do."""
 
 import os
 import warnings
 from collections.abc import Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +35,22 @@ def _placed(study: Study, engine: str | None, address: str | None) -> Study:
     return load(study, changes)
 
 
+def _finish(resolved: dict[str, Any], summary: dict[str, Any], store: MemoryStore) -> Results:
+    store.finish(summary)
+    results = gather(store.path, resolved, summary, lambda arm: store.read((arm, None)))
+    if store.path is not None:
+        try:
+            from coseed.reporting.page import write_report
+
+            write_report(results, store.path)
+        except Exception as error:  # the run itself has succeeded
+            warnings.warn(
+                f"the results are saved, but the report is not ({error!r}). `coseed report` draws it again.",
+                stacklevel=1,
+            )
+    return results
+
+
 def _complete(
     study: Study,
     experiments: list[Experiment],
@@ -43,17 +60,22 @@ def _complete(
 ) -> Results:
     from coseed.summary import Summary
 
-    def read(arm: int) -> Arrays:
-        return store.read((arm, None))
+    summary = Summary(resolved["arms"], experiments)
+    for arm in range(len(experiments)):
+        if store.has((arm, None)):
+            summary.add(arm, store.read((arm, None)))
+    finishing: list[Future[Results]] = []
+    with ThreadPoolExecutor(1) as pool:
 
-    tally = Summary(resolved["arms"], experiments)
-    sizes = [arm["batch"] for arm in resolved["arms"]]
-    Batches(study, experiments, sizes, store, tally.add).run(progress or (lambda share: None))
-    for arm in sorted(tally.missing):
-        tally.add(arm, read(arm))
-    summary = tally.document()
-    store.finish(summary)
-    return gather(store.path, resolved, summary, read)
+        def on_arm(arm: int, arrays: Arrays) -> None:
+            summary.add(arm, arrays)
+            if not summary.missing and study.arms[arm].spec.runtime.engine == "ray":
+                # Ray takes over a second to shut down, most of it idle.
+                finishing.append(pool.submit(_finish, resolved, summary.document(), store))
+
+        sizes = [arm["batch"] for arm in resolved["arms"]]
+        Batches(study, experiments, sizes, store, on_arm).run(progress or (lambda share: None))
+    return finishing[0].result() if finishing else _finish(resolved, summary.document(), store)
 
 
 def run(
@@ -101,6 +123,18 @@ def resume(
         inputs = read_stored(folder / INPUTS) if (folder / INPUTS).exists() else {}
         study = _placed(restore(resolved, inputs), engine, address)
         return _complete(study, _prepare(study), resolved, store, progress)
+
+
+def report(path: str | os.PathLike[str], *, arms: Sequence[str] = ()) -> Path:
+    """Write the page, the figures and the CSV files of a finished run again, and return the page's path.
+
+    `arms` names the arms or variants whose curves are drawn.
+    """
+    results = open_results(path)
+    from coseed.reporting.page import write_report
+
+    with locked(Path(path)) as store:
+        return write_report(results, store.path, arms)
 
 
 def solve(study: Source | Study, *, arm: str | None = None, set: Mapping[str, Any] | None = None) -> dict[str, Any]:

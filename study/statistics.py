@@ -60,7 +60,7 @@ def _bootstrap(deviations: Floats) -> Floats:
         rows = picks.reshape(-1, picks.shape[axis])
         times = np.bincount((rows + count * np.arange(len(rows))[:, None]).ravel(), minlength=count * len(rows))
         totals: Floats = deviations.T @ times.reshape(-1, count).T
-        return totals.reshape(-1, *picks.shape[:-1]) / picks.shape[axis]
+        return totals.reshape(-1, *picks.shape[:-1]) / int(picks.shape[axis])
 
     with warnings.catch_warnings(action="ignore", category=stats.DegenerateDataWarning):
         found = stats.bootstrap(

@@ -11,12 +11,12 @@ from typing import Any
 
 from coseed.files import UNFINISHED, Arrays, to_json, write_arrays, write_bytes
 from coseed.resolved import INPUTS
-from coseed.results import STUDY, SUMMARY, arm_path, read_stored, read_study
+from coseed.results import REPORT, STUDY, SUMMARY, arm_path, read_stored, read_study
 from coseed.runtime.errors import InputError
 
 _PARTIAL = "partial"
 # Everything that a run writes. The summary goes first, so that a half-removed run never reads as finished.
-_OURS = (SUMMARY, "report.html", "summary.csv", "curves.csv", "figures", "arms", _PARTIAL, INPUTS, STUDY)
+_OURS = (SUMMARY, REPORT, "summary.csv", "curves.csv", "figures", "arms", _PARTIAL, INPUTS, STUDY)
 Part = tuple[int, int | None]  # an arm, and the first replica of a batch or None for the whole arm
 
 

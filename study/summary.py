@@ -32,7 +32,7 @@ class Summary:
         self._kind = arms[0]["spec"]["kind"]
         self._entries = list(map(_heading, arms, experiments))
         self._finals: dict[int, Finals] = {}
-        pairs = references(arms, list(map(pairing, arms, self._entries)))
+        pairs = references(arms, [pairing(arm["spec"], entry) for arm, entry in zip(arms, self._entries, strict=True)])
         self._comparisons: dict[tuple[int, int], dict[str, Any] | None] = dict.fromkeys(pairs)
         self._pairs_of: list[list[tuple[int, int]]] = [[] for _ in arms]
         for pair in pairs:

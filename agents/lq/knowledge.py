@@ -50,7 +50,7 @@ class Knowledge:
     delta: float
     attempts: int
     input_memory: int
-    beacon_every: int | None
+    beacon_every: int
     reports: bool
     snapshot_steps: frozenset[int]
     oracle: bool = False

@@ -95,7 +95,7 @@ class LinearExperiment:
             "oracle support: agents test samples on the true plant": learner.support == "oracle",
             "optimal: agents are told the true plant": any(kind is Optimal for kind, *_ in self._learners.values()),
             "centralized: one learner sees every state, and is scored against its own optimum": self._centralized,
-            "beacon: agent 1 sends its belief to the others": learner.beacon is not None,
+            "beacon: agent 1 sends its belief to the others": learner.beacon > 0,
         }
         return [mark for mark, applies in marks.items() if applies]
 

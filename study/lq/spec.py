@@ -74,7 +74,7 @@ class Learner(Section):
     support: Literal["sample", "oracle"] = "sample"
     input: Literal["observed", "inferred"] = "observed"
     attempts: int = Field(100, ge=1, le=1_000_000)
-    beacon: int | None = Field(None, ge=1)
+    beacon: int = Field(0, ge=0)  # 0 is never, so that a sweep can turn it off
 
 
 class Seeds(Section):

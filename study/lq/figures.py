@@ -1,0 +1,106 @@
+"""The figures of an LQ study: who disagreed and when, how far apart agents were, and what they learnt."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from coseed.reporting.drawing import CHARACTER, COLORS, Chart, curve, label, panels, plain_ticks
+from coseed.reporting.overview import heat_map
+from coseed.results import ArmResult, Results
+from coseed.statistics import median_with_interval
+
+_MOST_STRIPS = 40
+_DISTANCES = {"sample": "Samples", "gain": "Gains", "posterior": "Posteriors", "estimate": "Estimates"}
+
+
+def _timeline(arms: Sequence[ArmResult]) -> Chart:
+    most = _MOST_STRIPS // len(arms)
+    labels = [label(arm) for arm in arms]
+    height = 0.17 * sum(min(most, len(arm["watched"])) + 0.5 for arm in arms)
+    left = 0.8 + CHARACTER * max(map(len, labels))
+    figure, (axes,) = panels(["Share of steps in dissent"], height=max(height, 0.8), left=left, right=0.8)
+    top, ticks, agents = 0.0, [], []
+    for arm, name in zip(arms, labels, strict=True):
+        edges, dissent = np.append(0, arm["steps"]), arm["dissenting_steps"].mean(axis=0)
+        kept = np.sort(np.argsort(-dissent[:, -1], kind="stable")[:most])
+        shares = np.diff(dissent[kept], prepend=0) / np.diff(edges)
+        rows = top + np.arange(len(kept) + 1)
+        strips = axes.pcolormesh(edges, rows, shares, cmap="Oranges", vmin=0, vmax=1, rasterized=True)
+        beside = axes.get_yaxis_transform()
+        axes.annotate(name, (0, rows.mean()), (-50, 0), beside, "offset points", ha="right", va="center")
+        ticks += list(rows[:-1] + 0.5)
+        agents += [f"agent {agent}" for agent in arm["watched"][kept]]
+        top = rows[-1] + 0.5
+    axes.set_yticks(ticks, agents, size=7.5)
+    axes.tick_params("y", length=0)
+    axes.set(ylim=(top - 0.5, 0), xlabel="step")
+    box = axes.get_position()
+    figure.colorbar(strips, cax=figure.add_axes((box.x1 + 0.015, box.y0, 0.015, box.height)), ticks=[0, 0.5, 1])
+    caption = "An agent dissents while its gain is not the majority's or, without a majority, agent 1's."
+    return Chart("disagreement", "Who disagreed, and when", f"{caption} The mean over the replicas.", figure)
+
+
+def _worst_agent(axes: Axes, arms: Sequence[ArmResult], name: str) -> None:
+    """The median over the replicas, on a logarithmic scale that leaves out zeros."""
+    positive = False
+    for arm, color in zip(arms, COLORS, strict=False):
+        if name in arm.arrays:
+            worst = np.fmax.reduce(arm[name], axis=1)
+            over = (arm["diverged_at"][:, None] > 0) & np.isnan(worst)
+            median, band = median_with_interval(np.where(over, np.inf, worst))
+            median, band = np.where(median > 0, median, np.nan), np.where(band > 0, band, np.nan)
+            curve(axes, arm["steps"], median, band, color)
+            positive |= bool(np.isfinite(median).any())
+    if positive:
+        axes.set_yscale("log")
+        plain_ticks(axes.yaxis)
+    else:
+        axes.set(yticks=[], xlim=(0, max(arm["steps"][-1] for arm in arms)))
+        axes.text(0.5, 0.5, "zero", ha="center", color="#777777", transform=axes.transAxes)
+    axes.set_xlabel("step")
+
+
+def _distances(arms: Sequence[ArmResult]) -> Chart:
+    figure, row = panels(list(_DISTANCES.values()), [label(arm) for arm in arms], height=2.1, left=0.6, gap=0.55)
+    for axes, name in zip(row, _DISTANCES, strict=True):
+        _worst_agent(axes, arms, f"{name}_distance")
+        axes.locator_params("x", nbins=2)
+    caption = (
+        "The distance from agent 1 to the agent farthest from it: the median over the replicas, with a 95% band. "
+        "Where it is zero, nothing is drawn."
+    )
+    return Chart("distances", "How far apart the agents were", caption, figure)
+
+
+def _learning(arms: Sequence[ArmResult]) -> Chart:
+    figure, (error, episodes) = panels(["Estimation error", "Episodes begun"], [label(arm) for arm in arms])
+    _worst_agent(error, arms, "estimation_error")
+    if max(arm["steps"][-1] for arm in arms) > 10:
+        error.set_xscale("log")
+        plain_ticks(error.xaxis)
+    for arm, color in zip(arms, COLORS, strict=False):
+        if "episodes" in arm.arrays:
+            counts = arm["episodes"].mean(axis=0)
+            curve(episodes, arm["steps"], counts[0], np.array([counts.min(axis=0), counts.max(axis=0)]), color)
+    episodes.set_xlabel("step")
+    caption = (
+        "Left: the distance from the true [A B] to the worst agent's posterior mean, as the median with a 95% band. "
+        "Right: agent 1's mean count of episodes, in a band from the agent with the fewest to the one with the most."
+    )
+    return Chart("learning", "What the agents learnt", caption, figure)
+
+
+def _share_in_disagreement(arm: ArmResult) -> float:
+    found = arm.summary["disagreement"]
+    return 100 * float(found["share_of_steps"]) if found else np.nan
+
+
+def figures(results: Results, arms: Sequence[ArmResult]) -> Iterator[Chart]:
+    if any(arm.summary["disagreed"] for arm in results):
+        yield from heat_map(results, "disagreement-map", "Steps in disagreement, %", _share_in_disagreement)
+    if split := [arm for arm in arms if arm.summary["disagreed"]]:
+        yield _timeline(split)
+        yield _distances(arms)
+    if any(arm.summary["disagreement"] for arm in arms):
+        yield _learning(arms)

@@ -1,0 +1,35 @@
+"""Which figures a report has, and whose curves they show."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from coseed.family import family_hook, suggestion
+from coseed.reporting import curves, overview
+from coseed.reporting.drawing import COLORS, Chart, style
+from coseed.results import ArmResult, Results
+from coseed.runtime.errors import InputError
+
+_SAMPLED = 6
+
+
+def featured(results: Results, names: Sequence[str]) -> list[ArmResult]:
+    """The arms or variants named, or else all. Of too many: the first, and a few from the best to the worst."""
+    names = [names] if isinstance(names, str) else names
+    known = list(dict.fromkeys([arm.variant for arm in results] + [arm.name for arm in results]))
+    for name in names:
+        if name not in known:
+            raise InputError(f"--arm {name}: the results have no such arm. {suggestion(name, known[:20])}")
+    arms = [arm for arm in results if not names or arm.name in names or arm.variant in names]
+    if len(arms) <= len(COLORS):
+        return arms
+    ranked = sorted(arms[1:], key=overview.final_median)
+    return [arms[0], *(ranked[round(place)] for place in np.linspace(0, len(ranked) - 1, _SAMPLED - 1))]
+
+
+def draw(results: Results, arms: Sequence[ArmResult]) -> list[Chart]:
+    with style():
+        charts = [*overview.figures(results), *curves.figures(results, arms)]
+        if figures := family_hook(results.kind, "figures"):
+            charts += figures(results, arms)
+    return charts

@@ -1,0 +1,170 @@
+"""Figures that show every arm: a list of intervals, a sweep's lines, and its heat maps."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axis import Axis
+from matplotlib.colors import LogNorm, Normalize
+
+from coseed.phrases import number, settings, short_keys, short_value
+from coseed.reporting.drawing import CHARACTER, COLORS, WIDTH, Chart, is_wide, label, panels, plain_ticks, text
+from coseed.results import ArmResult, Results
+from coseed.tables import NOUNS
+
+_MOST_LISTED = 60
+_MOST_TICKS = 25
+_MOST_NUMBERED_CELLS = 150
+_VARIANT = ""  # stands for [arms] among the swept keys
+Place = tuple[Any, ...]
+
+
+def final_median(arm: ArmResult) -> list[float]:
+    """Of the arm's least noisy measure, with the ends of its interval."""
+    found = arm.summary[arm.summary["growth"]["of"]]
+    values = [found["median"], *(found["median_ci95"] or [found["median"]] * 2)]
+    return [math.inf if value is None else value for value in values]
+
+
+def _title(results: Results) -> str:
+    return f"Median {NOUNS[results.arms[0].summary['growth']['of']]} at the last {results.unit}"
+
+
+def _dimensions(results: Results) -> list[str]:
+    keys = [_VARIANT, *results.arms[0].sweep]
+    return [key for key in keys if len(_places(results, [key])) > 1]
+
+
+def _place(arm: ArmResult, keys: Sequence[str]) -> Place:
+    return tuple(arm.sweep[key] if key else arm.variant for key in keys)
+
+
+def _places(results: Results, keys: Sequence[str]) -> dict[Place, int]:
+    return {place: index for index, place in enumerate(dict.fromkeys(_place(arm, keys) for arm in results))}
+
+
+def _labels(results: Results, keys: Sequence[str], *, bare: bool = False) -> list[str]:
+    """One for each place along these dimensions. `bare` leaves the keys out, for an axis that names them."""
+    labels = {}
+    for arm in results:
+        named = dict(zip(arm.sweep, settings(arm.sweep), strict=True)) | {_VARIANT: arm.variant}
+        parts = map(short_value, _place(arm, keys)) if bare else (named[key] for key in keys)
+        labels[_place(arm, keys)] = text((", " if bare else " ").join(parts), 36)
+    return list(labels.values())
+
+
+def _name_ticks(axis: Axis, labels: Sequence[str], keys: Sequence[str], most: int) -> None:
+    every = math.ceil(len(labels) / most)
+    axis.set_ticks(range(0, len(labels), every), labels[::every])
+    axis.set_label_text(text(", ".join(key or "arm" for key in keys), 70) if any(keys) else "")
+
+
+def _fitting(labels: Sequence[str], width: float) -> int:
+    return max(2, min(_MOST_TICKS, int(width / (0.1 + CHARACTER * max(map(len, labels))))))
+
+
+def _listing(results: Results) -> Chart:
+    arms = sorted(results, key=lambda arm: arm.summary["apart"])
+    diverged = [f", {count} diverged" if (count := arm.summary.get("diverged")) else "" for arm in arms]
+    labels = [label(arm) + note for arm, note in zip(arms, diverged, strict=True)]
+    left = 0.3 + CHARACTER * max(map(len, labels))
+    figure, (axes,) = panels([_title(results)], height=0.2 * len(arms) + 0.2, left=min(left, 5), bottom=0.35)
+    medians, lows, highs = np.array([final_median(arm) for arm in arms]).T
+    rows = np.arange(len(arms))
+    axes.plot(medians, rows, "o", markersize=4.5)
+    axes.hlines(rows, lows, np.where(np.isinf(highs), medians, highs))
+    unbounded = rows[np.isinf(highs)]
+    axes.plot(np.ones(len(unbounded)), unbounded, ">", transform=axes.get_yaxis_transform(), clip_on=False)
+    if is_wide(medians, 10):
+        axes.set_xscale("log")
+        plain_ticks(axes.xaxis)
+    axes.set_yticks(rows, labels)
+    axes.set_ylim(len(arms) - 0.4, -0.6)
+    axes.grid(True)
+    caption = "With 95% intervals. An arrow stands for an infinite end." if len(unbounded) else "With 95% intervals."
+    return Chart("arms", "All arms", caption, figure)
+
+
+def _lines(results: Results, key: str, others: Sequence[str]) -> Chart:
+    """The medians along one swept key, with a line for each place in the other dimensions."""
+    places, lines = _places(results, [key]), _places(results, others)
+    table = np.full((len(lines), len(places), 3), np.nan)
+    for arm in results:
+        table[lines[_place(arm, others)], places[_place(arm, [key])]] = final_median(arm)
+    table[np.isinf(table)] = np.nan
+    numeric = all(type(value) in (int, float) for (value,) in places)
+    x = np.array([value for (value,) in places], float) if numeric else np.arange(len(places))
+    figure, (axes,) = panels([_title(results)], _labels(results, others) if others else ())
+    order = np.argsort(x)
+    for (median, low, high), color in zip(table[:, order].transpose(0, 2, 1), COLORS, strict=False):
+        axes.plot(x[order], median, "o-" if numeric else "o:", color=color, markersize=4 if len(x) < 40 else 0)
+        axes.vlines(x[order], low, high, color=color, alpha=0.5 if len(x) < 40 else 0.2)
+    if not numeric:
+        labels = _labels(results, [key], bare=True)
+        _name_ticks(axes.xaxis, labels, [key], _fitting(labels, WIDTH - 1))
+    elif is_wide(x) and np.median(x) < x.max() / 3:
+        axes.set_xscale("log")
+        plain_ticks(axes.xaxis)
+    if is_wide(table[..., 0]):
+        axes.set_yscale("log")
+        plain_ticks(axes.yaxis)
+    axes.set_xlabel(text(key))
+    axes.grid(True)
+    caption = "With 95% intervals. An infinite median leaves a gap."
+    return Chart("sweep", f"Along {short_keys([key])[0]}", caption, figure)
+
+
+def heat_map(results: Results, name: str, title: str, value: Callable[[ArmResult], float]) -> Iterator[Chart]:
+    """A value of every arm, if the study has two dimensions or more. They are dealt to rows and columns evenly."""
+    keys = _dimensions(results)
+    if len(keys) < 2:
+        return
+    cuts = [(keys[:cut], keys[cut:]) for cut in range(1, len(keys))]
+    down, across = min(cuts, key=lambda cut: len(_places(results, cut[0])) + 1.1 * len(_places(results, cut[1])))
+    rows, columns = _places(results, down), _places(results, across)
+    table = np.full((len(rows), len(columns)), np.nan)
+    for arm in results:
+        table[rows[_place(arm, down)], columns[_place(arm, across)]] = value(arm)
+    row_labels = _labels(results, down, bare=True)
+    column_labels = [each.replace(", ", "\n") for each in _labels(results, across, bare=True)]
+    left, height = 0.55 + CHARACTER * max(map(len, row_labels)), min(5.0, max(1.2, 0.32 * len(rows)))
+    figure, (axes,) = panels([title], height=height, left=left, right=1.0, bottom=0.4 + 0.15 * len(across))
+    finite = table[np.isfinite(table)] if np.isfinite(table).any() else np.zeros(1)
+    low, high = finite.min(), finite.max()
+    norm = LogNorm(low, high) if is_wide(finite, 10) else Normalize(low, high if high > low else low + 1)
+    colors = colormaps["YlGnBu"].with_extremes(over="#8b1a1a", bad="#eeeeee")
+    shown = np.where(np.isposinf(table), 2 * abs(high) + 2, table)
+    cells = axes.pcolormesh(
+        np.arange(len(columns) + 1) - 0.5, np.arange(len(rows) + 1) - 0.5, shown, cmap=colors, norm=norm
+    )
+    axes.invert_yaxis()
+    _name_ticks(axes.yaxis, row_labels, down, _MOST_TICKS)
+    words = [word for each in column_labels for word in each.split("\n")]
+    _name_ticks(axes.xaxis, column_labels, across, _fitting(words, WIDTH - left - 1))
+    if table.size <= _MOST_NUMBERED_CELLS and len(columns) <= 14 and len(rows) <= _MOST_TICKS:
+        for row, column in itertools.product(range(len(rows)), range(len(columns))):
+            color = "white" if norm(shown[row, column]) > 0.55 else "black"
+            axes.text(column, row, number(table[row, column], ""), ha="center", va="center", color=color, size=8)
+    box = axes.get_position()
+    scale = figure.colorbar(cells, cax=figure.add_axes((box.x1 + 0.015, box.y0, 0.015, box.height)))
+    plain_ticks(scale.ax.yaxis)
+    caption = "Each cell is an arm." + " Dark red is infinite." * bool(np.isposinf(table).any())
+    if any(arm.summary["apart"] for arm in results):
+        caption += " A centralized learner is scored against its own optimum."
+    yield Chart(name, title, caption, figure)
+
+
+def figures(results: Results) -> Iterator[Chart]:
+    keys = _dimensions(results)
+    swept = max(filter(None, keys), key=lambda key: len(_places(results, [key])), default=None)
+    others = [key for key in keys if key != swept]
+    apart = len({arm.summary["apart"] for arm in results}) > 1
+    lined = swept is not None and len(_places(results, others)) <= len(COLORS) and not apart
+    if swept is not None and lined:
+        yield _lines(results, swept, others)
+    elif 3 < len(results.arms) <= _MOST_LISTED:
+        yield _listing(results)
+    yield from heat_map(results, "heat-map", _title(results), lambda arm: final_median(arm)[0])
