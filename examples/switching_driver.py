@@ -1,7 +1,7 @@
 """A driver of your own, written as a class, in a team with the lane task's machine."""
 
 import coseed
-from coseed.plant.switching import lane
+from coseed.plant.switching.lane_states import CELL_COSTS, STATES
 
 
 class Drowsy:
@@ -20,7 +20,7 @@ class Drowsy:
         return chances
 
     def cheapest(self, state):
-        costs = [lane.CELL_COSTS.get(cell, float("inf")) for cell in lane.STATES[state].ahead]
+        costs = [CELL_COSTS.get(cell, float("inf")) for cell in STATES[state].ahead]
         return costs.index(min(costs))
 
 

@@ -1,25 +1,16 @@
-"""The lane-driving task: three lanes of road, grass, stones and cars, with a noisy and a machine driver.
-
-A state is (traffic of the row ahead, the occupied cell, the three cells ahead), numbered in that order.
-"""
+"""The lane-driving task: three lanes of road, grass, stones and cars, with a noisy and a machine driver."""
 
 import math
 from collections.abc import Sequence
 from functools import cache
 from itertools import product
-from typing import NamedTuple
 
 import numpy as np
 
 from coseed.plant.switching.exact import direct_control
+from coseed.plant.switching.lane_states import ACTIONS, CELL_COSTS, CELLS, STATES, TRAFFIC, VIEWS, WALL, LaneState
 from coseed.plant.switching.model import Environment, Indices, Transitions
 from coseed.runtime.arrays import Floats
-
-TRAFFIC = ("no-car", "light", "heavy")
-CELLS = ("road", "grass", "stone", "car")
-ACTIONS = ("left", "straight", "right")
-WALL = "wall"
-CELL_COSTS = {"road": 0.0, "grass": 2.0, "stone": 4.0, "car": 10.0}
 
 _CELL_CHANCES = {
     "no-car": {"road": 0.7, "grass": 0.2, "stone": 0.1, "car": 0.0, WALL: 1.0},
@@ -27,35 +18,9 @@ _CELL_CHANCES = {
     "heavy": {"road": 0.5, "grass": 0.2, "stone": 0.1, "car": 0.2, WALL: 1.0},
 }
 _TRAFFIC_CHAIN = ((0.99, 0.01, 0.0), (0.01, 0.98, 0.01), (0.0, 0.01, 0.99))
-_VIEWS = (*product([WALL], CELLS, CELLS), *product(CELLS, repeat=3), *product(CELLS, CELLS, [WALL]))
 _LAWS = tuple(product(TRAFFIC, CELLS, range(3)))  # the traffic, cell and lane that a move ends in
 _MACHINE_FORESIGHT = 10
 _DECIMALS = 13  # drops the bits in which one CPU's erfc differs from another's
-
-
-class LaneState(NamedTuple):
-    traffic: str
-    cell: str
-    ahead: tuple[str, ...]
-
-    @property
-    def lane(self) -> int:
-        return 0 if self.ahead[0] == WALL else 2 if self.ahead[2] == WALL else 1
-
-
-STATES = tuple(LaneState(*parts) for parts in product(TRAFFIC, CELLS, _VIEWS))
-_NUMBERS = {state: number for number, state in enumerate(STATES)}
-
-
-def state_number(traffic: str, cell: str, ahead: Sequence[str]) -> int:
-    """For instance `state_number("heavy", "road", ["wall", "car", "grass"])`."""
-    try:
-        return _NUMBERS[LaneState(traffic, cell, tuple(ahead))]
-    except KeyError:
-        raise ValueError(
-            f"the lane task has no state {(traffic, cell, ahead)}. Traffic is one of {TRAFFIC}, cells are "
-            f'of {CELLS}, and one side of the three cells ahead may be "{WALL}".'
-        ) from None
 
 
 def _law(state: LaneState, action: int) -> int:
@@ -114,12 +79,12 @@ def _noisy_choice(ahead: tuple[str, ...], sigma: float) -> Floats:
 
 def noisy_driver(sigma: float) -> Floats:
     """p(a | s) of a driver who adds N(0, sigma^2) to the cost of each cell ahead, and takes the lowest."""
-    return np.array([_noisy_choice(ahead, sigma) for ahead in _VIEWS])[noisy_views()]
+    return np.array([_noisy_choice(ahead, sigma) for ahead in VIEWS])[noisy_views()]
 
 
 def noisy_views() -> Indices:
     """States look alike to a noisy driver if the cells ahead are the same."""
-    return np.arange(len(STATES), dtype=np.int32) % len(_VIEWS)
+    return np.arange(len(STATES), dtype=np.int32) % len(VIEWS)
 
 
 @cache
@@ -136,4 +101,4 @@ def machine_driver() -> Floats:
 def machine_views() -> Indices:
     """States look alike to the machine if the traffic and the cells ahead are the same."""
     traffic = np.array([TRAFFIC.index(state.traffic) for state in STATES], np.int32)
-    return traffic * len(_VIEWS) + noisy_views()
+    return traffic * len(VIEWS) + noisy_views()

@@ -14,6 +14,7 @@ from coseed.family import Context
 from coseed.files import Arrays
 from coseed.grid import recorded_steps
 from coseed.plant.switching.exact import TeamProblem
+from coseed.plant.switching.recorder import kept_episodes
 from coseed.plant.switching.simulator import SwitchingPlant
 from coseed.runtime.arrays import Words
 from coseed.runtime.job import Job
@@ -138,4 +139,5 @@ class SwitchingExperiment:
         others = np.delete(first.team.control_costs, human_of(first.team)).tobytes()
         key = ("fees", first.team.names, others, *first.drivers)
         grids = remembered(self._context, key, partial(fee_arrays, self._problem))
-        return {"steps": self._steps} | team_arrays(self._problem) | grids
+        points = {"steps": self._steps, "kept_episodes": kept_episodes(self._spec.episodes)}
+        return points | team_arrays(self._problem) | grids

@@ -10,6 +10,7 @@ import numpy as np
 
 from coseed.family import Context
 from coseed.plant.switching import lane, tables
+from coseed.plant.switching.lane_states import TRAFFIC
 from coseed.plant.switching.model import Environment, Indices, Team, switch_matrix
 from coseed.runtime.arrays import Floats
 from coseed.runtime.codec import encode
@@ -71,7 +72,7 @@ def _table(value: Any) -> tables.Table:
 
 def _environment(spec: EnvironmentSpec) -> Environment:
     if spec.name == "lane":
-        traffic = [spec.traffic] if isinstance(spec.traffic, str) else spec.traffic or lane.TRAFFIC
+        traffic = [spec.traffic] if isinstance(spec.traffic, str) else spec.traffic or TRAFFIC
         return lane.environment(spec.horizon or LANE_HORIZON, tuple(traffic))
     keys = (
         dict(spec)

@@ -3,6 +3,7 @@ import pytest
 
 from coseed.plant.switching import lane
 from coseed.plant.switching.exact import TeamProblem, direct_control
+from coseed.plant.switching.lane_states import CELL_COSTS, state_number
 from tests.switching_problems import dense_laws, lane_team
 
 
@@ -47,23 +48,23 @@ def test_there_are_36_distinct_laws():
 
 
 def test_steering_into_a_wall_goes_straight():
-    left, straight, right = lane.environment().law_of[lane.state_number("light", "road", ["wall", "car", "car"])]
+    left, straight, right = lane.environment().law_of[state_number("light", "road", ["wall", "car", "car"])]
     assert left == straight != right
 
 
 @pytest.mark.parametrize("ahead", [("grass", "road", "stone"), ("wall", "stone", "grass")])
 def test_the_noisy_driver_matches_a_simulation_of_its_noise(ahead):
-    seen = np.array([lane.CELL_COSTS.get(cell, np.inf) for cell in ahead])
+    seen = np.array([CELL_COSTS.get(cell, np.inf) for cell in ahead])
     choices = (seen + 3 * np.random.default_rng(0).normal(size=(400_000, 3))).argmin(axis=1)
-    chances = lane.noisy_driver(3)[lane.state_number("heavy", "car", ahead)]
+    chances = lane.noisy_driver(3)[state_number("heavy", "car", ahead)]
     np.testing.assert_allclose(chances, np.bincount(choices) / len(choices), atol=0.003)
 
 
 def test_without_noise_ties_are_shared():
-    state = lane.state_number("light", "road", ["road", "car", "road"])
+    state = state_number("light", "road", ["road", "car", "road"])
     assert lane.noisy_driver(0)[state].tolist() == [0.5, 0, 0.5]
 
 
 def test_a_state_that_does_not_exist_is_named():
     with pytest.raises(ValueError, match="no state"):
-        lane.state_number("light", "road", ["road", "wall", "road"])
+        state_number("light", "road", ["road", "wall", "road"])

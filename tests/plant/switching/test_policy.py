@@ -3,6 +3,7 @@ import pytest
 
 from coseed.plant.switching import lane
 from coseed.plant.switching.exact import TeamProblem
+from coseed.plant.switching.lane_states import state_number
 from coseed.plant.switching.policy import SwitchingPolicy
 from coseed.runtime import InputError
 from tests.switching_problems import lane_team
@@ -17,8 +18,8 @@ def test_a_loaded_policy_says_who_should_have_control(policy, tmp_path):
     policy.save(tmp_path / "policy")
     loaded = SwitchingPolicy.load(tmp_path / "policy")
     assert np.array_equal(loaded.choices, policy.choices)
-    assert loaded.controller(lane.state_number("heavy", "road", ["car", "road", "car"])) == "Zoë"
-    assert loaded.controller(lane.state_number("no-car", "road", ["road"] * 3), 3, "Zoë") == "machine"
+    assert loaded.controller(state_number("heavy", "road", ["car", "road", "car"])) == "Zoë"
+    assert loaded.controller(state_number("no-car", "road", ["road"] * 3), 3, "Zoë") == "machine"
 
 
 @pytest.mark.parametrize(

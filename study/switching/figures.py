@@ -1,0 +1,94 @@
+"""The figures that a switching study adds to the report. They are of each arm's first team."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from coseed.reporting.drawing import COLORS, Chart, curve, label, panels, plain_ticks, text
+from coseed.results import ArmResult, Results
+from coseed.switching.measurements import usage
+from coseed.switching.road_picture import road
+
+_WINDOWS = 25
+_FEES = {"control_cost": "control cost", "switch_cost": "switch cost"}
+
+
+def _names(arm: ArmResult) -> list[str]:
+    return list(filter(None, arm["agents"][0].tolist()))
+
+
+def _usage_titles(arm: ArmResult) -> list[str]:
+    return [f"Share of steps driven by {text(arm.summary['human']['name'], 24)}", "Switches in an episode"]
+
+
+def _without_fees(arm: ArmResult) -> Chart:
+    labels = [*(f"{text(name, 16)} alone" for name in _names(arm)), "optimal switching", "best driving"]
+    figure, row = panels(["Starting without cars", "Starting in light or heavy traffic"], height=1.3, left=1.5, gap=0.4)
+    for axes, costs in zip(row, arm["without_fees"], strict=True):
+        colors = [*np.resize(COLORS, len(costs) - 2), "#555555", "#bbbbbb"]
+        axes.bar_label(axes.barh(range(len(costs)), costs, color=colors), fmt="%.2f", padding=3)
+        axes.set_yticks(range(len(costs)), labels if axes is row[0] else [""] * len(costs))
+        axes.set(xlim=(0, 1.15 * arm["without_fees"].max() or 1), xlabel="expected cost of an episode")
+        axes.invert_yaxis()
+    caption = "Exact costs without control and switch costs, as in the paper's Figure 1."
+    return Chart("without-fees", "Each driver alone, and the best switching", caption, figure)
+
+
+def _while_learning(arms: Sequence[ArmResult]) -> Chart:
+    figure, row = panels(_usage_titles(arms[0]), [label(arm) for arm in arms], height=2.2)
+    for arm, color in zip(arms, COLORS, strict=False):
+        steps = arm["steps"]
+        points = np.unique(np.searchsorted(steps, np.linspace(0, steps[-1], _WINDOWS + 1)[1:]))
+        for axes, values, best in zip(row, usage(arm.arrays, [-1, *points]), arm["optimal_usage"], strict=True):
+            curve(axes, steps[points], values, None, color)
+            axes.axhline(best, color="#555555", linestyle="--", linewidth=0.8)
+            axes.set_xlabel("episode")
+    caption = "Means over the replicas and the episodes since the last point. Dashed: the optimal policy."
+    return Chart("control", "Control while learning", caption, figure)
+
+
+def _optimal_by_fees(arm: ArmResult) -> Chart:
+    figure, row = panels(_usage_titles(arm), height=2.2)
+    for axes, grid, form in zip(row, (arm["grid_share"], arm["grid_switches"]), (".0%", ".2f"), strict=True):
+        axes.imshow(grid.T, origin="lower", aspect="auto", cmap="Blues", vmin=0, vmax=1.8 * grid.max() or 1)
+        for (column, line), value in np.ndenumerate(grid):
+            axes.text(column, line, format(value, form), ha="center", va="center", size=8)
+        for axis, (key, words) in zip((axes.xaxis, axes.yaxis), _FEES.items(), strict=True):
+            costs = arm[f"grid_{key}s"]
+            axis.set_ticks(range(len(costs)), [f"{cost:.3g}" for cost in costs])
+            axis.set_label_text(words)
+    caption = f"Exact values for the optimal policy, as the control cost of {arm.summary['human']['name']} and the switch cost vary."
+    return Chart("optimal-by-costs", "What the two costs buy", caption, figure)
+
+
+def _learned_by_fees(arms: Sequence[ArmResult], across: str) -> Chart:
+    """A line for each set of arms that differ in the cost `across` alone."""
+    (other,) = set(_FEES) - {across}
+    lines: dict[str, list[dict[str, float]]] = {}
+    for arm in arms:
+        human, rest = arm.summary["human"], [f"{key}={value}" for key, value in arm.sweep.items() if "cost" not in key]
+        variant = [arm.variant] * (bool(arm.sweep) and arm.variant != "default")
+        lines.setdefault(", ".join([*variant, *rest, f"{_FEES[other]} {human[other]:g}"]), []).append(human)
+    shown = list(lines)[: len(COLORS)]
+    figure, row = panels(_usage_titles(arms[0]), [text(name) for name in shown], height=2.2)
+    for axes, measure in zip(row, ("share", "switches"), strict=True):
+        for name, color in zip(shown, COLORS, strict=False):
+            axes.plot(*zip(*sorted((point[across], point[measure]) for point in lines[name]), strict=True), "o-", color=color)
+        axes.set_xlabel(_FEES[across])
+        axes.grid(True)
+        plain_ticks(axes.xaxis)
+    caption = "Measured over the last tenth of the episodes." + f" The first {len(shown)} lines of {len(lines)}." * (len(shown) < len(lines))
+    return Chart(f"learned-by-{across.replace('_', '-')}", f"What was learned, by {_FEES[across]}", caption, figure)
+
+
+def figures(results: Results, arms: Sequence[ArmResult]) -> Iterator[Chart]:
+    switching = [arm for arm in arms if arm.spec["learner"]["name"] != "alone"] or arms
+    first = switching[0]
+    if first.spec["environment"]["name"] == "lane":
+        yield _without_fees(first)
+        yield road(first, _names(first))
+    yield _while_learning(arms)
+    yield _optimal_by_fees(first)
+    for key in _FEES:
+        if len({arm.summary["human"][key] for arm in results}) > 1:
+            yield _learned_by_fees(results.arms, key)
