@@ -35,5 +35,3 @@ def state_number(traffic: str, cell: str, ahead: Sequence[str]) -> int:
             f"the lane task has no state {(traffic, cell, ahead)}. Traffic is one of {TRAFFIC}, cells are "
             f'of {CELLS}, and one side of the three cells ahead may be "{WALL}".'
         ) from None
-
-

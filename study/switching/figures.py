@@ -57,7 +57,7 @@ def _optimal_by_fees(arm: ArmResult) -> Chart:
             costs = arm[f"grid_{key}s"]
             axis.set_ticks(range(len(costs)), [f"{cost:.3g}" for cost in costs])
             axis.set_label_text(words)
-    caption = f"Exact values for the optimal policy, as the control cost of {arm.summary['human']['name']} and the switch cost vary."
+    caption = f"Exact values for the optimal policy. The control cost is that of {arm.summary['human']['name']}."
     return Chart("optimal-by-costs", "What the two costs buy", caption, figure)
 
 
@@ -73,11 +73,15 @@ def _learned_by_fees(arms: Sequence[ArmResult], across: str) -> Chart:
     figure, row = panels(_usage_titles(arms[0]), [text(name) for name in shown], height=2.2)
     for axes, measure in zip(row, ("share", "switches"), strict=True):
         for name, color in zip(shown, COLORS, strict=False):
-            axes.plot(*zip(*sorted((point[across], point[measure]) for point in lines[name]), strict=True), "o-", color=color)
+            axes.plot(
+                *zip(*sorted((point[across], point[measure]) for point in lines[name]), strict=True), "o-", color=color
+            )
         axes.set_xlabel(_FEES[across])
         axes.grid(True)
         plain_ticks(axes.xaxis)
-    caption = "Measured over the last tenth of the episodes." + f" The first {len(shown)} lines of {len(lines)}." * (len(shown) < len(lines))
+    caption = "Measured over the last tenth of the episodes." + f" The first {len(shown)} lines of {len(lines)}." * (
+        len(shown) < len(lines)
+    )
     return Chart(f"learned-by-{across.replace('_', '-')}", f"What was learned, by {_FEES[across]}", caption, figure)
 
 

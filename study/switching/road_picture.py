@@ -48,7 +48,10 @@ def road(arm: ArmResult, names: Sequence[str]) -> Chart:
     figure, row = panels(titles, height=2.0, left=0.2, right=0.2, bottom=0.65, gap=0.4)
     for axes, states, controllers in zip(row, arm["kept_states"][0, 0], arm["kept_controllers"][0, 0], strict=True):
         _draw_episodes(axes, states[:, : _MOST_ROWS + 1], controllers)
-    drivers = [Line2D([], [], color=color, linewidth=2.5, label=text(name, 16)) for name, color in zip(names, COLORS, strict=False)]
+    drivers = [
+        Line2D([], [], color=color, linewidth=2.5, label=text(name, 16))
+        for name, color in zip(names, COLORS, strict=False)
+    ]
     cells = [Patch(facecolor=color, edgecolor="#cccccc", label=cell) for cell, color in _CELL_COLORS.items()]
     figure.legend(handles=[*drivers, *cells], loc="lower center", ncols=8)
     caption = (
