@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Protocol
 
 from coseed.runtime.codec import decode, encoder
-from coseed.runtime.errors import AgentError
+from coseed.runtime.errors import AgentError, ProcessLostError
 from coseed.runtime.host import FAILED, IDENTIFY, ROUND, SAVE, Host, process_name
 from coseed.runtime.protocols import Round
 
@@ -70,7 +70,7 @@ class EncodedTransport:
 
     def __init__(self, channel: Channel, seating: Sequence[Mapping[int, str]]) -> None:
         self._channel = channel
-        self._actors = range(len(seating))
+        self._seating = dict(enumerate(seating))
         self._actor_of = {index: actor for actor, agents in enumerate(seating) for index in agents}
         self._encode = encoder()
         self._step = 0
@@ -87,23 +87,31 @@ class EncodedTransport:
             {
                 actor: head + encode((own, masks and {i: masks[i] for i in own if i in masks}))
                 for actor, own in parts.items()
-            }
+            },
+            parts,
         )
 
     def save(self) -> dict[int, Any]:
-        return self._ask_all(SAVE)
+        return self._gather(self._to_all(SAVE), self._seating)
 
     def processes(self) -> set[str]:
-        return set(self._ask_all(IDENTIFY))
+        return set(self._gather(self._to_all(IDENTIFY), None))
 
-    def _ask_all(self, kind: int) -> dict[Any, Any]:
-        return self._gather(dict.fromkeys(self._actors, self._encode((kind, self._step, None, ({}, None)))))
+    def _to_all(self, kind: int) -> dict[int, bytes]:
+        return dict.fromkeys(self._seating, self._encode((kind, self._step, None, ({}, None))))
 
-    def _gather(self, requests: Mapping[int, bytes]) -> dict[Any, Any]:
+    def _gather(self, requests: Mapping[int, bytes], asked: Mapping[int, Mapping[int, Any]] | None) -> dict[Any, Any]:
+        """The actors' replies, joined. Each must answer for exactly the agents that `asked` lists for it."""
         answers = {}
-        for reply in self._channel.exchange(requests, self._step):
-            status, content = decode(reply)
-            if status == FAILED:
-                raise AgentError(content)
-            answers.update(content)
+        for reply, actor in zip(self._channel.exchange(requests, self._step), requests, strict=False):
+            try:
+                status, content = decode(reply)
+                if status == FAILED:
+                    raise AgentError(content)
+                if asked and content.keys() != asked[actor].keys():
+                    raise ValueError("it answers for other agents")
+                answers.update(content)
+            except (ValueError, TypeError, AttributeError) as error:
+                name = actor_name(self._seating[actor])
+                raise ProcessLostError(f"{name} sent a malformed reply at step {self._step}") from error
         return answers

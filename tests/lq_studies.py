@@ -28,6 +28,13 @@ def digest(study, changes=None):
     return run_one(study, changes).summary["digest"]
 
 
+def job_of(study):
+    """The job that runs all replicas of a study's first arm."""
+    loaded = coseed.load(study)
+    spec = loaded.arms[0].spec
+    return spec.prepare(loaded.context).job(range(spec.replicas))
+
+
 def definite(rng, size):
     M = rng.normal(size=(size, size))
     return M @ M.T / size + 0.3 * np.eye(size)

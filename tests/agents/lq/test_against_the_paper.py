@@ -6,7 +6,7 @@ from scipy.linalg import solve_discrete_lyapunov
 
 import coseed
 from tests import paper
-from tests.lq_studies import definite, papers_study, random_system, run_one, study_of
+from tests.lq_studies import definite, job_of, papers_study, random_system, run_one, study_of
 
 
 def noise_of(system, replica):
@@ -90,8 +90,7 @@ def test_any_sizes_costs_and_noises_step_by_step(sizes, cross, mode):
 
 @pytest.mark.parametrize("mode", ["observed", "inferred"])
 def test_lemma_3_beliefs_are_equal_to_the_bit(mode):
-    job = coseed.load(papers_study({"learner.input": mode}))
-    job = job.arms[0].spec.prepare(job.context).job(range(4))
+    job = job_of(papers_study({"learner.input": mode}))
     plant, agents = job.plant(), [factory() for factory in job.agents]
     while (round := plant.observe()) is not None:
         observations = [coseed.runtime.Observation(round.step, round.shared, own) for own in round.own.values()]

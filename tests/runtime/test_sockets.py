@@ -1,0 +1,108 @@
+"""The step sockets, on loopback, against connections that do not belong there."""
+
+import socket
+import struct
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from coseed.runtime.errors import AgentError, ProcessLostError, RunError
+from coseed.runtime.protocols import Round
+from coseed.runtime.sockets import Frames, Listener, SocketChannel, new_secret, serve
+from coseed.runtime.transport import EncodedTransport
+
+NAMES = ["agent 1", "agent 2"]
+
+
+def connect(listener, greeting):
+    connection = socket.create_connection(listener.address, timeout=30)
+    connection.sendall(greeting)
+    return connection
+
+
+def all_that_arrives(connection):
+    with connection:
+        try:
+            return connection.recv(100)
+        except ConnectionResetError:
+            return b""
+
+
+def joined_pair(deadline=30):
+    listener, secret = Listener("127.0.0.1"), new_secret()
+    peer = connect(listener, secret)
+    return SocketChannel(listener.admit([secret], NAMES[:1], 30), NAMES[:1], deadline), peer
+
+
+def test_strangers_neither_disturb_the_team_nor_hear_anything():
+    listener, secrets = Listener("127.0.0.1"), [new_secret(), new_secret()]
+    greetings = [b"", secrets[0][:-1], new_secret(), b"GET / HTTP/1.1\r\n" * 50, b"\xff" * 10_000, *[b""] * 300]
+    strangers = [connect(listener, greeting) for greeting in greetings]
+    connect(listener, b"gone").close()
+    with ThreadPoolExecutor() as pool:
+        for place, secret in enumerate(secrets):
+            pool.submit(serve, listener.address, secret, lambda request, place=place: bytes([place, *request]))
+        channel = SocketChannel(listener.admit(secrets, NAMES, 30), NAMES, 30)
+        assert [bytes(reply) for reply in channel.exchange({0: b"a", 1: b"b"}, 1)] == [b"\0a", b"\1b"]
+        channel.close()
+    assert set(map(all_that_arrives, strangers)) == {b""}
+    with pytest.raises(ConnectionRefusedError):
+        connect(listener, secrets[0])
+
+
+def test_an_agent_cannot_take_a_second_place():
+    listener, secrets = Listener("127.0.0.1"), [new_secret(), new_secret()]
+    twice = [connect(listener, secrets[0]) for _ in range(2)]
+    with pytest.raises(RunError, match="agent 2 did not reach the plant"):
+        listener.admit(secrets, NAMES, 0.3)
+    assert set(map(all_that_arrives, twice)) == {b""}
+
+
+def framed(body):
+    return struct.pack("<I", len(body)) + body
+
+
+@pytest.mark.parametrize("reply", [b"\x05", framed(b"abc")[:-1], framed(b"abc") + b"d", b"\xff" * 4, b"\xff\xff\xff\x7e"])
+def test_a_truncated_or_oversized_frame_counts_as_a_lost_process(reply):
+    channel, peer = joined_pair()
+    with peer:
+        peer.sendall(reply)
+        peer.shutdown(socket.SHUT_WR)
+        with pytest.raises(ProcessLostError, match="agent 1 was lost at step 7"):
+            list(channel.exchange({0: b"x"}, 7))
+    channel.close()
+
+
+@pytest.mark.parametrize("body", [b"", b"\xc1", b"\x01", b"\x92\x00\x01", b"\x92\x00\x80", b"\x92\x00\x81\x01\xc0"])
+def test_a_malformed_reply_or_one_in_anothers_name_counts_as_a_lost_process(body):
+    channel, peer = joined_pair()
+    with peer:
+        peer.sendall(framed(body))
+        with pytest.raises(ProcessLostError, match=r"agent 1 sent a malformed reply at step 7"):
+            EncodedTransport(channel, [{0: "agent 1"}, {1: "agent 2"}]).exchange(Round(7, None, {0: None}))
+    channel.close()
+
+
+def test_a_silent_agent_is_named_with_the_step():
+    channel, peer = joined_pair(deadline=0.01)
+    with peer, pytest.raises(AgentError, match="agent 1 gave no answer at step 3"):
+        list(channel.exchange({0: b"x"}, 3))
+    channel.close()
+
+
+@settings(derandomize=True, deadline=None, max_examples=30)
+@given(st.integers(0, 200_000), st.lists(st.integers(1, 40), max_size=5), st.randoms())
+def test_a_frame_arrives_whole_however_it_is_cut(size, cuts, random):
+    body = random.randbytes(min(size, 100)) * (size // 100 + 1)
+    listener, secret = Listener("127.0.0.1"), new_secret()
+    with connect(listener, secret) as peer, ThreadPoolExecutor() as pool:
+        (frames,) = listener.admit([secret], NAMES[:1], 30)
+        Frames(peer)  # sets the socket to send at once
+        arriving, data = pool.submit(frames.receive), framed(body)
+        for cut in [*cuts, len(data)]:
+            peer.sendall(data[:cut])
+            data = data[cut:]
+        assert arriving.result(30) == body
+        frames.close()
