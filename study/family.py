@@ -13,7 +13,7 @@ from difflib import get_close_matches
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, get_args
 
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, model_validator
@@ -46,11 +46,14 @@ class Section(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _name_unknown_keys(cls, table: Any) -> Any:
+    def _check_keys(cls, table: Any) -> Any:
         if isinstance(table, Mapping):
-            for key in table:
+            for key, value in table.items():
                 if key not in cls.model_fields:
                     raise BadKeyError(str(key), f"unknown key. {suggestion(str(key), list(cls.model_fields))}")
+                kinds = cls.model_fields[key].annotation
+                if isinstance(value, bool) and bool not in (kinds, *get_args(kinds)):  # pydantic reads it as 0 or 1
+                    raise BadKeyError(key, "it is not a switch. Give it a value other than true or false.")
         return table
 
 

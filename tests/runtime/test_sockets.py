@@ -64,7 +64,9 @@ def framed(body):
     return struct.pack("<I", len(body)) + body
 
 
-@pytest.mark.parametrize("reply", [b"\x05", framed(b"abc")[:-1], framed(b"abc") + b"d", b"\xff" * 4, b"\xff\xff\xff\x7e"])
+@pytest.mark.parametrize(
+    "reply", [b"\x05", framed(b"abc")[:-1], framed(b"abc") + b"d", b"\xff" * 4, b"\xff\xff\xff\x7e"]
+)
 def test_a_truncated_or_oversized_frame_counts_as_a_lost_process(reply):
     channel, peer = joined_pair()
     with peer:

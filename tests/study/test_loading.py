@@ -32,7 +32,11 @@ def test_arms_are_crossed_with_the_sweep():
 def test_set_changes_the_study_below_its_arms_and_pins_a_swept_key():
     changes = {"learner.input": "observed", "horizon": 7, "arms.common.seed": 3, "sweep.learner.delta": [0.98]}
     arms = coseed.load("ts-marl", changes).arms
-    assert [(arm.spec.learner.input, arm.spec.seed) for arm in arms] == [("observed", 3), ("inferred", 0), ("observed", 0)]
+    assert [(arm.spec.learner.input, arm.spec.seed) for arm in arms] == [
+        ("observed", 3),
+        ("inferred", 0),
+        ("observed", 0),
+    ]
     assert {(arm.spec.horizon, arm.spec.learner.delta) for arm in arms} == {(7, 0.98)}
     (arm,) = coseed.load(papers_study() | {"sweep": {"horizon": [1, 2]}}, {"horizon": 9}).arms
     assert (arm.name, arm.spec.horizon) == ("default", 9)

@@ -150,7 +150,7 @@ def test_a_rate_is_a_probability_for_each_step_and_replica():
     hits = np.array(listen("skip", 11, 110, 0.2, 0, 200, 200).suffered)
     assert hits.shape == (100, 200)
     assert hits.mean() == pytest.approx(0.2, abs=0.01)
-    assert 0 < hits.mean(axis=0).min() and hits.mean(axis=1).max() < 0.35
+    assert hits.mean(axis=0).min() > 0 and hits.mean(axis=1).max() < 0.35
 
 
 def test_a_share_strikes_that_many_agents():

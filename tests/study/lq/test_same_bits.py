@@ -51,7 +51,9 @@ def test_engines_transports_and_batches(ray, changes):
 
 
 @pytest.mark.parametrize("fleet", [FLEET, {"known.0.count": 2, "known.1.count": 3}, {"known.0.count": 9}], ids=str)
-@pytest.mark.parametrize("changes", [*STUDIES.values(), {"seeds.groups": [[1, 2, 5], [3, 4]]}], ids=[*STUDIES, "groups"])
+@pytest.mark.parametrize(
+    "changes", [*STUDIES.values(), {"seeds.groups": [[1, 2, 5], [3, 4]]}], ids=[*STUDIES, "groups"]
+)
 def test_packing(changes, fleet):
     study = papers_study(changes | fleet, horizon=100, replicas=3)
     separate = run_one(study)
