@@ -13,7 +13,7 @@ from difflib import get_close_matches
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, Literal, Protocol, get_args
+from typing import Any, Literal, Protocol
 
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, model_validator
@@ -22,6 +22,7 @@ from coseed.runtime.job import Job, Settings
 
 KINDS = ("lq", "switching")
 MAX_REPLICAS = 1_000_000
+_NUMBERS = (int, float, int | None, float | None)  # pydantic would read a bool as one of them
 
 
 def suggestion(word: str, choices: Sequence[str]) -> str:
@@ -51,9 +52,8 @@ class Section(BaseModel):
             for key, value in table.items():
                 if key not in cls.model_fields:
                     raise BadKeyError(str(key), f"unknown key. {suggestion(str(key), list(cls.model_fields))}")
-                kinds = cls.model_fields[key].annotation
-                if isinstance(value, bool) and bool not in (kinds, *get_args(kinds)):  # pydantic reads it as 0 or 1
-                    raise BadKeyError(key, "it is not a switch. Give it a value other than true or false.")
+                if isinstance(value, bool) and cls.model_fields[key].annotation in _NUMBERS:
+                    raise BadKeyError(key, f"{str(value).lower()} is not allowed. It should be a number.")
         return table
 
 

@@ -1,6 +1,7 @@
 """LQ studies for the tests: the paper's, and random ones together with their dense matrices."""
 
 import tomllib
+from itertools import pairwise
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -42,7 +43,7 @@ def definite(rng, size):
 
 def _slices(sizes):
     bounds = np.cumsum([0, *sizes])
-    return [slice(int(first), int(stop)) for first, stop in zip(bounds, bounds[1:], strict=False)]
+    return [slice(int(first), int(stop)) for first, stop in pairwise(bounds)]
 
 
 def _weight(rng, blocks, cross):
