@@ -4,8 +4,11 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from coseed.agents.lq.briefing import Briefing as Briefing
     from coseed.agents.lq.episode import Episode as Episode
     from coseed.agents.lq.learners import Learner as Learner
+    from coseed.agents.lq.own import BatchedAgent as BatchedAgent
+    from coseed.agents.lq.own import PlainAgent as PlainAgent
     from coseed.loading import Study as Study
     from coseed.loading import load as load
     from coseed.results import ArmResult as ArmResult
@@ -24,9 +27,12 @@ if TYPE_CHECKING:
 _HOMES = {
     "AgentError": "coseed.runtime",
     "ArmResult": "coseed.results",
+    "BatchedAgent": "coseed.agents.lq.own",
+    "Briefing": "coseed.agents.lq.briefing",
     "Episode": "coseed.agents.lq.episode",
     "InputError": "coseed.runtime",
     "Learner": "coseed.agents.lq.learners",
+    "PlainAgent": "coseed.agents.lq.own",
     "Results": "coseed.results",
     "RunError": "coseed.runtime",
     "Study": "coseed.loading",

@@ -98,6 +98,8 @@ def _axes(sweep: Any, prefix: str = "") -> dict[str, Sequence[Any]]:
 def _label(values: Sequence[Any], index: int) -> Any:
     """A swept value as it is shown: itself, or its place in the list if it is a matrix or a table."""
     value = values[index]
+    if isinstance(value, type) and [getattr(other, "__name__", other) for other in values].count(value.__name__) == 1:
+        return value.__name__
     return value if isinstance(value, str | int | float) else f"#{index + 1}"
 
 

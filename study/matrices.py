@@ -28,12 +28,12 @@ def read_matrix(reference: str, folder: Path) -> Any:
         raise ValueError(f"cannot read {reference}: {error}. Check the file and its name.") from error
 
 
-def _to_array(value: Any, info: ValidationInfo) -> Floats:
+def to_matrix(value: Any, info: ValidationInfo) -> Floats:
     if isinstance(value, str):
         context = info.context
         assert context is not None
         if ("file", value) not in context.cache:
-            context.cache["file", value] = _to_array(read_matrix(value, context.folder), info)
+            context.cache["file", value] = to_matrix(read_matrix(value, context.folder), info)
         return context.cache["file", value]  # type: ignore[no-any-return]
     try:
         array = np.asarray(value)
@@ -47,4 +47,4 @@ def _to_array(value: Any, info: ValidationInfo) -> Floats:
     return np.array(array, float, order="C")
 
 
-Matrix = Annotated[Floats, PlainValidator(_to_array), PlainSerializer(lambda array: array)]
+Matrix = Annotated[Floats, PlainValidator(to_matrix), PlainSerializer(lambda array: array)]

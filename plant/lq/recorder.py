@@ -89,7 +89,7 @@ def _add_squared_distances(out: Floats, rows: Floats, others: Floats) -> None:
 class Recorder(Saved):
     """`seats` lists the systems (from 0) that each runtime agent speaks for, and `watched` those with curves.
 
-    A seat that reports no gain is left out of the comparison. Distances are to the first seat that does.
+    Agreement is measured only if every seat reports its gain. Distances are to the first seat.
     """
 
     saved = ("_ledgers", "_split", "_events", "_dissent", "_distances", "_counts")
@@ -168,7 +168,7 @@ class Recorder(Saved):
 
     def result(self, steps: Ints) -> dict[str, Any]:
         """Events for each replica, and curves as (replicas, watched, points)."""
-        if not self._ledgers:
+        if len(self._ledgers) < len(self._seats):
             return {}
         ledgers, sizes, _ = self._tabulate()
         distances = np.sqrt(self._distances.transpose(2, 3, 1, 0))

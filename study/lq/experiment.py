@@ -1,79 +1,76 @@
-"""One arm of an LQ study as jobs for the runtime. This is where each process is given what it may know."""
+"""One arm of an LQ study as jobs for the runtime."""
 
-from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
-from typing import Any
+from pathlib import Path
 
 import numpy as np
 
 from coseed.agents.lq.catalog import LEARNERS
-from coseed.agents.lq.knowledge import Knowledge, Prior, Seat
-from coseed.agents.lq.learners import Learner, Optimal
-from coseed.agents.lq.ts_marl import Teammate
-from coseed.family import suggestion
+from coseed.agents.lq.learners import Optimal
+from coseed.agents.lq.own import PlainAgent
 from coseed.files import Arrays
 from coseed.grid import recorded_steps
+from coseed.lq.choices import Choice, choose
+from coseed.lq.factories import Factories
 from coseed.lq.footprint import check_footprint, largest_batch
-from coseed.lq.priors import draw_truths, prior_cov, prior_mean
+from coseed.lq.priors import draw_truths
 from coseed.lq.roster import Roster
-from coseed.lq.shapes import symmetric
 from coseed.lq.spec import FamilySpec
 from coseed.lq.systems import System
 from coseed.plant.lq.physics import Optima
 from coseed.plant.lq.planning import Planner
 from coseed.plant.lq.simulator import LinearPlant, Recording, Wiring
-from coseed.plant.lq.sparse import diagonal_block
-from coseed.runtime.arrays import Floats, Words
 from coseed.runtime.errors import InputError
-from coseed.runtime.faults import Fault, Faulty
 from coseed.runtime.job import Job
 from coseed.runtime.keys import derive_keys
-from coseed.runtime.protocols import Agent
 
 
 class LinearExperiment:
-    def __init__(self, spec: FamilySpec, system: System) -> None:
+    def __init__(self, spec: FamilySpec, system: System, folder: Path) -> None:
         self._spec, self._system, self._model = spec, system, system.problem.model
         self._centralized = spec.learner.name == "centralized"
-        self._roster = Roster(spec, self._model.systems)
-        self._watched = self._roster.watched()
+        self._roster = roster = Roster(spec, self._model.systems)
+        self._watched = roster.watched()
         self._steps = recorded_steps(spec.horizon)
         self._coordinates = system.problem.coordinates_for(spec.learner.delta)
-        self._learners = {
-            tuple(overrides): self._learner(overrides) for overrides in ([], *self._roster.overrides.values())
-        }
-        self._actors = [[range(self._model.systems)]] if self._centralized else self._roster.actors()
+        tables = dict.fromkeys([(), *map(tuple, roster.overrides.values())])
+        self._choices = {overrides: choose(spec, system, folder, overrides) for overrides in tables}
+        self._played = list(self._choices.values())[len(roster.overrides) == roster.agents :]
+        self._actors = roster.actors(lambda agent: self._choice(agent).whole)
+        if self._centralized:
+            self._actors = [[range(self._model.systems)]]
         self._seats = [seat for actor in self._actors for seat in actor]
+        self._objects = sum(self._choice(seat.start).whole for seat in self._seats)
+        # A whole agent's gain has a layout of its own, so it cannot be compared with a learner's.
+        self._reports = spec.record.disagreement and self._objects in (0, len(self._seats))
+        self._factories = Factories(spec, system.problem, self._coordinates, roster, self._steps, self._reports)
         self.last_step, self.actors = spec.horizon, len(self._actors)
-        self.largest_batch = largest_batch(self._model, self._coordinates, len(self._seats))
+        self.largest_batch = largest_batch(self._model, self._coordinates, len(self._seats), self._objects)
         self._check()
+        self._check_choices()
         self.marks, self.warnings = self._marks(), self._warnings()
 
-    def _learner(self, overrides: list[int]) -> tuple[type[Learner], dict[str, Any], Prior]:
-        """The learner and the prior of the agents that these entries of [[agents]] name. The last one wins."""
-        spec, (d, p) = self._spec, self._system.optimum.theta.shape
+    def _choice(self, agent: int) -> Choice:
+        return self._choices[tuple(self._roster.overrides.get(agent, ()))]
 
-        def setting(name: str) -> tuple[str, Any]:
-            tables = [
-                ("learner", spec.learner),
-                *((f"agents.{index}", spec.agents[index]) for index in overrides),
-            ]
-            return [(key, value) for key, table in tables if (value := getattr(table, name)) is not None][-1]
-
-        key, name = setting("name")
-        if name not in LEARNERS:
-            raise InputError(f"{key}.name: there is no learner {name!r}. {suggestion(name, list(LEARNERS))}")
-        if name == "centralized" and not self._centralized:
-            raise InputError(f"{key}.name: a centralized learner replaces the whole team. Set it as learner.name.")
-        noise = np.eye(d)
-        if name != "optimal" or spec.unknown.draw == "prior":
-            noise = symmetric("unknown.noise", self._system.noise, d, "like A", definite=True)
-        # Options belong to the learner that they were written for, not to one that an override names.
-        options_key, options = setting("options")
-        if options_key == "learner" and key != "learner":
-            options = {}
-        prior = Prior(prior_mean(*setting("prior_mean"), d, p), prior_cov(*setting("prior_cov"), p), noise)
-        return LEARNERS[name], options, prior
+    def _check_choices(self) -> None:
+        for agent, faults in self._roster.faults.items():
+            choice = self._choice(agent)
+            for index in faults if choice.batched and not hasattr(choice.kind, "restart") else ():
+                if self._spec.faults[index].kind == "restart":
+                    raise InputError(
+                        f"faults.{index}.kind: {choice.kind.__name__} is batched and cannot restart some replicas. "
+                        "Give it a method restart(self, mask), which resets those rows."
+                    )
+        for choice in self._played:
+            if choice.options and choice.kind in LEARNERS.values():  # users' code is run by its agent alone
+                keys, truths = derive_keys(0, [0], "sampler"), self._system.optimum.theta[None]
+                try:
+                    choice.kind(self._factories.knowledge(choice, range(1), keys, truths), **choice.options)
+                except (TypeError, ValueError) as error:
+                    raise InputError(f"{choice.key}.options: {error}") from None
 
     def _check(self) -> None:
         spec = self._spec
@@ -85,17 +82,17 @@ class LinearExperiment:
                 raise InputError(
                     f"record.trace: there is no replica {replica}. Name one from 0 to {spec.replicas - 1}."
                 )
-        check_footprint(spec, self._model, self._coordinates, len(self._seats), len(self._watched))
+        check_footprint(spec, self._model, self._coordinates, len(self._seats), self._objects, len(self._watched))
         if spec.unknown.draw == "prior":
             self._optima(range(1))
 
     def _marks(self) -> list[str]:
-        learner = self._spec.learner
+        learner, hooked = self._spec.learner, self._objects < len(self._seats)
         marks = {
-            "oracle support: agents test samples on the true plant": learner.support == "oracle",
-            "optimal: agents are told the true plant": any(kind is Optimal for kind, *_ in self._learners.values()),
+            "oracle support: agents test samples on the true plant": learner.support == "oracle" and hooked,
+            "optimal: agents are told the true plant": any(choice.kind is Optimal for choice in self._played),
             "centralized: one learner sees every state, and is scored against its own optimum": self._centralized,
-            "beacon: agent 1 sends its belief to the others": learner.beacon > 0,
+            "beacon: agent 1 sends its belief to the others": learner.beacon > 0 and not self._choice(0).whole,
         }
         return [mark for mark, applies in marks.items() if applies]
 
@@ -106,8 +103,10 @@ class LinearExperiment:
             for index, fault in enumerate(spec.faults)
             if (fault.at or 1) > spec.horizon
         ]
+        if spec.learner.beacon and self._objects:
+            warnings.append("learner.beacon: plain and batched agents neither send a beacon nor follow one.")
         planner = Planner(self._coordinates.planning, theta.shape, 1, spec.learner.delta)
-        learns = any(kind is not Optimal for kind, *_ in self._learners.values())
+        learns = any(choice.kind is not Optimal and not choice.whole for choice in self._played)
         if learns and spec.unknown.draw == "fixed" and len(planner.adopt(np.zeros(1, np.int64), theta[None])):
             warnings.append(
                 f"learner.delta: the true plant's optimal closed loop is not within {spec.learner.delta}, so it "
@@ -120,69 +119,21 @@ class LinearExperiment:
         optima = [self._system.optimum]
         if spec.unknown.draw == "prior":
             keys = derive_keys(spec.seed, replicas, "plant")
-            thetas = draw_truths(self._learners[()][2], self._coordinates.planning, spec.learner.delta, keys)
+            thetas = draw_truths(self._choices[()].prior, self._coordinates.planning, spec.learner.delta, keys)
             optima = [problem.optimum(theta) for theta in thetas]
         return problem.optima(optima, self._centralized)
-
-    def _seat(self, systems: range) -> Seat:
-        model, physics = self._model, self._system.problem.physics
-        bounds = [max(1, systems.start), systems.stop]
-        (first, stop), inputs = model.states[bounds] - model.d, slice(*(model.inputs[bounds] - model.m))
-        local_gain = diagonal_block(physics.local_gain, inputs, first)
-        return Seat(systems, int(stop - first), local_gain, self._coordinates.L[:, inputs].copy())
-
-    def _faults(self, agent: int, replicas: range) -> list[Fault]:
-        spec, faults = self._spec, []
-        for index in self._roster.faults.get(agent, ()):
-            fault = spec.faults[index]
-            first = fault.at or 1
-            last = fault.until or (first if fault.rate is None else spec.horizon)
-            size = fault.steps if fault.kind == "delay" else fault.ulps
-            keys = derive_keys(spec.seed, replicas, f"fault {index}", agent + 1)
-            faults.append(Fault(fault.kind, first, last, 1.0 if fault.rate is None else fault.rate, size, keys))
-        return faults
-
-    def _agent(self, systems: range, replicas: range, keys: Words, truths: Floats) -> Callable[[], Agent]:
-        spec, agent = self._spec, systems.start
-        learner, options, prior = self._learners[tuple(self._roster.overrides.get(agent, ()))]
-        told, oracle = learner is Optimal, spec.learner.support == "oracle"
-        longest_delay = max((fault.steps for fault in spec.faults if fault.kind == "delay"), default=0)
-        watched = spec.record.disagreement and any(system in systems for system in self._watched)
-        knowledge = Knowledge(
-            seat=self._seat(systems),
-            planning=self._coordinates.planning,
-            estimator=self._coordinates.dynamics,
-            prior=prior,
-            horizon=spec.horizon,
-            keys=keys,
-            sampler=spec.seeds.sampler,
-            delta=1.0 if told else spec.learner.delta,
-            attempts=spec.learner.attempts,
-            input_memory=1 + longest_delay if spec.learner.input == "inferred" else 0,
-            beacon_every=spec.learner.beacon,
-            reports=spec.record.disagreement,
-            snapshot_steps=frozenset(self._steps.tolist() if watched else ()),
-            oracle=oracle,
-            truths=truths if told or oracle else None,
-            summary=self._system.problem.physics.summary if self._centralized else None,
-        )
-        factory, faults = (
-            partial(Teammate, knowledge, partial(learner, **options)),
-            self._faults(agent, replicas),
-        )
-        return partial(Faulty, factory, faults) if faults else factory
 
     def job(self, replicas: range) -> Job:
         spec, model, optima = self._spec, self._model, self._optima(replicas)
         wiring = Wiring(model.states, model.inputs, self._seats, spec.learner.input == "observed", self._centralized)
         traced = [replica - replicas.start for replica in sorted(set(spec.record.trace)) if replica in replicas]
-        recording = Recording(self._steps, self._watched, traced, spec.record.disagreement)
+        recording = Recording(self._steps, self._watched, traced, self._reports)
         noise_keys, physics = derive_keys(spec.seed, replicas, "noise"), self._system.problem.physics
         plant = partial(LinearPlant, physics, optima, wiring, recording, self._system.x0, noise_keys, spec.diverge_at)
         owners = [self._roster.seed_owners[seat.start] for seat in self._seats]
         keys = {owner: derive_keys(spec.seed, replicas, "sampler", owner + 1) for owner in set(owners)}
         agents = [
-            self._agent(seat, replicas, keys[owner], optima.theta)
+            self._factories.agent(self._choice(seat.start), seat, replicas, keys[owner], optima.theta)
             for seat, owner in zip(self._seats, owners, strict=True)
         ]
         numbers = iter(range(len(agents)))
@@ -194,12 +145,15 @@ class LinearExperiment:
     def compile(self) -> None:
         if self._spec.runtime.engine == "local" and (self._spec.runtime.teams or 1) == 1:
             return
-        job = self.job(range(1))
-        job.plant()
-        roster = self._roster
+        roster, one, keys = self._roster, range(1), derive_keys(0, [0], "sampler")
+        self.job(one).plant()
         kinds = [(seat.start in roster.faults, *roster.overrides.get(seat.start, ())) for seat in self._seats]
-        for factory in dict(zip(kinds, job.agents, strict=True)).values():
-            factory()
+        for seat in dict(zip(kinds, self._seats, strict=True)).values():
+            choice = self._choice(seat.start)
+            if choice.whole:  # the kernels are the adapter's
+                choice = replace(choice, kind=PlainAgent, options={})
+            with suppress(Exception):  # the agent's own process reports it, with its name
+                self._factories.agent(choice, seat, one, keys, self._optima(one).theta)()
 
     def arrays(self) -> Arrays:
         """Traffic is the payload of one replica, without framing and beacons."""

@@ -9,19 +9,25 @@ _MOST_REPLICAS = 500  # beyond this a round's fixed cost no longer shows
 _BATCH_BYTES = 64 * 2**20
 _POINTS = 200
 _OBJECT_BYTES = 20_000
+_USER_BYTES = 4_000  # of a user's small agent in one replica, with its briefing and its generator
 
 
-def _replica_bytes(model: Model, coordinates: Coordinates, seats: int) -> int:
+def _replica_bytes(model: Model, coordinates: Coordinates, seats: int, objects: int) -> int:
+    """`objects` counts the seats that hold a user's plain or batched agent."""
     states, inputs = coordinates.planning.B.shape
     p = model.d + model.m
-    return 8 * int(6 * (model.states[-1] + model.inputs[-1]) + (seats + 2) * (states * inputs + 4 * p * p))
+    return objects * _USER_BYTES + 8 * int(
+        6 * (model.states[-1] + model.inputs[-1]) + (seats + 2) * (states * inputs + 4 * p * p)
+    )
 
 
-def largest_batch(model: Model, coordinates: Coordinates, seats: int) -> int:
-    return max(1, min(_MOST_REPLICAS, _BATCH_BYTES // _replica_bytes(model, coordinates, seats)))
+def largest_batch(model: Model, coordinates: Coordinates, seats: int, objects: int) -> int:
+    return max(1, min(_MOST_REPLICAS, _BATCH_BYTES // _replica_bytes(model, coordinates, seats, objects)))
 
 
-def check_footprint(spec: FamilySpec, model: Model, coordinates: Coordinates, seats: int, watched: int) -> None:
+def check_footprint(
+    spec: FamilySpec, model: Model, coordinates: Coordinates, seats: int, objects: int, watched: int
+) -> None:
     curves = 2 + 8 * watched * spec.record.disagreement
     require_memory(
         3 * 8 * spec.replicas * (_POINTS * curves + model.d * (model.d + model.m)),
@@ -38,7 +44,7 @@ def check_footprint(spec: FamilySpec, model: Model, coordinates: Coordinates, se
         )
         batch = min(spec.replicas, spec.runtime.batch or 1)
         require_memory(
-            batch * _replica_bytes(model, coordinates, seats),
+            batch * _replica_bytes(model, coordinates, seats, objects),
             f"runtime.batch: {batch:,} replicas at once",
             "Lower it.",
         )

@@ -4,7 +4,7 @@ Agents are counted from 0 here, and from 1 in the study file.
 """
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -69,11 +69,15 @@ class Roster:
         candidates = dict.fromkeys([0, *odd, *sorted(set(self.seed_owners))[:_WATCHED], *range(self.agents)[:_WATCHED]])
         return sorted(list(candidates)[:_WATCHED])
 
-    def actors(self) -> list[list[range]]:
-        """For each actor, its seats: runs of neighbours who are bound to believe the same (Lemma 3)."""
+    def actors(self, alone: Callable[[int], bool]) -> list[list[range]]:
+        """For each actor, its seats: runs of neighbours who are bound to believe the same (Lemma 3).
+
+        An agent for which `alone` holds runs code that promises no such thing, and has a seat to itself.
+        """
 
         def kind(agent: int) -> object:
-            return agent if agent in self.faults else (self.seed_owners[agent], self.overrides.get(agent))
+            apart = agent in self.faults or alone(agent)
+            return agent if apart else (self.seed_owners[agent], self.overrides.get(agent))
 
         size, actors = self._spec.runtime.agents_per_actor, []
         for first in range(0, self.agents, size):

@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from coseed.family import BadKeyError, Context, Experiment, Section, Spec
+from coseed.lq.options import Name, Options
 from coseed.matrices import Matrix
 
 MAX_HORIZON = 10**9
@@ -66,8 +67,8 @@ class Cost(Section):
 
 
 class Learner(Section):
-    name: str = "ts-marl"
-    options: dict[str, Any] = Field(default_factory=dict)
+    name: Name = "ts-marl"
+    options: Options = Field(default_factory=dict)
     prior_mean: Matrix = _ZERO
     prior_cov: Matrix = _ONE
     delta: float = Field(1.0, gt=0, le=1)
@@ -105,8 +106,8 @@ class Selection(Section):
 class Override(Selection):
     """Agents whose learner differs from the others'."""
 
-    name: str | None = None
-    options: dict[str, Any] | None = None
+    name: Name | None = None
+    options: Options | None = None
     prior_mean: Matrix | None = None
     prior_cov: Matrix | None = None
 
@@ -161,4 +162,4 @@ class FamilySpec(Spec):
         system = build_system(self, context)
         from coseed.lq.experiment import LinearExperiment
 
-        return LinearExperiment(self, system)
+        return LinearExperiment(self, system, context.folder)

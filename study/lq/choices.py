@@ -1,0 +1,95 @@
+"""Which class each agent runs, with which options and prior: [learner], as [[agents]] changes it."""
+
+import inspect
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from coseed.agents.lq.catalog import LEARNERS
+from coseed.agents.lq.knowledge import Prior
+from coseed.agents.lq.learners import Learner, Optimal
+from coseed.agents.lq.own import BatchedAgent, PlainAgent
+from coseed.classes import check_options, find_class
+from coseed.family import suggestion
+from coseed.lq.options import arguments
+from coseed.lq.priors import prior_cov, prior_mean
+from coseed.lq.shapes import symmetric
+from coseed.lq.spec import FamilySpec
+from coseed.lq.systems import System
+from coseed.runtime.errors import InputError
+
+
+@dataclass(frozen=True)
+class Choice:
+    """`key` is the table that holds the options."""
+
+    kind: type
+    options: dict[str, Any]
+    prior: Prior
+    key: str
+
+    @property
+    def whole(self) -> bool:
+        """Whether the class is a whole agent, plain or batched, rather than a `Learner` inside the built-in one."""
+        return not issubclass(self.kind, Learner)
+
+    @property
+    def batched(self) -> bool:
+        return issubclass(self.kind, BatchedAgent)
+
+
+def _check_methods(kind: type, key: str) -> None:
+    if getattr(kind, "act", None) in (None, PlainAgent.act, BatchedAgent.act):
+        raise InputError(
+            f"{key}: {kind.__name__} has no method act(self, step, x1, x), and is not a coseed.Learner. Add one."
+        )
+    base = BatchedAgent if issubclass(kind, BatchedAgent) else PlainAgent
+    for name in ("act", "learn"):
+        wanted = list(inspect.signature(getattr(base, name)).parameters)
+        if inspect.isfunction(method := inspect.getattr_static(kind, name, None)):
+            try:
+                inspect.signature(method).bind(*wanted)
+            except TypeError:
+                raise InputError(
+                    f"{key}: {kind.__name__}.{name} has other arguments. Write it as {name}({', '.join(wanted)})."
+                ) from None
+
+
+def _kind(name: str | type, folder: Path, key: str) -> type:
+    if isinstance(name, str) and ":" not in name:
+        if name not in LEARNERS:
+            own = 'A class of your own is written "my_module:MyAgent".'
+            raise InputError(f"{key}: there is no learner {name!r}. {suggestion(name, list(LEARNERS))} {own}")
+        return LEARNERS[name]
+    kind = find_class(name, folder, key)
+    if not issubclass(kind, Learner):
+        _check_methods(kind, key)
+    return kind
+
+
+def choose(spec: FamilySpec, system: System, folder: Path, overrides: Sequence[int]) -> Choice:
+    """The choice of the agents that these entries of [[agents]] name. The last entry wins."""
+    d, p = system.optimum.theta.shape
+    tables = {"learner": spec.learner} | {f"agents.{index}": spec.agents[index] for index in overrides}
+
+    def setting(name: str) -> tuple[str, Any]:
+        return [(key, value) for key, table in tables.items() if (value := getattr(table, name)) is not None][-1]
+
+    key, name = setting("name")
+    kind = _kind(name, folder, f"{key}.name")
+    if name == "centralized" != spec.learner.name:
+        raise InputError(f"{key}.name: a centralized learner replaces the whole team. Set it as learner.name.")
+    noise = np.eye(d)
+    if (issubclass(kind, Learner) and kind is not Optimal) or spec.unknown.draw == "prior":
+        noise = symmetric("unknown.noise", system.noise, d, "like A", definite=True)
+    # Options belong to the learner that they were written for, not to one that a later table names.
+    options_key, options = setting("options")
+    if list(tables).index(options_key) < list(tables).index(key):
+        options_key, options = key, {}
+    shown, first = getattr(name, "__name__", name), "knowledge" if issubclass(kind, Learner) else "briefing"
+    check_options(kind, options, options_key, shown, first)
+    prior = Prior(prior_mean(*setting("prior_mean"), d, p), prior_cov(*setting("prior_cov"), p), noise)
+    return Choice(kind, arguments(options), prior, options_key)

@@ -1,0 +1,104 @@
+"""The factories of an arm's agents. This is where each agent is given what it may know."""
+
+from collections.abc import Callable
+from copy import deepcopy
+from functools import cached_property, partial
+from typing import Any
+
+from coseed.agents.lq.adapters import Assignment, BatchedAdapter, PlainAdapter
+from coseed.agents.lq.briefing import PublicModel
+from coseed.agents.lq.knowledge import Knowledge, Seat
+from coseed.agents.lq.learners import Optimal
+from coseed.agents.lq.ts_marl import Teammate
+from coseed.lq.choices import Choice
+from coseed.lq.roster import Roster
+from coseed.lq.spec import FamilySpec
+from coseed.plant.lq.reduction import Coordinates
+from coseed.plant.lq.solution import Problem
+from coseed.plant.lq.sparse import diagonal_block, rows_of
+from coseed.runtime.arrays import Floats, Ints, Words
+from coseed.runtime.faults import Fault, Faulty
+from coseed.runtime.keys import derive_keys
+
+
+class Factories:
+    """`steps` are the recorded ones, and `reports` says whether agents report their gains."""
+
+    def __init__(
+        self, spec: FamilySpec, problem: Problem, coordinates: Coordinates, roster: Roster, steps: Ints, reports: bool
+    ) -> None:
+        self._spec, self._problem, self._coordinates, self._roster = spec, problem, coordinates, roster
+        self._steps, self._reports, self._watched = frozenset(steps.tolist()), reports, roster.watched()
+
+    def agent(self, choice: Choice, systems: range, replicas: range, keys: Words, truths: Floats) -> Callable[[], Any]:
+        factory: Callable[[], Any]
+        if choice.whole:
+            assignment = self._assignment(choice, systems.stop, replicas, keys)
+            factory = partial(BatchedAdapter if choice.batched else PlainAdapter, assignment)
+        else:
+            learner = partial(choice.kind, **deepcopy(choice.options))
+            factory = partial(Teammate, self.knowledge(choice, systems, keys, truths), learner)
+        faults = self._faults(systems.start, replicas)
+        return partial(Faulty, factory, faults) if faults else factory
+
+    @cached_property
+    def _public_model(self) -> PublicModel:
+        model = self._problem.model
+        matrices = (model.A, model.B, model.Q, model.R, model.noise, self._problem.rest.K)
+        return PublicModel(model.states, model.inputs, *map(rows_of, matrices))
+
+    def _assignment(self, choice: Choice, agent: int, replicas: range, keys: Words) -> Assignment:
+        return Assignment(
+            kind=choice.kind,
+            options=choice.options,
+            model=self._public_model,
+            prior=(choice.prior.mean, choice.prior.cov),
+            agent=agent,
+            horizon=self._spec.horizon,
+            replicas=replicas,
+            keys=keys,
+            sampler=self._spec.seeds.sampler,
+            reports=self._reports,
+        )
+
+    def knowledge(self, choice: Choice, systems: range, keys: Words, truths: Floats) -> Knowledge:
+        spec = self._spec
+        told, oracle = choice.kind is Optimal, spec.learner.support == "oracle"
+        longest_delay = max((fault.steps for fault in spec.faults if fault.kind == "delay"), default=0)
+        watched = self._reports and any(system in systems for system in self._watched)
+        return Knowledge(
+            seat=self._seat(systems),
+            planning=self._coordinates.planning,
+            estimator=self._coordinates.dynamics,
+            prior=choice.prior,
+            horizon=spec.horizon,
+            keys=keys,
+            sampler=spec.seeds.sampler,
+            delta=1.0 if told else spec.learner.delta,
+            attempts=spec.learner.attempts,
+            input_memory=1 + longest_delay if spec.learner.input == "inferred" else 0,
+            beacon_every=spec.learner.beacon,
+            reports=self._reports,
+            snapshot_steps=self._steps if watched else frozenset(),
+            oracle=oracle,
+            truths=truths if told or oracle else None,
+            summary=self._problem.physics.summary if spec.learner.name == "centralized" else None,
+        )
+
+    def _seat(self, systems: range) -> Seat:
+        model, physics = self._problem.model, self._problem.physics
+        bounds = [max(1, systems.start), systems.stop]
+        (first, stop), inputs = model.states[bounds] - model.d, slice(*(model.inputs[bounds] - model.m))
+        local_gain = diagonal_block(physics.local_gain, inputs, first)
+        return Seat(systems, int(stop - first), local_gain, self._coordinates.L[:, inputs].copy())
+
+    def _faults(self, agent: int, replicas: range) -> list[Fault]:
+        spec, faults = self._spec, []
+        for index in self._roster.faults.get(agent, ()):
+            fault = spec.faults[index]
+            first = fault.at or 1
+            last = fault.until or (first if fault.rate is None else spec.horizon)
+            size = fault.steps if fault.kind == "delay" else fault.ulps
+            keys = derive_keys(spec.seed, replicas, f"fault {index}", agent + 1)
+            faults.append(Fault(fault.kind, first, last, 1.0 if fault.rate is None else fault.rate, size, keys))
+        return faults

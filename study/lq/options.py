@@ -1,0 +1,62 @@
+"""A learner's name and options, in a form that `resume` reads back unchanged."""
+
+import math
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import PlainSerializer, PlainValidator, ValidationInfo
+
+from coseed.family import BadKeyError
+from coseed.matrices import to_matrix
+
+_MATRIX = "matrix"  # { matrix = "K.csv" } arrives as an array
+
+
+def _name(value: Any) -> Any:
+    if not isinstance(value, str | type):
+        raise ValueError(f'it is a {type(value).__name__}. Give a name, "module:Class", or the class itself.')
+    return value
+
+
+def _stored(value: Any, key: str, info: ValidationInfo) -> Any:
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, np.ndarray):
+        value = {_MATRIX: value}
+    if isinstance(value, Mapping) and list(value) == [_MATRIX]:
+        try:
+            return {_MATRIX: to_matrix(value[_MATRIX], info)}
+        except ValueError as error:
+            raise BadKeyError(key, str(error)) from None
+    if isinstance(value, Mapping) and all(isinstance(name, str) for name in value):
+        return {name: _stored(part, f"{key}.{name}", info) for name, part in value.items()}
+    if isinstance(value, list | tuple):
+        return [_stored(part, f"{key}.{index}", info) for index, part in enumerate(value)]
+    if value is None or isinstance(value, str | int) or (isinstance(value, float) and math.isfinite(value)):
+        return value
+    raise BadKeyError(
+        key, f"{repr(value)[:60]} cannot be stored with the run. Give finite numbers, text, lists, tables or arrays."
+    )
+
+
+def _options(value: Any, info: ValidationInfo) -> dict[str, Any]:
+    if not isinstance(value, Mapping):
+        raise ValueError("it is not a table. Write it like options = { probing = 0.5 }.")
+    return {str(name): _stored(part, str(name), info) for name, part in value.items()}
+
+
+def _argument(value: Any) -> Any:
+    if isinstance(value, dict):
+        return value[_MATRIX] if list(value) == [_MATRIX] else arguments(value)
+    return [_argument(part) for part in value] if isinstance(value, list) else value
+
+
+def arguments(options: Mapping[str, Any]) -> dict[str, Any]:
+    """The options as keyword arguments."""
+    return {name: _argument(value) for name, value in options.items()}
+
+
+_AS_IS = PlainSerializer(lambda value: value)
+Name = Annotated[str | type, PlainValidator(_name, json_schema_input_type=str), _AS_IS]
+Options = Annotated[dict[str, Any], PlainValidator(_options, json_schema_input_type=dict[str, Any]), _AS_IS]
