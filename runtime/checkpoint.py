@@ -1,5 +1,6 @@
 """A team's checkpoint as bytes: a format mark, a checksum, and the state as msgpack."""
 
+import logging
 import zlib
 from typing import Any
 
@@ -24,7 +25,8 @@ def unseal(checkpoint: bytes) -> dict[str, Any] | None:
         checkpoint[len(_MARK) : len(_MARK) + 4],
         checkpoint[len(_MARK) + 4 :],
     )
-    if checksum != _checksum(state) or not state:
+    if checksum != _checksum(state) or not state or not mark.startswith(_MARK[:-2]):
+        logging.getLogger("coseed").warning("a checkpoint is damaged, so its batch starts again from the first step.")
         return None
     if mark != _MARK:
         raise InputError("a checkpoint was written by a newer coseed. Upgrade coseed to resume this run.")

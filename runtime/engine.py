@@ -1,21 +1,27 @@
 """Running jobs to their end: side by side where there is room, with checkpoints and restarts."""
 
+import logging
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from queue import SimpleQueue
+from queue import Empty, Queue, SimpleQueue
 from time import monotonic
 from typing import Any
 
 from coseed.runtime.checkpoint import seal, unseal
 from coseed.runtime.codec import decode
-from coseed.runtime.errors import ProcessLostError, RunError
+from coseed.runtime.errors import InputError, ProcessLostError, RunError
 from coseed.runtime.job import Job, Settings
-from coseed.runtime.team import LocalTeam, Team
+from coseed.runtime.memory import available_memory, require_room
+from coseed.runtime.ray_engine.session import is_connected, ray_session
+from coseed.runtime.signals import signals_held
+from coseed.runtime.team import POLL_SECONDS, LocalTeam, Team
 
 LEG_SECONDS = 0.25  # between reports of progress
+_RAY_BYTES = 300 * 2**20
+_log = logging.getLogger("coseed")
 
 
 @dataclass(frozen=True)
@@ -44,7 +50,7 @@ def _drive(team: Team, task: Task, settings: Settings, stopping: threading.Event
     restarts = 0
     while True:
         try:
-            team.start(job, unseal(checkpoint) if checkpoint else None)
+            team.start(job, None if checkpoint is None else unseal(checkpoint))
             saved_at = monotonic()
             while not stopping.is_set():
                 step, over = team.call("advance", leg)
@@ -59,29 +65,53 @@ def _drive(team: Team, task: Task, settings: Settings, stopping: threading.Event
                     saved_at = monotonic()
             raise CancelledError
         except ProcessLostError as error:
-            team.close()
-            if stopping.is_set() or restarts == settings.max_restarts:
-                raise RunError(f"{error}, after {restarts} restarts (runtime.max_restarts)") from error
+            if restarts == settings.max_restarts:
+                raise RunError(f"{error}. Its team has used all {restarts} of runtime.max_restarts.") from error
             restarts += 1
+            origin = "last checkpoint" if checkpoint else "first step"
+            _log.warning(
+                "%s. Its team restarts from its %s (%d of %d).", error, origin, restarts, settings.max_restarts
+            )
+            team.close()
+
+
+def _check_this_machine(settings: Settings, actors: int, jobs: int) -> None:
+    teams = min(settings.teams or 1, jobs)
+    if settings.engine == "local":
+        if teams > 1:
+            require_room(teams, 1, available_memory())
+    elif settings.address is None and not is_connected():
+        if not isinstance(settings.placement, str):
+            raise InputError("runtime.placement: it names nodes, but there is no cluster. Give one with --address.")
+        require_room(teams, 1 + actors, available_memory() - _RAY_BYTES)
 
 
 @contextmanager
-def _teams(settings: Settings, actors: int, jobs: int) -> Iterator[Sequence[Team]]:
+def _teams(settings: Settings, actors: int, jobs: int, stopping: threading.Event) -> Iterator[Sequence[Team]]:
+    _check_this_machine(settings, actors, jobs)
     teams: Sequence[Team]
     with ExitStack() as stack:
         if settings.engine == "ray":
+            stack.enter_context(ray_session(settings.address))
             from coseed.runtime.ray_engine.teams import ray_teams
 
-            teams = stack.enter_context(ray_teams(settings, actors, jobs))
+            teams = ray_teams(settings, 1 + actors, jobs, stopping)
         elif (count := min(settings.teams or 1, jobs)) > 1:
             from coseed.runtime.worker import WorkerTeam
 
-            teams = [WorkerTeam() for _ in range(count)]
+            teams = [WorkerTeam(stopping) for _ in range(count)]
         else:
             teams = [LocalTeam()]
-        for team in teams:
-            stack.callback(team.close)
         yield teams
+
+
+def check_resources(settings: Settings, actors: int, jobs: int) -> None:
+    """Raise the InputError that `run_tasks` would. Starts no Ray, though it attaches to a cluster."""
+    if settings.address is None and not is_connected():
+        _check_this_machine(settings, actors, jobs)
+    else:
+        with _teams(settings, actors, jobs, threading.Event()):
+            pass
 
 
 def run_tasks(
@@ -89,34 +119,51 @@ def run_tasks(
 ) -> None:
     """Run tasks of at most `actors` agent processes each, and hand over each outcome in this thread."""
     stopping = threading.Event()
-    with _teams(settings, actors, len(tasks)) as teams:
+    with _teams(settings, actors, len(tasks), stopping) as teams:
         if isinstance(teams[0], LocalTeam):  # in this thread, for debuggers and profilers
             for index, task in enumerate(tasks):
                 on_outcome(index, _drive(teams[0], task, settings, stopping))
             return
-        idle: SimpleQueue[Team] = SimpleQueue()
-        for team in teams:
-            idle.put(team)
+        waiting: Queue[tuple[int, Task]] = Queue()
+        for entry in enumerate(tasks):
+            waiting.put(entry)
+        ended: SimpleQueue[tuple[int, Outcome] | BaseException] = SimpleQueue()
 
-        def drive(task: Task) -> Outcome:
-            team = idle.get()
+        def work(team: Team) -> None:
+            """Only this thread touches the team, so nothing can start a process after it has closed it."""
             try:
-                if stopping.is_set():
-                    raise CancelledError
-                return _drive(team, task, settings, stopping)
+                while not stopping.is_set():
+                    index, task = waiting.get_nowait()
+                    ended.put((index, _drive(team, task, settings, stopping)))
+            except (Empty, CancelledError):
+                pass
+            except BaseException as error:
+                ended.put(error)
             finally:
-                idle.put(team)
+                team.close()
 
-        pool = ThreadPoolExecutor(len(teams))
-        pending = {pool.submit(drive, task): index for index, task in enumerate(tasks)}
+        pool, left = ThreadPoolExecutor(len(teams)), len(tasks)
         try:
-            for future in as_completed(pending):
-                on_outcome(pending.pop(future), future.result())
+            with signals_held():
+                for team in teams:
+                    pool.submit(work, team)
+            while left:
+                try:
+                    report = ended.get(timeout=POLL_SECONDS)  # a signal that hits another thread wakes nobody
+                except Empty:
+                    continue
+                if isinstance(report, BaseException):
+                    raise report
+                on_outcome(*report)
+                left -= 1
         finally:
-            stopping.set()
-            for team in teams:
-                team.close()  # wakes a thread that waits for a stuck agent
-            pool.shutdown(cancel_futures=True)
+            # A thread that called Ray after its shutdown would start a new one, with none of our settings.
+            with signals_held():
+                stopping.set()
+                pool.shutdown()
+                while not ended.empty():  # what other teams finished meanwhile is not lost
+                    if isinstance(report := ended.get(), tuple):
+                        on_outcome(*report)
 
 
 def run(job: Job, settings: Settings | None = None) -> Outcome:

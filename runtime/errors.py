@@ -13,5 +13,9 @@ class AgentError(RunError):
     """An agent raised an exception or got stuck. Running it again would do the same."""
 
 
+class StuckError(AgentError):
+    """No answer came within the deadline."""
+
+
 class ProcessLostError(RunError):
     """A process of a team died. The team can start again from its checkpoint."""

@@ -6,6 +6,8 @@ from typing import Literal
 
 from coseed.runtime.protocols import Agent, Plant
 
+Placement = Literal["together", "spread"] | Sequence[str]
+
 
 @dataclass(frozen=True)
 class Job:
@@ -37,7 +39,7 @@ class Settings:
     transport: Literal["socket", "ray"] = "socket"
     address: str | None = None
     teams: int | None = None
-    placement: Literal["together", "spread"] | Sequence[str] = "together"
+    placement: Placement = "together"
     deadline: float = 60.0
     checkpoint_every: float = 30.0
     max_restarts: int = 3

@@ -24,7 +24,7 @@ def _installed_folders() -> tuple[str, ...]:
 
 
 @cache
-def _is_users_own(name: str, module: ModuleType) -> bool:
+def is_users_own(name: str, module: ModuleType) -> bool:
     file = vars(module).get("__file__") or ""
     ours = name.partition(".")[0] in ("coseed", "__main__", "__mp_main__")
     return not ours and module.__name__ == name and file.endswith(".py") and not file.startswith(_installed_folders())
@@ -37,7 +37,7 @@ def ship(value: Any) -> bytes:
         modules = [
             module
             for name, module in list(sys.modules.items())
-            if type(module) is ModuleType and _is_users_own(name, module) and name not in already
+            if type(module) is ModuleType and is_users_own(name, module) and name not in already
         ]
         for module in modules:
             cloudpickle.register_pickle_by_value(module)

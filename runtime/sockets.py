@@ -13,12 +13,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from time import monotonic
 
-from coseed.runtime.errors import AgentError, ProcessLostError, RunError
+from coseed.runtime.errors import ProcessLostError, RunError, StuckError
 
 SECRET_BYTES = 32
 MAX_FRAME_BYTES = 2**31 - 1
 FIRST_STEP_ALLOWANCE = 10  # times the deadline: a first step may import and compile
 _MAX_STRANGERS = 256
+_CONNECT_SECONDS = 20
 _LENGTH = struct.Struct("<I")
 
 
@@ -26,8 +27,8 @@ def new_secret() -> bytes:
     return secrets.token_bytes(SECRET_BYTES)
 
 
-def stuck(name: str, step: int, seconds: float) -> AgentError:
-    return AgentError(
+def stuck(name: str, step: int, seconds: float) -> StuckError:
+    return StuckError(
         f"{name} gave no answer at step {step} within {seconds:g} s. If it is only slow, raise runtime.deadline."
     )
 
@@ -78,7 +79,14 @@ class Frames:
 
 def serve(address: tuple[str, int], secret: bytes, respond: Callable[[memoryview], bytes]) -> None:
     """Join the plant and answer it until it hangs up or dies, which the driver hears of by itself."""
-    with suppress(EOFError, OSError), socket.create_connection(address) as connection:
+    try:
+        connection = socket.create_connection(address, _CONNECT_SECONDS)
+    except OSError as error:  # the plant may just have died, so the team tries again
+        raise ProcessLostError(
+            f"an agent could not reach the plant at {address[0]} ({error.strerror or error}); "
+            'if only Ray\'s ports are open, set runtime.transport = "ray"'
+        ) from None
+    with suppress(EOFError, OSError), connection:
         frames = Frames(connection)
         connection.sendall(secret)
         send, receive = frames.send, frames.receive
@@ -132,7 +140,7 @@ class Listener:
         if missing := [name for place, name in enumerate(names) if place not in joined]:
             for frames in joined.values():
                 frames.close()
-            raise RunError(
+            raise StuckError(
                 f"{missing[0]} did not reach the plant at {self.address[0]} within {seconds:g} s. If it is slow "
                 'to build, raise runtime.deadline; if only Ray\'s ports are open, set runtime.transport = "ray".'
             )

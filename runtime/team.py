@@ -7,6 +7,8 @@ from coseed.runtime.job import Job
 from coseed.runtime.lockstep import Lockstep
 from coseed.runtime.transport import DirectChannel, DirectTransport, EncodedTransport, Transport
 
+POLL_SECONDS = 0.1  # how soon a wait notices that the run is being stopped
+
 
 class Team(Protocol):
     def start(self, job: Job, saved: dict[str, Any] | None) -> None:

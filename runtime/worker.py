@@ -3,7 +3,10 @@
 import os
 import subprocess
 import sys
+import threading
 import traceback
+from concurrent.futures import CancelledError
+from contextlib import suppress
 from multiprocessing.connection import Connection, Pipe
 from typing import Any
 
@@ -11,15 +14,22 @@ from coseed.runtime.errors import ProcessLostError, RunError
 from coseed.runtime.job import Job
 from coseed.runtime.ray_engine.session import ONE_THREAD
 from coseed.runtime.shipping import ship, unship
-from coseed.runtime.team import LocalTeam
+from coseed.runtime.team import POLL_SECONDS, LocalTeam
 
 _CHILD = "import sys; from coseed.runtime.worker import serve; serve(int(sys.argv[1]))"
+_STANDARD_ERROR = 2
+
+
+def _end_with_parent() -> None:
+    os.read(0, 1)  # the parent holds the other end and never writes
+    os._exit(1)
 
 
 def serve(descriptor: int) -> None:
-    """Answer the parent's calls until it closes the pipe or dies."""
+    """Answer the parent's calls until it dies, which ends this process even inside a stuck agent."""
+    threading.Thread(target=_end_with_parent, daemon=True).start()
     pipe, team = Connection(descriptor), LocalTeam()
-    try:
+    with suppress(EOFError, OSError):
         while True:
             request = pipe.recv_bytes()
             try:
@@ -30,12 +40,13 @@ def serve(descriptor: int) -> None:
             except Exception:
                 reply = RunError(f"the plant failed:\n{traceback.format_exc().rstrip()}")
             pipe.send(reply)
-    except (EOFError, OSError):
-        return
 
 
 class WorkerTeam:
-    def __init__(self) -> None:
+    """For one thread at a time. Every wait ends soon after `stopping` is set."""
+
+    def __init__(self, stopping: threading.Event) -> None:
+        self._stopping = stopping
         self._child: subprocess.Popen[bytes] | None = None
 
     def start(self, job: Job, saved: dict[str, Any] | None) -> None:
@@ -43,7 +54,9 @@ class WorkerTeam:
             self._pipe, theirs = Pipe()
             with theirs:
                 self._child = subprocess.Popen(
-                    [sys.executable, "-P", "-c", _CHILD, str(theirs.fileno())],
+                    [sys.executable, "-P", "-u", "-c", _CHILD, str(theirs.fileno())],
+                    stdin=subprocess.PIPE,
+                    stdout=_STANDARD_ERROR,  # what an agent prints must not end up in --json
                     pass_fds=[theirs.fileno()],
                     env=ONE_THREAD | os.environ,
                     start_new_session=True,  # Ctrl-C goes to the driver, which ends its workers in order
@@ -54,17 +67,21 @@ class WorkerTeam:
         return self._ask("call", method, *arguments)
 
     def close(self) -> None:
-        child, self._child = self._child, None
-        if child is not None:
-            child.kill()
-            child.wait()
+        if self._child is not None:
+            with self._child, self._pipe:
+                self._child.kill()
+            self._child = None
 
     def _ask(self, method: str, *arguments: Any) -> Any:
+        request = ship((method, arguments))
         try:
-            self._pipe.send_bytes(ship((method, arguments)))
+            self._pipe.send_bytes(request)
+            while not self._pipe.poll(POLL_SECONDS):
+                if self._stopping.is_set():
+                    raise CancelledError
             reply = self._pipe.recv()
         except (EOFError, OSError) as error:
-            raise ProcessLostError("a team's process died") from error
+            raise ProcessLostError("a worker process was lost") from error
         if isinstance(reply, RunError):
             raise reply
         return reply

@@ -1,5 +1,6 @@
 """Running the batches of a study that a store does not hold yet, and joining them into arms."""
 
+import threading
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
@@ -10,7 +11,8 @@ import numpy as np
 from coseed.family import Experiment, Spec
 from coseed.files import Arrays
 from coseed.loading import Study
-from coseed.runtime.engine import Outcome, Task, run_tasks
+from coseed.runtime.engine import Outcome, Task, check_resources, run_tasks
+from coseed.runtime.errors import InputError
 from coseed.runtime.job import Settings
 from coseed.runtime.ray_engine.session import ray_session
 from coseed.store import MemoryStore
@@ -25,6 +27,18 @@ def batch_size(spec: Spec, experiment: Experiment, arms: int) -> int:
         return spec.runtime.batch
     count = max(-(-spec.replicas // experiment.largest_batch), -(-(spec.runtime.teams or 1) // arms))
     return -(-spec.replicas // count)
+
+
+def check_room(study: Study, experiments: Sequence[Experiment], sizes: Sequence[int]) -> None:
+    """Refuse a study that this machine or its cluster cannot run, before anything is written or replaced."""
+    needs: dict[Settings, tuple[int, int]] = {}
+    for arm, experiment, size in zip(study.arms, experiments, sizes, strict=True):
+        actors, jobs = needs.get(settings := arm.spec.runtime.settings(), (0, 0))
+        needs[settings] = max(actors, experiment.actors), jobs + -(-arm.spec.replicas // size)
+    if len({settings.address for settings in needs if settings.engine == "ray"}) > 1:
+        raise InputError("runtime.address: the arms on Ray must share one cluster. Set it once, outside [arms].")
+    for settings, (actors, jobs) in needs.items():
+        check_resources(settings, actors, jobs)
 
 
 def _join(parts: Sequence[Arrays]) -> Arrays:
@@ -65,19 +79,20 @@ class Batches:
                 groups.setdefault(self._study.arms[arm].spec.runtime.settings(), []).append((arm, batch))
         total = sum(self._experiments[arm].last_step * len(batch) for group in groups.values() for arm, batch in group)
         reached: dict[Batch, int] = {}
-        done = 0
+        done, lock = 0, threading.Lock()  # each team reports from its own thread
 
         def on_step(batch: Batch, step: int) -> None:
             nonlocal done
-            done += (step - reached.get(batch, 0)) * len(batch[1])
-            reached[batch] = step
-            progress(done / total)
+            with lock:
+                done += (step - reached.get(batch, 0)) * len(batch[1])
+                reached[batch] = step
+                progress(done / total)
 
         for arm in self._missing:
             self._experiments[arm].compile()
         with ExitStack() as stack:
             addresses = [settings.address for settings in groups if settings.engine == "ray"]
-            if len(addresses) > 1 and len(set(addresses)) == 1:
+            if len(addresses) > 1:
                 stack.enter_context(ray_session(addresses[0]))
             for settings, group in groups.items():
                 tasks = [self._task(batch, partial(on_step, batch)) for batch in group]

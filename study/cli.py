@@ -12,7 +12,7 @@ import typer
 if TYPE_CHECKING:
     from coseed.results import Results
 
-BAD_INPUT, RUN_FAILED, INTERRUPTED = 2, 1, 130
+BAD_INPUT, RUN_FAILED = 2, 1
 
 app = typer.Typer(
     help="Decentralized learning control, with each agent in its own process.",
@@ -37,23 +37,33 @@ def _say(message: str) -> None:
 @contextmanager
 def _exit_status(folder: Callable[[], Path | None] = lambda: None) -> Iterator[None]:
     """Turn errors into one message and the exit status. What users' code prints goes to standard error."""
+    import logging
+
+    from coseed.interrupts import Interrupted, interruptible
     from coseed.runtime.errors import InputError, RunError
 
+    class Warn(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            _say(f"warning: {record.getMessage()}")
+
+    logging.getLogger("coseed").handlers = [Warn()]
     warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
     try:
-        with redirect_stdout(sys.stderr):
+        with interruptible(), redirect_stdout(sys.stderr):
             yield
     except InputError as error:
         _say(f"error: {error}")
         raise typer.Exit(BAD_INPUT) from None
-    except (RunError, OSError, MemoryError, KeyboardInterrupt) as error:
+    except (RunError, OSError, MemoryError, Interrupted) as error:
         from shlex import quote
 
-        interrupted = isinstance(error, KeyboardInterrupt)
-        _say("Interrupted." if interrupted else f"error: {str(error) or 'out of memory'}")
+        if isinstance(error, OSError) and error.filename:
+            _say(f"error: {error.filename}: {error.strerror}.")
+        else:
+            _say("Interrupted." if isinstance(error, Interrupted) else f"error: {str(error) or 'out of memory'}")
         if (path := folder()) and (path / "study.json").exists():
             _say(f"Finished work is kept. To go on: coseed resume {quote(str(path))}")
-        raise typer.Exit(INTERRUPTED if interrupted else RUN_FAILED) from None
+        raise typer.Exit(error.status if isinstance(error, Interrupted) else RUN_FAILED) from None
 
 
 def _changes(assignments: list[str] | None) -> dict[str, Any]:
@@ -136,14 +146,22 @@ def solve(
 
 
 @app.command()
-def resume(folder: Folder, engine: Engine = None, address: Address = None, as_json: Json = False) -> None:
-    """Finish an interrupted run."""
+def resume(
+    folder: Folder,
+    engine: Engine = None,
+    address: Address = None,
+    assignments: Assignments = None,
+    as_json: Json = False,
+) -> None:
+    """Finish an interrupted run. --set may change keys of [runtime] only."""
     with _exit_status(lambda: folder):
         from coseed import running
         from coseed.terminal import progress_bar
 
         with progress_bar(folder.name) as progress:
-            results = running.resume(folder, engine=engine, address=address, progress=progress)
+            results = running.resume(
+                folder, engine=engine, address=address, set=_changes(assignments), progress=progress
+            )
     _show(results, as_json)
 
 

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any, Literal, Protocol
 
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from coseed.runtime.job import Job, Settings
 
@@ -76,6 +76,14 @@ class Runtime(Section):
         if self.address is not None and self.engine != "ray":
             raise BadKeyError("address", 'only the ray engine attaches to a cluster. Remove it, or set engine = "ray".')
         return self
+
+    @field_validator("placement", mode="before")
+    @classmethod
+    def _known_placement(cls, value: Any) -> Any:
+        names = isinstance(value, list | tuple) and value and all(isinstance(name, str) for name in value)
+        if not names and not (isinstance(value, str) and value in ("together", "spread")):
+            raise ValueError('it is not a placement. Write "together", "spread", or a list of node names.')
+        return value
 
     def settings(self) -> Settings:
         return Settings(**self.model_dump(exclude={"batch", "agents_per_actor"}))

@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -25,6 +26,9 @@ def atomic(path: Path) -> Iterator[IO[bytes]]:
             file.flush()
             os.fsync(file.fileno())
         temporary.replace(path)
+    except OSError as error:
+        error.filename = str(path)  # a full disk names no file
+        raise
     finally:
         temporary.unlink(missing_ok=True)
 
@@ -42,6 +46,19 @@ def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
 def read_arrays(path: Path) -> Arrays:
     with np.load(path, allow_pickle=False) as archive:
         return dict(archive)
+
+
+def is_whole(path: Path) -> bool:
+    """Whether a JSON file parses, or an .npz file matches its checksums."""
+    try:
+        if path.suffix == ".npz":
+            with zipfile.ZipFile(path) as archive:
+                return archive.testzip() is None
+        return isinstance(json.loads(path.read_bytes()), dict)
+    except PermissionError:
+        raise
+    except Exception:  # a damaged archive raises half a dozen kinds
+        return False
 
 
 def jsonable(value: Any) -> Any:

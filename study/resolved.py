@@ -1,5 +1,8 @@
 """A study as it was run, with every default filled in and every file read, so that it stands alone."""
 
+import json
+import sys
+import warnings
 from collections.abc import Mapping
 from hashlib import blake2b
 from importlib.metadata import version
@@ -10,8 +13,10 @@ from typing import Any
 import numpy as np
 
 from coseed.family import Context
-from coseed.files import Arrays
+from coseed.files import Arrays, to_json
 from coseed.loading import Arm, Study
+from coseed.runtime.errors import InputError
+from coseed.user_code import checksums
 from coseed.validation import validate
 
 FORMAT = 1
@@ -36,6 +41,14 @@ def _storable(value: Any, inputs: Arrays) -> Any:
     return f"{value.__module__}:{value.__qualname__}" if isinstance(value, type) else value
 
 
+def _versions() -> dict[str, str]:
+    return {"python": python_version()} | {name: version(name) for name in _LIBRARIES}
+
+
+def _seal(arms: Any) -> str:
+    return blake2b(json.dumps(json.loads(to_json(arms)), sort_keys=True).encode(), digest_size=8).hexdigest()
+
+
 def resolve(study: Study, batches: list[int]) -> tuple[dict[str, Any], Arrays]:
     """The study as JSON values, and the large matrices that it refers to. `batches` are the sizes chosen."""
     inputs: Arrays = {}
@@ -44,12 +57,35 @@ def resolve(study: Study, batches: list[int]) -> tuple[dict[str, Any], Arrays]:
         | {"spec": _storable(arm.spec.model_dump(), inputs)}
         for arm, batch in zip(study.arms, batches, strict=True)
     ]
-    versions = {"python": python_version()} | {name: version(name) for name in _LIBRARIES}
-    header = {"format": FORMAT, "name": study.name, "folder": str(study.context.folder), "versions": versions}
-    return header | {"arms": arms}, inputs
+    header = {"format": FORMAT, "name": study.name, "folder": str(study.context.folder), "versions": _versions()}
+    return header | {"code": checksums(arms), "seal": _seal(arms), "arms": arms}, inputs
 
 
 def restore(document: Mapping[str, Any], inputs: Arrays) -> Study:
-    context = Context(Path(document["folder"]), {("file", f"{INPUTS}:{name}"): M for name, M in inputs.items()})
+    """The study that `resolve` stored. Its modules are looked for where they were, or else where we are."""
+    if document.get("seal") != _seal(document.get("arms")):
+        raise InputError(
+            "study.json: it was changed after the run began, so the rest would not match what is done. "
+            "Undo the change, or start a new run. `coseed resume --set` changes keys of [runtime]."
+        )
+    folder = Path(document["folder"]) if Path(document["folder"]).is_dir() else Path.cwd()
+    context = Context(folder, {("file", f"{INPUTS}:{name}"): M for name, M in inputs.items()})
     arms = [Arm(arm["name"], arm["variant"], arm["sweep"], validate(arm["spec"], context)) for arm in document["arms"]]
     return Study(document["name"], arms, context)
+
+
+def check_same_code(document: Mapping[str, Any]) -> None:
+    """Refuse to go on with an edited module of the user's, once it is loaded, and warn of other libraries."""
+    for module, checksum in checksums(document["arms"]).items():
+        if document["code"].get(module, checksum) != checksum:
+            raise InputError(
+                f"{sys.modules[module].__file__}: it was changed after the run began, so the rest might not match "
+                "what is done. Undo the change, or start a new run."
+            )
+    then = document["versions"]
+    if changes := [
+        f"{name} {then.get(name)} is now {now}" for name, now in _versions().items() if then.get(name) != now
+    ]:
+        warnings.warn(
+            f"since the run began, {', '.join(changes)}. Results may differ in their last bits.", stacklevel=3
+        )

@@ -4,16 +4,21 @@ import os
 import warnings
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from coseed.batches import Batches, Progress, batch_size
+from coseed.batches import Batches, Progress, batch_size, check_room
 from coseed.family import Experiment
 from coseed.files import Arrays, jsonable
 from coseed.loading import Source, Study, blaming, load
-from coseed.resolved import INPUTS, resolve, restore
-from coseed.results import SUMMARY, Results, gather, open_results, read_stored, read_study
+from coseed.resolved import INPUTS, check_same_code, resolve, restore
+from coseed.results import Results, gather, open_results, read_stored, read_study
+from coseed.runtime.errors import InputError
+from coseed.runtime.job import Settings
 from coseed.store import MemoryStore, locked
+
+_RESUMABLE = [f"runtime.{field.name}" for field in fields(Settings)]
 
 
 def _prepare(study: Study) -> list[Experiment]:
@@ -98,6 +103,7 @@ def run(
     study = _placed(study.select([arms] if isinstance(arms, str) else arms) if arms else study, engine, address)
     experiments = _prepare(study)
     sizes = [batch_size(arm.spec, e, len(experiments)) for arm, e in zip(study.arms, experiments, strict=True)]
+    check_room(study, experiments, sizes)
     resolved, inputs = resolve(study, sizes)
     if out is None:
         return _complete(study, experiments, resolved, MemoryStore(), progress)
@@ -111,18 +117,28 @@ def resume(
     *,
     engine: str | None = None,
     address: str | None = None,
+    set: Mapping[str, Any] | None = None,
     progress: Progress | None = None,
 ) -> Results:
-    """Finish an interrupted run, from the study stored with it. Finished work is not repeated."""
+    """Finish an interrupted run, from the study stored with it. Finished work is not repeated.
+
+    `set` may change how the rest is run, as in `{"runtime.deadline": 600}`.
+    """
+    for key in set or ():
+        if key not in _RESUMABLE:
+            raise InputError(f"--set {key}: a run that has begun cannot change it. It can: {', '.join(_RESUMABLE)}.")
     folder = Path(path)
     read_study(folder)
     with locked(folder) as store:
-        if (folder / SUMMARY).is_file():
+        resolved, damaged = read_study(folder), store.damaged()
+        if not damaged and store.is_finished(len(resolved.get("arms", ()))):
             return open_results(folder)
-        resolved = read_study(folder)
         inputs = read_stored(folder / INPUTS) if (folder / INPUTS).exists() else {}
-        study = _placed(restore(resolved, inputs), engine, address)
-        return _complete(study, _prepare(study), resolved, store, progress)
+        study = load(_placed(restore(resolved, inputs), engine, address), set)
+        experiments = _prepare(study)
+        check_same_code(resolved)
+        store.reopen(damaged)
+        return _complete(study, experiments, resolved, store, progress)
 
 
 def report(path: str | os.PathLike[str], *, arms: Sequence[str] = ()) -> Path:

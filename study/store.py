@@ -1,15 +1,15 @@
 """Where a run keeps its finished work and its checkpoints: in a results folder, or in memory."""
 
 import fcntl
-import itertools
 import os
 import shutil
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from coseed.files import UNFINISHED, Arrays, to_json, write_arrays, write_bytes
+from coseed.files import UNFINISHED, Arrays, is_whole, to_json, write_arrays, write_bytes
 from coseed.resolved import INPUTS
 from coseed.results import REPORT, STUDY, SUMMARY, arm_path, read_stored, read_study
 from coseed.runtime.errors import InputError
@@ -70,6 +70,7 @@ class FolderStore(MemoryStore):
 
     def write(self, part: Part, arrays: Arrays) -> None:
         write_arrays(self._file(part), arrays)
+        self._checkpoint(part).unlink(missing_ok=True)
 
     def discard(self, part: Part) -> None:
         self._file(part).unlink(missing_ok=True)
@@ -96,12 +97,28 @@ class FolderStore(MemoryStore):
             for entry in (self.path / name for name in _OURS):
                 shutil.rmtree(entry) if entry.is_dir() else entry.unlink(missing_ok=True)
         try:
+            write_bytes(self.path / STUDY, to_json(study).encode())  # first, since it marks the folder as ours
             if inputs:
                 write_arrays(self.path / INPUTS, inputs)
-            write_bytes(self.path / STUDY, to_json(study).encode())
         except BaseException:
-            (self.path / INPUTS).unlink(missing_ok=True)
+            (self.path / STUDY).unlink(missing_ok=True)
             raise
+
+    def damaged(self) -> list[Path]:
+        files = [*self.path.glob(SUMMARY), *self.path.glob("arms/*.npz"), *self.path.glob(f"{_PARTIAL}/*.npz")]
+        return [file for file in files if not is_whole(file)]
+
+    def is_finished(self, arms: int) -> bool:
+        """Whether everything down to the report is there."""
+        ends = (self.path / name for name in (SUMMARY, REPORT))
+        return all(map(Path.is_file, ends)) and all(self.has((arm, None)) for arm in range(arms))
+
+    def reopen(self, damaged: list[Path]) -> None:
+        """Make the run an unfinished one that lacks these files, so that their work is done again."""
+        for file in (self.path / SUMMARY, *damaged):
+            file.unlink(missing_ok=True)
+        for file in damaged:
+            warnings.warn(f"{file} was damaged, so its work is done again.", stacklevel=3)
 
     def finish(self, summary: dict[str, Any]) -> None:
         write_bytes(self.path / SUMMARY, to_json(summary).encode())
@@ -111,6 +128,7 @@ class FolderStore(MemoryStore):
 @contextmanager
 def locked(path: Path) -> Iterator[FolderStore]:
     """The folder, made if need be, for this run alone. The system frees the lock however the run ends."""
+    made = not os.path.lexists(path)
     try:
         path.mkdir(parents=True, exist_ok=True)
         descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
@@ -120,25 +138,32 @@ def locked(path: Path) -> Iterator[FolderStore]:
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
+            made = False
             raise InputError(f"{path}: another run is using this folder. Wait for it, or name another.") from None
+        except OSError:
+            pass  # a file system without locks, as on some clusters
         for folder in (".", "arms", "figures", _PARTIAL):
             for leftover in (path / folder).glob(f".*{UNFINISHED}"):
                 leftover.unlink()
         yield FolderStore(path.absolute())
     finally:
         with suppress(OSError):
-            path.rmdir()  # only if the run left nothing in it
+            if made:
+                path.rmdir()  # only if the run left nothing in it
         os.close(descriptor)
 
 
 def fresh_folder(name: str) -> Path:
     """Make results/NAME, or results/NAME-2 and so on if that is taken."""
-    for number in itertools.count(1):
+    number = 1
+    while True:
         path = Path("results", name if number == 1 else f"{name}-{number}")
-        with suppress(FileExistsError):
-            Path("results").mkdir(exist_ok=True)
-            path.mkdir()
+        try:
+            path.mkdir(parents=True)
             return path
-        if not path.exists():
-            break
-    raise InputError("results: this is a file, not a folder. Name a folder with --out.")
+        except OSError as error:
+            if not os.path.lexists(path):
+                raise InputError(
+                    f"{path}: cannot make this folder: {error.strerror}. Name another with --out."
+                ) from None
+        number += 1

@@ -1,49 +1,136 @@
-"""The one place that starts Ray. A plain `ray.init()` listens on every interface and calls cloud addresses."""
+"""The one place that starts Ray. A plain `ray.init()` listens on every interface and calls cloud addresses.
+
+Every patch of a private name here raises if Ray renames its target, so Ray never starts without it.
+"""
 
 import logging
 import os
 import secrets
-import shutil
-import signal
 import sys
-import tempfile
 import threading
-from collections.abc import Iterator
+import time
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any
 from unittest import mock
 
 from coseed.runtime.errors import InputError, RunError
+from coseed.runtime.ray_engine.attaching import check_cluster, check_reachable
+from coseed.runtime.ray_engine.janitor import MARKER, watched_folder
+from coseed.runtime.signals import signals_held
 
 # Many small processes run slower if each starts a pool of BLAS threads.
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 
 _QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
-_LOOPBACK_ONLY = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # despite its name, it works on Linux
+_EMBEDDED = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # keeps to loopback; despite its name, on Linux too
+    "RAY_AUTH_MODE": "token",
+    "RAY_worker_niceness": "0",
+    "SPT_NOENV": "1",  # or a process that sets its title wipes the janitor's marker
+}
 _OBJECT_STORE_BYTES = 512 * 2**20  # it carries factories and results only
-# The token must not change within a process: Ray reads it once.
-_TOKEN = secrets.token_hex(32)
+_LOG_LAG_SECONDS = 1.0
+
+_turn = threading.Condition()  # guards the two below, and the start and the end of a session
+_open: list[str | None] = []  # the address of the session that this module has open, if it has one
+_guests: list[None] = []  # an entry for each run that uses a connection that it did not make
+
+
+def _nothing(*_: Any, **__: Any) -> None:
+    pass
+
+
+@contextmanager
+def _environment(changes: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ[name] for name in changes if name in os.environ}
+    os.environ.update(changes)
+    try:
+        yield
+    finally:
+        for name in changes:
+            os.environ.pop(name, None)
+        os.environ.update(before)
+
+
+@contextmanager
+def _prepared(environment: Mapping[str, str]) -> Iterator[None]:
+    """Ray, imported, with this environment in force even if it was imported or used before."""
+    with ExitStack() as stack:
+        stack.enter_context(_environment(_QUIET))
+        from ray import _raylet
+        from ray._private import ray_constants
+
+        stack.enter_context(_environment(environment))
+        # Also keeps Ray from swapping a loopback address that it is given for this machine's outward one.
+        stack.enter_context(mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
+        _raylet.Config.initialize("")
+        _raylet.AuthenticationTokenLoader.instance().reset_cache()
+        yield
 
 
 @contextmanager
 def loopback_ray() -> Iterator[str]:
-    """While this is open, a Ray started by this process stays on loopback. Yields a folder for its files."""
-    with ExitStack() as stack:
-        # Ray puts unix sockets in the folder, so its path must be short whatever TMPDIR is.
-        folder = tempfile.mkdtemp(prefix="coseed-", dir="/tmp")
-        stack.callback(shutil.rmtree, folder, ignore_errors=True)
-        stack.enter_context(mock.patch.dict(os.environ, _QUIET))
-        from ray._private import node, ray_constants
+    """While this is open, a Ray started by this process stays on loopback. Yields a folder for its files.
 
-        token = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": os.environ.get("RAY_AUTH_TOKEN", _TOKEN)}
-        os.environ.update(_LOOPBACK_ONLY | token | {"RAY_worker_niceness": "0"})
-        os.environ.update(ONE_THREAD | os.environ)
-        # This process read the variable when it imported Ray, which a user may have done long ago.
-        stack.enter_context(mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
-        # The dashboard's process asks cloud metadata addresses where it runs, even when it is turned off.
-        # Both patches raise if Ray renames their target, so Ray never starts without them.
-        stack.enter_context(mock.patch.object(node.Node, "start_api_server", lambda *_, **__: None))
-        yield folder
+    When it closes, every process that was started inside it is ended.
+    """
+    with watched_folder() as folder:
+        threads = {name: os.environ.get(name, count) for name, count in ONE_THREAD.items()}
+        with _prepared(_EMBEDDED | threads | {"RAY_AUTH_TOKEN": secrets.token_hex(32), MARKER: folder}):
+            from ray._private.node import Node
+
+            # The dashboard's process asks cloud metadata addresses where it runs, even when it is turned off.
+            # The monitor is the autoscaler, which has nothing to scale here.
+            with mock.patch.multiple(Node, start_api_server=_nothing, start_monitor=_nothing):
+                yield folder
+
+
+def _connect(stack: ExitStack, address: str, **options: Any) -> None:
+    import ray
+    from ray._private import ray_constants, utils, worker
+
+    with (
+        signals_held(),  # Ray cannot undo half a start
+        mock.patch.object(utils, "set_sigterm_handler", _nothing),
+        mock.patch.object(ray_constants, "RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True),
+        # It prints a page for each lost process, and warns of more workers than cores. We report losses.
+        mock.patch.object(worker, "listen_error_messages", _nothing),
+    ):
+        stack.callback(ray.shutdown)
+        try:
+            ray.init(address, logging_level=logging.ERROR, **options)  # noqa: TID251
+        except Exception as error:  # Ray raises the bare kind too
+            raise RunError(f"could not {'start Ray' if options else f'attach to {address}'}: {error}") from error
+
+
+def _await_printed(folder: str) -> None:
+    """Ray relays what actors print by polling their logs, and would drop the last lines."""
+    for log in Path(folder).glob("session_latest/logs/worker-*"):
+        with log.open("rb") as lines:
+            if not all(line.startswith(b":") for line in lines):  # Ray's own headers
+                time.sleep(_LOG_LAG_SECONDS)
+                return
+
+
+def _embed(stack: ExitStack) -> None:
+    folder = stack.enter_context(loopback_ray())
+    _connect(stack, "local", include_dashboard=False, object_store_memory=_OBJECT_STORE_BYTES, _temp_dir=folder)
+    del os.environ[MARKER]  # what the user starts from here on is not ours to end
+    stack.callback(_await_printed, folder)
+
+
+def _attach(stack: ExitStack, address: str) -> None:
+    address = os.environ.get("RAY_ADDRESS") or address if address == "auto" else address
+    if address != "auto":
+        check_reachable(address)
+    stack.enter_context(_prepared({}))
+    _connect(stack, check_cluster(address))
+
+
+def is_connected() -> bool:
+    return "ray" in sys.modules and bool(sys.modules["ray"].is_initialized())
 
 
 @contextmanager
@@ -52,31 +139,25 @@ def ray_session(address: str | None = None) -> Iterator[None]:
 
     Runs inside one session share its Ray, which saves a few seconds each.
     """
-    if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+    stack = ExitStack()
+    try:
+        with _turn:
+            if not is_connected():
+                _attach(stack, address) if address is not None else _embed(stack)
+                _open.append(address)
+                stack.callback(_open.clear)
+                # Ray dies with the thread that started it, so that thread waits for runs in other threads.
+                stack.callback(_turn.wait_for, lambda: not _guests)
+            elif address is not None and _open not in ([], [address]):
+                raise InputError(
+                    f"runtime.address: this process is connected to another Ray than {address}. "
+                    "Run this study outside that ray_session(), or give the session the address."
+                )
+            else:
+                _guests.append(None)
+                stack.callback(_turn.notify_all)
+                stack.callback(_guests.pop)
         yield
-        return
-    options: dict[str, Any]
-    with ExitStack() as stack:
-        if address is None:
-            folder = stack.enter_context(loopback_ray())
-            options = {
-                "include_dashboard": False,
-                "object_store_memory": _OBJECT_STORE_BYTES,
-                "_temp_dir": folder,
-            }
-        elif address == "local" or "://" in address:
-            raise InputError(f"runtime.address: {address!r} is not a running cluster. Give HOST:PORT or 'auto'.")
-        else:
-            stack.enter_context(mock.patch.dict(os.environ, _QUIET))
-            options = {}
-        import ray
-
-        if threading.current_thread() is threading.main_thread():
-            on_terminate = signal.getsignal(signal.SIGTERM)
-            stack.callback(signal.signal, signal.SIGTERM, on_terminate)  # Ray installs its own
-        stack.callback(ray.shutdown)
-        try:
-            ray.init(address or "local", logging_level=logging.ERROR, log_to_driver=False, **options)  # noqa: TID251
-        except (OSError, ValueError, ray.exceptions.RayError) as error:
-            raise RunError(f"could not {f'attach to {address}' if address else 'start Ray'}: {error}") from error
-        yield
+    finally:
+        with signals_held(), _turn:
+            stack.close()

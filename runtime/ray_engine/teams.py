@@ -1,93 +1,147 @@
 """The driver's side of the `ray` engine: making, loading and watching a team's actors."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+import threading
+from collections.abc import Sequence
+from concurrent.futures import CancelledError
 from functools import cache
-from time import monotonic
 from typing import Any
 
-from coseed.runtime.errors import ProcessLostError, RunError
+import ray
+
+from coseed.runtime.errors import InputError, ProcessLostError, RunError, StuckError
 from coseed.runtime.job import Job, Settings
-from coseed.runtime.ray_engine.session import ray_session
+from coseed.runtime.ray_engine.actors import AgentActor, PlantActor
+from coseed.runtime.ray_engine.nodes import live_nodes, on, roll_call
+from coseed.runtime.ray_engine.placement import Board, Node, team_count, usable
 from coseed.runtime.shipping import ship
 from coseed.runtime.sockets import FIRST_STEP_ALLOWANCE, new_secret
+from coseed.runtime.team import POLL_SECONDS
+from coseed.runtime.transport import actor_name
+
+_START_SECONDS = 300  # for Ray to start one more process, or to give a node up
 
 
 @cache
 def _actor_classes() -> tuple[Any, Any]:
-    import ray
-
-    from coseed.runtime.ray_engine.actors import AgentActor, PlantActor
-
-    # Actors that ask for a CPU wait for ever when there is none, and a restarted one would answer from
-    # a blank state.
-    remote = ray.remote(num_cpus=0, max_restarts=0, max_task_retries=0)
+    # Actors that ask for a CPU wait for ever when there is none, a restarted one would answer from a blank
+    # state, and Ray's record of every call would grow with the run.
+    options: dict[str, Any] = {"num_cpus": 0, "max_restarts": 0, "max_task_retries": 0, "enable_task_events": False}
+    remote = ray.remote(**options)
     return remote(PlantActor), remote(AgentActor)
 
 
 class RayTeam:
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    """For one thread at a time. Every wait ends soon after `stopping` is set."""
+
+    def __init__(self, settings: Settings, size: int, board: Board, stopping: threading.Event) -> None:
+        self._settings, self._size, self._board, self._stopping = settings, size, board, stopping
+        self._allowance = settings.deadline * FIRST_STEP_ALLOWANCE
+        self._nodes: list[Node] = []
         self._actors: list[Any] = []
-        self._serving: list[Any] = []
+        self._names: list[str] = []
+        self._serving: dict[Any, int] = {}  # the calls in which agents answer the plant, and their actors
 
     def start(self, job: Job, saved: dict[str, Any] | None) -> None:
         seating, settings = job.seating, self._settings
-        plant_class, agent_class = _actor_classes()
-        actors = self._actors
-        while len(actors) <= len(seating):
-            actors.append((agent_class if actors else plant_class).remote())
-        plant, *hosts = actors[: 1 + len(seating)]
-        self._plant, self._serving = plant, []
+        self._names, self._serving = ["the plant", *map(actor_name, seating)], {}
+        self._hire(1 + len(seating))
+        plant, *hosts = self._actors[: 1 + len(seating)]
         by_calls = settings.transport == "ray"
-        allowance = settings.deadline * FIRST_STEP_ALLOWANCE
-        address = None if by_calls else self._get(plant.listen.remote(), allowance)
+        address = None if by_calls else self._ask_plant(plant.listen.remote())
         secrets = [new_secret() for _ in seating]
-        for host, names, secret in zip(hosts, seating, secrets, strict=True):
+        for place, (host, names, secret) in enumerate(zip(hosts, seating, secrets, strict=True), 1):
             states = {index: saved["agents"][index] for index in names} if saved else None
             agents = ship(({index: job.agents[index] for index in names}, names, states))
-            self._serving.append(host.load.remote(agents, address, secret))
+            self._serving[host.load.remote(agents, address, secret)] = place
         while by_calls and self._serving:
-            self._get(self._serving.pop(), allowance)
+            self._get(*self._serving.popitem(), self._allowance, "was not built")
         shipped = ship((job.plant, seating, saved and saved | {"agents": None}))
-        self._get(plant.load.remote(shipped, secrets, hosts if by_calls else [], settings.deadline))
+        self._ask_plant(plant.load.remote(shipped, secrets, hosts if by_calls else [], settings.deadline))
 
     def call(self, method: str, *arguments: Any) -> Any:
-        return self._get(self._plant.call.remote(method, *arguments))
+        return self._ask_plant(self._actors[0].call.remote(method, *arguments))
 
     def close(self) -> None:
-        import ray
-
-        actors, self._actors = self._actors, []
-        for actor in actors:
+        for actor in self._actors:
             ray.kill(actor)
+        self._board.give_back(self._nodes)
+        self._actors, self._nodes, self._serving = [], [], {}
 
-    def _get(self, call: Any, seconds: float = float("inf")) -> Any:
-        """The call's result, unless an agent's process fails first."""
-        import ray
+    def lost_among(self, nodes: Sequence[Node]) -> set[Node]:
+        def wait(call: Any) -> None:
+            if not self._wait([call], _START_SECONDS):
+                raise RunError(f"a node of the cluster started no process within {_START_SECONDS} s. See Ray's logs.")
 
-        stop = monotonic() + seconds
+        return roll_call(nodes, wait)
+
+    def _place(self) -> None:
+        lost: set[Node] = set()
+        while not self._nodes:
+            if not (nodes := [node for node in live_nodes() if node not in lost]):
+                raise RunError("no node of the cluster can start a process. See Ray's logs.")
+            try:
+                self._nodes = self._board.take(nodes, self._settings.placement, self._size)
+            except InputError as error:  # the name was good when the run began
+                raise RunError(f"a node was lost. {error}") from None
+            if len(nodes) + len(lost) > 1 and (silent := self.lost_among(self._nodes)):
+                lost |= silent
+                self.close()
+
+    def _hire(self, count: int) -> None:
+        self._place()
+        places = range(len(self._actors), count)
+        for place in places:
+            self._actors.append(
+                _actor_classes()[place > 0].options(scheduling_strategy=on(self._nodes[place])).remote()
+            )
+        for place, ready in [(place, self._actors[place].__ray_ready__.remote()) for place in places]:
+            self._get(ready, place, _START_SECONDS + count, "was not started by Ray")
+
+    def _wait(self, calls: list[Any], seconds: float) -> list[Any]:
+        # Polls are counted, not timed, so that a suspended driver does not wake up past its deadline.
+        for _ in range(1 + int(seconds / POLL_SECONDS)):
+            if self._stopping.is_set():
+                raise CancelledError
+            if done := ray.wait(calls, timeout=POLL_SECONDS)[0]:
+                return list(done)
+        return []
+
+    def _ask_plant(self, call: Any) -> Any:
         try:
-            while monotonic() < stop:
-                for done in ray.wait([call, *self._serving], timeout=1)[0]:
-                    value = ray.get(done)
-                    if done == call:
-                        return value
-                    self._serving.remove(done)
-        except ray.exceptions.RayTaskError as error:
-            if isinstance(error.cause, RunError):
-                raise error.cause from None
-            raise RunError(f"the plant or its agents failed:\n{error.traceback_str.rstrip()}") from None
-        except ray.exceptions.RayError as error:
-            raise ProcessLostError("a process of the team died") from error
-        raise RunError(f"a team's processes did not start within {seconds:g} s. Raise runtime.deadline.")
+            # Longer than the plant itself waits for an agent, which it can name.
+            return self._get(call, 0, 2 * self._allowance + 1, "gave no answer")
+        except StuckError:
+            # A node that is cut off looks just like a stuck agent, until Ray gives it up.
+            if lost := self.lost_among(self._nodes):
+                raise ProcessLostError(f"node {lost.pop().names[0]} was lost") from None
+            raise
+
+    def _get(self, call: Any, place: int, seconds: float, failure: str) -> Any:
+        """The result of a call to the actor at `place`, unless an agent's process fails first."""
+        while done := self._wait([call, *self._serving], seconds):
+            name = self._names[self._serving.pop(done[0], place)]
+            try:
+                value = ray.get(done[0])
+            except ray.exceptions.RayTaskError as error:
+                if isinstance(error.cause, RunError):
+                    raise error.cause from None
+                raise RunError(f"{name} failed:\n{error.traceback_str.rstrip()}") from None
+            except ray.exceptions.OutOfMemoryError:
+                raise ProcessLostError(f"{name} was ended by Ray, because its node ran out of memory") from None
+            except ray.exceptions.RayError as error:
+                raise ProcessLostError(f"{name} was lost") from error
+            if done[0] == call:
+                return value
+        raise StuckError(
+            f"{self._names[place]} {failure} within {seconds:g} s. If it is only slow, raise runtime.deadline."
+        )
 
 
-@contextmanager
-def ray_teams(settings: Settings, actors: int, jobs: int) -> Iterator[Sequence[RayTeam]]:
-    """As many teams as have cores of their own, or as the settings ask for."""
-    with ray_session(settings.address):
-        import ray
-
-        room = max(1, int(ray.cluster_resources().get("CPU", 1)) // (actors + 1))
-        yield [RayTeam(settings) for _ in range(min(settings.teams or room, jobs))]
+def ray_teams(settings: Settings, size: int, jobs: int, stopping: threading.Event) -> list[RayTeam]:
+    """Teams of `size` processes, none of them started yet. Refuses a cluster that cannot run them."""
+    nodes, board = live_nodes(), Board()
+    count = team_count(nodes, settings.placement, size, settings.teams, jobs)
+    teams = [RayTeam(settings, size, board, stopping) for _ in range(count)]
+    if settings.address is not None:
+        teams[0].lost_among(usable(nodes, settings.placement))
+    return teams

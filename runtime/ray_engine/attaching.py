@@ -1,0 +1,56 @@
+"""Checks before attaching to a cluster. Ray itself would retry a wrong address for minutes."""
+
+import socket
+from urllib.parse import urlsplit
+
+from coseed.runtime.errors import InputError
+
+_PATIENCE_SECONDS = 5
+
+
+def _refusal(address: str, problem: str) -> InputError:
+    return InputError(f"runtime.address: {address}: {problem}")
+
+
+def host_and_port(address: str) -> tuple[str, int]:
+    """Raises ValueError for anything but HOST:PORT."""
+    parts = urlsplit(f"//{address}")
+    if not parts.hostname or not parts.port or parts.netloc != address:
+        raise ValueError(address)
+    return parts.hostname, parts.port
+
+
+def check_reachable(address: str) -> None:
+    try:
+        socket.create_connection(host_and_port(address), _PATIENCE_SECONDS).close()
+    except ValueError:
+        raise _refusal(address, "this is not HOST:PORT. Give the head node's, like 10.0.0.1:6379, or 'auto'.") from None
+    except OSError as error:
+        problem = f"nothing answers there ({error.strerror or error}). Check that the cluster is up, and its port."
+        raise _refusal(address, problem) from None
+
+
+def check_cluster(address: str) -> str:
+    """The address of the cluster's head, once it is known that this process can join."""
+    from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
+    from ray._private.services import canonicalize_bootstrap_address, find_node_ids
+    from ray._raylet import GcsClient
+    from ray.exceptions import AuthenticationError, RayError
+
+    try:
+        head = str(canonicalize_bootstrap_address(address))
+    except ConnectionError:
+        raise _refusal(address, "no Ray runs on this machine. Start one, or give HOST:PORT.") from None
+    try:
+        ensure_token_if_auth_enabled(create_token_if_missing=False)
+        nodes = GcsClient(address=head).get_all_node_info(timeout=4 * _PATIENCE_SECONDS)
+    except AuthenticationError:
+        problem = (
+            "the token is missing or wrong. Put the cluster's in RAY_AUTH_TOKEN, or its file in RAY_AUTH_TOKEN_PATH."
+        )
+        raise _refusal(address, problem) from None
+    except (RayError, OSError):
+        raise _refusal(address, "no Ray head answers there. Give the --port of `ray start --head`.") from None
+    if not {node.hex() for node in nodes} & set(find_node_ids()):
+        raise _refusal(address, "this machine is not a node of that cluster. Run coseed on one, such as the head.")
+    return head
