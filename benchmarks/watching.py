@@ -1,0 +1,123 @@
+"""Starting a command so that everything it starts can be found again, and a Ray of several nodes on loopback."""
+
+import os
+import secrets
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+
+from coseed.runtime.ray_engine.janitor import MARKER
+from coseed.runtime.ray_engine.session import loopback_ray
+
+COSEED = [sys.executable, "-m", "coseed"]
+PATIENCE = 300  # seconds after which anything here counts as hung
+ROOT = Path(__file__).parent.parent
+_TAG = "COSEED_WATCHED"
+
+
+def wait_until(condition, seconds=PATIENCE, pause=0.02):
+    stop = time.monotonic() + seconds
+    while not (value := condition()):
+        if time.monotonic() > stop:
+            raise TimeoutError(f"{condition} did not come true in {seconds} s")
+        time.sleep(pause)
+    return value
+
+
+def titled(processes, title):
+    """Those of these processes whose command line starts with `title`, as Ray's actors' do with their class."""
+    found = []
+    for process in processes:
+        with suppress(psutil.Error):
+            if " ".join(process.cmdline()).startswith(title):
+                found.append(process)
+    return found
+
+
+class Command:
+    """A child with its own process group, and a tag in its environment that all its descendants inherit."""
+
+    def __init__(self, arguments, env=(), cwd=None):
+        self._tag = secrets.token_hex(8)
+        clean = {name: value for name, value in os.environ.items() if not name.startswith(("RAY_", MARKER))}
+        self._files = [tempfile.TemporaryFile("w+", errors="replace") for _ in range(2)]  # noqa: SIM115
+        self.process = subprocess.Popen(
+            list(map(str, arguments)),
+            stdin=subprocess.DEVNULL,
+            stdout=self._files[0],
+            stderr=self._files[1],
+            env=clean | {_TAG: self._tag, "SPT_NOENV": "1"} | dict(env),
+            cwd=cwd,
+            start_new_session=True,
+        )
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.process.kill()
+        self.process.wait()
+        with suppress(TimeoutError):
+            wait_until(lambda: not self.family(), 20)  # a janitor gets its chance first
+        for process in self.family():
+            with suppress(psutil.Error):
+                process.kill()
+        for file in self._files:
+            file.close()
+
+    @property
+    def running(self):
+        return self.process.poll() is None
+
+    def family(self):
+        """The live processes that descend from the command, orphans included."""
+        found = []
+        for process in psutil.process_iter():
+            with suppress(psutil.Error, OSError):
+                if process.environ().get(_TAG) == self._tag:
+                    found.append(process)
+        return found
+
+    def ray_folders(self):
+        return list(Path("/tmp").glob(f"coseed-{self.process.pid}-*"))
+
+    def finish(self):
+        """The exit status. What was printed is then in `output` and `errors`."""
+        status = self.process.wait(PATIENCE)
+        for file in self._files:
+            file.seek(0)
+        self.output, self.errors = (file.read() for file in self._files)
+        return status
+
+    def leftovers(self, seconds=30):
+        """The processes, with their sockets, and the folders that still exist after this long."""
+        with suppress(TimeoutError):
+            wait_until(lambda: not self.family() and not self.ray_folders(), seconds)
+        return self.family() + self.ray_folders()
+
+
+@contextmanager
+def loopback_cluster():
+    """A head without cores, to which `add_node` adds real nodes. It gives up a dead node within seconds."""
+    with loopback_ray() as folder:
+        os.environ["RAY_TMPDIR"] = folder  # where the cluster notes its address
+        from ray.cluster_utils import Cluster
+
+        health = {
+            "health_check_initial_delay_ms": 0,
+            "health_check_period_ms": 500,
+            "health_check_failure_threshold": 3,
+        }
+        head = {"num_cpus": 0, "include_dashboard": False, "_system_config": health}
+        cluster = Cluster(initialize_head=True, head_node_args=head)
+        try:
+            yield cluster
+        finally:
+            for node in cluster.list_all_nodes():
+                node.kill_all_processes(check_alive=False)
+            del os.environ["RAY_TMPDIR"]
