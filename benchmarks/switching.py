@@ -1,6 +1,6 @@
 """Speed and regret of the switching learners. Usage: python benchmarks/switching.py [SECTION...]
 
-Every figure is over independent seeds, which are a study's replicas. docs/switching-results.md has the output.
+Every figure is over independent seeds, which are a study's replicas. docs/switching.md has the output.
 """
 
 import argparse

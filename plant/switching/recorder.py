@@ -66,7 +66,10 @@ def _add_episodes(
 
 
 class Recorder(Saved):
-    """An episode's regret is the exact expected cost of its policy, less the optimal cost."""
+    """An episode's regret is the exact expected cost of its policy, less the optimal cost.
+
+    Until another policy is evaluated, a replica's is the first agent alone.
+    """
 
     saved = ("gaps", "totals", "history", "digests", "kept_states", "kept_controllers")
 
@@ -79,6 +82,7 @@ class Recorder(Saved):
             kept_episodes(int(marks[-1])),
         )
         self.gaps, self.digests = np.zeros(replicas), np.zeros(replicas, np.uint64)
+        self.evaluate(slice(None), self.problem.alone(0))
         self.totals = np.zeros((replicas, _CONTROL + len(team.names)))
         self.history = np.zeros((replicas, len(marks), self.totals.shape[1]))
         self.kept_states = np.zeros((replicas, *self._kept.shape, environment.horizon + 1), np.int32)
@@ -86,7 +90,7 @@ class Recorder(Saved):
         example = (self.totals, self.digests, Paths.blank(1, 1, 1), self.gaps, self._costs, 0, 0)
         self._add_episodes = bind(_add_episodes, *example)
 
-    def evaluate(self, replica: int, policy: Choices) -> None:
+    def evaluate(self, replica: int | slice, policy: Choices) -> None:
         self.gaps[replica] = max(0.0, self.problem.cost(policy) - self._optimal_cost)
 
     def record(self, paths: Paths, first: int, episodes: int) -> None:

@@ -101,8 +101,8 @@ class _TeamInPlay(Saved):
     def follow(self, policies: Choices) -> None:
         if policies.shape != self.policies.shape:
             raise ValueError(f"a switcher sent policies of shape {policies.shape}, not {self.policies.shape}")
-        for replica, policy in enumerate(policies):
-            self.recorder.evaluate(replica, policy)
+        for replica in np.flatnonzero((policies != self.policies).reshape(len(policies), -1).any(axis=1)).tolist():
+            self.recorder.evaluate(replica, policies[replica])
         self.policies[...] = policies
 
     def advance(self, answers: Mapping[int, Any], first: int, episodes: int, step: int) -> None:

@@ -11,6 +11,7 @@ from coseed.runtime.arrays import Floats, Ints, Mask
 from coseed.runtime.errors import InputError
 
 MAX_PAIRS = 10_000_000  # of a state and an action
+MAX_COST = 1e100  # so that no total overflows
 _NOISE = 1e-6  # what arithmetic in single precision does to a probability
 
 
@@ -29,9 +30,9 @@ def _numbers(table: Any, key: str) -> Floats:
         array = np.asarray(table, np.float64)
     except (TypeError, ValueError):
         raise InputError(f"{key} is not a table of numbers with rows of equal length.") from None
-    if not np.isfinite(array).all():
-        place = np.argwhere(~np.isfinite(np.atleast_1d(array)))[0]
-        raise InputError(f"{key}: row {place[0]} holds a value that is not finite. Give a number there.")
+    if not (fits := np.abs(np.atleast_1d(array)) <= MAX_COST).all():
+        row = np.argwhere(~fits)[0][0]
+        raise InputError(f"{key}: row {row} holds a value that is not finite, or beyond {MAX_COST:g}. Replace it.")
     return array
 
 
@@ -91,6 +92,8 @@ def _normalised(rows: Ints, chances: Floats, needed: Mask, key: str, name: Calla
         raise InputError(
             f"{key}: the probabilities of {name(row)} sum to {sums[row]:.9g}, not 1. "
             f"Correct that row{f' and {others} more like it' if others else ''}."
+            + " States and actions count from 0."
+            * (row == 0 and not sums[row])
         )
     return np.asarray(chances / np.where(needed, sums, 1)[rows])
 
@@ -110,6 +113,10 @@ def _transition_entries(table: Table, key: str) -> tuple[tuple[int, int], Ints, 
             f"{key} has shape {array.shape}. Give (states, actions, states); or (states * actions, states), "
             "whose row is state * actions + action; or { entries = ... }, with rows of (state, action, "
             "successor, probability)."
+        )
+    if array.shape[1:] == (4,) and array[:, :3].max() > 1 + _NOISE and not (array[:, :3] % 1).any():
+        raise InputError(
+            f"{key} looks like rows of (state, action, successor, probability). Write {{ entries = ... }}."
         )
     array = array.reshape(-1, states)
     rows, successors = np.nonzero(array)

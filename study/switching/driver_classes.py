@@ -1,15 +1,13 @@
 """The policy table of a driver that a user wrote as a class. Exact costs and regret are computed from it."""
 
-import sys
 from collections.abc import Callable
-from importlib import import_module
-from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from coseed.agents.switching.drivers import checked_action
+from coseed.classes import find_class
 from coseed.plant.switching import tables
 from coseed.plant.switching.model import Environment
 from coseed.runtime.arrays import Floats
@@ -18,23 +16,10 @@ from coseed.runtime.errors import InputError
 MAX_CALLS = 100_000_000
 
 
-def find_class(reference: str | type, folder: Path, key: str) -> type:
-    """The class that "module:Class" names. The module may stand beside the study file."""
-    found: Any = reference
-    if isinstance(reference, str):
-        module, _, name = reference.partition(":")
-        sys.path.insert(0, str(folder))
-        try:
-            found = attrgetter(name)(import_module(module))
-        except Exception as error:
-            raise InputError(
-                f"{key}: cannot import {reference} ({type(error).__name__}: {error}). "
-                "Put its module beside the study file, or install it."
-            ) from error
-        finally:
-            sys.path.remove(str(folder))
-    if not isinstance(found, type) or not (hasattr(found, "act") or hasattr(found, "probabilities")):
-        raise InputError(f"{key}: {reference} is no driver. Give a class with act(state, rng) or probabilities(state).")
+def driver_class(reference: str | type, folder: Path, key: str) -> type:
+    found = find_class(reference, folder, key)
+    if not (hasattr(found, "act") or hasattr(found, "probabilities")):
+        raise InputError(f"{key}: {found.__name__} is no driver. Give it act(state, rng) or probabilities(state).")
     return found
 
 
@@ -51,6 +36,8 @@ def tabulate(make: Callable[[], Any], world: Environment, samples: int, key: str
                 if row.shape != (world.actions,):
                     raise ValueError(f"probabilities has shape {row.shape}; return {world.actions} numbers")
                 table[state] = row
+                if hasattr(driver, "act") and not row[checked_action(driver.act(state, rng), state, world.actions)]:
+                    raise ValueError("act took an action to which probabilities gives 0; make the two agree")
                 continue
             unused = str(rng.bit_generator.state)
             actions = [driver.act(state, rng)]

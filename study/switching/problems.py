@@ -16,7 +16,7 @@ from coseed.runtime.arrays import Floats
 from coseed.runtime.codec import encode
 from coseed.runtime.errors import InputError
 from coseed.runtime.memory import require_memory
-from coseed.switching.driver_classes import find_class, tabulate
+from coseed.switching.driver_classes import driver_class, tabulate
 from coseed.switching.gymnasium_tables import gymnasium_tables
 from coseed.switching.spec import AgentSpec, EnvironmentSpec, FamilySpec
 
@@ -98,7 +98,7 @@ def _driver(agent: AgentSpec, sigma: float | None, world: Environment, context: 
     elif agent.built_in == "uniform":
         policy, views = np.full(world.costs.shape, 1 / world.actions), np.zeros(world.states, np.int32)
     elif agent.is_class:
-        found = find_class(agent.policy, context.folder, f"{key}.policy")
+        found = driver_class(agent.policy, context.folder, f"{key}.policy")
         policy, exact = tabulate(partial(found, **agent.options), world, agent.samples, f"{key}.policy")
         make = partial(found, **agent.options) if hasattr(found, "act") else None
     else:

@@ -8,6 +8,7 @@ from pydantic import Field, JsonValue, model_validator
 
 from coseed.family import BadKeyError, Context, Experiment, Section, Spec, suggestion
 from coseed.matrices import Matrix
+from coseed.plant.switching.tables import MAX_COST
 from coseed.switching.gymnasium_tables import gymnasium_tables
 from coseed.switching.table_keys import Labels, Policy, Table
 
@@ -64,7 +65,7 @@ class AgentSpec(Section):
     sigma: Sigma | Annotated[list[Sigma], Field(min_length=1, max_length=MAX_TEAMS)] | None = None
     options: dict[str, JsonValue] = Field(default_factory=dict)
     samples: int = Field(1_000, ge=1, le=1_000_000)
-    cost: float = 0.0
+    cost: float = Field(0.0, ge=-MAX_COST, le=MAX_COST)
     known: bool = False
     same: bool = False
     alike: Labels = False
@@ -139,11 +140,13 @@ class FamilySpec(Spec):
             if self.learner.name == "alone" and self.learner.agent not in names:
                 hint = suggestion(self.learner.agent or "", names)
                 raise BadKeyError("learner.agent", f"name an agent of teams.{index} to drive alone. {hint}")
-            own = team.switch_cost is not None
-            shape = np.shape(team.switch_cost if own else self.switch_cost)  # type: ignore[arg-type]
-            if shape not in ((), (len(names), len(names))):
+            key = f"teams.{index}.switch_cost" if team.switch_cost is not None else "switch_cost"
+            switch_cost = self.switch_cost if team.switch_cost is None else team.switch_cost
+            if np.abs(switch_cost).max() > MAX_COST:
+                raise BadKeyError(key, f"it is beyond {MAX_COST:g}. Lower it.")
+            if (shape := switch_cost.shape) not in ((), (len(names), len(names))):
                 raise BadKeyError(
-                    f"teams.{index}.switch_cost" if own else "switch_cost",
+                    key,
                     f"it has shape {shape}, but teams.{index} has {len(names)} agents. Give a number, or a row "
                     "for each previous agent with a column for each next one.",
                 )

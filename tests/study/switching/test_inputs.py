@@ -45,6 +45,10 @@ class Greedy:
     def probabilities(self, state):
         return [1, state]
 
+class TwoFaced(Fixed):
+    def probabilities(self, state):
+        return [1, 0]
+
 class Restless:
     turns = itertools.count()
 
@@ -122,12 +126,17 @@ def test_a_class_that_only_acts_is_estimated_and_says_so(study):
         ({"teams.agents.1.policy": "costs.csv"}, r"teams.0.agents.1.policy: state \d \(row \d\) has the negative"),
         ({"teams.agents.1.policy": "machine"}, "lane task only"),
         ({"teams.agents.1.policy": "human"}, "no driver 'human'"),
-        ({"teams.agents.1.policy": "lake_drivers:Missing"}, "cannot import lake_drivers:Missing"),
-        ({"teams.agents.1.policy": "lake_drivers:itertools"}, "is no driver"),
+        ({"teams.agents.1.policy": "lake_drivers:Missing"}, "lake_drivers has no class 'Missing'"),
+        ({"teams.agents.1.policy": "collections:Counter"}, "is no driver"),
         ({"teams.agents.1.policy": "lake_drivers:Coin"}, "while being built: TypeError"),
         ({"teams.agents.1.policy": "lake_drivers:OffTheMap"}, "act returned 2 in state 2"),
         ({"teams.agents.1.policy": "lake_drivers:Greedy"}, "state 1 .* sum to 2"),
         ({"teams.agents.1.policy": "lake_drivers:Restless"}, "randomness from rng"),
+        ({"teams.agents.1.policy": "lake_drivers:TwoFaced"}, "in state 1: .* make the two agree"),
+        ({"environment.transitions": "entries.csv"}, "looks like rows of"),
+        ({"environment.transitions": {"entries": [[1, 1, 1, 1]]}}, "count from 0"),
+        ({"environment.costs": [0, 0, 1e308, 0]}, "environment.costs: row 2"),
+        ({"switch_cost": 1e308}, "switch_cost: it is beyond"),
         ({"teams.agents.1.name": "a"}, "teams.0.agents.1.name: 'a' comes twice"),
         ({"teams.agents.1.sigma": 1}, "teams.0.agents.1.sigma"),
         ({"switch_cost": [[0, 1, 2]]}, r"switch_cost: it has shape \(1, 3\)"),
