@@ -41,6 +41,7 @@ _FAR_TAIL = (
 # fmt: on
 _ATANH_SERIES = tuple(1 / power for power in range(21, 0, -2))
 _LOG_2 = 0.6931471805599453
+_SQRT_HALF_BITS = np.float64(0.7071067811865476).view(np.int64)
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -77,14 +78,14 @@ def _polynomial(coefficients: tuple[float, ...], x: float) -> float:
     return value
 
 
-@kernel
+@inline_kernel
 def log(x: float) -> float:
-    """The logarithm of a positive number. The C library's differs from CPU to CPU in its last bit."""
-    fraction, exponent = math.frexp(x)
-    if fraction < 0.7071067811865476:
-        fraction, exponent = 2 * fraction, exponent - 1
+    """The logarithm of a number above 1e-307. The C library's differs from CPU to CPU in its last bit."""
+    bits = np.float64(x).view(np.int64)  # frexp would be a call, which keeps a loop from being vectorised
+    exponent = (bits - _SQRT_HALF_BITS) >> 52
+    fraction = float(np.int64(bits - (exponent << 52)).view(np.float64))
     ratio = (fraction - 1) / (fraction + 1)
-    return exponent * _LOG_2 + 2 * ratio * _polynomial(_ATANH_SERIES, ratio * ratio)
+    return float(exponent) * _LOG_2 + 2 * ratio * _polynomial(_ATANH_SERIES, ratio * ratio)
 
 
 @inline_kernel
@@ -94,8 +95,11 @@ def normal_quantile(p: float) -> float:
         x = 0.180625 - offset * offset
         return offset * _polynomial(_CENTRE[0], x) / _polynomial(_CENTRE[1], x)
     x = math.sqrt(-log(min(p, 1 - p)))
-    (above, below), x = (_TAIL, x - 1.6) if x <= 5 else (_FAR_TAIL, x - 5)
-    return math.copysign(_polynomial(above, x) / _polynomial(below, x), offset)
+    if x <= 5:
+        above, below = _polynomial(_TAIL[0], x - 1.6), _polynomial(_TAIL[1], x - 1.6)
+    else:
+        above, below = _polynomial(_FAR_TAIL[0], x - 5), _polynomial(_FAR_TAIL[1], x - 5)
+    return math.copysign(above / below, offset)
 
 
 @inline_kernel
@@ -121,8 +125,14 @@ def fill_uniforms(out: Floats, key: Words, a: int, b: int, start: int) -> None:
 
 
 @kernel
+def to_normals(values: Floats) -> None:
+    """Turn uniforms into standard normals, in place. Much faster on one long array than on many short ones."""
+    for index in range(len(values)):
+        values[index] = normal_quantile(values[index])
+
+
+@kernel
 def fill_normals(out: Floats, key: Words, a: int, b: int, start: int) -> None:
     """Numbers start, start + 1, ... of the standard normal sequence at address (a, b)."""
     fill_uniforms(out, key, a, b, start)
-    for index in range(len(out)):
-        out[index] = normal_quantile(out[index])
+    to_normals(out)

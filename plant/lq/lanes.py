@@ -4,12 +4,16 @@ A compiler vectorises a loop only when it is long. These operations work element
 multiplication, so they give the bits of the plain loop on any CPU, whatever the width of its registers.
 """
 
+from math import prod
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
+
+from coseed.runtime.arrays import Floats
 
 WIDTH = 8
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
@@ -30,9 +34,12 @@ class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
 _LANES = _LanesType()
 
 
-def padded(size: int) -> int:
-    """The row length at which no lane is cut short."""
-    return -(-size // WIDTH) * WIDTH
+def whole_lanes(*shape: int) -> Floats:
+    """Zeros with spare columns, so that no lane is cut short or straddles two cache lines."""
+    shape = (*shape[:-1], -(-shape[-1] // WIDTH) * WIDTH)
+    block = np.zeros(prod(shape) + WIDTH)
+    start = -block.ctypes.data // block.itemsize % WIDTH
+    return block[start : start + prod(shape)].reshape(shape)
 
 
 def _broadcast(builder: Any, value: Any) -> Any:

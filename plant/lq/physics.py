@@ -4,10 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from coseed.plant.lq.lanes import whole_lanes
 from coseed.plant.lq.linalg import apply, dot
 from coseed.plant.lq.sparse import Rows, quadratic_form, row_times
 from coseed.runtime.arrays import Floats, Ints, Words
-from coseed.runtime.draws import fill_normals
+from coseed.runtime.draws import fill_uniforms, to_normals
 from coseed.runtime.jit import inline_kernel, kernel
 
 _MIX = np.uint64(0x9E3779B97F4A7C15)
@@ -50,10 +51,11 @@ class Replicas(NamedTuple):
     hashes: Words
     diverged_at: Ints
     noise_keys: Words
+    normals: Floats  # room for one step's, of all replicas in a row
 
 
 def scratch_for(physics: Physics, optima: Optima) -> Floats:
-    return np.zeros((5, len(physics.cost.starts) + sum(optima.gain.shape[1:])))
+    return whole_lanes(5, len(physics.cost.starts) + sum(optima.gain.shape[1:]))
 
 
 @inline_kernel
@@ -107,7 +109,10 @@ def advance(
     With `shared` the controller sees every state, so nothing is private.
     """
     n, d = len(physics.dynamics.starts) - 1, optima.theta.shape[1]
-    normals, following = scratch[0][:n], scratch[4][:n]
+    following = scratch[4][:n]
+    for r in range(len(replicas.xu)):
+        fill_uniforms(replicas.normals[r * n :][:n], replicas.noise_keys[r], step, 0, 0)
+    to_normals(replicas.normals)
     diverged = False
     for r in range(len(replicas.xu)):
         if replicas.diverged_at[r]:
@@ -116,7 +121,7 @@ def advance(
         xu, private, theta = replicas.xu[r], replicas.private[r], optima.theta[own]
         replicas.regret[r] += quadratic_form(physics.cost, xu) - optima.cost[own]
         replicas.excess[r] += _excess_cost(physics, optima.gain[own], optima.move_weight[own], xu, private, scratch)
-        fill_normals(normals, replicas.noise_keys[r], step, 0, 0)
+        normals = replicas.normals[r * n :]
         for i in range(d):
             drift = dot(theta[i][:d], xu) + dot(theta[i][d:], xu[n:])
             following[i] = drift + row_times(physics.noise_factor, i, normals)

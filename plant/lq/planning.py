@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from coseed.plant.lq.lanes import padded
+from coseed.plant.lq.lanes import whole_lanes
 from coseed.plant.lq.linalg import add_into, add_multiple, assign, copy_into, multiply, plain
 from coseed.plant.lq.riccati import radius_below, solve_into, workspace
 from coseed.runtime.arrays import Floats, Ints
@@ -113,11 +113,9 @@ class Planner:
         self.gains = np.zeros((replicas, n, m))
         self.samples = np.zeros((replicas, *shape))
 
-        def spacious(M: Floats) -> Floats:
-            return np.pad(M, ((0, 0), (0, padded(max(n, m)) - M.shape[1])))
-
-        A, B = spacious(model.A), spacious(model.B)
-        self._scratch = _Scratch(A, B, np.zeros_like(A), spacious(model.offset), np.zeros_like(A), workspace(n, m))
+        A, B, P, K, closed = whole_lanes(5, max(n, m), max(n, m))
+        A[:n, :n], B[:n, :m] = model.A, model.B
+        self._scratch = _Scratch(A[:n], B[:n], P[:n], K[:m], closed[:n], workspace(n, m))
         self._fixed = (
             self.samples[:0] if truths is None else plain(truths),
             float(delta),

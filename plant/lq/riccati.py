@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from coseed.plant.lq.lanes import padded
+from coseed.plant.lq.lanes import whole_lanes
 from coseed.plant.lq.linalg import (
     add_into,
     assign,
@@ -31,7 +31,7 @@ _SLOTS = 9
 
 def workspace(states: int, inputs: int) -> Floats:
     size = max(states, inputs)
-    return np.zeros((_SLOTS, size, padded(size)))
+    return whole_lanes(_SLOTS, size, size)
 
 
 @inline_kernel
