@@ -5,6 +5,7 @@ P~G, C'P~G, C'C'P~G, ... That span does not depend on the unknown parameter, and
 grows with N. docs/method.md has the derivation.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,7 +17,7 @@ from coseed.plant.lq.model import Model, Sparse, gather, scatter
 from coseed.plant.lq.planning import Planner, PlanningModel
 from coseed.plant.lq.riccati import radius_below, workspace
 from coseed.plant.lq.subspace import dominant_span, orthonormal
-from coseed.runtime.arrays import Floats
+from coseed.runtime.arrays import Floats, Ints
 
 GAIN_TOLERANCE = 1e-8
 MAX_RANK = 600
@@ -68,23 +69,32 @@ def _seeds(model: Model, rest: Remainder) -> Floats:
     return plain(sparse.vstack([rest.Q[:d, d:], rest.N[d:, :m].T]).toarray())
 
 
-def _corrections(model: Model, rest: Remainder, V: Floats) -> Floats:
-    """A basis of the corrections that are worth their cost. Those that a smaller V needs come first."""
+def _corrections(model: Model, rest: Remainder, V: Floats) -> tuple[Floats, Ints]:
+    """A basis of the corrections that are worth their cost, and how many of them each leading part of V needs."""
     d, m = model.d, model.m
     inverses = [(invert(gather(rest.R, u, u)), u - m, u - m) for _, _, u in model.by_size(first=1)]
     size = model.B.shape[1] - m
     pulls = np.hstack([rest.N[:d, m:].T.toarray(), rest.R[m:, :m].toarray(), model.B[d:, m:].T @ V.T])
-    return orthonormal((scatter((size, size), inverses) @ pulls).T)
+    L, ranks = orthonormal((scatter((size, size), inverses) @ pulls).T)
+    return L, ranks[d + m :]
 
 
-def _reduce(model: Model, rest: Remainder, V: Floats) -> Coordinates:
-    L = _corrections(model, rest, V)
+def _truncations(model: Model, rest: Remainder, V: Floats) -> Callable[[int], Coordinates]:
+    """A function from a number of V's leading rows to the coordinates that keep only those."""
+    L, needed = _corrections(model, rest, V)
     T, U = beside(model.d, V), beside(model.m, L)
     A, B, N = _project(T, rest.A, T), _project(T, model.B, U), _project(T, rest.N, U)
     Q, R = _project(T, rest.Q, T), _project(U, rest.R, U)
-    offset = -solve(R, N.T)
-    planning = _planning(A + product(B, offset), B, Q + product(N, offset), R, offset)
-    return Coordinates(V, L, plain(np.hstack([A, B])[model.d :].T), planning, rest.P, reduced=True)
+
+    def truncation(rank: int) -> Coordinates:
+        x, u = slice(model.d + rank), slice(model.m + needed[rank])
+        offset = -solve(R[u, u], N[x, u].T)
+        shifted, cost = A[x, x] + product(B[x, u], offset), Q[x, x] + product(N[x, u], offset)
+        planning = _planning(shifted, B[x, u], cost, R[u, u], offset)
+        dynamics = plain(np.hstack([A[x, x], B[x, u]])[model.d :].T)
+        return Coordinates(V[:rank], L[: needed[rank]], dynamics, planning, rest.P, reduced=True)
+
+    return truncation
 
 
 def _gain(planning: PlanningModel, theta: Floats) -> Floats | None:
@@ -101,12 +111,13 @@ def reduced_coordinates(model: Model, rest: Remainder, theta: Floats, most: int)
     V = dominant_span(sparse.csr_array(rest.A[d:, d:].T), _seeds(model, rest), most)
     if V is None:
         return None
-    whole = _reduce(model, rest, V)
+    truncation = _truncations(model, rest, V)
+    whole = truncation(len(V))
     exact = _gain(whole.planning, theta)
-    for rank in sorted({round(share * len(V)) for share in (0.7, 0.8, 0.9)} - {len(V)}):
+    for rank in sorted({round(share * len(V)) for share in (0.66, 0.72, 0.78, 0.84, 0.92)} - {len(V)}):
         if exact is None:
             break
-        cut = _reduce(model, rest, V[:rank].copy())
+        cut = truncation(rank)
         if (gain := _gain(cut.planning, theta)) is not None:
             error = exact.copy()  # both bases of the truncation are the first rows of the whole one's
             error[: d + rank, : m + len(cut.L)] -= gain

@@ -102,7 +102,14 @@ class LinearPlant(Saved):
         self._blind = dict.fromkeys(range(len(wiring.seats)))
         self._actuators = [xu[:, n + inputs[seat.start] : n + inputs[seat.stop]] for seat in wiring.seats]
         replicas = Replicas(
-            xu, self._private, self._totals[0], self._totals[1], self._hashes, self._diverged_at, noise_keys, np.empty(count * n)
+            xu,
+            self._private,
+            self._totals[0],
+            self._totals[1],
+            self._hashes,
+            self._diverged_at,
+            noise_keys,
+            np.empty(count * n),
         )
         self._fixed = (
             replicas,

@@ -9,10 +9,11 @@ import numpy as np
 
 from coseed.plant.lq.linalg import add_multiple, apply, assign, dot, plain
 from coseed.plant.lq.model import Sparse
-from coseed.runtime.arrays import Floats
+from coseed.runtime.arrays import Floats, Ints
 from coseed.runtime.jit import kernel
 
 EXACT = 1e-14  # a cut below which only rounding errors remain
+_DEPENDENT = 1e-12
 
 
 @kernel
@@ -51,25 +52,36 @@ def _compress(Z: Floats, cut: float) -> Floats:
 
 
 @kernel
-def _gram_schmidt(rows: Floats, cut: float) -> int:
-    rank = 0
+def _long_dot(x: Floats, y: Floats) -> float:
+    """Four running sums, since each addition of a single one waits for the last."""
+    a = b = c = d = 0.0
+    whole = len(x) - len(x) % 4
+    for i in range(0, whole, 4):
+        p, q = x[i:], y[i:]
+        a, b, c, d = a + p[0] * q[0], b + p[1] * q[1], c + p[2] * q[2], d + p[3] * q[3]
+    return a + b + c + d + dot(x[whole:], y[whole:])
+
+
+@kernel
+def _gram_schmidt(rows: Floats, ranks: Ints) -> None:
     for i in range(len(rows)):
-        row = rows[i]
-        size = math.sqrt(dot(row, row))
+        row, rank = rows[i], ranks[i]
+        size = math.sqrt(_long_dot(row, row))
         for _ in range(2):  # once is not enough for a row that is nearly dependent
             for k in range(rank):
-                add_multiple(row, -dot(row, rows[k]), rows[k])
-        left = math.sqrt(dot(row, row))
-        if left > cut * size:
+                add_multiple(row, -_long_dot(row, rows[k]), rows[k])
+        left = math.sqrt(_long_dot(row, row))
+        if left > _DEPENDENT * size:
             assign(rows[rank], 1 / left, row)
             rank += 1
-    return rank
+        ranks[i + 1] = rank
 
 
-def orthonormal(rows: Floats) -> Floats:
-    """An orthonormal basis, whose first k rows span the first k independent `rows`."""
-    basis = plain(rows).copy()
-    return basis[: _gram_schmidt(basis, 1e-12)].copy()
+def orthonormal(rows: Floats) -> tuple[Floats, Ints]:
+    """An orthonormal basis and `ranks`, such that its first ranks[k] rows span the first k `rows`."""
+    basis, ranks = plain(rows).copy(), np.zeros(len(rows) + 1, np.int64)
+    _gram_schmidt(basis, ranks)
+    return basis[: ranks[-1]].copy(), ranks
 
 
 def dominant_span(C: Sparse, seeds: Floats, most: int) -> Floats | None:
@@ -86,4 +98,4 @@ def dominant_span(C: Sparse, seeds: Floats, most: int) -> Floats | None:
         Z, C = _compress(np.vstack([Z, later]), EXACT), C @ C
         if len(Z) > most:
             return None
-    return orthonormal(Z)
+    return orthonormal(Z)[0]
