@@ -41,12 +41,19 @@ class Fault:
     keys: Words
 
 
+@kernel
+def _jitter(rows: Floats, coins: Floats, keys: Words, mask: Mask, step: int, size: float) -> None:
+    for replica in range(len(rows)):
+        if mask[replica]:
+            fill_uniforms(coins, keys[replica], step, 1, 0)
+            for i in range(len(coins)):
+                rows[replica, i] *= 1 - size if coins[i] < 0.5 else 1 + size
+
+
 def perturb(values: Floats, fault: Fault, mask: Mask, step: int) -> None:
     """Move each number of the masked replicas' rows up or down by about `fault.size` ulps, in place."""
-    coins = np.empty(values[0].size)
-    for replica in np.flatnonzero(mask):
-        fill_uniforms(coins, fault.keys[replica], step, 1, 0)
-        values[replica] *= 1 + np.copysign(fault.size * 2.0**-52, coins - 0.5).reshape(values.shape[1:])
+    rows = values.reshape(len(values), -1, copy=False)
+    _jitter(rows, np.empty(rows.shape[1]), fault.keys, mask, step, fault.size * 2.0**-52)
 
 
 class Fallible(Protocol):
