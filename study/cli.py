@@ -1,5 +1,7 @@
 """The command line. It imports the rest on demand, so that help and refusals are quick."""
 
+import atexit
+import gc
 import sys
 import warnings
 from collections.abc import Callable, Iterator
@@ -194,4 +196,7 @@ def presets(name: Annotated[str | None, typer.Argument(metavar="[NAME]")] = None
 
 
 def main() -> None:
+    # The libraries' many objects live to the end. Sweeping them, then and at exit, takes a sixth of a short run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     app(prog_name="coseed")
