@@ -61,6 +61,8 @@ def _amount(found: Mapping[str, Any], centre: str) -> str:
 
 
 def _verdict(found: Mapping[str, Any], values: Floats, reference: Floats) -> str:
+    if np.isinf(values).all() and np.isinf(reference).all():
+        return "every replica diverged in both"
     difference = found["difference"]
     typical, average = _side(difference["median_ci95"]), _side(difference["ci95"])
     if np.array_equal(values, reference):

@@ -14,7 +14,7 @@ from coseed.runtime.arrays import Floats, Ints
 
 QUANTILES = (0.05, 0.25, 0.75, 0.95)
 _TAIL = 0.025
-_RESAMPLES = 999
+_RESAMPLES = 1_999
 _FEWEST_TO_RESAMPLE = 10
 _MOST_TO_RESAMPLE = 200
 _GROWTH_WINDOWS = np.geomspace(0.1, 1, 5)  # their edges, as shares of the horizon

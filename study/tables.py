@@ -1,12 +1,14 @@
 """A summary as tables of text, for the terminal and for the report."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from coseed.phrases import UNKNOWN, counted, interval, number, printable
+from coseed.phrases import UNKNOWN, counted, interval, number, printable, settings
 from coseed.results import ArmResult, Results
 
 NOUNS = {"regret": "regret", "excess": "excess cost"}
+_MOST_COLUMNS = 8
 
 
 class Cell(NamedTuple):
@@ -73,6 +75,36 @@ def comparisons(results: Results) -> list[Row]:
         }
         for found in results.summary["comparisons"]
     ]
+
+
+def _changes(results: Results) -> dict[str, dict[str, Any]]:
+    """By arm, its paired ratio to the first variant at the same point of the sweep."""
+    baselines = {arm.name for arm in results if arm.variant == results.arms[0].variant}
+    pairs = (found for found in results.summary["comparisons"] if found["arm"] not in baselines)
+    return {found["arm"]: found[found["by"]]["ratio"] for found in pairs if found["reference"] in baselines}
+
+
+def _percent(ratio: float | None) -> str:
+    change = math.inf if ratio is None else 100 * (ratio - 1)
+    return number(round(change, 2 if abs(change) < 1 else 1 if abs(change) < 10 else 0))
+
+
+def _change(ratio: Mapping[str, Any] | None) -> Cell:
+    if ratio is None or ratio["median"] is None:
+        return Cell(UNKNOWN)
+    value, ends = _percent(ratio["median"]), ratio["median_ci95"]
+    detail = f"[{', '.join(map(_percent, ends))}]" if ends and set(map(_percent, ends)) != {value} else ""
+    return Cell(f"{'+' * (value[0] != '-' and value != '0')}{value}%", detail)
+
+
+def grid(results: Results) -> list[Row]:
+    """The changes, with a row for each variant and a column for each point of a small sweep. Otherwise nothing."""
+    ratios, rows = _changes(results), dict[str, Row]()
+    for arm in results if ratios else ():
+        row = rows.setdefault(arm.variant, {"arm": Cell(printable(arm.variant))})
+        row[printable(" ".join(settings(arm.sweep)))] = _change(ratios.get(arm.name))
+    points = {tuple(row) for row in rows.values()}
+    return list(rows.values())[1:] if len(points) == 1 and 2 <= len(points.pop()) - 1 <= _MOST_COLUMNS else []
 
 
 def _range(spread: Mapping[str, Any] | None, missing: str) -> Cell:

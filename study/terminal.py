@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,10 +10,10 @@ import numpy as np
 from coseed import tables
 from coseed.batches import Progress
 from coseed.phrases import counted, printable
-from coseed.results import REPORT, Results
+from coseed.results import REPORT, ArmResult, Results
 
 if TYPE_CHECKING:
-    from rich.table import Table
+    from rich.console import Console
 
 _MOST_LISTED = 30
 
@@ -35,55 +34,57 @@ def progress_bar(name: str) -> Iterator[Progress]:
         yield lambda share: bar.update(task, description=name, total=1, completed=share)
 
 
-def _table(rows: Sequence[tables.Row], width: int) -> "Table":
-    """Details go under their values. The first column wraps, and the others stay whole while there is room."""
+def _print_table(console: "Console", rows: Sequence[tables.Row]) -> None:
+    """Details go under their values. Names wrap, and numbers stay whole while there is room."""
     from rich import box
     from rich.table import Table
     from rich.text import Text
 
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, padding=(0, 1, 0, 0))
-    for heading in rows[0]:
-        words = heading in ("arm", "against", "verdict")
-        wraps = words or width < 80
-        table.add_column(
-            heading.replace(" ", "\n"), justify="left" if words else "right", no_wrap=not wraps, overflow="fold"
-        )
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, int(console.width >= 100), 0, 0))
+    for place, heading in enumerate(rows[0]):
+        words, whole = Text(heading.replace(" ", "\n")), place > 0 and console.width >= 80
+        table.add_column(words, justify="right" if place else "left", no_wrap=whole, overflow="fold")
     for row in rows:
-        table.add_row(
-            *(Text.assemble(value, (f"\n{detail}" if detail else "", "dim")) for value, detail in row.values())
-        )
-    return table
+        table.add_row(*(Text.assemble(value, (detail and f"\n{detail}", "dim")) for value, detail in row.values()))
+    console.print(table)
+
+
+def _print_costs(console: "Console", results: Results, arms: Sequence[ArmResult]) -> None:
+    for apart in (False, True):
+        if rows := tables.costs(results, [arm for arm in arms if arm.summary["apart"] == apart]):
+            console.print("\nListed apart, against another optimum:" if apart else "")
+            _print_table(console, [{key: row[key] for key in row if key != "mean excess"} for row in rows])
+    if rest := results.arms[len(arms) :]:
+        diverged = sum(arm.summary.get("diverged", 0) for arm in rest)
+        note = f", in which {counted(diverged, 'replica')} diverged" if diverged else ""
+        console.print(f"and {counted(len(rest), 'more arm')}{note}")
+    for mark, place in tables.notes(results).items():
+        console.print(f"({place}) {printable(mark)}")
 
 
 def print_results(results: Results) -> None:
     from rich.console import Console
 
     console = Console(markup=False, highlight=False, emoji=False)
-    console.width = min(console.width, 120) if console.is_terminal else 100
-    say = partial(console.print, soft_wrap=True)
-    noun, arms = tables.NOUNS[results.arms[0].summary["growth"]["of"]], results.arms[:_MOST_LISTED]
-    say(f"{printable(results.study['name'])}: {tables.headline(results)}, with 95% intervals", style="bold")
-    for apart in (False, True):
-        if rows := tables.costs(results, [arm for arm in arms if arm.summary["apart"] == apart]):
-            say("\nListed apart, against another optimum:" if apart else "")
-            console.print(
-                _table([{key: row[key] for key in row if key != "mean excess"} for row in rows], console.width)
-            )
-    if rest := results.arms[_MOST_LISTED:]:
-        diverged = sum(arm.summary.get("diverged", 0) for arm in rest)
-        say(
-            f"and {counted(len(rest), 'more arm')}"
-            + f", in which {counted(diverged, 'replica')} diverged" * bool(diverged)
-        )
-    for mark, place in tables.notes(results).items():
-        say(f"({place}) {printable(mark)}")
-    if pairs := tables.comparisons(results):
-        say(f"\nPaired comparisons of {noun}" + (":" if len(pairs) <= _MOST_LISTED else " are in the report."))
-        for row in pairs if len(pairs) <= _MOST_LISTED else ():
+    console.width = console.width if console.is_terminal else 100
+    console.print(f"{printable(results.study['name'])}: {tables.headline(results)}, with 95% intervals", style="bold")
+    first, pairs = results.arms[0], tables.comparisons(results)
+    noun, grid = tables.NOUNS[first.summary["growth"]["of"]], tables.grid(results)
+    arms = results.arms[:_MOST_LISTED]
+    if grid and len(results.arms) > _MOST_LISTED:  # the grid tells the rest
+        arms = [arm for arm in results if arm.variant == first.variant]
+    _print_costs(console, results, arms)
+    if 0 < len(grid) <= _MOST_LISTED < len(pairs):
+        console.print(f"\nThe median change in {noun} against {printable(first.variant)}, replica by replica:\n")
+        _print_table(console, [{key: tables.Cell(cell.value) for key, cell in row.items()} for row in grid])
+    elif 0 < len(pairs) <= _MOST_LISTED:
+        console.print(f"\nPaired comparisons of {noun}:")
+        for row in pairs:
             console.print(f"  {row['arm'].value} against {row['against'].value}: {row['verdict'].value}")
     if results.path is not None:
-        page = results.path / REPORT
-        say(f"\nResults: {printable(str(results.path))}" + f"\nReport:  {printable(str(page))}" * page.exists())
+        console.print(f"\nResults: {printable(str(results.path))}", soft_wrap=True)
+        if (page := results.path / REPORT).exists():
+            console.print(f"Report:  {printable(str(page))}", soft_wrap=True)
 
 
 def _lines(value: Any, indent: str) -> Iterator[str]:

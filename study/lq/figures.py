@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from matplotlib.axes import Axes
 
-from coseed.reporting.drawing import CHARACTER, COLORS, Chart, curve, label, panels, plain_ticks
+from coseed.reporting.drawing import CHARACTER, COLORS, Chart, curve, label, log_time, panels, plain_ticks
 from coseed.reporting.overview import heat_map
 from coseed.results import ArmResult, Results
 from coseed.statistics import median_with_interval
@@ -76,9 +76,7 @@ def _distances(arms: Sequence[ArmResult]) -> Chart:
 def _learning(arms: Sequence[ArmResult]) -> Chart:
     figure, (error, episodes) = panels(["Estimation error", "Episodes begun"], [label(arm) for arm in arms])
     _worst_agent(error, arms, "estimation_error")
-    if max(arm["steps"][-1] for arm in arms) > 10:
-        error.set_xscale("log")
-        plain_ticks(error.xaxis)
+    log_time(error, max(arm["steps"][-1] for arm in arms))
     for arm, color in zip(arms, COLORS, strict=False):
         if "episodes" in arm.arrays:
             counts = arm["episodes"].mean(axis=0)

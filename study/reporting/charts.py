@@ -14,7 +14,10 @@ _SAMPLED = 6
 
 
 def featured(results: Results, names: Sequence[str]) -> list[ArmResult]:
-    """The arms or variants named, or else all. Of too many: the first, and a few from the best to the worst."""
+    """The arms or variants named, or else all.
+
+    Of too many, it takes the variants at the sweep's first point, or the first arm and a few from best to worst.
+    """
     names = [names] if isinstance(names, str) else names
     known = list(dict.fromkeys([arm.variant for arm in results] + [arm.name for arm in results]))
     for name in names:
@@ -23,6 +26,8 @@ def featured(results: Results, names: Sequence[str]) -> list[ArmResult]:
     arms = [arm for arm in results if not names or arm.name in names or arm.variant in names]
     if len(arms) <= len(COLORS):
         return arms
+    if len(COLORS) >= len(variants := [arm for arm in arms if arm.sweep == arms[0].sweep]) >= _SAMPLED:
+        return variants
     ranked = sorted(arms[1:], key=overview.final_median)
     return [arms[0], *(ranked[round(place)] for place in np.linspace(0, len(ranked) - 1, _SAMPLED - 1))]
 

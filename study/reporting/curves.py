@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from matplotlib.axes import Axes
 
-from coseed.reporting.drawing import COLORS, Chart, curve, is_wide, label, panels, plain_ticks
+from coseed.reporting.drawing import COLORS, Chart, curve, is_wide, label, log_time, panels, plain_ticks
 from coseed.results import ArmResult, Results
 from coseed.runtime.arrays import Floats
 from coseed.statistics import mean_with_interval, median_with_interval
@@ -14,7 +14,7 @@ from coseed.tables import NOUNS
 Curve = tuple[Floats, Floats, Floats]  # steps, centre and band
 
 
-def _draw(axes: Axes, curves: Sequence[Curve], unit: str, *, log_steps: bool = False) -> None:
+def _draw(axes: Axes, curves: Sequence[Curve], unit: str) -> None:
     for (steps, centre, band), color in zip(curves, COLORS, strict=False):
         curve(axes, steps, centre, band, color)
     axes.set_xlabel(unit)
@@ -23,9 +23,6 @@ def _draw(axes: Axes, curves: Sequence[Curve], unit: str, *, log_steps: bool = F
         axes.set_yscale("log")
         axes.set_ylim(bottom=ends.min() / 10)
         plain_ticks(axes.yaxis)
-    if log_steps and max(steps[-1] for steps, *_ in curves) > 10:
-        axes.set_xscale("log")
-        plain_ticks(axes.xaxis)
     axes.margins(x=0.01)
 
 
@@ -46,6 +43,7 @@ def figures(results: Results, arms: Sequence[ArmResult]) -> Iterator[Chart]:
 
     figure, row = panels([f"Median {NOUNS[measure]} / √{unit}s" for measure in medians], legend)
     for axes, curves in zip(row, medians.values(), strict=True):
-        _draw(axes, [(t, centre / np.sqrt(t), band / np.sqrt(t)) for t, centre, band in curves], unit, log_steps=True)
+        _draw(axes, [(t, centre / np.sqrt(t), band / np.sqrt(t)) for t, centre, band in curves], unit)
+        log_time(axes, max(arm["steps"][-1] for arm in arms))
     caption = "A curve that levels off or falls grows no faster than the square root of time."
     yield Chart("growth", "Is it still √T?", caption, figure)

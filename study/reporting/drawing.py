@@ -130,6 +130,13 @@ def plain_ticks(axis: Axis) -> None:
     )
 
 
+def log_time(axes: Axes, last: float) -> None:
+    if last > 10:
+        axes.set_xlim(1, last)
+        axes.set_xscale("log")
+        plain_ticks(axes.xaxis)
+
+
 def is_wide(values: Any, ratio: float = 30) -> bool:
     """Whether the finite values are positive, and far enough apart to need a logarithmic scale."""
     finite = np.asarray(values, float)

@@ -1,0 +1,96 @@
+"""The tables of docs/desync.md and docs/results.md, as Markdown.
+
+python benchmarks/desync.py causes | roundoff | coverage
+"""
+
+import argparse
+
+import numpy as np
+
+import coseed
+from coseed import statistics, tables
+from coseed.phrases import number
+
+
+def print_table(rows):
+    print("| " + " | ".join(rows[0]) + " |")
+    print("|" + "---|" * len(rows[0]))
+    for row in rows:
+        print("| " + " | ".join(row.values()) + " |")
+    print()
+
+
+def causes():
+    """The preset: what each cause costs under each mix of remedies, and how long agents disagree."""
+    results = coseed.run("desync", engine="local")
+    grid = tables.grid(results)
+    print_table([{key: " ".join(cell).strip() for key, cell in row.items()} for row in grid])
+    shares = {}
+    for arm in results:
+        shares.setdefault(arm.variant, []).append(f"{100 * arm.summary['disagreement']['share_of_steps']:.3g}")
+    print_table([dict(zip(grid[0], [variant, *row], strict=True)) for variant, row in shares.items()])
+    print_table([{key: " ".join(cell).strip() for key, cell in row.items()} for row in tables.running(results)[:8]])
+    print("Diverged replicas:", sum(arm.summary["diverged"] for arm in results))
+    print("Highest end of an exponent's interval:", max(arm.summary["growth"]["ci95"][1] for arm in results))
+
+
+def roundoff():
+    """How far round-off alone moves an agent's gain from agent 1's, over a long run."""
+    fault = {"kind": "roundoff", "agent": 2}
+    arms = {
+        "none": {},
+        "once, at step 2": {"faults": [fault | {"at": 2}]},
+        "once, at step 100": {"faults": [fault | {"at": 100}]},
+        "at every step": {"faults": [fault | {"rate": 1}]},
+    }
+    changes = {"horizon": 100_000, "sweep": {"learner.input": ["inferred", "observed"]}}
+    study = coseed.load("desync").arms[0].spec.model_dump() | changes | {"arms": arms}
+    study["seeds"]["sampler"] = "keyed"
+    results, rows = coseed.run(study, engine="local"), []
+    for arm in results.arms[2:]:
+        distances, row = arm["gain_distance"][:, 1], {"Round-off": arm.variant, "Input": arm.sweep["learner.input"]}
+        for step in (200, 1_000, 10_000, 100_000):
+            median, (low, high) = statistics.median_with_interval(distances[:, np.searchsorted(arm["steps"], step)])
+            row[f"Step {step:,}"] = f"{median:.1e} [{low:.1e}, {high:.1e}]"
+        clean = next(other for other in results if other.sweep == arm.sweep)
+        row["Largest"] = f"{distances.max():.0e}"
+        row["Largest change in excess"] = f"{np.abs(arm['excess'] / clean['excess'] - 1)[:, -1].max():.0e}"
+        row["Episodes split"] = str(arm.summary["disagreement"]["episodes_split"])
+        rows.append(row)
+    print_table(rows)
+
+
+def coverage(population=2_000, trials=1_000, replicas=50):
+    """How often the intervals of a study of 50 replicas hold the value of a much larger one."""
+    results = coseed.run("ts-marl", engine="local", set={"replicas": population, "horizon": 3_000})
+    steps, rng, rows = results.arms[0]["steps"], np.random.default_rng(0), []
+
+    def estimates(curves, reference):
+        final = statistics.describe(curves[:, -1:])[0]
+        pair, growth = statistics.paired(curves[:, -1:], reference[:, -1:])[0], statistics.growth(steps, curves)
+        return {
+            "Median": (final["median"], final["median_ci95"]),
+            "Median ratio": (pair["ratio"]["median"], pair["ratio"]["median_ci95"]),
+            "Mean": (final["mean"], final["ci95"]),
+            "Mean difference": (pair["difference"]["mean"], pair["difference"]["ci95"]),
+            "Ratio of means": (pair["ratio"]["mean"], pair["ratio"]["ci95"]),
+            "Growth exponent": (growth["exponent"], growth["ci95"]),
+        }
+
+    reference = results.arms[0]["excess"]
+    for arm in results.arms[1:]:
+        truths = estimates(arm["excess"], reference)
+        held = dict.fromkeys(truths, 0)
+        for picks in rng.integers(population, size=(trials, replicas)):
+            for name, (_, (low, high)) in estimates(arm["excess"][picks], reference[picks]).items():
+                held[name] += low <= truths[name][0] <= high
+        rows.append({"Arm": arm.name} | {name: f"{count / trials:.0%}" for name, count in held.items()})
+        print(arm.name, {name: number(value) for name, (value, _) in truths.items()})
+    print_table(rows)
+
+
+if __name__ == "__main__":
+    experiments = {experiment.__name__: experiment for experiment in (causes, roundoff, coverage)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("experiment", choices=experiments)
+    experiments[parser.parse_args().experiment]()

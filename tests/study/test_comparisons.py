@@ -1,0 +1,71 @@
+"""Which arms are compared, and what is said of them."""
+
+import numpy as np
+import pytest
+
+import coseed
+from coseed.comparisons import Finals, compare
+from tests.lq_studies import papers_study
+
+BASE = np.random.default_rng(0).lognormal(3, 1, 40)
+FIRST = np.arange(40)
+
+
+def verdict(values, reference=BASE):
+    return compare(*(Finals("arm", ["regret"], np.array(each)[:, None]) for each in (values, reference)))["verdict"]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("values", "words"),
+    [
+        (BASE, "identical"),
+        (BASE * (1 + 1e-13), "the same up to round-off"),
+        (BASE * 1.25, "typically higher by 25%"),
+        (BASE * 0.8, "typically lower by 20%"),
+        (BASE / 4, "typically lower by a factor of 4"),
+        (BASE * 1e-30, f"typically lower by {np.median(BASE):.3g}"),
+        (BASE + 0.1 * (-1.0) ** FIRST, "no clear difference"),
+        (BASE + (FIRST < 10) * BASE.mean() * 2, "on average higher by 50%"),
+        (np.where(FIRST < 8, BASE + 1_000, BASE * 0.9), "typically lower by 10%, but higher on average"),
+        (np.where(FIRST < 2, np.inf, BASE * 0.9), "typically lower by 10%; 2 replicas diverged, against 0"),
+        (BASE + np.inf, "typically higher; 40 replicas diverged, against 0"),
+    ],
+)
+def test_verdicts(values, words):
+    assert verdict(values) == words
+
+
+def test_one_replica_decides_nothing():
+    assert verdict([9.0], [1.0]) == "too few replicas to tell"
+
+
+def test_arms_that_all_diverged_are_not_called_identical():
+    assert verdict([np.inf] * 8, [np.inf] * 8) == "every replica diverged in both"
+
+
+def test_equal_arms_are_seldom_called_different():
+    draws = np.random.default_rng(2).lognormal(0, 1.5, (400, 2, 50))
+    assert np.mean([verdict(*pair) != "no clear difference" for pair in draws]) < 0.1
+
+
+def pairs(results):
+    return [(found["arm"], found["reference"]) for found in results.summary["comparisons"]]
+
+
+def test_a_sweep_compares_along_the_variants_and_along_the_sweep():
+    changes = {"arms": {"a": {}, "b": {"seeds.mode": "independent"}}}
+    results = coseed.run(papers_study(changes, horizon=30) | {"sweep": {"unknown.R": [1, 2]}})
+    a1, a2, b1, b2 = (arm.name for arm in results)
+    assert pairs(results) == [(a2, a1), (b1, a1), (b2, a2), (b2, b1)]
+    assert results.compare(b2, a2) == results.summary["comparisons"][2]
+    difference = results[b2]["excess"][:, -1] - results[a1]["excess"][:, -1]
+    assert results.compare(b2, a1)["excess"]["difference"]["mean"] == pytest.approx(difference.mean())
+
+
+@pytest.mark.parametrize("other", [{"horizon": 20}, {"replicas": 3}, {"seed": 1}, {"learner.name": "centralized"}])
+def test_arms_that_are_not_paired_are_not_compared(other):
+    results = coseed.run(papers_study({"arms": {"odd": other, "a": {}, "b": {}}}, horizon=30))
+    assert pairs(results) == [("b", "a")]
+    with pytest.raises(coseed.InputError, match="not paired"):
+        results.compare("a", "odd")
