@@ -10,7 +10,7 @@ import numpy as np
 from coseed.files import Arrays
 from coseed.phrases import counted, number
 from coseed.runtime.arrays import Floats
-from coseed.statistics import paired
+from coseed.statistics import is_lopsided, paired
 
 MEASURES = ("regret", "excess")  # verdicts go by the last one that an arm has, which is the least noisy
 _ROUND_OFF = 1e-9
@@ -60,9 +60,7 @@ def _amount(found: Mapping[str, Any], centre: str) -> str:
     return f" by {number(abs(difference))}" if math.isfinite(difference) else ""
 
 
-def _verdict(found: Mapping[str, Any], values: Floats, reference: Floats) -> str:
-    if np.isinf(values).all() and np.isinf(reference).all():
-        return "every replica diverged in both"
+def _costs(found: Mapping[str, Any], values: Floats, reference: Floats) -> str:
     difference = found["difference"]
     typical, average = _side(difference["median_ci95"]), _side(difference["ci95"])
     if np.array_equal(values, reference):
@@ -79,8 +77,19 @@ def _verdict(found: Mapping[str, Any], values: Floats, reference: Floats) -> str
         words = "too few replicas to tell"
     else:
         words = "no clear difference"
-    ours, theirs = int(np.isinf(values).sum()), int(np.isinf(reference).sum())
-    return f"{words}; {counted(ours, 'replica')} diverged, against {theirs:,}" if ours or theirs else words
+    return words
+
+
+def _verdict(found: Mapping[str, Any], values: Floats, reference: Floats) -> str:
+    ours, theirs = np.isinf(values), np.isinf(reference)
+    if not (ours | theirs).any():
+        return _costs(found, values, reference)
+    if (ours & theirs).all():
+        return "every replica diverged in both"
+    tally = f"{counted(int(ours.sum()), 'replica')} diverged, against {theirs.sum():,}"
+    if is_lopsided(int((ours & ~theirs).sum()), int((theirs & ~ours).sum())):
+        return f"diverges {'more' if ours.sum() > theirs.sum() else 'less'} often; {tally}"
+    return f"{_costs(found, values, reference)}; {tally}"
 
 
 def compare(arm: Finals, reference: Finals) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import json
 import math
 import os
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -43,9 +43,10 @@ def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
         np.savez(file, allow_pickle=False, **arrays)
 
 
-def read_arrays(path: Path) -> Arrays:
+def read_arrays(path: Path, names: Sequence[str] = ()) -> Arrays:
+    """The arrays with these names, or else all."""
     with np.load(path, allow_pickle=False) as archive:
-        return dict(archive)
+        return {name: archive[name] for name in names or archive}
 
 
 def is_whole(path: Path) -> bool:

@@ -46,10 +46,6 @@ class ArmResult:
     def __getitem__(self, name: str) -> NDArray[Any]:
         return self.arrays[name]
 
-    def forget(self) -> None:
-        """Free the arrays. They are read again if they are needed."""
-        self.__dict__.pop("arrays", None)
-
 
 @dataclass(frozen=True)
 class Results:
@@ -107,11 +103,11 @@ def arm_path(folder: Path, index: int) -> Path:
     return folder / "arms" / f"{index:03d}.npz"
 
 
-def read_stored(path: Path) -> Any:
+def read_stored(path: Path, names: Sequence[str] = ()) -> Any:
     """A JSON or .npz file of a results folder."""
     try:
-        return read_arrays(path) if path.suffix == ".npz" else json.loads(path.read_bytes())
-    except (OSError, ValueError, EOFError, zipfile.BadZipFile) as error:
+        return read_arrays(path, names) if path.suffix == ".npz" else json.loads(path.read_bytes())
+    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
         raise InputError(
             f"{path}: the file is missing or damaged ({error}). Restore it, or run the study again."
         ) from None

@@ -42,6 +42,11 @@ def median_with_interval(values: Floats) -> tuple[Floats, Floats]:
     return quantile(ordered, 0.5), interval
 
 
+def is_lopsided(heads: int, tails: int) -> bool:
+    """Whether a fair coin is unlikely to fall so unevenly: the sign test."""
+    return min(heads, tails) < _median_rank(heads + tails)
+
+
 @cache
 def _student(count: int) -> tuple[float, float]:
     """Student's quantile, and the level at which a bootstrap interval of normal data is as wide as his."""

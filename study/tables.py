@@ -38,8 +38,8 @@ def _mean(found: Mapping[str, Any], diverged: int) -> Cell:
 
 
 def _growth(found: Mapping[str, Any]) -> Cell:
-    ends = "[{:.2f}, {:.2f}]".format(*found["ci95"]) if found["ci95"] else ""
-    return Cell(UNKNOWN if found["exponent"] is None else f"{found['exponent']:.2f}", ends)
+    ends = "[{:z.2f}, {:z.2f}]".format(*found["ci95"]) if found["ci95"] else ""
+    return Cell(UNKNOWN if found["exponent"] is None else f"{found['exponent']:z.2f}", ends)
 
 
 def costs(results: Results, arms: Sequence[ArmResult]) -> list[Row]:

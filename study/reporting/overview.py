@@ -63,7 +63,7 @@ def _name_ticks(axis: Axis, labels: Sequence[str], keys: Sequence[str], most: in
 
 
 def _fitting(labels: Sequence[str], width: float) -> int:
-    return max(2, min(_MOST_TICKS, int(width / (0.1 + CHARACTER * max(map(len, labels))))))
+    return max(2, min(_MOST_TICKS, int(width / (0.06 + CHARACTER * max(map(len, labels))))))
 
 
 def _listing(results: Results) -> Chart:
@@ -78,7 +78,7 @@ def _listing(results: Results) -> Chart:
     axes.hlines(rows, lows, np.where(np.isinf(highs), medians, highs))
     unbounded = rows[np.isinf(highs)]
     axes.plot(np.ones(len(unbounded)), unbounded, ">", transform=axes.get_yaxis_transform(), clip_on=False)
-    if is_wide(medians, 10):
+    if is_wide([medians, highs], 10):
         axes.set_xscale("log")
         plain_ticks(axes.xaxis)
     axes.set_yticks(rows, labels)
@@ -108,7 +108,7 @@ def _lines(results: Results, key: str, others: Sequence[str]) -> Chart:
     elif is_wide(x) and np.median(x) < x.max() / 3:
         axes.set_xscale("log")
         plain_ticks(axes.xaxis)
-    if is_wide(table[..., 0]):
+    if is_wide(table, 10):
         axes.set_yscale("log")
         plain_ticks(axes.yaxis)
     axes.set_xlabel(text(key))

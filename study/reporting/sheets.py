@@ -7,8 +7,9 @@ from typing import IO, Any
 
 import numpy as np
 
+from coseed.files import Arrays
 from coseed.phrases import printable
-from coseed.results import ArmResult, Results
+from coseed.results import Results, arm_path, read_stored
 from coseed.tables import NOUNS
 
 MOST_CURVE_ROWS = 100_000
@@ -49,12 +50,12 @@ def write_summary(results: Results, file: IO[bytes]) -> None:
     file.write(text.getvalue().encode())
 
 
-def _curve_rows(arm: ArmResult, measures: list[str], most_points: int) -> str:
-    steps, replicas = arm["steps"], arm.summary["replicas"]
+def _curve_rows(name: str, arrays: Arrays, measures: list[str], most_points: int) -> str:
+    steps, replicas = arrays["steps"], len(arrays["regret"])
     points = np.linspace(len(steps) - 1, 0, min(len(steps), most_points)).round().astype(int)[::-1]
     columns = [np.repeat(np.arange(replicas), len(points)), np.tile(steps[points], replicas)]
-    columns += [arm[measure][:, points].ravel() for measure in measures]
-    name = as_text(arm.name).replace('"', '""').replace("%", "%%")
+    columns += [arrays[measure][:, points].ravel() for measure in measures]
+    name = as_text(name).replace('"', '""').replace("%", "%%")
     row = f'"{name}",%d,%d{",%.9g" * len(measures)}\r\n'
     return row * len(columns[0]) % tuple(np.column_stack(columns).ravel().tolist())
 
@@ -64,6 +65,7 @@ def write_curves(results: Results, file: IO[bytes]) -> None:
     measures = [measure for measure in NOUNS if measure in results.arms[0].summary]
     most_points = max(1, MOST_CURVE_ROWS // sum(arm.summary["replicas"] for arm in results))
     file.write(",".join(["arm", "replica", "step", *measures]).encode() + b"\r\n")
-    for arm in results:
-        file.write(_curve_rows(arm, measures, most_points).encode())
-        arm.forget()
+    assert results.path is not None
+    for index, arm in enumerate(results):
+        arrays = read_stored(arm_path(results.path, index), ["steps", *measures])
+        file.write(_curve_rows(arm.name, arrays, measures, most_points).encode())

@@ -29,7 +29,8 @@ def verdict(values, reference=BASE):
         (BASE + (FIRST < 10) * BASE.mean() * 2, "on average higher by 50%"),
         (np.where(FIRST < 8, BASE + 1_000, BASE * 0.9), "typically lower by 10%, but higher on average"),
         (np.where(FIRST < 2, np.inf, BASE * 0.9), "typically lower by 10%; 2 replicas diverged, against 0"),
-        (BASE + np.inf, "typically higher; 40 replicas diverged, against 0"),
+        (np.where(FIRST < 6, np.inf, BASE), "diverges more often; 6 replicas diverged, against 0"),
+        (np.where(FIRST < 5, np.inf, BASE), "no clear difference; 5 replicas diverged, against 0"),
     ],
 )
 def test_verdicts(values, words):

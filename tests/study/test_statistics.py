@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from coseed.grid import recorded_steps
-from coseed.statistics import describe, growth, mean_with_interval, median_with_interval, paired
+from coseed.statistics import describe, growth, is_lopsided, mean_with_interval, median_with_interval, paired
 
 TRIALS = 2_000  # a coverage of 95% is then measured to within 1.5%, at three standard errors
 
@@ -46,6 +46,11 @@ def test_the_interval_of_a_median_covers_whatever_the_tails(rng, count):
     assert medians == pytest.approx(np.median(values, axis=0))
     assert 0.94 < coverage(intervals, 0) < 0.995
     assert tuple(intervals[:, 0]) == stats.quantile_test(values[:, 0]).confidence_interval()
+
+
+def test_the_sign_test_is_scipys():
+    for heads, tails in np.ndindex(14, 14):
+        assert is_lopsided(heads, tails) == (heads + tails > 0 and stats.binomtest(heads, heads + tails).pvalue < 0.05)
 
 
 def test_quantiles_are_numpys_and_the_same_data_give_the_same_answer(rng):
