@@ -1,50 +1,78 @@
 """Matrices in a study: written out, passed as arrays, or named as a file beside the study file."""
 
-from pathlib import Path
+from contextlib import suppress
 from typing import Annotated, Any
 
 import numpy as np
-from pydantic import PlainSerializer, PlainValidator, ValidationInfo
+from pydantic import PlainSerializer, PlainValidator, ValidationInfo, WithJsonSchema
 
+from coseed.matrix_files import ARCHIVES, check_entries, read_file
+from coseed.matrix_text import Table
 from coseed.runtime.arrays import Floats
 
 
-def read_matrix(reference: str, folder: Path) -> Any:
-    """The array that "A.csv", "A.npy", "fleet.npz:A" or "model.mat:A" names."""
-    name, _, variable = reference.rpartition(":") if ":" in reference else (reference, "", "")
-    path = folder / name
-    try:
-        if path.suffix == ".npz":
-            with np.load(path, allow_pickle=False) as archive:
-                return archive[variable]
-        if path.suffix == ".npy":
-            return np.load(path, allow_pickle=False)
-        if path.suffix == ".mat":
-            from scipy.io import loadmat
-
-            return loadmat(path)[variable]
-        return np.loadtxt(path, delimiter=",", encoding="utf-8-sig")
-    except (OSError, KeyError, ValueError) as error:
-        raise ValueError(f"cannot read {reference}: {error}. Check the file and its name.") from error
+def named_table(reference: str, info: ValidationInfo) -> Table:
+    """A file's contents, read once for all arms. An archive's variable is by default named like the key."""
+    with suppress(ValueError):  # a number in quotes
+        return Table(np.array(float(reference)))
+    context = info.context
+    assert context is not None
+    if ("file", reference) in context.cache:  # stored with a run
+        return Table(context.cache["file", reference])
+    default = (info.field_name or "") * any(suffix in reference.lower() for suffix in ARCHIVES)
+    if ("table", reference, default) not in context.cache:
+        context.cache["table", reference, default] = read_file(reference, context.folder, default)
+    table: Table = context.cache["table", reference, default]
+    return table
 
 
-def to_matrix(value: Any, info: ValidationInfo) -> Floats:
-    if isinstance(value, str):
-        context = info.context
-        assert context is not None
-        if ("file", value) not in context.cache:
-            context.cache["file", value] = to_matrix(read_matrix(value, context.folder), info)
-        return context.cache["file", value]  # type: ignore[no-any-return]
+def _checked(value: Any) -> Floats:
+    if hasattr(value, "toarray"):
+        check_entries(value.shape)
+        value = value.toarray()
+    if np.ma.is_masked(value) if hasattr(value, "mask") else False:
+        raise ValueError("some of its entries are masked. Fill them in.")
     try:
         array = np.asarray(value)
     except ValueError:
         raise ValueError("its rows have different lengths. Give every row the same number of entries.") from None
-    if array.dtype.kind not in "iuf" or not array.size:
+    check_entries(array.shape)
+    if array.dtype.kind == "c":
+        if array.imag.any():
+            raise ValueError("it has complex entries. Give a real model, such as the real modal form.")
+        array = array.real
+    if array.dtype.kind not in ("biuf" if array.ndim else "iuf") or not array.size:
         raise ValueError("it is not a real number or a matrix of them. Write it like [[1, 0], [0, 1]], or name a file.")
+    with np.errstate(over="ignore"):
+        array = np.array(array, float, order="C")
     if not np.isfinite(array).all():
         entry = np.argwhere(~np.isfinite(np.atleast_1d(array)))[0]
         raise ValueError(f"entry {(entry + 1).tolist()} is not finite. Replace it with a number.")
-    return np.array(array, float, order="C")
+    return array
 
 
-Matrix = Annotated[Floats, PlainValidator(to_matrix), PlainSerializer(lambda array: array)]
+def to_matrix(value: Any, info: ValidationInfo) -> Floats:
+    if not isinstance(value, str) and not hasattr(value, "__fspath__"):
+        return _checked(value)
+    table = named_table(str(value), info)
+    assert info.context is not None
+    cache, key = info.context.cache, ("matrix", id(table.values))
+    if key not in cache:
+        try:
+            cache[key] = _checked(table.values), table  # the table keeps its id taken
+        except ValueError as error:
+            raise ValueError(f"{value}: {error}") from None
+    matrix: Floats = cache[key][0]
+    return matrix
+
+
+def _nested(depth: int) -> dict[str, Any]:
+    return {"type": ["number", "array"], "items": _nested(depth - 1), "minItems": 1} if depth else {"type": "number"}
+
+
+Matrix = Annotated[
+    Floats,
+    PlainValidator(to_matrix),
+    PlainSerializer(lambda array: array),
+    WithJsonSchema(_nested(3) | {"type": ["number", "array", "string"]}),
+]

@@ -83,8 +83,8 @@ def choose(spec: FamilySpec, system: System, folder: Path, overrides: Sequence[i
     if name == "centralized" != spec.learner.name:
         raise InputError(f"{key}.name: a centralized learner replaces the whole team. Set it as learner.name.")
     noise = np.eye(d)
-    if (issubclass(kind, Learner) and kind is not Optimal) or spec.unknown.draw == "prior":
-        noise = symmetric("unknown.noise", system.noise, d, "like A", definite=True)
+    if (issubclass(kind, Learner) and kind is not Optimal) or spec.draws_plants:
+        noise = symmetric(f"{spec.plant_key}.noise", system.noise, d, "like A", definite=True)
     # Options belong to the learner that they were written for, not to one that a later table names.
     options_key, options = setting("options")
     if list(tables).index(options_key) < list(tables).index(key):

@@ -83,7 +83,7 @@ class LinearExperiment:
                     f"record.trace: there is no replica {replica}. Name one from 0 to {spec.replicas - 1}."
                 )
         check_footprint(spec, self._model, self._coordinates, len(self._seats), self._objects, len(self._watched))
-        if spec.unknown.draw == "prior":
+        if spec.draws_plants:
             self._optima(range(1))
 
     def _marks(self) -> list[str]:
@@ -107,7 +107,7 @@ class LinearExperiment:
             warnings.append("learner.beacon: plain and batched agents neither send a beacon nor follow one.")
         planner = Planner(self._coordinates.planning, theta.shape, 1, spec.learner.delta)
         learns = any(choice.kind is not Optimal and not choice.whole for choice in self._played)
-        if learns and spec.unknown.draw == "fixed" and len(planner.adopt(np.zeros(1, np.int64), theta[None])):
+        if learns and not spec.draws_plants and len(planner.adopt(np.zeros(1, np.int64), theta[None])):
             warnings.append(
                 f"learner.delta: the true plant's optimal closed loop is not within {spec.learner.delta}, so it "
                 "lies outside the prior's support and accurate samples will be rejected. Raise delta."
@@ -117,7 +117,7 @@ class LinearExperiment:
     def _optima(self, replicas: range) -> Optima:
         spec, problem = self._spec, self._system.problem
         optima = [self._system.optimum]
-        if spec.unknown.draw == "prior":
+        if spec.draws_plants:
             keys = derive_keys(spec.seed, replicas, "plant")
             thetas = draw_truths(self._choices[()].prior, self._coordinates.planning, spec.learner.delta, keys)
             optima = [problem.optimum(theta) for theta in thetas]

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from coseed.lq.models import sampled
 from coseed.lq.shapes import dynamics, shaped, symmetric
 from coseed.lq.spec import MAX_SIZE, Known, RandomFleet
 from coseed.runtime.arrays import Floats
@@ -47,6 +48,8 @@ def build_fleet(key: str, known: Known, d: int, m: int) -> dict[str, Floats]:
     A, B = dynamics(key, given["A"], given["B"], MAX_SIZE, stack=True)
     _, n, k = B.shape
     x0 = known.x0[..., None] if known.x0.ndim == 2 and known.x0.shape[1] == n else known.x0
+    if n == 1 and x0.ndim == 1:  # one for each scalar system
+        x0 = x0[:, None, None]
     stacks = {
         "A": A,
         "B": B,
@@ -65,4 +68,10 @@ def build_fleet(key: str, known: Known, d: int, m: int) -> dict[str, Floats]:
                 f"{key}.{name}: it has entries for {len(stack)} systems, but the fleet has {count}. "
                 "Give one matrix for all, or one for each, and make count agree."
             )
+    if known.sample_time is not None:  # x1 is held through the step, as the inputs are
+        inputs = [stacks[name] for name in ("B", "A1", "B1")]
+        distinct = max(map(len, inputs))
+        joined = np.concatenate([np.broadcast_to(M, (distinct, *M.shape[1:])) for M in inputs], axis=2)
+        stacks["A"], joined = sampled(key, A, joined, known.sample_time)
+        stacks["B"], stacks["A1"], stacks["B1"] = np.split(joined, [k, k + d], axis=2)
     return {name: np.broadcast_to(stack, (count, *stack.shape[1:])) for name, stack in stacks.items()}

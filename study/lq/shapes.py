@@ -13,6 +13,18 @@ def size_of(M: Floats) -> str:
     return " x ".join(map(str, M.shape)) if M.ndim > 1 else f"a list of {M.size}" if M.ndim else "a number"
 
 
+def _remedy(M: Floats, rows: int, columns: int) -> str:
+    if M.shape == (columns, rows):
+        return "Transpose it."
+    if M.ndim == 3 and (M.shape[:2] == (rows, columns) or M.shape[0] == M.shape[1]):
+        return "A fleet's systems run along the first axis: in MATLAB, save permute(M, [3 1 2])."
+    if M.ndim == 2 and len(M) == rows + 1 and np.array_equal(M[0], np.arange(M.shape[1])):
+        return "If its first row is pandas' column numbers, save it with header=False."
+    if M.ndim == 2 and M.shape[1] == columns + 1 and np.array_equal(M[:, 0] - M[0, 0], np.arange(len(M))):
+        return "If its first column numbers the rows, remove it."
+    return "Mend its rows and columns."
+
+
 def shaped(key: str, M: Floats, rows: int, columns: int, why: str, stack: bool = False) -> Floats:
     """M as rows x columns or, with `stack`, as a stack of such. A flat list may be a row or a column; 0 is any size."""
     if M.ndim == 0 and M == 0:
@@ -20,7 +32,7 @@ def shaped(key: str, M: Floats, rows: int, columns: int, why: str, stack: bool =
     elif M.ndim < 2 and M.size == rows * columns and 1 in (rows, columns):
         M = M.reshape(rows, columns)
     if M.shape[-2:] != (rows, columns) or M.ndim > 2 + stack:
-        remedy = "Transpose it." if M.shape == (columns, rows) else "Mend its rows and columns."
+        remedy = _remedy(M, rows, columns)
         raise InputError(f"{key}: it is {size_of(M)}, but must be {rows} x {columns}, {why}. {remedy}")
     return M[None] if stack and M.ndim == 2 else M
 
@@ -38,6 +50,8 @@ def dynamics(key: str, A: Floats, B: Floats, most: int, stack: bool = False) -> 
         raise InputError(
             f"{key}: it has {states} states and {inputs} inputs, and the limit for each is {most}. Reduce the model."
         )
+    if A.ndim == 2 and A.shape == (states, states - 1) and np.array_equal(A[0], np.arange(states - 1)):
+        states -= 1  # so that the message can name the row that is too many
     A = shaped(f"{key}.A", A, states, states, "since it is square", stack)
     if B.ndim == 2 and len(B) != states == inputs:
         inputs = len(B)

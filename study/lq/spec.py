@@ -1,13 +1,13 @@
 """The keys of an LQ study. docs/study-file.md explains them."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
 from coseed.family import BadKeyError, Context, Experiment, Section, Spec
+from coseed.lq.models import Block, with_matrices
 from coseed.lq.options import Name, Options
-from coseed.matrices import Matrix
 
 MAX_HORIZON = 10**9
 MAX_KNOWN_SYSTEMS = 1_000_000
@@ -18,16 +18,43 @@ AgentNumber = Annotated[int, Field(ge=1)]
 _ZERO, _ONE = Field(default_factory=lambda: np.array(0.0)), Field(default_factory=lambda: np.array(1.0))
 
 
-class Unknown(Section):
+class Dynamics(Section):
+    """The keys that every table of systems has. `model` is turned into A and B, and is None from then on."""
+
+    A: Block | None = None
+    B: Block | None = None
+    model: str | None = None
+    sample_time: float | None = Field(None, gt=0)
+    Q: Block = _ONE
+    R: Block = _ONE
+    noise: Block = _ONE
+    x0: Block = _ZERO
+
+    @model_validator(mode="before")
+    @classmethod
+    def _read_model(cls, table: Any) -> Any:
+        return with_matrices(table)
+
+    @model_validator(mode="after")
+    def _has_dynamics(self) -> Self:
+        other = "draw the systems with `random`" if "random" in type(self).model_fields else "give a `model`"
+        for key in ("A", "B"):
+            if getattr(self, key) is None and getattr(self, "random", None) is None:
+                raise BadKeyError(key, f"this key is required. Add it, or {other}.")
+        return self
+
+
+class Unknown(Dynamics):
     """System 1."""
 
-    A: Matrix
-    B: Matrix
-    Q: Matrix = _ONE
-    R: Matrix = _ONE
-    noise: Matrix = _ONE
-    x0: Matrix = _ZERO
     draw: Literal["fixed", "prior"] = "fixed"
+
+
+class WholeSystem(Unknown):
+    """All systems in one A and B. `states` and `inputs` are their sizes, system 1's first."""
+
+    states: list[Annotated[int, Field(ge=1)]] = Field(min_length=1)
+    inputs: list[Annotated[int, Field(ge=1)]] = Field(min_length=1)
 
 
 class RandomFleet(Section):
@@ -41,36 +68,23 @@ class RandomFleet(Section):
     coupling: float = Field(1.0, ge=0)
 
 
-class Known(Section):
-    A: Matrix | None = None
-    B: Matrix | None = None
-    A1: Matrix | None = None
-    B1: Matrix | None = None
-    Q: Matrix = _ONE
-    R: Matrix = _ONE
-    noise: Matrix = _ONE
-    x0: Matrix = _ZERO
+class Known(Dynamics):
+    A1: Block | None = None
+    B1: Block | None = None
     count: int | None = Field(None, ge=0, le=MAX_KNOWN_SYSTEMS)
     random: RandomFleet | None = None
 
-    @model_validator(mode="after")
-    def _has_dynamics(self) -> "Known":
-        for key in ("A", "B"):
-            if getattr(self, key) is None and self.random is None:
-                raise BadKeyError(key, "this key is required. Add it, or draw the systems with `random`.")
-        return self
-
 
 class Cost(Section):
-    Q: Matrix | None = None
-    R: Matrix | None = None
+    Q: Block | None = None
+    R: Block | None = None
 
 
 class Learner(Section):
     name: Name = "ts-marl"
     options: Options = Field(default_factory=dict)
-    prior_mean: Matrix = _ZERO
-    prior_cov: Matrix = _ONE
+    prior_mean: Block = _ZERO
+    prior_cov: Block = _ONE
     delta: float = Field(1.0, gt=0, le=1)
     support: Literal["sample", "oracle"] = "sample"
     input: Literal["observed", "inferred"] = "observed"
@@ -108,8 +122,8 @@ class Override(Selection):
 
     name: Name | None = None
     options: Options | None = None
-    prior_mean: Matrix | None = None
-    prior_cov: Matrix | None = None
+    prior_mean: Block | None = None
+    prior_cov: Block | None = None
 
 
 class FaultSpec(Selection):
@@ -139,7 +153,8 @@ class FamilySpec(Spec):
     kind: Literal["lq"]
     horizon: int = Field(ge=1, le=MAX_HORIZON)
     diverge_at: float = Field(1e12, gt=0, le=1e100)
-    unknown: Unknown
+    unknown: Unknown | None = None
+    system: WholeSystem | None = None
     known: list[Known] = Field(default_factory=list)
     cost: Cost = Cost()
     learner: Learner = Learner()
@@ -147,6 +162,25 @@ class FamilySpec(Spec):
     seeds: Seeds = Seeds()
     faults: list[FaultSpec] = Field(default_factory=list)
     record: Record = Record()
+
+    @model_validator(mode="after")
+    def _has_one_plant(self) -> Self:
+        if self.system is None and self.unknown is None:
+            raise BadKeyError("unknown", "this key is required. Add it, or give the whole plant as [system].")
+        given = {"unknown": self.unknown, "known": self.known, "cost": any(M is not None for _, M in self.cost)}
+        for key, table in given.items():
+            if table and self.system is not None:
+                raise BadKeyError(key, "[system] gives the whole plant already. Remove one of them.")
+        return self
+
+    @property
+    def plant_key(self) -> str:
+        """The table that holds system 1."""
+        return "unknown" if self.system is None else "system"
+
+    @property
+    def draws_plants(self) -> bool:
+        return bool(getattr(self, self.plant_key).draw == "prior")
 
     def solve(self, context: Context) -> dict[str, Any]:
         from coseed.lq.systems import build_system

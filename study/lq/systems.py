@@ -9,8 +9,10 @@ import numpy as np
 
 from coseed.family import Context
 from coseed.lq.fleets import build_fleet
+from coseed.lq.models import sampled
 from coseed.lq.shapes import dynamics, shaped, symmetric
-from coseed.lq.spec import MAX_KNOWN_SYSTEMS, MAX_SIZE, FamilySpec
+from coseed.lq.spec import MAX_KNOWN_SYSTEMS, MAX_SIZE, FamilySpec, WholeSystem
+from coseed.lq.whole import read_whole
 from coseed.runtime.arrays import Floats
 from coseed.runtime.errors import InputError
 
@@ -30,17 +32,33 @@ class System:
 
 def build_system(spec: FamilySpec, context: Context) -> System:
     """Arms with the same matrices share one system."""
-    tables = spec.model_dump(include={"unknown", "known", "cost"}, exclude={"unknown": {"draw"}})
+    tables = spec.model_dump(include={"unknown", "known", "cost", "system"}, exclude={spec.plant_key: {"draw"}})
     key = ("system", blake2b(pickle.dumps(tables)).digest())  # only ever hashed
     if key not in context.cache:
-        context.cache[key] = _build(spec)
+        context.cache[key] = _from_blocks(spec) if spec.system is None else _from_whole(spec.system)
     system: System = context.cache[key]
     return system
 
 
-def _build(spec: FamilySpec) -> System:
+def _from_whole(table: WholeSystem) -> System:
+    states, inputs, A, B, Q, R, noise, x0 = read_whole(table)
+    from scipy import sparse
+
+    from coseed.plant.lq.model import Model
+    from coseed.plant.lq.solution import Problem
+
+    d, m = states[1], inputs[1]
+    theta = np.hstack([A[:d, :d], B[:d, :m]])
+    A[:d] = B[:d] = 0
+    model = Model(states, inputs, *map(sparse.csr_array, (A, B, Q, R, noise)))
+    problem = Problem(model, theta, lambda system: f"system (system {system + 1})")
+    return System(problem, problem.optimum(theta), noise[:d, :d].copy(), x0)
+
+
+def _from_blocks(spec: FamilySpec) -> System:
     unknown = spec.unknown
-    A, B = dynamics("unknown", unknown.A, unknown.B, MAX_SIZE)
+    assert unknown is not None and unknown.A is not None and unknown.B is not None
+    A, B = sampled("unknown", *dynamics("unknown", unknown.A, unknown.B, MAX_SIZE), unknown.sample_time)
     d, m = B.shape
     Q = symmetric("unknown.Q", unknown.Q, d, "like A", definite=False)
     R = symmetric("unknown.R", unknown.R, m, "for the columns of B", definite=True)

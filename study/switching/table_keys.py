@@ -1,36 +1,17 @@
 """The values that a study's tables may take: a matrix, a list of entries, or a SciPy sparse matrix."""
 
 import re
-import zipfile
 from collections.abc import Callable, Mapping
-from contextlib import suppress
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import numpy as np
 from pydantic import PlainSerializer, ValidationInfo, WrapValidator
 
-from coseed.matrices import Matrix
+from coseed.matrices import Matrix, named_table
 
 BUILT_IN_DRIVERS = ("machine", "noisy", "uniform")
 _CLASS_NAME = re.compile(r"[\w.]+(?<!\.npz)(?<!\.mat):[\w.]+", re.IGNORECASE)
 Handler = Callable[[Any], Any]
-
-
-def _sparse_file(reference: str, folder: Path) -> Any:
-    """The sparse matrix in a file of `scipy.sparse.save_npz` or of MATLAB. Other files are left to `Matrix`."""
-    name, _, variable = reference.rpartition(":")
-    with suppress(OSError, KeyError, ValueError, NotImplementedError, zipfile.BadZipFile):
-        if reference.endswith(".npz"):
-            from scipy.sparse import load_npz
-
-            return load_npz(folder / reference)
-        if name.endswith(".mat"):
-            from scipy.io import loadmat, matlab
-
-            with suppress(matlab.MatReadError):
-                return loadmat(folder / name, variable_names=[variable])[variable]
-    return reference
 
 
 def _transition_entries(matrix: Any) -> Any:
@@ -45,10 +26,10 @@ def _transition_entries(matrix: Any) -> Any:
 
 def _table(value: Any, handler: Handler, info: ValidationInfo) -> Any:
     if isinstance(value, str) and info.context is not None:
-        matrix = _sparse_file(value, info.context.folder)
+        matrix = named_table(value, info).values
         value = matrix if hasattr(matrix, "tocoo") else value
     if hasattr(value, "tocoo"):
-        value = {"entries": _transition_entries(value)} if info.field_name == "transitions" else value.toarray()
+        value = {"entries": _transition_entries(value)} if info.field_name == "transitions" else value
     if not isinstance(value, Mapping):
         return handler(value)
     if list(value) != ["entries"]:

@@ -1,0 +1,148 @@
+"""Reading one matrix from a file. Sizes are checked before anything is unpacked, and nothing is unpickled."""
+
+import math
+import struct
+import warnings
+import zipfile
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from coseed.family import suggestion
+from coseed.matrix_text import Table, read_table
+
+MAX_ENTRIES = 50_000_000
+MAX_TEXT_BYTES = 32 * 2**20
+MAX_MAT_BYTES = 512 * 2**20
+ARCHIVES = (".npz", ".mat")
+_OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".pkl", ".pickle", ".json", ".h5", ".hdf5", ".gz", ".zip", ".m")
+_COMPRESSED = 15  # a MAT-file's type of element
+_SAVE_AGAIN = "In MATLAB or Octave, write it with save('model.mat', 'A', 'B', '-v7')."
+_AN_OBJECT = "A MATLAB object, such as an ss model, cannot be read: save its matrices, from [A, B] = ssdata(sys)."
+
+
+class UnreadableError(ValueError):
+    """Its message gives the cause and the remedy."""
+
+
+def check_entries(shape: Sequence[int]) -> None:
+    if math.prod(shape) > MAX_ENTRIES:
+        size = " x ".join(f"{int(length):,}" for length in shape)
+        raise UnreadableError(f"it is {size}, and the limit is {MAX_ENTRIES:,} entries. Use a smaller model.")
+
+
+def _check_bytes(size: int, limit: int, remedy: str) -> None:
+    if size > limit:
+        raise UnreadableError(f"it takes {size / 2**20:,.0f} MiB, and the limit is {limit >> 20} MiB. {remedy}")
+
+
+def _pick(names: Sequence[str], variable: str, default: str, note: str = "") -> str:
+    """Without a name, the variable that is named like the key, or the only one."""
+    if not variable and (default in names or len(names) == 1):
+        return default if default in names else names[0]
+    if variable not in names:
+        cause = f"it has no variable {variable!r}." if variable else 'name a variable, as in "model.mat:A".'
+        hint = suggestion(variable, names[:30]) if names else "It holds no matrix."
+        raise UnreadableError(f"{cause} {hint} {note}".strip())
+    return variable
+
+
+def _read_npy(file: IO[bytes]) -> Any:
+    formats = np.lib.format
+    read_header = formats.read_array_header_1_0 if formats.read_magic(file) == (1, 0) else formats.read_array_header_2_0
+    shape, _, dtype = read_header(file)
+    if dtype.hasobject:
+        raise UnreadableError("it holds pickled Python objects, which are never loaded. Save np.array(M, float).")
+    check_entries(shape)
+    _check_bytes(math.prod(shape) * dtype.itemsize, 16 * MAX_ENTRIES, "Save an array of numbers.")
+    file.seek(0)
+    return formats.read_array(file, allow_pickle=False)
+
+
+def _read_npz(path: Path, variable: str, default: str) -> Any:
+    with zipfile.ZipFile(path) as archive:
+        members = {one.filename.removesuffix(".npy"): one for one in archive.infolist()}
+        if not variable and {"format", "shape", "data"} <= members.keys():  # from scipy.sparse.save_npz
+            from scipy.sparse import load_npz
+
+            _check_bytes(sum(one.file_size for one in members.values()), 16 * MAX_ENTRIES, "Use a smaller model.")
+            return load_npz(path)
+        with archive.open(members[_pick(list(members), variable, default)]) as file:
+            return _read_npy(file)
+
+
+def _unpacked_bytes(one_variable: bytes) -> int:
+    """What a MAT-file with one variable says of its size."""
+    tag = "<II" if one_variable[126:128] == b"IM" else ">II"
+    kind, size = struct.unpack_from(tag, one_variable, 128)
+    if kind == _COMPRESSED:
+        _, size = struct.unpack(tag, zlib.decompressobj().decompress(one_variable[136:1160], 8))
+    return int(size)
+
+
+def _read_mat(path: Path, variable: str, default: str) -> Any:
+    from scipy.io import loadmat, matlab
+
+    _check_bytes(path.stat().st_size, MAX_MAT_BYTES, "Save the matrices in a file of their own.")
+    name, *fields = variable.split(".")
+    with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
+        if file.read(1) in b"#% -123456789":
+            raise UnreadableError(f"it is empty, or text rather than a binary MAT-file. {_SAVE_AGAIN}")
+        version, _ = matlab.matfile_version(file)
+        if version == 2:
+            raise UnreadableError(f"it is a MAT-file of version 7.3, which is HDF5. {_SAVE_AGAIN}")
+        parts = dict(matlab.varmats_from_mat(file)) if version else loadmat(file)
+        names = [name for name in parts if name not in ("", "None") and not name.startswith("__")]
+        name = _pick(names, name, default, _AN_OBJECT if "None" in parts else "")
+        if version:
+            _check_bytes(_unpacked_bytes(parts[name].getvalue()), 8 * MAX_ENTRIES + 1024, "Use a smaller model.")
+        value = loadmat(parts[name])[name] if version else parts[name]
+    while value.dtype.names and value.size == 1:  # a struct
+        value = value[_pick(value.dtype.names, fields.pop(0) if fields else "", default)].item()
+    if fields or value.dtype.kind not in "biufc":
+        raise UnreadableError(f"{variable or name} is not a numeric matrix. {_AN_OBJECT}")
+    # MATLAB has neither numbers nor flat lists, so these stand for them.
+    return value.squeeze() if isinstance(value, np.ndarray) and value.ndim == 2 else value
+
+
+def _read_text(path: Path) -> Table:
+    _check_bytes(path.stat().st_size, MAX_TEXT_BYTES, "Save it as .npy or .mat.")
+    try:
+        table = read_table(path.read_bytes())
+    except ValueError as error:
+        raise UnreadableError(str(error)) from None
+    return table._replace(values=table.values.squeeze())
+
+
+def read_file(reference: str, folder: Path, default: str = "") -> Table:
+    """What "A.csv", "A.npy", "fleet.npz:A" or "model.mat:plant.A" names: an array, or a SciPy sparse matrix.
+
+    `default` is the variable to take from an archive if the reference names none. Raises ValueError.
+    """
+    name, _, variable = reference.strip().rpartition(":")
+    if not name.lower().endswith(ARCHIVES):
+        name, variable = reference.strip(), ""
+    try:
+        path = folder / Path(name.replace("\\", "/")).expanduser()
+        suffix = path.suffix.lower()
+        if not path.is_file():
+            raise UnreadableError(
+                f"there is no such file in {path.parent}. Name one, or write the matrix without quotes."
+            )
+        if suffix in _OTHER_FORMATS:
+            raise UnreadableError(f"{suffix} files are not read. Save it as .csv, .npy, .npz or .mat.")
+        if suffix == ".npy":
+            with path.open("rb") as file:
+                return Table(_read_npy(file))
+        if suffix in ARCHIVES:
+            return Table((_read_npz if suffix == ".npz" else _read_mat)(path, variable.strip(), default))
+        return _read_text(path)
+    except UnreadableError as error:
+        raise ValueError(f"{reference}: {error}") from None
+    except OSError as error:
+        raise ValueError(f"{reference}: it cannot be read ({error.strerror or error}). Check the file.") from None
+    except Exception as error:  # the libraries' readers raise a dozen kinds on a damaged file
+        raise ValueError(f"{reference}: it is damaged, or not what its name says ({error}). Save it again.") from None

@@ -1,0 +1,204 @@
+"""Matrix files as people save them: the clean file's result, or a message that names the cause."""
+
+import io
+import pickle
+import struct
+import zipfile
+import zlib
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import array_shapes, arrays
+from scipy import sparse
+from scipy.io import savemat
+
+import coseed
+from coseed.matrix_files import MAX_TEXT_BYTES
+from coseed.matrix_text import read_table
+
+A, B = np.array([[1.01, -0.25], [0, 1234.5]]), np.array([0.5, 1.0])
+STUDY = 'kind = "lq"\nhorizon = 1\nreplicas = 1\n[unknown]\nA = [[1, 0], [0, 1]]\nB = [0, 1]\n'
+
+
+@pytest.fixture
+def read(tmp_path):
+    """The matrix that a key of a study in `tmp_path` gets from a file."""
+    (tmp_path / "study.toml").write_text(STUDY)
+
+    def read(reference, key="A"):
+        return getattr(coseed.load(tmp_path / "study.toml", {f"unknown.{key}": reference}).arms[0].spec.unknown, key)
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1.01,-0.25\n0,1234.5",
+        "\ufeff1.01,-0.25\r\n0,1234.5\r\n",
+        "1.01,-0.25\r0,1234.5\r",
+        "\n\n1.01 , -0.25,\n,,\n0,\t1234.5,\n\n",
+        "1.01;-0.25\n0;1234.5\n",
+        "sep=;\n1,01;-0,25\n0;1.234,5\n",
+        "1,01\t\u22120,25\n0\t1\u00a0234,5\n",
+        "1,01 -0,25\n0 1234,5\n",
+        '"1,01","-0,25"\n0,"1234,5"\n',
+        '1.01,-0.25\n0,"1,234.5"\n',
+        "   1.0100000e+00  -2.5000000e-01\n   0.0000000e+00   1.2345000D+03\n",
+        "# A; from the rig\n% two states\n1.01,-0.25\n0,1234.5\n",
+        "Rig 2; linearised at 3 m/s\n\nx1,x2\n1.01,-0.25\n0,1234.5\nSaved on 2 May\n",
+        ",,\n,x1,x2\n,1.01,-0.25\n,0,1234.5\n",
+        ",0,1\n0,1.01,-0.25\n1,0.0,1234.5\n",
+        "0,1\n1.01,-0.25\n0.0,1234.5\n",
+        '"","V1","V2"\n"1",1.01,-0.25\n"2",0,1234.5\n',
+        "Row,angle,rate,remark\nangle,1.01,-0.25,measured\nrate,0,1234.5\n",
+        "| x1 | x2 |\n| 1.01 | -0.25 |\n| 0 | 1234.5 |\n",
+    ],
+)
+def test_text_gives_the_clean_files_matrix(text, read, tmp_path):
+    (tmp_path / "A.csv").write_bytes(text.encode())
+    np.testing.assert_array_equal(read("A.csv"), A, strict=True)
+
+
+@pytest.mark.parametrize("text", ["0.5,1", "0.5\n1\n", "u\n0,5\n1\n", "0,50\n1,00\n", "0\n0.5\n1.0\n", "0,5;1\n"])
+def test_a_single_input_may_be_a_row_or_a_column(text, read, tmp_path):
+    (tmp_path / "B.txt").write_text(text)
+    np.testing.assert_array_equal(read("B.txt", "B"), B, strict=True)
+
+
+@pytest.mark.parametrize("text", ["0,1\n-1.0,0.5\n", "0,1\n2,3\n", "1,1\n0,1\n"])
+def test_a_first_row_like_column_numbers_stays_if_the_shape_needs_it(text, read, tmp_path):
+    (tmp_path / "A.csv").write_text(text)
+    np.testing.assert_array_equal(read("A.csv"), np.loadtxt(io.StringIO(text), delimiter=","))
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (b"1,2\n3\n", "line 2 has 1 entries, but line 1 has 2"),
+        (b",0\n0,1\n7,3\n", "line 1, column 1: the cell is empty"),
+        (b"NaN,NaN\n1,2\n3,4\n", "line 1, column 1: 'NaN'"),
+        (b"#N/A,#N/A\n1,2\n3,4\n", "line 1, column 1: '#N/A'"),
+        (b"1,2\n3,4O\n", "line 2, column 2: '4O'"),
+        (b"1,2\nx1,x2\n3,4\n", "line 2, column 1: 'x1'"),
+        (b"1.000;0\n0;2\n", "line 1: '1.000' may have a decimal mark or a mark for thousands"),
+        (b"gain\n0,5\n1,5\n", "line 2: '0,5' may be two numbers"),
+        (b"x2,x1\n1,2\n3,4\n", "columns are named x2, x1"),
+        (b"u1,u2\n1,\n3,\n", "the column 'u2' is empty"),
+        (b"x1,x2\n", "holds no numbers"),
+        (b"", "holds no numbers"),
+        ("1,2\n3,4\n".encode("utf-16"), "not UTF-8"),
+    ],
+)
+def test_doubtful_text_is_refused_with_its_cause(data, cause, read, tmp_path):
+    (tmp_path / "A.csv").write_bytes(data)
+    with pytest.raises(coseed.InputError, match=f"unknown.A: A.csv: .*{cause}"):
+        read("A.csv")
+
+
+@settings(max_examples=150, deadline=None, derandomize=True)
+@given(
+    arrays(float, array_shapes(min_dims=2, max_dims=2, max_side=4), elements=st.floats(-1e20, 1e20)),
+    st.sampled_from([(",", "."), (";", "."), (";", ","), ("\t", "."), ("\t", ","), (" ", ".")]),
+    st.sampled_from([(False, False), (True, False), (True, True)]),
+)
+def test_what_pandas_writes_is_read_exactly_or_called_ambiguous(M, marks, labels):
+    frame = pd.DataFrame(M, columns=[f"x{index}" for index in range(M.shape[1])])
+    text = frame.to_csv(sep=marks[0], decimal=marks[1], header=labels[0], index=labels[1] and marks[0] != " ")
+    try:
+        values = read_table(text.encode()).values
+    except ValueError as error:
+        assert " may " in str(error)
+    else:  # a bare column of decimal commas is also a valid table of integers
+        assert np.array_equal(values, M) or (M.shape[1] == 1 and marks[1] == "," and not labels[0])
+
+
+@settings(max_examples=300, deadline=None, derandomize=True)
+@given(st.text('01.,;\t "\n-ex#|', max_size=25))
+def test_any_text_gives_a_table_or_a_message(text):
+    try:
+        values = read_table(text.encode()).values
+    except ValueError as error:
+        assert str(error).endswith(".")
+    else:
+        assert values.ndim == 2
+
+
+def test_binary_files(read, tmp_path):
+    np.save(tmp_path / "A.npy", np.asfortranarray(A.astype(">f8")))
+    np.savez_compressed(tmp_path / "both.npz", A=A, B=B, eye=np.eye(2, dtype=np.uint8))
+    np.savez(tmp_path / "one.npz", A.astype(complex))
+    sparse.save_npz(tmp_path / "sparse.npz", sparse.csr_array(A))
+    contents = {"A": A, "B": B, "Q": 2, "thin": sparse.csc_array(A), "rig": {"A": A, "name": "rig"}}
+    savemat(tmp_path / "M.MAT", contents, appendmat=False, do_compression=True)
+    savemat(tmp_path / "old.mat", {"A": A}, format="4")
+    names = ["A.npy", "both.npz:A", "both.npz", "one.npz", "sparse.npz", "old.mat", tmp_path / "A.npy", ".\\A.npy"]
+    for reference in [*names, "M.MAT", "M.MAT:thin", "M.MAT:rig.A", "M.MAT:rig"]:
+        np.testing.assert_array_equal(read(reference), A, strict=True)
+    np.testing.assert_array_equal(read("M.MAT", "B"), B, strict=True)
+    np.testing.assert_array_equal(read("both.npz:eye"), np.eye(2), strict=True)
+    assert read("M.MAT", "Q").shape == ()
+    assert read("1e-3", "Q") == 1e-3
+
+
+class Trap:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return open, (str(self.path), "w")
+
+
+def test_binary_files_are_refused_with_their_cause_and_never_unpickled(read, tmp_path):
+    trap = np.array([Trap(tmp_path / "sprung")])
+    np.save(tmp_path / "objects.npy", trap)
+    np.savez(tmp_path / "all.npz", objects=trap, gain=A, wild=A * 1j, hole=A * np.nan)
+    (tmp_path / "pickle.npy").write_bytes(pickle.dumps(trap))
+    savemat(tmp_path / "all.mat", {"text": "rig", "cube": np.ones((2, 2, 2)), "cells": np.array([B, 1], object)})
+    (tmp_path / "cut.mat").write_bytes((tmp_path / "all.mat").read_bytes()[:140])
+    (tmp_path / "new.mat").write_bytes(b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM" + bytes(400))
+    (tmp_path / "octave.mat").write_text("# Created by Octave\n# name: A\n 1 0\n")
+    (tmp_path / "A.xlsx").touch()
+    causes = {
+        "objects.npy": "pickled",
+        "all.npz:objects": "pickled",
+        "pickle.npy": "not what its name says",
+        "all.npz": "name a variable.*objects, gain",
+        "all.npz:gian": "Did you mean 'gain'",
+        "all.npz:wild": "complex",
+        "all.npz:hole": r"entry \[1, 1\] is not finite",
+        "all.mat:text": "not a numeric matrix",
+        "all.mat:cells": "not a numeric matrix",
+        "all.mat:cube": "first axis or",
+        "cut.mat": "cannot be read|damaged",
+        "new.mat": "version 7.3.*-v7",
+        "octave.mat": "text.*-v7",
+        "A.xlsx": "Save it as .csv",
+        "missing.csv": "no such file",
+    }
+    for reference, cause in causes.items():
+        with pytest.raises(coseed.InputError, match=f"unknown.A: {reference}: .*({cause})"):
+            read(reference)
+    assert not (tmp_path / "sprung").exists()
+
+
+def test_sizes_are_refused_from_headers_alone(read, tmp_path):
+    """These files end after their headers, so reading on would report damage instead."""
+    header = io.BytesIO()
+    np.lib.format.write_array_header_1_0(header, {"descr": "<f8", "fortran_order": False, "shape": (10**5, 10**5)})
+    (tmp_path / "big.npy").write_bytes(header.getvalue())
+    with zipfile.ZipFile(tmp_path / "big.npz", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("A.npy", header.getvalue())
+    savemat(tmp_path / "big.mat", {"A": A})
+    small = (tmp_path / "big.mat").read_bytes()
+    packed = zlib.compress(struct.pack("<II", 14, 2**31) + small[136:])
+    (tmp_path / "big.mat").write_bytes(small[:128] + struct.pack("<II", 15, len(packed)) + packed)
+    sparse.save_npz(tmp_path / "thin.npz", sparse.eye_array(10**5, format="dia"))
+    with (tmp_path / "big.csv").open("wb") as file:
+        file.truncate(MAX_TEXT_BYTES + 1)
+    for reference in ("big.npy", "big.npz", "big.mat", "thin.npz", "big.csv"):
+        with pytest.raises(coseed.InputError, match="the limit is"):
+            read(reference)
