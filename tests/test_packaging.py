@@ -1,0 +1,21 @@
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+ROOT = Path(__file__).parent.parent
+FOLDERS = {"study": "coseed", "runtime": "coseed/runtime", "plant": "coseed/plant", "agents": "coseed/agents"}
+
+
+def test_the_wheel_holds_every_source_file_under_one_name(tmp_path):
+    expected = set()
+    for folder, package in FOLDERS.items():
+        copy = shutil.copytree(ROOT / folder, tmp_path / folder, ignore=shutil.ignore_patterns("__pycache__"))
+        expected |= {f"{package}/{path.relative_to(copy)}" for path in copy.rglob("*") if path.is_file()}
+    for name in ("pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, tmp_path)
+    build = "from setuptools.build_meta import build_wheel; build_wheel('dist')"
+    subprocess.run([sys.executable, "-c", build], cwd=tmp_path, check=True, capture_output=True)
+    with zipfile.ZipFile(next((tmp_path / "dist").iterdir())) as wheel:
+        assert {name for name in wheel.namelist() if ".dist-info/" not in name} == expected
