@@ -23,6 +23,7 @@ class Table(NamedTuple):
 
     values: Floats
     numbered: bool = False
+    header: tuple[str, ...] = ()
 
 
 def _is_name(cell: str) -> bool:
@@ -128,14 +129,14 @@ def _check_order(header: list[str]) -> None:
         raise ValueError(f"its columns are named {', '.join(header[:6])}, but are read by position. Put them in order.")
 
 
-def _body(padded: list[Row], delimiter: str) -> list[Row]:
-    """The cells that must be numbers."""
+def _body(padded: list[Row], delimiter: str) -> tuple[list[str], list[Row]]:
+    """The header, and the cells that must be numbers."""
     margin = min(next((index for index, cell in enumerate(cells) if cell), 0) for _, cells in padded)
     header, rows = _without_captions([(number, _trimmed(cells[margin:]) or [""]) for number, cells in padded])
     if max(len(cells) for _, cells in rows) < len(header) <= len(dict(padded)[rows[0][0]]) - margin:
         raise ValueError(f"the column {header[-1][:40]!r} is empty. Fill it in, or remove it.")
     if delimiter == "," and _is_decimal_column(header, rows):
-        return [(number, [",".join(cells)]) for number, cells in rows]
+        return header, [(number, [",".join(cells)]) for number, cells in rows]
     _check_order(header)
     rows = _without_labels(header, rows)
     first, width = rows[0][0], len(rows[0][1])
@@ -146,7 +147,7 @@ def _body(padded: list[Row], delimiter: str) -> list[Row]:
                 f"line {number} has {len(cells)} entries, but line {first} has {width}. "
                 f"Give every row the same number, with 0 for an empty cell.{commas}"
             )
-    return rows
+    return header, rows
 
 
 def _spelling(decimal: str, group: str) -> re.Pattern[str]:
@@ -198,8 +199,8 @@ def read_table(data: bytes) -> Table:
     if "\0" in text:
         raise ValueError("it is not UTF-8 text. Save it as CSV UTF-8.")
     rows, delimiter = _split(text)
-    rows = _body(rows, delimiter)
+    header, rows = _body(rows, delimiter)
     (_, first), *rest = rows
     counts = _counts(first, 0)
     numbered = counts and bool(rest) and not any(cell.lstrip("-").isdecimal() for _, cells in rest for cell in cells)
-    return Table(_numbers(rows, delimiter), numbered)
+    return Table(_numbers(rows, delimiter), numbered, tuple(header))

@@ -69,6 +69,8 @@ def _by_state_and_action(table: Table, key: str, shape: tuple[int, int], value: 
         raise InputError(
             f"{key} has shape {array.shape}, but there are {shape[0]} states and {shape[1]} actions. "
             f"Give a row for each state and a column for each action, {shape}."
+            + " If the first row is a header of column numbers, remove it."
+            * (array.shape[:1] == (shape[0] + 1,))
         )
     return array if array.shape == shape else array.ravel()
 

@@ -67,6 +67,13 @@ def study(tmp_path_factory):
     tables = {"P": stacked, "entries": entries(LAWS), "costs": WORLD.costs, "a": TEAM.policies[0]}
     for name, table in (tables | {"a-entries": entries(TEAM.policies[0]), "leaky": stacked * 0.9}).items():
         np.savetxt(folder / f"{name}.csv", table, delimiter=",")
+    for name, header, table in [
+        ("shuffled", "Next state,probability,state,action", entries(LAWS)[:, [2, 3, 0, 1]]),
+        ("pandas", "0,1,2,3", entries(LAWS)),
+        ("shuffled-costs", "action,state,cost", entries(WORLD.costs)[:, [1, 0, 2]]),
+        ("pandas-costs", "0,1,2", entries(WORLD.costs)),
+    ]:
+        np.savetxt(folder / f"{name}.csv", table, delimiter=",", header=header, comments="")
     np.save(folder / "P.npy", LAWS)
     np.savez(folder / "all.npz", P=LAWS, a=TEAM.policies[0])
     sparse.save_npz(folder / "sparse.npz", sparse.csr_array(stacked))
@@ -81,6 +88,9 @@ def study(tmp_path_factory):
     [
         ("environment.transitions", "P.csv"),
         ("environment.transitions", {"entries": "entries.csv"}),
+        ("environment.transitions", {"entries": "shuffled.csv"}),
+        ("environment.transitions", {"entries": "pandas.csv"}),
+        ("environment.costs", {"entries": "shuffled-costs.csv"}),
         ("environment.transitions", "all.npz:P"),
         ("environment.transitions", "sparse.npz"),
         ("environment.transitions", "all.mat:P"),
@@ -117,6 +127,7 @@ def test_a_class_that_only_acts_is_estimated_and_says_so(study):
         ({"environment.transitions": sparse.eye_array(5, 4)}, r"shape \(5, 4\)"),
         ({"environment.transitions": "missing.npz"}, "missing.npz"),
         ({"environment.costs": "P.csv"}, r"environment.costs has shape \(8, 4\)"),
+        ({"environment.costs": {"entries": "pandas-costs.csv"}}, "may be pandas' column numbers"),
         ({"environment.costs": None}, "environment.costs: this key is required"),
         ({"environment.name": "lane"}, "exactly one of"),
         ({"environment.traffic": "heavy"}, "environment.traffic: this key does not go"),
