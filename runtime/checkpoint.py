@@ -1,6 +1,7 @@
 """A team's checkpoint as bytes: a format mark, a checksum, and the state as msgpack."""
 
 import logging
+import re
 import zlib
 from typing import Any
 
@@ -25,7 +26,7 @@ def unseal(checkpoint: bytes) -> dict[str, Any] | None:
         checkpoint[len(_MARK) : len(_MARK) + 4],
         checkpoint[len(_MARK) + 4 :],
     )
-    if checksum != _checksum(state) or not state or not mark.startswith(_MARK[:-2]):
+    if checksum != _checksum(state) or not state or not re.fullmatch(rb"coseed checkpoint \d\n", mark):
         logging.getLogger("coseed").warning("a checkpoint is damaged, so its batch starts again from the first step.")
         return None
     if mark != _MARK:

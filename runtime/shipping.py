@@ -3,12 +3,14 @@
 This is pickle, so it travels only over Ray's authenticated calls and a worker's private pipe.
 """
 
+import io
+import marshal
 import site
 import sys
 import sysconfig
 import threading
 from functools import cache
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 import cloudpickle
@@ -30,6 +32,13 @@ def is_users_own(name: str, module: ModuleType) -> bool:
     return not ours and module.__name__ == name and file.endswith(".py") and not file.startswith(_installed_folders())
 
 
+class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    def reducer_override(self, value: Any) -> Any:
+        if type(value) is CodeType:  # cloudpickle would drop the file's name, which a traceback needs
+            return marshal.loads, (marshal.dumps(value),)
+        return super().reducer_override(value)
+
+
 def ship(value: Any) -> bytes:
     """Pickle `value`. Code that is not installed goes by value, since another node may not have its file."""
     with _registry_lock:
@@ -42,7 +51,8 @@ def ship(value: Any) -> bytes:
         for module in modules:
             cloudpickle.register_pickle_by_value(module)
         try:
-            return bytes(cloudpickle.dumps(value))
+            _Pickler(buffer := io.BytesIO()).dump(value)
+            return buffer.getvalue()
         except Exception as error:
             raise InputError(
                 f"an agent or a plant cannot be sent to its process: {error}. "

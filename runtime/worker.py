@@ -4,13 +4,13 @@ import os
 import subprocess
 import sys
 import threading
-import traceback
 from concurrent.futures import CancelledError
 from contextlib import suppress
+from functools import partial
 from multiprocessing.connection import Connection, Pipe
 from typing import Any
 
-from coseed.runtime.errors import ProcessLostError, RunError
+from coseed.runtime.errors import ProcessLostError, RunError, result_or_error
 from coseed.runtime.job import Job
 from coseed.runtime.ray_engine.session import ONE_THREAD
 from coseed.runtime.shipping import ship, unship
@@ -29,17 +29,14 @@ def serve(descriptor: int) -> None:
     """Answer the parent's calls until it dies, which ends this process even inside a stuck agent."""
     threading.Thread(target=_end_with_parent, daemon=True).start()
     pipe, team = Connection(descriptor), LocalTeam()
+
+    def answer(request: bytes) -> Any:
+        method, arguments = unship(request)
+        return getattr(team, method)(*arguments)
+
     with suppress(EOFError, OSError):
         while True:
-            request = pipe.recv_bytes()
-            try:
-                method, arguments = unship(request)
-                reply = getattr(team, method)(*arguments)
-            except RunError as error:
-                reply = error
-            except Exception:
-                reply = RunError(f"the plant failed:\n{traceback.format_exc().rstrip()}")
-            pipe.send(reply)
+            pipe.send(result_or_error("the plant", partial(answer, pipe.recv_bytes())))
 
 
 class WorkerTeam:

@@ -1,11 +1,14 @@
-"""What runs inside the Ray actors: one holds the plant and the loop, the others hold agents."""
+"""What runs inside the Ray actors: one holds the plant and the loop, the others hold agents.
+
+The driver's calls return their errors. Ray would print a raised one that the driver no longer waits for.
+"""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import ray
 
-from coseed.runtime.errors import ProcessLostError
+from coseed.runtime.errors import ProcessLostError, result_or_error
 from coseed.runtime.host import Host
 from coseed.runtime.lockstep import Lockstep
 from coseed.runtime.shipping import unship
@@ -14,8 +17,11 @@ from coseed.runtime.transport import Channel, EncodedTransport, actor_name
 
 
 class AgentActor:
-    def load(self, agents: bytes, plant: tuple[str, int] | None, secret: bytes) -> None:
+    def load(self, agents: bytes, plant: tuple[str, int] | None, secret: bytes) -> Any:
         """Build the agents. Given the plant's address, also answer it until the job ends."""
+        return result_or_error("an agent's process", lambda: self._load(agents, plant, secret))
+
+    def _load(self, agents: bytes, plant: tuple[str, int] | None, secret: bytes) -> None:
         self._host = Host(*unship(agents))
         if plant is not None:
             serve(plant, secret, self._host.respond)
@@ -42,8 +48,10 @@ class CallChannel:
         except ray.exceptions.GetTimeoutError:
             late = [actor for actor, call in calls.items() if not ray.wait([call], timeout=0)[0]]
             raise stuck(self._names[(late or list(calls))[0]], step, seconds) from None
-        except ray.exceptions.RayActorError:
-            raise ProcessLostError(f"an agent's process was lost at step {step}") from None
+        except ray.exceptions.RayError as error:
+            ids = {handle._actor_id.hex(): name for handle, name in zip(self._actors, self._names, strict=True)}
+            name = ids.get(getattr(error, "actor_id", None), "an agent's process")
+            raise ProcessLostError(f"{name} was lost at step {step}") from None
         return replies
 
     def close(self) -> None:
@@ -55,8 +63,11 @@ class PlantActor:
         self._listener = Listener(ray.util.get_node_ip_address())
         return self._listener.address
 
-    def load(self, plant: bytes, secrets: Sequence[bytes], actors: Sequence[Any], deadline: float) -> None:
+    def load(self, plant: bytes, secrets: Sequence[bytes], actors: Sequence[Any], deadline: float) -> Any:
         """Build the plant, and reach the agents through `actors` or, without them, by their secrets."""
+        return result_or_error("the plant", lambda: self._load(plant, secrets, actors, deadline))
+
+    def _load(self, plant: bytes, secrets: Sequence[bytes], actors: Sequence[Any], deadline: float) -> None:
         factory, seating, saved = unship(plant)
         built, names = factory(), [actor_name(agents) for agents in seating]
         channel: Channel
@@ -68,4 +79,4 @@ class PlantActor:
         self._lockstep = Lockstep(built, EncodedTransport(channel, seating), saved)
 
     def call(self, method: str, *arguments: Any) -> Any:
-        return getattr(self._lockstep, method)(*arguments)
+        return result_or_error("the plant", lambda: getattr(self._lockstep, method)(*arguments))

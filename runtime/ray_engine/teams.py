@@ -123,13 +123,13 @@ class RayTeam:
             try:
                 value = ray.get(done[0])
             except ray.exceptions.RayTaskError as error:
-                if isinstance(error.cause, RunError):
-                    raise error.cause from None
-                raise RunError(f"{name} failed:\n{error.traceback_str.rstrip()}") from None
+                raise RunError(f"{name} failed:\n{error}") from None
             except ray.exceptions.OutOfMemoryError:
                 raise ProcessLostError(f"{name} was ended by Ray, because its node ran out of memory") from None
             except ray.exceptions.RayError as error:
                 raise ProcessLostError(f"{name} was lost") from error
+            if isinstance(value, RunError):
+                raise value
             if done[0] == call:
                 return value
         raise StuckError(
