@@ -1,0 +1,81 @@
+"""The files that need Docker or Kubernetes to run. test_two_hosts.py runs the scripts."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import tomllib
+from importlib.metadata import version
+from pathlib import Path
+
+import jsonschema
+import pytest
+import yaml
+
+ROOT = Path(__file__).parents[2]
+DEPLOY = ROOT / "deploy"
+
+
+def read(name):
+    return yaml.safe_load((DEPLOY / name).read_text())
+
+
+def closed(schema):
+    """The schema, refusing the keys that Kubernetes would drop in silence."""
+    if "properties" in schema:
+        properties = {name: closed(part) for name, part in schema["properties"].items()}
+        schema = {"additionalProperties": False} | schema | {"properties": properties}
+    return schema | {"items": closed(schema["items"])} if "items" in schema else schema
+
+
+def test_the_rayjob_fits_kuberays_schema_and_a_misspelt_key_does_not():
+    if "COSEED_REFERENCE_DATA" not in os.environ:
+        pytest.skip("COSEED_REFERENCE_DATA does not name a folder with kuberay-rayjob-crd.yaml")
+    text = Path(os.environ["COSEED_REFERENCE_DATA"], "kuberay-rayjob-crd.yaml").read_text()
+    versions = {entry["name"]: entry for entry in yaml.load(text, yaml.CSafeLoader)["spec"]["versions"]}
+    job = read("rayjob.yaml")
+    validator = jsonschema.Draft4Validator(
+        closed(versions[job["apiVersion"].split("/")[1]]["schema"]["openAPIV3Schema"])
+    )
+    validator.validate(job)
+    job["spec"]["rayClusterSpec"]["workerGroupSpecs"][0]["replica"] = 1
+    assert not validator.is_valid(job)
+
+
+def test_the_rayjob_needs_a_token_exposes_nothing_and_ends():
+    job = read("rayjob.yaml")["spec"]
+    cluster, head = job["rayClusterSpec"], job["rayClusterSpec"]["headGroupSpec"]
+    assert cluster["authOptions"] == {"mode": "token"}
+    assert (head["serviceType"], head["enableIngress"], job["shutdownAfterJobFinishes"]) == ("ClusterIP", False, True)
+    assert cluster["rayVersion"].split(".")[:2] == version("ray").split(".")[:2]
+
+
+def test_compose_publishes_no_port_and_has_no_route_out():
+    compose = read("compose.yaml")
+    for service in compose["services"].values():
+        assert not {"ports", "network_mode"} & set(service)
+        assert all(compose["networks"][name]["internal"] for name in service["networks"])
+
+
+@pytest.mark.skipif(not shutil.which("docker-compose"), reason="docker-compose is not installed")
+def test_compose_accepts_the_file_only_with_a_token(tmp_path):
+    def config(**variables):
+        command = ["docker-compose", "--file", DEPLOY / "compose.yaml", "config", "--format", "json"]
+        env = {"PATH": os.environ["PATH"], "PWD": str(tmp_path)} | variables
+        return subprocess.run(command, env=env, cwd=tmp_path, capture_output=True, text=True)
+
+    assert "RAY_AUTH_TOKEN" in config().stderr
+    services = json.loads(config(RAY_AUTH_TOKEN="secret", WORKERS="5").stdout)["services"]
+    assert (services["head"]["command"][1], services["worker"]["deploy"]["replicas"]) == ("5", 5)
+
+
+def test_the_image_gets_every_package_and_the_settings_of_a_node():
+    dockerfile = (DEPLOY / "Dockerfile").read_text()
+    copied = {name for line in re.findall(r"^COPY (.*) \S+$", dockerfile, re.M) for name in line.split()}
+    packages = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["package-dir"].values()
+    assert set(packages) <= copied
+    assert all((ROOT / name).exists() for name in copied)
+    settings = re.findall(r"\b(?:RAY_\w+|\w+_NUM_THREADS)=\w+", (DEPLOY / "ray-node.sh").read_text())
+    assert len(settings) > 3
+    assert all(setting in dockerfile for setting in [*settings, "ray_bootstrap_config.yaml"])
