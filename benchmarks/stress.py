@@ -52,17 +52,21 @@ def _finish(command):
     return json.loads(command.output)
 
 
-def repeats(first, stop):
+def repeats(first, stop, busy=None):
     script = f"import coseed, json; print(json.dumps(coseed.run('ts-marl', arms={ARMS}, set={SHORT}).summary))"
     expected = undisturbed()
     with ExitStack() as stack:
-        for _ in range(os.cpu_count()):
+        for _ in range(os.cpu_count() if busy is None else busy):
             stack.enter_context(Command([sys.executable, "-c", "import os\nwhile os.getppid() > 1: pass"]))
         for trial in range(first, stop):
             started = time.monotonic()
             with Command([sys.executable, "-c", script]) as command:
                 assert _digests(_finish(command)) == expected
-            yield {"trial": trial, "seconds": round(time.monotonic() - started, 1)}
+            yield {
+                "trial": trial,
+                "seconds": round(time.monotonic() - started, 1),
+                "load": round(os.getloadavg()[0], 1),
+            }
 
 
 def _await_moment(moment, command, out, rng):
@@ -131,10 +135,11 @@ def kill_once(victim, moment, seed, cluster=None):
         with Command(_run_command(out, changes), env) as command:
             _await_moment(moment, command, out, rng)
             struck = command.running and _strike(victim, command, cluster, rng)
+            already_done = (out / "report.html").exists()
             status = command.finish()
             assert not command.leftovers(30 if victim == "driver" else 0), command.errors
-        allowed = {"driver": (0, -signal.SIGKILL), "interrupt": (0, 130, 143)}.get(victim, (0,))
-        late = victim == "interrupt" and status < 0 and (out / "report.html").exists()  # Python was already leaving
+        allowed = {"driver": (-signal.SIGKILL,), "interrupt": (130, 143)}.get(victim, (0,))
+        late = victim in ("driver", "interrupt") and already_done  # then any status will do
         assert status in allowed or late, (status, command.errors)
         assert "Traceback" not in command.errors or late, command.errors
         finished = _stored(out)

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import signal
 import subprocess
 import sys
 import tempfile
@@ -54,6 +55,7 @@ class Command:
             env=clean | {_TAG: self._tag, "SPT_NOENV": "1"} | dict(env),
             cwd=cwd,
             start_new_session=True,
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background job inherits it ignored
         )
 
     def __enter__(self):

@@ -1,0 +1,118 @@
+"""The embedded Ray, each time in a process of its own."""
+
+import os
+import signal
+import socket
+import sys
+
+import pytest
+
+from benchmarks.watching import COSEED, ROOT, Command, wait_until
+from coseed.runtime import InputError
+from coseed.runtime.ray_engine.attaching import check_reachable
+from tests.namespaces import ISOLATED, endpoints, require_namespaces, traced
+
+# An interface that leads nowhere, so that Ray has an outward address to prefer.
+OUTWARD = """
+ip link set lo up && ip link add out type veth peer name void && ip address add 10.78.0.1/24 dev out &&
+ip link set out up && ip link set void up && ip route add default dev out && exec "$@"
+"""
+TWO_SESSIONS = """
+import os, signal, subprocess, psutil
+import ray  # before coseed could set anything
+import coseed
+from coseed.runtime import Settings, run
+from tests.runtime.toys import expected_total, toy_job
+
+def listening():
+    return {each.laddr.ip.removeprefix("::ffff:") for each in psutil.net_connections() if each.status == "LISTEN"}
+
+before = dict(os.environ), signal.getsignal(signal.SIGTERM)
+with coseed.ray_session():
+    assert run(toy_job()).result["total"] == expected_total()
+    assert ray.is_initialized() and listening() == {"127.0.0.1"}, listening()
+    mine = subprocess.Popen(["sleep", "200"])
+    try:
+        run(toy_job(), Settings(address="127.0.0.1:1"))
+    except coseed.InputError as error:
+        print(error)
+assert mine.poll() is None, "a process of the user's was ended"
+mine.kill()
+assert run(toy_job(agent={20: lambda: print("an agent's last words")})).result["total"] == expected_total()
+assert not ray.is_initialized() and not listening()
+assert signal.getsignal(signal.SIGTERM) == before[1]
+assert not [name for name in os.environ.keys() - before[0].keys() if "AUTH" in name or "THREADS" in name]
+"""
+
+
+def test_the_embedded_ray_listens_on_loopback_only_and_contacts_nothing_else(tmp_path):
+    require_namespaces()
+    trace = tmp_path / "trace"
+    script = [*ISOLATED, "sh", "-c", OUTWARD, "sh", *traced(trace), sys.executable, "-c", TWO_SESSIONS]
+    with Command(script, {"HOME": str(tmp_path), "RAY_ADDRESS": "10.78.0.2:6379"}, cwd=ROOT) as command:
+        assert command.finish() == 0, command.errors
+    for calls in ("bind", "connect|sendto|sendmsg|sendmmsg"):
+        assert {address for address, _ in endpoints(trace, calls)} - {"::1"} == {"127.0.0.1"}, calls
+    assert "connected to another Ray" in command.output
+    assert "an agent's last words" in command.output
+    assert not (tmp_path / ".ray").exists()
+
+
+STUCK_STUDY = """
+kind = "lq"
+horizon = 5
+replicas = 2
+unknown = { A = 0.5, B = 1 }
+learner.name = "stuck:Stuck"
+"""
+STUCK_AGENT = """
+import pathlib, time
+import coseed
+
+class Stuck(coseed.PlainAgent):
+    def __init__(self, briefing):
+        pass
+
+    def act(self, step, x1, x):
+        print("what an agent prints")
+        pathlib.Path({flag!r}).touch()
+        time.sleep(3600)
+"""
+
+
+@pytest.mark.parametrize(
+    ("options", "number", "status"),
+    [
+        ([], signal.SIGINT, 130),
+        (["--engine=local", "--set=runtime.teams=2"], signal.SIGTERM, 143),
+        (["--engine=local", "--set=runtime.teams=2"], signal.SIGKILL, -9),
+    ],
+)
+def test_a_signal_leaves_no_process_behind_even_while_an_agent_is_stuck(tmp_path, options, number, status):
+    (tmp_path / "study.toml").write_text(STUCK_STUDY)
+    (tmp_path / "stuck.py").write_text(STUCK_AGENT.format(flag=str(tmp_path / "flag")))
+    with Command([*COSEED, "run", "study.toml", "--out", "out", "--json", *options], cwd=tmp_path) as command:
+        wait_until(lambda: (tmp_path / "flag").exists() or not command.running)
+        assert len(command.family()) > 2
+        os.killpg(command.process.pid, number)
+        assert command.finish() == status, command.errors
+        assert not command.leftovers(30 if number == signal.SIGKILL else 0)
+    assert not command.output
+    if number != signal.SIGKILL:
+        assert command.errors.endswith("Interrupted.\nFinished work is kept. To go on: coseed resume out\n")
+
+
+@pytest.mark.parametrize("address", ["local", "127.0.0.1", "ray://127.0.0.1:10001", "127.0.0.1:99999", ":6379", ""])
+def test_an_address_must_be_a_host_and_a_port(address):
+    with pytest.raises(InputError, match=r"runtime\.address: .*not HOST:PORT"):
+        check_reachable(address)
+
+
+def test_a_closed_port_is_refused_and_leaves_no_folder(tmp_path):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{closed.getsockname()[1]}"
+        with Command([*COSEED, "run", "ts-marl", "--address", address], cwd=tmp_path) as command:
+            assert command.finish() == 2
+    assert f"runtime.address: {address}: nothing answers there" in command.errors
+    assert not list(tmp_path.iterdir())
