@@ -9,6 +9,8 @@ if TYPE_CHECKING:
     from coseed.agents.lq.learners import Learner as Learner
     from coseed.agents.lq.own import BatchedAgent as BatchedAgent
     from coseed.agents.lq.own import PlainAgent as PlainAgent
+    from coseed.environments import pettingzoo_env as pettingzoo_env
+    from coseed.json_schema import schema as schema
     from coseed.loading import Study as Study
     from coseed.loading import load as load
     from coseed.results import ArmResult as ArmResult
@@ -38,10 +40,12 @@ _HOMES = {
     "Study": "coseed.loading",
     "load": "coseed.loading",
     "open_results": "coseed.results",
+    "pettingzoo_env": "coseed.environments",
     "ray_session": "coseed.runtime",
     "report": "coseed.running",
     "resume": "coseed.running",
     "run": "coseed.running",
+    "schema": "coseed.json_schema",
     "solve": "coseed.running",
 }
 __all__ = list(_HOMES)

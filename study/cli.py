@@ -195,6 +195,17 @@ def presets(name: Annotated[str | None, typer.Argument(metavar="[NAME]")] = None
     sys.stdout.write(text)
 
 
+@app.command()
+def schema(kind: Annotated[str | None, typer.Argument(metavar="[lq|switching]")] = None) -> None:
+    """Print the JSON Schema of study files, for an editor."""
+    with _exit_status():
+        from coseed import json_schema
+        from coseed.files import to_json
+
+        text = to_json(json_schema.schema(kind))
+    sys.stdout.write(text)
+
+
 def main() -> None:
     # The libraries' many objects live to the end. Sweeping them, then and at exit, takes a sixth of a short run.
     gc.set_threshold(100_000)

@@ -82,7 +82,9 @@ def _read(source: str | os.PathLike[str]) -> tuple[Path, dict[str, Any]]:
     except UnicodeDecodeError:
         raise InputError(f"{source}: the file is not UTF-8 text. Save it as UTF-8.") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"{source}: this is not TOML: {error}. Mend that place; text needs quotes.") from None
+        pasted = any(mark.encode() in data for mark in "\u00a0\u201c\u201d")
+        hint = "the file has no-break spaces or curly quotes" if pasted else "text needs quotes"
+        raise InputError(f"{source}: this is not TOML: {error}. Mend that place; {hint}.") from None
 
 
 def _axes(sweep: Any, prefix: str = "") -> dict[str, Sequence[Any]]:

@@ -70,9 +70,7 @@ def _nested(depth: int) -> dict[str, Any]:
     return {"type": ["number", "array"], "items": _nested(depth - 1), "minItems": 1} if depth else {"type": "number"}
 
 
+MATRIX_SCHEMA = _nested(3) | {"type": ["number", "array", "string"]}
 Matrix = Annotated[
-    Floats,
-    PlainValidator(to_matrix),
-    PlainSerializer(lambda array: array),
-    WithJsonSchema(_nested(3) | {"type": ["number", "array", "string"]}),
+    Floats, PlainValidator(to_matrix), PlainSerializer(lambda array: array), WithJsonSchema(MATRIX_SCHEMA)
 ]

@@ -57,8 +57,8 @@ class Adapter:
         self._learns = learn not in (None, PlainAgent.learn, BatchedAgent.learn)
         self._watch = SharingWatch(assignment.kind)
         self._briefings: dict[int | None, Briefing] = {}
-        self._agents = self._build_all()
-        reports = assignment.reports and hasattr(self._agents[0], "gain")
+        self.agents = self._build_all()
+        reports = assignment.reports and hasattr(self.agents[0], "gain")
         self._ledger = GainLedger(count) if reports else None
 
     def _build(self, row: int | None) -> Any:
@@ -143,7 +143,7 @@ class Adapter:
     def _given(self) -> dict[str, object]:
         """The objects that a restored adapter has made again by itself."""
         given: dict[str, object] = {f"briefing {row}": briefing for row, briefing in self._briefings.items()}
-        given |= {f"agent {index}": agent for index, agent in enumerate(self._agents)}
+        given |= {f"agent {index}": agent for index, agent in enumerate(self.agents)}
         return given | {f"rng {row}": generator for row, generator in self._dice.generators.items()}
 
     @property
@@ -155,10 +155,10 @@ class Adapter:
         if dice is None or self._watch.changed():
             return None
         if self._saves_itself:
-            agents = [agent.state() for agent in self._agents]
+            agents = [agent.state() for agent in self.agents]
         else:
             slotted = any(getattr(base, "__slots__", ()) for base in self._assignment.kind.__mro__)
-            agents = [None if slotted else vars(agent) for agent in self._agents]
+            agents = [None if slotted else vars(agent) for agent in self.agents]
         if any(agent is None for agent in agents):
             return None
         cached = [{name: vars(one)[name] for name in _CACHED if name in vars(one)} for one in self._briefings.values()]
@@ -176,7 +176,7 @@ class Adapter:
             self._ledger.restore(state["ledger"])
         agents, cached = Unpacker(self._given(), (KnownSystem,)).unpack(state["agents"])
         for agent, briefing, attributes, arrays in zip(
-            self._agents, self._briefings.values(), agents, cached, strict=True
+            self.agents, self._briefings.values(), agents, cached, strict=True
         ):
             vars(briefing).update(arrays)
             if self._saves_itself:
@@ -207,17 +207,17 @@ class PlainAdapter(Adapter):
         return [self._build(row) for row in range(len(self._seen_at))]
 
     def _chosen(self, mask: Mask) -> list[Any]:
-        return [self._agents[row] for row in np.flatnonzero(mask).tolist()]
+        return [self.agents[row] for row in np.flatnonzero(mask).tolist()]
 
     def _learn(self, step: int, x1: Floats, u1: Floats | None, next_x1: Floats, mask: Mask | None) -> None:
-        agents = self._agents
+        agents = self.agents
         if mask is not None:
             agents, x1, u1, next_x1 = self._chosen(mask), x1[mask], None if u1 is None else u1[mask], next_x1[mask]
         moves = zip(agents, x1, repeat(None) if u1 is None else u1, next_x1, strict=False)
         deque((agent.learn(step, before, applied, after) for agent, before, applied, after in moves), 0)
 
     def _act(self, step: int, x1: Floats, x: Floats, mask: Mask | None) -> Floats:
-        agents = self._agents
+        agents = self.agents
         if mask is not None:
             agents, x1, x = self._chosen(mask), x1[mask], x[mask]
         answers = [agent.act(step, common, own) for agent, common, own in zip(agents, x1, x, strict=False)]
@@ -235,11 +235,11 @@ class PlainAdapter(Adapter):
         return everyone
 
     def _report(self, ledger: GainLedger, step: int, mask: Mask | None) -> Any:
-        return ledger.note(step, [agent.gain for agent in self._agents], mask)
+        return ledger.note(step, [agent.gain for agent in self.agents], mask)
 
     def _restart(self, mask: Mask) -> None:
         for row in np.flatnonzero(mask).tolist():
-            self._agents[row] = self._build(row)
+            self.agents[row] = self._build(row)
 
 
 class BatchedAdapter(Adapter):
@@ -250,19 +250,19 @@ class BatchedAdapter(Adapter):
         for rows in (x1, u1, next_x1) if mask is not None else ():
             if rows is not None:
                 rows[~mask] = 0  # type: ignore[operator]
-        self._agents[0].learn(step, x1, u1, next_x1, self._everyone.copy() if mask is None else mask)
+        self.agents[0].learn(step, x1, u1, next_x1, self._everyone.copy() if mask is None else mask)
 
     def _act(self, step: int, x1: Floats, x: Floats, mask: Mask | None) -> Floats:
-        actions = self._numbers(self._agents[0].act(step, x1, x), (len(x1), self._width), "")
+        actions = self._numbers(self.agents[0].act(step, x1, x), (len(x1), self._width), "")
         if mask is not None:
             actions[~mask] = 0
         return actions
 
     def _report(self, ledger: GainLedger, step: int, mask: Mask | None) -> Any:
-        gains, count = self._agents[0].gain, len(self._everyone)
+        gains, count = self.agents[0].gain, len(self._everyone)
         if gains is not None and np.shape(gains)[:1] != (count,):
             raise ValueError(f"gain has shape {np.shape(gains)}. Give it a row for each of the {count} replicas.")
         return ledger.note(step, [None] * count if gains is None else gains, mask)
 
     def _restart(self, mask: Mask) -> None:
-        self._agents[0].restart(mask.copy())
+        self.agents[0].restart(mask.copy())

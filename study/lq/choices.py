@@ -15,8 +15,7 @@ from coseed.agents.lq.own import BatchedAgent, PlainAgent
 from coseed.classes import check_options, find_class
 from coseed.family import suggestion
 from coseed.lq.options import arguments
-from coseed.lq.priors import prior_cov, prior_mean
-from coseed.lq.shapes import symmetric
+from coseed.lq.priors import learning_noise, prior_cov, prior_mean
 from coseed.lq.spec import FamilySpec
 from coseed.lq.systems import System
 from coseed.runtime.errors import InputError
@@ -82,9 +81,7 @@ def choose(spec: FamilySpec, system: System, folder: Path, overrides: Sequence[i
     kind = _kind(name, folder, f"{key}.name")
     if name == "centralized" != spec.learner.name:
         raise InputError(f"{key}.name: a centralized learner replaces the whole team. Set it as learner.name.")
-    noise = np.eye(d)
-    if (issubclass(kind, Learner) and kind is not Optimal) or spec.draws_plants:
-        noise = symmetric(f"{spec.plant_key}.noise", system.noise, d, "like A", definite=True)
+    noise = learning_noise(spec, system) if issubclass(kind, Learner) and kind is not Optimal else np.eye(d)
     # Options belong to the learner that they were written for, not to one that a later table names.
     options_key, options = setting("options")
     if list(tables).index(options_key) < list(tables).index(key):

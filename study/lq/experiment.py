@@ -15,7 +15,7 @@ from coseed.grid import recorded_steps
 from coseed.lq.choices import Choice, choose
 from coseed.lq.factories import Factories
 from coseed.lq.footprint import check_footprint, largest_batch
-from coseed.lq.priors import draw_truths
+from coseed.lq.priors import true_optima
 from coseed.lq.roster import Roster
 from coseed.lq.spec import FamilySpec
 from coseed.lq.systems import System
@@ -115,13 +115,8 @@ class LinearExperiment:
         return warnings
 
     def _optima(self, replicas: range) -> Optima:
-        spec, problem = self._spec, self._system.problem
-        optima = [self._system.optimum]
-        if spec.draws_plants:
-            keys = derive_keys(spec.seed, replicas, "plant")
-            thetas = draw_truths(self._choices[()].prior, self._coordinates.planning, spec.learner.delta, keys)
-            optima = [problem.optimum(theta) for theta in thetas]
-        return problem.optima(optima, self._centralized)
+        optima = true_optima(self._spec, self._system, self._spec.seed, replicas)
+        return self._system.problem.optima(optima, self._centralized)
 
     def job(self, replicas: range) -> Job:
         spec, model, optima = self._spec, self._model, self._optima(replicas)

@@ -5,9 +5,13 @@ import numpy as np
 from coseed.agents.lq.knowledge import Prior
 from coseed.agents.lq.posterior import Posterior
 from coseed.lq.shapes import shaped, symmetric
+from coseed.lq.spec import FamilySpec
+from coseed.lq.systems import System
 from coseed.plant.lq.planning import Planner, PlanningModel
+from coseed.plant.lq.solution import Optimum
 from coseed.runtime.arrays import Floats, Words
 from coseed.runtime.errors import InputError
+from coseed.runtime.keys import derive_keys
 from coseed.runtime.sampler import Sampler
 
 _DRAWS = 10_000
@@ -20,6 +24,23 @@ def prior_mean(key: str, mean: Floats, d: int, p: int) -> Floats:
 
 def prior_cov(key: str, cov: Floats, p: int) -> Floats:
     return symmetric(f"{key}.prior_cov", cov, p, "for the columns of [A B]", definite=True)
+
+
+def learning_noise(spec: FamilySpec, system: System) -> Floats:
+    """System 1's noise covariance, which a posterior needs to be positive definite."""
+    return symmetric(f"{spec.plant_key}.noise", system.noise, len(system.noise), "like A", definite=True)
+
+
+def true_optima(spec: FamilySpec, system: System, seed: int, replicas: range) -> list[Optimum]:
+    """The one given plant's optimum, or that of a plant drawn for each replica."""
+    if not spec.draws_plants:
+        return [system.optimum]
+    learner, (d, p) = spec.learner, system.optimum.theta.shape
+    mean, cov = prior_mean("learner", learner.prior_mean, d, p), prior_cov("learner", learner.prior_cov, p)
+    prior = Prior(mean, cov, learning_noise(spec, system))
+    planning = system.problem.coordinates_for(learner.delta).planning
+    thetas = draw_truths(prior, planning, learner.delta, derive_keys(seed, replicas, "plant"))
+    return [system.problem.optimum(theta) for theta in thetas]
 
 
 def draw_truths(prior: Prior, planning: PlanningModel, delta: float, keys: Words) -> Floats:

@@ -1,0 +1,105 @@
+"""An LQ study's plant as a PettingZoo environment, in which all agents act at once."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import numpy as np
+from gymnasium import spaces
+from pettingzoo import ParallelEnv
+
+from coseed.family import Context
+from coseed.lq.priors import true_optima
+from coseed.lq.spec import FamilySpec
+from coseed.lq.systems import build_system
+from coseed.plant.lq.simulator import LinearPlant, Recording, Wiring
+from coseed.runtime.arrays import Floats
+from coseed.runtime.keys import derive_keys
+
+
+class LinearEnv(ParallelEnv):  # type: ignore[misc]
+    """`agent_n` runs system n. It observes x1, then agent 1's previous input, then its own state if n > 1.
+
+    The input is left out under `learner.input = "inferred"`. Every agent is rewarded with minus the team's cost
+    in the step. The horizon truncates an episode and divergence terminates it; the last infos hold its
+    `regret` and `excess`.
+    """
+
+    metadata: ClassVar[dict[str, Any]] = {"name": "coseed_lq_v0", "render_modes": [], "is_parallelizable": True}
+    render_mode = None
+
+    def __init__(self, spec: FamilySpec, context: Context) -> None:
+        self._spec, self._system = spec, build_system(spec, context)
+        self._model = model = self._system.problem.model
+        self._sends_input = spec.learner.input == "observed"
+        self.possible_agents, self.agents = [f"agent_{n + 1}" for n in range(model.systems)], list[str]()
+        common = model.d + model.m * self._sends_input
+        seen, inputs = [common, *(common + np.diff(model.states)[1:]).tolist()], np.diff(model.inputs).tolist()
+        self.observation_spaces, self.action_spaces = (
+            {
+                name: spaces.Box(-np.inf, np.inf, (size,), np.float64)
+                for name, size in zip(self.possible_agents, sizes, strict=True)
+            }
+            for sizes in (seen, inputs)
+        )
+        self.state_space = spaces.Box(-np.inf, np.inf, (int(model.states[-1]),), np.float64)
+        self._seed, self._episode = spec.seed, -1
+
+    def observation_space(self, agent: str) -> Any:
+        return self.observation_spaces[agent]
+
+    def action_space(self, agent: str) -> Any:
+        return self.action_spaces[agent]
+
+    def reset(self, seed: int | None = None, options: Any = None) -> tuple[dict[str, Floats], dict[str, Any]]:
+        """The episodes after a seed have the noise of the replicas 0, 1, ... of a study with that seed."""
+        self._seed, self._episode = (self._seed, self._episode + 1) if seed is None else (seed, 0)
+        spec, system, model, replica = self._spec, self._system, self._model, range(self._episode, self._episode + 1)
+        self._plant = LinearPlant(
+            system.problem.physics,
+            system.problem.optima(true_optima(spec, system, self._seed, replica), centralized=False),
+            Wiring(model.states, model.inputs, [range(model.systems)], self._sends_input, centralized=False),
+            Recording(np.array([spec.horizon, spec.horizon + 1]), [], [], False),  # one more, to see the last state
+            system.x0,
+            derive_keys(self._seed, replica, "noise"),
+            spec.diverge_at,
+        )
+        self.agents = list(self.possible_agents)
+        return self._observe(), {agent: {} for agent in self.agents}
+
+    def _observe(self) -> dict[str, Floats]:
+        round, model = self._plant.observe(), self._model
+        assert round is not None
+        (x1, u1, _), known = round.shared, round.own[0]
+        self._x = np.concatenate([x1[0], [] if known is None else known[0]])
+        self._truncated, self._diverged = round.step > self._spec.horizon, round.masks is not None
+        common = np.concatenate([x1[0], np.zeros(model.m * self._sends_input) if u1 is None else u1[0]])
+        own = np.split(self._x[model.d :], model.states[1:-1] - model.d)
+        return {agent: np.concatenate([common, x]) for agent, x in zip(self.possible_agents, own, strict=True)}
+
+    def _input(self, agent: str, actions: Mapping[str, Any]) -> Floats:
+        action, shape = np.atleast_1d(np.asarray(actions.get(agent), float)), self.action_spaces[agent].shape
+        if action.shape != shape or not np.isfinite(action).all():
+            raise ValueError(
+                f"{agent} cannot take the action {actions.get(agent)!r}. Give finite numbers of shape {shape}."
+            )
+        return action
+
+    def step(self, actions: Mapping[str, Any]) -> tuple[dict[str, Any], ...]:
+        if not (agents := self.agents):
+            raise RuntimeError("no episode is running. Call reset first.")
+        x, u = self._x, np.concatenate([self._input(agent, actions) for agent in agents])
+        reward = -float(x @ (self._model.Q @ x) + u @ (self._model.R @ u))
+        self._plant.step({0: (u, None)})
+        observations, info = self._observe(), {}
+        if self._diverged or self._truncated:
+            result, self.agents = self._plant.result(), []
+            info = {name: np.inf if self._diverged else float(result[name][0, 0]) for name in ("regret", "excess")}
+        alike = (dict.fromkeys(agents, value) for value in (reward, self._diverged, self._truncated))
+        return observations, *alike, {agent: dict(info) for agent in agents}
+
+    def state(self) -> Floats:
+        """The states of all systems, which no agent sees."""
+        return self._x.copy()
+
+    def render(self) -> None:
+        """There is no render mode."""
