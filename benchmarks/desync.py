@@ -1,9 +1,13 @@
 """The tables of docs/desync.md and docs/results.md, as Markdown.
 
-python benchmarks/desync.py causes | roundoff | coverage
+python benchmarks/desync.py causes | roundoff | coverage | sweep
 """
 
 import argparse
+import subprocess
+import sys
+import tempfile
+from time import perf_counter
 
 import numpy as np
 
@@ -54,7 +58,7 @@ def roundoff():
             row[f"Step {step:,}"] = f"{median:.1e} [{low:.1e}, {high:.1e}]"
         clean = next(other for other in results if other.sweep == arm.sweep)
         row["Largest"] = f"{distances.max():.0e}"
-        row["Largest change in excess"] = f"{np.abs(arm['excess'] / clean['excess'] - 1)[:, -1].max():.0e}"
+        row["Largest change in excess"] = f"{np.abs(arm['excess'][:, -1] / clean['excess'][:, -1] - 1).max():.0e}"
         row["Episodes split"] = str(arm.summary["disagreement"]["episodes_split"])
         rows.append(row)
     print_table(rows)
@@ -89,8 +93,30 @@ def coverage(population=2_000, trials=1_000, replicas=50):
     print_table(rows)
 
 
+def sweep():
+    """What a sweep of 100 short arms on `ray` costs beyond one start-up, over its stepping time."""
+
+    def wall(*arguments):
+        started = perf_counter()
+        subprocess.run([sys.executable, *arguments], check=True, stdout=subprocess.DEVNULL)
+        return perf_counter() - started
+
+    one_step = "import coseed; coseed.run('ts-marl', arms='common', set={'horizon': 1, 'replicas': 1})"
+    start_up, rows = min(wall("-c", one_step) for _ in range(2)), []
+    axes = {"learner.prior_cov": np.geomspace(0.01, 10, 10), "unknown.R": np.geomspace(0.5, 5, 10)}
+    for horizon in (200, 1_000):
+        changes = [f"horizon={horizon}", "replicas=20", *(f"sweep.{key}={axes[key].tolist()}" for key in axes)]
+        with tempfile.TemporaryDirectory() as out:
+            options = [f"--set={change}" for change in changes]
+            total = wall("-m", "coseed", "run", "ts-marl", "--arm", "common", "--out", out, *options)
+            stepping = sum(arm.summary["seconds"] for arm in coseed.open_results(out))
+        times = {"Steps": horizon, "In all, s": total, "Start-up, s": start_up, "Stepping, s": stepping}
+        rows.append({key: number(value) for key, value in (times | {"Ratio": (total - start_up) / stepping}).items()})
+    print_table(rows)
+
+
 if __name__ == "__main__":
-    experiments = {experiment.__name__: experiment for experiment in (causes, roundoff, coverage)}
+    experiments = {experiment.__name__: experiment for experiment in (causes, roundoff, coverage, sweep)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("experiment", choices=experiments)
     experiments[parser.parse_args().experiment]()

@@ -119,6 +119,14 @@ def describe(values: Floats) -> list[dict[str, Any]]:
     return described
 
 
+def _influence_on_log_mean(values: Floats) -> Floats:
+    """The jackknife's pseudo-values, centred. Unlike a derivative, they grow when one replica makes the whole mean."""
+    with np.errstate(all="ignore"):
+        pseudo = -(len(values) - 1) * np.log1p(-values / values.sum(axis=0))
+        centred: Floats = pseudo - pseudo.mean(axis=0)
+    return centred
+
+
 def growth(steps: Ints, curves: Floats) -> dict[str, Any]:
     """The exponent b with which the mean curve grows like a + c t^b over the last nine tenths of the run.
 
@@ -136,7 +144,7 @@ def growth(steps: Ints, curves: Floats) -> dict[str, Any]:
     times = np.log(_GROWTH_WINDOWS[1:]) - np.log(_GROWTH_WINDOWS[1:]).mean()
     weights = times / (times @ times)
     exponent = float(np.log(means) @ weights)
-    influence = (gains / means - 1) @ weights
+    influence = _influence_on_log_mean(gains) @ weights
     return {"exponent": exponent, "ci95": _known(exponent + mean_with_interval(influence, cautious=True)[1])}
 
 
@@ -148,7 +156,7 @@ def paired(values: Floats, references: Floats) -> list[dict[str, Any]]:
     tied = values == references
     with np.errstate(all="ignore"):
         means, reference_means = values.mean(axis=0), references.mean(axis=0)
-        influences = values / means - references / reference_means  # on the logarithm of the ratio of the means
+        influences = _influence_on_log_mean(values) - _influence_on_log_mean(references)
         centres, intervals = mean_with_interval(np.hstack([values - references, influences]), cautious=True)
         intervals, log_intervals = np.split(intervals.T, 2)
         differences = np.where(tied, 0.0, values - references)

@@ -19,7 +19,7 @@ def _draw(axes: Axes, curves: Sequence[Curve], unit: str) -> None:
         curve(axes, steps, centre, band, color)
     axes.set_xlabel(unit)
     ends = np.array([centre[-1] for _, centre, _ in curves])
-    if len(curves) > 1 and np.isfinite(ends).any() and is_wide([*ends, *(band[1, -1] for *_, band in curves)], 15):
+    if len(curves) > 1 and np.isfinite(ends).any() and is_wide([*ends, *(band[1, -1] for *_, band in curves)]):
         axes.set_yscale("log")
         axes.set_ylim(bottom=ends.min() / 10)
         plain_ticks(axes.yaxis)

@@ -19,6 +19,7 @@ _MOST_LISTED = 60
 _MOST_TICKS = 25
 _MOST_NUMBERED_CELLS = 150
 _VARIANT = ""  # stands for [arms] among the swept keys
+_INTERVALS = "With 95% intervals, which need six replicas."
 Place = tuple[Any, ...]
 
 
@@ -84,7 +85,7 @@ def _listing(results: Results) -> Chart:
     axes.set_yticks(rows, labels)
     axes.set_ylim(len(arms) - 0.4, -0.6)
     axes.grid(True)
-    caption = "With 95% intervals. An arrow stands for an infinite end." if len(unbounded) else "With 95% intervals."
+    caption = _INTERVALS + " An arrow stands for an infinite end." * bool(len(unbounded))
     return Chart("arms", "All arms", caption, figure)
 
 
@@ -113,7 +114,7 @@ def _lines(results: Results, key: str, others: Sequence[str]) -> Chart:
         plain_ticks(axes.yaxis)
     axes.set_xlabel(text(key))
     axes.grid(True)
-    caption = "With 95% intervals. An infinite median leaves a gap."
+    caption = f"{_INTERVALS} An infinite median leaves a gap."
     return Chart("sweep", f"Along {short_keys([key])[0]}", caption, figure)
 
 

@@ -101,6 +101,14 @@ def test_the_interval_of_the_growth_exponent_covers(rng):
     assert 0.91 < coverage(np.transpose([growth(steps, study)["ci95"] for study in curves]), 0.5) < 0.99
 
 
+def test_an_exponent_that_one_replica_makes_is_not_called_sure(rng):
+    steps = recorded_steps(5_000)
+    curves = np.vstack([1e6 * steps, rng.lognormal(size=(29, 1)) * np.sqrt(steps)])
+    found = growth(steps, curves)
+    assert found["exponent"] == pytest.approx(1, abs=0.01)
+    assert found["ci95"][0] < 0.5
+
+
 @pytest.mark.parametrize("curves", [np.zeros((3, 100)), np.full((3, 100), np.inf)])
 def test_flat_and_diverged_curves_have_no_exponent(curves):
     assert growth(np.arange(1, 101), curves) == {"exponent": None, "ci95": None}

@@ -1,0 +1,103 @@
+"""The summary of real runs, and the folder that holds them."""
+
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import coseed
+from coseed.reporting import page, sheets
+from tests.lq_studies import papers_study, run_one
+
+SKIP = {"seeds.sampler": "stream", "faults": [{"kind": "skip", "agent": 3, "at": 1}]}
+ARMS = {
+    "clean": {"record.trace": [0]},
+    "skip": SKIP,
+    "mended": SKIP | {"learner.beacon": 4},
+    "fragile": {"diverge_at": 60},
+}
+
+
+@pytest.fixture(scope="module")
+def results(tmp_path_factory):
+    return coseed.run(papers_study({"arms": ARMS}, horizon=200, replicas=12), out=tmp_path_factory.mktemp("run"))
+
+
+def test_the_summary_says_who_broke_the_agreement_and_for_how_long(results):
+    clean, skip, mended = (results[name].summary["disagreement"] for name in ("clean", "skip", "mended"))
+    assert (clean["first_step"], clean["at_fault"], clean["share_of_steps"]) == (None, [], 0)
+    assert skip["at_fault"] == [{"agent": 3, "replicas": 12}]
+    assert skip["first_step"] == {"min": 1, "median": 1, "max": 1}
+    assert (skip["agreed_again"], skip["steps_to_agree"]["min"], skip["at_end"]) == (0, None, 12)
+    assert (mended["agreed_again"], mended["at_end"]) == (12, 0)
+    assert mended["steps_to_agree"]["max"] == results["mended"]["disagreeing_steps"].max()
+    assert 0 < mended["share_of_steps"] < 0.1 < skip["share_of_steps"] == 1
+
+
+def test_the_beacon_is_marked_and_its_bytes_are_counted(results):
+    arm = results["mended"]
+    assert [mark.split(":")[0] for mark in arm.summary["marks"]] == ["beacon"]
+    assert arm.summary["traffic"]["beacons"] == np.mean(arm["episodes"][:, 0, -1] // 4)
+    assert arm.summary["traffic"]["beacon_bytes"] > 8 * 18 * arm.summary["traffic"]["beacons"]
+    assert results["skip"].summary["traffic"]["beacon_bytes"] == 0
+
+
+def test_diverged_replicas_stay_in_the_summary(results):
+    entry, finals = results["fragile"].summary, results["fragile"]["regret"][:, -1]
+    assert 0 < entry["diverged"] == np.isinf(finals).sum() < 6
+    assert (entry["regret"]["mean"], entry["growth"]["exponent"]) == (None, None)
+    assert entry["regret"]["median"] == pytest.approx(np.median(finals))
+    assert entry["regret"]["mean_finite"] == pytest.approx(finals[np.isfinite(finals)].mean())
+    assert f"{entry['diverged']} replica" in results.compare("fragile", "clean")["verdict"]
+
+
+def test_exhausted_sampling_is_counted():
+    arm = run_one(papers_study({"learner.attempts": 1, "learner.support": "oracle"}))
+    assert arm.summary["exhausted"]["episodes"] == arm["exhausted"][:, :, -1].sum() > 0
+
+
+def test_a_folder_opens_with_and_without_coseed(results):
+    opened = coseed.open_results(results.path)
+    assert opened.summary == results.summary == json.loads((results.path / "results.json").read_text())
+    curves = pd.read_csv(results.path / "curves.csv")
+    summary = pd.read_csv(results.path / "summary.csv", index_col="name")
+    for index, arm in enumerate(opened):
+        with np.load(results.path / "arms" / f"{index:03d}.npz") as stored:
+            np.testing.assert_array_equal(stored["excess"], arm["excess"])
+        table = curves[curves.arm == arm.name].pivot(index="replica", columns="step", values="regret")
+        np.testing.assert_array_equal(table.columns, arm["steps"])
+        np.testing.assert_allclose(table, arm["regret"], rtol=1e-8)
+        assert summary.loc[arm.name, "excess.median"] == pytest.approx(arm.summary["excess"]["median"])
+    assert summary.loc["skip", "disagreement.at_fault.agent"] == 3
+    assert summary.loc["skip", "versus.verdict"] == results.compare("skip", "clean")["verdict"]
+
+
+@pytest.mark.parametrize(("most", "points"), [(500, 10), (5, 1)])
+def test_a_large_study_keeps_every_replica_and_the_last_step(results, monkeypatch, tmp_path, most, points):
+    monkeypatch.setattr(sheets, "MOST_CURVE_ROWS", most)
+    with (tmp_path / "curves.csv").open("wb") as file:
+        sheets.write_curves(results, file)
+    steps = pd.read_csv(tmp_path / "curves.csv").groupby(["arm", "replica"]).step
+    assert (steps.ngroups, set(steps.nunique()), set(steps.max())) == (48, {points}, {200})
+
+
+def test_a_failed_report_loses_nothing(tmp_path, monkeypatch):
+    with monkeypatch.context() as patch, pytest.warns(UserWarning, match="results are saved"):
+        patch.setattr(page, "draw", lambda *_: 1 / 0)
+        results = coseed.run(papers_study(horizon=10), out=tmp_path)
+    assert not (tmp_path / "report.html").exists()
+    assert coseed.open_results(tmp_path).summary == results.summary
+    assert coseed.report(tmp_path).is_file()
+
+
+def test_the_manual_names_every_array_and_key(results):
+    def keys(value):
+        if isinstance(value, dict):
+            return {*value, *(key for part in value.values() for key in keys(part))}
+        return {key for part in value for key in keys(part)} if isinstance(value, list) else set()
+
+    manual = (Path(__file__).parents[2] / "docs" / "results.md").read_text(encoding="utf-8")
+    assert keys(results.summary) | set(results["clean"].arrays) <= set(re.findall(r"`([\w.]+)`", manual))
