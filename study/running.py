@@ -13,7 +13,7 @@ from coseed.family import Experiment
 from coseed.files import Arrays, jsonable
 from coseed.loading import Source, Study, blaming, load
 from coseed.resolved import INPUTS, check_same_code, resolve, restore
-from coseed.results import Results, gather, open_results, read_stored, read_study
+from coseed.results import REPORT, Results, gather, open_results, read_stored, read_study
 from coseed.runtime.errors import InputError
 from coseed.runtime.job import Settings
 from coseed.store import MemoryStore, locked
@@ -40,20 +40,23 @@ def _placed(study: Study, engine: str | None, address: str | None) -> Study:
     return load(study, changes)
 
 
-def _finish(resolved: dict[str, Any], summary: dict[str, Any], store: MemoryStore) -> Results:
-    store.finish(summary)
-    results = gather(store.path, resolved, summary, lambda arm: store.read((arm, None)))
-    if store.path is not None:
+def _reported(results: Results) -> Results:
+    if results.path is not None:
         try:
             from coseed.reporting.page import write_report
 
-            write_report(results, store.path)
+            write_report(results, results.path)
         except Exception as error:  # the run itself has succeeded
             warnings.warn(
                 f"the results are saved, but the report is not ({error!r}). `coseed report` draws it again.",
                 stacklevel=1,
             )
     return results
+
+
+def _finish(resolved: dict[str, Any], summary: dict[str, Any], store: MemoryStore) -> Results:
+    store.finish(summary)
+    return _reported(gather(store.path, resolved, summary, lambda arm: store.read((arm, None))))
 
 
 def _complete(
@@ -132,7 +135,8 @@ def resume(
     with locked(folder) as store:
         resolved, damaged = read_study(folder), store.damaged()
         if not damaged and store.is_finished(len(resolved.get("arms", ()))):
-            return open_results(folder)
+            results = open_results(folder)
+            return results if (folder / REPORT).exists() else _reported(results)
         inputs = read_stored(folder / INPUTS) if (folder / INPUTS).exists() else {}
         study = load(_placed(restore(resolved, inputs), engine, address), set)
         experiments = _prepare(study)

@@ -84,13 +84,15 @@ def test_a_large_study_keeps_every_replica_and_the_last_step(results, monkeypatc
     assert (steps.ngroups, set(steps.nunique()), set(steps.max())) == (48, {points}, {200})
 
 
-def test_a_failed_report_loses_nothing(tmp_path, monkeypatch):
+@pytest.mark.parametrize("again", ["report", "resume"])
+def test_a_failed_report_loses_nothing(tmp_path, monkeypatch, again):
     with monkeypatch.context() as patch, pytest.warns(UserWarning, match="results are saved"):
         patch.setattr(page, "draw", lambda *_: 1 / 0)
         results = coseed.run(papers_study(horizon=10), out=tmp_path)
     assert not (tmp_path / "report.html").exists()
     assert coseed.open_results(tmp_path).summary == results.summary
-    assert coseed.report(tmp_path).is_file()
+    getattr(coseed, again)(tmp_path)
+    assert (tmp_path / "report.html").is_file()
 
 
 def test_the_manual_names_every_array_and_key(results):
