@@ -2,6 +2,7 @@
 
 import os
 import socket
+import sys
 import traceback
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -21,7 +22,15 @@ def process_name() -> str:
 
 
 def _failure(name: str, when: str) -> AgentError:
-    return AgentError(f"{name} failed {when}:\n{traceback.format_exc().rstrip()}")
+    """For the exception in hand. An AgentError says all by itself; a traceback starts in the user's code, if any."""
+    kind, error, start = sys.exc_info()
+    if isinstance(error, AgentError):
+        return AgentError(f"{name} failed {when}: {error}")
+    frames = start
+    while frames and frames.tb_frame.f_globals.get("__name__", "").startswith("coseed."):
+        frames = frames.tb_next
+    lines = traceback.format_exception(kind, error, frames or start)
+    return AgentError(f"{name} failed {when}:\n{''.join(lines).rstrip()}")
 
 
 class Host:

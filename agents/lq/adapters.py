@@ -1,7 +1,6 @@
 """A user's plain or batched agent as an agent of the runtime, with its faults, reports and checkpoints."""
 
 import math
-from collections import deque
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,6 +16,7 @@ from coseed.agents.lq.gain_ledger import GainLedger
 from coseed.agents.lq.own import BatchedAgent, PlainAgent
 from coseed.agents.lq.sharing import SharingWatch, class_data
 from coseed.runtime.arrays import Floats, Mask, Words
+from coseed.runtime.errors import AgentError
 from coseed.runtime.faults import Fault, perturb
 from coseed.runtime.protocols import Observation
 from coseed.runtime.sampler import SamplerMode
@@ -104,7 +104,7 @@ class Adapter:
         actions = self._act(step, self._x1.copy(), self._x.copy(), mask)
         if not math.isfinite(np.vdot(actions, actions)):
             for row in np.flatnonzero(~np.isfinite(actions).all(axis=1))[:1]:
-                raise ValueError(f"act returned {actions[row]} in {self._replica(row)}. Return finite numbers.")
+                raise AgentError(f"act returned {actions[row]} in {self._replica(row)}. Return finite numbers.")
         if not step & (step - 1) or step == self._assignment.horizon:
             self._watch.warn()
         return actions, self._ledger and self._report(self._ledger, step, mask)
@@ -120,10 +120,10 @@ class Adapter:
             array = np.asarray(None)
         wanted = f"Return an array of shape {shape}, with a number for each of this agent's inputs."
         if array.dtype.kind not in "iuf":
-            raise ValueError(f"act returned {repr(action)[:80]}{where}, which is not real numbers. {wanted}")
+            raise AgentError(f"act returned {repr(action)[:80]}{where}, which is not real numbers. {wanted}")
         if array.shape != shape and (*array.shape, 1) != shape:
-            raise ValueError(f"act returned the shape {array.shape}{where}. {wanted}")
-        return array.astype(float).reshape(shape)
+            raise AgentError(f"act returned the shape {array.shape}{where}. {wanted}")
+        return array.astype(float, order="C").reshape(shape)
 
     def suffer(self, fault: Fault, mask: Mask, step: int) -> None:
         """A round-off changes the last bits of the x1 that arrives in this step."""
@@ -214,7 +214,8 @@ class PlainAdapter(Adapter):
         if mask is not None:
             agents, x1, u1, next_x1 = self._chosen(mask), x1[mask], None if u1 is None else u1[mask], next_x1[mask]
         moves = zip(agents, x1, repeat(None) if u1 is None else u1, next_x1, strict=False)
-        deque((agent.learn(step, before, applied, after) for agent, before, applied, after in moves), 0)
+        for agent, before, applied, after in moves:
+            agent.learn(step, before, applied, after)
 
     def _act(self, step: int, x1: Floats, x: Floats, mask: Mask | None) -> Floats:
         agents = self.agents
@@ -224,7 +225,7 @@ class PlainAdapter(Adapter):
         shape = (len(answers), self._width)
         try:
             actions = self._numbers(answers, shape, "")
-        except ValueError:  # find the replica
+        except AgentError:  # find the replica
             rows = np.flatnonzero(self._everyone if mask is None else mask)
             each = [self._numbers(a, shape[1:], f" in {self._replica(r)}") for a, r in zip(answers, rows, strict=True)]
             actions = np.reshape(each, shape)
@@ -261,7 +262,7 @@ class BatchedAdapter(Adapter):
     def _report(self, ledger: GainLedger, step: int, mask: Mask | None) -> Any:
         gains, count = self.agents[0].gain, len(self._everyone)
         if gains is not None and np.shape(gains)[:1] != (count,):
-            raise ValueError(f"gain has shape {np.shape(gains)}. Give it a row for each of the {count} replicas.")
+            raise AgentError(f"gain has shape {np.shape(gains)}. Give it a row for each of the {count} replicas.")
         return ledger.note(step, [None] * count if gains is None else gains, mask)
 
     def _restart(self, mask: Mask) -> None:

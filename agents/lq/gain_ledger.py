@@ -10,7 +10,7 @@ from coseed.runtime.arrays import Mask
 
 
 def _bits(gain: Any) -> bytes:
-    return b"" if gain is None else (np.asarray(gain, float) + 0.0).tobytes()  # the sum turns -0.0 into 0.0
+    return b"" if gain is None else np.asarray(gain, float).tobytes()
 
 
 class GainLedger:
@@ -23,21 +23,18 @@ class GainLedger:
 
     def note(self, step: int, gains: Any, mask: Mask | None) -> dict[str, bytes] | None:
         """The report for the recorder, if any replica's gain has changed."""
-        if isinstance(gains, np.ndarray):
-            batch, self._last_batch = self._last_batch, gains.tobytes()
-            if batch == self._last_batch:
-                return None
-        try:
-            current = [gain.tobytes() for gain in gains]
-        except AttributeError:
-            current = [_bits(gain) for gain in gains]
-        last, self._last = self._last, list(current)
-        if current == last:
+        try:  # at once, since in most steps nothing has changed
+            batch = gains.tobytes() if isinstance(gains, np.ndarray) else b"".join(gains)
+        except TypeError:  # not all are arrays in C order
+            batch = b"".join(map(_bits, gains))
+        if batch == self._last_batch:
             return None
+        current = list(map(_bits, gains))
+        last, self._last, self._last_batch = self._last, list(current), batch
         for row, (now, before) in enumerate(zip(current, last, strict=True)):
             if now != before and (mask is None or mask[row]):
-                entry = self._ledger[row]
-                digest = int.from_bytes(blake2b(_bits(gains[row]), digest_size=8).digest(), "little", signed=True)
+                entry, plain = self._ledger[row], (np.frombuffer(now) + 0.0).tobytes()  # the sum turns -0.0 into 0.0
+                digest = int.from_bytes(blake2b(plain, digest_size=8).digest(), "little", signed=True)
                 if entry[GAIN_HASH] != digest:
                     entry[GAIN_HASH], entry[EPISODE_START], entry[EPISODES] = digest, step, entry[EPISODES] + 1
         return {LEDGER: self._ledger.tobytes()}

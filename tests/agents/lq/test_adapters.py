@@ -273,7 +273,7 @@ def test_a_bad_action_names_the_agent_and_the_step(action, cause):
         def act(self, step, x1, x):
             return action if (step, self.briefing.agent) == (6, 3) else -0.5 * x
 
-    with pytest.raises(coseed.AgentError, match=f"(?s)agent 3 failed at step 6.*{cause}"):
+    with pytest.raises(coseed.AgentError, match=f"^agent 3 failed at step 6: act returned .*{cause}"):
         run_one(study(Clumsy))
 
 
@@ -295,6 +295,29 @@ def test_one_input_may_be_a_number_a_list_or_an_array():
 )
 def test_disagreement_is_null_where_it_cannot_be_measured(changes):
     assert run_one(papers_study(changes, horizon=20)).summary["disagreed"] is None
+
+
+def test_gains_agree_by_value_whatever_their_type():
+    class Mixed(Damper):
+        gain = None
+
+        def act(self, step, x1, x):
+            K = np.array([[0.0, 1], [2, step // 10]])
+            self.gain = [K.astype(int), np.asfortranarray(np.where(K, K, -0.0)), K.tolist()][self.briefing.agent - 1]
+            return -0.5 * x
+
+    arm = run_one(study(Mixed))
+    assert arm.summary["disagreed"] == 0
+    assert (arm["episodes"][:, :, -1] == 5).all()
+
+
+def test_an_exception_is_traced_from_the_users_code():
+    class Broken(Damper):
+        def learn(self, step, *move):
+            return 1 / (3 - step)
+
+    with pytest.raises(coseed.AgentError, match=r"^agent 1 failed at step 4:\nTraceback.*\n.*test_adapters.py.* learn"):
+        run_one(study(Broken))
 
 
 def test_what_is_not_plain_data_means_no_checkpoint_unless_the_agent_saves_itself():

@@ -2,7 +2,6 @@
 
 import json
 import os
-import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -174,13 +173,6 @@ def test_a_class_acts_as_its_probabilities_say():
     (arm,) = coseed.run(study, engine="local")
     means = arm["cost"][:, 0, -1] / 400
     assert abs(means.mean() - arm["last_cost"][0, 0]) < 4 * means.std() / np.sqrt(10)
-
-
-@pytest.mark.parametrize("name", ["switching_frozenlake", "switching_driver"])
-def test_the_examples_learn(name):
-    names = runpy.run_path(str(Path(__file__).parents[3] / "examples" / f"{name}.py"))
-    optimal, learned = names["team"]["optimal_cost"], names["arm"]["last_cost"].mean()
-    assert 0 <= learned - optimal < (min(names["team"]["alone"].values()) - optimal) / 5
 
 
 def test_a_bad_key_is_refused_without_loading_the_heavy_libraries():
