@@ -1,18 +1,23 @@
 """Checks before attaching to a cluster. Ray itself would retry a wrong address for minutes."""
 
+import os
 import socket
+from contextlib import suppress
 from urllib.parse import urlsplit
 
 from coseed.runtime.errors import InputError
 
 _PATIENCE_SECONDS = 5
+_HTTP2_GREETING = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
+_HTTP2_SETTINGS = b"\x04"  # the type of a server's first frame, in its fourth byte
+_NO_HEAD = "what answers there is no Ray head. Give the --port of `ray start --head`, usually 6379."
 
 
 def _refusal(address: str, problem: str) -> InputError:
     return InputError(f"runtime.address: {address}: {problem}")
 
 
-def host_and_port(address: str) -> tuple[str, int]:
+def _host_and_port(address: str) -> tuple[str, int]:
     """Raises ValueError for anything but HOST:PORT."""
     parts = urlsplit(f"//{address}")
     if not parts.hostname or not parts.port or parts.netloc != address:
@@ -22,12 +27,19 @@ def host_and_port(address: str) -> tuple[str, int]:
 
 def check_reachable(address: str) -> None:
     try:
-        socket.create_connection(host_and_port(address), _PATIENCE_SECONDS).close()
+        connection = socket.create_connection(_host_and_port(address), _PATIENCE_SECONDS)
     except ValueError:
         raise _refusal(address, "this is not HOST:PORT. Give the head node's, like 10.0.0.1:6379, or 'auto'.") from None
     except OSError as error:
         problem = f"nothing answers there ({error.strerror or error}). Check that the cluster is up, and its port."
         raise _refusal(address, problem) from None
+    with connection, suppress(OSError):  # a head speaks gRPC, which the dashboard, a likely mistake, does not
+        if os.environ.get("RAY_USE_TLS", "0").lower() in ("1", "true"):
+            return
+        connection.sendall(_HTTP2_GREETING)
+        if connection.recv(4)[3:] == _HTTP2_SETTINGS:
+            return
+    raise _refusal(address, _NO_HEAD)
 
 
 def check_cluster(address: str) -> str:
@@ -50,7 +62,7 @@ def check_cluster(address: str) -> str:
         )
         raise _refusal(address, problem) from None
     except (RayError, OSError):
-        raise _refusal(address, "no Ray head answers there. Give the --port of `ray start --head`.") from None
+        raise _refusal(address, _NO_HEAD) from None
     if not {node.hex() for node in nodes} & set(find_node_ids()):
         raise _refusal(address, "this machine is not a node of that cluster. Run coseed on one, such as the head.")
     return head

@@ -4,6 +4,8 @@ import os
 import signal
 import socket
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
@@ -106,6 +108,13 @@ def test_a_signal_leaves_no_process_behind_even_while_an_agent_is_stuck(tmp_path
 def test_an_address_must_be_a_host_and_a_port(address):
     with pytest.raises(InputError, match=r"runtime\.address: .*not HOST:PORT"):
         check_reachable(address)
+
+
+def test_a_port_that_is_not_rays_is_refused():
+    with HTTPServer(("127.0.0.1", 0), BaseHTTPRequestHandler) as server:
+        threading.Thread(target=server.handle_request).start()
+        with pytest.raises(InputError, match="no Ray head"):
+            check_reachable(f"127.0.0.1:{server.server_port}")
 
 
 def test_a_closed_port_is_refused_and_leaves_no_folder(tmp_path):
