@@ -35,6 +35,13 @@ def _compile(function: F, **options: bool) -> F:
     with suppress(RuntimeError):  # nowhere to write: each process compiles for itself
         dispatcher.enable_caching()
     numba.config.CACHE_DIR = chosen
+    save = dispatcher._cache.save_overload
+
+    def save_if_there_is_room(*arguments: Any) -> None:
+        with suppress(OSError):
+            save(*arguments)
+
+    dispatcher._cache.save_overload = save_if_there_is_room
     return cast(F, dispatcher)
 
 
