@@ -113,11 +113,11 @@ class Batches:
             "processes": outcome.processes,
         }
         arrays = outcome.result | {name: np.array(value) for name, value in facts.items()}
-        self._missing[arm].remove(replicas)
-        if self._missing[arm]:
+        if len(self._missing[arm]) > 1:
             self._store.write((arm, replicas.start), arrays)
         else:
             self._finish_arm(arm, {replicas: arrays})
+        self._missing[arm].remove(replicas)  # only now: other teams still hand in their work if that failed
 
     def _finish_arm(self, arm: int, at_hand: dict[range, Arrays]) -> None:
         store, batches = self._store, self._replicas[arm]
