@@ -1,7 +1,7 @@
 """Bounded stress runs on loopback. Each prints one JSON line a trial, and fails at the first broken promise.
 
 python -m benchmarks.stress repeats 0 50    # short `ray` studies beside busy processes: no hang, one digest
-python -m benchmarks.stress kills 0 100     # one seeded kill a trial: the same digest, nothing lost or left
+python -m benchmarks.stress kills 0 40      # up to three kills a trial: the same digest, nothing lost or left
 python -m benchmarks.stress memory          # 10^6 steps: the memory of every process, Ray's included
 python -m benchmarks.stress growth          # ten times the replicas, arms, N and state size
 """
@@ -73,7 +73,9 @@ def _await_moment(moment, command, out, rng):
     def seen(pattern):
         wait_until(lambda: not command.running or any(out.glob(pattern)), pause=0.0005)
 
-    if moment == "start-up":
+    if moment == "any":
+        time.sleep(rng.uniform(0.5, 8))
+    elif moment == "start-up":
         seen("study.json")
         time.sleep(rng.uniform(0, 3))
     elif moment == "stepping":
@@ -105,14 +107,11 @@ def _strike(victim, command, cluster, rng):
         try:
             actor = rng.choice(found)
             if victim == "node":
-                raylet = actor.ppid()
-                (node,) = (
-                    node for node in cluster.worker_nodes if node.all_processes["raylet"][0].process.pid == raylet
-                )
-                cluster.remove_node(node, allow_graceful=False)
+                nodes = {node.all_processes["raylet"][0].process.pid: node for node in cluster.worker_nodes}
+                cluster.remove_node(nodes[actor.ppid()], allow_graceful=False)
             else:
                 actor.kill()
-        except psutil.NoSuchProcess:
+        except (psutil.NoSuchProcess, KeyError):
             return False
     return True
 
@@ -121,35 +120,49 @@ def _stored(out):
     return {file: file.stat().st_mtime_ns for file in out.glob("arms/*.npz")}
 
 
-def kill_once(victim, moment, seed, cluster=None):
-    """Kill somebody during a run, resume it if need be, and check every promise."""
+def _kill_during(arguments, env, out, victim, moment, strikes, cluster, rng):
+    """Run a command and strike at that moment, then at random ones. Returns its status and the kills."""
+    finished, kills = _stored(out), 0
+    with Command(arguments, env) as command:
+        for strike in range(strikes):
+            _await_moment("any" if strike else moment, command, out, rng)
+            kills += command.running and _strike(victim, command, cluster, rng)
+            if victim == "node" and strike < strikes - 1:
+                _replenish(cluster)
+        ends_driver = kills and victim in ("driver", "interrupt")
+        too_late = ends_driver and (out / "report.html").exists()  # then any status will do
+        status = command.finish()
+        assert not command.leftovers(30 if victim == "driver" else 0), command.errors
+    expected = {"driver": [-signal.SIGKILL], "interrupt": [130, 143]}[victim] if ends_driver else [0]
+    assert too_late or status in expected, (status, command.errors)
+    ours = [line for line in command.errors.splitlines() if "(raylet" not in line]  # Ray relays its nodes' logs
+    assert too_late or not any("Traceback" in line for line in ours), command.errors
+    assert finished.items() <= _stored(out).items(), "finished work was lost or done again"
+    assert not (out / "results.json").exists() or len(_stored(out)) == len(ARMS), "it reads as finished"
+    return status, kills
+
+
+def _replenish(cluster):
+    while len(cluster.worker_nodes) < 2:
+        cluster.add_node()
+
+
+def kill_trial(victim, moment, seed, cluster=None, strikes=3):
+    """Kill at that moment, and again while the run recovers or resumes, and check every promise."""
     rng, expected = random.Random(seed), undisturbed()
     with tempfile.TemporaryDirectory() as folder:
         out = Path(folder, "out")
         changes, env = SHORT | {"runtime.agents_per_actor": 2}, {}
         if cluster:
-            while len(cluster.worker_nodes) < 2:
-                cluster.add_node()
+            _replenish(cluster)
             changes |= {"runtime.address": cluster.address, "runtime.placement": rng.choice(["together", "spread"])}
             env = {"RAY_AUTH_TOKEN": os.environ["RAY_AUTH_TOKEN"]}
-        with Command(_run_command(out, changes), env) as command:
-            _await_moment(moment, command, out, rng)
-            struck = command.running and _strike(victim, command, cluster, rng)
-            already_done = (out / "report.html").exists()
-            status = command.finish()
-            assert not command.leftovers(30 if victim == "driver" else 0), command.errors
-        allowed = {"driver": (-signal.SIGKILL,), "interrupt": (130, 143)}.get(victim, (0,))
-        late = victim in ("driver", "interrupt") and already_done  # then any status will do
-        assert status in allowed or late, (status, command.errors)
-        assert "Traceback" not in command.errors or late, command.errors
-        finished = _stored(out)
-        if (out / "results.json").exists():
-            assert len(finished) == len(ARMS)
-        if status:
-            with Command([*COSEED, "resume", out], env) as resumed:
-                assert resumed.finish() == 0, resumed.errors
-                assert not resumed.leftovers(0)
-            assert finished.items() <= _stored(out).items(), "finished work was done again"
+        at_first = 1 if victim in ("driver", "interrupt") else strikes
+        status, kills = _kill_during(_run_command(out, changes), env, out, victim, moment, at_first, cluster, rng)
+        while status:
+            again = int(kills < strikes)
+            status, more = _kill_during([*COSEED, "resume", out], env, out, "driver", "any", again, cluster, rng)
+            kills += more
         results = coseed.open_results(out)
         assert _digests(results.summary) == expected
         assert (out / "report.html").exists()
@@ -157,7 +170,7 @@ def kill_once(victim, moment, seed, cluster=None):
         for title in _TITLES.values():
             wait_until(lambda title=title: not titled(psutil.Process().children(recursive=True), title), 30)
         restarts = sum(int(arm["restarts"]) for arm in results)
-    return {"victim": victim, "moment": moment, "struck": bool(struck), "status": status, "restarts": restarts}
+    return {"victim": victim, "moment": moment, "kills": kills, "restarts": restarts}
 
 
 def kills(first, stop):
@@ -166,11 +179,11 @@ def kills(first, stop):
     plans = [(trial, VICTIMS[trial % 5], MOMENTS[trial % 4]) for trial in range(first, stop)]
     attached = [plan for plan in plans if plan[1] == "node" or plan[0] % 3 == 0]
     for trial, victim, moment in (plan for plan in plans if plan not in attached):
-        yield {"trial": trial, "cluster": False} | kill_once(victim, moment, trial)
+        yield {"trial": trial, "cluster": False} | kill_trial(victim, moment, trial)
     if attached:
         with loopback_cluster() as cluster:
             for trial, victim, moment in attached:
-                yield {"trial": trial, "cluster": True} | kill_once(victim, moment, trial, cluster)
+                yield {"trial": trial, "cluster": True} | kill_trial(victim, moment, trial, cluster)
 
 
 def _role(process):

@@ -2,9 +2,9 @@
 
 import pytest
 
-from benchmarks.stress import kill_once
+from benchmarks.stress import kill_trial
 
 
 @pytest.mark.parametrize(("victim", "moment", "seed"), [("driver", "checkpoint", 2), ("agent", "start-up", 0)])
 def test_a_kill_at_a_random_moment_changes_nothing_and_leaves_nothing(victim, moment, seed):
-    assert kill_once(victim, moment, seed)["struck"]
+    assert kill_trial(victim, moment, seed, strikes=1)["kills"] == 1

@@ -38,16 +38,16 @@ def play(cluster, folder):
         wait_until(lambda: len(list(folder.glob("team *"))) == 3)
 
     def lose_a_node(placement):
-        where = {}
+        where, note = {}, Path(tempfile.mkdtemp(dir=folder), "node")
 
         def on_step(step):
             if step == 10 and not where:
-                where["lost"] = (folder / "where").read_text()
+                where["lost"] = note.read_text()
                 cluster.remove_node(nodes[where["lost"]], allow_graceful=False)
 
         tell = {
-            10: lambda: (folder / "where").write_text(os.environ["TOY_NODE"]),
-            11: lambda: wait_until(lambda: os.environ["TOY_NODE"] != (folder / "where").read_text()),
+            10: lambda: note.exists() or note.write_text(os.environ["TOY_NODE"]),
+            11: lambda: wait_until(lambda: os.environ["TOY_NODE"] != note.read_text()),
         }
         job, outcomes = toy_job(agent=tell), {}
         run_tasks([Task(lambda: job, on_step)], settings(placement=placement), 1, outcomes.__setitem__)
