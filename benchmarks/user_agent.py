@@ -1,19 +1,18 @@
 """What coseed adds to a user's agent. Usage: python benchmarks/user_agent.py
 
-The bare loop makes the same calls on recorded states, with no plant, no checks and nothing measured. coseed's
-time is the stepping time on `local`, plant included. Both are the best of several alternating rounds.
+The bare loop makes the same calls on recorded states, with no plant, no checks and nothing measured. coseed runs
+the paper's plant on `local`. Both times are CPU time, with the building of the agents, as the best of several
+alternating rounds.
 """
 
-import runpy
 import time
-from pathlib import Path
 
 import numpy as np
 
 import coseed
+from coseed.runtime import Settings, run
 
-STEPS, REPLICAS, ROUNDS = 400, 50, 7
-EXAMPLES = Path(__file__).parent.parent / "examples"
+STEPS, REPLICAS, ROUNDS = 500, 50, 5
 
 
 class Linear(coseed.PlainAgent):
@@ -36,6 +35,21 @@ class Noisy(coseed.PlainAgent):
         return self.gain @ x + 0.1 * self.rng.standard_normal(len(x))
 
 
+class LeastSquares(Noisy):
+    """Also updates an estimate, as any learner must."""
+
+    def __init__(self, briefing):
+        super().__init__(briefing)
+        self.mean, self.cov = briefing.prior_mean, briefing.prior_cov
+
+    def learn(self, step, x1, u1, next_x1):
+        z = np.concatenate([x1, u1])
+        direction = self.cov @ z
+        weight = direction / (1 + z @ direction)
+        self.mean += np.outer(next_x1 - self.mean @ z, weight)
+        self.cov -= np.outer(direction, weight)
+
+
 class BatchedNoisy(coseed.BatchedAgent):
     def act(self, step, x1, x):
         return -0.5 * x + 0.1 * self.briefing.normals(x.shape[1])
@@ -46,14 +60,17 @@ def study(kind):
     return coseed.load("ts-marl", changes).select(["common"])
 
 
-def bare_seconds(kind, trace):
+def job_of(kind):
     loaded = study(kind)
-    spec = loaded.arms[0].spec
-    factories = spec.prepare(loaded.context).job(range(REPLICAS)).agents
-    teams = [factory().agents for factory in factories]
+    return loaded.arms[0].spec.prepare(loaded.context).job(range(REPLICAS))
+
+
+def bare_seconds(kind, trace):
+    job = job_of(kind)
     states, inputs = (np.ascontiguousarray(trace[name].swapaxes(0, 1)) for name in ("trace_x", "trace_u"))
     own, learns = [slice(0, 3), slice(3, 4), slice(4, 5)], "learn" in vars(kind)
-    started = time.perf_counter()
+    started = time.thread_time()
+    teams = [factory().agents for factory in job.agents]
     for step in range(1, STEPS + 1):
         for agents, part in zip(teams, own, strict=True):
             x1, x = states[step - 1, :, :3], states[step - 1, :, part]
@@ -62,17 +79,20 @@ def bare_seconds(kind, trace):
                     agent.learn(step - 1, a, b, c)
             for agent, a, b in zip(agents, x1, x, strict=True):
                 agent.act(step, a, b)
-    return time.perf_counter() - started
+    return time.thread_time() - started
 
 
 def seconds(kind):
-    return coseed.run(study(kind)).arms[0].summary["seconds"]
+    job = job_of(kind)
+    started = time.thread_time()
+    run(job, Settings(engine="local"))
+    return time.thread_time() - started
 
 
 def main():
     microseconds = 1e6 / (STEPS * REPLICAS * 3)
     print(f"{'agent':14}{'bare loop':>12}{'coseed':>10}{'ratio':>8}   (microseconds an agent, replica and step)")
-    for kind in (runpy.run_path(str(EXAMPLES / "my_agent.py"))["MyAgent"], Noisy, Linear):
+    for kind in (LeastSquares, Noisy, Linear):
         (trace,) = coseed.run(study(kind), set={"record.trace": list(range(REPLICAS))})
         bare, ours = np.min([(bare_seconds(kind, trace), seconds(kind)) for _ in range(ROUNDS)], axis=0) * microseconds
         print(f"{kind.__name__:14}{bare:12.2f}{ours:10.2f}{ours / bare:8.2f}")

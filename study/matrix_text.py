@@ -2,6 +2,7 @@
 
 import csv
 import re
+import warnings
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -137,6 +138,11 @@ def _body(padded: list[Row], delimiter: str) -> tuple[list[str], list[Row]]:
         raise ValueError(f"the column {header[-1][:40]!r} is empty. Fill it in, or remove it.")
     if delimiter == "," and _is_decimal_column(header, rows):
         return header, [(number, [",".join(cells)]) for number, cells in rows]
+    if delimiter == ";" and all(len(cells) == 1 and re.fullmatch(r"-?\d+,-?\d+", cells[0]) for _, cells in rows):
+        raise ValueError(
+            f"line {rows[0][0]}: '{rows[0][1][0]};' may be a row as in MATLAB, or one number with a decimal comma. "
+            "Remove the semicolons, and write decimal points."
+        )
     _check_order(header)
     rows = _without_labels(header, rows)
     first, width = rows[0][0], len(rows[0][1])
@@ -193,11 +199,22 @@ def _numbers(rows: list[Row], delimiter: str) -> Floats:
     return np.where(np.isnan(usual), other, usual)
 
 
+def _plain_csv(text: str) -> Floats | None:
+    """NumPy's reader, which is many times faster, for a file that leaves nothing to work out."""
+    with suppress(ValueError), warnings.catch_warnings(action="ignore"):
+        values = np.loadtxt(text.splitlines(), delimiter=",", comments=None, ndmin=2)
+        if values.shape[1] > 2 and np.isfinite(values).all() and (values[0] != np.arange(values.shape[1])).any():
+            return values
+    return None
+
+
 def read_table(data: bytes) -> Table:
     """Raises ValueError, with the line and the cause, for what is not one table of numbers or is ambiguous."""
     text = data.decode("utf-8-sig", "replace")  # a heading in another encoding does no harm
     if "\0" in text:
         raise ValueError("it is not UTF-8 text. Save it as CSV UTF-8.")
+    if (values := _plain_csv(text)) is not None:
+        return Table(values)
     rows, delimiter = _split(text)
     header, rows = _body(rows, delimiter)
     (_, first), *rest = rows
