@@ -10,18 +10,19 @@ import ray
 
 from coseed.runtime.errors import ProcessLostError, result_or_error
 from coseed.runtime.host import Host
+from coseed.runtime.joining import Address, Listener, serve
 from coseed.runtime.lockstep import Lockstep
 from coseed.runtime.shipping import unship
-from coseed.runtime.sockets import FIRST_STEP_ALLOWANCE, Listener, SocketChannel, serve, stuck
+from coseed.runtime.sockets import FIRST_STEP_ALLOWANCE, SocketChannel, stuck
 from coseed.runtime.transport import Channel, EncodedTransport, actor_name
 
 
 class AgentActor:
-    def load(self, agents: bytes, plant: tuple[str, int] | None, secret: bytes) -> Any:
+    def load(self, agents: bytes, plant: Address | None, secret: bytes) -> Any:
         """Build the agents. Given the plant's address, also answer it until the job ends."""
         return result_or_error("an agent's process", lambda: self._load(agents, plant, secret))
 
-    def _load(self, agents: bytes, plant: tuple[str, int] | None, secret: bytes) -> None:
+    def _load(self, agents: bytes, plant: Address | None, secret: bytes) -> None:
         self._host = Host(*unship(agents))
         if plant is not None:
             serve(plant, secret, self._host.respond)
@@ -59,7 +60,7 @@ class CallChannel:
 
 
 class PlantActor:
-    def listen(self) -> tuple[str, int]:
+    def listen(self) -> Address:
         self._listener = Listener(ray.util.get_node_ip_address())
         return self._listener.address
 

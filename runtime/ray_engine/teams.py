@@ -10,11 +10,12 @@ import ray
 
 from coseed.runtime.errors import InputError, ProcessLostError, RunError, StuckError
 from coseed.runtime.job import Job, Settings
+from coseed.runtime.joining import new_secret
 from coseed.runtime.ray_engine.actors import AgentActor, PlantActor
 from coseed.runtime.ray_engine.nodes import live_nodes, on, roll_call
 from coseed.runtime.ray_engine.placement import Board, Node, team_count, usable
 from coseed.runtime.shipping import ship
-from coseed.runtime.sockets import FIRST_STEP_ALLOWANCE, new_secret
+from coseed.runtime.sockets import FIRST_STEP_ALLOWANCE
 from coseed.runtime.team import POLL_SECONDS
 from coseed.runtime.transport import actor_name
 

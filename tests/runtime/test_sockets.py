@@ -9,15 +9,16 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from coseed.runtime.errors import AgentError, ProcessLostError, RunError
+from coseed.runtime.joining import Listener, new_secret, serve
 from coseed.runtime.protocols import Round
-from coseed.runtime.sockets import Frames, Listener, SocketChannel, new_secret, serve
+from coseed.runtime.sockets import Frames, SocketChannel
 from coseed.runtime.transport import EncodedTransport
 
 NAMES = ["agent 1", "agent 2"]
 
 
 def connect(listener, greeting):
-    connection = socket.create_connection(listener.address, timeout=30)
+    connection = socket.create_connection(listener.address[:2], timeout=30)
     connection.sendall(greeting)
     return connection
 
@@ -42,8 +43,9 @@ def test_strangers_neither_disturb_the_team_nor_hear_anything():
     strangers = [connect(listener, greeting) for greeting in greetings]
     connect(listener, b"gone").close()
     with ThreadPoolExecutor() as pool:
-        for place, secret in enumerate(secrets):
-            pool.submit(serve, listener.address, secret, lambda request, place=place: bytes([place, *request]))
+        elsewhere = listener.address._replace(nearby="\0not on this machine")
+        for place, (address, secret) in enumerate(zip([listener.address, elsewhere], secrets, strict=True)):
+            pool.submit(serve, address, secret, lambda request, place=place: bytes([place, *request]))
         channel = SocketChannel(listener.admit(secrets, NAMES, 30), NAMES, 30)
         assert [bytes(reply) for reply in channel.exchange({0: b"a", 1: b"b"}, 1)] == [b"\0a", b"\1b"]
         channel.close()
