@@ -12,7 +12,7 @@ from typing import Any
 
 from coseed.family import Context, Spec, suggestion
 from coseed.overrides import merged
-from coseed.presets import presets
+from coseed.presets import preset_text, presets
 from coseed.runtime.errors import InputError
 from coseed.validation import validate
 
@@ -66,7 +66,7 @@ def blaming(arm: str, arms: int) -> Iterator[None]:
 def _read(source: str | os.PathLike[str]) -> tuple[Path, dict[str, Any]]:
     path = Path(source)
     if not path.is_file() and str(source) in presets():
-        path = presets()[str(source)]
+        return presets()[str(source)], tomllib.loads(preset_text(str(source)))
     try:
         with path.open("rb") as file:
             data = file.read(MAX_FILE_BYTES + 1)

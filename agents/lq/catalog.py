@@ -1,9 +1,15 @@
 """The built-in learners, by the names that a study gives them."""
 
+from coseed.agents.lq.baselines import CertaintyEquivalence, Optimism, PatientThompsonSampling
 from coseed.agents.lq.learners import Learner, Optimal, ThompsonSampling
+from coseed.agents.lq.recommended import Recommended
 
 LEARNERS: dict[str, type[Learner]] = {
+    "recommended": Recommended,
     "ts-marl": ThompsonSampling,
+    "ts-min-episode": PatientThompsonSampling,
+    "certainty-equivalence": CertaintyEquivalence,
+    "optimistic": Optimism,
     "optimal": Optimal,
     "centralized": ThompsonSampling,
 }

@@ -1,5 +1,7 @@
 """What a learner adds to the decentralized machinery: when an episode starts, a model or a gain to play."""
 
+import math
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,13 @@ from coseed.runtime.sampler import Sampler
 from coseed.runtime.state import Saved
 
 
+def number(name: str, value: Any, least: int = 0) -> float:
+    """An option of a built-in learner, checked."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not least <= float(value) < math.inf:
+        raise ValueError(f"{name} is {value!r}. Make it a finite number, from {least}.")
+    return float(value)
+
+
 class Learner(Saved):
     """Subclass this and write `model`, `gain` or both, for one replica in plain NumPy. Every agent runs a copy.
 
@@ -26,7 +35,7 @@ class Learner(Saved):
     def __init__(self, knowledge: Knowledge) -> None:
         self.knowledge = knowledge
         self.notes: dict[str, Any] = {}
-        # If kept, a matrix for each replica, through which a row of probing noise enters the input (u1, c).
+        # If kept, probing adds each row of a replica's matrix to the input (u1, c), with a random sign.
         self.probes: Floats = np.zeros((0, 0, 0))
 
     def keep(self, name: str, initial: ArrayLike) -> Any:

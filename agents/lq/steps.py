@@ -114,7 +114,7 @@ def apply_gain(
             draw_normals(law.noise, cursors[r], step, PROBING)
             for i in range(m):
                 if len(law.probes):
-                    add_multiple(planned, probing * law.noise[i], law.probes[r, i])
+                    add_multiple(planned, probing if law.noise[i] > 0 else -probing, law.probes[r, i])
                 else:
                     planned[i] += probing * law.noise[i]
         for i in range(m):

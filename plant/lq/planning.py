@@ -32,7 +32,7 @@ class PlanningModel(NamedTuple):
     movable_transposed: Floats
 
 
-class _Scratch(NamedTuple):
+class Scratch(NamedTuple):
     A: Floats
     B: Floats
     P: Floats
@@ -40,9 +40,16 @@ class _Scratch(NamedTuple):
     closed: Floats
     work: Floats
 
+    @staticmethod
+    def of(model: PlanningModel) -> "Scratch":
+        n, m = model.B.shape
+        A, B, P, K, closed = whole_lanes(5, max(n, m), max(n, m))
+        A[:n, :n], B[:n, :m] = model.A, model.B
+        return Scratch(A[:n], B[:n], P[:n], K[:m], closed[:n], workspace(n, m))
+
 
 @kernel
-def _fill_in(theta: Floats, model: PlanningModel, scratch: _Scratch) -> None:
+def fill_in(theta: Floats, model: PlanningModel, scratch: Scratch) -> None:
     d = len(theta)
     for i in range(d):
         assign(scratch.A[i], 1.0, theta[i][:d])
@@ -52,7 +59,7 @@ def _fill_in(theta: Floats, model: PlanningModel, scratch: _Scratch) -> None:
 
 
 @kernel
-def _in_support(model: PlanningModel, delta: float, scratch: _Scratch) -> bool:
+def _in_support(model: PlanningModel, delta: float, scratch: Scratch) -> bool:
     closed, modes = scratch.closed, len(model.movable)
     if modes:
         half, closed = scratch.work[2][:modes], scratch.work[3][:modes]
@@ -70,16 +77,16 @@ def _plan_each(
     truths: Floats,
     delta: float,
     model: PlanningModel,
-    scratch: _Scratch,
+    scratch: Scratch,
 ) -> int:
     rejected = 0
     A, B, P, K, closed, work = scratch
     for i in range(len(replicas)):
         replica = replicas[i]
-        _fill_in(thetas[i], model, scratch)
+        fill_in(thetas[i], model, scratch)
         accepted = solve_into(P, K, closed, A, B, model.Q, model.R, work)
         if accepted and len(truths):
-            _fill_in(truths[min(replica, len(truths) - 1)], model, scratch)
+            fill_in(truths[min(replica, len(truths) - 1)], model, scratch)
             multiply(closed, B, K)
             add_into(closed, A)
         if accepted and _in_support(model, delta, scratch):
@@ -113,9 +120,7 @@ class Planner:
         self.gains = np.zeros((replicas, n, m))
         self.samples = np.zeros((replicas, *shape))
 
-        A, B, P, K, closed = whole_lanes(5, max(n, m), max(n, m))
-        A[:n, :n], B[:n, :m] = model.A, model.B
-        self._scratch = _Scratch(A[:n], B[:n], P[:n], K[:m], closed[:n], workspace(n, m))
+        self._scratch = Scratch.of(model)
         self._fixed = (
             self.samples[:0] if truths is None else plain(truths),
             float(delta),

@@ -81,7 +81,7 @@ class Cost(Section):
 
 
 class Learner(Section):
-    name: Name = "ts-marl"
+    name: Name = "recommended"
     options: Options = Field(default_factory=dict)
     prior_mean: Block = _ZERO
     prior_cov: Block = _ONE

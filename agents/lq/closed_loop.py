@@ -1,0 +1,90 @@
+"""A model's optimal closed loop, and the small matrices with which learners reason about it.
+
+Matrices here are in the planning coordinates: the state is (x1, s) and the input (u1, c).
+"""
+
+import numpy as np
+
+from coseed.plant.lq.linalg import add_into, add_multiple, copy_into, dot, multiply, transpose_into
+from coseed.plant.lq.planning import PlanningModel, Scratch, fill_in
+from coseed.plant.lq.riccati import solve_into
+from coseed.runtime.arrays import Floats
+from coseed.runtime.jit import allocating_kernel, kernel
+
+_VANISHED = 1e-9  # the squared norm of a power of the closed loop
+_EXPLODED = 100  # the mean of its diagonal for x1, which does not depend on the coordinates of s
+
+
+@allocating_kernel
+def corner(M: Floats, rows: int, columns: int) -> Floats:
+    """A copy of M's upper left corner."""
+    out = np.empty((rows, columns))
+    copy_into(out, M)
+    return out
+
+
+@allocating_kernel
+def times(A: Floats, B: Floats) -> Floats:
+    out = np.empty((len(A), B.shape[1]))
+    multiply(out, A, B)
+    return out
+
+
+@allocating_kernel
+def transposed(M: Floats) -> Floats:
+    out = np.empty((M.shape[1], len(M)))
+    transpose_into(out, M)
+    return out
+
+
+@allocating_kernel
+def identity(rows: int, columns: int) -> Floats:
+    out = np.zeros((rows, columns))
+    for i in range(min(rows, columns)):
+        out[i, i] = 1.0
+    return out
+
+
+@kernel
+def inner(A: Floats, B: Floats) -> float:
+    """tr(A'B), over the corner that A covers."""
+    total = 0.0
+    for i in range(len(A)):
+        total += dot(A[i], B[i])
+    return total
+
+
+@kernel
+def add_scaled(out: Floats, factor: float, M: Floats) -> None:
+    """out += factor * M, over the corner that both cover."""
+    for i in range(min(len(out), len(M))):
+        add_multiple(out[i], factor, M[i])
+
+
+@kernel
+def regulate(theta: Floats, planning: PlanningModel, scratch: Scratch) -> bool:
+    """Leave in `scratch` the team's B, P, gain and closed loop if system 1 is `theta`. False if there are none."""
+    fill_in(theta, planning, scratch)
+    A, B, P, K, closed, work = scratch
+    solved = solve_into(P, K, closed, A, B, planning.Q, planning.R, work)
+    add_into(K, planning.offset)
+    return solved
+
+
+@allocating_kernel
+def regressors(K: Floats, d: int, m: int) -> Floats:
+    """Z with (x1, u1) = Z (x1, s) under the gain K."""
+    Z = identity(d + m, K.shape[1])
+    copy_into(Z[d:], K)
+    return Z
+
+
+@allocating_kernel
+def state_covariance(closed: Floats, noise: Floats, steps: int) -> Floats:
+    """After about `steps` steps under system 1's noise, by doubling. It stops early if the loop explodes."""
+    X, power, first = np.zeros(closed.shape), closed, identity(len(noise), len(noise))
+    add_scaled(X, 1.0, noise)
+    while steps > 0 and inner(power, power) > _VANISHED and abs(inner(first, power)) < _EXPLODED * len(first):
+        add_into(X, times(times(power, X), transposed(power)))
+        power, steps = times(power, power), (steps - 1) // 2
+    return X

@@ -1,0 +1,133 @@
+"""The tables of docs/learners.md, as Markdown.
+
+python benchmarks/learners.py [leaderboard] [random] [paper] [sizes] [speed]
+"""
+
+from measuring import in_turns, main, one_core  # isort: skip
+
+import numpy as np
+from random_plants import random_study
+
+import coseed
+
+RIVALS = ["ts-min-episode", "certainty-equivalence", "optimistic", "recommended"]
+TUNED_ON = ["uav", "uav_irlqr", "large_transient", "large_transient_dean", "aircraft_pitch"]
+HORIZONS = (2_000, 10_000)
+LEAN = {"runtime.engine": "local", "runtime.agents_per_actor": 10_000, "record.disagreement": False}
+
+
+def table(header, rows):
+    lines = [header, ["---"] * len(header), *rows]
+    print("\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines), end="\n\n", flush=True)
+
+
+def figure(value):
+    rounded = float(f"{value:.3g}")
+    return f"{rounded:.2g}".replace("e+0", "e").replace("e+", "e") if value >= 1e5 else f"{rounded:,g}"
+
+
+def excess(arm):
+    """The final excess cost's median and mean of finite replicas, and the number of replicas that diverged."""
+    final = arm["excess"][:, -1]
+    finite = np.isfinite(final)
+    return np.median(final), final[finite].mean() if finite.any() else np.inf, np.count_nonzero(~finite)
+
+
+def play(study, name, **changes):
+    (arm,) = coseed.run(
+        coseed.load(study).select(["common"]) if study == "ts-marl" else study,
+        set=LEAN | {"learner.name": name} | changes,
+    )
+    return arm
+
+
+def against_ts_marl(label, horizon, scores):
+    """Rows of ratios, from the `excess` of each learner on each plant."""
+    base = np.array([plant["ts-marl"] for plant in scores])
+    for name in RIVALS:
+        own = np.array([plant[name] for plant in scores])
+        ratios = base[:, :2] / own[:, :2]
+        gains = [f"{gain:.3g}" for gain in (*np.exp(np.log(ratios).mean(axis=0)), ratios[:, 0].min())]
+        yield [label, f"{horizon:,}", f"`{name}`", *gains, f"{own[:, 2].sum():.0f} ({base[:, 2].sum():.0f})"]
+
+
+RATIOS = ["Plants", "T", "Learner", "Median", "Mean", "Worst plant's median", "Diverged (TS-MARL)"]
+
+
+def leaderboard():
+    """The preset, and how many times lower each learner's excess cost is than TS-MARL's."""
+    rows = []
+    for horizon in HORIZONS:
+        scores = {}
+        for arm in coseed.run("leaderboard", set=LEAN | {"horizon": horizon}):
+            scores.setdefault(arm.variant, {})[arm.sweep["learner.name"]] = excess(arm)
+        rows += against_ts_marl("held out", horizon, [s for plant, s in scores.items() if plant not in TUNED_ON])
+        rows += against_ts_marl("tuned on", horizon, [scores[plant] for plant in TUNED_ON])
+    names = ["ts-marl", *RIVALS, "centralized"]
+
+    def cell(median, mean, diverged):
+        return f"{figure(median)} ({figure(mean)})" + f", {diverged} diverged" * bool(diverged)
+
+    table(["Plant", *names], [[plant, *(cell(*s[name]) for name in names)] for plant, s in scores.items()])
+    table(RATIOS, rows)
+
+
+def _compared(label, studies):
+    rows = []
+    for horizon in HORIZONS:
+        scores = [
+            {name: excess(play(study, name, horizon=horizon, replicas=200)) for name in ["ts-marl", *RIVALS]}
+            for study in studies
+        ]
+        rows += against_ts_marl(label, horizon, scores)
+    table(RATIOS, rows)
+
+
+def random():
+    """Twenty random plants. Tuning used the seeds from 1,000 to 1,008."""
+    _compared("random", [random_study(seed) for seed in range(20)])
+
+
+def paper():
+    """The preset ts-marl, with its prior and its delta."""
+    _compared("the paper's", ["ts-marl"])
+
+
+def _chain(states, known=2, **tables):
+    """The Laplacian chain at any length, with different known systems."""
+    A = 1.01 * np.eye(states) + 0.01 * (np.eye(states, k=1) + np.eye(states, k=-1))
+    fleet = {"count": known, "random": {"coupling": states**-0.5}, "Q": 2 / known}
+    return {"kind": "lq", "horizon": 2_000, "unknown": {"A": A, "B": np.eye(states)}, "known": [fleet]} | tables
+
+
+SIZES = {
+    "1 state": _chain(1, replicas=200),
+    "3 states": _chain(3, replicas=50),
+    "40 states": _chain(40, replicas=4, learner={"prior_cov": 0.025}),
+    "1,000 known systems": _chain(3, known=1_000, replicas=8),
+}
+
+
+def sizes():
+    """The median excess cost at T = 2,000, on small and large problems."""
+    names = ["ts-marl", *RIVALS]
+    rows = [[label, *(figure(excess(play(study, name))[0]) for name in names)] for label, study in SIZES.items()]
+    table(["Problem", *names], rows)
+
+
+def speed():
+    """The time per step, over TS-MARL's."""
+    rows = []
+    for label, study in {"the paper's": "ts-marl", **SIZES}.items():
+        measures = [
+            lambda name=name, study=study: play(study, name).summary["seconds"] for name in ["ts-marl", *RIVALS]
+        ]
+        with one_core():
+            base, *others = in_turns(*measures, rounds=3)
+        steps = coseed.load(study).arms[0].spec.horizon
+        rows.append([label, f"{base / steps * 1e6:,.0f} µs", *(f"{seconds / base:.2f}" for seconds in others)])
+    table(["Problem", "ts-marl", *RIVALS], rows)
+
+
+if __name__ == "__main__":
+    main(leaderboard, random, paper, sizes, speed)

@@ -1,0 +1,172 @@
+import numpy as np
+import pytest
+from scipy.linalg import solve_discrete_are, solve_discrete_lyapunov
+from scipy.optimize import approx_fprime
+
+import coseed
+from coseed.agents.lq.baselines import Optimism
+from coseed.agents.lq.closed_loop import state_covariance
+from coseed.agents.lq.recommended import Recommended, _design_probes
+from coseed.presets import preset_text
+from tests.lq_studies import definite, digest, papers_study, random_system, run_one, study_of
+
+LEARNERS = ["recommended", "ts-min-episode", "certainty-equivalence", "optimistic"]
+LOCAL = {"runtime.engine": "local", "runtime.agents_per_actor": 3}
+
+# tr(PW) of each plant alone, by SciPy from the matrices in its source.
+OPTIMAL_COSTS = {
+    "laplacian": 32.804256994922355,
+    "laplacian_q1": 4.898278514100676,
+    "laplacian_q1e-3": 0.13728716597811141,
+    "boeing747": 33.19349804785589,
+    "not_controllable": 11.439771877534739,
+    "chained_integrator": 3.245078502429319,
+    "uav": 16.170230939400476,
+    "uav_irlqr": 0.6468092375760192,
+    "large_transient": 6.885972763045967,
+    "large_transient_dean": 71.96110402357694,
+    "aircraft_pitch": 2.9928963552172125,
+}
+
+
+@pytest.mark.parametrize("plant", OPTIMAL_COSTS)
+def test_a_plants_preset_has_its_sources_optimal_cost(plant):
+    assert coseed.solve(plant, set={"known": []})["optimal_cost"] == pytest.approx(OPTIMAL_COSTS[plant], rel=1e-9)
+
+
+def test_the_printed_leaderboard_is_every_learner_on_every_plant(tmp_path):
+    (tmp_path / "copy.toml").write_text(preset_text("leaderboard"))
+    results = coseed.run(tmp_path / "copy.toml", set=LOCAL | {"horizon": 20, "replicas": 2})
+    names = {"ts-marl", "centralized", "optimal", *LEARNERS}
+    digests = {(arm.variant, arm.sweep["learner.name"]): arm.summary["digest"] for arm in results}
+    assert set(digests) == {(plant, name) for plant in OPTIMAL_COSTS for name in names}
+    for plant in OPTIMAL_COSTS:  # which also shows which learner is the default
+        assert digests[plant, "recommended"] == digest(plant, LOCAL | {"horizon": 20, "replicas": 2})
+
+
+@pytest.mark.parametrize("name", LEARNERS)
+def test_results_depend_on_neither_batch_nor_packing_nor_what_is_sent(name):
+    study = papers_study({"learner.name": name}, horizon=100)
+    changes = [{}, {"runtime.batch": 1}, {"runtime.agents_per_actor": 3}, {"learner.input": "inferred"}]
+    assert len({digest(study, change) for change in changes}) == 1
+
+
+def test_the_engines_agree_on_the_recommended_learner(ray):
+    study = papers_study({"learner.name": "recommended"}, horizon=100)
+    assert digest(study, {"runtime.engine": "ray"}) == digest(study)
+
+
+@pytest.mark.parametrize("name", LEARNERS)
+def test_the_excess_cost_grows_like_a_square_root(name):
+    arm = run_one("chained_integrator", LOCAL | {"learner.name": name, "horizon": 8_000, "replicas": 20})
+    steps, excess = arm["steps"], arm["excess"]
+    early, middle = np.searchsorted(steps, [100, 1_000])
+    rates = [np.median(excess[:, b] - excess[:, a]) / (steps[b] - steps[a]) for a, b in ((early, middle), (middle, -1))]
+    assert rates[1] < rates[0] / 2
+    assert rates[1] < 0.05 * arm.summary["optimal_cost"]
+
+
+@pytest.mark.parametrize("plant", ["laplacian", "boeing747", "not_controllable"])
+def test_the_recommended_learner_beats_ts_marl_on_plants_that_it_was_not_tuned_on(plant):
+    changes = LOCAL | {"horizon": 500, "replicas": 100}
+    ours, papers = (run_one(plant, changes | {"learner.name": name}).summary for name in ("recommended", "ts-marl"))
+    assert ours["diverged"] == 0
+    assert 2 * ours["excess"]["median"] < papers["excess"]["median"]
+
+
+def test_the_recommended_learner_does_not_use_the_horizon():
+    study = papers_study({"learner.name": "recommended", "record.trace": [0]})
+    short, long = (run_one(study, {"horizon": horizon})["trace_u"] for horizon in (50, 500))
+    np.testing.assert_array_equal(short, long[:, :50])
+
+
+def test_the_recommended_learner_is_blind_to_the_units_of_state_and_cost():
+    study = papers_study({"learner.name": "recommended"})
+    scaled = {
+        f"{table}.{key}": value
+        for table in ("unknown", "known.0", "known.1")
+        for key, value in {"noise": 4, "Q": 16e-3, "R": 16}.items()
+    }
+    np.testing.assert_allclose(run_one(study, scaled)["excess"], 64 * run_one(study)["excess"], rtol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["recommended", "optimistic"])
+def test_the_reduced_path_plays_as_the_dense_one(name):
+    study = papers_study({"learner.name": name, "known.0.count": 30, "runtime.agents_per_actor": 40}, horizon=60)
+    Q = 1e-3 * np.eye(34)
+    Q[3, 4] = Q[4, 3] = 1e-15  # a cross term between known systems rules the reduction out
+    np.testing.assert_allclose(run_one(study)["excess"], run_one(study, {"cost.Q": Q})["excess"], rtol=1e-5)
+
+
+def _solved(episode, model):
+    A, B, Q, R, N = episode.team(model)
+    P = solve_discrete_are(A, B, (Q + Q.T) / 2, R, s=N)
+    return P, R + B.T @ P @ B, B.T @ P @ A + N.T
+
+
+def test_the_cautious_gain_minimises_the_expected_cost_to_go():
+    system = random_system(0, [(3, 2), (2, 1), (1, 1)], cross="first")
+    W = system.W[:3, :3]
+
+    class Direct(Recommended):
+        def gain(self, episode):
+            P, S, pull = _solved(episode, episode.model)
+            surcharge = 0.3 * np.trace(P[:3, :3] @ W) / (np.trace(W) / 3) * episode.cov
+            S[:2, :2] += surcharge[3:, 3:]
+            pull[:2, :3] += surcharge[3:, :3]
+            return -np.linalg.solve(S, pull)
+
+    study = study_of(system, horizon=40)
+    changes = {"learner.options": {"curiosity": 0}, "learner.prior_mean": 0.2}
+    ours, direct = (run_one(study, changes | {"learner.name": name})["excess"] for name in ("recommended", Direct))
+    np.testing.assert_allclose(ours, direct, rtol=1e-6)
+
+
+def test_probing_makes_up_what_each_direction_lacks():
+    """With S = diag(4, 1, 1), the information of the three inputs is worth 4, 8 and 50 in cost."""
+    probes, moves = np.ones((3, 4)), np.array([[0.25, 0, 0, -0.1], [0, 1, 0, 0], [0, 0, 1, 0]])
+    _design_probes(probes, moves, np.diag([1, 1 / 8, 1 / 50]), 20.0, 2)
+    tripled, filled = np.sqrt(2 * 4 / 4 / 2), np.sqrt((20 - 8) / 2)
+    np.testing.assert_allclose(probes, [[tripled, 0, 0, -0.4 * tripled], [0, filled, 0, 0], [0, 0, 0, 0]])
+
+
+def test_the_state_covariance_solves_the_lyapunov_equation():
+    rng = np.random.default_rng(0)
+    closed, W = 0.3 * rng.normal(size=(4, 4)), definite(rng, 3)
+    expected = solve_discrete_lyapunov(closed, np.pad(W, (0, 1)))
+    np.testing.assert_allclose(state_covariance(closed, W, 1000), expected, atol=1e-7)
+
+
+def test_the_optimist_goes_down_the_slope_of_the_optimal_cost():
+    system = random_system(1, [(2, 1), (1, 1)])
+    W = system.W[:2, :2]
+    row_cov = W / (np.trace(W) / 2)
+
+    class Differences(Optimism):
+        def model(self, episode):
+            def cost(entries):
+                return np.trace(_solved(episode, entries.reshape(2, 3))[0][:2, :2] @ W)
+
+            slope = approx_fprime(episode.sample().ravel(), cost).reshape(2, 3)
+            step = row_cov @ slope @ episode.cov
+            return episode.mean - step / np.sqrt(np.sum(slope * step))
+
+    study, changes = study_of(system, horizon=10), {"learner.options": {"radius": 1}}
+    ours, direct = (run_one(study, changes | {"learner.name": name})["excess"] for name in ("optimistic", Differences))
+    np.testing.assert_allclose(ours, direct, rtol=1e-3)
+
+
+def test_no_episode_is_shorter_than_the_minimum():
+    changes = {"learner.name": "ts-min-episode", "learner.options": {"min_episode": 7}, "record.trace": [0]}
+    starts = np.unique(run_one(papers_study(changes))["trace_episode_start"][0, :, 0])
+    assert starts[0] == 1
+    assert np.diff(starts).min() == 7
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [("recommended", {"caution": -1}), ("optimistic", {"radius": "wide"}), ("ts-min-episode", {"min_episode": 0})],
+)
+def test_a_bad_option_is_refused(name, options):
+    with pytest.raises(coseed.InputError, match=f"learner.options: {next(iter(options))} is .* Make it a finite"):
+        run_one(papers_study({"learner.name": name, "learner.options": options}))
