@@ -9,7 +9,6 @@ from coseed.agents.lq.closed_loop import (
     corner,
     inner,
     regressors,
-    regulate,
     state_covariance,
     times,
     transposed,
@@ -17,8 +16,9 @@ from coseed.agents.lq.closed_loop import (
 from coseed.agents.lq.knowledge import Knowledge
 from coseed.agents.lq.learners import Learner, ThompsonSampling, number
 from coseed.agents.lq.posterior import Posterior
-from coseed.plant.lq.linalg import copy_into, plain
-from coseed.plant.lq.planning import PlanningModel, Scratch
+from coseed.plant.lq.linalg import add_into, copy_into, plain
+from coseed.plant.lq.planning import PlanningModel, Scratch, fill_in
+from coseed.plant.lq.riccati import solve_into
 from coseed.runtime.arrays import Floats, Ints
 from coseed.runtime.jit import allocating_kernel, bind
 from coseed.runtime.sampler import Sampler
@@ -58,12 +58,15 @@ def _descend(
 ) -> None:
     """Replace each model by the cheapest point of the confidence ellipsoid, by the cost's slope at that model."""
     (n, inputs), (d, p) = planning.B.shape, models.shape[1:]
+    A, B, P, K, closed, work = scratch
     for index in range(len(models)):
         model, spread = models[index], spreads[index]
-        if not regulate(model, planning, scratch):
+        fill_in(model, planning, scratch)
+        if not solve_into(P, K, closed, A, B, planning.Q, planning.R, work):
             continue
-        C, Z = corner(scratch.closed, n, n), regressors(corner(scratch.K, inputs, n), d, p - d)
-        pull = times(times(corner(scratch.P, d, n), C), state_covariance(C, W, _LONG_RUN))
+        add_into(K, planning.offset)
+        C, Z = corner(closed, n, n), regressors(corner(K, inputs, n), d, p - d)
+        pull = times(times(corner(P, d, n), C), state_covariance(C, W, _LONG_RUN))
         slope = times(pull, transposed(times(spread, Z)))  # along the columns of the posterior's factor
         direction = times(W, slope)
         length = math.sqrt(inner(slope, direction))

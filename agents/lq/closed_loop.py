@@ -1,4 +1,4 @@
-"""A model's optimal closed loop, and the small matrices with which learners reason about it.
+"""Kernels on the small matrices with which learners reason about a closed loop.
 
 Matrices here are in the planning coordinates: the state is (x1, s) and the input (u1, c).
 """
@@ -6,8 +6,6 @@ Matrices here are in the planning coordinates: the state is (x1, s) and the inpu
 import numpy as np
 
 from coseed.plant.lq.linalg import add_into, add_multiple, copy_into, dot, multiply, transpose_into
-from coseed.plant.lq.planning import PlanningModel, Scratch, fill_in
-from coseed.plant.lq.riccati import solve_into
 from coseed.runtime.arrays import Floats
 from coseed.runtime.jit import allocating_kernel, kernel
 
@@ -59,16 +57,6 @@ def add_scaled(out: Floats, factor: float, M: Floats) -> None:
     """out += factor * M, over the corner that both cover."""
     for i in range(min(len(out), len(M))):
         add_multiple(out[i], factor, M[i])
-
-
-@kernel
-def regulate(theta: Floats, planning: PlanningModel, scratch: Scratch) -> bool:
-    """Leave in `scratch` the team's B, P, gain and closed loop if system 1 is `theta`. False if there are none."""
-    fill_in(theta, planning, scratch)
-    A, B, P, K, closed, work = scratch
-    solved = solve_into(P, K, closed, A, B, planning.Q, planning.R, work)
-    add_into(K, planning.offset)
-    return solved
 
 
 @allocating_kernel

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from coseed.agents.lq.episode import Episode
-from coseed.agents.lq.learners import Learner
+from coseed.agents.lq.learners import COST_TO_GO, Learner
 from coseed.agents.lq.posterior import Posterior
 from coseed.plant.lq.linalg import plain
 from coseed.plant.lq.planning import Planner
@@ -48,7 +48,11 @@ class Hooks:
         if not hasattr(learner, "notes"):
             raise TypeError(f"{self._name}.__init__ must call super().__init__(knowledge).")
         self.min_episode = self._length(learner.min_episode, "min_episode is")
-        self._check_probes()
+        _, states, inputs = planner.gains.shape
+        if np.size(learner.probes):
+            self._check_kept("probes", learner.probes, (posterior.shape[1] - posterior.shape[0], inputs))
+        if COST_TO_GO in learner.notes:
+            planner.values = self._check_kept(COST_TO_GO, learner.notes[COST_TO_GO], (states, states))
         self.probing = self._probing if self._is_users("probing") else learner.probing
         self.longest_episode = self._longest if self._is_users("longest_episode") else learner.longest_episode
         self.models: Callable[[Ints, int, int], Floats] = partial(learner.model_batch, posterior, sampler)
@@ -66,11 +70,12 @@ class Hooks:
     def _is_batched(self, hook: str) -> bool:
         return f"{hook}_batch" in vars(self._author(hook, f"{hook}_batch"))
 
-    def _check_probes(self) -> None:
-        probes, (d, p), (count, _, inputs) = self._learner.probes, self._posterior.shape, self._planner.gains.shape
-        kept = any(probes is note for note in self._learner.notes.values())
-        if np.size(probes) and not (kept and probes.shape == (count, p - d, inputs) and probes.dtype == np.float64):
-            raise ValueError(f'{self._name}.probes must be self.keep("probes", np.zeros({(p - d, inputs)})).')
+    def _check_kept(self, name: str, matrices: Floats, shape: tuple[int, int]) -> Floats:
+        """Kernels work on these in place."""
+        kept = any(matrices is note for note in self._learner.notes.values())
+        if not (kept and matrices.shape[1:] == shape and matrices.dtype == np.float64):
+            raise ValueError(f'{self._name}: {name} must come from self.keep("{name}", np.zeros({shape})).')
+        return matrices
 
     def _length(self, steps: Any, source: str) -> int:
         if not isinstance(steps, Integral) or not 1 <= int(steps) <= 2**62:

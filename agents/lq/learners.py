@@ -15,6 +15,8 @@ from coseed.runtime.arrays import Floats, Ints
 from coseed.runtime.sampler import Sampler
 from coseed.runtime.state import Saved
 
+COST_TO_GO = "cost-to-go"  # a learner that keeps this note finds the accepted model's P there
+
 
 def number(name: str, value: Any, least: int = 0) -> float:
     """An option of a built-in learner, checked."""

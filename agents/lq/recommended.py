@@ -14,16 +14,15 @@ from coseed.agents.lq.closed_loop import (
     identity,
     inner,
     regressors,
-    regulate,
     state_covariance,
     times,
     transposed,
 )
 from coseed.agents.lq.knowledge import Knowledge
-from coseed.agents.lq.learners import Learner, number
+from coseed.agents.lq.learners import COST_TO_GO, Learner, number
 from coseed.agents.lq.posterior import Posterior
 from coseed.plant.lq.linalg import add_into, apply, assign, dot, eliminate, plain, transpose_into
-from coseed.plant.lq.planning import Planner, PlanningModel, Scratch
+from coseed.plant.lq.planning import Planner, PlanningModel, Scratch, fill_in
 from coseed.runtime.arrays import Floats, Ints
 from coseed.runtime.jit import allocating_kernel, bind
 from coseed.runtime.sampler import Sampler
@@ -33,12 +32,14 @@ _GROWTH = 2.0  # an episode's probing adds at most this multiple of the informat
 
 
 @allocating_kernel
-def _cheapest_moves(P: Floats, B: Floats, R: Floats, m: int) -> Floats:
-    """The first m rows of S^-1. Their combinations are the moves of u1 with the known agents' best answer."""
-    S, moves = times(times(transposed(B), P), B), identity(len(R), m)
+def _optimal_play(P: Floats, A: Floats, B: Floats, R: Floats, m: int) -> tuple[Floats, Floats]:
+    """The gain, and the first m rows of S^-1: moves of u1, each with the known agents' best answer to it."""
+    BtP = times(transposed(B), P)
+    S, K, moves = times(BtP, B), np.zeros(BtP.shape), identity(len(R), m)
     add_into(S, R)
-    eliminate(S, moves, np.empty((len(R), 0)))
-    return transposed(moves)
+    add_scaled(K, -1.0, times(BtP, A))
+    eliminate(S, K, moves)
+    return K, transposed(moves)
 
 
 @allocating_kernel
@@ -85,6 +86,7 @@ def _revise(
     ages: Ints,
     models: Floats,
     spreads: Floats,
+    values: Floats,
     W: Floats,
     w: float,
     caution: float,
@@ -95,15 +97,15 @@ def _revise(
     (n, inputs), d, m = planning.B.shape, len(W), probes.shape[1]
     for index in range(len(replicas)):
         r, age, spread = replicas[index], ages[index], spreads[index]
-        if not regulate(models[r], planning, scratch):
-            continue
-        P, B, K, C = corner(scratch.P, n, n), corner(scratch.B, n, inputs), scratch.K, corner(scratch.closed, n, n)
-        spread_u = transposed(spread)[d:]
-        cov_u, moves = times(spread_u, transposed(spread_u)), _cheapest_moves(P, B, planning.R, m)
+        fill_in(models[r], planning, scratch)
+        P, C, B = values[r], corner(scratch.A, n, n), corner(scratch.B, n, inputs)
+        K, moves = _optimal_play(P, C, B, planning.R, m)
+        add_into(C, times(B, K))
+        add_into(K, planning.offset)
 
         # An uncertain model adds z' Sigma z W / w to the covariance of the next x1, and P prices that.
-        K = corner(K, inputs, n)
-        cov_uz = times(times(spread_u, spread), regressors(K, d, m))
+        spread_u = transposed(spread)[d:]
+        cov_u, cov_uz = times(spread_u, transposed(spread_u)), times(times(spread_u, spread), regressors(K, d, m))
         change = _caution(moves, cov_u, cov_uz, caution * inner(W, P) / w)
         add_scaled(K, -1.0, change)
         add_scaled(C, -1.0, times(B, change))
@@ -129,7 +131,10 @@ class Recommended(Learner):
         self.probes = self.keep("probes", np.zeros((p - d, len(planning.R))))
         self._born = self.keep("born", 0)  # the step of the first episode, which a restart moves
         weights = number("caution", caution), number("curiosity", curiosity)
-        self._fixed = (W, float(np.trace(W)) / d, *weights, planning, Scratch.of(planning))
+        planner = Planner(planning, (d, p), 1)  # until a model is accepted, the planner's is zero
+        planner.adopt(np.zeros(1, np.int64), np.zeros((1, d, p)))
+        values = self.keep(COST_TO_GO, planner.cost_to_go())
+        self._fixed = (values, W, float(np.trace(W)) / d, *weights, planning, Scratch.of(planning))
         cube, born = self.probes, self._born
         self._revise = bind(_revise, cube, cube, born, born, cube, cube, *self._fixed)
 

@@ -72,6 +72,7 @@ def _in_support(model: PlanningModel, delta: float, scratch: Scratch) -> bool:
 def _plan_each(
     gains: Floats,
     samples: Floats,
+    values: Floats,
     replicas: Ints,
     thetas: Floats,
     truths: Floats,
@@ -91,6 +92,8 @@ def _plan_each(
             add_into(closed, A)
         if accepted and _in_support(model, delta, scratch):
             copy_into(samples[replica], thetas[i])
+            if len(values):
+                copy_into(values[replica], P)
             for row in range(len(K)):
                 for column in range(len(A)):
                     gains[replica, column, row] = K[row, column] + model.offset[row, column]
@@ -119,6 +122,7 @@ class Planner:
         self.model = model
         self.gains = np.zeros((replicas, n, m))
         self.samples = np.zeros((replicas, *shape))
+        self.values = np.zeros((0, n, n))  # given a matrix for each replica, it gets each accepted parameter's P
 
         self._scratch = Scratch.of(model)
         self._fixed = (
@@ -127,11 +131,12 @@ class Planner:
             model,
             self._scratch,
         )
-        self._plan = bind(_plan_each, self.gains, self.samples, np.empty(0, np.int64), self.samples, *self._fixed)
+        nobody = np.empty(0, np.int64)
+        self._plan = bind(_plan_each, self.gains, self.samples, self.values, nobody, self.samples, *self._fixed)
 
     def adopt(self, replicas: Ints, thetas: Floats) -> Ints:
         """Try thetas[i] for replicas[i]. Returns the replicas whose try was rejected, reusing `replicas`."""
-        return replicas[: self._plan(self.gains, self.samples, replicas, thetas, *self._fixed)]
+        return replicas[: self._plan(self.gains, self.samples, self.values, replicas, thetas, *self._fixed)]
 
     def cost_to_go(self) -> Floats:
         """P of the parameter that was tried last."""
