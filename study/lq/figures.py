@@ -41,6 +41,11 @@ def _timeline(arms: Sequence[ArmResult]) -> Chart:
     return Chart("disagreement", "Who disagreed, and when", f"{caption} The mean over the replicas.", figure)
 
 
+def _measured(arms: Sequence[ArmResult], name: str) -> bool:
+    """Users' plain and batched agents report no distances."""
+    return any(name in arm.arrays and not np.isnan(arm[name]).all() for arm in arms)
+
+
 def _worst_agent(axes: Axes, arms: Sequence[ArmResult], name: str) -> None:
     """The median over the replicas, on a logarithmic scale that leaves out zeros."""
     positive = False
@@ -57,7 +62,8 @@ def _worst_agent(axes: Axes, arms: Sequence[ArmResult], name: str) -> None:
         plain_ticks(axes.yaxis)
     else:
         axes.set(yticks=[], xlim=(0, max(arm["steps"][-1] for arm in arms)))
-        axes.text(0.5, 0.5, "zero", ha="center", color="#777777", transform=axes.transAxes)
+        word = "zero" if _measured(arms, name) else "not measured"
+        axes.text(0.5, 0.5, word, ha="center", color="#777777", transform=axes.transAxes)
     axes.set_xlabel("step")
 
 
@@ -99,6 +105,7 @@ def figures(results: Results, arms: Sequence[ArmResult]) -> Iterator[Chart]:
         yield from heat_map(results, "disagreement-map", "Steps in disagreement, %", _share_in_disagreement)
     if split := [arm for arm in arms if arm.summary["disagreed"]]:
         yield _timeline(split)
-        yield _distances(arms)
+        if _measured(split, "gain_distance"):
+            yield _distances(arms)
     if any(arm.summary["disagreement"] for arm in arms):
         yield _learning(arms)

@@ -297,6 +297,12 @@ def test_disagreement_is_null_where_it_cannot_be_measured(changes):
     assert run_one(papers_study(changes, horizon=20)).summary["disagreed"] is None
 
 
+def test_distances_that_were_not_measured_are_not_drawn():
+    figures = coseed.run(study(Wanderer, {"seeds.mode": "independent"})).figures()
+    assert "disagreement" in figures
+    assert "distances" not in figures
+
+
 def test_gains_agree_by_value_whatever_their_type():
     class Mixed(Damper):
         gain = None
