@@ -33,7 +33,7 @@ class CertaintyEquivalence(Learner):
     inputs that, by the prior, move x1 as much as its noise does.
     """
 
-    def __init__(self, knowledge: Knowledge, probing: float = 0.5, opening: float = 2.0) -> None:
+    def __init__(self, knowledge: Knowledge, probing: float = 0.125, opening: float = 2.0) -> None:
         super().__init__(knowledge)
         prior, (d, p) = knowledge.prior, knowledge.prior.mean.shape
         unit = math.sqrt(np.trace(prior.noise) / d / (np.trace(prior.cov[d:, d:]) / (p - d)))

@@ -125,7 +125,7 @@ class Recommended(Learner):
     """`caution` is the share of the model's uncertainty that the gain is charged for. `curiosity` scales the
     information that probing aims for. Neither the horizon nor any scale of the plant is assumed."""
 
-    def __init__(self, knowledge: Knowledge, caution: float = 0.3, curiosity: float = 1.0) -> None:
+    def __init__(self, knowledge: Knowledge, caution: float = 0.1, curiosity: float = 1.0) -> None:
         super().__init__(knowledge)
         (d, p), planning, W = knowledge.prior.mean.shape, knowledge.planning, plain(knowledge.prior.noise)
         self.probes = self.keep("probes", np.zeros((p - d, len(planning.R))))

@@ -74,6 +74,22 @@ def test_the_recommended_learner_beats_ts_marl_on_plants_that_it_was_not_tuned_o
     assert 2 * ours["excess"]["median"] < papers["excess"]["median"]
 
 
+@pytest.mark.parametrize(("states", "replicas"), [(1, 100), (40, 2)])
+def test_the_recommended_learner_beats_ts_marl_at_either_end_of_the_sizes(states, replicas):
+    unknown = {"A": 1.01 * np.eye(states), "B": np.eye(states)}
+    study = {"kind": "lq", "horizon": 200, "replicas": replicas, "unknown": unknown, "runtime": {"engine": "local"}}
+    ours, papers = (run_one(study, {"learner.name": name})["excess"][:, -1] for name in ("recommended", "ts-marl"))
+    assert np.isfinite(ours).all()
+    assert np.median(ours) < np.median(papers)
+
+
+@pytest.mark.parametrize("support", [{"learner.delta": 0.8}, {"learner.support": "oracle"}])
+def test_the_recommended_learner_settles_inside_a_tight_support(support):
+    arm = run_one("uav", LOCAL | support | {"known": [], "horizon": 2_000, "replicas": 10})
+    half = np.searchsorted(arm["steps"], 1_000)
+    assert np.median(arm["excess"][:, -1] - arm["excess"][:, half]) < 0.03 * 1_000 * arm.summary["optimal_cost"]
+
+
 def test_the_recommended_learner_does_not_use_the_horizon():
     study = papers_study({"learner.name": "recommended", "record.trace": [0]})
     short, long = (run_one(study, {"horizon": horizon})["trace_u"] for horizon in (50, 500))
@@ -111,7 +127,7 @@ def test_the_cautious_gain_minimises_the_expected_cost_to_go():
     class Direct(Recommended):
         def gain(self, episode):
             P, S, pull = _solved(episode, episode.model)
-            surcharge = 0.3 * np.trace(P[:3, :3] @ W) / (np.trace(W) / 3) * episode.cov
+            surcharge = 0.1 * np.trace(P[:3, :3] @ W) / (np.trace(W) / 3) * episode.cov
             S[:2, :2] += surcharge[3:, 3:]
             pull[:2, :3] += surcharge[3:, :3]
             return -np.linalg.solve(S, pull)
