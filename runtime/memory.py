@@ -6,7 +6,7 @@ from pathlib import Path
 
 from coseed.runtime.errors import InputError
 
-PROCESS_BYTES = 100 * 2**20  # an actor or a worker with its kernels loaded, without pages that it shares
+PROCESS_BYTES = 120 * 2**20  # an actor or a worker with its kernels loaded, without pages that it shares
 
 
 def _cgroup_limits() -> list[Path]:
