@@ -3,6 +3,7 @@
 Every patch of a private name here raises if Ray renames its target, so Ray never starts without it.
 """
 
+import gc
 import logging
 import os
 import secrets
@@ -99,6 +100,9 @@ def _connect(stack: ExitStack, address: str, **options: Any) -> None:
         mock.patch.object(worker, "listen_error_messages", _nothing),
     ):
         stack.callback(ray.shutdown)
+        # Ray ends the whole process if another thread frees one of its references during the shutdown, and the
+        # error of a lost process leaves some in garbage.
+        stack.callback(gc.collect)
         try:
             ray.init(address, logging_level=logging.ERROR, **options)  # noqa: TID251
         except Exception as error:  # Ray raises the bare kind too

@@ -60,6 +60,30 @@ def test_the_embedded_ray_listens_on_loopback_only_and_contacts_nothing_else(tmp
     assert not (tmp_path / ".ray").exists()
 
 
+GARBAGE_AT_SHUTDOWN = """
+import gc, threading, time, coseed
+
+def collect():
+    while ray.is_initialized():
+        time.sleep(0.001)
+    time.sleep(0.005)
+    gc.collect()
+
+gc.disable()
+with coseed.ray_session():
+    import ray
+    cycle = [ray.put(1)]
+    cycle.append(cycle)
+    del cycle
+    threading.Thread(target=collect, daemon=True).start()
+"""
+
+
+def test_another_thread_may_collect_garbage_while_ray_shuts_down():
+    with Command([sys.executable, "-c", GARBAGE_AT_SHUTDOWN]) as command:
+        assert command.finish() == 0, command.errors
+
+
 STUCK_STUDY = """
 kind = "lq"
 horizon = 5
