@@ -96,7 +96,7 @@ def paper():
 def _chain(states, known=2, **tables):
     """The Laplacian chain at any length, with different known systems."""
     A = 1.01 * np.eye(states) + 0.01 * (np.eye(states, k=1) + np.eye(states, k=-1))
-    fleet = {"count": known, "random": {"A": [0.2, 0.8], "coupling": states**-0.5}, "Q": 2 / known}
+    fleet = {"count": known, "random": {"A": [0.48, 0.52], "B": [1, 1], "coupling": states**-0.5}, "Q": 2 / known}
     return {"kind": "lq", "horizon": 2_000, "unknown": {"A": A, "B": np.eye(states)}, "known": [fleet]} | tables
 
 
@@ -104,7 +104,7 @@ SIZES = {
     "1 state": _chain(1, replicas=200),
     "3 states": _chain(3, replicas=50),
     "40 states": _chain(40, replicas=4, learner={"prior_cov": 0.025}),
-    "1,000 known systems": _chain(3, known=1_000, replicas=50),
+    "200 known systems": _chain(3, known=200, replicas=30),
 }
 
 

@@ -21,7 +21,7 @@ from coseed.agents.lq.closed_loop import (
 from coseed.agents.lq.knowledge import Knowledge
 from coseed.agents.lq.learners import COST_TO_GO, Learner, number
 from coseed.agents.lq.posterior import Posterior
-from coseed.plant.lq.linalg import add_into, apply, assign, dot, eliminate, plain, transpose_into
+from coseed.plant.lq.linalg import add_into, apply, assign, dot, eliminate, plain, solve, transpose_into
 from coseed.plant.lq.planning import Planner, PlanningModel, Scratch, fill_in
 from coseed.runtime.arrays import Floats, Ints
 from coseed.runtime.jit import allocating_kernel, bind
@@ -29,6 +29,20 @@ from coseed.runtime.sampler import Sampler
 
 _EPISODE_SHARE = 8  # an episode lasts at most this fraction of the time so far
 _GROWTH = 2.0  # an episode's probing adds at most this multiple of the information at hand
+
+
+@allocating_kernel
+def _rescale_prior(means: Floats, spreads: Floats, prior_mean: Floats, anchor: Floats, weighted: Floats) -> None:
+    """Move each mean to where it would be if the prior's mean had an unknown factor, distributed as N(1, 1).
+
+    `anchor` is the prior's mean times its column precision, and `weighted` is that after the row precision.
+    """
+    agreement = inner(weighted, prior_mean)
+    for index in range(len(means)):
+        mean, spread = means[index], spreads[index]
+        share = times(times(anchor, transposed(spread)), spread)  # the prior's part of the mean
+        score, information = inner(weighted, mean) - agreement, agreement - inner(weighted, share)
+        add_scaled(mean, score / (1 + information), share)
 
 
 @allocating_kernel
@@ -127,15 +141,20 @@ class Recommended(Learner):
 
     def __init__(self, knowledge: Knowledge, caution: float = 0.1, curiosity: float = 1.0) -> None:
         super().__init__(knowledge)
-        (d, p), planning, W = knowledge.prior.mean.shape, knowledge.planning, plain(knowledge.prior.noise)
+        prior, planning = knowledge.prior, knowledge.planning
+        (d, p), W = prior.mean.shape, plain(prior.noise)
+        w = float(np.trace(W)) / d
         self.probes = self.keep("probes", np.zeros((p - d, len(planning.R))))
         self._born = self.keep("born", 0)  # the step of the first episode, which a restart moves
+        anchor = plain(solve(prior.cov, prior.mean.T).T)
+        self._prior = (plain(prior.mean), anchor, w * solve(W, anchor))
         weights = number("caution", caution), number("curiosity", curiosity)
         planner = Planner(planning, (d, p), 1)  # until a model is accepted, the planner's is zero
         planner.adopt(np.zeros(1, np.int64), np.zeros((1, d, p)))
         values = self.keep(COST_TO_GO, planner.cost_to_go())
-        self._fixed = (values, W, float(np.trace(W)) / d, *weights, planning, Scratch.of(planning))
+        self._fixed = (values, W, w, *weights, planning, Scratch.of(planning))
         cube, born = self.probes, self._born
+        self._rescale_prior = bind(_rescale_prior, cube, cube, *self._prior)
         self._revise = bind(_revise, cube, cube, born, born, cube, cube, *self._fixed)
 
     def probing(self, step: int) -> float:
@@ -149,8 +168,12 @@ class Recommended(Learner):
         return step + 1 - born
 
     def model_batch(self, posterior: Posterior, sampler: Sampler, replicas: Ints, step: int, attempt: int) -> Floats:
-        """Shrinking the model discounts the future: a young one is not trusted with more steps than it has seen."""
-        models = super().model_batch(posterior, sampler, replicas, step, attempt)
+        if attempt:
+            models = posterior.sample(replicas, sampler, step, attempt)
+        else:
+            models, spreads = posterior.describe(replicas)
+            self._rescale_prior(models, spreads, *self._prior)
+        # Shrinking the model discounts the future: a young one is not trusted with more steps than it has seen.
         models *= (1 - 1 / (self._ages(replicas, step) + 2))[:, None, None]
         return models
 

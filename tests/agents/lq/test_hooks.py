@@ -1,8 +1,12 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from scipy.linalg import solve_discrete_are
 
 import coseed
+from coseed.runtime.codec import decode, encode
+from coseed.runtime.protocols import Observation
 from tests.lq_studies import digest, papers_study, run_one
 
 SHORT = {"horizon": 60, "replicas": 3}
@@ -108,9 +112,6 @@ def test_a_restart_resets_the_notes_of_its_replicas_only():
 
 @pytest.mark.parametrize("learner", [Counting, "recommended"])
 def test_notes_survive_a_checkpoint(learner):
-    from coseed.runtime.codec import decode, encode
-    from coseed.runtime.protocols import Observation
-
     loaded = coseed.load(study(learner))
     factory = loaded.arms[0].spec.prepare(loaded.context).job(range(3)).agents[0]
     rng = np.random.default_rng(0)
@@ -163,3 +164,10 @@ def _sets_the_note(name, value):
 def test_a_wrong_hook_is_named_with_its_cause(hooks, cause):
     with pytest.raises(coseed.AgentError, match=f"(?s)agent 1 .*{cause}"):
         run_one(study(type("Wrong", (Counting,), hooks)))
+
+
+def test_the_manuals_example_runs():
+    page = (Path(__file__).parents[3] / "docs" / "learners.md").read_text(encoding="utf-8")
+    names = {"__name__": "manual"}
+    exec(page.split("```python\n")[1].split("```")[0], names)
+    assert names["results"].summary["arms"][0]["disagreed"] == 0

@@ -138,6 +138,25 @@ def test_the_cautious_gain_minimises_the_expected_cost_to_go():
     np.testing.assert_allclose(ours, direct, rtol=1e-6)
 
 
+def test_the_model_is_the_shrunk_mean_under_a_prior_whose_scale_is_unknown_too():
+    rng, seen = np.random.default_rng(0), {}
+    M, cov, W = rng.normal(size=(3, 6)), definite(rng, 6), definite(rng, 3)
+
+    class Watching(Recommended):
+        def gain(self, episode):
+            seen.update(step=episode.step, model=episode.model)
+            return episode.gain
+
+    changes = {"learner": {"name": Watching, "prior_mean": M, "prior_cov": cov, "delta": 1}, "unknown.noise": W}
+    arm = run_one(papers_study(changes | {"record.trace": [0]}, horizon=8, replicas=1))
+    x, u = arm["trace_x"][0, : seen["step"], :3], arm["trace_u"][0, : seen["step"], :3]
+    z = np.hstack([x, u])[:-1]
+    prior = np.linalg.inv(np.kron(W / (np.trace(W) / 3), cov) + np.outer(M, M))
+    evidence = np.linalg.solve(W, x[1:].T @ z).ravel()
+    mean = np.linalg.solve(prior + np.kron(np.linalg.inv(W), z.T @ z), prior @ M.ravel() + evidence)
+    np.testing.assert_allclose(seen["model"].ravel(), mean * (1 - 1 / (seen["step"] + 2)), atol=1e-9)
+
+
 def test_probing_makes_up_what_each_direction_lacks():
     """With S = diag(4, 1, 1), the information of the three inputs is worth 4, 8 and 50 in cost."""
     probes, moves = np.ones((3, 4)), np.array([[0.25, 0, 0, -0.1], [0, 1, 0, 0], [0, 0, 1, 0]])
