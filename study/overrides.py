@@ -8,11 +8,11 @@ from coseed.runtime.errors import InputError
 
 
 def merged(base: Any, changes: Any, key: str = "") -> Any:
-    """`base` with the changes made. Tables are merged; anything else is replaced.
+    """`base` with the changes made. Tables are merged; anything else is replaced, as are options by `{}`.
 
     A table of changes to a list is keyed by position from 0, which may be left out if the list has one entry.
     """
-    if not isinstance(changes, Mapping):
+    if not isinstance(changes, Mapping) or (key.endswith(".options") and not changes):
         return changes
     result: Any = list(base) if isinstance(base, list | tuple) else dict(base) if isinstance(base, Mapping) else {}
     for dotted, value in changes.items():

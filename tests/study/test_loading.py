@@ -29,6 +29,12 @@ def test_arms_are_crossed_with_the_sweep():
     assert len(study.select(["b"]).arms) == 4
 
 
+def test_an_arm_adds_to_the_learners_options_or_clears_them():
+    arms = {"more": {"learner.options.b": 2}, "none": {"learner.options": {}}}
+    study = coseed.load(papers_study({"learner.options.a": 1}) | {"arms": arms})
+    assert [arm.spec.learner.options for arm in study.arms] == [{"a": 1, "b": 2}, {}]
+
+
 def test_set_changes_the_study_below_its_arms_and_pins_a_swept_key():
     changes = {"learner.input": "observed", "horizon": 7, "arms.common.seed": 3, "sweep.learner.delta": [0.98]}
     arms = coseed.load("ts-marl", changes).arms
