@@ -50,6 +50,7 @@ class LinearExperiment:
         self.largest_batch = largest_batch(self._model, self._coordinates, len(self._seats), self._objects)
         self._check()
         self._check_choices()
+        self._check_beacon()
         self.marks, self.warnings = self._marks(), self._warnings()
 
     def _choice(self, agent: int) -> Choice:
@@ -71,6 +72,16 @@ class LinearExperiment:
                     choice.kind(self._factories.knowledge(choice, range(1), keys, truths), **choice.options)
                 except (TypeError, ValueError) as error:
                     raise InputError(f"{choice.key}.options: {error}") from None
+
+    def _check_beacon(self) -> None:
+        """A beacon carries its learner's notes, which mean nothing to another learner."""
+        leader = self._choice(0)
+        for choice in self._played if self._spec.learner.beacon and not leader.whole else ():
+            if not choice.whole and choice.kind is not leader.kind:
+                raise InputError(
+                    f"learner.beacon: agent 1 runs {leader.kind.__name__}, whose belief an agent that runs "
+                    f"{choice.kind.__name__} cannot take over. Give them one learner, or set beacon = 0."
+                )
 
     def _check(self) -> None:
         spec = self._spec

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from coseed.runtime.errors import InputError
 from coseed.runtime.faults import Fault, Faulty
 from coseed.runtime.keys import derive_keys
 from coseed.runtime.protocols import Observation
@@ -91,6 +92,12 @@ def test_a_beacon_restores_agreement_for_good(kind):
     assert (arm["last_disagreed_at"] <= first_episode_from(arm, AT + 1)).all()
     assert not arm["estimate_distance"][:, :, -1].any()
     assert "beacon" in arm.summary["marks"][0]
+
+
+@pytest.mark.parametrize("agent", [1, 2])
+def test_a_beacon_between_different_learners_is_refused(agent):
+    with pytest.raises(InputError, match=r"learner\.beacon: .*Recommended"):
+        run_one(STUDY, {"learner.beacon": 1, "agents": [{"agent": agent, "name": "recommended"}]})
 
 
 def test_beacons_and_traffic_are_counted():
