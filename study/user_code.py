@@ -16,7 +16,7 @@ _REFERENCE = re.compile(r"([\w.]+):[\w.<>]+")
 
 def _named(value: Any) -> Iterator[str]:
     if isinstance(value, str) and (match := _REFERENCE.fullmatch(value)):
-        yield match[1]
+        yield match[1].removesuffix(".py")
     elif isinstance(value, Mapping | list):
         for part in value.values() if isinstance(value, Mapping) else value:
             yield from _named(part)

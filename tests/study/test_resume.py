@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import sys
 from pathlib import Path
 
@@ -117,10 +116,14 @@ def test_other_libraries_give_a_warning(out):
         coseed.resume(out)
 
 
-def test_a_users_module_is_found_from_elsewhere_and_must_not_have_changed(tmp_path, monkeypatch):
+@pytest.mark.parametrize("module", ["my_agent", "my_agent.py"])
+def test_a_users_module_is_found_from_elsewhere_and_must_not_have_changed(tmp_path, monkeypatch, module):
+    monkeypatch.delitem(sys.modules, "my_gains", raising=False)
     home = tmp_path / "home"
     home.mkdir()
-    shutil.copy(ROOT / "examples/my_agent.toml", home)
+    (home / "my_agent.toml").write_text(
+        (ROOT / "examples/my_agent.toml").read_text().replace("my_agent:", f"{module}:")
+    )
     (home / "my_agent.py").write_text("from my_gains import GAIN\n" + (ROOT / "examples/my_agent.py").read_text())
     (home / "my_gains.py").write_text("GAIN = 1\n")
     options = {"engine": "local", "arms": ["mine"], "set": {"horizon": 9, "replicas": 2, "runtime.batch": 1}}
