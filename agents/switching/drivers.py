@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -42,6 +43,11 @@ def checked_action(action: Any, state: int, actions: int) -> int:
     if not hasattr(action, "__index__") or not 0 <= operator.index(action) < actions:
         raise ValueError(f"act returned {action!r} in state {state}; return a whole number from 0 to {actions - 1}")
     return operator.index(action)
+
+
+def build_driver(kind: type, options: dict[str, Any]) -> Any:
+    """Each object gets its own copy of the options, which it may change."""
+    return kind(**deepcopy(options))
 
 
 class ClassDriver(Saved):

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from coseed.agents.switching.drivers import build_driver
 from coseed.family import Context
 from coseed.plant.switching import lane, tables
 from coseed.plant.switching.lane_states import TRAFFIC
@@ -99,8 +100,9 @@ def _driver(agent: AgentSpec, sigma: float | None, world: Environment, context: 
         policy, views = np.full(world.costs.shape, 1 / world.actions), np.zeros(world.states, np.int32)
     elif agent.is_class:
         found = driver_class(agent.policy, context.folder, f"{key}.policy")
-        policy, exact = tabulate(partial(found, **agent.options), world, agent.samples, f"{key}.policy")
-        make = partial(found, **agent.options) if hasattr(found, "act") else None
+        build = partial(build_driver, found, agent.options)
+        policy, exact = tabulate(build, world, agent.samples, f"{key}.policy")
+        make = build if hasattr(found, "act") else None
     else:
         policy = tables.policy(_table(agent.policy), world, f"{key}.policy")
     if not isinstance(agent.alike, bool):

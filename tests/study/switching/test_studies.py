@@ -175,6 +175,27 @@ def test_a_class_acts_as_its_probabilities_say():
     assert abs(means.mean() - arm["last_cost"][0, 0]) < 4 * means.std() / np.sqrt(10)
 
 
+class Reverser:
+    def __init__(self, actions):
+        actions.reverse()
+        self.actions = actions
+
+    def act(self, state, rng):
+        return self.actions[0]
+
+
+def test_a_driver_that_changes_its_options_changes_its_own_copy():
+    def run(actions):
+        study = small(learner={"name": "alone", "agent": "wobbly"}, episodes=20, replicas=2)
+        study["teams"] = study["teams"][1:]
+        changes = {"teams.agents.0": {"policy": Reverser, "options": {"actions": actions}}, "runtime.batch": 1}
+        (arm,) = coseed.run(study, engine="local", set=changes)
+        assert arm.spec["teams"][0]["agents"][0]["options"] == {"actions": actions}
+        return arm.summary["digest"]
+
+    assert run([0, 2]) == run([2])
+
+
 def test_a_bad_key_is_refused_without_loading_the_heavy_libraries():
     code = (
         "import sys, coseed\n"
