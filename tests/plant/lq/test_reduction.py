@@ -48,6 +48,30 @@ def test_a_truncated_basis_keeps_the_gain_within_1e_8(count, states):
     assert reduced["closed_loop_radius"] < 1
 
 
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"A1": 0, "B1": 0},
+        {"A": 0},
+        {"A": 0.9, "B": 0},
+        {"A": 0.9, "Q": 0},
+        {"A": 0.99999, "B": 0},
+        {"A": np.eye(3, k=1), "B": [0, 0, 1]},
+        {"A": [[0, 0.999], [-0.999, 0]], "B": [0, 1]},
+        {"B": [[1, 2, 3]]},
+    ],
+    ids=["uncoupled", "memoryless", "no input", "no cost", "slow", "nilpotent", "oscillating", "more inputs"],
+)
+def test_degenerate_fleets_have_the_dense_paths_solution(changes):
+    states, rng = len(np.atleast_2d(changes.get("A", 0))), np.random.default_rng(0)
+    couplings = {name: 0.1 * rng.normal(size=(12, states, 3)) for name in ("A1", "B1")}
+    study = papers_study({"known": [{"A": 1.01, "B": 1, "count": 12, "Q": 1e-3} | couplings | changes]})
+    reduced, dense = (on_path(path, lambda: coseed.solve(study)) for path in ("reduced", "dense"))
+    assert reduced["planning_states"] < dense["planning_states"]
+    np.testing.assert_allclose(reduced["K"], dense["K"], atol=1e-8)
+    assert reduced["optimal_cost"] == pytest.approx(dense["optimal_cost"], rel=1e-9)
+
+
 def test_copies_of_the_papers_systems_need_two_combinations():
     found = coseed.solve(papers_study({"known.0.count": 100, "known.1.count": 100}))
     assert (found["path"], found["planning_states"]) == ("reduced", 5)
