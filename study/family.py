@@ -7,13 +7,13 @@ A family may also have `coseed.<kind>.measurements`, whose function of that name
 more keys for its summary, and `coseed.<kind>.figures`, which `coseed.reporting.drawing` describes.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, TypeVar
 
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
@@ -22,6 +22,7 @@ from coseed.runtime.job import Job, Settings
 
 KINDS = ("lq", "switching")
 MAX_REPLICAS = 1_000_000
+T = TypeVar("T")
 _NUMBERS = (int, float, int | None, float | None)  # pydantic would read a bool as one of them
 
 
@@ -96,6 +97,13 @@ class Context:
 
     folder: Path
     cache: dict[Any, Any] = field(default_factory=dict)
+
+    def once(self, key: tuple[Any, ...], make: Callable[[], T]) -> T:
+        """What `make` returns, made once for all the arms that have the same key."""
+        if key not in self.cache:
+            self.cache[key] = make()
+        value: T = self.cache[key]
+        return value
 
 
 class Experiment(Protocol):

@@ -20,9 +20,7 @@ def named_table(reference: str, info: ValidationInfo) -> Table:
     if ("file", reference) in context.cache:  # stored with a run
         return Table(context.cache["file", reference])
     default = (info.field_name or "") * any(suffix in reference.lower() for suffix in ARCHIVES)
-    if ("table", reference, default) not in context.cache:
-        context.cache["table", reference, default] = read_file(reference, context.folder, default)
-    table: Table = context.cache["table", reference, default]
+    table: Table = context.once(("table", reference, default), lambda: read_file(reference, context.folder, default))
     return table
 
 

@@ -34,10 +34,7 @@ def build_system(spec: FamilySpec, context: Context) -> System:
     """Arms with the same matrices share one system."""
     tables = spec.model_dump(include={"unknown", "known", "cost", "system"}, exclude={spec.plant_key: {"draw"}})
     key = ("system", blake2b(pickle.dumps(tables)).digest())  # only ever hashed
-    if key not in context.cache:
-        context.cache[key] = _from_blocks(spec) if spec.system is None else _from_whole(spec.system)
-    system: System = context.cache[key]
-    return system
+    return context.once(key, lambda: _from_blocks(spec) if spec.system is None else _from_whole(spec.system))
 
 
 def _from_whole(table: WholeSystem) -> System:

@@ -21,7 +21,7 @@ from coseed.runtime.job import Job
 from coseed.runtime.keys import derive_keys
 from coseed.runtime.protocols import Agent
 from coseed.switching.footprint import check_footprint, largest_batch
-from coseed.switching.problems import Lineup, Problem, remembered
+from coseed.switching.problems import Lineup, Problem
 from coseed.switching.solving import fee_arrays, human_of, team_arrays
 from coseed.switching.spec import FamilySpec, Learner
 
@@ -138,6 +138,6 @@ class SwitchingExperiment:
         first = self._problem.lineups[0]
         others = np.delete(first.team.control_costs, human_of(first.team)).tobytes()
         key = ("fees", first.team.names, others, *first.drivers)
-        grids = remembered(self._context, key, partial(fee_arrays, self._problem))
+        grids = self._context.once(key, partial(fee_arrays, self._problem))
         points = {"steps": self._steps, "kept_episodes": kept_episodes(self._spec.episodes)}
         return points | team_arrays(self._problem) | grids

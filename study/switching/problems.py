@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from hashlib import blake2b
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -23,7 +23,6 @@ from coseed.switching.spec import AgentSpec, EnvironmentSpec, FamilySpec
 
 MAX_CHOICES = 100_000_000  # of one policy: horizon x agents x states
 LANE_HORIZON = 10
-T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,14 +52,6 @@ class Problem:
     laws: Indices | None
     lineups: list[Lineup]
     is_lane: bool
-
-
-def remembered(context: Context, key: tuple[Any, ...], make: Callable[[], T]) -> T:
-    """What `make` returns, made once for all the arms that have the same key."""
-    if key not in context.cache:
-        context.cache[key] = make()
-    value: T = context.cache[key]
-    return value
 
 
 def _fingerprint(values: Any) -> bytes:
@@ -140,7 +131,7 @@ def _check_sameness(lineups: list[Lineup]) -> None:
 
 def build_problem(spec: FamilySpec, context: Context) -> Problem:
     place = _fingerprint(spec.environment.model_dump(exclude={"laws"}))
-    world = remembered(context, ("environment", place), partial(_environment, spec.environment))
+    world = context.once(("environment", place), partial(_environment, spec.environment))
     _check_size(spec, world)
     lineups = []
     for index, team in enumerate(spec.teams):
@@ -153,12 +144,10 @@ def build_problem(spec: FamilySpec, context: Context) -> Problem:
                 source = agent.policy if agent.is_class else _fingerprint(agent.policy)
                 key = ("driver", place, source, _fingerprint((sigma, agent.options, agent.samples, agent.alike)))
                 make = partial(_driver, agent, sigma, world, context, f"teams.{index}.agents.{seat}")
-                drivers.append(remembered(context, key, make))
+                drivers.append(context.once(key, make))
             stack = partial(np.array, [driver.policy for driver in drivers])
-            lineups.append(
-                Lineup(Team(names, remembered(context, tuple(drivers), stack), fees, switch), team.agents, drivers)
-            )
+            lineups.append(Lineup(Team(names, context.once(tuple(drivers), stack), fees, switch), team.agents, drivers))
     _check_sameness(lineups)
     labels = spec.environment.laws
-    laws = remembered(context, ("laws", place, _fingerprint(labels)), partial(_laws, labels, world))
+    laws = context.once(("laws", place, _fingerprint(labels)), partial(_laws, labels, world))
     return Problem(world, laws, lineups, spec.environment.name == "lane")
