@@ -1,6 +1,7 @@
 """Compiling kernels: no fastmath, so that every CPU gives the same bits, and cached on disk."""
 
 import os
+import re
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -16,14 +17,12 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 @cache
 def _fingerprint(module_name: str) -> str:
-    """A hash of a module's source and of the modules whose functions it has imported by name.
+    """A hash of a module's source and of the modules whose functions or constants it has imported by name.
 
     Numba's own cache watches one file only, and would serve a kernel built from an outdated callee.
     """
-    module = sys.modules[module_name]
-    origins = {getattr(value, "__module__", "") for value in vars(module).values() if callable(value)}
-    ours = sorted(name for name in origins - {module_name} if name and name.startswith("coseed."))
-    source = Path(str(module.__file__)).read_bytes()
+    source = Path(str(sys.modules[module_name].__file__)).read_bytes()
+    ours = [name.decode() for name in re.findall(rb"^from (coseed\.[\w.]+) import", source, re.MULTILINE)]
     return blake2b(source + "".join(map(_fingerprint, ours)).encode(), digest_size=8).hexdigest()
 
 
