@@ -71,6 +71,13 @@ def philox(key: Words, block: int, a: int, b: int) -> tuple[np.uint64, np.uint64
 
 
 @inline_kernel
+def mix(running: np.uint64, word: np.uint64) -> np.uint64:
+    """One step of a running hash. It is one-to-one in either argument, so a single change always shows."""
+    running = (running ^ word) * _KEY_STEPS[0]
+    return running ^ (running >> np.uint64(29))
+
+
+@inline_kernel
 def _polynomial(coefficients: tuple[float, ...], x: float) -> float:
     value = 0.0
     for coefficient in coefficients:

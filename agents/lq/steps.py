@@ -7,9 +7,9 @@ import numpy as np
 from coseed.agents.lq.posterior import absorb
 from coseed.plant.lq.linalg import add_multiple, apply
 from coseed.plant.lq.messages import EPISODE_START, EPISODES, GAIN_HASH
-from coseed.plant.lq.physics import mix
 from coseed.plant.lq.sparse import Rows, row_times
 from coseed.runtime.arrays import Floats, Ints, Mask, Words
+from coseed.runtime.draws import mix
 from coseed.runtime.jit import kernel
 from coseed.runtime.sampler import draw_normals
 

@@ -8,10 +8,8 @@ from coseed.plant.lq.lanes import whole_lanes
 from coseed.plant.lq.linalg import apply, dot
 from coseed.plant.lq.sparse import Rows, quadratic_form, row_times
 from coseed.runtime.arrays import Floats, Ints, Words
-from coseed.runtime.draws import fill_uniforms, to_normals
+from coseed.runtime.draws import fill_uniforms, mix, to_normals
 from coseed.runtime.jit import inline_kernel, kernel
-
-_MIX = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Physics(NamedTuple):
@@ -56,13 +54,6 @@ class Replicas(NamedTuple):
 
 def scratch_for(physics: Physics, optima: Optima) -> Floats:
     return whole_lanes(5, len(physics.cost.starts) + sum(optima.gain.shape[1:]))
-
-
-@inline_kernel
-def mix(running: np.uint64, word: np.uint64) -> np.uint64:
-    """One step of a running hash. It is one-to-one in either argument, so a single change always shows."""
-    running = (running ^ word) * _MIX
-    return running ^ (running >> np.uint64(29))
 
 
 @inline_kernel

@@ -8,12 +8,12 @@ from coseed.plant.switching.exact import TeamProblem
 from coseed.plant.switching.messages import NOBODY
 from coseed.plant.switching.model import Choices, Costs, Environment, Indices, Team
 from coseed.runtime.arrays import Floats, Ints, Words
+from coseed.runtime.draws import mix
 from coseed.runtime.jit import bind, kernel
 from coseed.runtime.state import Saved
 
 KEPT_EPISODES = 8  # whose paths are kept, early and late in the run
 _REGRET, _COST, _SWITCHES, _CONTROL = range(4)
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Paths(NamedTuple):
@@ -37,8 +37,7 @@ def kept_episodes(episodes: int) -> Ints:
 
 @kernel
 def _mix(digest: np.uint64, value: int) -> np.uint64:
-    digest = (digest ^ np.uint64(value + 2)) * _MIXER
-    return digest ^ (digest >> np.uint64(29))
+    return mix(digest, np.uint64(value + 2))
 
 
 @kernel
