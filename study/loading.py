@@ -14,6 +14,7 @@ from coseed.family import Context, Spec, suggestion
 from coseed.overrides import merged
 from coseed.presets import preset_text, presets
 from coseed.runtime.errors import InputError
+from coseed.toml_errors import explain
 from coseed.validation import validate
 
 MAX_FILE_BYTES = 16 * 2**20
@@ -74,17 +75,15 @@ def _read(source: str | os.PathLike[str]) -> tuple[Path, dict[str, Any]]:
             raise InputError(f"{source}: the file is larger than 16 MiB. Move its matrices to .npz files.")
         return path, tomllib.loads(data.decode("utf-8-sig"))
     except FileNotFoundError:
-        raise InputError(
-            f"{source}: there is no such file or preset. The presets are: {', '.join(presets())}."
-        ) from None
+        choices = [*map(str, sorted(path.parent.glob("*.toml"))[:20]), *presets()]
+        hint = suggestion(f"{source}.toml" if f"{source}.toml" in choices else str(source), choices)
+        raise InputError(f"{source}: there is no such file or preset. {hint}") from None
     except OSError as error:
         raise InputError(f"{source}: {error.strerror}. Name a study file that you can read.") from None
     except UnicodeDecodeError:
         raise InputError(f"{source}: the file is not UTF-8 text. Save it as UTF-8.") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        pasted = any(mark.encode() in data for mark in "\u00a0\u201c\u201d")
-        hint = "the file has no-break spaces or curly quotes" if pasted else "text needs quotes"
-        raise InputError(f"{source}: this is not TOML: {error}. Mend that place; {hint}.") from None
+        raise InputError(f"{source}: this is not TOML: {explain(data.decode('utf-8-sig'), error)}") from None
 
 
 def _axes(sweep: Any, prefix: str = "") -> dict[str, Sequence[Any]]:

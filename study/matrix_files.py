@@ -1,6 +1,7 @@
 """Reading one matrix from a file. Sizes are checked before anything is unpacked, and nothing is unpickled."""
 
 import math
+import re
 import struct
 import warnings
 import zipfile
@@ -128,6 +129,8 @@ def read_file(reference: str, folder: Path, default: str = "") -> Table:
     try:
         path = folder / Path(name.replace("\\", "/")).expanduser()
         suffix = path.suffix.lower()
+        if not path.is_file() and re.search(r"^\[|\)$|;", name):
+            raise UnreadableError("it is not a file, and is not calculated. Write it like [[1, 0], [0, 1]], unquoted.")
         if not path.is_file():
             raise UnreadableError(
                 f"there is no such file in {path.parent}. Name one, or write the matrix without quotes."

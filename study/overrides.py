@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from coseed.runtime.errors import InputError
+from coseed.toml_errors import remedy_for
 
 
 def merged(base: Any, changes: Any, key: str = "") -> Any:
@@ -40,5 +41,5 @@ def parse_assignment(text: str) -> tuple[str, Any]:
         return key.strip(), tomllib.loads(f"value = {value}")["value"]
     except tomllib.TOMLDecodeError as error:
         if value.lstrip().startswith(("[", "{")):
-            raise InputError(f"--set {key}: the value is not TOML ({error}). Check its brackets and quotes.") from None
+            raise InputError(f"--set {key}: the value is not TOML ({error}). {remedy_for(value)}") from None
         return key.strip(), value.strip()

@@ -23,6 +23,15 @@ def _path(tables: Any, location: tuple[Any, ...], missing: bool) -> list[str]:
     return path
 
 
+def _where_to_add(tables: Mapping[str, Any], key: str) -> str:
+    """In TOML, a key that is added at the end of a file lands in the last table."""
+    for name, value in tables.items():
+        for table in value if isinstance(value, list) else [value]:
+            if isinstance(table, Mapping) and key in table:
+                return f"It stands in [{name}]; move it above the first table."
+    return "Add it above the first table."
+
+
 def _explain(tables: Mapping[str, Any], error: ValidationError) -> str:
     problems = error.errors()
     first = problems[0]
@@ -33,7 +42,12 @@ def _explain(tables: Mapping[str, Any], error: ValidationError) -> str:
     if cause is not None:
         message = str(cause)
     elif first["type"] == "missing":
-        message = "this key is required. Add it."
+        message = f"this key is required. {_where_to_add(tables, path[0]) if len(path) == 1 else 'Add it.'}"
+    elif first["type"] == "list_type" and isinstance(first["input"], Mapping) and len(path) == 1:
+        message = (
+            f"it must be a list of tables. Head each with [[{path[0]}]], in double brackets; "
+            f"in Python or --set, give {path[0]} a list."
+        )
     else:
         wishes = dict.fromkeys(
             "be a table" if problem["type"] == "model_type" else problem["msg"].removeprefix("Input should ")

@@ -16,6 +16,8 @@ def size_of(M: Floats) -> str:
 def _remedy(M: Floats, rows: int, columns: int) -> str:
     if M.shape == (columns, rows):
         return "Transpose it."
+    if M.shape == (rows,) == (columns,):
+        return "Write it as rows, also if it is diagonal: [[1, 0], [0, 2]]."
     if M.ndim == 3 and (M.shape[:2] == (rows, columns) or M.shape[0] == M.shape[1]):
         return "A fleet's systems run along the first axis: in MATLAB, save permute(M, [3 1 2])."
     if M.ndim == 2 and len(M) == rows + 1 and np.array_equal(M[0], np.arange(M.shape[1])):
