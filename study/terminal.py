@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from rich.console import Console
 
 _MOST_LISTED = 30
+_NAME_WIDTH = 12  # a longer word in a name may be broken
 
 
 @contextmanager
@@ -35,6 +36,25 @@ def progress_bar(name: str) -> Iterator[Progress]:
 
 
 def _print_table(console: "Console", rows: Sequence[tables.Row]) -> None:
+    """The columns that would squeeze the names go into a table of their own."""
+    name, *headings = rows[0]
+    gap = 1 + (console.width >= 100)
+    longest = max(len(word) for row in rows for word in (name, *row[name].value.split()))
+    room, parts = 0, list[list[str]]()
+    for heading in headings:
+        width = gap + max(map(len, [*heading.split(), *(text for row in rows for text in row[heading])]))
+        if width > room:
+            room = console.width - min(longest, _NAME_WIDTH)
+            parts.append([name])
+        parts[-1].append(heading)
+        room -= width
+    for part in parts:
+        if part is not parts[0]:
+            console.print()
+        _print_columns(console, [{heading: row[heading] for heading in part} for row in rows])
+
+
+def _print_columns(console: "Console", rows: Sequence[tables.Row]) -> None:
     """Details go under their values. Names wrap, and numbers stay whole while there is room."""
     from rich import box
     from rich.table import Table
@@ -42,7 +62,7 @@ def _print_table(console: "Console", rows: Sequence[tables.Row]) -> None:
 
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, int(console.width >= 100), 0, 0))
     for place, heading in enumerate(rows[0]):
-        words, whole = Text(heading.replace(" ", "\n")), place > 0 and console.width >= 80
+        words, whole = Text(heading.replace(" ", "\n")), place > 0
         table.add_column(words, justify="right" if place else "left", no_wrap=whole, overflow="fold")
     for row in rows:
         table.add_row(*(Text.assemble(value, (detail and f"\n{detail}", "dim")) for value, detail in row.values()))
