@@ -116,6 +116,7 @@ class Experiment(Protocol):
 
     last_step: int  # of the plant's rounds, for the progress bar
     largest_batch: int  # the most replicas that should travel together
+    result_bytes: int  # of the arm's arrays, roughly
     actors: int  # agents' processes in a team
     marks: list[str]  # each way in which the arm goes beyond the paper's information structure
     warnings: list[str]

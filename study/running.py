@@ -11,6 +11,7 @@ from typing import Any
 from coseed.batches import Batches, Progress, batch_size, check_room
 from coseed.family import Experiment
 from coseed.files import Arrays, jsonable
+from coseed.footprint import Preparation, check_unwritten
 from coseed.loading import Source, Study, blaming, load
 from coseed.resolved import INPUTS, check_same_code, resolve, restore
 from coseed.results import REPORT, Results, gather, open_results, read_stored, read_study
@@ -22,10 +23,11 @@ _RESUMABLE = [f"runtime.{field.name}" for field in fields(Settings)]
 
 
 def _prepare(study: Study) -> list[Experiment]:
-    experiments = []
+    experiments, preparation = [], Preparation(len(study.arms))
     for arm in study.arms:
         with blaming(arm.name, len(study.arms)):
             experiments.append(arm.spec.prepare(study.context))
+        preparation.count_arm()
     for message in dict.fromkeys(message for experiment in experiments for message in experiment.warnings):
         warnings.warn(message, stacklevel=3)
     return experiments
@@ -109,6 +111,7 @@ def run(
     check_room(study, experiments, sizes)
     resolved, inputs = resolve(study, sizes)
     if out is None:
+        check_unwritten(experiments)
         return _complete(study, experiments, resolved, MemoryStore(), progress)
     with locked(Path(out)) as store:
         store.begin(resolved, inputs, overwrite)

@@ -14,7 +14,7 @@ from coseed.files import Arrays
 from coseed.grid import recorded_steps
 from coseed.lq.choices import Choice, choose
 from coseed.lq.factories import Factories
-from coseed.lq.footprint import check_footprint, largest_batch
+from coseed.lq.footprint import check_delays, check_footprint, largest_batch, result_bytes
 from coseed.lq.priors import true_optima
 from coseed.lq.roster import Roster
 from coseed.lq.spec import FamilySpec
@@ -48,6 +48,7 @@ class LinearExperiment:
         self._factories = Factories(spec, system.problem, self._coordinates, roster, self._steps, self._reports)
         self.last_step, self.actors = spec.horizon, len(self._actors)
         self.largest_batch = largest_batch(self._model, self._coordinates, len(self._seats), self._objects)
+        self.result_bytes = result_bytes(spec, self._model, len(self._watched))
         self._check()
         self._check_choices()
         self._check_beacon()
@@ -94,6 +95,9 @@ class LinearExperiment:
                     f"record.trace: there is no replica {replica}. Name one from 0 to {spec.replicas - 1}."
                 )
         check_footprint(spec, self._model, self._coordinates, len(self._seats), self._objects, len(self._watched))
+        if spec.runtime.address is None:
+            batch = min(spec.replicas, spec.runtime.batch or self.largest_batch)
+            check_delays(spec, self._model, self._roster.faults, batch)
         if spec.draws_plants:
             self._optima(range(1))
 

@@ -8,15 +8,18 @@ from coseed.lq.spec import MAX_SIZE, Known, RandomFleet
 from coseed.runtime.arrays import Floats
 from coseed.runtime.errors import InputError
 from coseed.runtime.keys import derive_keys
+from coseed.runtime.memory import require_memory
 
 MAX_ENTRIES = 100_000_000  # of all matrices of a fleet
+_ENTRY_BYTES = 120  # at the peak of assembling and solving it
 
 
 def _check_size(key: str, count: int, n: int, k: int, columns: int) -> None:
-    if count * ((n + k) ** 2 + n * columns) > MAX_ENTRIES:
+    if (entries := count * ((n + k) ** 2 + n * columns)) > MAX_ENTRIES:
         raise InputError(
             f"{key}.count: {count:,} systems of this size have more than {MAX_ENTRIES:,} entries. Use fewer."
         )
+    require_memory(_ENTRY_BYTES * entries, f"{key}.count: {count:,} systems of this size", "Use fewer.")
 
 
 def _draw(key: str, fleet: RandomFleet, count: int, d: int, m: int) -> dict[str, Floats]:

@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 from coseed.family import BadKeyError, Context, Experiment, Section, Spec
 from coseed.lq.models import Block, with_matrices
 from coseed.lq.options import Name, Options
+from coseed.lq.seats import require_seats
 
 MAX_HORIZON = 10**9
 MAX_KNOWN_SYSTEMS = 1_000_000
@@ -190,9 +191,16 @@ class FamilySpec(Spec):
 
         return describe(system)
 
+    def _check_agents(self) -> None:
+        """By the counts alone, since a large fleet takes long to build."""
+        if self.runtime.address is None and self.learner.name != "centralized":
+            agents = 1 + sum(known.count or 0 for known in self.known)
+            require_seats(-(-agents // self.runtime.agents_per_actor), planned=1)
+
     def prepare(self, context: Context) -> Experiment:
         from coseed.lq.systems import build_system
 
+        self._check_agents()
         system = build_system(self, context)
         from coseed.lq.experiment import LinearExperiment
 

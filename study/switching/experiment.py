@@ -20,7 +20,7 @@ from coseed.runtime.arrays import Words
 from coseed.runtime.job import Job
 from coseed.runtime.keys import derive_keys
 from coseed.runtime.protocols import Agent
-from coseed.switching.footprint import check_footprint, largest_batch
+from coseed.switching.footprint import check_footprint, largest_batch, result_bytes
 from coseed.switching.problems import Lineup, Problem
 from coseed.switching.solving import fee_arrays, human_of, team_arrays
 from coseed.switching.spec import FamilySpec, Learner
@@ -49,6 +49,7 @@ class SwitchingExperiment:
         check_footprint(spec, problem, len(self._actors))
         self.last_step, self.actors = spec.episodes, len(self._actors)
         self.largest_batch, self.marks = largest_batch(spec, problem), self._marks()
+        self.result_bytes = result_bytes(spec, problem)
         self.warnings = [
             f"The policy of {agent.name!r} is estimated from {agent.samples:,} calls a state, so costs and regret "
             "are not exact. Give its class a method probabilities(state)."

@@ -31,15 +31,19 @@ def largest_batch(spec: FamilySpec, problem: Problem) -> int:
     return max(1, min(_MOST_REPLICAS, _BATCH_BYTES // _replica_bytes(spec, problem)))
 
 
+def result_bytes(spec: FamilySpec, problem: Problem) -> int:
+    teams, agents, choices = _sizes(problem)
+    return spec.replicas * teams * (choices + 8 * _POINTS * (4 + agents) + 128 * problem.environment.horizon)
+
+
 def check_footprint(spec: FamilySpec, problem: Problem, actors: int) -> None:
-    (teams, agents, choices), runtime = _sizes(problem), spec.runtime
+    teams, runtime = len(problem.lineups), spec.runtime
     if (steps := spec.episodes * problem.environment.horizon * teams) > MAX_STEPS:
         raise InputError(
             f"episodes: a replica would take {steps:,} steps over all teams, and the limit is {MAX_STEPS:,}. Use fewer."
         )
-    stored = choices + 8 * _POINTS * (4 + agents) + 128 * problem.environment.horizon
     require_memory(
-        3 * spec.replicas * teams * stored, f"replicas: the results of {spec.replicas:,} replicas", "Use fewer."
+        3 * result_bytes(spec, problem), f"replicas: the results of {spec.replicas:,} replicas", "Use fewer."
     )
     if runtime.address is None:
         batch = min(spec.replicas, runtime.batch or 1)
