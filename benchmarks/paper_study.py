@@ -106,18 +106,6 @@ def command(*arguments, status=0, **environment):
     return seconds
 
 
-def sweep():
-    """The whole command, statistics and report included. A start-up is a whole run of one step."""
-    swept = {"horizon": 1000, "replicas": 50, "sweep.learner.prior_cov": np.geomspace(0.1, 10, 100).tolist()}
-    with tempfile.TemporaryDirectory() as folder:
-        settings = [word for key, value in swept.items() for word in ("--set", f"{key}={value}")]
-        whole = command("run", "ts-marl", "--arm", "common", *settings, "--out", folder)
-        steps = sum(arm.summary["seconds"] for arm in coseed.open_results(folder))
-    start = command("run", "ts-marl", "--arm", "common", "--set", "horizon=1")
-    print(f"100 arms on ray: {duration(whole)} in all, {duration(steps)} of stepping, {duration(start)} a start-up")
-    overhead("100 arms, less one start-up", whole - start, steps, "their stepping")
-
-
 def start_up():
     small = ["run", "ts-marl", "--set", "horizon=1000", "--set", "replicas=10"]
     commands = {
@@ -136,4 +124,4 @@ def start_up():
 
 
 if __name__ == "__main__":
-    main(study, transports, riccati, recording, sweep, start_up)
+    main(study, transports, riccati, recording, start_up)

@@ -218,7 +218,7 @@ def memory(steps=1_000_000):
 
 
 def growth():
-    """Seconds and peak MiB of `coseed.run` on `local` with warm kernels, beyond those of a one-step study."""
+    """Seconds and peak MiB of `coseed.run` on `local`, with warm kernels."""
 
     def study(replicas=50, arms=3, known=10, states=3):
         return {
@@ -237,7 +237,7 @@ def growth():
         "coseed.run(study); seconds = time.perf_counter() - started;"
         "print(json.dumps([seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024]))"
     )
-    for change in ({}, {"replicas": 500}, {"arms": 30}, {"known": 100}, {"states": 30, "arms": 1, "replicas": 5}):
+    for change in ({}, {"replicas": 500}, {"arms": 30}, {"known": 100}, {"states": 30}):
         with Command([sys.executable, "-c", script, json.dumps(study(**change))]) as command:
             seconds, peak = _finish(command)
         yield {"change": change, "seconds": round(seconds, 2), "peak MiB": round(peak)}

@@ -107,7 +107,8 @@ class LinearExperiment:
             "oracle support: agents test samples on the true plant": learner.support == "oracle" and hooked,
             "optimal: agents are told the true plant": any(choice.kind is Optimal for choice in self._played),
             "centralized: one learner sees every state, and is scored against its own optimum": self._centralized,
-            "beacon: agent 1 sends its belief to the others": learner.beacon > 0 and not self._choice(0).whole,
+            "beacon: agent 1 sends its belief to the others": learner.beacon > 0
+            and not (self._centralized or self._choice(0).whole),
         }
         return [mark for mark, applies in marks.items() if applies]
 

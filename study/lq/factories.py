@@ -77,7 +77,7 @@ class Factories:
             delta=1.0 if told else spec.learner.delta,
             attempts=spec.learner.attempts,
             input_memory=1 + longest_delay if spec.learner.input == "inferred" else 0,
-            beacon_every=spec.learner.beacon,
+            beacon_every=0 if spec.learner.name == "centralized" else spec.learner.beacon,
             reports=self._reports,
             snapshot_steps=self._steps if watched else frozenset(),
             oracle=oracle,
