@@ -1,11 +1,12 @@
 """Compiling kernels: no fastmath, so that every CPU gives the same bits, and cached on disk."""
 
+import fcntl
 import os
 import re
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from hashlib import blake2b
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -34,14 +35,19 @@ def _compile(function: F, **options: bool) -> F:
     with suppress(RuntimeError):  # nowhere to write: each process compiles for itself
         dispatcher.enable_caching()
     numba.config.CACHE_DIR = chosen
-    save = dispatcher._cache.save_overload
-
-    def save_if_there_is_room(*arguments: Any) -> None:
-        with suppress(OSError):
-            save(*arguments)
-
-    dispatcher._cache.save_overload = save_if_there_is_room
+    disk = dispatcher._cache
+    if disk.cache_path:
+        disk.save_overload = partial(_save_alone, disk.save_overload, disk.cache_path)
     return cast(F, dispatcher)
+
+
+def _save_alone(save: Callable[..., None], folder: str, *arguments: Any) -> None:
+    """Save if there is room. Numba takes no lock, so two processes that save one kernel for different types or
+    CPUs can pick the same file name, and leave the index pointing at each other's code."""
+    with suppress(OSError), open(os.path.join(folder, "lock"), "wb") as lock:
+        with suppress(OSError):  # some network file systems have no locks
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        save(*arguments)
 
 
 def kernel(function: F) -> F:

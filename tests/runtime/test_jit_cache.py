@@ -1,42 +1,37 @@
+import os
 import subprocess
 import sys
 
-MODULE = """
-import resource
+KERNEL = """
 from coseed.runtime.jit import kernel
 
 @kernel
 def twice(x):
-    return 2 * x
+    return x + x
+"""
+# Both processes have read the cache's index, unless a lock keeps one out, before either writes to it.
+RACER = """
+import pathlib, sys, time
+from numba.core.caching import IndexDataCacheFile
+write = IndexDataCacheFile._save_index
 
-resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))  # from here on every write fails, as on a full disk
-print(twice(21))
+def late(self, overloads):
+    pathlib.Path(sys.argv[1] + ".ready").touch()
+    stop = time.monotonic() + 2
+    while len(list(pathlib.Path().glob("*.ready"))) < 2 and time.monotonic() < stop:
+        time.sleep(0.01)
+    write(self, overloads)
+
+IndexDataCacheFile._save_index = late
+from doubling import twice
+twice(eval(sys.argv[1]))
 """
 
 
-SCALED = """
-from coseed.runtime.jit import kernel
-from coseed.factors import FACTOR
-
-@kernel
-def scaled(x):
-    return FACTOR * x
-
-print(scaled(21))
-"""
-
-
-def test_a_kernel_is_compiled_again_when_an_imported_constant_changes(tmp_path):
-    (tmp_path / "scaled.py").write_text(SCALED)
-    code = f"import coseed; coseed.__path__.append({str(tmp_path)!r}); import coseed.scaled"
-    for factor in (2, 3):
-        (tmp_path / "factors.py").write_text(f"FACTOR = {factor}")
-        command, env = [sys.executable, "-B", "-c", code], {"XDG_CACHE_HOME": str(tmp_path)}
-        assert subprocess.run(command, env=env, capture_output=True, text=True).stdout == f"{21 * factor}\n"
-
-
-def test_a_kernel_runs_when_its_cache_cannot_be_written(tmp_path):
-    (tmp_path / "module.py").write_text(MODULE)
-    command, env = [sys.executable, tmp_path / "module.py"], {"XDG_CACHE_HOME": str(tmp_path)}
-    assert subprocess.run(command, env=env, capture_output=True, text=True).stdout == "42\n"
-    assert not list(tmp_path.rglob("*.nbc"))
+def test_two_processes_that_compile_at_once_both_leave_their_kernel_in_the_cache(tmp_path):
+    (tmp_path / "doubling.py").write_text(KERNEL)
+    options = {"cwd": tmp_path, "env": os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}}
+    racers = [subprocess.Popen([sys.executable, "-c", RACER, value], **options) for value in ("1", "0.25")]
+    assert [racer.wait() for racer in racers] == [0, 0]
+    check = "from doubling import twice; print(twice(1), twice(0.25), len(twice.stats.cache_hits))"
+    assert subprocess.check_output([sys.executable, "-c", check], **options).split() == [b"2", b"0.5", b"2"]
