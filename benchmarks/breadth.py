@@ -25,11 +25,11 @@ def stepping(study, engine):
     return lambda: run_one(study, {"runtime.engine": engine}).summary["seconds"]
 
 
-def against_the_script(name, study, system, mean, delta):
+def against_the_script(name, study, system, *prior):
     """The script is timed on one replica a round, and that is multiplied by their number."""
     replicas = iter(range(100))
     script, *ours = in_turns(
-        lambda: study["replicas"] * timed(lambda: plain_script(system, HORIZON, next(replicas), mean, delta)),
+        lambda: study["replicas"] * timed(lambda: plain_script(system, HORIZON, next(replicas), *prior)),
         stepping(study, "local"),
         stepping(study, "ray"),
         rounds=3,
@@ -45,15 +45,16 @@ def sizes():
             x, u = system.xs[0], system.us[0]
             mean = np.hstack([system.A[x, x], system.B[x, u]])
             study = study_of(system, HORIZON, 10 if x.stop == 40 else 50)
-            study["learner"]["prior_mean"] = mean
-            against_the_script(name, study, system, mean, 1.0)
+            cov = 0.1 / x.stop  # under a wider prior the script's covariance loses definiteness
+            study["learner"] |= {"prior_mean": mean, "prior_cov": cov}
+            against_the_script(name, study, system, mean, cov, 1.0)
 
 
 def replicas():
     with coseed.ray_session():
         for count in (1, 5000):
             study = papers_study(horizon=HORIZON, replicas=count)
-            against_the_script(f"{count} replicas", study, paper.papers_system(), np.ones((3, 6)), 0.99)
+            against_the_script(f"{count} replicas", study, paper.papers_system(), np.ones((3, 6)), 1, 0.99)
 
 
 def faults():

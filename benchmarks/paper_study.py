@@ -18,7 +18,7 @@ from tests import paper
 REPLICAS, HORIZON = 50, 10_000
 
 
-def plain_script(system, horizon, replica, mean, delta):
+def plain_script(system, horizon, replica, mean, cov, delta):
     """One replica of the transcription in tests/paper.py, under a common seed, with NumPy's own generator."""
     noise, states = np.random.default_rng([replica, 0]), len(system.A)
 
@@ -27,7 +27,7 @@ def plain_script(system, horizon, replica, mean, delta):
         return lambda step, attempt, shape: generator.standard_normal(shape)
 
     samplers = [sampler() for _ in system.xs]
-    paper.simulate(system, horizon, lambda t: noise.standard_normal(states), samplers, mean, np.eye(len(mean.T)), delta)
+    paper.simulate(system, horizon, lambda t: noise.standard_normal(states), samplers, mean, cov * np.eye(len(mean.T)), delta)
 
 
 def stepping(changes, arm="common"):
@@ -41,7 +41,7 @@ def study():
     def script():
         with one_core():
             fifth = [next(replicas) for _ in range(REPLICAS // 5)]
-            return 5 * timed(lambda: [plain_script(system, HORIZON, r, np.ones((3, 6)), 0.99) for r in fifth])
+            return 5 * timed(lambda: [plain_script(system, HORIZON, r, np.ones((3, 6)), 1, 0.99) for r in fifth])
 
     def on_one_core(changes):
         with one_core():

@@ -2,7 +2,6 @@
 
 from benchmarks.measuring import compare, duration, in_turns, main, overhead, timed  # isort: skip
 
-import resource
 import tempfile
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
@@ -60,7 +59,8 @@ def measure_fleet(count, engine):
     coseed.run(fleet(30, {"horizon": 1}))
     arms = []
     whole = timed(lambda: arms.extend(coseed.run(fleet(count), engine=engine)))
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**10
+    status = Path("/proc/self/status").read_text()  # getrusage would include the parent's peak
+    peak = int(status.split("VmHWM:")[1].split()[0]) / 2**10
     return (
         whole,
         arms[0].summary["seconds"],
@@ -137,11 +137,13 @@ def processes():
 
 
 def teams():
-    def whole(count):
-        changes = {"replicas": 2000, "runtime.teams": count}
+    def whole(replicas, count):
+        changes = {"replicas": replicas, "runtime.teams": count}
         return lambda: timed(lambda: coseed.run("ts-marl", arms=["common"], engine="local", set=changes))
 
-    compare("2,000 replicas in two teams, start-up included", *in_turns(whole(2), whole(1), rounds=3), "one team")
+    for replicas in (2000, 4000):
+        seconds = in_turns(whole(replicas, 2), whole(replicas, 1), rounds=3)
+        compare(f"{replicas} replicas in two teams, start-up included", *seconds, "one team")
 
 
 def checkpoints():
@@ -161,7 +163,7 @@ def checkpoints():
 
         def long_run(changes):
             settings = {"horizon": 600_000} | changes
-            return timed(lambda: coseed.run("ts-marl", arms=["common"], set=settings, out=folder, overwrite=True))
+            return timed(lambda: coseed.run("ts-marl", arms=["common"], set=settings, out=Path(folder, "out"), overwrite=True))
 
         overhead("a long run on ray", long_run({}), long_run({"runtime.checkpoint_every": 1e9}), "without checkpoints")
 
