@@ -27,7 +27,9 @@ def plain_script(system, horizon, replica, mean, cov, delta):
         return lambda step, attempt, shape: generator.standard_normal(shape)
 
     samplers = [sampler() for _ in system.xs]
-    paper.simulate(system, horizon, lambda t: noise.standard_normal(states), samplers, mean, cov * np.eye(len(mean.T)), delta)
+    paper.simulate(
+        system, horizon, lambda t: noise.standard_normal(states), samplers, mean, cov * np.eye(len(mean.T)), delta
+    )
 
 
 def stepping(changes, arm="common"):

@@ -163,7 +163,9 @@ def checkpoints():
 
         def long_run(changes):
             settings = {"horizon": 600_000} | changes
-            return timed(lambda: coseed.run("ts-marl", arms=["common"], set=settings, out=Path(folder, "out"), overwrite=True))
+            return timed(
+                lambda: coseed.run("ts-marl", arms=["common"], set=settings, out=Path(folder, "out"), overwrite=True)
+            )
 
         overhead("a long run on ray", long_run({}), long_run({"runtime.checkpoint_every": 1e9}), "without checkpoints")
 

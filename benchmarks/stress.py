@@ -237,7 +237,8 @@ def growth():
         "coseed.run(study); seconds = time.perf_counter() - started;"
         "print(json.dumps([seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024]))"
     )
-    for change in ({}, {"replicas": 500}, {"arms": 30}, {"known": 100}, {"states": 30}):
+    small = {"arms": 1, "replicas": 5}
+    for change in ({}, {"replicas": 500}, {"arms": 30}, {"known": 100}, small, small | {"states": 30}):
         with Command([sys.executable, "-c", script, json.dumps(study(**change))]) as command:
             seconds, peak = _finish(command)
         yield {"change": change, "seconds": round(seconds, 2), "peak MiB": round(peak)}

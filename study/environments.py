@@ -17,7 +17,7 @@ def pettingzoo_env(
     An `lq` study gives a `ParallelEnv`, and one `team` of a `switching` study an `AECEnv`.
     """
     if not find_spec("pettingzoo"):
-        raise InputError("PettingZoo is not installed. Install coseed with its extra: pip install '.[gym]'.")
+        raise InputError("PettingZoo is not installed. Run: pip install pettingzoo")
     loaded = load(study, set)
     spec = (loaded.select([arm]) if arm else loaded).arms[0].spec
     if not isinstance(spec, LinearSpec):

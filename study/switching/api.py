@@ -50,7 +50,7 @@ def optimal_policy(study: Source | Study, team: int = 0, arm: str | None = None)
 
 
 def switching_env(study: Source | Study, team: int = 0, arm: str | None = None) -> "SwitchingEnv":
-    """One team as a PettingZoo AEC environment. Needs `pip install 'coseed[gym]'`."""
+    """One team as a PettingZoo AEC environment. Needs `pip install pettingzoo`."""
     from coseed.switching.pettingzoo_env import SwitchingEnv
 
     return SwitchingEnv(*_team(study, team, arm))

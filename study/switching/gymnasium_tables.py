@@ -12,7 +12,7 @@ def _make(name: str, options: Mapping[str, Any]) -> Any:
     try:
         import gymnasium
     except ImportError:
-        raise InputError("environment.gymnasium needs Gymnasium. Run: pip install 'coseed[gym]'") from None
+        raise InputError("environment.gymnasium needs Gymnasium. Run: pip install gymnasium") from None
     try:
         return gymnasium.make(name, **options)
     except Exception as error:  # an environment's constructor may raise anything
