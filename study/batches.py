@@ -98,7 +98,8 @@ class Batches:
                 tasks = [self._task(batch, partial(on_step, batch)) for batch in group]
                 actors = max(self._experiments[arm].actors for arm, _ in group)
                 run_tasks(tasks, settings, actors, partial(self._take, group))
-        progress(1.0)  # a plant's last round may stand for many steps
+        if done < total:  # a plant's last round may stand for many steps
+            progress(1.0)
 
     def _task(self, batch: Batch, on_step: Callable[[int], None]) -> Task:
         (arm, replicas), store = batch, self._store
