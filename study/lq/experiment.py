@@ -158,13 +158,14 @@ class LinearExperiment:
             return
         roster, one, keys = self._roster, range(1), derive_keys(0, [0], "sampler")
         self.job(one).plant()
+        truths = self._optima(one).theta
         kinds = [(seat.start in roster.faults, *roster.overrides.get(seat.start, ())) for seat in self._seats]
         for seat in dict(zip(kinds, self._seats, strict=True)).values():
             choice = self._choice(seat.start)
             if choice.whole:  # the kernels are the adapter's
                 choice = replace(choice, kind=PlainAgent, options={})
             with suppress(Exception):  # the agent's own process reports it, with its name
-                self._factories.agent(choice, seat, one, keys, self._optima(one).theta)()
+                self._factories.agent(choice, seat, one, keys, truths)()
 
     def arrays(self) -> Arrays:
         """Traffic is the payload of one replica, without framing and beacons."""
