@@ -29,9 +29,11 @@ _EMBEDDED = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # keeps to loopback; despite its name, on Linux too
     "RAY_AUTH_MODE": "token",
     "RAY_worker_niceness": "0",
+    # What the object store cannot hold goes to disk, and Ray would refuse one that is 95% full, whatever is left.
+    "RAY_local_fs_capacity_threshold": "1",
     "SPT_NOENV": "1",  # or a process that sets its title wipes the janitor's marker
 }
-_OBJECT_STORE_BYTES = 512 * 2**20  # it carries factories and results only
+_OBJECT_STORE_BYTES = 512 * 2**20  # it carries factories, checkpoints and results only
 _LOG_LAG_SECONDS = 1.0
 
 _turn = threading.Condition()  # guards the two below, and the start and the end of a session
@@ -133,6 +135,19 @@ def _attach(stack: ExitStack, address: str) -> None:
     _connect(stack, check_cluster(address))
 
 
+@contextmanager
+def _full_disk_explained() -> Iterator[None]:
+    from ray.exceptions import ObjectStoreFullError, OutOfDiskError
+
+    try:
+        yield
+    except (ObjectStoreFullError, OutOfDiskError) as error:
+        raise RunError(
+            "a model, a checkpoint or a result fits neither in Ray's object store nor on the disk of its temporary "
+            "folder. Free some space in /tmp, lower runtime.batch, or use the local engine."
+        ) from error
+
+
 def is_connected() -> bool:
     return "ray" in sys.modules and bool(sys.modules["ray"].is_initialized())
 
@@ -161,7 +176,8 @@ def ray_session(address: str | None = None) -> Iterator[None]:
                 _guests.append(None)
                 stack.callback(_turn.notify_all)
                 stack.callback(_guests.pop)
-        yield
+        with _full_disk_explained():
+            yield
     finally:
         with signals_held(), _turn:
             stack.close()

@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from benchmarks.watching import COSEED, ROOT, Command, wait_until
-from coseed.runtime import InputError
+from coseed.runtime import InputError, RunError, ray_session
 from coseed.runtime.ray_engine.attaching import check_reachable
 from tests.namespaces import ISOLATED, endpoints, require_namespaces, traced
 
@@ -149,3 +149,33 @@ def test_a_closed_port_is_refused_and_leaves_no_folder(tmp_path):
             assert command.finish() == 2
     assert f"runtime.address: {address}: nothing answers there" in command.errors
     assert not list(tmp_path.iterdir())
+
+
+LARGE = """
+from functools import partial
+import numpy as np
+from coseed.runtime import Job, run
+from coseed.runtime.ray_engine import session
+
+class Heavy:
+    def __init__(self, load): self.result = lambda: load
+    def observe(self): return None
+    def step(self, answers): pass
+
+session._OBJECT_STORE_BYTES = 75 * 2**20  # Ray's least
+load = np.arange(10 * 2**20)
+assert np.array_equal(run(Job(partial(Heavy, load), [])).result, load)
+"""
+
+
+def test_a_factory_and_a_result_may_be_larger_than_the_object_store(monkeypatch):
+    monkeypatch.setenv("RAY_local_fs_capacity_threshold", "1e-9")  # by which any disk is nearly full
+    with Command([sys.executable, "-c", LARGE]) as command:
+        assert command.finish() == 0, command.errors
+
+
+def test_a_full_disk_under_the_object_store_is_explained(ray):
+    from ray.exceptions import OutOfDiskError
+
+    with pytest.raises(RunError, match="Free some space in /tmp"), ray_session():
+        raise OutOfDiskError("Local disk is full")
