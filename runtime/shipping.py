@@ -5,11 +5,14 @@ This is pickle, so it travels only over Ray's authenticated calls and a worker's
 
 import io
 import marshal
+import os
+import re
 import site
 import sys
 import sysconfig
 import threading
 from functools import cache
+from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
@@ -21,15 +24,23 @@ _registry_lock = threading.Lock()
 
 
 @cache
-def _installed_folders() -> tuple[str, ...]:
-    return (sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages())
+def _installed() -> tuple[str, ...]:
+    """The starts of installed files' paths. A cluster's modules and `pip --target` install to PYTHONPATH."""
+    folders = [sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages()]
+    folders += [folder for folder in sys.path if str(folder).endswith("site-packages")]
+    starts = {os.path.join(folder, "") for folder in folders}
+    for folder in {os.path.abspath(part) for part in os.environ.get("PYTHONPATH", "").split(os.pathsep) if part}:
+        for record in Path(folder).glob("*.dist-info/RECORD"):  # the user's own files may stand beside these
+            tops = re.findall(rb"^\w+(?:/|\.py)", record.read_bytes(), re.MULTILINE)
+            starts |= {os.path.join(folder, top.decode()) for top in set(tops)}
+    return tuple(starts)
 
 
 @cache
 def is_users_own(name: str, module: ModuleType) -> bool:
     file = vars(module).get("__file__") or ""
     ours = name.partition(".")[0] in ("coseed", "__main__", "__mp_main__")
-    return not ours and module.__name__ == name and file.endswith(".py") and not file.startswith(_installed_folders())
+    return not ours and module.__name__ == name and file.endswith(".py") and not file.startswith(_installed())
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
