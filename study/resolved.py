@@ -87,5 +87,5 @@ def check_same_code(document: Mapping[str, Any]) -> None:
         f"{name} {then.get(name)} is now {now}" for name, now in _versions().items() if then.get(name) != now
     ]:
         warnings.warn(
-            f"since the run began, {', '.join(changes)}. Results may differ in their last bits.", stacklevel=3
+            f"since the run began, {', '.join(changes)}. The rest may differ from an undisturbed run.", stacklevel=3
         )

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-_AS_THEY_ARE = (type(None), bool, float, str, bytes)
+_AS_THEY_ARE = (type(None), bool, float, bytes)
+_NO_SEEDS = {"entropy": 0}
 _BIT_GENERATORS = {name: getattr(np.random, name) for name in ("PCG64", "PCG64DXSM", "MT19937", "Philox", "SFC64")}
 
 
@@ -31,6 +32,8 @@ class Packer:
             return value
         if kind is int:
             return "int", hex(value)
+        if kind is str:  # msgpack refuses the surrogates that a file's name may hold
+            return value if value.isascii() else ("text", value.encode(errors="surrogatepass"))
         if kind is complex:
             return "complex", value.real, value.imag
         if kind is tuple:
@@ -54,7 +57,8 @@ class Packer:
         if kind in self._records:
             return "record", self._records.index(kind), *map(self.pack, vars(value).items())
         if kind is np.random.Generator and type(bits := value.bit_generator) in _BIT_GENERATORS.values():
-            return "generator", self.pack(bits.state)
+            seeds = getattr(bits.seed_seq, "state", _NO_SEEDS)  # for `spawn`; Philox(key=...) has none
+            return "generator", self.pack(bits.state), self.pack(seeds)
         if kind is np.ndarray and value.dtype.kind in "biufc":
             base = value.base
             if type(base) is np.ndarray and base.dtype == value.dtype and base.flags.forc:
@@ -79,6 +83,8 @@ class Unpacker:
             return self._seen[parts[0]]
         if tag == "int":
             return int(parts[0], 16)
+        if tag == "text":
+            return parts[0].decode(errors="surrogatepass")
         if tag == "scalar":
             return parts[0][()]
         values = tuple(map(self.unpack, parts))
@@ -93,8 +99,8 @@ class Unpacker:
             value = self._seen[name] = {} if tag == "dict" else object.__new__(self._records[first])
             (value if tag == "dict" else vars(value)).update(map(self.unpack, rest))
         elif tag == "generator":
-            state = self.unpack(first)
-            value = np.random.Generator(_BIT_GENERATORS[state["bit_generator"]](0))
+            state, seeds = self.unpack(first), self.unpack(rest[0]) if rest else _NO_SEEDS
+            value = np.random.Generator(_BIT_GENERATORS[state["bit_generator"]](np.random.SeedSequence(**seeds)))
             value.bit_generator.state = state
         elif tag == "view":
             base, (offset, shape, strides) = self.unpack(first), rest

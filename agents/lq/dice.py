@@ -4,6 +4,7 @@
 function of the seed, the step and the draws before it in that step.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -54,10 +55,10 @@ class Dice:
         for bits, state in starts:
             bits.state = state
 
-    def generator(self, row: int) -> np.random.Generator:
-        """Made on first use, so that an agent that draws nothing pays nothing."""
+    def generator(self, row: int, entropy: Sequence[int] = ()) -> np.random.Generator:
+        """Made on first use, so that an agent that draws nothing pays nothing. `entropy` is for `spawn` alone."""
         if row not in self.generators:
-            bits = np.random.SFC64(self.sampler.cursors[row, :2].tolist())  # the seed is for `spawn` alone
+            bits = np.random.SFC64(list(entropy) or self.sampler.cursors[row, :2].tolist())
             self.generators[row] = np.random.Generator(bits)
             self._starts[row] = bits, {**bits.state, "state": {"state": self._seeds[row]}}
             self._start([self._starts[row]])
@@ -87,9 +88,10 @@ class Dice:
         bits = {row: start[0] for row, start in self._starts.items()}
         if any(one.seed_seq.n_children_spawned for one in bits.values()):  # a count that cannot be set again
             return None
-        return {"cursors": self.sampler.cursors, "generators": {row: one.state for row, one in bits.items()}}
+        generators = {row: one.state | {"entropy": one.seed_seq.entropy} for row, one in bits.items()}
+        return {"cursors": self.sampler.cursors, "generators": generators}
 
     def restore(self, state: dict[str, Any]) -> None:
         self.sampler.cursors[...] = state["cursors"]
         for row, saved in state["generators"].items():
-            self.generator(row).bit_generator.state = saved
+            self.generator(row, saved.get("entropy", ())).bit_generator.state = saved

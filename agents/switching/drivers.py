@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable
 from copy import deepcopy
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -50,12 +50,19 @@ def build_driver(kind: type, options: dict[str, Any]) -> Any:
     return kind(**deepcopy(options))
 
 
+class DriverGenerator(np.random.Generator):
+    """Children would be numbered by the calls before, which depend on the batch."""
+
+    def spawn(self, n_children: int) -> NoReturn:
+        raise TypeError("a driver's rng cannot spawn; use np.random.default_rng(rng.integers(2**63))")
+
+
 class ClassDriver(Saved):
     """Calls a user's `act(state, rng)`. The generator is addressed anew for each call."""
 
     def __init__(self, make: Callable[[], Any], actions: int, keys: Words) -> None:
         self._driver, self._actions, self._keys = make(), actions, keys
-        self._rng = np.random.Generator(np.random.Philox(0))
+        self._rng = DriverGenerator(np.random.Philox(0))
         self._address: Any = self._rng.bit_generator.state
 
     def act(self, observation: Observation) -> Indices:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from coseed.agents.switching.drivers import checked_action
+from coseed.agents.switching.drivers import DriverGenerator, checked_action
 from coseed.classes import find_class
 from coseed.plant.switching import tables
 from coseed.plant.switching.model import Environment
@@ -25,8 +25,8 @@ def driver_class(reference: str | type, folder: Path, key: str) -> type:
 
 def tabulate(make: Callable[[], Any], world: Environment, samples: int, key: str) -> tuple[Floats, bool]:
     """p(a | s) and whether it is exact. Without `probabilities`, it comes from calls of `act`."""
-    exact = True
-    table, rng, where = np.zeros((world.states, world.actions)), np.random.default_rng(0), "while being built"
+    exact, rng = True, DriverGenerator(np.random.PCG64(0))
+    table, where = np.zeros((world.states, world.actions)), "while being built"
     try:
         driver = make()
         for state in np.flatnonzero(~world.terminal).tolist():

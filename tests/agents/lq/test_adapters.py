@@ -144,6 +144,23 @@ def test_results_depend_on_neither_batch_nor_packing_nor_engine(kind, sampler, r
     assert len(set(arms[0]["hash"])) == 4
 
 
+class Spawner(coseed.PlainAgent):
+    """Children come from a generator's seed sequence, which is no part of its `state`."""
+
+    def act(self, step, x1, x):
+        if step == 1:
+            self.own = np.random.default_rng(self.briefing.rng.integers(2**63))
+        return -0.5 * x + (self.briefing.rng if step == 12 else self.own).spawn(1)[0].standard_normal(len(x))
+
+
+def test_generators_spawn_the_same_children_after_a_checkpoint():
+    tables = study(Spawner, {"horizon": 12, "faults": [{"kind": "reseed", "agent": 2, "at": 3}]})
+    job, team = team_after(tables, 8)
+    team.start(job, decode(team.call("save")))
+    assert team.call("advance", 60)[1]
+    np.testing.assert_array_equal(decode(team.call("finish"))[0]["hash"], run_one(tables)["hash"])
+
+
 @pytest.mark.parametrize("kind", [Wanderer, Herd])
 @pytest.mark.parametrize("sampler", ["keyed", "stream"])
 @pytest.mark.parametrize("faults", [[], EVERY_FAULT])

@@ -12,7 +12,18 @@ def copied(value):
 
 
 def test_values_keep_their_types():
-    value = [None, True, -(2**70), 1j, "a", b"b", ("same", 0), {(1, 2): [np.float32(0.1)]}, deque([1], 2), slice(1, 2)]
+    value = [
+        None,
+        True,
+        -(2**70),
+        1j,
+        "é\udce9",
+        b"b",
+        ("same", 0),
+        {(1, 2): [np.float32(0.1)]},
+        deque([1], 2),
+        slice(1, 2),
+    ]
     assert repr(copied(value)) == repr(value)
 
 

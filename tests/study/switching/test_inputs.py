@@ -49,6 +49,10 @@ class TwoFaced(Fixed):
     def probabilities(self, state):
         return [1, 0]
 
+class Parent:
+    def act(self, state, rng):
+        return int(rng.spawn(1)[0].random() < 1e-9)
+
 class Restless:
     turns = itertools.count()
 
@@ -143,6 +147,7 @@ def test_a_class_that_only_acts_is_estimated_and_says_so(study):
         ({"teams.agents.1.policy": "lake_drivers:OffTheMap"}, "act returned 2 in state 2"),
         ({"teams.agents.1.policy": "lake_drivers:Greedy"}, "state 1 .* sum to 2"),
         ({"teams.agents.1.policy": "lake_drivers:Restless"}, "randomness from rng"),
+        ({"teams.agents.1.policy": "lake_drivers:Parent"}, "cannot spawn"),
         ({"teams.agents.1.policy": "lake_drivers:TwoFaced"}, "in state 1: .* make the two agree"),
         ({"environment.transitions": "entries.csv"}, "looks like rows of"),
         ({"environment.transitions": {"entries": [[1, 1, 1, 1]]}}, "count from 0"),
