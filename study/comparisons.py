@@ -14,21 +14,27 @@ from coseed.statistics import is_lopsided, paired
 
 MEASURES = ("regret", "excess")  # verdicts go by the last one that an arm has, which is the least noisy
 _ROUND_OFF = 1e-9
+_LAST_DIGITS = 1e-14  # of the optimal policy's total cost
 _LARGEST_TELLING_RATIO = 1e6
 
 
 @dataclass(frozen=True)
 class Finals:
-    """Where an arm's replicas ended: a row for each, and a column for each measure."""
+    """Where an arm's replicas ended: a row for each, and a column for each measure.
+
+    `round_off` is how much of a total may be nothing else, in the units of the study's own costs.
+    """
 
     name: str
     measures: list[str]
     values: Floats
+    round_off: float = 0.0
 
     @classmethod
     def of(cls, name: str, arrays: Arrays) -> "Finals":
         measures = [measure for measure in MEASURES if measure in arrays]
-        return cls(name, measures, np.column_stack([arrays[measure][:, -1] for measure in measures]))
+        values = np.column_stack([arrays[measure][:, -1] for measure in measures])
+        return cls(name, measures, values, _LAST_DIGITS * np.median(abs(arrays["optimal_cost"])) * arrays["steps"][-1])
 
 
 def pairing(spec: Mapping[str, Any], entry: Mapping[str, Any]) -> Hashable:
@@ -60,12 +66,12 @@ def _amount(found: Mapping[str, Any], centre: str) -> str:
     return f" by {number(abs(difference))}" if math.isfinite(difference) else ""
 
 
-def _costs(found: Mapping[str, Any], values: Floats, reference: Floats) -> str:
+def _costs(found: Mapping[str, Any], values: Floats, reference: Floats, round_off: float) -> str:
     difference = found["difference"]
     typical, average = _side(difference["median_ci95"]), _side(difference["ci95"])
     if np.array_equal(values, reference):
         words = "identical"
-    elif np.allclose(values, reference, rtol=_ROUND_OFF, atol=_ROUND_OFF):
+    elif np.allclose(values, reference, rtol=_ROUND_OFF, atol=round_off):
         words = "the same up to round-off"
     elif typical:
         words = f"typically {typical}{_amount(found, 'median')}"
@@ -80,20 +86,20 @@ def _costs(found: Mapping[str, Any], values: Floats, reference: Floats) -> str:
     return words
 
 
-def _verdict(found: Mapping[str, Any], values: Floats, reference: Floats) -> str:
+def _verdict(found: Mapping[str, Any], values: Floats, reference: Floats, round_off: float) -> str:
     ours, theirs = np.isinf(values), np.isinf(reference)
     if not (ours | theirs).any():
-        return _costs(found, values, reference)
+        return _costs(found, values, reference, round_off)
     if (ours & theirs).all():
         return "every replica diverged in both"
     tally = f"{counted(int(ours.sum()), 'replica')} diverged, against {theirs.sum():,}"
     if is_lopsided(int((ours & ~theirs).sum()), int((theirs & ~ours).sum())):
         return f"diverges {'more' if ours.sum() > theirs.sum() else 'less'} often; {tally}"
-    return f"{_costs(found, values, reference)}; {tally}"
+    return f"{_costs(found, values, reference, round_off)}; {tally}"
 
 
 def compare(arm: Finals, reference: Finals) -> dict[str, Any]:
     found = paired(arm.values, reference.values)
-    verdict = _verdict(found[-1], arm.values[:, -1], reference.values[:, -1])
+    verdict = _verdict(found[-1], arm.values[:, -1], reference.values[:, -1], max(arm.round_off, reference.round_off))
     header = {"arm": arm.name, "reference": reference.name, "verdict": verdict, "by": arm.measures[-1]}
     return header | dict(zip(arm.measures, found, strict=True))

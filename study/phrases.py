@@ -48,4 +48,7 @@ def settings(sweep: Mapping[str, Any]) -> list[str]:
 
 
 def short_value(value: Any) -> str:
-    return f"{value:.6g}" if isinstance(value, float) else str(value)
+    """A number that was typed keeps all its digits, and one that was computed keeps six."""
+    if not isinstance(value, float):
+        return str(value)
+    return next((text for digits in range(6, 13) if float(text := f"{value:.{digits}g}") == value), f"{value:.6g}")

@@ -2,10 +2,10 @@
 
 import json
 import os
-import zipfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from coseed.reporting.drawing import Chart
 
 STUDY, SUMMARY, REPORT = "study.json", "results.json", "report.html"
+SIGNATURE = "drawn by coseed"  # in the metadata of a report's figures, which tells them from the user's own
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class ArmResult:
     sweep: dict[str, Any]
     spec: dict[str, Any] = field(repr=False)
     summary: dict[str, Any] = field(repr=False)
-    read: Callable[[], Arrays] = field(repr=False)
+    read: Callable[[Sequence[str]], Arrays] = field(repr=False)  # these arrays or, given none, all
 
     @property
     def label(self) -> str:
@@ -41,7 +42,7 @@ class ArmResult:
 
     @cached_property
     def arrays(self) -> Arrays:
-        return self.read()
+        return self.read(())
 
     def __getitem__(self, name: str) -> NDArray[Any]:
         return self.arrays[name]
@@ -91,12 +92,33 @@ class Results:
         return {chart.name: chart for chart in draw(self, featured(self, arms))}
 
 
-def gather(path: Path | None, study: dict[str, Any], summary: dict[str, Any], read: Callable[[int], Arrays]) -> Results:
+def digest_of(arrays: Arrays) -> str:
+    return sha256(arrays["hash"].astype("<u8").tobytes()).hexdigest()[:32]
+
+
+def _read_arm(file: Path, entry: Mapping[str, Any], names: Sequence[str]) -> Arrays:
+    """Arrays are read late, and by then another run may have taken the folder."""
+    arrays: Arrays = read_stored(file, names and [*names, "hash", "seconds"])
+    if (digest_of(arrays), arrays["seconds"]) != (entry["digest"], entry["seconds"]):
+        raise InputError(
+            f"{file}: another run has replaced the one that these results are of. Give each run a folder of its own."
+        )
+    return arrays
+
+
+def gather(source: Path | Callable[[int], Arrays], study: dict[str, Any], summary: dict[str, Any]) -> Results:
+    """`source` is the results folder, or else gives each arm's arrays."""
+
+    def read(index: int, names: Sequence[str]) -> Arrays:
+        if isinstance(source, Path):
+            return _read_arm(arm_path(source, index), summary["arms"][index], names)
+        return source(index)
+
     arms = [
         ArmResult(arm["name"], arm["variant"], arm["sweep"], arm["spec"], entry, partial(read, index))
         for index, (arm, entry) in enumerate(zip(study["arms"], summary["arms"], strict=True))
     ]
-    return Results(path, study, summary, arms)
+    return Results(source if isinstance(source, Path) else None, study, summary, arms)
 
 
 def arm_path(folder: Path, index: int) -> Path:
@@ -107,10 +129,17 @@ def read_stored(path: Path, names: Sequence[str] = ()) -> Any:
     """A JSON or .npz file of a results folder."""
     try:
         return read_arrays(path, names) if path.suffix == ".npz" else json.loads(path.read_bytes())
-    except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+    except MemoryError:
+        raise
+    except Exception as error:  # a damaged archive raises half a dozen kinds
         raise InputError(
-            f"{path}: the file is missing or damaged ({error}). Restore it, or run the study again."
+            f"{path}: the file is missing or damaged ({error}). Restore it, or let `coseed resume` do its work again."
         ) from None
+
+
+def our_figures(folder: Path) -> list[Path]:
+    files = [*folder.glob("figures/*.png"), *folder.glob("figures/*.pdf")]
+    return [file for file in files if file.is_file() and SIGNATURE.encode() in file.read_bytes()]
 
 
 def read_study(folder: Path) -> dict[str, Any]:
@@ -130,4 +159,4 @@ def open_results(path: str | os.PathLike[str]) -> Results:
     study = read_study(folder)
     if not (folder / SUMMARY).is_file():
         raise InputError(f"{path}: this run has not finished. Finish it with `coseed resume`.")
-    return gather(folder, study, read_stored(folder / SUMMARY), lambda index: read_stored(arm_path(folder, index)))
+    return gather(folder, study, read_stored(folder / SUMMARY))

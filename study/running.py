@@ -14,7 +14,7 @@ from coseed.files import Arrays, jsonable
 from coseed.footprint import Preparation, check_unwritten
 from coseed.loading import Source, Study, blaming, load
 from coseed.resolved import INPUTS, check_same_code, resolve, restore
-from coseed.results import REPORT, Results, gather, open_results, read_stored, read_study
+from coseed.results import Results, gather, open_results, read_stored, read_study
 from coseed.runtime.errors import InputError
 from coseed.runtime.job import Settings
 from coseed.store import MemoryStore, locked
@@ -58,7 +58,7 @@ def _reported(results: Results) -> Results:
 
 def _finish(resolved: dict[str, Any], summary: dict[str, Any], store: MemoryStore) -> Results:
     store.finish(summary)
-    return _reported(gather(store.path, resolved, summary, lambda arm: store.read((arm, None))))
+    return _reported(gather(store.path or (lambda arm: store.read((arm, None))), resolved, summary))
 
 
 def _complete(
@@ -138,8 +138,7 @@ def resume(
     with locked(folder) as store:
         resolved, damaged = read_study(folder), store.damaged()
         if not damaged and store.is_finished(len(resolved.get("arms", ()))):
-            results = open_results(folder)
-            return results if (folder / REPORT).exists() else _reported(results)
+            return open_results(folder)
         inputs = read_stored(folder / INPUTS) if (folder / INPUTS).exists() else {}
         study = load(_placed(restore(resolved, inputs), engine, address), set)
         experiments = _prepare(study)

@@ -127,10 +127,11 @@ def _influence_on_log_mean(values: Floats) -> Floats:
     return centred
 
 
-def growth(steps: Ints, curves: Floats) -> dict[str, Any]:
+def growth(steps: Ints, curves: Floats, round_off: float = 0.0) -> dict[str, Any]:
     """The exponent b with which the mean curve grows like a + c t^b over the last nine tenths of the run.
 
-    It is fitted to what is gained in each window, so that the early transient a does not bias it.
+    It is fitted to what is gained in each window, so that the early transient a does not bias it. A window that gains
+    no more than `round_off` has no growth.
     """
     unknown = {"exponent": None, "ci95": None}
     if steps[-1] < _SHORTEST_FOR_GROWTH or not np.isfinite(curves[:, -1]).all():
@@ -139,7 +140,7 @@ def growth(steps: Ints, curves: Floats) -> dict[str, Any]:
     before, after = curves[:, np.floor(places).astype(int)], curves[:, np.ceil(places).astype(int)]
     gains = np.diff(before + places % 1 * (after - before), axis=1)
     means = gains.mean(axis=0)
-    if means.min() <= 1e-12:  # no growth, or only round-off
+    if means.min() <= round_off:
         return unknown
     times = np.log(_GROWTH_WINDOWS[1:]) - np.log(_GROWTH_WINDOWS[1:]).mean()
     weights = times / (times @ times)

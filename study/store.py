@@ -11,12 +11,12 @@ from typing import Any
 
 from coseed.files import UNFINISHED, Arrays, is_whole, to_json, write_arrays, write_bytes
 from coseed.resolved import INPUTS
-from coseed.results import REPORT, STUDY, SUMMARY, arm_path, read_stored, read_study
+from coseed.results import REPORT, STUDY, SUMMARY, arm_path, our_figures, read_stored, read_study
 from coseed.runtime.errors import InputError
 
-_PARTIAL = "partial"
-# Everything that a run writes. The summary goes first, so that a half-removed run never reads as finished.
-_OURS = (SUMMARY, REPORT, "summary.csv", "curves.csv", "figures", "arms", _PARTIAL, INPUTS, STUDY)
+_PARTIAL, _ARMS = "partial", "arms/[0-9][0-9][0-9]*.npz"
+# What a run writes, besides the study and figures. The summary goes first: half a run never reads as finished.
+_OURS = (SUMMARY, REPORT, "summary.csv", "curves.csv", _ARMS, f"{_PARTIAL}/*", INPUTS)
 Part = tuple[int, int | None]  # an arm, and the first replica of a batch or None for the whole arm
 
 
@@ -84,7 +84,7 @@ class FolderStore(MemoryStore):
 
     def begin(self, study: dict[str, Any], inputs: Arrays, overwrite: bool) -> None:
         """Store the study. Whatever else the folder holds is replaced only if asked, and only if it is ours."""
-        if any(self.path.iterdir()):
+        if replacing := any(self.path.iterdir()):
             try:
                 read_study(self.path)
             except InputError:
@@ -94,18 +94,19 @@ class FolderStore(MemoryStore):
             if not overwrite:
                 remedy = "Name another folder" if (self.path / SUMMARY).exists() else "Finish it with `coseed resume`"
                 raise InputError(f"--out {self.path}: the folder already holds a run. {remedy}, or pass --overwrite.")
-            for entry in (self.path / name for name in _OURS):
-                shutil.rmtree(entry) if entry.is_dir() else entry.unlink(missing_ok=True)
+            for file in [file for pattern in _OURS for file in self.path.glob(pattern)] + our_figures(self.path):
+                file.unlink()
         try:
             write_bytes(self.path / STUDY, to_json(study).encode())  # first, since it marks the folder as ours
             if inputs:
                 write_arrays(self.path / INPUTS, inputs)
         except BaseException:
-            (self.path / STUDY).unlink(missing_ok=True)
+            if not replacing:  # or the user's own files would make the folder one that is refused
+                (self.path / STUDY).unlink(missing_ok=True)
             raise
 
     def damaged(self) -> list[Path]:
-        files = [*self.path.glob(SUMMARY), *self.path.glob("arms/*.npz"), *self.path.glob(f"{_PARTIAL}/*.npz")]
+        files = [*self.path.glob(SUMMARY), *self.path.glob(_ARMS), *self.path.glob(f"{_PARTIAL}/*.npz")]
         return [file for file in files if not is_whole(file)]
 
     def is_finished(self, arms: int) -> bool:

@@ -1,7 +1,6 @@
 """The summary of a study: what `--json` prints and results.json holds. docs/results.md lists its keys."""
 
 from collections.abc import Mapping, Sequence
-from hashlib import sha256
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from coseed.comparisons import Finals, compare, pairing, references
 from coseed.family import Experiment, family_hook
 from coseed.files import Arrays, jsonable
+from coseed.results import digest_of
 from coseed.statistics import describe, growth
 
 
@@ -46,10 +46,11 @@ class Summary:
         costs = arrays["optimal_cost"]
         entry["optimal_cost"] = costs.mean() if np.ptp(costs) else costs.flat[0]
         entry.update(zip(finals.measures, describe(finals.values), strict=True))
-        entry["growth"] = {"of": finals.measures[-1]} | growth(arrays["steps"], arrays[finals.measures[-1]])
+        measure = finals.measures[-1]
+        entry["growth"] = {"of": measure} | growth(arrays["steps"], arrays[measure], finals.round_off)
         if measurements := family_hook(self._kind, "measurements"):
             entry.update(measurements(arrays))
-        entry["digest"] = sha256(arrays["hash"].astype("<u8").tobytes()).hexdigest()[:32]
+        entry["digest"] = digest_of(arrays)
         entry.update(seconds=arrays["seconds"], restarts=arrays["restarts"], processes=len(arrays["processes"]))
         self.missing.discard(arm)
         for pair in self._pairs_of[arm]:

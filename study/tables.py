@@ -104,7 +104,8 @@ def grid(results: Results) -> list[Row]:
         row = rows.setdefault(arm.variant, {"arm": Cell(printable(arm.variant))})
         row[printable(" ".join(settings(arm.sweep)))] = _change(ratios.get(arm.name))
     points = {tuple(row) for row in rows.values()}
-    return list(rows.values())[1:] if len(points) == 1 and 2 <= len(points.pop()) - 1 <= _MOST_COLUMNS else []
+    whole = sum(len(row) - 1 for row in rows.values()) == len(results.arms)  # or two points read the same
+    return list(rows.values())[1:] if whole and len(points) == 1 and 2 <= len(points.pop()) - 1 <= _MOST_COLUMNS else []
 
 
 def _range(spread: Mapping[str, Any] | None, missing: str) -> Cell:

@@ -21,7 +21,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from coseed.phrases import number, printable
-from coseed.results import ArmResult
+from coseed.results import SIGNATURE, ArmResult
 from coseed.runtime.arrays import Floats
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart, and three more.
@@ -68,9 +68,9 @@ class Chart:
     def render(self, suffix: str) -> bytes:
         """The figure as "png" or "pdf", with no date in it, so that the same results give the same bytes."""
         buffer = BytesIO()
-        options: Any = {"metadata": {"CreationDate": None}} if suffix == "pdf" else {}
+        metadata = {"Creator": SIGNATURE, "CreationDate": None} if suffix == "pdf" else {"Software": SIGNATURE}
         with style():
-            self.figure.savefig(buffer, format=suffix, **options)
+            self.figure.savefig(buffer, format=suffix, metadata=metadata)
         return buffer.getvalue()
 
     def _repr_png_(self) -> bytes:

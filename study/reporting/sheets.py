@@ -9,7 +9,7 @@ import numpy as np
 
 from coseed.files import Arrays
 from coseed.phrases import printable
-from coseed.results import Results, arm_path, read_stored
+from coseed.results import Results
 from coseed.tables import NOUNS
 
 MOST_CURVE_ROWS = 100_000
@@ -65,7 +65,5 @@ def write_curves(results: Results, file: IO[bytes]) -> None:
     measures = [measure for measure in NOUNS if measure in results.arms[0].summary]
     most_points = max(1, MOST_CURVE_ROWS // sum(arm.summary["replicas"] for arm in results))
     file.write(",".join(["arm", "replica", "step", *measures]).encode() + b"\r\n")
-    assert results.path is not None
-    for index, arm in enumerate(results):
-        arrays = read_stored(arm_path(results.path, index), ["steps", *measures])
-        file.write(_curve_rows(arm.name, arrays, measures, most_points).encode())
+    for arm in results:
+        file.write(_curve_rows(arm.name, arm.read(["steps", *measures]), measures, most_points).encode())

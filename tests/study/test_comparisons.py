@@ -70,3 +70,18 @@ def test_arms_that_are_not_paired_are_not_compared(other):
     assert pairs(results) == [("b", "a")]
     with pytest.raises(coseed.InputError, match="not paired"):
         results.compare("a", "odd")
+
+
+def test_verdicts_and_growth_do_not_depend_on_the_unit_of_cost():
+    def findings(unit):
+        arms = {"best": {"learner.name": "optimal"}, "nudged": {"learner.name": "optimal", "unknown.x0": 1e-9}}
+        study = {"kind": "lq", "horizon": 100, "replicas": 8, "unknown": {"A": 1.01, "B": 1, "Q": unit, "R": unit}}
+        results = coseed.run(study | {"arms": arms | {"learning": {}}}, engine="local")
+        verdicts = [found["verdict"].partition(" by")[0] for found in results.summary["comparisons"]]
+        return verdicts, [arm.summary["growth"]["exponent"] for arm in results]
+
+    verdicts, exponents = findings(1)
+    assert verdicts[1] == "typically higher"
+    assert [exponent is None for exponent in exponents] == [True, True, False]
+    for unit in (2.0**-60, 2.0**80):
+        assert findings(unit) == (verdicts, pytest.approx(exponents))

@@ -2,6 +2,8 @@
 
 import json
 import re
+import shutil
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +11,10 @@ import pandas as pd
 import pytest
 
 import coseed
+from coseed import tables
+from coseed.files import write_arrays
 from coseed.reporting import page, sheets
+from coseed.results import read_stored
 from tests.lq_studies import papers_study, run_one
 
 SKIP = {"seeds.sampler": "stream", "faults": [{"kind": "skip", "agent": 3, "at": 1}]}
@@ -93,6 +98,40 @@ def test_a_failed_report_loses_nothing(tmp_path, monkeypatch, again):
     assert coseed.open_results(tmp_path).summary == results.summary
     getattr(coseed, again)(tmp_path)
     assert (tmp_path / "report.html").is_file()
+
+
+def test_overwriting_spares_the_users_files_and_is_noticed_by_earlier_results(results, tmp_path):
+    out = shutil.copytree(results.path, tmp_path / "out")
+    earlier, mine = coseed.open_results(out), [out / "figures/mine.png", out / "arms/fit.npz"]
+    for file in mine:
+        file.write_text("mine")
+    coseed.run(papers_study(horizon=10), out=out, overwrite=True)
+    coseed.resume(out)
+    assert [file.read_text() for file in mine] == ["mine", "mine"]
+    assert [file.name for file in sorted(out.glob("arms/*"))] == ["000.npz", "fit.npz"]
+    assert len(list(results.path.glob("figures/disagreement.*"))) == 2
+    assert not list(out.glob("figures/disagreement.*"))
+    with pytest.raises(coseed.InputError, match="another run has replaced"):
+        earlier["clean"]["regret"]
+
+
+def test_any_damage_to_an_archive_is_named_or_harmless(tmp_path):
+    file, values = tmp_path / "arm.npz", np.arange(3.0)
+    write_arrays(file, {"values": values})
+    whole = file.read_bytes()
+    for place in range(len(whole)):
+        file.write_bytes(whole[:place] + bytes([whole[place] ^ 0x41]) + whole[place + 1 :])
+        with suppress(coseed.InputError):
+            np.testing.assert_array_equal(read_stored(file, ["values"])["values"], values)
+
+
+def test_close_points_of_a_sweep_are_told_apart():
+    def grid(deltas):
+        changes = {"arms": {"a": {}, "b": {"learner.attempts": 9}}, "sweep": {"learner.delta": deltas}}
+        return tables.grid(coseed.run(papers_study(changes, horizon=5)))
+
+    assert list(grid([0.9999999, 1.0])[0]) == ["arm", "delta=0.9999999", "delta=1"]
+    assert grid([0.999, 1 - 2.0**-50, 1.0]) == []
 
 
 def test_the_manual_names_every_array_and_key(results):
