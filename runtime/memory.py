@@ -2,33 +2,47 @@
 
 import resource
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 
 from coseed.runtime.errors import InputError
 
 PROCESS_BYTES = 120 * 2**20  # an actor or a worker with its kernels loaded, without pages that it shares
+_CGROUPS, _MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+# For cgroups v2 and v1: the tree, the files of the cap and of the use, and the prefix of the totals in memory.stat.
+_CGROUP_FILES = (
+    ("", "memory.max", "memory.current", ""),
+    ("memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
+)
 
 
-def _cgroup_limits() -> list[Path]:
-    """The files that may cap this process's memory: a container's, or a batch job's further down the tree."""
-    root = Path("/sys/fs/cgroup")
-    files = [root / "memory.max", root / "memory/memory.limit_in_bytes"]
+def _cgroup_rooms() -> list[int]:
+    """What is left under each cap on this process: a container's, or a batch job's further down the tree."""
+    groups, rooms = {Path()}, []
     with suppress(OSError):
-        for line in Path("/proc/self/cgroup").read_text().splitlines():
+        for line in _MEMBERSHIP.read_text().splitlines():
             group = Path(line.split(":", 2)[2].lstrip("/"))
-            files += [file.parent / folder / file.name for file in files[:2] for folder in (group, *group.parents)]
-    return files
+            groups |= {group, *group.parents}
+    for group, (tree, cap, use, prefix) in product(groups, _CGROUP_FILES):
+        folder = _CGROUPS / tree / group
+        with suppress(OSError, ValueError):  # no such group, or "max"
+            rooms.append(int((folder / cap).read_text()))
+            stat = dict(line.split() for line in (folder / "memory.stat").read_text().splitlines())
+            # Cached files count as used, but give way.
+            cached = sum(int(stat.get(f"{prefix}{age}_file", 0)) for age in ("active", "inactive"))
+            rooms[-1] -= max(0, int((folder / use).read_text()) - cached)
+    return rooms
 
 
 def available_memory() -> int:
     """The bytes that this process and its children can still take, within a container's or a shell's limit."""
     import psutil
 
-    limits = [psutil.virtual_memory().available, resource.getrlimit(resource.RLIMIT_AS)[0]]
-    for file in _cgroup_limits():
-        with suppress(OSError, ValueError):
-            limits.append(int(file.read_text()))
-    return int(min(limit for limit in limits if limit >= 0))
+    rooms = [psutil.virtual_memory().available, *_cgroup_rooms()]
+    for limit, use in ((resource.RLIMIT_AS, "vms"), (resource.RLIMIT_DATA, "data")):
+        if (cap := resource.getrlimit(limit)[0]) != resource.RLIM_INFINITY:
+            rooms.append(cap - getattr(psutil.Process().memory_info(), use, 0))  # only Linux reports the data
+    return max(0, int(min(rooms)))
 
 
 def _refusal(needed: float, room: float, what: str, remedy: str) -> InputError:
