@@ -14,6 +14,7 @@ from coseed.agents.lq.briefing import Briefing, KnownSystem, PublicModel
 from coseed.agents.lq.dice import Dice
 from coseed.agents.lq.gain_ledger import GainLedger
 from coseed.agents.lq.own import BatchedAgent, PlainAgent
+from coseed.agents.lq.returned import as_floats
 from coseed.agents.lq.sharing import SharingWatch, class_data
 from coseed.runtime.arrays import Floats, Mask, Words
 from coseed.runtime.errors import AgentError
@@ -22,6 +23,7 @@ from coseed.runtime.protocols import Observation
 from coseed.runtime.sampler import SamplerMode
 
 _CACHED = ("prior_mean", "prior_cov", "own")  # a briefing's arrays, which its agent may have changed
+_RETURNED, _INPUTS = "act returned {}", "a number for each of this agent's inputs"
 
 
 @dataclass(frozen=True)
@@ -111,19 +113,6 @@ class Adapter:
 
     def _replica(self, row: Any) -> str:
         return f"replica {self._assignment.replicas[row]}"
-
-    def _numbers(self, action: Any, shape: tuple[int, ...], where: str) -> Floats:
-        """An agent with one input may leave out that axis."""
-        try:
-            array = np.asarray(action)
-        except ValueError:  # ragged
-            array = np.asarray(None)
-        wanted = f"Return an array of shape {shape}, with a number for each of this agent's inputs."
-        if array.dtype.kind not in "iuf":
-            raise AgentError(f"act returned {repr(action)[:80]}{where}, which is not real numbers. {wanted}")
-        if array.shape != shape and (*array.shape, 1) != shape:
-            raise AgentError(f"act returned the shape {array.shape}{where}. {wanted}")
-        return array.astype(float, order="C").reshape(shape)
 
     def suffer(self, fault: Fault, mask: Mask, step: int) -> None:
         """A round-off changes the last bits of the x1 that arrives in this step."""
@@ -224,10 +213,13 @@ class PlainAdapter(Adapter):
         answers = [agent.act(step, common, own) for agent, common, own in zip(agents, x1, x, strict=False)]
         shape = (len(answers), self._width)
         try:
-            actions = self._numbers(answers, shape, "")
+            actions = as_floats(answers, shape, _RETURNED, _INPUTS)
         except AgentError:  # find the replica
             rows = np.flatnonzero(self._everyone if mask is None else mask)
-            each = [self._numbers(a, shape[1:], f" in {self._replica(r)}") for a, r in zip(answers, rows, strict=True)]
+            each = [
+                as_floats(answer, shape[1:], f"{_RETURNED} in {self._replica(row)}", _INPUTS)
+                for answer, row in zip(answers, rows, strict=True)
+            ]
             actions = np.reshape(each, shape)
         if mask is None:
             return actions
@@ -254,7 +246,7 @@ class BatchedAdapter(Adapter):
         self.agents[0].learn(step, x1, u1, next_x1, self._everyone.copy() if mask is None else mask)
 
     def _act(self, step: int, x1: Floats, x: Floats, mask: Mask | None) -> Floats:
-        actions = self._numbers(self.agents[0].act(step, x1, x), (len(x1), self._width), "")
+        actions = as_floats(self.agents[0].act(step, x1, x), (len(x1), self._width), _RETURNED, _INPUTS)
         if mask is not None:
             actions[~mask] = 0
         return actions

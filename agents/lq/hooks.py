@@ -11,9 +11,10 @@ import numpy as np
 from coseed.agents.lq.episode import Episode
 from coseed.agents.lq.learners import COST_TO_GO, Learner
 from coseed.agents.lq.posterior import Posterior
-from coseed.plant.lq.linalg import plain
+from coseed.agents.lq.returned import as_floats
 from coseed.plant.lq.planning import Planner
 from coseed.runtime.arrays import Floats, Ints
+from coseed.runtime.errors import AgentError
 from coseed.runtime.sampler import Sampler
 
 _GAIN_ATTEMPT = -2  # where the gain hook draws, apart from the models and the probing noise
@@ -25,20 +26,6 @@ _MEANINGS = {
 }
 
 
-def _numbers(value: Any, shape: tuple[int, ...], source: str, meaning: str) -> Floats:
-    try:
-        array = np.asarray(value)
-    except ValueError:  # ragged
-        array = np.empty(0, object)
-    if array.dtype.kind not in "biuf":
-        found = "complex numbers" if array.dtype.kind == "c" else f"a {type(value).__name__}"
-        raise TypeError(f"{source} {found}. It must be real numbers of shape {shape}: {meaning}.")
-    one_line = array.ndim < 2 and len(shape) == 2 and 1 in shape and array.size == math.prod(shape)
-    if array.shape != shape and not one_line:
-        raise ValueError(f"{source} shape {array.shape}. It must have shape {shape}: {meaning}.")
-    return plain(array).reshape(shape)
-
-
 class Hooks:
     """A learner's hooks in batched form. `gains` is None if it plays its models' own gains."""
 
@@ -46,7 +33,7 @@ class Hooks:
         self._learner, self._name = learner, type(learner).__name__
         self._posterior, self._sampler, self._planner = posterior, sampler, planner
         if not hasattr(learner, "notes"):
-            raise TypeError(f"{self._name}.__init__ must call super().__init__(knowledge).")
+            raise AgentError(f"{self._name}.__init__ must call super().__init__(knowledge).")
         self.min_episode = self._length(learner.min_episode, "min_episode is")
         _, states, inputs = planner.gains.shape
         if np.size(learner.probes):
@@ -74,12 +61,12 @@ class Hooks:
         """Kernels work on these in place."""
         kept = any(matrices is note for note in self._learner.notes.values())
         if not (kept and matrices.shape[1:] == shape and matrices.dtype == np.float64):
-            raise ValueError(f'{self._name}: {name} must come from self.keep("{name}", np.zeros({shape})).')
+            raise AgentError(f'{self._name}: {name} must come from self.keep("{name}", np.zeros({shape})).')
         return matrices
 
     def _length(self, steps: Any, source: str) -> int:
         if not isinstance(steps, Integral) or not 1 <= int(steps) <= 2**62:
-            raise ValueError(f"{self._name}.{source} {steps!r}. It must be a whole number of steps, from 1.")
+            raise AgentError(f"{self._name}.{source} {steps!r}. It must be a whole number of steps, from 1.")
         return int(steps)
 
     def _longest(self, step: int) -> int | None:
@@ -89,13 +76,13 @@ class Hooks:
     def _probing(self, step: int) -> float:
         size: Any = self._learner.probing(step)
         if not isinstance(size, Real) or not 0 <= float(size) < math.inf:
-            raise ValueError(f"{self._name}.probing returned {size!r}. It must be a finite number, from 0.")
+            raise AgentError(f"{self._name}.probing returned {size!r}. It must be a finite number, from 0.")
         return float(size)
 
     def _checked(self, hook: str, value: Any, shape: tuple[int, ...]) -> Floats:
-        array = _numbers(value, shape, f"{self._name}.{hook} returned", _MEANINGS[hook])
+        array = as_floats(value, shape, f"{self._name}.{hook} returned {{}}", _MEANINGS[hook], lenient=True)
         if not np.isfinite(array).all():
-            raise ValueError(f"{self._name}.{hook} returned NaN or infinity. Every entry must be finite.")
+            raise AgentError(f"{self._name}.{hook} returned NaN or infinity. Every entry must be finite.")
         return array
 
     def _models(self, replicas: Ints, step: int, attempt: int) -> Floats:
@@ -123,7 +110,7 @@ class Hooks:
                 self._store(name, value, replica)
         for name, value in vars(learner).items():
             if name not in attributes or attributes[name] is not value:
-                raise ValueError(
+                raise AgentError(
                     f"{self._name}.{hook} set self.{name}, which all replicas of a batch share. "
                     f'Call self.keep("{name}", ...) in __init__, and use episode.notes["{name}"].'
                 )
@@ -131,9 +118,9 @@ class Hooks:
 
     def _store(self, name: str, value: Any, replica: int) -> None:
         if name not in self._learner.notes:
-            raise ValueError(f'{self._name} has no note {name!r}. Call self.keep("{name}", ...) in __init__.')
+            raise AgentError(f'{self._name} has no note {name!r}. Call self.keep("{name}", ...) in __init__.')
         note, source = self._learner.notes[name], f"{self._name} set the note {name!r} to"
-        _numbers(value, note.shape[1:], source, "as it was kept")
+        as_floats(value, note.shape[1:], source + " {}", "as it was kept", lenient=True)
         if not np.can_cast(np.asarray(value).dtype, note.dtype, "same_kind"):
-            raise TypeError(f"{source} {value!r}, but it was kept as {note.dtype}. Keep a float, such as 0.0.")
+            raise AgentError(f"{source} {value!r}, but it was kept as {note.dtype}. Keep a float, such as 0.0.")
         note[replica] = np.reshape(value, note.shape[1:])

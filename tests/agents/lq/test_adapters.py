@@ -281,8 +281,8 @@ def test_a_diverged_replica_is_left_alone():
         ([np.nan], r"\[nan\] in replica 0"),
         (np.inf, r"\[inf\]"),
         (None, "None in replica 0"),
-        ([1j], "not real numbers"),
-        ("1", "not real numbers"),
+        ([1j], r"\[1j\] in replica 0\. It must be real numbers"),
+        ("1", r"'1' in replica 0\. It must be real numbers"),
     ],
 )
 def test_a_bad_action_names_the_agent_and_the_step(action, cause):

@@ -144,13 +144,13 @@ def _sets_the_note(name, value):
 @pytest.mark.parametrize(
     ("hooks", "cause"),
     [
-        ({"model": lambda self, e: e.mean.T}, r"Wrong.model returned shape \(6, 3\). It must have shape \(3, 6\)"),
+        ({"model": lambda self, e: e.mean.T}, r"Wrong.model returned the shape \(6, 3\).* of shape \(3, 6\)"),
         ({"model": lambda self, e: e.mean * np.nan}, "Wrong.model returned NaN"),
-        ({"model": lambda self, e: None}, "Wrong.model returned a NoneType"),
-        ({"model": lambda self, e: e.mean * 1j}, "complex numbers"),
+        ({"model": lambda self, e: None}, "Wrong.model returned None. It must be real numbers"),
+        ({"model": lambda self, e: e.mean * 1j}, r"returned array.*j.*must be real numbers"),
         ({"model": lambda self, e: (np.eye(3), np.ones((3, 2)))}, "side by side"),
-        ({"gain": lambda self, e: np.eye(3)}, r"Wrong.gain returned shape \(3, 3\). It must have shape \(5, 5\)"),
-        ({"model_batch": lambda self, *_: np.ones((3, 6))}, r"It must have shape \(3, 3, 6\)"),
+        ({"gain": lambda self, e: np.eye(3)}, r"Wrong.gain returned the shape \(3, 3\).* of shape \(5, 5\)"),
+        ({"model_batch": lambda self, *_: np.ones((3, 6))}, r"real numbers of shape \(3, 3, 6\)"),
         ({"gain_batch": lambda self, *_: np.full((3, 5, 5), np.inf)}, "Wrong.gain_batch returned NaN or infinity"),
         ({"probing": lambda self, step: np.nan}, "Wrong.probing returned nan"),
         ({"longest_episode": lambda self, step: 0}, "Wrong.longest_episode returned 0"),

@@ -1,0 +1,32 @@
+"""Checking the numbers that users' code returned, before they reach a kernel."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from coseed.runtime.arrays import Floats
+from coseed.runtime.errors import AgentError
+
+
+def as_floats(value: Any, shape: tuple[int, ...], source: str, meaning: str, lenient: bool = False) -> Floats:
+    """A new array of this shape, whose last axis the value may leave out if its length is 1.
+
+    `lenient` also takes truth values, and a flat list for a matrix of one row. In the error, the value stands at
+    the {} of `source`, and `meaning` says what the axes are.
+    """
+    try:
+        array = np.asarray(value)
+    except ValueError:  # ragged
+        array = np.asarray(None)
+    if array.dtype.kind not in ("biuf" if lenient else "iuf"):
+        found = " ".join(repr(value)[:80].split())
+    elif (
+        array.shape == shape
+        or (*array.shape, 1) == shape
+        or (lenient and array.ndim < 2 and shape == (1, math.prod(array.shape)))
+    ):
+        return array.astype(float, order="C").reshape(shape)
+    else:
+        found = f"the shape {array.shape}"
+    raise AgentError(f"{source.replace('{}', found)}. It must be real numbers of shape {shape}: {meaning}.")
