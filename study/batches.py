@@ -12,7 +12,6 @@ from coseed.family import Experiment, Spec
 from coseed.files import Arrays
 from coseed.loading import Study
 from coseed.runtime.engine import Outcome, Task, check_resources, run_tasks
-from coseed.runtime.errors import InputError
 from coseed.runtime.job import Settings
 from coseed.runtime.ray_engine.session import ray_session
 from coseed.store import MemoryStore
@@ -35,8 +34,6 @@ def check_room(study: Study, experiments: Sequence[Experiment], sizes: Sequence[
     for arm, experiment, size in zip(study.arms, experiments, sizes, strict=True):
         actors, jobs = needs.get(settings := arm.spec.runtime.settings(), (0, 0))
         needs[settings] = max(actors, experiment.actors), jobs + -(-arm.spec.replicas // size)
-    if len({settings.address for settings in needs if settings.engine == "ray"}) > 1:
-        raise InputError("runtime.address: the arms on Ray must share one cluster. Set it once, outside [arms].")
     for settings, (actors, jobs) in needs.items():
         check_resources(settings, actors, jobs)
 

@@ -1,20 +1,22 @@
 """What a problem family offers, so that commands, arms, sweeps, results and recovery are written once.
 
 A family is a subclass of `Spec` in `coseed.<kind>.spec`. That module is imported to validate a study, so it
-must not import Numba or SciPy; `solve` and `prepare` import what they need.
+must not import Numba or SciPy; `solve`, `check` and `prepare` import what they need.
 
 A family may also have `coseed.<kind>.measurements`, whose function of that name takes an arm's arrays and returns
 more keys for its summary, and `coseed.<kind>.figures`, which `coseed.reporting.drawing` describes.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
+from hashlib import blake2b
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, Literal, Protocol, TypeVar
+from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 
+import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
@@ -93,10 +95,15 @@ class Runtime(Section):
 @dataclass
 class Context:
     """Shared by the arms of a study. Files and modules are looked up in `folder`; `cache` saves repeating
-    work from arm to arm. Validators find it as `info.context`."""
+    work from arm to arm. Validators find it as `info.context`.
+
+    `matrices` has what became of the caller's lists and arrays, by their ids. The caller may change them between
+    calls, so each pass over the arms has its own.
+    """
 
     folder: Path
     cache: dict[Any, Any] = field(default_factory=dict)
+    matrices: dict[int, Any] = field(default_factory=dict)
 
     def once(self, key: tuple[Any, ...], make: Callable[[], T]) -> T:
         """What `make` returns, made once for all the arms that have the same key."""
@@ -104,6 +111,27 @@ class Context:
             self.cache[key] = make()
         value: T = self.cache[key]
         return value
+
+    def fingerprint(self, value: Any) -> Hashable:
+        """A key for `once`, from a spec's values. A large matrix that many arms share is read only once."""
+        if isinstance(value, Mapping):
+            return tuple((key, self.fingerprint(part)) for key, part in value.items())
+        if isinstance(value, list | tuple):
+            return tuple(map(self.fingerprint, value))
+        if not isinstance(value, np.ndarray):
+            return value if isinstance(value, type) else repr(value)
+        if value.size <= 100:
+            return value.shape, value.tobytes()
+        # The array is kept beside its digest, so that no other takes its id.
+        digest, _ = self.once(("digest", id(value)), lambda: (blake2b(value.tobytes()).digest(), value))
+        return value.shape, digest
+
+
+class Needs(NamedTuple):
+    """What an arm takes, as far as its sizes tell."""
+
+    actors: int  # agents' processes in a team
+    result_bytes: int  # of the arm's arrays, roughly
 
 
 class Experiment(Protocol):
@@ -116,7 +144,6 @@ class Experiment(Protocol):
 
     last_step: int  # of the plant's rounds, for the progress bar
     largest_batch: int  # the most replicas that should travel together
-    result_bytes: int  # of the arm's arrays, roughly
     actors: int  # agents' processes in a team
     marks: list[str]  # each way in which the arm goes beyond the paper's information structure
     warnings: list[str]
@@ -142,8 +169,12 @@ class Spec(Section):
         """The solution for known parameters, as JSON values; at least `optimal_cost`."""
         raise NotImplementedError
 
+    def check(self, context: Context) -> Needs:
+        """Raises InputError for whatever shows quickly: shapes, sizes, names and references. It solves nothing."""
+        raise NotImplementedError
+
     def prepare(self, context: Context) -> Experiment:
-        """Raises InputError for whatever validation could not see."""
+        """Raises InputError for all that `check` does, and for what shows only in solving the problem."""
         raise NotImplementedError
 
 

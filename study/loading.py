@@ -4,12 +4,12 @@ import itertools
 import math
 import os
 import tomllib
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from coseed.blame import each_arm
 from coseed.family import Context, Spec, suggestion
 from coseed.overrides import merged
 from coseed.presets import preset_text, presets
@@ -48,20 +48,18 @@ class Study:
 
     def changed(self, changes: Mapping[str, Any]) -> "Study":
         """The study with dotted keys set in every arm, whatever the arm had set."""
-        arms = []
-        for arm in self.arms:
-            with blaming(arm.name, len(self.arms)):
-                arms.append(replace(arm, spec=validate(merged(arm.spec.model_dump(), changes), self.context)))
-        return replace(self, arms=arms)
+        context = replace(self.context, matrices={})
+        specs = each_arm(self.arms, lambda arm: validate(merged(arm.spec.model_dump(), changes), context))
+        return replace(self, arms=[replace(arm, spec=spec) for arm, spec in zip(self.arms, specs, strict=True)])
 
 
-@contextmanager
-def blaming(arm: str, arms: int) -> Iterator[None]:
-    """Add the arm's name to an InputError, where there are several."""
-    try:
-        yield
-    except InputError as error:
-        raise (InputError(f"{error} (In arm {arm!r}.)") if arms > 1 else error) from None
+class _Point(NamedTuple):
+    """An arm before it is validated. `values` are the swept ones, and `labels` how they are shown."""
+
+    name: str
+    variant: str
+    labels: dict[str, Any]
+    values: dict[str, Any]
 
 
 def _read(source: str | os.PathLike[str]) -> tuple[Path, dict[str, Any]]:
@@ -112,21 +110,24 @@ def _expand(tables: dict[str, Any], pinned: Sequence[str], context: Context) -> 
     count = len(variants) * math.prod(map(len, axes.values()))
     if count > MAX_ARMS:
         raise InputError(f"sweep: it makes {count:,} arms, and the limit is {MAX_ARMS:,}. Split the study.")
-    arms: dict[str, Arm] = {}
-    for variant, changes in variants.items():
+    points: dict[str, _Point] = {}
+    for variant in variants:
         for indices in itertools.product(*(range(len(values)) for values in axes.values())):
             places = list(zip(axes.items(), indices, strict=True))
             labels = {key: _label(values, index) for (key, values), index in places}
             parts = [f"{key}={label}" for key, label in labels.items()]
             name = " ".join(parts if parts and list(variants) == ["default"] else [variant, *parts])
-            if name in arms:
+            if name in points:
                 raise InputError(f"sweep: the arm {name!r} comes twice. Remove the repeated value.")
-            with blaming(name, count):
-                swept = merged(merged(tables, changes), {key: values[index] for (key, values), index in places})
-                if swept.get("kind") != tables.get("kind"):
-                    raise InputError("kind: all arms are of one kind. Set it once, at the top of the file.")
-                arms[name] = Arm(name, variant, labels, validate(swept, context))
-    return list(arms.values())
+            points[name] = _Point(name, variant, labels, {key: values[index] for (key, values), index in places})
+
+    def validated(point: _Point) -> Arm:
+        swept = merged(merged(tables, variants[point.variant]), point.values)
+        if swept.get("kind") != tables.get("kind"):
+            raise InputError("kind: all arms are of one kind. Set it once, at the top of the file.")
+        return Arm(point.name, point.variant, point.labels, validate(swept, context))
+
+    return list(each_arm(list(points.values()), validated))
 
 
 def load(source: Source | Study, set: Mapping[str, Any] | None = None) -> Study:
@@ -149,4 +150,4 @@ def load(source: Source | Study, set: Mapping[str, Any] | None = None) -> Study:
         tables["sweep"] = _axes(tables.get("sweep", {})) | {key[6:].strip("\"'"): v for key, v in swept.items()}
     if "sweep" in changes:
         tables["sweep"] = changes.pop("sweep")
-    return Study(name, _expand(merged(tables, changes), list(changes), context), context)
+    return Study(name, _expand(merged(tables, changes), list(changes), replace(context, matrices={})), context)

@@ -50,17 +50,19 @@ def _checked(value: Any) -> Floats:
 
 
 def to_matrix(value: Any, info: ValidationInfo) -> Floats:
-    if not isinstance(value, str) and not hasattr(value, "__fspath__"):
+    """Arms that have the same file, list or array share one matrix."""
+    is_file = isinstance(value, str) or hasattr(value, "__fspath__")
+    if not is_file and (info.context is None or np.isscalar(value)):
         return _checked(value)
-    table = named_table(str(value), info)
     assert info.context is not None
-    cache, key = info.context.cache, ("matrix", id(table.values))
-    if key not in cache:
+    source = named_table(str(value), info).values if is_file else value
+    known = info.context.cache.setdefault("matrices of files", {}) if is_file else info.context.matrices
+    if id(source) not in known:
         try:
-            cache[key] = _checked(table.values), table  # the table keeps its id taken
+            known[id(source)] = _checked(source), source  # the source keeps its id taken
         except ValueError as error:
-            raise ValueError(f"{value}: {error}") from None
-    matrix: Floats = cache[key][0]
+            raise ValueError(f"{value}: {error}" if is_file else str(error)) from None
+    matrix: Floats = known[id(source)][0]
     return matrix
 
 

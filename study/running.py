@@ -11,8 +11,8 @@ from typing import Any
 from coseed.batches import Batches, Progress, batch_size, check_room
 from coseed.family import Experiment
 from coseed.files import Arrays, jsonable
-from coseed.footprint import Preparation, check_unwritten
-from coseed.loading import Source, Study, blaming, load
+from coseed.loading import Source, Study, load
+from coseed.preparation import prepare
 from coseed.resolved import INPUTS, check_same_code, resolve, restore
 from coseed.results import Results, gather, open_results, read_stored, read_study
 from coseed.runtime.errors import InputError
@@ -22,12 +22,8 @@ from coseed.store import MemoryStore, locked
 _RESUMABLE = [f"runtime.{field.name}" for field in fields(Settings)]
 
 
-def _prepare(study: Study) -> list[Experiment]:
-    experiments, preparation = [], Preparation(len(study.arms))
-    for arm in study.arms:
-        with blaming(arm.name, len(study.arms)):
-            experiments.append(arm.spec.prepare(study.context))
-        preparation.count_arm()
+def _prepare(study: Study, in_memory: bool = False) -> list[Experiment]:
+    experiments = prepare(study, in_memory)
     for message in dict.fromkeys(message for experiment in experiments for message in experiment.warnings):
         warnings.warn(message, stacklevel=3)
     return experiments
@@ -106,12 +102,11 @@ def run(
     """
     study = load(study, set)
     study = _placed(study.select([arms] if isinstance(arms, str) else arms) if arms else study, engine, address)
-    experiments = _prepare(study)
+    experiments = _prepare(study, in_memory=out is None)
     sizes = [batch_size(arm.spec, e, len(experiments)) for arm, e in zip(study.arms, experiments, strict=True)]
     check_room(study, experiments, sizes)
     resolved, inputs = resolve(study, sizes)
     if out is None:
-        check_unwritten(experiments)
         return _complete(study, experiments, resolved, MemoryStore(), progress)
     with locked(Path(out)) as store:
         store.begin(resolved, inputs, overwrite)

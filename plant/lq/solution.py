@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 from scipy import sparse
 
-from coseed.plant.lq.assumptions import violation
+from coseed.plant.lq.assumptions import MAX_DENSE, irreducible, violation
 from coseed.plant.lq.linalg import cholesky, plain, product
 from coseed.plant.lq.local import remainder
 from coseed.plant.lq.model import Model, gather, scatter
@@ -26,7 +26,6 @@ from coseed.plant.lq.sparse import rows_of
 from coseed.runtime.arrays import Floats
 from coseed.runtime.errors import InputError
 
-MAX_DENSE = 2_000  # states, or inputs, of a system that is not reduced
 _WORTH_REDUCING = 0.75  # of the dense path's states and inputs
 
 
@@ -71,14 +70,11 @@ class Problem:
             reduced = reduced_coordinates(model, self.rest, theta, most)
             if reduced and (forced or len(reduced.V) + len(reduced.L) <= _WORTH_REDUCING * known):
                 return reduced
+        if not fits and coupled:
+            raise irreducible()
         if not fits:
-            cause = (
-                "cost: known systems have cross terms with each other"
-                if coupled
-                else (f"known: the systems reach system 1's cost through more than {MAX_RANK} combinations of states")
-            )
-            raise InputError(
-                f"{cause}, which limits the whole system to {MAX_DENSE:,} states and inputs. Use fewer systems."
+            raise irreducible(
+                f"known: the systems reach system 1's cost through more than {MAX_RANK} combinations of states"
             )
         return dense_coordinates(model, self.rest)
 

@@ -17,7 +17,7 @@ from coseed.family import suggestion
 from coseed.lq.options import arguments
 from coseed.lq.priors import learning_noise, prior_cov, prior_mean
 from coseed.lq.spec import FamilySpec
-from coseed.lq.systems import System
+from coseed.lq.systems import Outline
 from coseed.runtime.errors import InputError
 
 
@@ -69,9 +69,9 @@ def _kind(name: str | type, folder: Path, key: str) -> type:
     return kind
 
 
-def choose(spec: FamilySpec, system: System, folder: Path, overrides: Sequence[int]) -> Choice:
+def choose(spec: FamilySpec, outline: Outline, folder: Path, overrides: Sequence[int]) -> Choice:
     """The choice of the agents that these entries of [[agents]] name. The last entry wins."""
-    d, p = system.optimum.theta.shape
+    d, p = outline.sizes.d, outline.sizes.d + outline.sizes.m
     tables = {"learner": spec.learner} | {f"agents.{index}": spec.agents[index] for index in overrides}
 
     def setting(name: str) -> tuple[str, Any]:
@@ -81,7 +81,7 @@ def choose(spec: FamilySpec, system: System, folder: Path, overrides: Sequence[i
     kind = _kind(name, folder, f"{key}.name")
     if name == "centralized" != spec.learner.name:
         raise InputError(f"{key}.name: a centralized learner replaces the whole team. Set it as learner.name.")
-    noise = learning_noise(spec, system) if issubclass(kind, Learner) and kind is not Optimal else np.eye(d)
+    noise = learning_noise(spec, outline) if issubclass(kind, Learner) and kind is not Optimal else np.eye(d)
     # Options belong to the learner that they were written for, not to one that a later table names.
     options_key, options = setting("options")
     if list(tables).index(options_key) < list(tables).index(key):
@@ -90,3 +90,17 @@ def choose(spec: FamilySpec, system: System, folder: Path, overrides: Sequence[i
     check_options(kind, options, options_key, shown, first)
     prior = Prior(prior_mean(*setting("prior_mean"), d, p), prior_cov(*setting("prior_cov"), p), noise)
     return Choice(kind, arguments(options), prior, options_key)
+
+
+def check_each_table(spec: FamilySpec, outline: Outline, folder: Path) -> None:
+    """What can be checked without knowing which entries of [[agents]] meet in one agent."""
+    choose(spec, outline, folder, ())
+    renamed = any(table.name is not None for table in spec.agents)
+    for index, table in enumerate(spec.agents):
+        has_both = table.name is not None and table.options is not None
+        if table.share == 0 or table.agent == []:
+            continue
+        if has_both or not renamed or len(spec.agents) == 1:  # no other entry decides whose options these are
+            choose(spec, outline, folder, (index,))
+        elif table.name is not None:
+            _kind(table.name, folder, f"agents.{index}.name")

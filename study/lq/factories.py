@@ -10,13 +10,14 @@ from coseed.agents.lq.briefing import PublicModel
 from coseed.agents.lq.knowledge import Knowledge, Seat
 from coseed.agents.lq.learners import Optimal
 from coseed.agents.lq.ts_marl import Teammate
+from coseed.grid import recorded_steps
 from coseed.lq.choices import Choice
-from coseed.lq.roster import Roster
 from coseed.lq.spec import FamilySpec
+from coseed.lq.team import Team
 from coseed.plant.lq.reduction import Coordinates
 from coseed.plant.lq.solution import Problem
 from coseed.plant.lq.sparse import diagonal_block, rows_of
-from coseed.runtime.arrays import Floats, Ints, Words
+from coseed.runtime.arrays import Floats, Words
 from coseed.runtime.faults import Fault, Faulty
 from coseed.runtime.keys import derive_keys
 
@@ -24,11 +25,12 @@ from coseed.runtime.keys import derive_keys
 class Factories:
     """`steps` are the recorded ones, and `reports` says whether agents report their gains."""
 
-    def __init__(
-        self, spec: FamilySpec, problem: Problem, coordinates: Coordinates, roster: Roster, steps: Ints, reports: bool
-    ) -> None:
-        self._spec, self._problem, self._coordinates, self._roster = spec, problem, coordinates, roster
-        self._steps, self._reports, self._watched = frozenset(steps.tolist()), reports, roster.watched()
+    def __init__(self, spec: FamilySpec, problem: Problem, coordinates: Coordinates, team: Team) -> None:
+        self._spec, self._problem, self._coordinates, self._roster = spec, problem, coordinates, team.roster
+        self.steps = recorded_steps(spec.horizon)
+        self._snapshot_steps = frozenset(self.steps.tolist())
+        # A whole agent's gain has a layout of its own, so it cannot be compared with a learner's.
+        self.reports = spec.record.disagreement and team.objects in (0, len(team.seats))
 
     def agent(self, choice: Choice, systems: range, replicas: range, keys: Words, truths: Floats) -> Callable[[], Any]:
         factory: Callable[[], Any]
@@ -58,14 +60,14 @@ class Factories:
             replicas=replicas,
             keys=keys,
             sampler=self._spec.seeds.sampler,
-            reports=self._reports,
+            reports=self.reports,
         )
 
     def knowledge(self, choice: Choice, systems: range, keys: Words, truths: Floats) -> Knowledge:
         spec = self._spec
         told, oracle = choice.kind is Optimal, spec.learner.support == "oracle"
         longest_delay = max((fault.steps for fault in spec.faults if fault.kind == "delay"), default=0)
-        watched = self._reports and any(system in systems for system in self._watched)
+        watched = self.reports and any(system in systems for system in self._roster.watched)
         return Knowledge(
             seat=self._seat(systems),
             planning=self._coordinates.planning,
@@ -77,12 +79,12 @@ class Factories:
             delta=1.0 if told else spec.learner.delta,
             attempts=spec.learner.attempts,
             input_memory=1 + longest_delay if spec.learner.input == "inferred" else 0,
-            beacon_every=0 if spec.learner.name == "centralized" else spec.learner.beacon,
-            reports=self._reports,
-            snapshot_steps=self._steps if watched else frozenset(),
+            beacon_every=0 if spec.is_centralized else spec.learner.beacon,
+            reports=self.reports,
+            snapshot_steps=self._snapshot_steps if watched else frozenset(),
             oracle=oracle,
             truths=truths if told or oracle else None,
-            summary=self._problem.physics.summary if spec.learner.name == "centralized" else None,
+            summary=self._problem.physics.summary if spec.is_centralized else None,
         )
 
     def _seat(self, systems: range) -> Seat:

@@ -1,72 +1,83 @@
-"""How much memory an arm needs, so that one that cannot fit is refused before it starts."""
+"""How much memory an LQ arm needs, so that one that cannot fit is refused before it starts.
+
+An agent plans on a model whose size is known only once the plant is solved. Until then, system 1 stands for it.
+"""
 
 from collections.abc import Mapping, Sequence
 
-from coseed.lq.seats import require_seats
+from coseed.lq.shapes import Sizes
 from coseed.lq.spec import FamilySpec
-from coseed.plant.lq.model import Model
-from coseed.plant.lq.reduction import Coordinates
 from coseed.runtime.memory import require_memory
 
 _MOST_REPLICAS = 500  # beyond this a round's fixed cost no longer shows
 _BATCH_BYTES = 64 * 2**20
 _POINTS = 200
+_FLEET_ENTRY_BYTES = 120  # at the peak of assembling and solving it
+_DENSE_ENTRY_BYTES = 56  # of a weight for the whole system, at the peak of checking it
+_SEAT_BYTES = 20_000
 _QUEUED_BYTES = 400  # of an observation on its way, without its numbers
 _USER_BYTES = 4_000  # of a user's small agent in one replica, with its briefing and its generator
 
 
-def _replica_bytes(model: Model, coordinates: Coordinates, seats: int, objects: int) -> int:
-    """`objects` counts the seats that hold a user's plain or batched agent."""
-    states, inputs = coordinates.planning.B.shape
-    p = model.d + model.m
-    return objects * _USER_BYTES + 8 * int(
-        6 * (model.states[-1] + model.inputs[-1]) + (seats + 2) * (states * inputs + 4 * p * p)
+def check_fleets(counts: Sequence[int], entries: int) -> None:
+    """`counts` has the systems of each [[known]] table, and `entries` counts the numbers in all their matrices."""
+    what = f"known: {sum(counts):,} systems in {len(counts):,} tables"
+    if len(counts) == 1:
+        what = f"known.0.count: {counts[0]:,} systems of this size"
+    require_memory(_FLEET_ENTRY_BYTES * entries, what, "Use fewer.")
+
+
+def check_whole_weight(key: str, entries: int) -> None:
+    require_memory(_DENSE_ENTRY_BYTES * entries, f"{key}: its {entries:,} entries", "Give each system its own block.")
+
+
+def _replica_bytes(sizes: Sizes, planned: tuple[int, ...], seats: int, objects: int) -> int:
+    """`planned` is the planning model's states and inputs. `objects` counts the seats of plain or batched agents."""
+    (states, inputs), p = planned, sizes.d + sizes.m
+    return objects * _USER_BYTES + 8 * (6 * (sizes.states + sizes.inputs) + (seats + 2) * (states * inputs + 4 * p * p))
+
+
+def largest_batch(sizes: Sizes, planned: tuple[int, ...], seats: int, objects: int) -> int:
+    return max(1, min(_MOST_REPLICAS, _BATCH_BYTES // _replica_bytes(sizes, planned, seats, objects)))
+
+
+def check_agents(spec: FamilySpec, sizes: Sizes, planned: tuple[int, ...], seats: int, objects: int) -> None:
+    if spec.runtime.address is not None:
+        return
+    require_memory(
+        seats * (_SEAT_BYTES + 8 * 14 * (max(planned) + 7) ** 2),
+        f"runtime.agents_per_actor: {seats:,} separate agents",
+        "Raise it: agents that share an actor and a seed share their work.",
+    )
+    batch = min(spec.replicas, spec.runtime.batch or 1)
+    require_memory(
+        batch * _replica_bytes(sizes, planned, seats, objects),
+        f"runtime.batch: {batch:,} replicas at once",
+        "Lower it.",
     )
 
 
-def largest_batch(model: Model, coordinates: Coordinates, seats: int, objects: int) -> int:
-    return max(1, min(_MOST_REPLICAS, _BATCH_BYTES // _replica_bytes(model, coordinates, seats, objects)))
-
-
-def _curve_bytes(spec: FamilySpec, model: Model, watched: int) -> int:
-    curves = 2 + 8 * watched * spec.record.disagreement
-    return 8 * spec.replicas * (min(_POINTS, spec.horizon) * curves + model.d * (model.d + model.m))
-
-
-def _trace_bytes(spec: FamilySpec, model: Model, watched: int) -> int:
-    return len(spec.record.trace) * spec.horizon * 8 * int(model.states[-1] + model.inputs[-1] + 2 + watched)
-
-
-def result_bytes(spec: FamilySpec, model: Model, watched: int) -> int:
-    return _curve_bytes(spec, model, watched) + _trace_bytes(spec, model, watched) + 24 * model.systems
-
-
-def check_delays(spec: FamilySpec, model: Model, faults: Mapping[int, Sequence[int]], batch: int) -> None:
+def check_delays(spec: FamilySpec, sizes: Sizes, faults: Mapping[int, Sequence[int]], largest_batch: int) -> None:
     """A late observation holds up those behind it, so a link queues one for each step of its longest delay."""
+    if spec.runtime.address is not None:
+        return
     steps = [min(fault.steps, spec.horizon) * (fault.kind == "delay") for fault in spec.faults]
     queued = sum(max(steps[index] for index in indices) for indices in faults.values())
+    batch = min(spec.replicas, spec.runtime.batch or largest_batch)
     require_memory(
-        queued * (_QUEUED_BYTES + 8 * batch * (model.d + model.m + 2)),
+        queued * (_QUEUED_BYTES + 8 * batch * (sizes.d + sizes.m + 2)),
         f"faults: {queued:,} delayed observations",
         "Delay fewer agents, or by fewer steps.",
     )
 
 
-def check_footprint(
-    spec: FamilySpec, model: Model, coordinates: Coordinates, seats: int, objects: int, watched: int
-) -> None:
+def checked_result_bytes(spec: FamilySpec, sizes: Sizes, watched: int) -> int:
+    """The size of the arm's arrays, which must fit a few times over while they are joined and summarised."""
+    each = min(_POINTS, spec.horizon) * (2 + 8 * watched * spec.record.disagreement) + sizes.d * (sizes.d + sizes.m)
+    curves = 8 * spec.replicas * each
+    traces = 8 * len(spec.record.trace) * spec.horizon * (sizes.states + sizes.inputs + 2 + watched)
     require_memory(
-        3 * _curve_bytes(spec, model, watched),
-        f"replicas: the curves of {spec.replicas:,} replicas",
-        "Use fewer, or fewer record.agents.",
+        3 * curves, f"replicas: the curves of {spec.replicas:,} replicas", "Use fewer, or fewer record.agents."
     )
-    traced = _trace_bytes(spec, model, watched)
-    require_memory(4 * traced, "record.trace: the traces", "Trace fewer replicas or steps.", limit=6 * 2**30)
-    if spec.runtime.address is None:
-        require_seats(seats, max(coordinates.planning.B.shape))
-        batch = min(spec.replicas, spec.runtime.batch or 1)
-        require_memory(
-            batch * _replica_bytes(model, coordinates, seats, objects),
-            f"runtime.batch: {batch:,} replicas at once",
-            "Lower it.",
-        )
+    require_memory(4 * traces, "record.trace: the traces", "Trace fewer replicas or steps.", limit=6 * 2**30)
+    return curves + traces + 24 * sizes.systems

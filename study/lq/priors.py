@@ -4,9 +4,9 @@ import numpy as np
 
 from coseed.agents.lq.knowledge import Prior
 from coseed.agents.lq.posterior import Posterior
-from coseed.lq.shapes import shaped, symmetric
+from coseed.lq.shapes import Weight, shaped
 from coseed.lq.spec import FamilySpec
-from coseed.lq.systems import System
+from coseed.lq.systems import Outline, System
 from coseed.plant.lq.planning import Planner, PlanningModel
 from coseed.plant.lq.solution import Optimum
 from coseed.runtime.arrays import Floats, Words
@@ -23,12 +23,13 @@ def prior_mean(key: str, mean: Floats, d: int, p: int) -> Floats:
 
 
 def prior_cov(key: str, cov: Floats, p: int) -> Floats:
-    return symmetric(f"{key}.prior_cov", cov, p, "for the columns of [A B]", definite=True)
+    return Weight(f"{key}.prior_cov", cov, p, "for the columns of [A B]", definite=True).matrix()
 
 
-def learning_noise(spec: FamilySpec, system: System) -> Floats:
+def learning_noise(spec: FamilySpec, outline: Outline) -> Floats:
     """System 1's noise covariance, which a posterior needs to be positive definite."""
-    return symmetric(f"{spec.plant_key}.noise", system.noise, len(system.noise), "like A", definite=True)
+    d = outline.sizes.d
+    return Weight(f"{spec.plant_key}.noise", outline.noise.corner(d), d, "like A", definite=True).matrix()
 
 
 def true_optima(spec: FamilySpec, system: System, seed: int, replicas: range) -> list[Optimum]:
@@ -37,13 +38,13 @@ def true_optima(spec: FamilySpec, system: System, seed: int, replicas: range) ->
         return [system.optimum]
     learner, (d, p) = spec.learner, system.optimum.theta.shape
     mean, cov = prior_mean("learner", learner.prior_mean, d, p), prior_cov("learner", learner.prior_cov, p)
-    prior = Prior(mean, cov, learning_noise(spec, system))
+    prior = Prior(mean, cov, learning_noise(spec, system.outline))
     planning = system.problem.coordinates_for(learner.delta).planning
-    thetas = draw_truths(prior, planning, learner.delta, derive_keys(seed, replicas, "plant"))
+    thetas = _draw_truths(spec.plant_key, prior, planning, learner.delta, derive_keys(seed, replicas, "plant"))
     return [system.problem.optimum(theta) for theta in thetas]
 
 
-def draw_truths(prior: Prior, planning: PlanningModel, delta: float, keys: Words) -> Floats:
+def _draw_truths(key: str, prior: Prior, planning: PlanningModel, delta: float, keys: Words) -> Floats:
     """One parameter for each key, from the prior cut down to those whose own closed loop is within `delta`."""
     posterior, sampler = Posterior(prior, len(keys)), Sampler(keys)
     planner = Planner(planning, posterior.shape, len(keys), delta)
@@ -53,6 +54,6 @@ def draw_truths(prior: Prior, planning: PlanningModel, delta: float, keys: Words
         if not len(replicas):
             return planner.samples
     raise InputError(
-        f"unknown.draw: none of {_DRAWS:,} draws from the prior has a closed loop within learner.delta = {delta}. "
+        f"{key}.draw: none of {_DRAWS:,} draws from the prior has a closed loop within learner.delta = {delta}. "
         "Raise delta, or move the prior."
     )

@@ -4,7 +4,9 @@ Agents are counted from 0 here, and from 1 in the study file.
 """
 
 import itertools
+from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -15,35 +17,57 @@ from coseed.runtime.keys import derive_keys
 _WATCHED = 12
 
 
+def _numbers(selection: Selection) -> list[int]:
+    return [selection.agent] if isinstance(selection.agent, int) else selection.agent or []
+
+
+def _groups(spec: FamilySpec) -> list[list[int]]:
+    return (spec.seeds.groups or []) if spec.seeds.mode in (None, "groups") else []
+
+
+def check_references(spec: FamilySpec, agents: int) -> None:
+    """That the agents and the replicas which the arm names exist."""
+    if spec.is_centralized and (spec.faults or spec.agents):
+        key = "faults" if spec.faults else "agents"
+        raise InputError(f"{key}: a centralized learner has no separate agents. Set {key} = [] in this arm.")
+    grouped = [number for group in _groups(spec) for number in group]
+    named = {"seeds.groups": grouped, "record.agents": spec.record.agents or []}
+    for table, selections in (("faults", spec.faults), ("agents", spec.agents)):
+        named |= {f"{table}.{index}.agent": _numbers(selection) for index, selection in enumerate(selections)}
+    for key, numbers in named.items():
+        if (highest := max(numbers, default=0)) > agents:
+            raise InputError(f"{key}: there is no agent {highest}. Name one from 1 to {agents}.")
+    for number, times in Counter(grouped).most_common(1):
+        if times > 1:
+            raise InputError(f"seeds.groups: agent {number} comes twice. Put it in one group.")
+    if (highest := max(spec.record.trace, default=0)) >= spec.replicas:
+        raise InputError(f"record.trace: there is no replica {highest}. Name one from 0 to {spec.replicas - 1}.")
+
+
+def watched_count(spec: FamilySpec, agents: int) -> int:
+    return min(_WATCHED, agents) if spec.record.agents is None else len({1, *spec.record.agents})
+
+
 class Roster:
     """`seed_owners[n]` is the agent whose seed agent n uses. `faults` and `overrides` hold positions in the
-    study's lists, for the agents that have any."""
+    study's lists, for the agents that have any. The spec must have passed `check_references`."""
 
     def __init__(self, spec: FamilySpec, agents: int) -> None:
         self._spec, self.agents = spec, agents
-        self.seed_owners = self._seed_owners()
         self.faults = self._by_agent("faults", spec.faults)
         self.overrides = self._by_agent("agents", spec.agents)
 
-    def _checked(self, key: str, numbers: Sequence[int]) -> list[int]:
-        for number in numbers:
-            if number > self.agents:
-                raise InputError(f"{key}: there is no agent {number}. Name one from 1 to {self.agents}.")
-        return [number - 1 for number in numbers]
-
-    def _seed_owners(self) -> Sequence[int]:
-        seeds = self._spec.seeds
-        if seeds.mode == "independent":
+    @cached_property
+    def seed_owners(self) -> Sequence[int]:
+        if self._spec.seeds.mode == "independent":
             return range(self.agents)
-        if seeds.mode == "common" or not seeds.groups:
+        if not (groups := _groups(self._spec)):
             return [0] * self.agents
         owners = [-1] * self.agents
-        for group in seeds.groups:
+        for group in groups:
             first = min(group, default=1) - 1
-            for agent in self._checked("seeds.groups", group):
-                if owners[agent] >= 0:
-                    raise InputError(f"seeds.groups: agent {agent + 1} comes twice. Put it in one group.")
-                owners[agent] = first
+            for number in group:
+                owners[number - 1] = first
         rest = owners.index(-1) if -1 in owners else 0  # the agents in no group form one more
         return [rest if owner < 0 else owner for owner in owners]
 
@@ -56,15 +80,16 @@ class Roster:
                 count = max(round(selection.share * self.agents), selection.share > 0)
                 agents = np.argsort(lots, kind="stable")[:count].tolist()
             else:
-                agents = self._checked(f"{table}.{index}.agent", np.atleast_1d(selection.agent).tolist())
+                agents = [number - 1 for number in _numbers(selection)]
             for agent in sorted(set(agents)):
                 chosen.setdefault(agent, []).append(index)
         return chosen
 
+    @cached_property
     def watched(self) -> list[int]:
         """The agents that get curves: those asked for, or else agent 1, the odd ones out, then the lowest."""
         if self._spec.record.agents is not None:
-            return sorted({0, *self._checked("record.agents", self._spec.record.agents)})
+            return sorted({0, *(number - 1 for number in self._spec.record.agents)})
         odd = sorted({*self.faults, *self.overrides})[: _WATCHED - 3]
         candidates = dict.fromkeys([0, *odd, *sorted(set(self.seed_owners))[:_WATCHED], *range(self.agents)[:_WATCHED]])
         return sorted(list(candidates)[:_WATCHED])

@@ -1,5 +1,7 @@
 """Giving a study's matrices their shapes, and checking those that must be symmetric and definite."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from coseed.runtime.arrays import Floats
@@ -7,9 +9,21 @@ from coseed.runtime.errors import InputError
 
 _ASYMMETRY = 1e-4  # of an entry's natural scale: what rounding to five digits can cause
 _ROUNDING = 1e-12
+_LARGEST_DIAGONALIZED = 500  # rows; a factorization is many times as fast, but gives no eigenvalue to show
+QUICK_ENTRIES = 10_000  # up to here, the values of a matrix are checked along with its shape
 
 
-def size_of(M: Floats) -> str:
+class Sizes(NamedTuple):
+    """System 1 has d states and m inputs. The other numbers are of the whole plant."""
+
+    d: int
+    m: int
+    systems: int
+    states: int
+    inputs: int
+
+
+def _size_of(M: Floats) -> str:
     return " x ".join(map(str, M.shape)) if M.ndim > 1 else f"a list of {M.size}" if M.ndim else "a number"
 
 
@@ -35,7 +49,7 @@ def shaped(key: str, M: Floats, rows: int, columns: int, why: str, stack: bool =
         M = M.reshape(rows, columns)
     if M.shape[-2:] != (rows, columns) or M.ndim > 2 + stack:
         remedy = _remedy(M, rows, columns)
-        raise InputError(f"{key}: it is {size_of(M)}, but must be {rows} x {columns}, {why}. {remedy}")
+        raise InputError(f"{key}: it is {_size_of(M)}, but must be {rows} x {columns}, {why}. {remedy}")
     return M[None] if stack and M.ndim == 2 else M
 
 
@@ -45,7 +59,7 @@ def dynamics(key: str, A: Floats, B: Floats, most: int, stack: bool = False) -> 
     if A.ndim == 1 and A.size > 1:
         fleet = f" A fleet of scalar systems has the shape {A.size} x 1 x 1." if stack else ""
         raise InputError(
-            f"{key}.A: it is {size_of(A)}, but must be square. Write it as rows, like [[1, 0], [0, 1]].{fleet}"
+            f"{key}.A: it is {_size_of(A)}, but must be square. Write it as rows, like [[1, 0], [0, 1]].{fleet}"
         )
     inputs = B.shape[-1] if B.ndim > 1 else B.size if states == 1 else 1
     if max(states, inputs) > most:
@@ -60,9 +74,17 @@ def dynamics(key: str, A: Floats, B: Floats, most: int, stack: bool = False) -> 
     return A, shaped(f"{key}.B", B, states, inputs, "with a row for each state and a column for each input", stack)
 
 
-def symmetric(key: str, M: Floats, size: int, why: str, definite: bool, stack: bool = False) -> Floats:
-    """A positive semidefinite or definite matrix. A number means that multiple of I."""
-    M = shaped(key, M.item() * np.eye(size) if M.size == 1 and M.ndim < 2 else M, size, size, why, stack)
+def _has_factor(M: Floats) -> bool:
+    try:
+        np.linalg.cholesky(M)
+    except np.linalg.LinAlgError:
+        return False
+    return True
+
+
+def _symmetric(key: str, M: Floats, definite: bool) -> Floats:
+    """The symmetric part of a matrix or a stack, which must be positive semidefinite or definite."""
+    size = M.shape[-1]
     matrices = M.reshape(-1, size, size)
     root = np.sqrt(abs(np.diagonal(matrices, axis1=1, axis2=2)))
     scale = root[:, :, None] * root[:, None, :]
@@ -77,12 +99,40 @@ def symmetric(key: str, M: Floats, size: int, why: str, definite: bool, stack: b
     matrices = (matrices + matrices.mT) / 2
     # With a unit diagonal, the test does not depend on the units of the states.
     unit = np.where(root > 0, root, root.max(axis=1, keepdims=True, initial=1e-150))
-    lowest = np.linalg.eigvalsh(matrices / (unit[:, :, None] * unit[:, None, :]))[:, 0]
-    for index in np.flatnonzero(lowest <= _ROUNDING if definite else lowest < -_ROUNDING * size)[:1]:
-        kind, eigenvalue = "definite" if definite else "semidefinite", np.linalg.eigvalsh(matrices[index])[0]
-        raise refuse(
-            index,
-            f"it is not positive {kind}: its smallest eigenvalue is {eigenvalue:.6g}. "
-            "Raise its diagonal, or lower the rest.",
-        )
+    scaled = matrices / (unit[:, :, None] * unit[:, None, :])
+    kind, floor = ("definite", _ROUNDING) if definite else ("semidefinite", -_ROUNDING * size)
+    remedy = "Raise its diagonal, or lower the rest."
+    if size > _LARGEST_DIAGONALIZED:
+        scaled[:, range(size), range(size)] -= floor
+        if not _has_factor(scaled):
+            raise refuse(0, f"it is not positive {kind}. {remedy}")
+    else:
+        for index in np.flatnonzero(np.linalg.eigvalsh(scaled)[:, 0] <= floor)[:1]:
+            eigenvalue = np.linalg.eigvalsh(matrices[index])[0]
+            raise refuse(index, f"it is not positive {kind}: its smallest eigenvalue is {eigenvalue:.6g}. {remedy}")
     return matrices.reshape(M.shape)
+
+
+class Weight:
+    """A positive semidefinite or definite matrix, or with `stack` a stack of `count` such. It may be given as a
+    `number`, which means that multiple of I. A large one's values are checked only when `matrix` is called."""
+
+    def __init__(self, key: str, M: Floats, size: int, why: str, definite: bool, stack: bool = False) -> None:
+        self._key, self.size, self._definite, self._stack = key, size, definite, stack
+        self.number: float | None = M.item() if M.size == 1 and M.ndim < 2 else None
+        self._M = shaped(key, M, size, size, why, stack) if self.number is None else M.reshape(1, 1)
+        self.count = len(self._M) if stack else 1
+        if self._M.size <= QUICK_ENTRIES:
+            self._M = _symmetric(key, self._M, definite)
+
+    def matrix(self) -> Floats:
+        if self.number is not None:
+            M = self.number * np.eye(self.size)
+            return M[None] if self._stack else M
+        return self._M if self._M.size <= QUICK_ENTRIES else _symmetric(self._key, self._M, self._definite)
+
+    def corner(self, size: int) -> Floats:
+        """The first rows and columns of `matrix`, without its cost."""
+        if self.number is not None:
+            return self.number * np.eye(size)
+        return (self._M[:size, :size] + self._M[:size, :size].T) / 2

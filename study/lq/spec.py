@@ -1,14 +1,14 @@
 """The keys of an LQ study. docs/study-file.md explains them."""
 
+import warnings
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
-from coseed.family import BadKeyError, Context, Experiment, Section, Spec
+from coseed.family import BadKeyError, Context, Experiment, Needs, Section, Spec
 from coseed.lq.models import Block, with_matrices
 from coseed.lq.options import Name, Options
-from coseed.lq.seats import require_seats
 
 MAX_HORIZON = 10**9
 MAX_KNOWN_SYSTEMS = 1_000_000
@@ -64,7 +64,7 @@ class RandomFleet(Section):
     seed: int = 0
     states: int = Field(1, ge=1, le=MAX_SIZE)
     inputs: int = Field(1, ge=1, le=MAX_SIZE)
-    A: tuple[float, float] = (0.5, 1.05)
+    A: tuple[float, float] | None = None  # the default depends on the draw: see `Fleet.stable_range`
     B: tuple[float, float] = (0.5, 1.5)
     coupling: float = Field(1.0, ge=0)
 
@@ -183,25 +183,27 @@ class FamilySpec(Spec):
     def draws_plants(self) -> bool:
         return bool(getattr(self, self.plant_key).draw == "prior")
 
+    @property
+    def is_centralized(self) -> bool:
+        return self.learner.name == "centralized"
+
     def solve(self, context: Context) -> dict[str, Any]:
         from coseed.lq.systems import build_system
 
         system = build_system(self, context)
+        for message in system.warnings:
+            warnings.warn(message, stacklevel=3)
         from coseed.lq.solving import describe
 
         return describe(system)
 
-    def _check_agents(self) -> None:
-        """By the counts alone, since a large fleet takes long to build."""
-        if self.runtime.address is None and self.learner.name != "centralized":
-            agents = 1 + sum(known.count or 0 for known in self.known)
-            require_seats(-(-agents // self.runtime.agents_per_actor), planned=1)
+    def check(self, context: Context) -> Needs:
+        from coseed.lq.checks import check_arm
+
+        return check_arm(self, context)
 
     def prepare(self, context: Context) -> Experiment:
-        from coseed.lq.systems import build_system
+        self.check(context)
+        from coseed.lq.preparing import prepare_arm
 
-        self._check_agents()
-        system = build_system(self, context)
-        from coseed.lq.experiment import LinearExperiment
-
-        return LinearExperiment(self, system, context.folder)
+        return prepare_arm(self, context)

@@ -1,95 +1,107 @@
-"""From a spec's matrices to a checked and solved system."""
+"""From a spec's matrices to a system, in two steps: the quick checks, and then assembling and solving it."""
 
-import pickle
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from hashlib import blake2b
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from coseed.family import Context
-from coseed.lq.fleets import build_fleet
+from coseed.lq.blocks import Blocks
+from coseed.lq.fleets import Fleet
 from coseed.lq.models import sampled
-from coseed.lq.shapes import dynamics, shaped, symmetric
-from coseed.lq.spec import MAX_KNOWN_SYSTEMS, MAX_SIZE, FamilySpec, WholeSystem
-from coseed.lq.whole import read_whole
+from coseed.lq.spec import FamilySpec
+from coseed.lq.whole import Whole
+from coseed.phrases import counted
+from coseed.plant.lq.assumptions import UnsolvableError
 from coseed.runtime.arrays import Floats
-from coseed.runtime.errors import InputError
 
 if TYPE_CHECKING:
     from coseed.plant.lq.solution import Optimum, Problem
 
+Outline = Blocks | Whole
+
 
 @dataclass(frozen=True)
 class System:
-    """`optimum` holds the true parameter. `noise` is system 1's covariance, and `x0` the whole first state."""
+    """`optimum` holds the true parameter, and `x0` is the whole first state."""
 
+    outline: Outline
     problem: "Problem"
     optimum: "Optimum"
-    noise: Floats
     x0: Floats
+    warnings: tuple[str, ...] = ()
+
+
+def outline_of(spec: FamilySpec, context: Context) -> Outline:
+    """The plant with its shapes and sizes checked. Arms with the same matrices share one."""
+    tables = spec.model_dump(include={"unknown", "known", "cost", "system"}, exclude={spec.plant_key: {"draw"}})
+    key = ("outline", context.fingerprint(tables))
+    return context.once(key, lambda: Blocks(spec) if spec.system is None else Whole(spec.system))
 
 
 def build_system(spec: FamilySpec, context: Context) -> System:
-    """Arms with the same matrices share one system."""
-    tables = spec.model_dump(include={"unknown", "known", "cost", "system"}, exclude={spec.plant_key: {"draw"}})
-    key = ("system", blake2b(pickle.dumps(tables)).digest())  # only ever hashed
-    return context.once(key, lambda: _from_blocks(spec) if spec.system is None else _from_whole(spec.system))
+    outline = outline_of(spec, context)
+    return context.once(
+        ("system", outline), lambda: _from_whole(outline) if isinstance(outline, Whole) else _from_blocks(outline)
+    )
 
 
-def _from_whole(table: WholeSystem) -> System:
-    states, inputs, A, B, Q, R, noise, x0 = read_whole(table)
+def _from_whole(whole: Whole) -> System:
+    A, B, Q, R, noise = whole.matrices()
     from scipy import sparse
 
     from coseed.plant.lq.model import Model
     from coseed.plant.lq.solution import Problem
 
-    d, m = states[1], inputs[1]
+    d, m = whole.sizes.d, whole.sizes.m
     theta = np.hstack([A[:d, :d], B[:d, :m]])
     A[:d] = B[:d] = 0
-    model = Model(states, inputs, *map(sparse.csr_array, (A, B, Q, R, noise)))
+    model = Model(whole.states, whole.inputs, *map(sparse.csr_array, (A, B, Q, R, noise)))
     problem = Problem(model, theta, lambda system: f"system (system {system + 1})")
-    return System(problem, problem.optimum(theta), noise[:d, :d].copy(), x0)
+    return System(whole, problem, problem.optimum(theta), whole.x0)
 
 
-def _from_blocks(spec: FamilySpec) -> System:
-    unknown = spec.unknown
-    assert unknown is not None and unknown.A is not None and unknown.B is not None
-    A, B = sampled("unknown", *dynamics("unknown", unknown.A, unknown.B, MAX_SIZE), unknown.sample_time)
-    d, m = B.shape
-    Q = symmetric("unknown.Q", unknown.Q, d, "like A", definite=False)
-    R = symmetric("unknown.R", unknown.R, m, "for the columns of B", definite=True)
-    noise = symmetric("unknown.noise", unknown.noise, d, "like A", definite=False)
-    x0 = [shaped("unknown.x0", unknown.x0.squeeze(), d, 1, "one number a state").ravel()]
-    if sum(known.count or 1 for known in spec.known) > MAX_KNOWN_SYSTEMS:
-        raise InputError(f"known: there are more than {MAX_KNOWN_SYSTEMS:,} systems. Lower the counts.")
-    fleets = [build_fleet(f"known.{index}", known, d, m) for index, known in enumerate(spec.known)]
-    x0 += [fleet.pop("x0").ravel() for fleet in fleets]
-    inputs = m + sum(len(fleet["B"]) * fleet["B"].shape[2] for fleet in fleets)
-    sizes = {"Q": sum(map(len, x0)), "R": inputs}
-    whole = {name: M for name, M in spec.cost if M is not None}
-    for name, M in whole.items():
-        if M.size > 1:
-            whole[name] = symmetric(f"cost.{name}", M, sizes[name], "for the whole system", definite=name == "R")
-        else:
-            symmetric(f"cost.{name}", M.reshape(()), 1, "", definite=name == "R")
+def _from_blocks(blocks: Blocks) -> System:
+    """Random systems of the default range are drawn stable if they cannot be solved: the largest, or else all."""
+    blocks.check_memory()  # again, since other arms have taken their share
+    free = [fleet for fleet in blocks.fleets if fleet.stable_range]
+    most = max((fleet.states for fleet in free), default=0)
+    *tries, last = dict.fromkeys([(), tuple(fleet for fleet in free if fleet.states == most), tuple(free)])
+    for stable in tries:
+        with suppress(UnsolvableError):
+            return _solve(blocks, stable)
+    return _solve(blocks, last)
 
-    # Only now, so that a wrong shape is refused without waiting for these.
+
+def _solve(blocks: Blocks, stable: tuple[Fleet, ...]) -> System:
+    theta = np.hstack(sampled("unknown", blocks.A, blocks.B, blocks.sample_time))
+    own = [weight.matrix() for weight in (blocks.Q, blocks.R, blocks.noise)]
+    cost = {name: weight.matrix() if weight.number is None else weight.number for name, weight in blocks.cost.items()}
+    fleets = [fleet.stacks(fleet in stable) for fleet in blocks.fleets]
+    x0 = np.concatenate([blocks.x0, *(fleet.pop("x0").ravel() for fleet in fleets)])
+
+    # Only now, so that a wrong matrix is refused without waiting for these.
     from scipy import sparse
 
     from coseed.plant.lq.model import KnownSystems, assemble
     from coseed.plant.lq.solution import Problem
 
-    model = assemble(Q, R, noise, [KnownSystems(**fleet) for fleet in fleets if len(fleet["A"])])
-    for name, M in whole.items():
-        weight = sparse.csr_array(M if M.size > 1 else M.item() * sparse.eye_array(sizes[name]))
+    model = assemble(own[0], own[1], own[2], [KnownSystems(**fleet) for fleet in fleets if len(fleet["A"])])
+    for name, M in cost.items():
+        weight = sparse.csr_array(M if np.ndim(M) else M * sparse.eye_array(blocks.cost[name].size))
         model = replace(model, **{name: weight})
-    firsts = np.cumsum([1, *(len(fleet["A"]) for fleet in fleets)])
+    firsts = np.cumsum([1, *(fleet.count for fleet in blocks.fleets)])
 
     def key_of(system: int) -> str:
         table = np.searchsorted(firsts, system, "right") - 1
         return f"known.{table} (system {system + 1})" if system else "unknown"
 
-    theta = np.hstack([A, B])
     problem = Problem(model, theta, key_of)
-    return System(problem, problem.optimum(theta), noise, np.concatenate(x0))
+    warnings = tuple(
+        f"{fleet.key}.random: with the default range, {counted(fleet.count, 'system')} of {fleet.states} states "
+        f"cannot be stabilized in double precision, so A = {list(fleet.stable_range or ())} is used. "
+        "Set random.A to choose the range."
+        for fleet in stable
+    )
+    return System(blocks, problem, problem.optimum(theta), x0, warnings)

@@ -1,30 +1,15 @@
 """A [system] table: the whole system's matrices, checked against the structure of equations (1) and (2)."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from coseed.lq.models import sampled
-from coseed.lq.shapes import dynamics, shaped, symmetric
+from coseed.lq.shapes import QUICK_ENTRIES, Sizes, Weight, dynamics, shaped
 from coseed.lq.spec import MAX_SIZE, WholeSystem
+from coseed.plant.lq.assumptions import MAX_DENSE
 from coseed.runtime.arrays import Floats, Ints, Mask
 from coseed.runtime.errors import InputError
 
-MAX_WHOLE_SIZE = 2_000  # states, or inputs
 _ROUNDING = 1e-13  # of a matrix's largest entry: what a discretization leaves where a zero belongs
-
-
-class Whole(NamedTuple):
-    """`states` and `inputs` are the bounds of the systems' blocks."""
-
-    states: Ints
-    inputs: Ints
-    A: Floats
-    B: Floats
-    Q: Floats
-    R: Floats
-    noise: Floats
-    x0: Floats
 
 
 def _owners(key: str, sizes: list[int], total: int, what: str) -> Ints:
@@ -44,32 +29,44 @@ def _check_zeros(name: str, M: Floats, allowed: Mask, rows: Ints, columns: Ints,
         )
 
 
-def read_whole(table: WholeSystem) -> Whole:
-    assert table.A is not None and table.B is not None
-    A, B = dynamics("system", table.A, table.B, MAX_WHOLE_SIZE)
-    n, k = B.shape
-    if len(table.states) != len(table.inputs):
-        raise InputError(
-            f"system.inputs: it lists {len(table.inputs)} systems, and states {len(table.states)}. Make them agree."
-        )
-    x, u = (
-        _owners("states", table.states, n, f"A has {n} rows"),
-        _owners("inputs", table.inputs, k, f"B has {k} columns"),
-    )
-    noise = symmetric("system.noise", table.noise, n, "like A", definite=False)
-    own, by_state, by_input = x[:, None] == x, (x[:, None] == x) | (x == 0), (x[:, None] == u) | (u == 0)
-    rule = "Only system 1 may act on another."
-    _check_zeros("A", A, by_state, x, x, "the state of system {} moves system {}", rule)
-    _check_zeros("B", B, by_input, x, u, "the input of agent {} moves system {}", rule)
-    _check_zeros("noise", noise, own, x, x, "systems {} and {} share noise", "Their noises must be independent.")
-    A, B = sampled("system", A * by_state, B * by_input, table.sample_time)
-    return Whole(
-        np.cumsum([0, *table.states]),
-        np.cumsum([0, *table.inputs]),
-        np.where(by_state, A, 0.0),
-        np.where(by_input, B, 0.0),
-        symmetric("system.Q", table.Q, n, "like A", definite=False),
-        symmetric("system.R", table.R, k, "for the columns of B", definite=True),
-        np.where(own, noise, 0.0),
-        shaped("system.x0", table.x0.squeeze(), n, 1, "one number a state").ravel(),
-    )
+class Whole:
+    """The table with its shapes and sizes checked. `states` and `inputs` are the bounds of the systems' blocks."""
+
+    def __init__(self, table: WholeSystem) -> None:
+        assert table.A is not None and table.B is not None
+        self._A, self._B = dynamics("system", table.A, table.B, MAX_DENSE)
+        self._sample_time = table.sample_time
+        n, k = self._B.shape
+        if len(table.states) != len(table.inputs):
+            raise InputError(
+                f"system.inputs: it lists {len(table.inputs)} systems, and states {len(table.states)}. Make them agree."
+            )
+        self._x = _owners("states", table.states, n, f"A has {n} rows")
+        self._u = _owners("inputs", table.inputs, k, f"B has {k} columns")
+        self.states, self.inputs = np.cumsum([0, *table.states]), np.cumsum([0, *table.inputs])
+        self.sizes = Sizes(table.states[0], table.inputs[0], len(table.states), n, k)
+        self.noise = Weight("system.noise", table.noise, n, "like A", definite=False)
+        self._Q = Weight("system.Q", table.Q, n, "like A", definite=False)
+        self._R = Weight("system.R", table.R, k, "for the columns of B", definite=True)
+        self.x0 = shaped("system.x0", table.x0.squeeze(), n, 1, "one number a state").ravel()
+        if n * max(n, k) <= QUICK_ENTRIES:
+            self._structure(self.noise.matrix())
+
+    def _structure(self, noise: Floats) -> tuple[Mask, Mask, Mask]:
+        """Where A, B and the noise may have entries. They must have none elsewhere."""
+        x, u = self._x, self._u
+        own = x[:, None] == x
+        by_state, by_input = own | (x == 0), (x[:, None] == u) | (u == 0)
+        rule = "Only system 1 may act on another."
+        _check_zeros("A", self._A, by_state, x, x, "the state of system {} moves system {}", rule)
+        _check_zeros("B", self._B, by_input, x, u, "the input of agent {} moves system {}", rule)
+        _check_zeros("noise", noise, own, x, x, "systems {} and {} share noise", "Their noises must be independent.")
+        return by_state, by_input, own
+
+    def matrices(self) -> tuple[Floats, Floats, Floats, Floats, Floats]:
+        """A, B, Q, R and the noise's covariance, in discrete time."""
+        noise = self.noise.matrix()
+        by_state, by_input, own = self._structure(noise)
+        Q, R = self._Q.matrix(), self._R.matrix()
+        A, B = sampled("system", self._A * by_state, self._B * by_input, self._sample_time)
+        return np.where(by_state, A, 0.0), np.where(by_input, B, 0.0), Q, R, np.where(own, noise, 0.0)

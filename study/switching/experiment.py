@@ -20,7 +20,7 @@ from coseed.runtime.arrays import Words
 from coseed.runtime.job import Job
 from coseed.runtime.keys import derive_keys
 from coseed.runtime.protocols import Agent
-from coseed.switching.footprint import check_footprint, largest_batch, result_bytes
+from coseed.switching.footprint import largest_batch
 from coseed.switching.problems import Lineup, Problem
 from coseed.switching.solving import fee_arrays, human_of, team_arrays
 from coseed.switching.spec import FamilySpec, Learner
@@ -46,10 +46,8 @@ class SwitchingExperiment:
         self._same = sorted({agent.name for agent in self._agents if pooling and agent.same and not agent.known})
         members, size = len(lineups) + len(self._agents), spec.runtime.agents_per_actor
         self._actors = [range(members)[first : first + size] for first in range(0, members, size)]
-        check_footprint(spec, problem, len(self._actors))
         self.last_step, self.actors = spec.episodes, len(self._actors)
-        self.largest_batch, self.marks = largest_batch(spec, problem), self._marks()
-        self.result_bytes = result_bytes(spec, problem)
+        self.largest_batch, self.marks = largest_batch(spec, problem.environment), self._marks()
         self.warnings = [
             f"The policy of {agent.name!r} is estimated from {agent.samples:,} calls a state, so costs and regret "
             "are not exact. Give its class a method probabilities(state)."

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from hashlib import blake2b
 from typing import Any
 
 import numpy as np
@@ -14,10 +13,9 @@ from coseed.plant.switching import lane, tables
 from coseed.plant.switching.lane_states import TRAFFIC
 from coseed.plant.switching.model import Environment, Indices, Team, switch_matrix
 from coseed.runtime.arrays import Floats
-from coseed.runtime.codec import encode
 from coseed.runtime.errors import InputError
-from coseed.runtime.memory import require_memory
 from coseed.switching.driver_classes import driver_class, tabulate
+from coseed.switching.footprint import check_policies
 from coseed.switching.gymnasium_tables import gymnasium_tables
 from coseed.switching.spec import AgentSpec, EnvironmentSpec, FamilySpec
 
@@ -52,10 +50,6 @@ class Problem:
     laws: Indices | None
     lineups: list[Lineup]
     is_lane: bool
-
-
-def _fingerprint(values: Any) -> bytes:
-    return blake2b(encode(values), digest_size=16).digest()
 
 
 def _table(value: Any) -> tables.Table:
@@ -109,8 +103,7 @@ def _check_size(spec: FamilySpec, world: Environment) -> None:
             f"environment.horizon: a policy would hold {choices:,} choices (horizon x agents x states), and the "
             f"limit is {MAX_CHOICES:,}. Shorten the horizon."
         )
-    drivers = sum(max(team.sizes) * len(team.agents) for team in spec.teams)
-    require_memory(16 * drivers * world.costs.size, f"teams: the policies of {drivers:,} agents", "Use fewer.")
+    check_policies(spec, world)
 
 
 def _check_sameness(lineups: list[Lineup]) -> None:
@@ -129,10 +122,34 @@ def _check_sameness(lineups: list[Lineup]) -> None:
                 )
 
 
-def build_problem(spec: FamilySpec, context: Context) -> Problem:
-    place = _fingerprint(spec.environment.model_dump(exclude={"laws"}))
+def _world(spec: FamilySpec, context: Context) -> tuple[Environment, Indices | None]:
+    place = context.fingerprint(spec.environment.model_dump(exclude={"laws"}))
     world = context.once(("environment", place), partial(_environment, spec.environment))
     _check_size(spec, world)
+    labels = spec.environment.laws
+    return world, context.once(("laws", id(world), context.fingerprint(labels)), partial(_laws, labels, world))
+
+
+def _shared_driver(agent: AgentSpec, sigma: float | None, world: Environment, context: Context, key: str) -> Driver:
+    source = context.fingerprint((agent.policy, sigma, agent.options, agent.samples, agent.alike))
+    return context.once(("driver", id(world), source), partial(_driver, agent, sigma, world, context, key))
+
+
+def check_problem(spec: FamilySpec, context: Context) -> Environment:
+    """Checks the environment and the tables, and finds the classes. It leaves the costly drivers untabulated."""
+    world, _ = _world(spec, context)
+    for index, team in enumerate(spec.teams):
+        for seat, agent in enumerate(team.agents):
+            key = f"teams.{index}.agents.{seat}"
+            if agent.is_class:
+                driver_class(agent.policy, context.folder, f"{key}.policy")
+            elif agent.sigma is None:
+                _shared_driver(agent, None, world, context, key)
+    return world
+
+
+def build_problem(spec: FamilySpec, context: Context) -> Problem:
+    world, laws = _world(spec, context)
     lineups = []
     for index, team in enumerate(spec.teams):
         names, fees = tuple(agent.name for agent in team.agents), np.array([agent.cost for agent in team.agents])
@@ -141,13 +158,8 @@ def build_problem(spec: FamilySpec, context: Context) -> Problem:
             drivers = []
             for seat, agent in enumerate(team.agents):
                 sigma = agent.sigma[copy] if isinstance(agent.sigma, list) else agent.sigma
-                source = agent.policy if agent.is_class else _fingerprint(agent.policy)
-                key = ("driver", place, source, _fingerprint((sigma, agent.options, agent.samples, agent.alike)))
-                make = partial(_driver, agent, sigma, world, context, f"teams.{index}.agents.{seat}")
-                drivers.append(context.once(key, make))
+                drivers.append(_shared_driver(agent, sigma, world, context, f"teams.{index}.agents.{seat}"))
             stack = partial(np.array, [driver.policy for driver in drivers])
             lineups.append(Lineup(Team(names, context.once(tuple(drivers), stack), fees, switch), team.agents, drivers))
     _check_sameness(lineups)
-    labels = spec.environment.laws
-    laws = context.once(("laws", place, _fingerprint(labels)), partial(_laws, labels, world))
     return Problem(world, laws, lineups, spec.environment.name == "lane")

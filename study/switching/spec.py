@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field, JsonValue, model_validator
 
-from coseed.family import BadKeyError, Context, Experiment, Section, Spec, suggestion
+from coseed.family import BadKeyError, Context, Experiment, Needs, Section, Spec, suggestion
 from coseed.matrices import Matrix
 from coseed.plant.switching.tables import MAX_COST
 from coseed.switching.gymnasium_tables import gymnasium_tables
@@ -131,9 +131,17 @@ class FamilySpec(Spec):
     teams: list[TeamSpec] = Field(min_length=1)
     learner: Learner = Learner()
 
+    @property
+    def team_count(self) -> int:
+        return sum(max(team.sizes) for team in self.teams)
+
+    @property
+    def driver_count(self) -> int:
+        return sum(max(team.sizes) * len(team.agents) for team in self.teams)
+
     @model_validator(mode="after")
     def _teams_fit(self) -> "FamilySpec":
-        if (teams := sum(max(team.sizes) for team in self.teams)) > MAX_TEAMS:
+        if (teams := self.team_count) > MAX_TEAMS:
             raise BadKeyError("teams", f"there are {teams:,}, and the limit is {MAX_TEAMS:,}. Use fewer.")
         for index, team in enumerate(self.teams):
             names = [agent.name for agent in team.agents]
@@ -164,7 +172,13 @@ class FamilySpec(Spec):
 
         return describe(build_problem(self, context))
 
+    def check(self, context: Context) -> Needs:
+        from coseed.switching.checks import check_arm
+
+        return check_arm(self, context)
+
     def prepare(self, context: Context) -> Experiment:
+        self.check(context)
         from coseed.switching.experiment import SwitchingExperiment
         from coseed.switching.problems import build_problem
 

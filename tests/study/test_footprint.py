@@ -26,18 +26,21 @@ def run(study, changes):
     ("study", "changes", "message"),
     [
         (PLANT, {"known": [{"count": 2_000, "random": {"states": 200}}]}, r"^known\.0\.count: 2,000 systems"),
+        (PLANT, {"known": [{"count": 1_000, "random": {"states": 60}}] * 3}, r"^known: 3,000 systems in 3 tables"),
+        (PLANT, {"known": [{"count": 500_000, "A": 0.5, "B": 1}] * 2, "unknown.B": [1] * 9}, r"^known: 1,000,000 s"),
         (FLEET, {"horizon": 20_000, "faults": [DELAY]}, r"^faults: 10,010,000 delayed"),
         (PLANT, {"replicas": 10_000, "sweep.seed": range(20)}, r"^out: the results of 20 arms"),
         ("switching", {"replicas": 2_000, "sweep.seed": range(5)}, r"^out: the results of 30 arms"),
     ],
 )
-def test_a_study_too_large_for_memory_is_refused(study, changes, message):
+def test_a_study_too_large_for_memory_is_refused_before_it_is_solved(monkeypatch, study, changes, message):
+    monkeypatch.setattr("coseed.lq.systems._solve", lambda *_: pytest.fail("it was solved"))
     with pytest.raises(coseed.InputError, match=f"{message}.* GiB"):
         run(study, changes)
 
 
 def test_too_many_separate_agents_are_refused_before_the_fleet_is_built(monkeypatch):
-    monkeypatch.setattr("coseed.lq.systems.build_system", lambda *_: pytest.fail("it was built"))
+    monkeypatch.setattr("coseed.lq.systems._solve", lambda *_: pytest.fail("it was built"))
     with pytest.raises(coseed.InputError, match=r"^runtime\.agents_per_actor: 1,000,001 separate agents"):
         run(FLEET, {"known.count": 1_000_000})
 

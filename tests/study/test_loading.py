@@ -77,7 +77,7 @@ REFUSALS = [
     ({"known.1.R": 0}, r"^known\.1\.R: it is not positive definite"),
     ({"unknown.noise": np.diag([1, 1, 0])}, r"^unknown\.noise: it is not positive definite"),
     ({"cost.R": np.eye(4)}, r"^cost\.R: it is 4 x 4, but must be 5 x 5"),
-    (UNSTABILIZABLE, r"^unknown: .*not stabilizable.*eigenvalue 1\.01, direction \[1, -1\]"),
+    (UNSTABILIZABLE, r"^unknown: .*not stabilizable.*eigenvalue 1\.01, which combines states 1 and 2 as 1 : -1\."),
     ({"unknown.B": np.zeros((3, 3))}, r"^unknown: .*not stabilizable"),
     ({"known.1.B": 0}, r"^known\.1 \(system 3\): .*not stabilizable"),
     ({"known": [], "unknown": {"A": 2, "B": 1, "Q": 0}}, r"^unknown: .*not detectable.*eigenvalue 2"),

@@ -1,0 +1,20 @@
+"""The quick checks of an LQ arm: all that its keys and the sizes of its matrices decide."""
+
+from coseed.family import Context, Needs
+from coseed.lq.footprint import check_agents, checked_result_bytes
+from coseed.lq.roster import check_references, watched_count
+from coseed.lq.spec import FamilySpec
+from coseed.lq.systems import outline_of
+
+
+def check_arm(spec: FamilySpec, context: Context) -> Needs:
+    outline = outline_of(spec, context)
+    sizes = outline.sizes
+    check_references(spec, sizes.systems)
+    actors = 1 if spec.is_centralized else -(-sizes.systems // spec.runtime.agents_per_actor)
+    check_agents(spec, sizes, (sizes.d, sizes.m), seats=actors, objects=0)
+    result_bytes = checked_result_bytes(spec, sizes, watched_count(spec, sizes.systems))
+    from coseed.lq.team import check_team  # the learners load Numba, which the checks above do without
+
+    check_team(spec, outline, context)
+    return Needs(actors, result_bytes)

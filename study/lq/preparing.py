@@ -1,0 +1,68 @@
+"""An LQ arm's plant solved, and the checks and warnings that need the solution."""
+
+import numpy as np
+
+from coseed.agents.lq.catalog import LEARNERS
+from coseed.agents.lq.learners import Optimal
+from coseed.family import Context
+from coseed.lq.experiment import LinearExperiment
+from coseed.lq.factories import Factories
+from coseed.lq.footprint import check_agents, check_delays, largest_batch
+from coseed.lq.priors import true_optima
+from coseed.lq.spec import FamilySpec
+from coseed.lq.systems import System, build_system, outline_of
+from coseed.lq.team import Team
+from coseed.plant.lq.planning import Planner, PlanningModel
+from coseed.runtime.arrays import Floats
+from coseed.runtime.errors import InputError
+from coseed.runtime.keys import derive_keys
+
+
+def _check_option_values(team: Team, factories: Factories, theta: Floats) -> None:
+    for choice in team.played:
+        if choice.options and choice.kind in LEARNERS.values():  # users' code is run by its agent alone
+            knowledge = factories.knowledge(choice, range(1), derive_keys(0, [0], "sampler"), theta[None])
+            try:
+                choice.kind(knowledge, **choice.options)
+            except (TypeError, ValueError) as error:
+                raise InputError(f"{choice.key}.options: {error}") from None
+
+
+def _warnings(spec: FamilySpec, system: System, team: Team, planning: PlanningModel) -> list[str]:
+    theta = system.optimum.theta
+    warnings = [*system.warnings] + [
+        f"faults.{index}.at: step {fault.at} is past the horizon, so this fault never strikes."
+        for index, fault in enumerate(spec.faults)
+        if (fault.at or 1) > spec.horizon
+    ]
+    if spec.learner.beacon and team.objects:
+        warnings.append("learner.beacon: plain and batched agents neither send a beacon nor follow one.")
+    planner = Planner(planning, theta.shape, 1, spec.learner.delta)
+    learns = any(choice.kind is not Optimal and not choice.whole for choice in team.played)
+    if learns and not spec.draws_plants and len(planner.adopt(np.zeros(1, np.int64), theta[None])):
+        warnings.append(
+            f"learner.delta: the true plant's optimal closed loop is not within {spec.learner.delta}, so it "
+            "lies outside the prior's support and accurate samples will be rejected. Raise delta."
+        )
+    return warnings
+
+
+def prepare_arm(spec: FamilySpec, context: Context) -> LinearExperiment:
+    """For an arm that has passed `check_arm`."""
+    outline = outline_of(spec, context)
+    sizes, team = outline.sizes, Team(spec, outline, context)
+    seats, objects = len(team.seats), team.objects
+    check_agents(spec, sizes, (sizes.d, sizes.m), seats, objects)
+    check_delays(spec, sizes, team.roster.faults, largest_batch=1)
+
+    system = build_system(spec, context)
+    coordinates = system.problem.coordinates_for(spec.learner.delta)
+    planned = coordinates.planning.B.shape
+    batch = largest_batch(sizes, planned, seats, objects)
+    check_agents(spec, sizes, planned, seats, objects)
+    check_delays(spec, sizes, team.roster.faults, batch)
+    if spec.draws_plants:
+        true_optima(spec, system, spec.seed, range(1))
+    factories = Factories(spec, system.problem, coordinates, team)
+    _check_option_values(team, factories, system.optimum.theta)
+    return LinearExperiment(spec, system, team, factories, batch, _warnings(spec, system, team, coordinates.planning))
