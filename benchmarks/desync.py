@@ -1,13 +1,13 @@
 """The tables of docs/desync.md and docs/results.md, as Markdown.
 
-python benchmarks/desync.py causes | roundoff | coverage | sweep
+Usage: python -m benchmarks.desync [SECTION...]
 """
 
-import argparse
+from benchmarks.measuring import main, timed  # isort: skip
+
 import subprocess
 import sys
 import tempfile
-from time import perf_counter
 
 import numpy as np
 
@@ -97,9 +97,7 @@ def sweep():
     """What a sweep of 100 short arms on `ray` costs beyond one start-up, over its stepping time."""
 
     def wall(*arguments):
-        started = perf_counter()
-        subprocess.run([sys.executable, *arguments], check=True, stdout=subprocess.DEVNULL)
-        return perf_counter() - started
+        return timed(lambda: subprocess.run([sys.executable, *arguments], check=True, stdout=subprocess.DEVNULL))
 
     one_step = "import coseed; coseed.run('ts-marl', arms='common', set={'horizon': 1, 'replicas': 1})"
     start_up, rows = min(wall("-c", one_step) for _ in range(2)), []
@@ -116,7 +114,4 @@ def sweep():
 
 
 if __name__ == "__main__":
-    experiments = {experiment.__name__: experiment for experiment in (causes, roundoff, coverage, sweep)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("experiment", choices=experiments)
-    experiments[parser.parse_args().experiment]()
+    main(causes, roundoff, coverage, sweep)

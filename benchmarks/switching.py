@@ -1,12 +1,14 @@
-"""Speed and regret of the switching learners. Usage: python benchmarks/switching.py [SECTION...]
+"""Speed and regret of the switching learners. Usage: python -m benchmarks.switching [SECTION...]
 
 Every figure is over independent seeds, which are a study's replicas. docs/switching.md has the output.
 """
 
-import argparse
+from benchmarks.measuring import main, timed  # isort: skip
+
 import tempfile
 import time
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -84,7 +86,7 @@ def time_plans(seed, episodes=20_000):
 def planning():
     ours, dense = np.transpose([time_plans(seed) for seed in range(SEEDS)])
     print(f"Theorem 1 on the lane task: {1e3 * ours.mean():.2f} ms; dense NumPy: {1e3 * dense.mean():.0f} ms")
-    print(f"Ratio: {dense.mean() / ours.mean():.0f}x (lowest seed {min(dense / ours):.0f}x; target 50x)")
+    print(f"Ratio: {dense.mean() / ours.mean():.0f}x (lowest seed {min(dense / ours):.0f}x)")
 
 
 def regret(source, changes, seeds=SEEDS):
@@ -103,12 +105,13 @@ def row(*cells):
     print("|", " | ".join(cells), "|", flush=True)
 
 
-def targets(name, goal):
-    published = regret(PRESETS[name], PUBLISHED)
-    row(name, "published", shown(published), "")
-    for label, changes, least in ("default", {}, goal), ("default, declared", DECLARED, 10):
-        regrets = regret(PRESETS[name], changes)
-        row(name, label, shown(regrets), f"{published.mean() / regrets.mean():.2f}x lower (target {least}x)")
+def radii():
+    for name, preset in PRESETS.items():
+        published = regret(preset, PUBLISHED)
+        row(name, "published", shown(published), "")
+        for label, changes in {"default": {}, "default, declared": DECLARED}.items():
+            regrets = regret(preset, changes)
+            row(name, label, shown(regrets), f"{published.mean() / regrets.mean():.2f}x lower")
 
 
 def layers():
@@ -116,6 +119,8 @@ def layers():
         "UCRL2-MC, theory": THEORY,
         "UCRL2, theory": THEORY | ONE_LAYER,
         "UCRL2, practical": ONE_LAYER,
+        "UCRL2, published": PUBLISHED | ONE_LAYER,
+        "UCRL2-MC, published, machine unknown": PUBLISHED | UNKNOWN_MACHINE,
         "Posterior sampling": SAMPLING,
         "Posterior sampling, declared": SAMPLING | DECLARED,
         "Default, machine unknown": UNKNOWN_MACHINE,
@@ -128,10 +133,6 @@ def layers():
     row("Learner", *PRESETS)
     for label, changes in learners.items():
         row(label, *(shown(regret(preset, changes)) for preset in PRESETS.values()))
-
-
-def published_variant(label, changes):
-    row(label, *(shown(regret(preset, PUBLISHED | changes)) for preset in PRESETS.values()))
 
 
 def study_of(environment, agents, switch_cost, episodes=5_000):
@@ -190,29 +191,10 @@ def whole_runs():
     """From the call to the written report, on ray, with its start-up."""
     for label, study in [*((name, name) for name in PRESETS.values()), ("10,000 states", random_task(10_000, 4, 2))]:
         with tempfile.TemporaryDirectory() as folder:
-            started = time.perf_counter()
-            results = coseed.run(study, out=folder)
-            stepping = sum(arm.summary["seconds"] for arm in results)
-            row(label, f"{time.perf_counter() - started:.0f} s", f"{stepping:.0f} s stepping")
+            seconds = timed(partial(coseed.run, study, out=folder))
+            stepping = sum(arm.summary["seconds"] for arm in coseed.open_results(folder))
+            row(label, f"{seconds:.0f} s", f"{stepping:.0f} s stepping")
 
-
-SECTIONS = {
-    "planning": planning,
-    "one-team": lambda: targets("1 team", 3),
-    "ten-teams": lambda: targets("10 teams", 2),
-    "layers": layers,
-    "published-baseline": lambda: published_variant("UCRL2, published", ONE_LAYER),
-    "published-untold": lambda: published_variant("UCRL2-MC, published, machine unknown", UNKNOWN_MACHINE),
-    "other-tasks": other_tasks,
-    "whole-runs": whole_runs,
-}
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sections", nargs="*", metavar="SECTION", help=f"of {', '.join(SECTIONS)}; default: all")
-    chosen = parser.parse_args().sections or list(SECTIONS)
-    if unknown := set(chosen) - set(SECTIONS):
-        parser.error(f"there is no section {unknown.pop()}")
-    for section in chosen:
-        print(f"\n## {section}")
-        SECTIONS[section]()
+    main(planning, radii, layers, other_tasks, whole_runs)

@@ -1,9 +1,11 @@
-"""What coseed adds to a user's agent. Usage: python benchmarks/user_agent.py
+"""What coseed adds to a user's agent. Usage: python -m benchmarks.user_agent
 
 The bare loop makes the same calls on recorded states, with no plant, no checks and nothing measured. coseed runs
 the paper's plant on `local`. Both times are CPU time, with the building of the agents, as the best of several
 alternating rounds.
 """
+
+from benchmarks.measuring import main, one_core  # isort: skip
 
 import time
 
@@ -89,7 +91,8 @@ def seconds(kind):
     return time.thread_time() - started
 
 
-def main():
+@one_core()
+def calls():
     microseconds = 1e6 / (STEPS * REPLICAS * 3)
     print(f"{'agent':14}{'bare loop':>12}{'coseed':>10}{'ratio':>8}   (microseconds an agent, replica and step)")
     for kind in (LeastSquares, Noisy, Linear):
@@ -100,4 +103,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    main(calls)
