@@ -14,7 +14,7 @@ from coseed.files import Arrays, jsonable
 from coseed.loading import Source, Study, load
 from coseed.preparation import prepare
 from coseed.resolved import INPUTS, check_same_code, resolve, restore
-from coseed.results import Results, gather, open_results, read_stored, read_study
+from coseed.results import REPORT, Results, gather, open_results, read_stored, read_study
 from coseed.runtime.errors import InputError
 from coseed.runtime.job import Settings
 from coseed.store import MemoryStore, locked
@@ -133,7 +133,8 @@ def resume(
     with locked(folder) as store:
         resolved, damaged = read_study(folder), store.damaged()
         if not damaged and store.is_finished(len(resolved.get("arms", ()))):
-            return open_results(folder)
+            results = open_results(folder)
+            return results if (folder / REPORT).exists() else _reported(results)
         inputs = read_stored(folder / INPUTS) if (folder / INPUTS).exists() else {}
         study = load(_placed(restore(resolved, inputs), engine, address), set)
         experiments = _prepare(study)

@@ -110,9 +110,11 @@ class FolderStore(MemoryStore):
         return [file for file in files if not is_whole(file)]
 
     def is_finished(self, arms: int) -> bool:
-        """Whether everything down to the report is there."""
-        ends = (self.path / name for name in (SUMMARY, REPORT))
-        return all(map(Path.is_file, ends)) and all(self.has((arm, None)) for arm in range(arms))
+        return (
+            (self.path / SUMMARY).is_file()
+            and not (self.path / _PARTIAL).exists()
+            and all(self.has((arm, None)) for arm in range(arms))
+        )
 
     def reopen(self, damaged: list[Path]) -> None:
         """Make the run an unfinished one that lacks these files, so that their work is done again."""

@@ -91,9 +91,12 @@ def test_a_large_study_keeps_every_replica_and_the_last_step(results, monkeypatc
 
 @pytest.mark.parametrize("again", ["report", "resume"])
 def test_a_failed_report_loses_nothing(tmp_path, monkeypatch, again):
+    class Unimportable(coseed.Learner):
+        pass
+
     with monkeypatch.context() as patch, pytest.warns(UserWarning, match="results are saved"):
         patch.setattr(page, "draw", lambda *_: 1 / 0)
-        results = coseed.run(papers_study(horizon=10), out=tmp_path)
+        results = coseed.run(papers_study({"learner.name": Unimportable}, horizon=10), out=tmp_path)
     assert not (tmp_path / "report.html").exists()
     assert coseed.open_results(tmp_path).summary == results.summary
     getattr(coseed, again)(tmp_path)
