@@ -12,6 +12,9 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.extending import intrinsic
+
+from coseed.runtime.pinning import pinned as pinned  # by way of this module, it is in every kernel's fingerprint
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -63,6 +66,12 @@ def inline_kernel(function: F) -> F:
 def allocating_kernel(function: F) -> F:
     """A kernel that may make and return arrays."""
     return _compile(function, _nrt=True)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def short_loops(context: Any) -> Any:
+    """In a kernel, keeps LLVM from unrolling and vectorising, which slows loops of a few turns and the compiler."""
+    return numba.types.void(), lambda context, builder, *_: builder.function.attributes.add("optsize")
 
 
 def bind(function: F, *example: Any) -> F:

@@ -10,7 +10,7 @@ from typing import Literal
 import numpy as np
 
 from coseed.runtime.arrays import Floats, Mask, Words
-from coseed.runtime.draws import fill_normals
+from coseed.runtime.draws import fill_uniforms, to_normals
 from coseed.runtime.jit import inline_kernel
 from coseed.runtime.state import Saved
 
@@ -19,13 +19,19 @@ _POSITION, _STREAMING = 2, 3
 
 
 @inline_kernel
-def draw_normals(out: Floats, cursor: Words, step: int, attempt: int) -> None:
-    """Fill `out` with standard normals from one replica's row of `Sampler.cursors`."""
+def draw_uniforms(out: Floats, cursor: Words, step: int, attempt: int) -> None:
+    """Fill `out` with numbers in (0, 1) from one replica's row of `Sampler.cursors`."""
     start = 0
     if cursor[_STREAMING]:
         step, attempt, start = 0, 0, int(np.int64(cursor[_POSITION]))
         cursor[_POSITION] += np.uint64(len(out))
-    fill_normals(out, cursor, step, attempt, start)
+    fill_uniforms(out, cursor, step, attempt, start)
+
+
+@inline_kernel
+def draw_normals(out: Floats, cursor: Words, step: int, attempt: int) -> None:
+    draw_uniforms(out, cursor, step, attempt)
+    to_normals(out)
 
 
 class Sampler(Saved):

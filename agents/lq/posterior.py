@@ -5,79 +5,97 @@ triangular, and updated by Gentleman's rotations. Then L^-1 D^-1/2 is the covari
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from coseed.agents.lq.knowledge import Prior
-from coseed.plant.lq.linalg import cholesky, dot, invert, product
+from coseed.plant.lq.lanes import WIDTH, add_scaled, load, store, whole_lanes, zeros
+from coseed.plant.lq.linalg import add_multiple, apply, assign, cholesky, invert, multiply, product, transpose_into
 from coseed.runtime.arrays import Floats, Ints, Words
-from coseed.runtime.jit import bind, inline_kernel, kernel
+from coseed.runtime.jit import bind, inline_kernel, kernel, pinned, short_loops
 from coseed.runtime.sampler import Sampler, draw_normals
 
 
 @inline_kernel
-def absorb(factor: Floats, weights: Floats, row: Floats, weight: float) -> float:
-    """Equations (17) and (18) for row = (next x1, x1, u1). Returns the new determinant over the old one."""
-    d, remaining = len(row) - len(weights), weight
-    for back in range(len(weights)):
-        i = np.uint64(len(weights) - 1 - back)
-        entry, line = row[np.uint64(d + len(weights) - 1 - back)], factor[i]
-        total = weights[i] + remaining * entry * entry
-        kept, gained = weights[i] / total, remaining * entry / total
-        weights[i], remaining = total, remaining * kept
-        for k in range(d + len(weights) - 1 - back):
-            value = row[k]
-            row[k] = value - entry * line[k]
-            line[k] = kept * line[k] + gained * value
-    return remaining / weight
+def absorb(factors: Floats, weights: Floats, replicas: Ints, rows: Floats, remaining: Floats) -> None:
+    """Equations (17) and (18) for each of `replicas`, with its row (next x1, x1, u1) and that row's weight.
+
+    Destroys the rows, and scales each weight by the new determinant over the old one. The replicas take turns,
+    so that one's divisions do not hold up the next.
+    """
+    p = weights.shape[1]
+    d = factors.shape[2] - p
+    for back in range(p):
+        i, length = np.uint64(p - 1 - back), np.uint64(d + p - 1 - back)
+        for index in range(len(replicas)):
+            r, row = np.uint64(replicas[index]), rows[index]
+            entry, line = row[length], factors[r, i][:length]
+            total = weights[r, i] + remaining[index] * entry * entry
+            kept, gained = weights[r, i] / total, remaining[index] * entry / total
+            weights[r, i] = total
+            remaining[index] *= kept
+            for column in range(0, len(line), WIDTH):
+                values, old = load(row, column), load(line, column)
+                store(row, column, add_scaled(values, -entry, old))
+                store(line, column, add_scaled(add_scaled(zeros(), kept, old), gained, values))
 
 
-@inline_kernel
-def _substitute(rows: Floats, factor: Floats) -> None:
-    """Replace each row v by L^-1 v."""
-    d = factor.shape[1] - len(factor)
-    for i in range(len(factor)):
-        for j in range(len(rows)):
-            rows[j, i] -= dot(factor[i][d : d + i], rows[j])
+class _Room(NamedTuple):
+    """The posterior, and room to work on one replica's matrices. `columns` holds a result's transpose."""
+
+    factors: Floats
+    weights: Floats
+    row_factor: Floats
+    normals: Floats
+    flat_normals: Floats
+    noise: Floats
+    columns: Floats
+    square: Floats
+    total: Floats
 
 
 @kernel
-def _sample(
-    out: Floats,
-    replicas: Ints,
-    factors: Floats,
-    weights: Floats,
-    row_factor: Floats,
-    cursors: Words,
-    step: int,
-    attempt: int,
-    normals: Floats,
-) -> None:
+def _substitute(out: Floats, columns: Floats, factor: Floats, total: Floats) -> None:
+    """out = (L^-1 columns)'. Destroys `columns`."""
+    short_loops()
+    d = factor.shape[1] - len(factor)
+    for i in range(1, len(factor)):
+        row = columns[i]
+        if len(out) == len(factor):  # the covariance's factor, which is triangular; a mean has fewer rows
+            row = row[: -(-i // WIDTH) * WIDTH]
+        apply(total[: len(row)], factor[i][d:], columns[:i])
+        add_multiple(row, -1.0, total)
+    transpose_into(out, columns)
+
+
+@kernel
+def _sample(out: Floats, replicas: Ints, cursors: Words, step: int, attempt: int, room: _Room) -> None:
+    short_loops()
     d, p = out.shape[1:]
     for index in range(len(replicas)):
-        r, theta = replicas[index], out[index]
-        draw_normals(normals, cursors[r], step, attempt)
+        r = replicas[index]
+        draw_normals(room.flat_normals, cursors[r], step, attempt)
+        multiply(room.noise, room.row_factor, room.normals)
         for i in range(p):
-            spread = 1 / math.sqrt(weights[r, i])
+            spread = 1 / math.sqrt(room.weights[r, i])
             for j in range(d):
-                noise = 0.0
-                for k in range(j + 1):
-                    noise += row_factor[j, k] * normals[k * p + i]
-                theta[j, i] = factors[r, i, j] + spread * noise
-        _substitute(theta, factors[r])
+                room.columns[i, j] = room.factors[r, i, j] + spread * room.noise[j, i]
+        _substitute(out[index], room.columns, room.factors[r], room.total)
 
 
 @kernel
-def _describe(means: Floats, spreads: Floats, replicas: Ints, factors: Floats, weights: Floats) -> None:
+def _describe(means: Floats, spreads: Floats, replicas: Ints, room: _Room) -> None:
+    short_loops()
     d, p = means.shape[1:]
     for index in range(len(replicas)):
         r = replicas[index]
         for i in range(p):
-            for j in range(d):
-                means[index, j, i] = factors[r, i, j]
-            spreads[index, i, i] = 1 / math.sqrt(weights[r, i])
-        _substitute(means[index], factors[r])
-        _substitute(spreads[index], factors[r])
+            assign(room.columns[i], 1.0, room.factors[r, i][:d])
+            assign(room.square[i], 1.0, room.total[:0])
+            room.square[i, i] = 1 / math.sqrt(room.weights[r, i])
+        _substitute(means[index], room.columns, room.factors[r], room.total)
+        _substitute(spreads[index], room.square, room.factors[r], room.total)
 
 
 class Posterior:
@@ -91,31 +109,22 @@ class Posterior:
         L = np.tril(np.diag(root)[:, None] * invert(root), -1) + np.eye(p)
         self.factors = np.tile(np.hstack([product(L, prior.mean.T), L]), (replicas, 1, 1))
         self.weights = np.tile(1 / np.diag(root) ** 2, (replicas, 1))
-        self._normals = np.empty(d * p)
+        normals = np.empty((d, p))
+        spare = (whole_lanes(*shape) for shape in ((d, p), (p, d), (p, p), (p,)))
+        self._room = pinned(_Room(self.factors, self.weights, self.row_factor, normals, normals.ravel(), *spare))
         cube, everyone = self.factors, np.arange(replicas)
-        cursors = np.zeros((0, 0), np.uint64)
-        self._sample = bind(_sample, cube, everyone, cube, self.weights, self.row_factor, cursors, 0, 0, self._normals)
-        self._describe = bind(_describe, cube, cube, everyone, cube, self.weights)
+        self._sample = bind(_sample, cube, everyone, np.zeros((0, 0), np.uint64), 0, 0, self._room)
+        self._describe = bind(_describe, cube, cube, everyone, self._room)
 
     def sample(self, replicas: Ints, sampler: Sampler, step: int, attempt: int) -> Floats:
         """One draw of [A B] for each of `replicas`: the mean plus normals, row by row, through both factors."""
         out = np.empty((len(replicas), *self.shape))
-        self._sample(
-            out,
-            replicas,
-            self.factors,
-            self.weights,
-            self.row_factor,
-            sampler.cursors,
-            step,
-            attempt,
-            self._normals,
-        )
+        self._sample(out, replicas, sampler.cursors, step, attempt, self._room)
         return out
 
     def describe(self, replicas: Ints) -> tuple[Floats, Floats]:
         """The means, and upper triangular factors F of the column covariances F'F."""
         d, p = self.shape
-        means, spreads = np.empty((len(replicas), d, p)), np.zeros((len(replicas), p, p))
-        self._describe(means, spreads, replicas, self.factors, self.weights)
+        means, spreads = np.empty((len(replicas), d, p)), np.empty((len(replicas), p, p))
+        self._describe(means, spreads, replicas, self._room)
         return means, spreads

@@ -1,5 +1,6 @@
 """The kernels of one agent's step, and the arrays that they work on. Every array has a row for each replica."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +10,9 @@ from coseed.plant.lq.linalg import add_multiple, apply
 from coseed.plant.lq.messages import EPISODE_START, EPISODES, GAIN_HASH
 from coseed.plant.lq.sparse import Rows, row_times
 from coseed.runtime.arrays import Floats, Ints, Mask, Words
-from coseed.runtime.draws import mix
-from coseed.runtime.jit import kernel
-from coseed.runtime.sampler import draw_normals
+from coseed.runtime.draws import mix, to_normals
+from coseed.runtime.jit import kernel, short_loops
+from coseed.runtime.sampler import draw_uniforms
 
 PROBING = -1  # the attempt at which probing noise is drawn, which no rejection loop reaches
 UNSTARTED = -1  # the previous length before the first episode
@@ -32,27 +33,40 @@ class Belief(NamedTuple):
     inputs: Floats  # the last few u1, as this agent works them out
 
 
+class Lesson(NamedTuple):
+    """Room for the replicas that learn in a step, and for each one's row (next x1, x1, u1) and its weight."""
+
+    replicas: Ints
+    rows: Floats
+    weights: Floats
+
+
 @kernel
 def update_posterior(
-    step: int, x1: Floats, u1: Floats, arrived: Mask, belief: Belief, noise_level: float, row: Floats
+    step: int, x1: Floats, u1: Floats, arrived: Mask, belief: Belief, weight: float, lesson: Lesson
 ) -> None:
     """Learn from the move to `x1`, where the state before it was seen too. An empty `u1` is inferred."""
+    short_loops()
     d, memory = x1.shape[1], belief.inputs.shape[1]
-    slot = (step - 1) % memory
+    slot, count = (step - 1) % memory, 0
     for r in range(len(x1)):
         if not arrived[r]:
             continue
         state = belief.state[r]
         if step > 1 and belief.seen_at[r] == step - 1:
-            applied = u1[r] if len(u1) else belief.inputs[r, slot]
+            row, applied = lesson.rows[count], u1[r] if len(u1) else belief.inputs[r, slot]
             for i in range(d):
                 row[i], row[d:][i] = x1[r, i], state[i]
             for i in range(len(applied)):
                 row[2 * d :][i] = applied[i]
-            belief.shrinkage[r] *= absorb(belief.factors[r], belief.weights[r], row, 1 / noise_level)
+            lesson.replicas[count], lesson.weights[count] = r, weight
+            count += 1
         for i in range(d):
             state[i] = x1[r, i]
         belief.seen_at[r] = step
+    absorb(belief.factors, belief.weights, lesson.replicas[:count], lesson.rows, lesson.weights)
+    for index in range(count):
+        belief.shrinkage[lesson.replicas[index]] *= lesson.weights[index] / weight
 
 
 @kernel
@@ -84,46 +98,61 @@ def hash_gains(step: int, ledger: Ints, gains: Floats) -> None:
 
 
 class Law(NamedTuple):
-    """The fixed part of an agent's control law. `row` is room for (x1, s, u1, c)."""
+    """The fixed part of an agent's control law, and room for each replica's (u1, c) and its probing noise."""
 
     estimator: Floats
     local_gain: Rows
     corrections: Floats
-    row: Floats
-    noise: Floats
     probes: Floats  # see `Learner`
+    cursors: Words  # the sampler's
+    plans: Floats
+    noise: Floats
+    row: Floats  # room for one (x1, s, u1, c)
 
 
 @kernel
-def apply_gain(
-    step: int, actions: Floats, own: Floats, belief: Belief, law: Law, probing: float, cursors: Words
-) -> None:
+def _probe(step: int, size: float, m: int, law: Law) -> None:
+    short_loops()
+    for r in range(len(law.plans)):
+        draw_uniforms(law.noise[r * m :][:m], law.cursors[r], step, PROBING)
+    if not len(law.probes):
+        to_normals(law.noise)
+    for r in range(len(law.plans)):
+        planned, noise = law.plans[r], law.noise[r * m :]
+        for i in range(m):
+            if len(law.probes):
+                add_multiple(planned, math.copysign(size, noise[i] - 0.5), law.probes[r, i])
+            else:
+                planned[i] += size * noise[i]
+
+
+@kernel
+def apply_gain(step: int, actions: Floats, own: Floats, belief: Belief, law: Law, probing: float) -> None:
     """The action (12) and the next estimate (20), both with this agent's own gain.
 
     `actions` has columns for u1 first, if the seat includes agent 1.
     """
+    short_loops()
     states, m = belief.state.shape[1], belief.inputs.shape[2]
     d, known = states - law.estimator.shape[1], law.corrections.shape[1]
-    leading = actions.shape[1] - known
-    row, planned = law.row, law.row[states:]
+    leading, row = actions.shape[1] - known, law.row
     slot = step % belief.inputs.shape[1]
     for r in range(len(actions)):
-        state, action = belief.state[r], actions[r]
-        apply(planned, state, belief.gains[r])
-        if probing:
-            draw_normals(law.noise, cursors[r], step, PROBING)
-            for i in range(m):
-                if len(law.probes):
-                    add_multiple(planned, probing if law.noise[i] > 0 else -probing, law.probes[r, i])
-                else:
-                    planned[i] += probing * law.noise[i]
+        apply(law.plans[r], belief.state[r], belief.gains[r])
+    if probing:
+        _probe(step, probing, m, law)
+    for r in range(len(actions)):
+        state, action, planned = belief.state[r], actions[r], law.plans[r]
         for i in range(m):
             belief.inputs[r, slot, i] = planned[i]
         for i in range(leading):
             action[i] = planned[i]
         apply(action[leading:], planned[m:], law.corrections)
-        for i in range(known):
-            action[leading:][i] += row_times(law.local_gain, i, own[r])
         for i in range(states):
             row[i] = state[i]
+        for i in range(len(row) - states):
+            row[states:][i] = planned[i]
         apply(state[d:], row, law.estimator)
+    for r in range(len(actions)):
+        for i in range(known):
+            actions[r][leading:][i] += row_times(law.local_gain, i, own[r])

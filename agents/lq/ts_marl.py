@@ -8,35 +8,32 @@ import numpy as np
 from coseed.agents.lq.knowledge import Knowledge
 from coseed.agents.lq.learners import Learner
 from coseed.agents.lq.memory import Memory
-from coseed.agents.lq.steps import Law, apply_gain, hash_gains, start_episodes, update_posterior
+from coseed.agents.lq.steps import Law, Lesson, apply_gain, hash_gains, start_episodes, update_posterior
+from coseed.plant.lq.lanes import whole_lanes
 from coseed.plant.lq.linalg import product
 from coseed.plant.lq.messages import EXHAUSTED
 from coseed.runtime.arrays import Ints, Mask
-from coseed.runtime.jit import bind
+from coseed.runtime.jit import bind, pinned
 from coseed.runtime.protocols import Observation
 
 
 class Teammate(Memory):
     def __init__(self, knowledge: Knowledge, learner: Callable[[Knowledge], Learner]) -> None:
         super().__init__(knowledge, learner)
-        belief, seat, (d, p) = self.belief, knowledge.seat, knowledge.prior.mean.shape
-        self._everyone = np.ones(self.replicas, bool)
-        self._starting = np.empty(self.replicas, np.int64)
-        self._not_sent, self._row = np.empty((0, 0)), np.empty(d + p)
-        self._law = Law(
-            knowledge.estimator,
-            seat.local_gain,
-            seat.corrections,
-            np.empty(len(knowledge.estimator)),
-            np.empty(p - d),
-            self.learner.probes,
-        )
-        self._action_shape = (self.replicas, (p - d) * (0 in seat.systems) + seat.corrections.shape[1])
-        matrix = self._not_sent
-        self._update_posterior = bind(update_posterior, 0, matrix, matrix, self._everyone, belief, 0.0, self._row)
+        count, seat, (d, p) = self.replicas, knowledge.seat, knowledge.prior.mean.shape
+        self._everyone, self._starting = np.ones(count, bool), np.empty(count, np.int64)
+        self._not_sent = matrix = np.empty((0, 0))
+        self._action_shape = (count, (p - d) * (0 in seat.systems) + seat.corrections.shape[1])
+        self._pinned = belief = pinned(self.belief)
+        self._weight = 1 / self.posterior.noise_level
+        self._lesson = pinned(Lesson(np.empty(count, np.int64), whole_lanes(count, d + p), np.empty(count)))
+        fixed = knowledge.estimator, seat.local_gain, seat.corrections, self.learner.probes, self.sampler.cursors
+        plans = whole_lanes(count, len(knowledge.planning.R))
+        self._law = pinned(Law(*fixed, plans, np.empty(count * (p - d)), np.empty(len(knowledge.estimator))))
+        self._update_posterior = bind(update_posterior, 0, matrix, matrix, self._everyone, belief, 0.0, self._lesson)
         self._start_episodes = bind(start_episodes, 0, self._starting, self._everyone, belief, 0)
-        self._hash_gains = bind(hash_gains, 0, belief.ledger, belief.gains)
-        self._apply_gain = bind(apply_gain, 0, matrix, matrix, belief, self._law, 0.0, self.sampler.cursors)
+        self._hash_gains = bind(hash_gains, 0, self.belief.ledger, self.belief.gains)
+        self._apply_gain = bind(apply_gain, 0, matrix, matrix, belief, self._law, 0.0)
 
     def act(self, observation: Observation) -> Any:
         self.receive(observation, observation.step)
@@ -49,7 +46,7 @@ class Teammate(Memory):
         if beacon is not None and observation.step == now:
             self.follow(beacon, arrived)
         u1 = self._not_sent if u1 is None else u1
-        self._update_posterior(observation.step, x1, u1, arrived, self.belief, self.posterior.noise_level, self._row)
+        self._update_posterior(observation.step, x1, u1, arrived, self._pinned, self._weight, self._lesson)
         if observation.own is not None:
             self.own = (
                 observation.own if observation.mask is None else np.where(arrived[:, None], observation.own, self.own)
@@ -58,15 +55,13 @@ class Teammate(Memory):
     def decide(self, step: int, mask: Mask | None) -> Any:
         """Start an episode where (19) says so, apply (12), and move the estimates on by (20)."""
         running = self._everyone if mask is None else mask
-        starting = self._start_episodes(step, self._starting, running, self.belief, self.hooks.min_episode)
+        starting = self._start_episodes(step, self._starting, running, self._pinned, self.hooks.min_episode)
         if starting:
             self._choose_gains(self._starting[:starting], step)
         if self.knowledge.summary is not None:  # a centralized learner sees what the others estimate
             self.belief.state[:, self.posterior.shape[0] :] = product(self.own, self.knowledge.summary)
         actions = np.empty(self._action_shape)
-        self._apply_gain(
-            step, actions, self.own, self.belief, self._law, self.hooks.probing(step), self.sampler.cursors
-        )
+        self._apply_gain(step, actions, self.own, self._pinned, self._law, self.hooks.probing(step))
         return actions, self.report(step) if self.news or step in self.knowledge.snapshot_steps else None
 
     def _choose_gains(self, replicas: Ints, step: int) -> None:

@@ -48,13 +48,16 @@ def _broadcast(builder: Any, value: Any) -> Any:
     return builder.shuffle_vector(first, empty, ir.VectorType(ir.IntType(32), WIDTH)(None))
 
 
+def _before(builder: Any, index: Any) -> Any:
+    return builder.icmp_signed("<", ir.VectorType(_INDEX, WIDTH)(list(range(WIDTH))), _broadcast(builder, index))
+
+
 def _locate(context: Any, builder: Any, row_type: Any, row: Any, start: Any) -> tuple[Any, Any, Any]:
     """The lanes' address, whether all of them lie inside the row, and which do."""
     array = context.make_array(row_type)(context, builder, row)
     left = builder.sub(builder.extract_value(array.shape, 0), start)
-    inside = builder.icmp_signed("<", ir.VectorType(_INDEX, WIDTH)(list(range(WIDTH))), _broadcast(builder, left))
     address = builder.bitcast(builder.gep(array.data, [start]), _VECTOR.as_pointer())
-    return address, builder.icmp_signed(">=", left, _INDEX(WIDTH)), inside
+    return address, builder.icmp_signed(">=", left, _INDEX(WIDTH)), _before(builder, left)
 
 
 def _call(builder: Any, name: str, returns: Any, *arguments: Any) -> Any:
@@ -107,9 +110,23 @@ def zeros(context: Any) -> Any:
 
 @intrinsic  # type: ignore[untyped-decorator]
 def add_scaled(context: Any, total: Any, factor: Any, lanes: Any) -> Any:
-    """total + factor * lanes"""
+    """total + factor * lanes, where `factor` is one number or eight."""
+    each = factor == _LANES
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.fadd(arguments[0], builder.fmul(_broadcast(builder, arguments[1]), arguments[2]))
+        factors = arguments[1] if each else _broadcast(builder, arguments[1])
+        return builder.fadd(arguments[0], builder.fmul(factors, arguments[2]))
 
-    return _LANES(_LANES, types.float64, _LANES), generate
+    return _LANES(_LANES, _LANES if each else types.float64, _LANES), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def splice(context: Any, low: Any, index: Any, value: Any, high: Any) -> Any:
+    """The lanes of `low` before `index`, then `value`, then those of `high`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        low, index, value, high = arguments
+        front = builder.select(_before(builder, index), low, _broadcast(builder, value))
+        return builder.select(_before(builder, builder.add(index, _INDEX(1))), front, high)
+
+    return _LANES(_LANES, types.intp, types.float64, _LANES), generate

@@ -8,17 +8,17 @@ from functools import reduce
 
 import numpy as np
 
-from coseed.plant.lq.lanes import WIDTH, add_scaled, load, store, zeros
+from coseed.plant.lq.lanes import WIDTH, add_scaled, load, splice, store, zeros
 from coseed.runtime.arrays import Floats
-from coseed.runtime.jit import inline_kernel, kernel
+from coseed.runtime.jit import inline_kernel, kernel, short_loops
 
 _DEPTH = 16  # rows of the right factor that are read side by side, few enough for the prefetcher
 
 
 @inline_kernel
 def _combine(x: Floats, M: Floats, first: int, stop: int, column: int, total: object) -> object:
-    for k in range(first, stop):
-        total = add_scaled(total, x[np.uint64(k)], load(M[np.uint64(k)], column))
+    for k in range(np.uint64(first), np.uint64(stop)):
+        total = add_scaled(total, x[k], load(M[k], column))
     return total
 
 
@@ -32,17 +32,20 @@ def apply(out: Floats, x: Floats, M: Floats) -> None:
             store(out, column, _combine(x, M, first, min(first + _DEPTH, len(M)), column, load(out, column)))
 
 
-@kernel
-def multiply(out: Floats, A: Floats, B: Floats) -> None:
-    """out = A B"""
+@inline_kernel
+def _tiles(out: Floats, A: Floats, B: Floats, first: int, stop: int, first_column: int, fresh: bool) -> None:
+    """Add A[:, first:stop] B[first:stop] to `out`, or to zeros if `fresh`, from a column on."""
     last = len(out) - 1
     for i in range(0, len(out), 5):
         # Five rows share each load. Where fewer are left, the last is repeated.
         i1, i2, i3, i4 = min(i + 1, last), min(i + 2, last), min(i + 3, last), min(i + 4, last)
         a0, a1, a2, a3, a4 = A[i], A[i1], A[i2], A[i3], A[i4]
-        for column in range(0, out.shape[1], WIDTH):
+        for column in range(first_column, out.shape[1], WIDTH):
             t0 = t1 = t2 = t3 = t4 = zeros()
-            for k in range(len(B)):
+            if not fresh:
+                t0, t1, t2 = load(out[i], column), load(out[i1], column), load(out[i2], column)
+                t3, t4 = load(out[i3], column), load(out[i4], column)
+            for k in range(np.uint64(first), np.uint64(stop)):
                 b = load(B[k], column)
                 t0, t1, t2 = add_scaled(t0, a0[k], b), add_scaled(t1, a1[k], b), add_scaled(t2, a2[k], b)
                 t3, t4 = add_scaled(t3, a3[k], b), add_scaled(t4, a4[k], b)
@@ -51,6 +54,13 @@ def multiply(out: Floats, A: Floats, B: Floats) -> None:
             store(out[i2], column, t2)
             store(out[i3], column, t3)
             store(out[i4], column, t4)
+
+
+@kernel
+def multiply(out: Floats, A: Floats, B: Floats) -> None:
+    """out = A B"""
+    short_loops()
+    _tiles(out, A, B, 0, len(B), 0, True)
 
 
 @inline_kernel
@@ -95,28 +105,57 @@ def dot(x: Floats, y: Floats) -> float:
 
 
 @kernel
+def _replay(X: Floats, M: Floats, first: int, stop: int, first_column: int) -> None:
+    """Apply the row operations that M holds for pivots `first` to `stop` to X, from a column on."""
+    short_loops()
+    for i in range(first + 1, stop):
+        for column in range(first_column, X.shape[1], WIDTH):
+            store(X[i], column, _combine(M[i], X, first, i, column, load(X[i], column)))
+    for top, bottom in ((0, first), (stop, len(X))):
+        _tiles(X[top:bottom], M[top:bottom], X, first, stop, first_column, False)
+    for i in range(first, stop):
+        for column in range(first_column, X.shape[1], WIDTH):
+            scaled = add_scaled(zeros(), M[i, i], load(X[i], column))
+            store(X[i], column, _combine(M[i], X, i + 1, stop, column, scaled))
+
+
+@kernel
 def eliminate(M: Floats, X: Floats, Y: Floats) -> None:
-    """X, Y = M^-1 X, M^-1 Y, by Gauss-Jordan with row pivoting. Destroys M; a singular M leaves NaN."""
+    """X, Y = M^-1 X, M^-1 Y, by Gauss-Jordan with row pivoting. Destroys M; a singular M leaves NaN.
+
+    A cleared column keeps its multipliers and its pivot's inverse. If M is wider than the lanes, eight pivots
+    are then applied together, which writes each row an eighth as often.
+    """
+    short_loops()
     size = len(M)
+    at_once = size <= WIDTH
     for i in range(size):
-        pivot = i
+        pivot, largest = i, abs(M[i, i])
         for row in range(i + 1, size):
-            if abs(M[row, i]) > abs(M[pivot, i]):
-                pivot = row
+            if abs(M[row, i]) > largest:
+                pivot, largest = row, abs(M[row, i])
         if pivot != i:
             _swap(M[i], M[pivot])
             _swap(X[i], X[pivot])
             _swap(Y[i], Y[pivot])
-        inverse = 1 / M[i, i]
+        lane = i % WIDTH
+        first, inverse = i - lane, 1 / M[i, i]
+        pivots = load(M[i], first)
         for row in range(size):
             if row != i:
-                factor = -M[row, i] * inverse
-                add_multiple(M[row], factor, M[i])
-                add_multiple(X[row], factor, X[i])
-                add_multiple(Y[row], factor, Y[i])
-        assign(M[i], inverse, M[i])
-        assign(X[i], inverse, X[i])
-        assign(Y[i], inverse, Y[i])
+                factor, old = -M[row, i] * inverse, load(M[row], first)
+                store(M[row], first, splice(old, lane, factor, add_scaled(old, factor, pivots)))
+                if at_once:
+                    add_multiple(X[row], factor, X[i])
+                    add_multiple(Y[row], factor, Y[i])
+        store(M[i], first, splice(pivots, lane, inverse, add_scaled(zeros(), inverse, pivots)))
+        if at_once:
+            assign(X[i], inverse, X[i])
+            assign(Y[i], inverse, Y[i])
+        elif lane == WIDTH - 1 or i == size - 1:
+            _replay(M, M, first, i + 1, first + WIDTH)
+            _replay(X, M, first, i + 1, 0)
+            _replay(Y, M, first, i + 1, 0)
 
 
 @inline_kernel

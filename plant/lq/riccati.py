@@ -21,7 +21,7 @@ from coseed.plant.lq.linalg import (
     transpose_into,
 )
 from coseed.runtime.arrays import Floats, Mask
-from coseed.runtime.jit import inline_kernel, kernel
+from coseed.runtime.jit import inline_kernel, kernel, short_loops
 
 # Each doubling squares the closed loop, so this tells a radius of 1 - 1e-12 from 1, and no rounding error
 # makes a mode on the unit circle die away.
@@ -45,6 +45,7 @@ def _squared_norm(M: Floats) -> float:
 @kernel
 def radius_below(M: Floats, bound: float, work: Floats) -> bool:
     """Whether M's spectral radius is below `bound`: a power's norm proves that it is, its trace that it is not."""
+    short_loops()
     size = len(M)
     power, square = work[0][:size], work[1][:size]
     for i in range(size):
@@ -65,6 +66,7 @@ def radius_below(M: Floats, bound: float, work: Floats) -> bool:
 @kernel
 def _double(A: Floats, G: Floats, H: Floats, work: Floats) -> bool:
     """Double the horizon of H's cost-to-go until A, the closed loop over that horizon, has vanished."""
+    short_loops()
     n = len(A)
     W, WA, WG, At, left, term = work[0][:n], work[1][:n], work[2][:n], work[3][:n], work[4][:n], work[5][:n]
     for _ in range(_DOUBLINGS):
@@ -92,6 +94,7 @@ def _double(A: Floats, G: Floats, H: Floats, work: Floats) -> bool:
 @kernel
 def solve_into(P: Floats, K: Floats, closed: Floats, A: Floats, B: Floats, Q: Floats, R: Floats, work: Floats) -> bool:
     """Write P, K and closed = A + BK. False if doubling fails; otherwise the caller must check `closed`."""
+    short_loops()
     n, m = len(A), len(R)
     power, G, H = work[6][:n], work[7][:n], work[8][:n]
     S, Bt, gain, spare = work[0][:m], work[1][:m], work[2][:m], work[3][:m]

@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from coseed.plant.lq.lanes import WIDTH
 from coseed.plant.lq.messages import BEACON
-from coseed.plant.lq.physics import Optima, Physics, Replicas, advance, scratch_for
+from coseed.plant.lq.physics import Optima, Physics, Replicas, advance
 from coseed.plant.lq.recorder import Recorder
+from coseed.plant.lq.scoring import Sheet, score
 from coseed.runtime.arrays import Floats, Ints, Mask, Words
-from coseed.runtime.jit import bind
+from coseed.runtime.jit import bind, pinned
 from coseed.runtime.protocols import Round
 from coseed.runtime.state import Saved
 
@@ -110,16 +112,15 @@ class LinearPlant(Saved):
             self._diverged_at,
             noise_keys,
             np.empty(count * n),
+            np.empty(n),
+            np.empty((count, WIDTH, xu.shape[1])),
+            np.empty((count, WIDTH, n - d)),
         )
-        self._fixed = (
-            replicas,
-            physics,
-            optima,
-            wiring.centralized,
-            float(diverge_at),
-            scratch_for(physics, optima),
-        )
-        self._advance = bind(advance, 0, *self._fixed)
+        world = pinned(replicas), pinned(physics), pinned(optima)
+        self._waiting = 0  # steps that are not scored yet
+        self._moving = (*world, wiring.centralized, float(diverge_at))
+        self._scoring = (*world, pinned(Sheet.of(physics, optima)))
+        self._advance, self._score = bind(advance, 0, 0, *self._moving), bind(score, 0, *self._scoring)
 
     def observe(self) -> Round | None:
         if self._point == len(self._steps):
@@ -141,16 +142,24 @@ class LinearPlant(Saved):
             self._recorder.note(step, reports)
         if self._traced:
             self._trace.xu[:, step - 1] = self._xu[self._traced]
-        if self._advance(step, *self._fixed):
+        if self._advance(step, self._waiting, *self._moving):
             self._mask_diverged()
+        self._waiting += 1
+        recorded = step == self._steps[self._point]
+        if self._waiting == WIDTH or recorded or self._traced:
+            self._settle()
         if self._traced:
             self._trace.totals[:, :, step - 1] = self._totals[:, self._traced]
             self._trace.episode_start[:, step - 1] = self._recorder.episode_starts()[self._traced]
-        if step == self._steps[self._point]:
+        if recorded:
             self._curves[self._point] = self._totals
             self._recorder.record(self._point, reports)
             self._point += 1
         self._step = step + 1
+
+    def _settle(self) -> None:
+        self._score(self._waiting, *self._scoring)
+        self._waiting = 0
 
     def _relay(self, beacon: Any) -> Any:
         replicas, belief = beacon
@@ -161,6 +170,10 @@ class LinearPlant(Saved):
     def _mask_diverged(self) -> None:
         if self._diverged_at.any():
             self._masks = dict.fromkeys(self._blind, self._diverged_at == 0)
+
+    def state(self) -> dict[str, Any] | None:
+        self._settle()
+        return super().state()
 
     def restore(self, state: dict[str, Any]) -> None:
         super().restore(state)

@@ -130,9 +130,9 @@ class Problem:
             local_gain=rows_of(rest.K[m:, d:]),
             local_loop=rows_of(rest.A[d:, d:]),
             input_weight=rows_of(model.R + model.B.T @ coordinates.P0 @ model.B),
-            summary=plain(coordinates.V.T),
-            corrections=coordinates.L,
-            moves=moves,
+            summary=plain(coordinates.V),
+            corrections=plain(coordinates.L.T),
+            moves=plain(moves.T),
         )
 
     def optima(self, optima: list[Optimum], centralized: bool) -> Optima:
@@ -143,10 +143,10 @@ class Problem:
         weights = []
         for optimum in optima:
             whole = np.vstack([np.pad(optimum.theta[:, d:], ((0, 0), (0, len(effect)))), effect])
-            weights.append(product(whole.T, optimum.P, whole))
+            weights.append(product(whole.T, optimum.P, whole).T)
         return Optima(
             theta=plain([optimum.theta for optimum in optima]),
-            gain=plain([optimum.gain for optimum in optima]),
+            gain=plain([optimum.gain.T for optimum in optima]),
             move_weight=plain(weights),
             cost=plain([optimum.centralized_cost if centralized else optimum.cost for optimum in optima]),
         )

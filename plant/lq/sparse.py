@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from coseed.plant.lq.lanes import add_scaled, load, zeros
 from coseed.runtime.arrays import Floats
 from coseed.runtime.jit import inline_kernel
 
@@ -40,8 +41,9 @@ def row_times(M: Rows, row: int, x: Floats) -> float:
 
 
 @inline_kernel
-def quadratic_form(M: Rows, x: Floats) -> float:
-    total = 0.0
-    for row in range(len(x)):
-        total += x[row] * row_times(M, row, x)
+def row_times_lanes(M: Rows, row: int, X: Floats) -> object:
+    """`row_times` for the first eight columns of X at once."""
+    total = zeros()
+    for entry in range(M.starts[np.uint64(row)], M.starts[np.uint64(row + 1)]):
+        total = add_scaled(total, M.values[entry], load(X[M.columns[entry]], 0))
     return total

@@ -84,7 +84,7 @@ class Factories:
             snapshot_steps=self._snapshot_steps if watched else frozenset(),
             oracle=oracle,
             truths=truths if told or oracle else None,
-            summary=self._problem.physics.summary if spec.is_centralized else None,
+            summary=self._problem.physics.summary.T.copy() if spec.is_centralized else None,
         )
 
     def _seat(self, systems: range) -> Seat:

@@ -11,8 +11,9 @@ FIRST = np.zeros(1, np.int64)
 
 
 def learn(posterior, z, target):
-    row = np.concatenate([target, z], dtype=float)
-    return absorb(posterior.factors[0], posterior.weights[0], row, 1 / posterior.noise_level)
+    rows, weight = np.concatenate([target, z], dtype=float)[None], np.array([1 / posterior.noise_level])
+    absorb(posterior.factors, posterior.weights, FIRST, rows, weight)
+    return weight[0] * posterior.noise_level
 
 
 def moments(posterior):
