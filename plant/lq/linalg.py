@@ -32,20 +32,18 @@ def apply(out: Floats, x: Floats, M: Floats) -> None:
             store(out, column, _combine(x, M, first, min(first + _DEPTH, len(M)), column, load(out, column)))
 
 
-@inline_kernel
-def _tiles(out: Floats, A: Floats, B: Floats, first: int, stop: int, first_column: int, fresh: bool) -> None:
-    """Add A[:, first:stop] B[first:stop] to `out`, or to zeros if `fresh`, from a column on."""
+@kernel
+def multiply(out: Floats, A: Floats, B: Floats) -> None:
+    """out = A B"""
+    short_loops()
     last = len(out) - 1
     for i in range(0, len(out), 5):
         # Five rows share each load. Where fewer are left, the last is repeated.
         i1, i2, i3, i4 = min(i + 1, last), min(i + 2, last), min(i + 3, last), min(i + 4, last)
         a0, a1, a2, a3, a4 = A[i], A[i1], A[i2], A[i3], A[i4]
-        for column in range(first_column, out.shape[1], WIDTH):
+        for column in range(0, out.shape[1], WIDTH):
             t0 = t1 = t2 = t3 = t4 = zeros()
-            if not fresh:
-                t0, t1, t2 = load(out[i], column), load(out[i1], column), load(out[i2], column)
-                t3, t4 = load(out[i3], column), load(out[i4], column)
-            for k in range(np.uint64(first), np.uint64(stop)):
+            for k in range(len(B)):
                 b = load(B[k], column)
                 t0, t1, t2 = add_scaled(t0, a0[k], b), add_scaled(t1, a1[k], b), add_scaled(t2, a2[k], b)
                 t3, t4 = add_scaled(t3, a3[k], b), add_scaled(t4, a4[k], b)
@@ -54,13 +52,6 @@ def _tiles(out: Floats, A: Floats, B: Floats, first: int, stop: int, first_colum
             store(out[i2], column, t2)
             store(out[i3], column, t3)
             store(out[i4], column, t4)
-
-
-@kernel
-def multiply(out: Floats, A: Floats, B: Floats) -> None:
-    """out = A B"""
-    short_loops()
-    _tiles(out, A, B, 0, len(B), 0, True)
 
 
 @inline_kernel
@@ -104,31 +95,41 @@ def dot(x: Floats, y: Floats) -> float:
     return total
 
 
+@inline_kernel
+def _add_pivots(total: object, factors: Floats, pivots: tuple[object, ...], after: int) -> object:
+    for k in range(WIDTH):
+        if k > after:
+            total = add_scaled(total, factors[k], pivots[k])
+    return total
+
+
 @kernel
-def _replay(X: Floats, M: Floats, first: int, stop: int, first_column: int) -> None:
-    """Apply the row operations that M holds for pivots `first` to `stop` to X, from a column on."""
-    short_loops()
-    for i in range(first + 1, stop):
-        for column in range(first_column, X.shape[1], WIDTH):
-            store(X[i], column, _combine(M[i], X, first, i, column, load(X[i], column)))
-    for top, bottom in ((0, first), (stop, len(X))):
-        _tiles(X[top:bottom], M[top:bottom], X, first, stop, first_column, False)
-    for i in range(first, stop):
-        for column in range(first_column, X.shape[1], WIDTH):
-            scaled = add_scaled(zeros(), M[i, i], load(X[i], column))
-            store(X[i], column, _combine(M[i], X, i + 1, stop, column, scaled))
+def _replay(X: Floats, M: Floats, first: int, first_column: int) -> None:
+    """Apply the row operations that M holds for the eight pivots from `first` to X, from a column on."""
+    Z, F = X[first:], M[first:]
+    for i in range(1, WIDTH):
+        for c in range(first_column, X.shape[1], WIDTH):
+            store(Z[i], c, _combine(F[i][first:], Z, 0, i, c, load(Z[i], c)))
+    for c in range(first_column, X.shape[1], WIDTH):
+        half = load(Z[0], c), load(Z[1], c), load(Z[2], c), load(Z[3], c)
+        pivots = (*half, load(Z[4], c), load(Z[5], c), load(Z[6], c), load(Z[7], c))
+        for i in range(WIDTH):
+            factors = F[i][first:]
+            store(Z[i], c, _add_pivots(add_scaled(zeros(), factors[i], pivots[i]), factors, pivots, i))
+        for row in range(len(X)):
+            if not first <= row < first + WIDTH:
+                store(X[row], c, _add_pivots(load(X[row], c), M[row][first:], pivots, -1))
 
 
 @kernel
 def eliminate(M: Floats, X: Floats, Y: Floats) -> None:
     """X, Y = M^-1 X, M^-1 Y, by Gauss-Jordan with row pivoting. Destroys M; a singular M leaves NaN.
 
-    A cleared column keeps its multipliers and its pivot's inverse. If M is wider than the lanes, eight pivots
-    are then applied together, which writes each row an eighth as often.
+    A cleared column keeps its multipliers and its pivot's inverse. Eight pivots are then applied together,
+    which writes each row an eighth as often; the few at the end are applied at once.
     """
     short_loops()
     size = len(M)
-    at_once = size <= WIDTH
     for i in range(size):
         pivot, largest = i, abs(M[i, i])
         for row in range(i + 1, size):
@@ -140,7 +141,7 @@ def eliminate(M: Floats, X: Floats, Y: Floats) -> None:
             _swap(Y[i], Y[pivot])
         lane = i % WIDTH
         first, inverse = i - lane, 1 / M[i, i]
-        pivots = load(M[i], first)
+        pivots, at_once = load(M[i], first), first + WIDTH > size
         for row in range(size):
             if row != i:
                 factor, old = -M[row, i] * inverse, load(M[row], first)
@@ -152,10 +153,10 @@ def eliminate(M: Floats, X: Floats, Y: Floats) -> None:
         if at_once:
             assign(X[i], inverse, X[i])
             assign(Y[i], inverse, Y[i])
-        elif lane == WIDTH - 1 or i == size - 1:
-            _replay(M, M, first, i + 1, first + WIDTH)
-            _replay(X, M, first, i + 1, 0)
-            _replay(Y, M, first, i + 1, 0)
+        elif lane == WIDTH - 1:
+            _replay(M, M, first, i + 1)
+            _replay(X, M, first, np.intp(0))
+            _replay(Y, M, first, np.intp(0))
 
 
 @inline_kernel
