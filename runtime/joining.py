@@ -2,15 +2,17 @@
 
 An actor joins by sending its secret, which it got over a Ray call and which also says whose place it takes.
 The plant sends nothing to a connection that has not, and stops listening once everybody has joined.
+An actor on the plant's machine is then handed a pipe for each direction, which costs a third of a socket's time.
 """
 
 import hmac
+import os
 import secrets
 import selectors
 import socket
 import sys
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from time import monotonic
 from typing import NamedTuple
 
@@ -23,7 +25,7 @@ _CONNECT_SECONDS = 20
 
 
 class Address(NamedTuple):
-    """`nearby` names an abstract unix socket, which is faster than TCP and which only the same machine finds."""
+    """`nearby` names an abstract unix socket, which only the same machine finds."""
 
     host: str
     port: int
@@ -43,6 +45,34 @@ def _connect(address: Address) -> socket.socket:
     return socket.create_connection(address[:2], _CONNECT_SECONDS)
 
 
+def _over_tcp(connection: socket.socket) -> Frames:
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+    return Frames(os.dup(connection.fileno()), os.dup(connection.fileno()))
+
+
+def _welcome(connection: socket.socket) -> Frames:
+    """The plant's end. If the actor has died meanwhile, the first round says so."""
+    with connection:
+        if connection.family != socket.AF_UNIX:
+            return _over_tcp(connection)
+        (their_incoming, outgoing), (incoming, their_outgoing) = os.pipe(), os.pipe()
+        with suppress(OSError):
+            socket.send_fds(connection, [b"."], [their_incoming, their_outgoing])
+        os.close(their_incoming)
+        os.close(their_outgoing)
+        return Frames(incoming, outgoing)
+
+
+def _enter(connection: socket.socket, secret: bytes) -> Frames:
+    with connection:
+        connection.sendall(secret)
+        if connection.family != socket.AF_UNIX:
+            return _over_tcp(connection)
+        if len(pipes := socket.recv_fds(connection, 1, 2)[1]) < 2:
+            raise EOFError
+        return Frames(*pipes)
+
+
 def serve(address: Address, secret: bytes, respond: Callable[[memoryview], bytes]) -> None:
     """Join the plant and answer it until it hangs up or dies, which the driver hears of by itself."""
     try:
@@ -52,9 +82,7 @@ def serve(address: Address, secret: bytes, respond: Callable[[memoryview], bytes
             f"an agent could not reach the plant at {address.host} ({error.strerror or error}); "
             'if only Ray\'s ports are open, set runtime.transport = "ray"'
         ) from None
-    with suppress(EOFError, OSError), connection:
-        frames = Frames(connection)
-        connection.sendall(secret)
+    with suppress(EOFError, OSError), closing(_enter(connection, secret)) as frames:
         send, receive = frames.send, frames.receive
         while True:
             send(respond(receive()))
@@ -97,7 +125,7 @@ class Listener:
                         continue
                     places = [i for i, secret in enumerate(expected) if hmac.compare_digest(secret, greeting)]
                     if places and places[0] not in joined:
-                        joined[places[0]] = Frames(forget(connection))
+                        joined[places[0]] = _welcome(forget(connection))
                     else:
                         forget(connection).close()
                 for door in (door for door in self._doors if door in ready):

@@ -2,9 +2,9 @@
 
 import os
 import select
-import socket
 import struct
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from io import FileIO
 from time import perf_counter
 
 from coseed.runtime.errors import ProcessLostError, RunError, StuckError
@@ -12,6 +12,7 @@ from coseed.runtime.errors import ProcessLostError, RunError, StuckError
 MAX_FRAME_BYTES = 2**31 - 1
 FIRST_STEP_ALLOWANCE = 10  # times the deadline: a first step may import and compile
 _POLLING_SECONDS = 1e-3
+_NAP_SECONDS = 0.1
 _LONGEST_REST = 256  # frames
 _LENGTH = struct.Struct("<I")
 
@@ -23,70 +24,84 @@ def stuck(name: str, step: int, seconds: float) -> StuckError:
 
 
 class Frames:
-    """One end of a connection on which the two sides take turns, one frame at a time."""
+    """One end of a connection on which the two sides take turns, one frame at a time.
 
-    def __init__(self, connection: socket.socket) -> None:
-        connection.setblocking(True)
-        if connection.family != socket.AF_UNIX:
-            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
-        self._socket = connection
+    It owns its two descriptors: those of a socket, or of a pipe for each direction.
+    """
+
+    def __init__(self, incoming: int, outgoing: int) -> None:
+        for descriptor in (incoming, outgoing):
+            os.set_blocking(descriptor, False)
+            os.set_inheritable(descriptor, False)
+        self._incoming, self._outgoing = FileIO(incoming, "r"), FileIO(outgoing, "w")
+        self._read: Callable[[memoryview], int | None] = self._incoming.readinto
+        self._write: Callable[[bytes | memoryview], int | None] = self._outgoing.write
         self._buffer = memoryview(bytearray(1 << 14))
-        self.close = connection.close
-        poller = select.poll()
-        poller.register(connection, select.POLLIN)
-        self._poll, self._rest, self._penalty = poller.poll, 0.0, 0.0
+        self._rest = self._penalty = 0.0
+        self.deadline: float | None = None  # the seconds of silence after which a call raises BlockingIOError
 
-    def set_deadline(self, seconds: float) -> None:
-        # Python's own timeout would add a poll to every send and receive.
-        timeval = struct.pack("ll", *divmod(max(1, int(seconds * 1e6)), 1_000_000))
-        for option in (socket.SO_RCVTIMEO, socket.SO_SNDTIMEO):
-            self._socket.setsockopt(socket.SOL_SOCKET, option, timeval)
+    def close(self) -> None:
+        self._incoming.close()
+        self._outgoing.close()
 
     def send(self, body: bytes) -> None:
         if len(body) > MAX_FRAME_BYTES:
             raise RunError("a message is larger than 2 GiB. Lower runtime.batch.")
-        self._socket.sendall(_LENGTH.pack(len(body)) + body)
+        frame = _LENGTH.pack(len(body)) + body
+        sent = self._write(frame) or 0
+        while sent < len(frame):
+            self._sleep(self._outgoing, select.POLLOUT)
+            sent += self._write(memoryview(frame)[sent:]) or 0
 
     def receive(self) -> memoryview:
         """The next frame, valid until the next call. Raises EOFError once the peer has closed."""
-        if self._rest > 0:
-            self._rest -= 1
-        elif not self._poll(0):
-            self._stay_awake()
-        filled = self._socket.recv_into(self._buffer)
+        filled = self._read(self._buffer) or self._stay_awake()
         if filled < _LENGTH.size:
-            filled = self._fill(filled, _LENGTH.size)
+            filled = self._fill(filled, _LENGTH.size, len(self._buffer))
         end = _LENGTH.size + _LENGTH.unpack_from(self._buffer)[0]
         if filled != end:
             if filled > end or end > MAX_FRAME_BYTES + _LENGTH.size:
                 raise ConnectionError("a frame of a wrong length")
-            self._fill(filled, end)
+            self._fill(filled, end, end)
         return self._buffer[_LENGTH.size : end]
 
-    def _stay_awake(self) -> None:
+    def _stay_awake(self) -> int:
         """Poll for a moment, offering the core to others: waking a sleeping core takes longer than a small step.
 
         Where frames are slow to come, or the machine is busy, that does not pay, and it is tried ever less often.
         """
+        if self._rest > 0:
+            self._rest -= 1
+            return 0
         stop = perf_counter() + _POLLING_SECONDS
         while True:
             os.sched_yield()
             if perf_counter() > stop:
                 self._rest = self._penalty = min(2 * self._penalty + 1, _LONGEST_REST)
-                return
-            if self._poll(0):
+                return 0
+            if (filled := self._read(self._buffer)) is not None:
                 self._penalty *= 0.99
-                return
+                return filled
 
-    def _fill(self, filled: int, end: int) -> int:
-        while filled < end:
+    def _fill(self, filled: int, least: int, most: int) -> int:
+        while filled < least:
             if filled == len(self._buffer):  # grows with what has arrived, not with what was announced
                 self._buffer = memoryview(bytearray(self._buffer) + bytes(filled))
-            received = self._socket.recv_into(self._buffer[filled:end])
-            if not received:
+            self._sleep(self._incoming, select.POLLIN)
+            received = self._read(self._buffer[filled:most])
+            if received == 0:
                 raise EOFError
-            filled += received
+            filled += received or 0
         return filled
+
+    def _sleep(self, end: FileIO, event: int) -> None:
+        # Naps are counted, not timed, so that a suspended team does not wake up past its deadline.
+        poller, naps = select.poll(), 0
+        poller.register(end, event)
+        while not poller.poll(1000 * _NAP_SECONDS):
+            naps += 1
+            if self.deadline is not None and naps * _NAP_SECONDS >= self.deadline:
+                raise BlockingIOError
 
 
 class SocketChannel:
@@ -94,7 +109,7 @@ class SocketChannel:
         self._connections, self._names, self._deadline = connections, names, deadline
         self._slow_replies = dict.fromkeys(range(len(names)), 2)  # its greeting, then its first step
         for frames in connections:
-            frames.set_deadline(deadline * FIRST_STEP_ALLOWANCE)
+            frames.deadline = deadline * FIRST_STEP_ALLOWANCE
 
     def exchange(self, requests: Mapping[int, bytes], step: int) -> Iterator[memoryview]:
         connections = self._connections
@@ -116,7 +131,7 @@ class SocketChannel:
         if left > 0:
             self._slow_replies[actor] = left
         elif left == 0:
-            self._connections[actor].set_deadline(self._deadline)
+            self._connections[actor].deadline = self._deadline
 
     def close(self) -> None:
         for frames in self._connections:

@@ -4,6 +4,7 @@ import socket
 import struct
 from concurrent.futures import ThreadPoolExecutor
 
+import psutil
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -11,7 +12,7 @@ from hypothesis import strategies as st
 from coseed.runtime.errors import AgentError, ProcessLostError, RunError
 from coseed.runtime.joining import Listener, new_secret, serve
 from coseed.runtime.protocols import Round
-from coseed.runtime.sockets import Frames, SocketChannel
+from coseed.runtime.sockets import SocketChannel
 from coseed.runtime.transport import EncodedTransport
 
 NAMES = ["agent 1", "agent 2"]
@@ -103,10 +104,40 @@ def test_a_frame_arrives_whole_however_it_is_cut(size, cuts, random):
     listener, secret = Listener("127.0.0.1"), new_secret()
     with connect(listener, secret) as peer, ThreadPoolExecutor() as pool:
         (frames,) = listener.admit([secret], NAMES[:1], 30)
-        Frames(peer)  # sets the socket to send at once
+        peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
         arriving, data = pool.submit(frames.receive), framed(body)
         for cut in [*cuts, len(data)]:
             peer.sendall(data[:cut])
             data = data[cut:]
         assert arriving.result(30) == body
         frames.close()
+
+
+@pytest.mark.parametrize("nearby", [True, False], ids=["pipes", "tcp"])
+def test_frames_larger_than_the_systems_buffers_go_both_ways_and_leave_nothing_open(nearby):
+    before, body = psutil.Process().num_fds(), bytes(range(256)) * 40_000
+    listener, secret = Listener("127.0.0.1"), new_secret()
+    address = listener.address if nearby else listener.address._replace(nearby=None)
+    with ThreadPoolExecutor() as pool:
+        serving = pool.submit(serve, address, secret, lambda request: bytes(request)[::-1])
+        channel = SocketChannel(listener.admit([secret], NAMES[:1], 30), NAMES[:1], 30)
+        for request in (body, b"", b"ab"):
+            assert [bytes(reply) for reply in channel.exchange({0: request}, 1)] == [request[::-1]]
+        channel.close()
+        serving.result(30)
+    assert psutil.Process().num_fds() <= before
+
+
+def test_a_nearby_stranger_gets_no_pipes_and_an_agent_that_dies_at_the_door_is_lost():
+    listener, secret = Listener("127.0.0.1"), new_secret()
+    stranger, agent = socket.socket(socket.AF_UNIX), socket.socket(socket.AF_UNIX)
+    for connection, greeting in ((stranger, new_secret()), (agent, secret)):
+        connection.connect(listener.address.nearby)
+        connection.sendall(greeting)
+    agent.close()
+    channel = SocketChannel(listener.admit([secret], NAMES[:1], 30), NAMES[:1], 30)
+    with stranger:
+        assert socket.recv_fds(stranger, 1, 2)[:2] == (b"", [])
+    with pytest.raises(ProcessLostError, match="agent 1 was lost at step 1"):
+        list(channel.exchange({0: b"x"}, 1))
+    channel.close()
