@@ -79,7 +79,7 @@ class Faulty:
         replicas = len(faults[0].keys)
         self._hits = np.empty(replicas, bool)
         self._mark_hits = bind(_mark_hits, self._hits, faults[0].keys, 0, 0.0)
-        self._waiting: list[tuple[Observation, Ints]] = []
+        self._waiting: list[tuple[Observation, Ints, set[int]]] = []  # with the step due in each replica, and in any
         self._clear_at = np.zeros(replicas, np.int64)
 
     def act(self, observation: Observation) -> Any:
@@ -102,23 +102,22 @@ class Faulty:
                 dropped = dropped | ~observation.mask
             due = np.where(dropped, _NEVER, np.maximum(self._clear_at, step + delays))
             np.maximum(self._clear_at, due, out=self._clear_at)
-            self._waiting.append((observation, due))
+            self._waiting.append((observation, due, set(due.tolist())))
             self._deliver(step)
         return self.agent.decide(step, observation.mask)
 
     def _deliver(self, step: int) -> None:
-        for sent, due in self._waiting:
-            arrived = due == step
-            if arrived.any():
-                self.agent.receive(Observation(sent.step, sent.shared, sent.own, arrived), step)
-        self._waiting = [(sent, due) for sent, due in self._waiting if due.max() > step]
+        for sent, due, steps in self._waiting:
+            if step in steps:
+                self.agent.receive(Observation(sent.step, sent.shared, sent.own, due == step), step)
+        self._waiting = [entry for entry in self._waiting if max(entry[2]) > step]
 
     def state(self) -> dict[str, Any] | None:
         agent = state_of(self.agent)
-        waiting = [(sent.step, sent.shared, sent.own, due) for sent, due in self._waiting]
+        waiting = [(sent.step, sent.shared, sent.own, due) for sent, due, _ in self._waiting]
         return None if agent is None else {"agent": agent, "waiting": waiting, "clear_at": self._clear_at}
 
     def restore(self, state: dict[str, Any]) -> None:
         self.agent.restore(state["agent"])
-        self._waiting = [(Observation(step, shared, own), due) for step, shared, own, due in state["waiting"]]
+        self._waiting = [(Observation(*sent), due, set(due.tolist())) for *sent, due in state["waiting"]]
         self._clear_at[:] = state["clear_at"]

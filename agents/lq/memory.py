@@ -1,6 +1,6 @@
 """What an LQ agent remembers, and all that happens to it outside the algorithm: faults, beacons, reports."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -66,15 +66,18 @@ class Memory(Saved):
             self.sampler.rewind(mask)
             self.own = np.where(mask[:, None], 0.0, self.own)
 
-    def follow(self, beacon: Any, arrived: Mask) -> None:
+    def follow(self, beacon: Any, arrived: Mask | None) -> None:
         """Take over the belief that agent 1 held after the previous step."""
-        replicas, (*belief, positions) = beacon
-        if not self._leads:
+        if self._leads:
+            return
+        replicas, parts = beacon
+        if arrived is not None:
             heard = arrived[replicas]
-            self._adopt(replicas[heard], [part[heard] for part in belief])
-            self.sampler.positions[replicas[heard]] = positions[heard]
+            replicas, parts = replicas[heard], [part[heard] for part in parts]
+        self._adopt(replicas, parts[:-1])
+        self.sampler.positions[replicas] = parts[-1]
 
-    def _adopt(self, replicas: Any, belief: list[Any]) -> None:
+    def _adopt(self, replicas: Any, belief: Sequence[Any]) -> None:
         tallies = self.belief.ledger[replicas, EPISODES:]  # these count what this agent did, so they stay
         for part, new in zip(self._common, belief, strict=True):
             part[replicas] = new
@@ -88,14 +91,13 @@ class Memory(Saved):
             report[LEDGER] = belief.ledger.tobytes()
         if step in knowledge.snapshot_steps:
             means, spreads = self.posterior.describe(np.arange(self.replicas))
-            parts = (belief.samples, belief.gains, means, spreads, belief.state[:, means.shape[1] :])
-            report[SNAPSHOT] = tuple(part.reshape(self.replicas, -1).copy() for part in parts)
-        if self._leads and knowledge.beacon_every:
-            ledger = belief.ledger
-            due = np.flatnonzero(
-                (ledger[:, EPISODE_START] == step) & (ledger[:, EPISODES] % knowledge.beacon_every == 0)
-            )
+            parts = belief.samples.copy(), belief.gains.copy(), means, spreads, belief.state[:, len(means[0]) :].copy()
+            report[SNAPSHOT] = tuple([part.reshape(self.replicas, -1) for part in parts])
+        if self._leads and knowledge.beacon_every and self.news:
+            due = (belief.ledger[:, EPISODE_START] == step).nonzero()[0]
+            if knowledge.beacon_every > 1:
+                due = due[belief.ledger[due, EPISODES] % knowledge.beacon_every == 0]
             if len(due):
-                report[BEACON] = (due, tuple(part[due] for part in (*self._common, self.sampler.positions)))
+                report[BEACON] = (due, tuple(part.take(due, 0) for part in (*self._common, self.sampler.positions)))
         self.news = False
         return report

@@ -44,7 +44,7 @@ class Teammate(Memory):
         x1, u1, beacon = observation.shared
         arrived = self._everyone if observation.mask is None else observation.mask
         if beacon is not None and observation.step == now:
-            self.follow(beacon, arrived)
+            self.follow(beacon, observation.mask)
         u1 = self._not_sent if u1 is None else u1
         self._update_posterior(observation.step, x1, u1, arrived, self._pinned, self._weight, self._lesson)
         if observation.own is not None:

@@ -154,9 +154,8 @@ def eliminate(M: Floats, X: Floats, Y: Floats) -> None:
             assign(X[i], inverse, X[i])
             assign(Y[i], inverse, Y[i])
         elif lane == WIDTH - 1:
-            _replay(M, M, first, i + 1)
-            _replay(X, M, first, np.intp(0))
-            _replay(Y, M, first, np.intp(0))
+            for matrix, column in zip((M, X, Y), (i + 1, 0, 0)):  # noqa: B905
+                _replay(matrix, M, first, column)
 
 
 @inline_kernel

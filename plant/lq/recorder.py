@@ -14,9 +14,10 @@ from coseed.plant.lq.messages import (
     LEDGER,
     LEDGER_COLUMNS,
     SNAPSHOT,
+    SNAPSHOT_PARTS,
 )
 from coseed.runtime.arrays import Floats, Ints
-from coseed.runtime.jit import bind, inline_kernel, kernel
+from coseed.runtime.jit import bind, inline_kernel, kernel, short_loops
 from coseed.runtime.state import Saved
 
 EVENTS = (
@@ -35,6 +36,7 @@ DISTANCES = (
     "estimate_distance",
     "estimation_error",
 )
+Snapshot = tuple[Floats, ...]
 
 
 @inline_kernel
@@ -78,12 +80,23 @@ def _compare(
     return split
 
 
+@inline_kernel
+def _squared_distance(total: float, row: Floats, other: Floats) -> float:
+    for i in range(len(row)):
+        total += (row[i] - other[i]) ** 2
+    return total
+
+
 @kernel
-def _add_squared_distances(out: Floats, rows: Floats, others: Floats) -> None:
-    for r in range(len(rows)):
-        other = others[min(r, len(others) - 1)]
-        for i in range(rows.shape[1]):
-            out[r] += (rows[r, i] - other[i]) ** 2
+def _measure(out: Floats, snapshot: Snapshot, reference: Snapshot, thetas: Floats) -> None:
+    """The squares of the DISTANCES. The mean and the spread together make the posterior's."""
+    short_loops()
+    for r in range(out.shape[1]):
+        for slot in range(len(out)):
+            out[slot, r] = 0.0
+        for part, slot in enumerate((0, 1, 2, 2, 3)):
+            out[slot, r] = _squared_distance(out[slot, r], snapshot[part][r], reference[part][r])
+        out[4, r] = _squared_distance(0.0, snapshot[2][r], thetas[min(r, len(thetas) - 1)])
 
 
 class Recorder(Saved):
@@ -111,7 +124,8 @@ class Recorder(Saved):
         nothing = np.zeros(0, np.int64)
         example = (np.zeros((0, 0, 0), np.int64), nothing, nothing)
         self._compare = bind(_compare, 0, *example, diverged_at, self._events, self._dissent)
-        self._add_distances = bind(_add_squared_distances, np.zeros(0), self._thetas, self._thetas)
+        snapshot = (np.zeros((0, 0)),) * len(SNAPSHOT_PARTS)
+        self._measure = bind(_measure, snapshot[0], snapshot, snapshot, self._thetas)
         self._voters: tuple[Ints, Ints] = (nothing, nothing)
 
     def note(self, step: int, reports: Mapping[int, Any]) -> None:
@@ -155,16 +169,16 @@ class Recorder(Saved):
 
     def record(self, point: int, reports: Mapping[int, Any]) -> None:
         """Fill one point of the watched agents' curves."""
-        ledgers, reference = self._tabulate()[0], None
+        ledgers, counts, distances = self._tabulate()[0], self._counts[point], self._distances[point]
+        reference = last_row = None
         for column, row in self._rows().items():
-            counts, distances = self._counts[point, column], self._distances[point, column]
-            counts[0], counts[1:] = self._dissent[row], ledgers[row].T[EPISODES : EXHAUSTED + 1]
-            if snapshot := reports.get(self._watched[column], {}).get(SNAPSHOT):
+            counts[column, 0], counts[column, 1:] = self._dissent[row], ledgers[row, :, EPISODES:].T
+            if row == last_row:  # neighbours who share a seat
+                distances[column] = distances[column - 1]
+            elif snapshot := reports.get(self._watched[column], {}).get(SNAPSHOT):
                 reference = reference or snapshot
-                distances[:] = 0
-                for slot, part, other in zip((0, 1, 2, 2, 3), snapshot, reference, strict=True):
-                    self._add_distances(distances[slot], part, other)
-                self._add_distances(distances[4], snapshot[2], self._thetas)
+                self._measure(distances[column], snapshot, reference, self._thetas)
+            last_row = row
 
     def result(self, steps: Ints) -> dict[str, Any]:
         """Events for each replica, and curves as (replicas, watched, points)."""

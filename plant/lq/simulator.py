@@ -163,8 +163,8 @@ class LinearPlant(Saved):
 
     def _relay(self, beacon: Any) -> Any:
         replicas, belief = beacon
-        self._beacons[0, replicas] += 1
-        self._beacons[1, replicas] += sum(part[0].nbytes for part in belief)
+        self._beacons[0][replicas] += 1
+        self._beacons[1][replicas] += sum([part.nbytes for part in belief]) // len(replicas)
         return beacon
 
     def _mask_diverged(self) -> None:

@@ -39,6 +39,7 @@ _LOG_LAG_SECONDS = 1.0
 _turn = threading.Condition()  # guards the two below, and the start and the end of a session
 _open: list[str | None] = []  # the address of the session that this module has open, if it has one
 _guests: list[None] = []  # an entry for each run that uses a connection that it did not make
+SPARES: list[list[Any]] = []  # with `keep_actors`, the idle actors for plants and those for agents
 
 
 def _nothing(*_: Any, **__: Any) -> None:
@@ -153,18 +154,23 @@ def is_connected() -> bool:
 
 
 @contextmanager
-def ray_session(address: str | None = None) -> Iterator[None]:
+def ray_session(address: str | None = None, *, keep_actors: bool = False) -> Iterator[None]:
     """Be connected to Ray: to the caller's own connection, to `address`, or to a new Ray on loopback.
 
-    Runs inside one session share its Ray, which saves a few seconds each.
+    Runs inside one session share its Ray, which saves a few seconds each. With `keep_actors`, on a new Ray,
+    they also share their actors, which then stay until the session ends.
     """
     stack = ExitStack()
     try:
         with _turn:
+            if keep_actors and (address is not None or is_connected()):
+                raise InputError("keep_actors: only a session that starts its own Ray can keep actors. Leave it out.")
             if not is_connected():
                 _attach(stack, address) if address is not None else _embed(stack)
                 _open.append(address)
                 stack.callback(_open.clear)
+                SPARES.extend([[], []] if keep_actors else [])
+                stack.callback(SPARES.clear)
                 # Ray dies with the thread that started it, so that thread waits for runs in other threads.
                 stack.callback(_turn.wait_for, lambda: not _guests)
             elif address is not None and _open not in ([], [address]):

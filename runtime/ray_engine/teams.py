@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Sequence
 from concurrent.futures import CancelledError
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -14,12 +15,14 @@ from coseed.runtime.joining import new_secret
 from coseed.runtime.ray_engine.actors import AgentActor, PlantActor
 from coseed.runtime.ray_engine.nodes import live_nodes, on, roll_call
 from coseed.runtime.ray_engine.placement import Board, Node, team_count, usable
+from coseed.runtime.ray_engine.session import SPARES
 from coseed.runtime.shipping import ship
 from coseed.runtime.sockets import FIRST_STEP_ALLOWANCE
 from coseed.runtime.team import POLL_SECONDS
 from coseed.runtime.transport import actor_name
 
 _START_SECONDS = 300  # for Ray to start one more process, or to give a node up
+_SPARE_SECONDS = 5
 
 
 @cache
@@ -41,10 +44,12 @@ class RayTeam:
         self._actors: list[Any] = []
         self._names: list[str] = []
         self._serving: dict[Any, int] = {}  # the calls in which agents answer the plant, and their actors
+        self._idle = False  # the last job ran to its end
 
     def start(self, job: Job, saved: dict[str, Any] | None) -> None:
         seating, settings = job.seating, self._settings
         self._names, self._serving = ["the plant", *map(actor_name, seating)], {}
+        self._idle = False
         self._hire(1 + len(seating))
         plant, *hosts = self._actors[: 1 + len(seating)]
         by_calls = settings.transport == "ray"
@@ -60,11 +65,16 @@ class RayTeam:
         self._ask_plant(plant.load.remote(shipped, secrets, hosts if by_calls else [], settings.deadline))
 
     def call(self, method: str, *arguments: Any) -> Any:
-        return self._ask_plant(self._actors[0].call.remote(method, *arguments))
+        value = self._ask_plant(self._actors[0].call.remote(method, *arguments))
+        self._idle = method == "finish"
+        return value
 
     def close(self) -> None:
-        for actor in self._actors:
-            ray.kill(actor)
+        for place, actor in enumerate(self._actors):
+            if SPARES and self._idle:
+                SPARES[place > 0].append(actor)
+            else:
+                ray.kill(actor)
         self._board.give_back(self._nodes)
         self._actors, self._nodes, self._serving = [], [], {}
 
@@ -88,13 +98,25 @@ class RayTeam:
                 lost |= silent
                 self.close()
 
+    def _spare(self, place: int) -> Any:
+        """An actor that an earlier run has left, and that still lives; or None."""
+        while SPARES:
+            try:
+                actor = SPARES[place > 0].pop()  # other teams take from the same list
+            except IndexError:
+                break
+            with suppress(ProcessLostError, StuckError):
+                self._get(actor.__ray_ready__.remote(), place, _SPARE_SECONDS, "gave no answer")
+                return actor
+            ray.kill(actor)
+        return None
+
     def _hire(self, count: int) -> None:
         self._place()
         places = range(len(self._actors), count)
         for place in places:
-            self._actors.append(
-                _actor_classes()[place > 0].options(scheduling_strategy=on(self._nodes[place])).remote()
-            )
+            kind = _actor_classes()[place > 0]
+            self._actors.append(self._spare(place) or kind.options(scheduling_strategy=on(self._nodes[place])).remote())
         for place, ready in [(place, self._actors[place].__ray_ready__.remote()) for place in places]:
             self._get(ready, place, _START_SECONDS + count, "was not started by Ray")
 

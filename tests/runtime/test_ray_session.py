@@ -84,6 +84,38 @@ def test_another_thread_may_collect_garbage_while_ray_shuts_down():
         assert command.finish() == 0, command.errors
 
 
+KEPT_ACTORS = """
+import os, signal, coseed
+from coseed.runtime import AgentError, Settings, run
+from tests.runtime.toys import expected_total, toy_job
+
+def pids(job):
+    outcome = run(job, Settings(max_restarts=0))
+    assert outcome.result["total"] == expected_total()
+    return {int(name.rpartition(":")[2]) for name in outcome.processes}
+
+with coseed.ray_session(keep_actors=True):
+    first = pids(toy_job())
+    assert pids(toy_job()) == first
+    os.kill(min(first), signal.SIGKILL)
+    mended = pids(toy_job())
+    assert mended & first == {max(first)}
+    try:
+        run(toy_job(agent={5: lambda: 1 / 0}))
+    except AgentError:
+        assert not pids(toy_job()) & mended
+        print("done")
+"""
+
+
+def test_kept_actors_serve_the_next_run_unless_they_died_or_their_run_failed():
+    with Command([sys.executable, "-c", KEPT_ACTORS], cwd=ROOT) as command:
+        assert (command.finish(), command.output) == (0, "done\n"), command.errors
+        assert not command.leftovers(0)
+    with pytest.raises(InputError, match="keep_actors"), ray_session("127.0.0.1:1", keep_actors=True):
+        pass
+
+
 STUCK_STUDY = """
 kind = "lq"
 horizon = 5
