@@ -9,9 +9,11 @@ from typing import Any
 import msgpack
 import numpy as np
 
+MAX_ARRAY_BYTES = 2**32 - 2**8  # msgpack's limit, less a header
 _ARRAY = 1
 _NUMERIC_KINDS = "biufc"
 _WORD = 8  # headers are whole words, so that the data behind them is aligned
+_MOST_AXES = 30  # a header's length is one byte
 _new_tuple = tuple.__new__
 
 
@@ -23,6 +25,8 @@ class MalformedMessageError(ValueError):
 def _header(dtype: np.dtype[Any], shape: tuple[int, ...]) -> bytes:
     if dtype.kind not in _NUMERIC_KINDS:
         raise TypeError(f"a message can hold numeric arrays only, not one of {dtype}")
+    if len(shape) > _MOST_AXES:
+        raise TypeError(f"a message can hold arrays of at most {_MOST_AXES} axes")
     return struct.pack(f"<B7s{len(shape)}Q", _WORD * (1 + len(shape)), dtype.str.encode(), *shape)
 
 
@@ -36,12 +40,14 @@ def _layout(header: bytes) -> tuple[tuple[int, ...], np.dtype[Any], int]:
 
 
 def _pack_array(value: Any) -> Any:
-    if isinstance(value, np.ndarray):
+    if type(value) is np.ndarray or (isinstance(value, np.ndarray) and not np.ma.isMaskedArray(value)):
         # ExtType's own constructor checks its arguments in Python, at half the cost of a small message.
         return _new_tuple(msgpack.ExtType, (_ARRAY, _header(value.dtype, value.shape) + value.tobytes()))
     if isinstance(value, np.generic):
         return value.item()
-    raise TypeError(f"a message cannot hold this {type(value).__name__}; send numbers, text or arrays")
+    if isinstance(value, int):
+        raise TypeError("a message cannot hold an integer of more than 64 bits; send it as text")
+    raise TypeError(f"a message cannot hold this {type(value).__name__}; send numbers, text or plain arrays")
 
 
 def _unpack_array(code: int, data: bytes) -> Any:

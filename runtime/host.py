@@ -11,6 +11,7 @@ from coseed.runtime.arrays import Mask
 from coseed.runtime.codec import decode, encode, encoder
 from coseed.runtime.errors import AgentError
 from coseed.runtime.protocols import Agent, Observation
+from coseed.runtime.sockets import MAX_FRAME_BYTES
 from coseed.runtime.state import state_of
 
 ROUND, SAVE, IDENTIFY = range(3)
@@ -79,10 +80,12 @@ class Host:
         kind, step, shared, (own, masks) = decode(request)
         try:
             if kind == ROUND:
-                reply: Any = self.answer(step, shared, own, masks)
-            else:
-                reply = self.save() if kind == SAVE else {process_name(): None}
-            return self._encode((ANSWERED, reply))
+                return self._encode((ANSWERED, self.answer(step, shared, own, masks)))
+            if kind == IDENTIFY:
+                return encode((ANSWERED, {process_name(): None}))
+            reply = encode((ANSWERED, self.save()))
+            # States that no frame can hold cost the team its checkpoints, not its run.
+            return reply if len(reply) <= MAX_FRAME_BYTES else encode((ANSWERED, dict.fromkeys(self._agents)))
         except AgentError as error:
             return encode((FAILED, str(error)))
         except (TypeError, ValueError, OverflowError) as error:

@@ -9,14 +9,17 @@ from contextlib import suppress
 from functools import cache, partial
 from hashlib import blake2b
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.extending import intrinsic
 
+from coseed.runtime.errors import InputError
 from coseed.runtime.pinning import pinned as pinned  # by way of this module, it is in every kernel's fingerprint
 
 F = TypeVar("F", bound=Callable[..., Any])
+_UNUSABLE = (OSError, EOFError, UnpicklingError)  # a cache that is full, forbidden or damaged
 
 
 @cache
@@ -31,6 +34,8 @@ def _fingerprint(module_name: str) -> str:
 
 
 def _compile(function: F, **options: bool) -> F:
+    if numba.config.DISABLE_JIT:
+        raise InputError("NUMBA_DISABLE_JIT: coseed's kernels cannot run as plain Python. Unset it.")
     dispatcher = numba.njit(error_model="numpy", no_cfunc_wrapper=True, **options)(function)
     chosen = numba.config.CACHE_DIR
     root = chosen or os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
@@ -41,13 +46,24 @@ def _compile(function: F, **options: bool) -> F:
     disk = dispatcher._cache
     if disk.cache_path:
         disk.save_overload = partial(_save_alone, disk.save_overload, disk.cache_path)
+        disk.load_overload = partial(_load_or_forget, disk.load_overload, disk.flush)
     return cast(F, dispatcher)
+
+
+def _load_or_forget(load: Callable[..., Any], forget: Callable[[], None], *arguments: Any) -> Any:
+    """Numba does not sync its files, so a power cut can leave one cut short. The kernel is then compiled again."""
+    try:
+        return load(*arguments)
+    except _UNUSABLE:
+        with suppress(OSError):
+            forget()
+        return None
 
 
 def _save_alone(save: Callable[..., None], folder: str, *arguments: Any) -> None:
     """Save if there is room. Numba takes no lock, so two processes that save one kernel for different types or
     CPUs can pick the same file name, and leave the index pointing at each other's code."""
-    with suppress(OSError), open(os.path.join(folder, "lock"), "wb") as lock:
+    with suppress(*_UNUSABLE), open(os.path.join(folder, "lock"), "wb") as lock:
         with suppress(OSError):  # some network file systems have no locks
             fcntl.flock(lock, fcntl.LOCK_EX)
         save(*arguments)

@@ -1,8 +1,9 @@
 """From a study's arms to experiments. Every arm passes the quick checks before the first is solved."""
 
 from coseed.blame import each_arm
-from coseed.family import Experiment
+from coseed.family import Context, Experiment, Needs, Spec
 from coseed.loading import Study
+from coseed.runtime.codec import MAX_ARRAY_BYTES
 from coseed.runtime.engine import check_resources
 from coseed.runtime.errors import InputError
 from coseed.runtime.memory import available_memory, require_memory
@@ -30,11 +31,18 @@ class _Growth:
             )
 
 
+def _needs(spec: Spec, context: Context) -> Needs:
+    needs, batch = spec.check(context), min(spec.runtime.batch or 1, spec.replicas)
+    if batch > (most := max(1, spec.replicas * MAX_ARRAY_BYTES // needs.result_bytes)):
+        raise InputError(f"runtime.batch: the result of {batch:,} replicas is over 4 GiB. Lower it to {most:,}.")
+    return needs
+
+
 def _check(study: Study, in_memory: bool) -> None:
     runtimes = [arm.spec.runtime for arm in study.arms]
     if len({runtime.address for runtime in runtimes if runtime.engine == "ray"}) > 1:
         raise InputError("runtime.address: the arms on Ray must share one cluster. Set it once, outside [arms].")
-    needs = list(each_arm(study.arms, lambda arm: arm.spec.check(study.context)))
+    needs = list(each_arm(study.arms, lambda arm: _needs(arm.spec, study.context)))
     if in_memory:
         require_memory(
             sum(need.result_bytes for need in needs),

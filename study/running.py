@@ -102,6 +102,9 @@ def run(
     """
     study = load(study, set)
     study = _placed(study.select([arms] if isinstance(arms, str) else arms) if arms else study, engine, address)
+    if out is not None and os.path.isdir(out):  # before the plants are solved, which can take minutes
+        with locked(Path(out)) as store:
+            store.check_free(overwrite)
     experiments = _prepare(study, in_memory=out is None)
     sizes = [batch_size(arm.spec, e, len(experiments)) for arm, e in zip(study.arms, experiments, strict=True)]
     check_room(study, experiments, sizes)

@@ -82,18 +82,22 @@ class FolderStore(MemoryStore):
     def save_checkpoint(self, part: Part, checkpoint: bytes) -> None:
         write_bytes(self._checkpoint(part), checkpoint)
 
+    def check_free(self, overwrite: bool) -> bool:
+        """Refuse a folder that a new run may not use. True if it holds a run that is to be replaced."""
+        if not any(self.path.iterdir()):
+            return False
+        try:
+            read_study(self.path)
+        except InputError:
+            raise InputError(f"--out {self.path}: the folder holds other files. Name a new or empty folder.") from None
+        if not overwrite:
+            remedy = "Name another folder" if (self.path / SUMMARY).exists() else "Finish it with `coseed resume`"
+            raise InputError(f"--out {self.path}: the folder already holds a run. {remedy}, or pass --overwrite.")
+        return True
+
     def begin(self, study: dict[str, Any], inputs: Arrays, overwrite: bool) -> None:
         """Store the study. Whatever else the folder holds is replaced only if asked, and only if it is ours."""
-        if replacing := any(self.path.iterdir()):
-            try:
-                read_study(self.path)
-            except InputError:
-                raise InputError(
-                    f"--out {self.path}: the folder holds other files. Name a new or empty folder."
-                ) from None
-            if not overwrite:
-                remedy = "Name another folder" if (self.path / SUMMARY).exists() else "Finish it with `coseed resume`"
-                raise InputError(f"--out {self.path}: the folder already holds a run. {remedy}, or pass --overwrite.")
+        if replacing := self.check_free(overwrite):
             for file in [file for pattern in _OURS for file in self.path.glob(pattern)] + our_figures(self.path):
                 file.unlink()
         try:

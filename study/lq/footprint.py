@@ -14,6 +14,7 @@ _BATCH_BYTES = 64 * 2**20
 _POINTS = 200
 _FLEET_ENTRY_BYTES = 120  # at the peak of assembling and solving it
 _DENSE_ENTRY_BYTES = 56  # of a weight for the whole system, at the peak of checking it
+_PLANT_COPIES = 20  # of a replica's state and input: on their way, and waiting to be scored
 _SEAT_BYTES = 20_000
 _QUEUED_BYTES = 400  # of an observation on its way, without its numbers
 _USER_BYTES = 4_000  # of a user's small agent in one replica, with its briefing and its generator
@@ -34,7 +35,8 @@ def check_whole_weight(key: str, entries: int) -> None:
 def _replica_bytes(sizes: Sizes, planned: tuple[int, ...], seats: int, objects: int) -> int:
     """`planned` is the planning model's states and inputs. `objects` counts the seats of plain or batched agents."""
     (states, inputs), p = planned, sizes.d + sizes.m
-    return objects * _USER_BYTES + 8 * (6 * (sizes.states + sizes.inputs) + (seats + 2) * (states * inputs + 4 * p * p))
+    plant = _PLANT_COPIES * (sizes.states + sizes.inputs)
+    return objects * _USER_BYTES + 8 * (plant + (seats + 2) * (states * inputs + 4 * p * p))
 
 
 def largest_batch(sizes: Sizes, planned: tuple[int, ...], seats: int, objects: int) -> int:

@@ -1,6 +1,8 @@
 """How much memory a switching arm needs, so that one that cannot fit is refused before it starts."""
 
 from coseed.plant.switching.model import Environment
+from coseed.runtime.codec import MAX_ARRAY_BYTES
+from coseed.runtime.errors import InputError
 from coseed.runtime.memory import require_memory
 from coseed.switching.spec import FamilySpec
 
@@ -46,6 +48,8 @@ def check_batch(spec: FamilySpec, world: Environment) -> None:
 def checked_result_bytes(spec: FamilySpec, world: Environment) -> int:
     """The size of the arm's arrays, which must fit a few times over while they are joined and summarised."""
     teams, agents, choices = _sizes(spec, world)
+    if teams * choices > MAX_ARRAY_BYTES:
+        raise InputError(f"teams: the policies of {teams:,} teams take more than 4 GiB. Use fewer teams or states.")
     size = spec.replicas * teams * (choices + 8 * _POINTS * (4 + agents) + 128 * world.horizon)
     require_memory(3 * size, f"replicas: the results of {spec.replicas:,} replicas", "Use fewer.")
     return size

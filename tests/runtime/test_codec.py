@@ -48,8 +48,19 @@ def test_arrays_arrive_contiguous_aligned_and_read_only():
     assert array.flags.c_contiguous and array.flags.aligned and not array.flags.writeable
 
 
-@pytest.mark.parametrize("value", [object(), np.array([object()]), np.array(["text"]), {1, 2}])
-def test_objects_are_never_sent(value):
+@pytest.mark.parametrize(
+    "value",
+    [
+        object(),
+        np.array([object()]),
+        np.array(["text"]),
+        {1, 2},
+        2**64,
+        np.ma.masked_equal([1, 2], 2),
+        np.ones([1] * 31),
+    ],
+)
+def test_objects_and_whatever_else_would_not_arrive_whole_are_never_sent(value):
     with pytest.raises(TypeError):
         encode(value)
 

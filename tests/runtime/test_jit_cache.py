@@ -2,6 +2,8 @@ import os
 import subprocess
 import sys
 
+import pytest
+
 KERNEL = """
 from coseed.runtime.jit import kernel
 
@@ -35,3 +37,20 @@ def test_two_processes_that_compile_at_once_both_leave_their_kernel_in_the_cache
     assert [racer.wait() for racer in racers] == [0, 0]
     check = "from doubling import twice; print(twice(1), twice(0.25), len(twice.stats.cache_hits))"
     assert subprocess.check_output([sys.executable, "-c", check], **options).split() == [b"2", b"0.5", b"2"]
+
+
+@pytest.mark.parametrize(("pattern", "left"), [("*.nbi", 0), ("*.nbc", 100)])
+def test_a_damaged_cache_is_mended(tmp_path, pattern, left):
+    (tmp_path / "doubling.py").write_text(KERNEL)
+    options = {"cwd": tmp_path, "env": os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}}
+    command = [sys.executable, "-c", "from doubling import twice; print(twice(1), len(twice.stats.cache_hits))"]
+    subprocess.check_call(command, **options)
+    (file,) = tmp_path.glob(f"cache/**/{pattern}")
+    os.truncate(file, left)
+    assert [subprocess.check_output(command, **options) for _ in range(2)] == [b"2 0\n", b"2 1\n"]
+
+
+def test_a_run_without_the_compiler_is_refused():
+    command = [sys.executable, "-m", "coseed", "solve", "ts-marl"]
+    ended = subprocess.run(command, env=os.environ | {"NUMBA_DISABLE_JIT": "1"}, capture_output=True, text=True)
+    assert (ended.returncode, "NUMBA_DISABLE_JIT" in ended.stderr, "Traceback" in ended.stderr) == (2, True, False)

@@ -80,6 +80,19 @@ def test_a_worker_of_the_local_engine_is_restarted(tmp_path):
     assert facts == [(expected_total(), 1, 0), (expected_total(), 9, 1)]
 
 
+def test_states_too_large_for_a_frame_cost_the_checkpoints_but_not_the_run(monkeypatch):
+    def checkpoints():
+        written, outcomes = [], {}
+        task = Task(toy_job, on_checkpoint=written.append)
+        run_tasks([task], replace(EVERY_STEP, engine="local"), 1, outcomes.__setitem__)
+        assert outcomes[0].result["total"] == expected_total()
+        return len(written)
+
+    assert checkpoints() == 20
+    monkeypatch.setattr("coseed.runtime.host.MAX_FRAME_BYTES", 8)
+    assert checkpoints() == 0
+
+
 def test_a_failure_ends_a_stuck_team_and_starts_no_further_job(tmp_path):
     def announce_and_hang():
         (tmp_path / "stuck").touch()

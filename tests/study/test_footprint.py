@@ -51,3 +51,16 @@ def test_a_sweep_is_refused_once_its_models_fill_memory(monkeypatch):
     with pytest.raises(coseed.InputError, match=r"^sweep: the models of 50 arms"):
         run(PLANT, {"sweep.seed": range(50)})
     assert next(sizes) < GIB / 2
+
+
+def test_a_folder_in_use_is_refused_before_the_plant_is_solved(monkeypatch, tmp_path):
+    monkeypatch.setattr("coseed.lq.systems._solve", lambda *_: pytest.fail("it was solved"))
+    (tmp_path / "notes.txt").touch()
+    with pytest.raises(coseed.InputError, match="holds other files"):
+        coseed.run(PLANT, out=tmp_path)
+
+
+def test_a_batch_whose_result_would_not_fit_in_a_message_is_refused(monkeypatch):
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=1000 * GIB))
+    with pytest.raises(coseed.InputError, match=r"^runtime\.batch: the result of 500,000 replicas is over 4 GiB"):
+        run(PLANT, {"replicas": 500_000, "runtime.batch": 500_000})
