@@ -35,8 +35,32 @@ class AgentSets(NamedTuple):
 
 
 @kernel
+def _presort(order: Indices, values: Floats, room: Indices) -> None:
+    """Deal the states into as many equal ranges of value, keeping their order within each."""
+    before, ranges, places = room[0], room[1], room[2]
+    lowest = highest = values[0]
+    for value in values:
+        lowest, highest = min(lowest, value), max(highest, value)
+    scale = (len(order) - 1) / (highest - lowest)
+    if not 0 < scale < np.inf:
+        return
+    for place in range(len(order)):
+        before[place], places[place] = order[place], 0
+    for state in range(len(order)):
+        ranges[state] = min(np.uint32((values[state] - lowest) * scale), len(order) - 1)
+        places[np.uint32(ranges[state])] += 1
+    total = 0
+    for place in range(len(order)):
+        places[place], total = total, total + places[place]
+    for state in before:
+        chosen = np.uint32(ranges[np.uint32(state)])
+        order[np.uint32(places[chosen])] = state
+        places[chosen] += 1
+
+
+@kernel
 def _sort_states(order: Indices, ranked: Floats, values: Floats) -> None:
-    """Shell sort by (value, state). The order that the last plan left affects only its speed."""
+    """Shell sort by (value, state). The order that it starts from affects only its speed."""
     for place in range(len(order)):
         ranked[place] = values[np.uint32(order[place])]
     for gap in _SHELL_GAPS:
@@ -138,6 +162,7 @@ def plan_optimistically(
     replicas, horizon, agents, states = policies.shape
     onward, room = np.empty(environment.visits.shape[1]), np.empty(environment.visits.shape[1])
     driven, ranked = np.empty((agents, states)), np.empty(states)
+    sorting = np.empty((3, states), np.int32)
     action_values = np.empty(costs.environment.shape[1])
     starts, laws, counts = environment.columns
     for replica in range(replicas):
@@ -148,6 +173,7 @@ def plan_optimistically(
             for agent in range(agents):
                 if step < horizon - 1:
                     order = orders[replica, step, agent]
+                    _presort(order, values[replica, agent], sorting)
                     _sort_states(order, ranked, values[replica, agent])
                     lowest_over_successors(onward, room, order, ranked, columns, visits, radii)
                 _drive(
