@@ -1,14 +1,14 @@
 """The tables of docs/learners.md, as Markdown.
 
-python benchmarks/learners.py [leaderboard] [random] [paper] [sizes] [speed]
+python -m benchmarks.learners [leaderboard] [random] [paper] [sizes] [speed]
 """
 
-from measuring import in_turns, main, one_core  # isort: skip
+from benchmarks.measuring import in_turns, main, one_core, row  # isort: skip
 
 import numpy as np
-from random_plants import random_study
 
 import coseed
+from benchmarks.random_plants import random_study
 
 RIVALS = ["ts-min-episode", "certainty-equivalence", "optimistic", "recommended"]
 TUNED_ON = ["uav", "uav_irlqr", "large_transient", "large_transient_dean", "aircraft_pitch"]
@@ -17,8 +17,9 @@ LEAN = {"runtime.engine": "local", "runtime.agents_per_actor": 10_000, "record.d
 
 
 def table(header, rows):
-    lines = [header, ["---"] * len(header), *rows]
-    print("\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines), end="\n\n", flush=True)
+    for line in [header, ["---"] * len(header), *rows]:
+        row(*line)
+    print()
 
 
 def figure(value):

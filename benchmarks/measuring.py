@@ -2,11 +2,15 @@
 
 import argparse
 import os
+import subprocess
+import sys
+import tempfile
 from contextlib import contextmanager
-from statistics import median
 from time import perf_counter
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+import numpy as np
 
 
 def timed(work):
@@ -15,11 +19,20 @@ def timed(work):
     return perf_counter() - started
 
 
+def command(*arguments, status=0, **environment):
+    with tempfile.TemporaryDirectory() as folder:
+        line = [sys.executable, "-m", "coseed", *arguments]
+        run = lambda: subprocess.run(line, cwd=folder, env=os.environ | environment, capture_output=True)  # noqa: E731
+        finished = []
+        seconds = timed(lambda: finished.append(run()))
+    assert finished[0].returncode == status, finished[0].stderr
+    return seconds
+
+
 def in_turns(*measures, rounds=5):
     """The median of each measure. They take turns, so that a change in the machine's load hits them alike."""
-    return [
-        median(values) for values in zip(*([measure() for measure in measures] for _ in range(rounds)), strict=True)
-    ]
+    turns = [[measure() for measure in measures] for _ in range(rounds)]
+    return [np.median(values, axis=0) for values in zip(*turns, strict=True)]
 
 
 @contextmanager
@@ -35,6 +48,10 @@ def one_core():
 def duration(seconds):
     unit, scale = ("s", 1) if seconds >= 0.1 else ("ms", 1e3) if seconds >= 1e-3 else ("µs", 1e6)
     return f"{seconds * scale:.3g} {unit}"
+
+
+def row(*cells):
+    print("|", " | ".join(cells), "|", flush=True)
 
 
 def compare(work, ours, theirs, against):

@@ -1,10 +1,7 @@
 """The paper's study against a plain NumPy script. Usage: python -m benchmarks.paper_study [SECTION...]"""
 
-from benchmarks.measuring import compare, duration, in_turns, main, one_core, overhead, timed  # isort: skip
+from benchmarks.measuring import command, compare, duration, in_turns, main, one_core, overhead, timed  # isort: skip
 
-import os
-import subprocess
-import sys
 import tempfile
 import timeit
 
@@ -96,16 +93,6 @@ def recording():
         for engine in ("local", "ray"):
             on, off = ({"runtime.engine": engine, "record.disagreement": record} for record in (True, False))
             overhead(f"the preset on {engine}", *in_turns(preset(on), preset(off)), "without measuring disagreement")
-
-
-def command(*arguments, status=0, **environment):
-    with tempfile.TemporaryDirectory() as folder:
-        line = [sys.executable, "-m", "coseed", *arguments]
-        run = lambda: subprocess.run(line, cwd=folder, env=os.environ | environment, capture_output=True)  # noqa: E731
-        finished = []
-        seconds = timed(lambda: finished.append(run()))
-    assert finished[0].returncode == status, finished[0].stderr
-    return seconds
 
 
 def start_up():

@@ -3,7 +3,7 @@
 Every figure is over independent seeds, which are a study's replicas. docs/switching.md has the output.
 """
 
-from benchmarks.measuring import main, timed  # isort: skip
+from benchmarks.measuring import main, row, timed  # isort: skip
 
 import tempfile
 import time
@@ -101,10 +101,6 @@ def shown(regrets):
     return f"{regrets.mean():,.{digits}f} ± {regrets.std(ddof=1) / np.sqrt(len(regrets)):,.{digits}f}"
 
 
-def row(*cells):
-    print("|", " | ".join(cells), "|", flush=True)
-
-
 def radii():
     for name, preset in PRESETS.items():
         published = regret(preset, PUBLISHED)
@@ -189,11 +185,11 @@ def other_tasks():
 
 def whole_runs():
     """From the call to the written report, on ray, with its start-up."""
-    for label, study in [*((name, name) for name in PRESETS.values()), ("10,000 states", random_task(10_000, 4, 2))]:
+    for study in PRESETS.values():
         with tempfile.TemporaryDirectory() as folder:
             seconds = timed(partial(coseed.run, study, out=folder))
             stepping = sum(arm.summary["seconds"] for arm in coseed.open_results(folder))
-            row(label, f"{seconds:.0f} s", f"{stepping:.0f} s stepping")
+            row(study, f"{seconds:.0f} s", f"{stepping:.0f} s stepping")
 
 
 if __name__ == "__main__":
