@@ -10,8 +10,9 @@ import secrets
 import sys
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -35,6 +36,7 @@ _EMBEDDED = {
 }
 _OBJECT_STORE_BYTES = 512 * 2**20  # it carries factories, checkpoints and results only
 _LOG_LAG_SECONDS = 1.0
+_REGISTERING_SECONDS = 1.0
 
 _turn = threading.Condition()  # guards the two below, and the start and the end of a session
 _open: list[str | None] = []  # the address of the session that this module has open, if it has one
@@ -74,6 +76,16 @@ def _prepared(environment: Mapping[str, str]) -> Iterator[None]:
         yield
 
 
+def _once_registered(get_node: Callable[[str, str], Any], address: str, node: str) -> Any:
+    """Ray sleeps for a whole second if a new node has not registered at its first look."""
+    from ray._raylet import GcsClient
+
+    client, stop = GcsClient(address), time.monotonic() + _REGISTERING_SECONDS
+    while time.monotonic() < stop and node not in [known.hex() for known in client.get_all_node_info()]:
+        time.sleep(0.02)
+    return get_node(address, node)
+
+
 @contextmanager
 def loopback_ray() -> Iterator[str]:
     """While this is open, a Ray started by this process stays on loopback. Yields a folder for its files.
@@ -83,11 +95,15 @@ def loopback_ray() -> Iterator[str]:
     with watched_folder() as folder:
         threads = {name: os.environ.get(name, count) for name, count in ONE_THREAD.items()}
         with _prepared(_EMBEDDED | threads | {"RAY_AUTH_TOKEN": secrets.token_hex(32), MARKER: folder}):
+            from ray._private import services
             from ray._private.node import Node
 
             # The dashboard's process asks cloud metadata addresses where it runs, even when it is turned off.
             # The monitor is the autoscaler, which has nothing to scale here.
-            with mock.patch.multiple(Node, start_api_server=_nothing, start_monitor=_nothing):
+            with (
+                mock.patch.multiple(Node, start_api_server=_nothing, start_monitor=_nothing),
+                mock.patch.object(services, "get_node", partial(_once_registered, services.get_node)),
+            ):
                 yield folder
 
 

@@ -23,10 +23,10 @@ def test_products_have_the_bits_of_the_plain_loop(rows, depth, columns, seed):
 
 
 @seeded
-@given(st.integers(1, 20), st.integers(0, 99))
-def test_solve_pivots_and_agrees_with_lapack(size, seed):
+@given(st.integers(1, 35), st.integers(1, 19), st.integers(0, 99))
+def test_solve_pivots_and_agrees_with_lapack(size, columns, seed):
     rng = np.random.default_rng(seed)
-    M, X = rng.normal(size=(size, size)), rng.normal(size=(size, 3))
+    M, X = rng.normal(size=(size, size)), rng.normal(size=(size, columns))
     M[0, 0] *= size == 1
     np.testing.assert_allclose(solve(M, X), np.linalg.solve(M, X), rtol=1e-7, atol=1e-9)
 
