@@ -92,7 +92,7 @@ def test_bayesian_regret_draws_each_plant_from_the_truncated_prior():
     assert told["excess"].max() < 1e-15
 
 
-@pytest.mark.parametrize("changes", [{}, {"unknown.draw": "prior"}, {"seeds.mode": "independent", "diverge_at": 100}])
+@pytest.mark.parametrize("changes", [{}, {"unknown.draw": "prior"}, {"seeds.mode": "independent", "diverge_at": 40}])
 def test_steps_that_are_scored_together_cost_what_they_do_one_by_one(changes):
     study = papers_study(changes, horizon=1100, replicas=5)  # 11 steps between two recorded ones
     together, one_by_one = run_one(study), run_one(study, {"record.trace": [0]})
