@@ -5,23 +5,26 @@ The plant sends nothing to a connection that has not, and stops listening once e
 An actor on the plant's machine is then handed a pipe for each direction, which costs a third of a socket's time.
 """
 
+import errno
 import hmac
 import os
+import resource
 import secrets
 import selectors
 import socket
 import sys
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
 from time import monotonic
 from typing import NamedTuple
 
-from coseed.runtime.errors import ProcessLostError, StuckError
+from coseed.runtime.errors import ProcessLostError, RunError, StuckError
 from coseed.runtime.sockets import Frames
 
 SECRET_BYTES = 32
 _MAX_STRANGERS = 256
 _CONNECT_SECONDS = 20
+_OTHER_FILES = 1024  # that the plant's process may have open, strangers included
 
 
 class Address(NamedTuple):
@@ -88,6 +91,22 @@ def serve(address: Address, secret: bytes, respond: Callable[[memoryview], bytes
             send(respond(receive()))
 
 
+@contextmanager
+def _room_for(actors: int) -> Iterator[None]:
+    """Each actor takes two descriptors, and a node from `ray start` keeps its shell's low soft limit."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 2 * actors + _OTHER_FILES)), hard))
+    try:
+        yield
+    except OSError as error:
+        if error.errno != errno.EMFILE:
+            raise
+        raise RunError(
+            f"the plant may open {hard:,} files, which is too few for {actors:,} actors. "
+            "Raise runtime.agents_per_actor, or `ulimit -Hn` on its node."
+        ) from None
+
+
 class Listener:
     """Waits on one interface for the holders of some secrets."""
 
@@ -106,7 +125,7 @@ class Listener:
         joined: dict[int, Frames] = {}
         greetings: dict[socket.socket, bytes] = {}
         stop = monotonic() + seconds
-        with ExitStack() as stack, selectors.DefaultSelector() as selector:
+        with _room_for(len(expected)), ExitStack() as stack, selectors.DefaultSelector() as selector:
 
             def forget(connection: socket.socket) -> socket.socket:
                 selector.unregister(connection)

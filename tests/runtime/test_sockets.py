@@ -2,6 +2,8 @@
 
 import socket
 import struct
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
@@ -141,3 +143,22 @@ def test_a_nearby_stranger_gets_no_pipes_and_an_agent_that_dies_at_the_door_is_l
     with pytest.raises(ProcessLostError, match="agent 1 was lost at step 1"):
         list(channel.exchange({0: b"x"}, 1))
     channel.close()
+
+
+CROWD = """
+import resource, socket, sys
+from coseed.runtime.joining import Listener, new_secret
+
+listener, secrets = Listener("127.0.0.1"), [new_secret() for _ in range(40)]
+for secret in secrets:
+    with socket.create_connection(listener.address[:2]) as connection:
+        connection.sendall(secret)
+resource.setrlimit(resource.RLIMIT_NOFILE, (64, int(sys.argv[1])))
+print(len(listener.admit(secrets, ["an agent"] * 40, 30)), "joined")
+"""
+
+
+@pytest.mark.parametrize(("hard", "said"), [(128, "40 joined"), (64, "64 files, which is too few for 40 actors")])
+def test_only_the_hard_limit_on_open_files_keeps_agents_out(hard, said):
+    ended = subprocess.run([sys.executable, "-c", CROWD, str(hard)], capture_output=True, text=True, timeout=60)
+    assert said in ended.stdout + ended.stderr
