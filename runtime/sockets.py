@@ -6,6 +6,7 @@ import struct
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from io import FileIO
 from time import perf_counter
+from weakref import WeakSet
 
 from coseed.runtime.errors import ProcessLostError, RunError, StuckError
 
@@ -15,6 +16,16 @@ _POLLING_SECONDS = 1e-3
 _NAP_SECONDS = 0.1
 _LONGEST_REST = 256  # frames
 _LENGTH = struct.Struct("<I")
+_ends: WeakSet[FileIO] = WeakSet()
+
+
+def _close_ends() -> None:
+    """A child that an agent forks would keep its connection open, and so hide the agent's death."""
+    for end in _ends:
+        end.close()
+
+
+os.register_at_fork(after_in_child=_close_ends)
 
 
 def stuck(name: str, step: int, seconds: float) -> StuckError:
@@ -34,6 +45,7 @@ class Frames:
             os.set_blocking(descriptor, False)
             os.set_inheritable(descriptor, False)
         self._incoming, self._outgoing = FileIO(incoming, "r"), FileIO(outgoing, "w")
+        _ends.update((self._incoming, self._outgoing))
         self._read: Callable[[memoryview], int | None] = self._incoming.readinto
         self._write: Callable[[bytes | memoryview], int | None] = self._outgoing.write
         self._buffer = memoryview(bytearray(1 << 14))

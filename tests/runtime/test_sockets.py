@@ -162,3 +162,26 @@ print(len(listener.admit(secrets, ["an agent"] * 40, 30)), "joined")
 def test_only_the_hard_limit_on_open_files_keeps_agents_out(hard, said):
     ended = subprocess.run([sys.executable, "-c", CROWD, str(hard)], capture_output=True, text=True, timeout=60)
     assert said in ended.stdout + ended.stderr
+
+
+FORKING = """
+import os, sys
+from coseed.runtime.joining import Address, serve
+
+def fork_and_die(request):
+    if not os.fork():
+        os.read(0, 1)  # until the test ends
+    os._exit(1)
+
+serve(Address("127.0.0.1", int(sys.argv[1]), None), bytes.fromhex(sys.argv[2]), fork_and_die)
+"""
+
+
+def test_an_agents_forked_child_does_not_hide_its_death():
+    listener, secret = Listener("127.0.0.1"), new_secret()
+    command = [sys.executable, "-c", FORKING, str(listener.address.port), secret.hex()]
+    with subprocess.Popen(command, stdin=subprocess.PIPE):
+        channel = SocketChannel(listener.admit([secret], NAMES[:1], 30), NAMES[:1], 1)
+        with pytest.raises(ProcessLostError, match="agent 1 was lost at step 1"):
+            list(channel.exchange({0: b"x"}, 1))
+    channel.close()
