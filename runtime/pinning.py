@@ -3,7 +3,7 @@
 from array import array
 from collections.abc import Iterator
 from itertools import count
-from typing import Any, TypeVar, cast
+from typing import Any, NoReturn, TypeVar, cast
 
 import numba
 from numba import types
@@ -26,6 +26,9 @@ class _Pinned(bytes):
 
     source: Any
     kind: _PinnedType
+
+    def __reduce_ex__(self, protocol: object) -> NoReturn:
+        raise TypeError("pinned arrays cannot be copied or pickled: the copy would work on the original's memory")
 
 
 register_model(_PinnedType)(models.TupleModel)

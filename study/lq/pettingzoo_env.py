@@ -53,8 +53,13 @@ class LinearEnv(ParallelEnv):  # type: ignore[misc]
     def reset(self, seed: int | None = None, options: Any = None) -> tuple[dict[str, Floats], dict[str, Any]]:
         """The episodes after a seed have the noise of the replicas 0, 1, ... of a study with that seed."""
         self._seed, self._episode = (self._seed, self._episode + 1) if seed is None else (seed, 0)
+        self._plant = self._new_plant()
+        self.agents = list(self.possible_agents)
+        return self._observe(), {agent: {} for agent in self.agents}
+
+    def _new_plant(self) -> LinearPlant:
         spec, system, model, replica = self._spec, self._system, self._model, range(self._episode, self._episode + 1)
-        self._plant = LinearPlant(
+        return LinearPlant(
             system.problem.physics,
             system.problem.optima(true_optima(spec, system, self._seed, replica), centralized=False),
             Wiring(model.states, model.inputs, [range(model.systems)], self._sends_input, centralized=False),
@@ -63,8 +68,16 @@ class LinearEnv(ParallelEnv):  # type: ignore[misc]
             derive_keys(self._seed, replica, "noise"),
             spec.diverge_at,
         )
-        self.agents = list(self.possible_agents)
-        return self._observe(), {agent: {} for agent in self.agents}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A plant is tied to its own memory, so a copy builds another and gives it this one's state."""
+        return {name: value.state() if name == "_plant" else value for name, value in vars(self).items()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        if "_plant" in state:
+            self._plant = self._new_plant()
+            self._plant.restore(state["_plant"])
 
     def _observe(self) -> dict[str, Floats]:
         round, model = self._plant.observe(), self._model

@@ -1,9 +1,11 @@
 import gc
 import weakref
+from copy import deepcopy
 from typing import NamedTuple
 
 import numba
 import numpy as np
+import pytest
 
 from coseed.runtime.jit import bind, pinned
 
@@ -38,3 +40,8 @@ def test_a_kernel_works_in_place_on_pinned_arrays_of_any_layout_and_keeps_them_a
     call(arrays)
     assert alive() is not None
     np.testing.assert_array_equal(totals, 2 * expected)
+
+
+def test_pinned_arrays_refuse_to_be_copied():
+    with pytest.raises(TypeError, match="original's memory"):
+        deepcopy(pinned(Inner(np.zeros(2), np.zeros(2))))

@@ -1,3 +1,5 @@
+from copy import deepcopy
+
 import numpy as np
 import pytest
 from pettingzoo.test import api_test, parallel_api_test, parallel_seed_test, seed_test
@@ -49,3 +51,18 @@ def test_divergence_terminates_and_bad_actions_are_refused():
 
 def test_the_same_call_gives_a_switching_environment():
     assert coseed.pettingzoo_env("switching").possible_agents == ["switcher_0", "driver_0", "driver_1"]
+
+
+def test_a_copy_plays_on_like_the_original_and_leaves_it_alone():
+    def play(env, steps):
+        actions = {agent: np.ones(env.action_space(agent).shape) for agent in env.agents}
+        return [env.step(actions) for _ in range(steps)]
+
+    env, undisturbed = (coseed.pettingzoo_env(papers_study(), set={"horizon": 12}) for _ in range(2))
+    env = deepcopy(env)  # before its first episode
+    for each in (env, undisturbed):
+        each.reset(seed=1)
+        play(each, 3)
+    rest = play(undisturbed, 9)
+    np.testing.assert_equal(play(deepcopy(env), 9), rest)
+    np.testing.assert_equal(play(env, 9), rest)
