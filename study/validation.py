@@ -1,5 +1,6 @@
 """Turning one arm's tables into a spec, or into one message that names the key, the cause and the remedy."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -32,6 +33,11 @@ def _where_to_add(tables: Mapping[str, Any], key: str) -> str:
     return "Add it above the first table."
 
 
+def _wish(message: str) -> str:
+    """Pydantic writes a bound such as 1e100 out in full."""
+    return re.sub(r"\b\d{17,}\b", lambda digits: f"{float(digits[0]):g}", message.removeprefix("Input should "))
+
+
 def _explain(tables: Mapping[str, Any], error: ValidationError) -> str:
     problems = error.errors()
     first = problems[0]
@@ -50,7 +56,7 @@ def _explain(tables: Mapping[str, Any], error: ValidationError) -> str:
         )
     else:
         wishes = dict.fromkeys(
-            "be a table" if problem["type"] == "model_type" else problem["msg"].removeprefix("Input should ")
+            "be a table" if problem["type"] == "model_type" else _wish(problem["msg"])
             for problem in problems
             if _path(tables, problem["loc"], False) == path
         )

@@ -7,6 +7,7 @@ from coseed.runtime.errors import InputError
 
 MAX_DENSE = 2_000  # states, or inputs, of a system that is not reduced
 _MOST_TESTED = 12  # modes; each test is a singular value decomposition
+_LARGEST_TESTED = 1e150  # entry; the norms of larger ones overflow
 _MOST_NAMED = 4  # states
 
 
@@ -29,6 +30,8 @@ def _suspects(A: Floats, B: Floats) -> list[complex]:
 
 def _unmoved_mode(A: Floats, B: Floats) -> str | None:
     """Describes a mode that is not stable and that B does not move, by the Popov-Belevitch-Hautus test."""
+    if not max(abs(A).max(), abs(B).max()) < _LARGEST_TESTED:
+        return None
     scaled = B / (np.linalg.norm(B) or 1)
     for eigenvalue in _suspects(A, scaled)[:_MOST_TESTED]:
         shifted = (A - eigenvalue * np.eye(len(A))) / np.linalg.norm(A)

@@ -63,6 +63,7 @@ REFUSALS = [
     ({"horizon": 0}, r"^horizon: 0 is not allowed\. It should be greater than or equal to 1"),
     ({"horizon": 10**12}, r"^horizon: .* less than or equal to"),
     ({"replicas": True}, r"^replicas: "),
+    ({"diverge_at": 1e300}, r"^diverge_at: .* less than or equal to 1e\+100\.$"),
     ({"seeds.mode": "same"}, r"^seeds\.mode: 'same' is not allowed\. It should be 'common'"),
     ({"seeds": 3}, r"^seeds: 3 is not allowed\. It should be a table"),
     ({"known.A": 1}, r"^known\.A: known has 2 entries"),

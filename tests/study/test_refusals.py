@@ -140,3 +140,8 @@ def test_a_mode_out_of_reach_is_named_by_its_states(key, states, where):
     A = 2 * np.outer(direction, direction) + rest @ np.diag(np.linspace(1.1, 1.5, 30)) @ rest
     message = str(violation("unknown", A, **{"B": np.eye(30), "Q": np.eye(30), key: rest}))
     assert message.startswith(f"unknown: (A, {key}) is not") and f"eigenvalue 2, {where}. " in message
+
+
+def test_a_known_system_whose_norm_overflows_is_called_badly_scaled():
+    with pytest.raises(coseed.InputError, match="badly scaled"):
+        coseed.solve(merged(PLANT, {"known": [{"A": 1e300, "B": 1, "A1": 1}]}))
