@@ -7,6 +7,7 @@ runs as a script, so that the waiting process holds little more than an interpre
 import os
 import secrets
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -48,6 +49,7 @@ def _kill_marked(folder: str, driver: int) -> bool:
 
 
 def _watch(folder: str, driver: int) -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a batch system sends it to every process of the job
     sys.stdin.buffer.read(1)
     for _ in range(_SWEEPS):  # a process may start another just before it is killed
         if not _kill_marked(folder, driver):

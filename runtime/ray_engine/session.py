@@ -103,6 +103,8 @@ def loopback_ray() -> Iterator[str]:
             with (
                 mock.patch.multiple(Node, start_api_server=_nothing, start_monitor=_nothing),
                 mock.patch.object(services, "get_node", partial(_once_registered, services.get_node)),
+                # A signal to the driver's group would end them first, and a starting Ray waits a minute for the dead.
+                mock.patch.object(services, "ConsolePopen", partial(services.ConsolePopen, start_new_session=True)),
             ):
                 yield folder
 

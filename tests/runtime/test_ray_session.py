@@ -116,6 +116,15 @@ def test_kept_actors_serve_the_next_run_unless_they_died_or_their_run_failed():
         pass
 
 
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_to_the_whole_group_while_ray_starts_ends_the_run_in_order(tmp_path, number):
+    with Command([*COSEED, "run", "ts-marl", "--out", tmp_path]) as command:
+        wait_until(lambda: any(log for ray in command.ray_folders() for log in ray.glob("*/logs/gcs*")), pause=0.002)
+        os.killpg(command.process.pid, number)
+        assert command.finish() == 128 + number, command.errors
+        assert not command.leftovers(0)
+
+
 STUCK_STUDY = """
 kind = "lq"
 horizon = 5
