@@ -208,7 +208,8 @@ def memory(steps=1_000_000):
             with suppress(psutil.NoSuchProcess):
                 while command.running and not (out / "arms").exists():
                     for process in watched:
-                        samples[process].append(process.memory_full_info().uss / 2**20)
+                        held = process.memory_info()  # without mapped files, whose share depends on other programs
+                        samples[process].append((held.rss - held.shared) / 2**20)
                     time.sleep(1)
             seconds = _finish(command)["arms"][0]["seconds"]
     for process, sizes in samples.items():
