@@ -1,7 +1,7 @@
 """Bounded stress runs on loopback. Each prints one JSON line a trial, and fails at the first broken promise.
 
 python -m benchmarks.stress repeats 0 50    # short `ray` studies beside busy processes: no hang, one digest
-python -m benchmarks.stress kills 0 60      # up to three kills a trial: the same digest, nothing lost or left
+python -m benchmarks.stress kills 0 70      # up to three kills a trial: the same digest, nothing lost or left
 python -m benchmarks.stress memory          # 10^6 steps: the memory of every process, Ray's included
 python -m benchmarks.stress growth          # ten times the replicas, arms, N and state size
 """
