@@ -71,6 +71,10 @@ class Fallible(Protocol):
     def restore(self, state: Any) -> None: ...
 
 
+def _distinct(steps: Ints) -> tuple[int, ...]:
+    return tuple(sorted(set(steps.tolist())))
+
+
 class Faulty:
     """An agent behind a faulty link. The link keeps order: a late observation holds up those behind it."""
 
@@ -79,7 +83,8 @@ class Faulty:
         replicas = len(faults[0].keys)
         self._hits = np.empty(replicas, bool)
         self._mark_hits = bind(_mark_hits, self._hits, faults[0].keys, 0, 0.0)
-        self._waiting: list[tuple[Observation, Ints, set[int]]] = []  # with the step due in each replica, and in any
+        # Each observation, the step at which it is due in each replica, and those steps in order.
+        self._waiting: list[tuple[Observation, Ints, tuple[int, ...]]] = []
         self._clear_at = np.zeros(replicas, np.int64)
 
     def act(self, observation: Observation) -> Any:
@@ -102,7 +107,7 @@ class Faulty:
                 dropped = dropped | ~observation.mask
             due = np.where(dropped, _NEVER, np.maximum(self._clear_at, step + delays))
             np.maximum(self._clear_at, due, out=self._clear_at)
-            self._waiting.append((observation, due, set(due.tolist())))
+            self._waiting.append((observation, due, _distinct(due)))
             self._deliver(step)
         return self.agent.decide(step, observation.mask)
 
@@ -110,7 +115,7 @@ class Faulty:
         for sent, due, steps in self._waiting:
             if step in steps:
                 self.agent.receive(Observation(sent.step, sent.shared, sent.own, due == step), step)
-        self._waiting = [entry for entry in self._waiting if max(entry[2]) > step]
+        self._waiting = [(sent, due, steps) for sent, due, steps in self._waiting if steps[-1] > step]
 
     def state(self) -> dict[str, Any] | None:
         agent = state_of(self.agent)
@@ -119,5 +124,5 @@ class Faulty:
 
     def restore(self, state: dict[str, Any]) -> None:
         self.agent.restore(state["agent"])
-        self._waiting = [(Observation(*sent), due, set(due.tolist())) for *sent, due in state["waiting"]]
+        self._waiting = [(Observation(*sent), due, _distinct(due)) for *sent, due in state["waiting"]]
         self._clear_at[:] = state["clear_at"]
