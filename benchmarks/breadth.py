@@ -100,7 +100,7 @@ def features():
 
 
 def known_model_plan(task):
-    """Backward induction in SciPy's sparse matrices. No learner's plan can do less, since it needs no optimism."""
+    """Backward induction in SciPy's sparse matrices, for the known model: a plan without the optimism."""
     world, agents = task["environment"], task["teams"][0]["agents"]
     (state, action, successor, chance), (states, actions) = world["transitions"]["entries"].T, world["costs"].shape
     laws = sparse.csr_array((chance, ((state * actions + action).astype(int), successor.astype(int))))

@@ -3,7 +3,7 @@
 Usage: python -m benchmarks.desync [SECTION...]
 """
 
-from benchmarks.measuring import main, timed  # isort: skip
+from benchmarks.measuring import main, table, timed  # isort: skip
 
 import subprocess
 import sys
@@ -17,11 +17,7 @@ from coseed.phrases import number
 
 
 def print_table(rows):
-    print("| " + " | ".join(rows[0]) + " |")
-    print("|" + "---|" * len(rows[0]))
-    for row in rows:
-        print("| " + " | ".join(row.values()) + " |")
-    print()
+    table(rows[0], [row.values() for row in rows])
 
 
 def causes():

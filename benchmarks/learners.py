@@ -3,7 +3,7 @@
 python -m benchmarks.learners [leaderboard] [random] [paper] [sizes] [speed]
 """
 
-from benchmarks.measuring import in_turns, main, one_core, row  # isort: skip
+from benchmarks.measuring import in_turns, main, one_core, table  # isort: skip
 
 import numpy as np
 
@@ -14,12 +14,6 @@ RIVALS = ["ts-min-episode", "certainty-equivalence", "optimistic", "recommended"
 TUNED_ON = ["uav", "uav_irlqr", "large_transient", "large_transient_dean", "aircraft_pitch"]
 HORIZONS = (2_000, 10_000)
 LEAN = {"runtime.engine": "local", "runtime.agents_per_actor": 10_000, "record.disagreement": False}
-
-
-def table(header, rows):
-    for line in [header, ["---"] * len(header), *rows]:
-        row(*line)
-    print()
 
 
 def figure(value):

@@ -22,10 +22,10 @@ def timed(work):
 def command(*arguments, status=0, **environment):
     with tempfile.TemporaryDirectory() as folder:
         line = [sys.executable, "-m", "coseed", *arguments]
-        run = lambda: subprocess.run(line, cwd=folder, env=os.environ | environment, capture_output=True)  # noqa: E731
-        finished = []
-        seconds = timed(lambda: finished.append(run()))
-    assert finished[0].returncode == status, finished[0].stderr
+        started = perf_counter()
+        finished = subprocess.run(line, cwd=folder, env=os.environ | environment, capture_output=True)
+        seconds = perf_counter() - started
+    assert finished.returncode == status, finished.stderr
     return seconds
 
 
@@ -52,6 +52,12 @@ def duration(seconds):
 
 def row(*cells):
     print("|", " | ".join(cells), "|", flush=True)
+
+
+def table(header, rows):
+    for line in [header, ["---"] * len(header), *rows]:
+        row(*line)
+    print()
 
 
 def compare(work, ours, theirs, against):
