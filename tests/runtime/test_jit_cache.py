@@ -4,6 +4,8 @@ import sys
 
 import pytest
 
+from tests.namespaces import require_namespaces
+
 KERNEL = """
 from coseed.runtime.jit import kernel
 
@@ -54,3 +56,20 @@ def test_a_run_without_the_compiler_is_refused():
     command = [sys.executable, "-m", "coseed", "solve", "ts-marl"]
     ended = subprocess.run(command, env=os.environ | {"NUMBA_DISABLE_JIT": "1"}, capture_output=True, text=True)
     assert (ended.returncode, "NUMBA_DISABLE_JIT" in ended.stderr, "Traceback" in ended.stderr) == (2, True, False)
+
+
+@pytest.mark.parametrize(
+    "spoil", ["mount -o remount,ro disk", "cat /dev/zero >disk/ballast"], ids=["read-only", "full"]
+)
+def test_a_kernel_runs_where_no_cache_can_be_written(tmp_path, spoil):
+    require_namespaces()
+    (tmp_path / "disk").mkdir()
+    (tmp_path / "doubling.py").write_text(KERNEL)
+    script = f"""
+    mount -t tmpfs -o size=64k small disk && cp doubling.py disk/ || exit 1
+    {spoil}; cd disk && "$@" && find . -name '*.nbc'
+    """
+    program = [sys.executable, "-c", "from doubling import twice; print(twice(1))"]
+    everywhere = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(tmp_path / "disk"))
+    command = ["unshare", "--mount", "sh", "-c", script, "-", *program]
+    assert subprocess.check_output(command, cwd=tmp_path, env=os.environ | everywhere) == b"2\n"

@@ -1,5 +1,6 @@
 """The embedded Ray, each time in a process of its own."""
 
+import json
 import os
 import signal
 import socket
@@ -9,6 +10,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
+import coseed
 from benchmarks.watching import COSEED, ROOT, Command, wait_until
 from coseed.runtime import InputError, RunError, ray_session
 from coseed.runtime.ray_engine.attaching import check_reachable
@@ -123,6 +125,17 @@ def test_a_signal_to_the_whole_group_while_ray_starts_ends_the_run_in_order(tmp_
         os.killpg(command.process.pid, number)
         assert command.finish() == 128 + number, command.errors
         assert not command.leftovers(0)
+
+
+def test_two_runs_at_once_do_not_disturb_each_other(tmp_path):
+    options = [*COSEED, "run", "ts-marl", "--json", "--arm=common", "--set=horizon=50", "--set=replicas=2", "--out"]
+    alone = coseed.run("ts-marl", arms="common", engine="local", set={"horizon": 50, "replicas": 2})["common"]
+    with Command([*options, tmp_path / "one"]) as one, Command([*options, tmp_path / ("結果 é" + "x" * 200)]) as other:
+        for command in (one, other):
+            assert command.finish() == 0, command.errors
+            (arm,) = json.loads(command.output)["arms"]
+            assert (arm["digest"], arm["restarts"]) == (alone.summary["digest"], 0)
+            assert not command.leftovers(0)
 
 
 STUCK_STUDY = """
