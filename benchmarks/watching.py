@@ -85,6 +85,25 @@ class Command:
                     found.append(process)
         return found
 
+    def signal_all(self, number):
+        """As a batch system ends a job: the command first, then every process that descends from it."""
+        descendants = [process for process in self.family() if process.pid != self.process.pid]
+        self.process.send_signal(number)
+        for process in descendants:
+            with suppress(psutil.NoSuchProcess):
+                process.send_signal(number)
+
+    @contextmanager
+    def paused(self):
+        """The command's own process stands still, or has ended. Its descendants go on."""
+        self.process.send_signal(signal.SIGSTOP)
+        try:
+            if self.running:
+                os.waitid(os.P_PID, self.process.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+            yield
+        finally:
+            self.process.send_signal(signal.SIGCONT)
+
     def ray_folders(self):
         return list(Path("/tmp").glob(f"coseed-{self.process.pid}-*"))
 

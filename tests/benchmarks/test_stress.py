@@ -1,10 +1,13 @@
-"""A seeded sample of benchmarks/stress.py, which asserts for itself. Staged kills are in test_recovery.py."""
+"""A seeded sample of benchmarks/kills.py, which asserts for itself. Staged kills are in test_recovery.py."""
 
 import pytest
 
-from benchmarks.stress import kill_trial
+from benchmarks.kills import kill_trial
 
 
-@pytest.mark.parametrize(("victim", "moment", "seed"), [("driver", "checkpoint", 2), ("agent", "start-up", 0)])
-def test_a_kill_at_a_random_moment_changes_nothing_and_leaves_nothing(victim, moment, seed):
-    assert kill_trial(victim, moment, seed, strikes=1)["kills"] == 1
+@pytest.mark.parametrize(
+    ("victim", "moment", "seed", "restarts"), [("driver", "checkpoint", 1, 0), ("agent", "start-up", 1, 1)]
+)
+def test_a_kill_at_a_random_moment_changes_nothing_and_leaves_nothing(victim, moment, seed, restarts):
+    facts = kill_trial(victim, moment, seed, strikes=1)
+    assert (facts["kills"], facts["restarts"]) == (1, restarts)
