@@ -1,9 +1,11 @@
-"""Keeping Ctrl-C and its kin away from the few stretches that must not be left half done."""
+"""Keeping Ctrl-C and its kin away from the few stretches and processes that must not be left half done."""
 
 import signal
+import subprocess
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 ENDING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -26,3 +28,29 @@ def signals_held() -> Iterator[None]:
             signal.signal(number, handler)
         if held:
             signal.raise_signal(held[0])
+
+
+class ShieldedProcess(subprocess.Popen[bytes]):
+    """A child that is deaf to these signals from its first instruction on, as are its own children.
+
+    A terminal signals a whole process group, and a batch system every process of a job. The driver needs its
+    helpers until it has ended the run in order.
+    """
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, ENDING)
+        try:
+            super().__init__(*arguments, **options, start_new_session=True)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+    def terminate(self) -> None:
+        self.kill()
+
+
+def unshield() -> None:
+    """For a shielded process's child that runs users' code, which may start processes and signal them."""
+    heard = {signal.SIGTERM, signal.SIGHUP}  # Ctrl-C remains the driver's
+    for number in heard & signal.sigpending():  # the driver has had it too, and Ray would print a crash report
+        signal.sigwait([number])
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, heard)

@@ -7,7 +7,6 @@ runs as a script, so that the waiting process holds little more than an interpre
 import os
 import secrets
 import shutil
-import signal
 import subprocess
 import sys
 import time
@@ -21,13 +20,12 @@ _SWEEPS = 200
 @contextmanager
 def watched_folder() -> Iterator[str]:
     """A private folder. However this block or this process ends, it goes, and so does each process marked with it."""
+    from coseed.runtime.signals import ShieldedProcess  # not at the top, where the script would import it too
+
     # Ray puts unix sockets in the folder, so its path must be short whatever TMPDIR is.
     folder = f"/tmp/coseed-{os.getpid()}-{secrets.token_hex(4)}"
-    janitor = subprocess.Popen(
-        [sys.executable, "-P", __file__, folder, str(os.getpid())],
-        stdin=subprocess.PIPE,
-        stdout=subprocess.DEVNULL,
-        start_new_session=True,  # out of reach of a signal to the driver's group
+    janitor = ShieldedProcess(
+        [sys.executable, "-P", __file__, folder, str(os.getpid())], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL
     )
     try:
         os.mkdir(folder, 0o700)
@@ -49,7 +47,6 @@ def _kill_marked(folder: str, driver: int) -> bool:
 
 
 def _watch(folder: str, driver: int) -> None:
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a batch system sends it to every process of the job
     sys.stdin.buffer.read(1)
     for _ in range(_SWEEPS):  # a process may start another just before it is killed
         if not _kill_marked(folder, driver):

@@ -20,7 +20,7 @@ from unittest import mock
 from coseed.runtime.errors import InputError, RunError
 from coseed.runtime.ray_engine.attaching import check_cluster, check_reachable
 from coseed.runtime.ray_engine.janitor import MARKER, watched_folder
-from coseed.runtime.signals import signals_held
+from coseed.runtime.signals import ShieldedProcess, signals_held
 
 # Many small processes run slower if each starts a pool of BLAS threads.
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
@@ -32,6 +32,7 @@ _EMBEDDED = {
     "RAY_worker_niceness": "0",
     # What the object store cannot hold goes to disk, and Ray would refuse one that is 95% full, whatever is left.
     "RAY_local_fs_capacity_threshold": "1",
+    "__RAY_WORKER_PROCESS_SETUP_HOOK_ENV_VAR": "coseed.runtime.signals.unshield",
     "SPT_NOENV": "1",  # or a process that sets its title wipes the janitor's marker
 }
 _OBJECT_STORE_BYTES = 512 * 2**20  # it carries factories, checkpoints and results only
@@ -103,8 +104,8 @@ def loopback_ray() -> Iterator[str]:
             with (
                 mock.patch.multiple(Node, start_api_server=_nothing, start_monitor=_nothing),
                 mock.patch.object(services, "get_node", partial(_once_registered, services.get_node)),
-                # A signal to the driver's group would end them first, and a starting Ray waits a minute for the dead.
-                mock.patch.object(services, "ConsolePopen", partial(services.ConsolePopen, start_new_session=True)),
+                # A driver whose Ray was ended first waits a minute for it, and is then aborted.
+                mock.patch.object(services, "ConsolePopen", ShieldedProcess),
             ):
                 yield folder
 

@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import socket
+import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -12,9 +13,10 @@ import pytest
 
 import coseed
 from benchmarks.watching import COSEED, ROOT, Command, wait_until
-from coseed.runtime import InputError, RunError, ray_session
+from coseed.runtime import InputError, RunError, ray_session, run
 from coseed.runtime.ray_engine.attaching import check_reachable
 from tests.namespaces import ISOLATED, endpoints, require_namespaces, traced
+from tests.runtime.toys import expected_total, toy_job
 
 # An interface that leads nowhere, so that Ray has an outward address to prefer.
 OUTWARD = """
@@ -118,13 +120,36 @@ def test_kept_actors_serve_the_next_run_unless_they_died_or_their_run_failed():
         pass
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
-def test_a_signal_to_the_whole_group_while_ray_starts_ends_the_run_in_order(tmp_path, number):
-    with Command([*COSEED, "run", "ts-marl", "--out", tmp_path]) as command:
-        wait_until(lambda: any(log for ray in command.ray_folders() for log in ray.glob("*/logs/gcs*")), pause=0.002)
-        os.killpg(command.process.pid, number)
+def ray_is_starting(command, out):
+    return any(log for ray in command.ray_folders() for log in ray.glob("*/logs/gcs*"))
+
+
+def a_team_is_stepping(command, out):
+    return any(out.glob("partial/*.checkpoint"))
+
+
+@pytest.mark.parametrize(
+    ("number", "moment"),
+    [(signal.SIGTERM, ray_is_starting), (signal.SIGHUP, ray_is_starting), (signal.SIGTERM, a_team_is_stepping)],
+)
+def test_a_signal_to_every_process_of_the_job_ends_the_run_in_order(tmp_path, number, moment):
+    endless = ["--arm=common", "--set=horizon=1000000", "--set=replicas=2", "--set=runtime.checkpoint_every=0.01"]
+    with Command([*COSEED, "run", "ts-marl", *endless, "--out", tmp_path]) as command:
+        wait_until(lambda: moment(command, tmp_path) or not command.running, pause=0.002)
+        command.signal_all(number)
         assert command.finish() == 128 + number, command.errors
         assert not command.leftovers(0)
+    assert command.errors.endswith(f"Interrupted.\nFinished work is kept. To go on: coseed resume {tmp_path}\n")
+    assert "GCS" not in command.errors  # by which Ray's driver says that it has waited for a dead head
+
+
+def test_an_agent_can_terminate_a_process_that_it_has_started(ray):
+    def start_and_terminate():
+        with subprocess.Popen(["sleep", "20"]) as child:
+            child.terminate()
+            assert child.wait() == -signal.SIGTERM
+
+    assert run(toy_job(agent={1: start_and_terminate})).result["total"] == expected_total()
 
 
 def test_two_runs_at_once_do_not_disturb_each_other(tmp_path):

@@ -1,5 +1,7 @@
 """Real processes die, hang and raise at chosen steps."""
 
+import os
+import signal
 import threading
 import time
 from dataclasses import replace
@@ -41,6 +43,15 @@ def test_a_team_goes_on_from_its_checkpoint_whoever_dies_and_whenever(
     assert len(list(tmp_path.iterdir())) == len(plant) + len(agent)
     assert len(plant) + len(agent) - 1 <= outcome.restarts == len(caplog.records)  # two may die at one start
     wait_until(no_actor_is_left)
+
+
+def test_an_agent_that_is_terminated_counts_as_lost(ray, tmp_path):
+    def terminate():
+        os.kill(os.getpid(), signal.SIGTERM)
+        hang()
+
+    outcome = run(toy_job(agent={5: once(tmp_path / "flag", terminate)}), EVERY_STEP)
+    assert (outcome.result["total"], outcome.restarts) == (expected_total(), 1)
 
 
 def test_restarts_are_bounded_and_the_error_names_the_agent(ray):
