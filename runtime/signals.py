@@ -3,7 +3,7 @@
 import signal
 import subprocess
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -37,10 +37,10 @@ class ShieldedProcess(subprocess.Popen[bytes]):
     helpers until it has ended the run in order.
     """
 
-    def __init__(self, *arguments: Any, **options: Any) -> None:
+    def __init__(self, command: Sequence[str], **options: Any) -> None:
         before = signal.pthread_sigmask(signal.SIG_BLOCK, ENDING)
         try:
-            super().__init__(*arguments, **options, start_new_session=True)
+            super().__init__(command, start_new_session=True, **options)
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
