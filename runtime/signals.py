@@ -4,10 +4,11 @@ import signal
 import subprocess
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 ENDING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_REAPING_SECONDS = 1
 
 
 @contextmanager
@@ -45,6 +46,14 @@ class ShieldedProcess(subprocess.Popen[bytes]):
             signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
     def terminate(self) -> None:
+        """Its children go first, so that it reaps them: a container's first process may reap no orphans."""
+        import psutil
+
+        children = psutil.Process(self.pid).children()
+        for child in children:
+            with suppress(psutil.NoSuchProcess):
+                child.kill()
+        psutil.wait_procs(children, _REAPING_SECONDS)
         self.kill()
 
 
