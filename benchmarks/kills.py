@@ -7,6 +7,7 @@ run's folder then shows the moment that was meant. A run that outpaces its strik
 import os
 import random
 import signal
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -14,14 +15,21 @@ from pathlib import Path
 import psutil
 
 import coseed
-from benchmarks.short_study import ARMS, SHORT, digests, run_command, undisturbed
-from benchmarks.watching import COSEED, Command, loopback_cluster, titled, wait_until
+from benchmarks.short_study import ARMS, SHORT, digests, run_arguments, undisturbed
+from benchmarks.watching import Command, loopback_cluster, titled, wait_until
 
 VICTIMS = ("agent", "plant", "driver", "node", "interrupt")
 MOMENTS = ("start-up", "stepping", "checkpoint", "final write")
 _TITLES = {"agent": "ray::AgentActor", "plant": "ray::PlantActor", "node": "ray::PlantActor"}
 _LONGEST_DELAY = 2.5  # seconds from a moment's beginning
 _ATTEMPTS = 20
+# The command line on a slow disk. On a fast one, a file is in place before anybody has seen it being written.
+_SLOW_COSEED = """
+import os, runpy, time
+fsync = os.fsync
+os.fsync = lambda descriptor: (time.sleep(0.02), fsync(descriptor))
+runpy.run_module("coseed", run_name="__main__")
+"""
 
 
 def moment_of(out):
@@ -102,9 +110,9 @@ class _Killer:
             await_due()
 
     def disturb(self, arguments, env, victim, strikes):
-        """Run a command and try each (due, delay) in turn, until one misses. Returns the command's status."""
+        """Run coseed, and strike for each (due, delay) in turn while it lasts. Returns its status."""
         out, finished, before = self._out, _stored(self._out), self.kills
-        with Command(arguments, env) as command:
+        with Command([sys.executable, "-c", _SLOW_COSEED, *arguments], env) as command:
             for due, delay in strikes:
                 self._strike_when(due, delay, victim, command)
             status = command.finish()
@@ -129,9 +137,9 @@ def _attempt(victim, moment, delay, strikes, cluster, rng):
         killer = _Killer(out, cluster, rng)
         first = [(lambda: moment_of(out) == moment, delay)]
         later = [(lambda: moment_of(out), rng.uniform(0, _LONGEST_DELAY)) for _ in range(strikes - 1)]
-        status = killer.disturb(run_command(out, changes), env, victim, first + later * (victim in _TITLES))
+        status = killer.disturb(run_arguments(out, changes), env, victim, first + later * (victim in _TITLES))
         while status:
-            status = killer.disturb([*COSEED, "resume", out], env, "driver", [later.pop()] if later else [])
+            status = killer.disturb(["resume", out], env, "driver", [later.pop()] if later else [])
         results = coseed.open_results(out)
         assert digests(results.summary) == undisturbed()
         assert (out / "report.html").exists()

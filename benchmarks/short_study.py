@@ -3,15 +3,14 @@
 from functools import cache
 
 import coseed
-from benchmarks.watching import COSEED
 
 ARMS = ["common", "independent"]
 SHORT = {"horizon": 10_000, "replicas": 4, "runtime.batch": 2, "runtime.checkpoint_every": 0.05}
 
 
-def run_command(out, changes, arms=ARMS):
+def run_arguments(out, changes, arms=ARMS):
     options = [f"--set={key}={value}" for key, value in changes.items()] + [f"--arm={arm}" for arm in arms]
-    return [*COSEED, "run", "ts-marl", "--json", "--out", out, *options]
+    return ["run", "ts-marl", "--json", "--out", out, *options]
 
 
 def digests(summary):

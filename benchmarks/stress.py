@@ -19,8 +19,8 @@ import numpy as np
 import psutil
 
 from benchmarks.kills import kills
-from benchmarks.short_study import ARMS, SHORT, digests, run_command, undisturbed
-from benchmarks.watching import Command, wait_until
+from benchmarks.short_study import ARMS, SHORT, digests, run_arguments, undisturbed
+from benchmarks.watching import COSEED, Command, wait_until
 
 
 def _finish(command):
@@ -63,7 +63,7 @@ def memory(steps=1_000_000):
     with tempfile.TemporaryDirectory() as folder:
         out = Path(folder, "out")
         changes = {"horizon": steps, "replicas": 2, "runtime.checkpoint_every": 1}
-        with Command(run_command(out, changes, ARMS[:1])) as command:
+        with Command(COSEED + run_arguments(out, changes, ARMS[:1])) as command:
             wait_until(lambda: any(out.glob("partial/*.checkpoint")) or not command.running)
             watched = {process: _role(process) for process in command.family()}
             with suppress(psutil.NoSuchProcess):
