@@ -1,4 +1,7 @@
-"""Keeping Ctrl-C and its kin away from the few stretches and processes that must not be left half done."""
+"""Keeping Ctrl-C and its kin away from the few stretches and processes that must not be left half done.
+
+Ray's workers load this file by itself, so it imports nothing of coseed.
+"""
 
 import signal
 import subprocess

@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
+from coseed.runtime import signals
 from coseed.runtime.errors import InputError, RunError
 from coseed.runtime.ray_engine.attaching import check_cluster, check_reachable
 from coseed.runtime.ray_engine.janitor import MARKER, watched_folder
@@ -32,7 +33,6 @@ _EMBEDDED = {
     "RAY_worker_niceness": "0",
     # What the object store cannot hold goes to disk, and Ray would refuse one that is 95% full, whatever is left.
     "RAY_local_fs_capacity_threshold": "1",
-    "__RAY_WORKER_PROCESS_SETUP_HOOK_ENV_VAR": "coseed.runtime.signals.unshield",
     "SPT_NOENV": "1",  # or a process that sets its title wipes the janitor's marker
 }
 _OBJECT_STORE_BYTES = 512 * 2**20  # it carries factories, checkpoints and results only
@@ -87,6 +87,15 @@ def _once_registered(get_node: Callable[[str, str], Any], address: str, node: st
     return get_node(address, node)
 
 
+def _unshielding(folder: str) -> dict[str, str]:
+    """The environment in which each new worker calls `unshield`, though it cannot yet be sure to find coseed."""
+    Path(folder, "coseed_signals.py").symlink_to(signals.__file__)
+    return {
+        "PYTHONPATH": os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), folder])),
+        "__RAY_WORKER_PROCESS_SETUP_HOOK_ENV_VAR": "coseed_signals.unshield",
+    }
+
+
 @contextmanager
 def loopback_ray() -> Iterator[str]:
     """While this is open, a Ray started by this process stays on loopback. Yields a folder for its files.
@@ -95,7 +104,8 @@ def loopback_ray() -> Iterator[str]:
     """
     with watched_folder() as folder:
         threads = {name: os.environ.get(name, count) for name, count in ONE_THREAD.items()}
-        with _prepared(_EMBEDDED | threads | {"RAY_AUTH_TOKEN": secrets.token_hex(32), MARKER: folder}):
+        own = {"RAY_AUTH_TOKEN": secrets.token_hex(32), MARKER: folder}
+        with _prepared(_EMBEDDED | threads | own | _unshielding(folder)):
             from ray._private import services
             from ray._private.node import Node
 

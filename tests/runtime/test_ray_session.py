@@ -6,7 +6,9 @@ import signal
 import socket
 import subprocess
 import sys
+import sysconfig
 import threading
+import venv
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
@@ -150,6 +152,24 @@ def test_an_agent_can_terminate_a_process_that_it_has_started(ray):
             assert child.wait() == -signal.SIGTERM
 
     assert run(toy_job(agent={1: start_and_terminate})).result["total"] == expected_total()
+
+
+BESIDE_THE_SCRIPT = """
+from coseed.runtime import run
+from tests.runtime.toys import expected_total, toy_job
+assert run(toy_job()).result["total"] == expected_total()
+"""
+
+
+def test_coseed_may_lie_beside_the_script_without_being_installed(tmp_path):
+    venv.create(tmp_path / "bare", symlinks=True)
+    (packages,) = tmp_path.glob("bare/lib/*/site-packages")
+    (packages / "libraries.pth").write_text(sysconfig.get_path("purelib"))  # whose own .pth files are not read
+    (tmp_path / "coseed").symlink_to(os.path.dirname(coseed.__file__))
+    (tmp_path / "tests").symlink_to(ROOT / "tests")
+    (tmp_path / "script.py").write_text(BESIDE_THE_SCRIPT)
+    with Command([tmp_path / "bare/bin/python", "script.py"], cwd=tmp_path) as command:
+        assert command.finish() == 0, command.errors
 
 
 def test_two_runs_at_once_do_not_disturb_each_other(tmp_path):
