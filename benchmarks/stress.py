@@ -30,11 +30,11 @@ def _finish(command):
     return json.loads(command.output)
 
 
-def repeats(first, stop, busy=None):
+def repeats(first, stop):
     script = f"import coseed, json; print(json.dumps(coseed.run('ts-marl', arms={ARMS}, set={SHORT}).summary))"
     expected = undisturbed()
     with ExitStack() as stack:
-        for _ in range(os.cpu_count() if busy is None else busy):
+        for _ in range(os.cpu_count()):
             stack.enter_context(Command([sys.executable, "-c", "import os\nwhile os.getppid() > 1: pass"]))
         for trial in range(first, stop):
             started = time.monotonic()
