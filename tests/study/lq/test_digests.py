@@ -1,0 +1,64 @@
+"""Pinned digests. A pin changes only with the fix that explains it, which also raises the learner's `revision`."""
+
+import pytest
+
+import coseed
+from tests.lq_studies import digest, papers_study
+
+PRIOR = {"learner.prior_mean": 1, "learner.prior_cov": 1}
+LEARNERS = {
+    "ts-marl": "466c2cdbc2c054fa09f4cfbf4c20fca7",
+    "ts-min-episode": "16772592446c58de3b1b4b5f31208456",
+    "certainty-equivalence": "80e039a30caa5fb0a9dd33c47cb1d423",
+    "optimistic": "963eddf880317dce6f8ebb9fed36be5c",
+    "recommended": "26b6583a5ed7a6b3005ea42b1949c8b2",
+    "centralized": "2cbfb42d0ff011d9a496643f1c2b0fda",
+    "optimal": "a7dc91c5613f4d570ba19191ec1b07a5",
+}
+CAUSES = {
+    "independent": {"seeds.mode": "independent", "learner.input": "inferred"},
+    "skip": {"faults": [{"kind": "skip", "agent": 2, "at": 20}], "seeds.sampler": "stream"},
+    "reseed": {"faults": [{"kind": "reseed", "agent": 2, "at": 20}]},
+    "restart": {"faults": [{"kind": "restart", "agent": 2, "at": 20}]},
+    "roundoff": {"faults": [{"kind": "roundoff", "agent": 2, "at": 20}]},
+    "drop": {"faults": [{"kind": "drop", "agent": 2, "rate": 0.05}]},
+    "delay": {"faults": [{"kind": "delay", "agent": 2, "rate": 0.05, "steps": 3}]},
+    "beacon": {"faults": [{"kind": "restart", "agent": 2, "at": 20}], "learner.beacon": 2},
+}
+UNDER_FAULTS = {
+    ("ts-marl", "independent"): "135dfbcf931e6a17ffad08d0fb7b2abf",
+    ("ts-marl", "skip"): "00045a4145a13113785aa96d1217c9cc",
+    ("ts-marl", "reseed"): "68687e113b333e393c3cb23986bd61c1",
+    ("ts-marl", "restart"): "7acd7eb33bf5900fed6edbcbf6e4e339",
+    ("ts-marl", "roundoff"): "58c262f32364f5d8c2741df9798eabda",
+    ("ts-marl", "drop"): "09bac05480104c854761c3c3bbc4dc8a",
+    ("ts-marl", "delay"): "05caeb3689c1fa98feeebae517a3d65f",
+    ("ts-marl", "beacon"): "16bc15e2507ecc2ba91799332cd8700a",
+    ("recommended", "independent"): "b957f866e5fa8db754bfe6e9d00f8cfc",
+    ("recommended", "skip"): "db2a8754ea227307f4347e404eb58f58",
+    ("recommended", "reseed"): "0e685c9ce3df2dca3ced155813746e49",
+    ("recommended", "restart"): "52e80bfd22bd66b169f3caa541b51e31",
+    ("recommended", "roundoff"): "3ea0ab171aa56dc8c74d04f931a48600",
+    ("recommended", "drop"): "59667a8247fe822b8c7e5b637574d5f1",
+    ("recommended", "delay"): "1bb19ba8aab31b2c88d7b8dab0d89059",
+    ("recommended", "beacon"): "a3c863a73c8d3e011ace02db74f41b9e",
+}
+PRESET = {
+    "common": "9ba98ea93e0a6485adab3b6b71fd6a76",
+    "independent": "b31d7d8fc7078a10b1e2ad55c39e32de",
+    "independent-observed": "2d3aef0f67ec80b89b3c4edfb4383c26",
+}
+
+
+@pytest.mark.parametrize("name", LEARNERS)
+def test_each_learner_keeps_its_bits(name):
+    assert digest(papers_study(PRIOR | {"learner.name": name})) == LEARNERS[name]
+
+
+@pytest.mark.parametrize(("name", "cause"), UNDER_FAULTS)
+def test_each_fault_keeps_its_bits(name, cause):
+    assert digest(papers_study(PRIOR | {"learner.name": name} | CAUSES[cause])) == UNDER_FAULTS[name, cause]
+
+
+def test_the_papers_study_keeps_its_bits():
+    assert {arm.name: arm.summary["digest"] for arm in coseed.run("ts-marl", engine="local")} == PRESET
