@@ -5,7 +5,7 @@ function of the step and the attempt, so an extra number changes nothing.
 """
 
 from hashlib import blake2b
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 
@@ -37,7 +37,7 @@ def draw_normals(out: Floats, cursor: Words, step: int, attempt: int) -> None:
 class Sampler(Saved):
     """`cursors` has a row for each replica: two words of key, the position in the stream, and the mode."""
 
-    saved = ("cursors",)
+    saved: ClassVar = {"cursors": "cursors"}
 
     def __init__(self, keys: Words, mode: SamplerMode = "keyed") -> None:
         self.cursors = np.zeros((len(keys), 4), np.uint64)

@@ -4,9 +4,13 @@ An object takes part by offering `state()`, which returns a message, and `restor
 member that does not, or whose `state()` returns None, has no checkpoints and recovers from its first step.
 """
 
+from collections.abc import Mapping
+from operator import attrgetter
 from typing import Any, ClassVar
 
 import numpy as np
+
+from coseed.runtime.errors import InputError
 
 
 def state_of(member: object) -> Any:
@@ -15,24 +19,35 @@ def state_of(member: object) -> Any:
 
 
 class Saved:
-    """Offers `state` and `restore` for the attributes that `saved` names."""
+    """Offers `state` and `restore`. `saved` maps each stored name to the attribute, or dotted path, that holds it.
 
-    saved: ClassVar[tuple[str, ...]] = ()
+    Stored names outlive the attributes' names. A class that changes them raises `state_version` and extends `upgrade`.
+    """
+
+    saved: ClassVar[Mapping[str, str]] = {}
+    state_version: ClassVar[int] = 2
 
     def state(self) -> dict[str, Any] | None:
-        values = {name: getattr(self, name) for name in self.saved}
+        values = {name: attrgetter(path)(self) for name, path in self.saved.items()}
         parts = {name: value.state() for name, value in values.items() if isinstance(value, Saved)}
-        return None if any(part is None for part in parts.values()) else values | parts
+        if any(part is None for part in parts.values()):
+            return None
+        return values | parts | {"version": self.state_version}
+
+    def upgrade(self, state: dict[str, Any], version: int) -> dict[str, Any]:
+        """A state of that version, with today's names. Version 1 was keyed by attribute, private ones included."""
+        return {name.lstrip("_"): value for name, value in state.items()} if version == 1 else state
 
     def restore(self, state: dict[str, Any]) -> None:
-        for name in self.saved:
-            current = getattr(self, name)
+        version = state.get("version", 1)
+        if version > self.state_version:
+            raise InputError("a checkpoint was written by a newer coseed. Upgrade coseed to resume this run.")
+        state = self.upgrade(state, version)
+        for name, path in self.saved.items():
+            current = attrgetter(path)(self)
             if isinstance(current, Saved):
                 current.restore(state[name])
             elif isinstance(current, np.ndarray):
                 current[...] = state[name]  # in place, because kernels hold on to the array
-            elif hasattr(current, "_fields"):  # a named tuple of arrays
-                for part, value in zip(current, state[name], strict=True):
-                    part[...] = value
             else:
-                setattr(self, name, state[name])
+                setattr(self, path, state[name])

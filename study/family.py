@@ -147,6 +147,7 @@ class Experiment(Protocol):
     actors: int  # agents' processes in a team
     marks: list[str]  # each way in which the arm goes beyond the paper's information structure
     warnings: list[str]
+    revision: int  # raised by each fix that changes the arm's bits, so that `resume` never mixes two algorithms
 
     def compile(self) -> None:
         """Compile the kernels that the jobs will need, so that no actor has to."""

@@ -49,8 +49,8 @@ def _seal(arms: Any) -> str:
     return blake2b(json.dumps(json.loads(to_json(arms)), sort_keys=True).encode(), digest_size=8).hexdigest()
 
 
-def resolve(study: Study, batches: list[int]) -> tuple[dict[str, Any], Arrays]:
-    """The study as JSON values, and the large matrices that it refers to. `batches` are the sizes chosen."""
+def resolve(study: Study, batches: list[int], revisions: list[int]) -> tuple[dict[str, Any], Arrays]:
+    """The study as JSON values, and the large matrices that it refers to. Each list has an entry an arm."""
     inputs: Arrays = {}
     arms = [
         {"name": arm.name, "variant": arm.variant, "sweep": arm.sweep, "batch": batch}
@@ -58,7 +58,7 @@ def resolve(study: Study, batches: list[int]) -> tuple[dict[str, Any], Arrays]:
         for arm, batch in zip(study.arms, batches, strict=True)
     ]
     header = {"format": FORMAT, "name": study.name, "folder": str(study.context.folder), "versions": _versions()}
-    return header | {"code": checksums(arms), "seal": _seal(arms), "arms": arms}, inputs
+    return header | {"code": checksums(arms), "revisions": revisions, "seal": _seal(arms), "arms": arms}, inputs
 
 
 def restore(document: Mapping[str, Any], inputs: Arrays) -> Study:

@@ -17,7 +17,7 @@ from coseed.resolved import INPUTS, check_same_code, resolve, restore
 from coseed.results import REPORT, Results, gather, open_results, read_stored, read_study
 from coseed.runtime.errors import InputError
 from coseed.runtime.job import Settings
-from coseed.store import MemoryStore, locked
+from coseed.store import FolderStore, MemoryStore, locked
 
 _RESUMABLE = [f"runtime.{field.name}" for field in fields(Settings)]
 
@@ -84,6 +84,26 @@ def _complete(
     return finishing[0].result() if finishing else _finish(resolved, summary.document(), store)
 
 
+def _restart_mended(resolved: dict[str, Any], experiments: list[Experiment], store: FolderStore) -> dict[str, Any]:
+    """Forget what unfinished arms did with a learner that has been mended since. Returns the study as now stored."""
+    stored = resolved.get("revisions", [0] * len(experiments))
+    revisions = [then if store.has((arm, None)) else experiments[arm].revision for arm, then in enumerate(stored)]
+    if revisions == stored:
+        return resolved
+    for index, arm in enumerate(resolved["arms"]):
+        if revisions[index] != stored[index]:
+            for first in range(0, arm["spec"]["replicas"], arm["batch"]):
+                store.discard((index, first))
+            warnings.warn(
+                f"arm {arm['name']!r}: its learner has been mended since the run began, so the arm is run again "
+                "from its start. Finished arms are kept as they are.",
+                stacklevel=3,
+            )
+    resolved = resolved | {"revisions": revisions}
+    store.write_study(resolved)
+    return resolved
+
+
 def run(
     study: Source | Study,
     *,
@@ -108,7 +128,7 @@ def run(
     experiments = _prepare(study, in_memory=out is None)
     sizes = [batch_size(arm.spec, e, len(experiments)) for arm, e in zip(study.arms, experiments, strict=True)]
     check_room(study, experiments, sizes)
-    resolved, inputs = resolve(study, sizes)
+    resolved, inputs = resolve(study, sizes, [experiment.revision for experiment in experiments])
     if out is None:
         return _complete(study, experiments, resolved, MemoryStore(), progress)
     with locked(Path(out)) as store:
@@ -143,6 +163,7 @@ def resume(
         experiments = _prepare(study)
         check_same_code(resolved)
         store.reopen(damaged)
+        resolved = _restart_mended(resolved, experiments, store)
         return _complete(study, experiments, resolved, store, progress)
 
 

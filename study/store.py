@@ -101,13 +101,16 @@ class FolderStore(MemoryStore):
             for file in [file for pattern in _OURS for file in self.path.glob(pattern)] + our_figures(self.path):
                 file.unlink()
         try:
-            write_bytes(self.path / STUDY, to_json(study).encode())  # first, since it marks the folder as ours
+            self.write_study(study)  # first, since it marks the folder as ours
             if inputs:
                 write_arrays(self.path / INPUTS, inputs)
         except BaseException:
             if not replacing:  # or the user's own files would make the folder one that is refused
                 (self.path / STUDY).unlink(missing_ok=True)
             raise
+
+    def write_study(self, study: dict[str, Any]) -> None:
+        write_bytes(self.path / STUDY, to_json(study).encode())
 
     def damaged(self) -> list[Path]:
         files = [*self.path.glob(SUMMARY), *self.path.glob(_ARMS), *self.path.glob(f"{_PARTIAL}/*.npz")]

@@ -13,3 +13,9 @@ LEARNERS: dict[str, type[Learner]] = {
     "optimal": Optimal,
     "centralized": ThompsonSampling,
 }
+_REVISIONS: dict[type, int] = {}
+
+
+def revision_of(kind: type) -> int:
+    """How often a fix has changed the bits of this learner, or of the built-in one that it extends."""
+    return sum(_REVISIONS.get(base, 0) for base in kind.__mro__)

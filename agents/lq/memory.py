@@ -1,7 +1,7 @@
 """What an LQ agent remembers, and all that happens to it outside the algorithm: faults, beacons, reports."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -17,9 +17,25 @@ from coseed.runtime.faults import Fault, perturb
 from coseed.runtime.sampler import Sampler
 from coseed.runtime.state import Saved
 
+_BELIEF_1 = "factors weights shrinkage ledger previous_length samples gains state seen_at inputs"  # version 1's tuple
+
 
 class Memory(Saved):
-    saved = ("belief", "own", "sampler", "learner")
+    saved: ClassVar = {
+        "factors": "belief.factors",
+        "weights": "belief.weights",
+        "shrinkage": "belief.shrinkage",
+        "ledger": "belief.ledger",
+        "previous_length": "belief.previous_length",
+        "samples": "belief.samples",
+        "gains": "belief.gains",
+        "state": "belief.state",
+        "seen_at": "belief.seen_at",
+        "inputs": "belief.inputs",
+        "own": "own",
+        "sampler": "sampler",
+        "notes": "learner",
+    }
 
     def __init__(self, knowledge: Knowledge, learner: Callable[[Knowledge], Learner]) -> None:
         self.knowledge = knowledge
@@ -48,6 +64,11 @@ class Memory(Saved):
         self._common = (*self.belief, *self.learner.notes.values())
         self._blank = [part[0].copy() for part in self._common]
         self._leads = 0 in knowledge.seat.systems
+
+    def upgrade(self, state: dict[str, Any], version: int) -> dict[str, Any]:
+        if version == 1:
+            return state | dict(zip(_BELIEF_1.split(), state["belief"], strict=True)) | {"notes": state["learner"]}
+        return state
 
     def restore(self, state: dict[str, Any]) -> None:
         self.own = self.own.copy()  # it may be an array that was received

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -48,7 +48,7 @@ class LearningSwitcher(Saved):
     With `layers = 1` it counts successors by (state, agent) instead of by (state, action).
     """
 
-    saved = ("transitions", "choices", "due")
+    saved: ClassVar = {"transitions": "transitions", "choices": "choices", "due": "due"}
 
     def __init__(self, briefing: Briefing, replicas: int, schedule: Schedule, layers: int = 2) -> None:
         self.briefing, self.schedule, self.layers = briefing, schedule, layers

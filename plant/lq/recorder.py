@@ -1,7 +1,7 @@
 """Measures how far the agents agree, from their reports. Nothing here is ever sent to an agent."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -105,7 +105,14 @@ class Recorder(Saved):
     Agreement is measured only if every seat reports its gain. Distances are to the first seat.
     """
 
-    saved = ("_ledgers", "_split", "_events", "_dissent", "_distances", "_counts")
+    saved: ClassVar = {
+        "ledgers": "_ledgers",
+        "split": "_split",
+        "events": "_events",
+        "dissent": "_dissent",
+        "distances": "_distances",
+        "counts": "_counts",
+    }
 
     def __init__(
         self, seats: Sequence[range], watched: Sequence[int], points: int, thetas: Floats, diverged_at: Ints

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -42,7 +42,7 @@ class Recording:
 class Trace(Saved):
     """Every step of a few replicas."""
 
-    saved = ("xu", "totals", "episode_start")
+    saved: ClassVar = {"xu": "xu", "totals": "totals", "episode_start": "episode_start"}
 
     def __init__(self, recording: Recording, width: int) -> None:
         shape = (len(recording.traced), int(recording.steps[-1]))
@@ -52,20 +52,20 @@ class Trace(Saved):
 
 class LinearPlant(Saved):
     zero_copy = True
-    saved = (
-        "_step",
-        "_point",
-        "_xu",
-        "_private",
-        "_totals",
-        "_hashes",
-        "_diverged_at",
-        "_curves",
-        "_beacon",
-        "_beacons",
-        "_recorder",
-        "_trace",
-    )
+    saved: ClassVar = {
+        "step": "_step",
+        "point": "_point",
+        "xu": "_xu",
+        "private": "_private",
+        "totals": "_totals",
+        "hashes": "_hashes",
+        "diverged_at": "_diverged_at",
+        "curves": "_curves",
+        "beacon": "_beacon",
+        "beacons": "_beacons",
+        "recorder": "_recorder",
+        "trace": "_trace",
+    }
 
     def __init__(
         self,

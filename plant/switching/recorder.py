@@ -1,6 +1,6 @@
 """What is measured of one team. Its size does not depend on the number of episodes."""
 
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -70,7 +70,14 @@ class Recorder(Saved):
     Until another policy is evaluated, a replica's is the first agent alone.
     """
 
-    saved = ("gaps", "totals", "history", "digests", "kept_states", "kept_controllers")
+    saved: ClassVar = {
+        "gaps": "gaps",
+        "totals": "totals",
+        "history": "history",
+        "digests": "digests",
+        "kept_states": "kept_states",
+        "kept_controllers": "kept_controllers",
+    }
 
     def __init__(self, environment: Environment, team: Team, replicas: int, marks: Ints) -> None:
         self.problem = TeamProblem(environment, team)

@@ -1,7 +1,7 @@
 """The environment as a plant: it plays blocks of episodes for every team, and passes on the shared counts."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -83,7 +83,15 @@ def _side_by_side(arrays: Sequence[Any]) -> Any:
 class _TeamInPlay(Saved):
     """One team's episodes. Its switcher has the index `switcher`, and its drivers those after it."""
 
-    saved = ("recorder", "policies", "turns", "states", "controllers", "actions", "asking")
+    saved: ClassVar = {
+        "recorder": "recorder",
+        "policies": "policies",
+        "turns": "turns",
+        "states": "states",
+        "controllers": "controllers",
+        "actions": "actions",
+        "asking": "asking",
+    }
 
     def __init__(self, recorder: Recorder, dynamics: Dynamics, keys: Words, block: int, switcher: int) -> None:
         self.recorder, self.switcher, self._dynamics, self._keys = recorder, switcher, dynamics, keys
@@ -134,7 +142,7 @@ class SwitchingPlant(Saved):
     """
 
     zero_copy = True
-    saved = ("_first", "_episodes", "_step")
+    saved: ClassVar = {"first": "_first", "episodes": "_episodes", "step": "_step"}
 
     def __init__(
         self,

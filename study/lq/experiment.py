@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from coseed.agents.lq.catalog import revision_of
 from coseed.agents.lq.own import PlainAgent
 from coseed.files import Arrays
 from coseed.lq.factories import Factories
@@ -27,6 +28,7 @@ class LinearExperiment:
         self._team, self._factories = team, factories
         self.last_step, self.actors, self.largest_batch = spec.horizon, len(team.actors), batch
         self.marks, self.warnings = team.marks(), warnings
+        self.revision = sum(revision_of(choice.kind) for choice in team.played)
 
     def _optima(self, replicas: range) -> Optima:
         optima = true_optima(self._spec, self._system, self._spec.seed, replicas)

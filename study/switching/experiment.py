@@ -48,6 +48,7 @@ class SwitchingExperiment:
         self._actors = [range(members)[first : first + size] for first in range(0, members, size)]
         self.last_step, self.actors = spec.episodes, len(self._actors)
         self.largest_batch, self.marks = largest_batch(spec, problem.environment), self._marks()
+        self.revision = 0
         self.warnings = [
             f"The policy of {agent.name!r} is estimated from {agent.samples:,} calls a state, so costs and regret "
             "are not exact. Give its class a method probabilities(state)."

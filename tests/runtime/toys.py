@@ -42,7 +42,7 @@ class Member(Saved):
 
 
 class Mixer(Member):
-    saved = ("memory",)
+    saved: ClassVar = {"memory": "memory"}
 
     def __init__(self, weight, mishaps):
         self.weight, self.mishaps, self.memory = weight, mishaps, 0
@@ -57,7 +57,7 @@ class Mixer(Member):
 class Tally(Member):
     """Its result also says at which step this object began, and on which nodes the team sat."""
 
-    saved = ("total", "steps")
+    saved: ClassVar = {"total": "total", "steps": "steps"}
 
     def __init__(self, agents, horizon, mishaps):
         self.agents, self.horizon, self.mishaps = agents, horizon, mishaps

@@ -27,3 +27,24 @@ def test_an_old_checkpoint_leads_to_the_old_results(kind, tmp_path, caplog, monk
 def test_an_old_run_gets_a_report(tmp_path):
     page = coseed.report(shutil.copytree(FIXTURES / "lq-finished", tmp_path / "run"))
     assert "independent" in page.read_text()
+
+
+@pytest.mark.filterwarnings("ignore:since the run began")
+def test_a_mended_learner_runs_its_unfinished_arm_again_and_only_once(tmp_path, monkeypatch):
+    monkeypatch.setattr("coseed.reporting.page.write_report", lambda *_: None)
+    monkeypatch.setattr("coseed.lq.experiment.revision_of", lambda kind: 1)
+    folder, shares = shutil.copytree(FIXTURES / "lq-interrupted", tmp_path / "run"), []
+    finished = (folder / "arms/000.npz").read_bytes()
+
+    def stop(share):
+        shares.append(share)
+        if share > 0.8:
+            raise KeyboardInterrupt
+
+    with pytest.warns(UserWarning, match="'independent'.*mended"), pytest.raises(KeyboardInterrupt):
+        coseed.resume(folder, progress=stop)
+    assert shares[0] == 1 / 80, "two batches of 40 steps, from the first"
+    shares.clear()
+    coseed.resume(folder, progress=shares.append)
+    assert shares[0] > 0.5
+    assert (folder / "arms/000.npz").read_bytes() == finished
