@@ -5,6 +5,7 @@ import signal
 import time
 from functools import partial
 from pathlib import Path
+from typing import ClassVar
 
 from coseed.runtime import Job, Round
 from coseed.runtime.state import Saved
