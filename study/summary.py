@@ -43,6 +43,7 @@ class Summary:
     def add(self, arm: int, arrays: Arrays) -> None:
         entry = self._entries[arm]
         finals = self._finals[arm] = Finals.of(entry["name"], arrays)
+        entry["warnings"] = list(dict.fromkeys([*entry["warnings"], *np.ravel(arrays.get("warnings", ())).tolist()]))
         costs = arrays["optimal_cost"]
         entry["optimal_cost"] = costs.mean() if np.ptp(costs) else costs.flat[0]
         entry.update(zip(finals.measures, describe(finals.values), strict=True))
