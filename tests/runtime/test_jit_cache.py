@@ -1,9 +1,12 @@
 import os
 import subprocess
 import sys
+from importlib import import_module
+from unittest import mock
 
 import pytest
 
+from coseed.runtime import jit
 from tests.namespaces import require_namespaces
 
 KERNEL = """
@@ -73,3 +76,52 @@ def test_a_kernel_runs_where_no_cache_can_be_written(tmp_path, spoil):
     everywhere = dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(tmp_path / "disk"))
     command = ["unshare", "--mount", "sh", "-c", script, "-", *program]
     assert subprocess.check_output(command, cwd=tmp_path, env=os.environ | everywhere) == b"2\n"
+
+
+def edited_callee(folder, caller, **variables):
+    """What a kernel returns and how often it came from the cache: twice before its callee is edited, and once after."""
+    package = folder / "sums"
+    package.mkdir()
+    (package / "__init__.py").touch()
+    (package / "between.py").write_text("from sums.doubling import twice")
+    (package / "caller.py").write_text(f"from coseed.runtime.jit import kernel\n{caller}")
+    command = [sys.executable, "-B", "-c", "from sums.caller import call; print(call(1), len(call.stats.cache_hits))"]
+    for callee in (KERNEL, KERNEL, KERNEL.replace("x + x", "x + x + x")):
+        (package / "doubling.py").write_text(callee)
+        yield subprocess.check_output(command, cwd=folder, env=os.environ | variables, text=True).strip()
+
+
+@pytest.mark.parametrize(
+    ("variable", "value", "hits"),
+    [("NUMBA_CACHE_DIR", "/dev/null/cache", 1), ("NUMBA_CACHE_LOCATOR_CLASSES", "InTreeCacheLocator", 0)],
+)
+def test_no_kernel_is_stale_where_numba_would_cache_it_elsewhere(tmp_path, variable, value, hits):
+    caller = "from sums import between\ncall = kernel(lambda x: between.twice(x))"
+    variables = {"NUMBA_CACHE_DIR": str(tmp_path / "cache"), variable: value}
+    assert list(edited_callee(tmp_path, caller, **variables)) == ["2 0", f"2 {hits}", "3 0"]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "from sums.callee import one",
+        "from sums import callee",
+        "import sums.callee",
+        "import os, sums.callee as other",
+        "from . import (\n    callee as other,\n)",
+        "from .callee import *",
+        "try:\n    from sums import callee\nexcept ImportError:\n    pass",
+    ],
+)
+def test_the_fingerprint_follows_every_form_of_import(tmp_path, monkeypatch, line):
+    (tmp_path / "sums").mkdir()
+    (tmp_path / "sums/caller.py").write_text(line)
+    monkeypatch.syspath_prepend(tmp_path)
+    fingerprints = set()
+    for callee in ("one = 1", "one = 1.0"):
+        (tmp_path / "sums/callee.py").write_text(f"import sums.caller\n{callee}")
+        with mock.patch.dict(sys.modules):
+            import_module("sums.caller")
+            fingerprints.add(jit._fingerprint.__wrapped__("sums.caller"))
+        jit._source.cache_clear()
+    assert len(fingerprints) == 2
