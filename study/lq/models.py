@@ -13,6 +13,7 @@ from coseed.runtime.arrays import Floats
 from coseed.runtime.errors import InputError
 
 _SQUARE = ("A", "Q", "R", "noise", "prior_cov")
+_LARGE = 1024.0
 
 
 def _fitted(value: Any, handler: Callable[[Any], Floats], info: ValidationInfo) -> Floats:
@@ -70,17 +71,28 @@ def with_matrices(table: Any) -> Any:
     return {**table, "model": None, "A": model.A, "B": model.B, "sample_time": None if period else sample_time}
 
 
+def _exponential(stack: Floats) -> Floats:
+    """SciPy's expm loses digits to large entries, so those that come from units are balanced away first."""
+    from scipy.linalg import expm, matrix_balance
+
+    units = np.ones(stack.shape[:-1])
+    for index in map(tuple, np.argwhere(abs(stack).max(axis=(-2, -1)) > _LARGE)):
+        # The small term gives a coupling that runs one way something to be balanced against.
+        sizes = abs(stack[index]) + np.eye(stack.shape[-1]) + _LARGE**-4
+        _, (units[index], _) = matrix_balance(sizes, permute=False, separate=True)
+    ratios = units[..., :, None] / units[..., None, :]  # powers of 2, so nothing is rounded
+    return np.asarray(expm(stack / ratios) * ratios)
+
+
 def sampled(key: str, A: Floats, B: Floats, sample_time: float | None) -> tuple[Floats, Floats]:
     """The zero-order hold of dx/dt = Ax + Bu, for matrices or stacks. Without a sample time, A and B as they are."""
     if sample_time is None:
         return A, B
-    from scipy.linalg import expm
-
     states, size = A.shape[-1], A.shape[-1] + B.shape[-1]
     joint = np.zeros((*np.broadcast_shapes(A.shape[:-2], B.shape[:-2]), size, size))
     with np.errstate(all="ignore"):
         joint[..., :states, :states], joint[..., :states, states:] = A * sample_time, B * sample_time
-        held = expm(joint)[..., :states, :] if abs(joint).max() < 1e30 else np.array(np.inf)
+        held = _exponential(joint)[..., :states, :] if abs(joint).max() < 1e30 else np.array(np.inf)
     if not np.isfinite(held).all():
         raise InputError(f"{key}.sample_time: the state overflows within one step of {sample_time:g}. Shorten it.")
     return held[..., :states].copy(), held[..., states:].copy()

@@ -83,33 +83,42 @@ def _has_factor(M: Floats) -> bool:
 
 
 def _symmetric(key: str, M: Floats, definite: bool) -> Floats:
-    """The symmetric part of a matrix or a stack, which must be positive semidefinite or definite."""
-    size = M.shape[-1]
+    """The symmetric part of a matrix or a stack, which must be positive semidefinite or definite.
+
+    Each entry is judged against its own two diagonal entries, so that no verdict depends on units.
+    """
+    size, kind = M.shape[-1], "definite" if definite else "semidefinite"
     matrices = M.reshape(-1, size, size)
-    root = np.sqrt(abs(np.diagonal(matrices, axis1=1, axis2=2)))
+    diagonal = np.diagonal(matrices, axis1=1, axis2=2)
+    root = np.sqrt(abs(diagonal))
     scale = root[:, :, None] * root[:, None, :]
 
     def refuse(index: int, cause: str) -> InputError:
-        return InputError(f"{key}{f' (entry {index} of the fleet)' if len(matrices) > 1 else ''}: {cause}")
+        return InputError(f"{key}{f' (entry {index} of the fleet)' if len(matrices) > 1 else ''}: it is not {cause}")
 
-    noise = _ROUNDING * abs(matrices).max(axis=(1, 2), keepdims=True)
-    for index, i, j in np.argwhere(abs(matrices - matrices.mT) > _ASYMMETRY * scale + noise)[:1]:
-        entries = f"[{i + 1}, {j + 1}] is {matrices[index, i, j]:g} and [{j + 1}, {i + 1}] is {matrices[index, j, i]:g}"
-        raise refuse(index, f"it is not symmetric: entry {entries}. Make them equal.")
+    def entry(index: int, i: int, j: int) -> str:
+        return f"[{i + 1}, {j + 1}] is {matrices[index, i, j]:g}"
+
+    for index, i, j in np.argwhere(abs(matrices - matrices.mT) > _ASYMMETRY * scale)[:1]:
+        raise refuse(index, f"symmetric: entry {entry(index, i, j)} and {entry(index, j, i)}. Make them equal.")
     matrices = (matrices + matrices.mT) / 2
-    # With a unit diagonal, the test does not depend on the units of the states.
-    unit = np.where(root > 0, root, root.max(axis=1, keepdims=True, initial=1e-150))
-    scaled = matrices / (unit[:, :, None] * unit[:, None, :])
-    kind, floor = ("definite", _ROUNDING) if definite else ("semidefinite", -_ROUNDING * size)
     remedy = "Raise its diagonal, or lower the rest."
+    for index, i in np.argwhere(diagonal <= 0 if definite else diagonal < 0)[:1]:
+        raise refuse(index, f"positive {kind}: entry {entry(index, i, i)}. Raise it.")
+    for index, i, j in np.argwhere(abs(matrices) > 2 * scale)[:1]:  # as is any entry beside a zero on the diagonal
+        entries = f"{entry(index, i, j)}, while {entry(index, i, i)} and {entry(index, j, j)}"
+        raise refuse(index, f"positive {kind}: entry {entries}. {remedy}")
+    scaled = matrices / np.where(scale > 0, scale, 1)
+    floor = _ROUNDING if definite else -_ROUNDING * size
     if size > _LARGEST_DIAGONALIZED:
         scaled[:, range(size), range(size)] -= floor
         if not _has_factor(scaled):
-            raise refuse(0, f"it is not positive {kind}. {remedy}")
+            raise refuse(0, f"positive {kind}. {remedy}")
     else:
-        for index in np.flatnonzero(np.linalg.eigvalsh(scaled)[:, 0] <= floor)[:1]:
-            eigenvalue = np.linalg.eigvalsh(matrices[index])[0]
-            raise refuse(index, f"it is not positive {kind}: its smallest eigenvalue is {eigenvalue:.6g}. {remedy}")
+        smallest = np.linalg.eigvalsh(scaled)[:, 0]
+        for index in np.flatnonzero(smallest <= floor)[:1]:
+            cause = f"scaled to a unit diagonal, its smallest eigenvalue is {smallest[index]:.6g}"
+            raise refuse(index, f"positive {kind}: {cause}. {remedy}")
     return matrices.reshape(M.shape)
 
 

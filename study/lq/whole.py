@@ -9,7 +9,7 @@ from coseed.plant.lq.assumptions import MAX_DENSE
 from coseed.runtime.arrays import Floats, Ints, Mask
 from coseed.runtime.errors import InputError
 
-_ROUNDING = 1e-13  # of a matrix's largest entry: what a discretization leaves where a zero belongs
+_ROUNDING = 1e-13  # what a discretization leaves where a zero belongs
 
 
 def _owners(key: str, sizes: list[int], total: int, what: str) -> Ints:
@@ -21,8 +21,14 @@ def _owners(key: str, sizes: list[int], total: int, what: str) -> Ints:
     return np.repeat(np.arange(len(sizes)), sizes)
 
 
+def _is_rounding(M: Floats, units: Floats, axis: int | None = None) -> Mask:
+    """The entries that are negligible beside the largest, with each in its unit. An entry without a unit is not."""
+    sizes = abs(M) / units
+    return np.asarray(sizes <= _ROUNDING * np.nan_to_num(sizes).max(axis, keepdims=True))
+
+
 def _check_zeros(name: str, M: Floats, allowed: Mask, rows: Ints, columns: Ints, cause: str, rule: str) -> None:
-    for i, j in np.argwhere(~allowed & (abs(M) > _ROUNDING * abs(M).max()))[:1]:
+    for i, j in np.argwhere(~allowed & (M != 0))[:1]:
         raise InputError(
             f"system.{name}: entry [{i + 1}, {j + 1}] is {M[i, j]:g}, so {cause.format(columns[j] + 1, rows[i] + 1)}. "
             f"{rule} Make it 0, or merge or reorder the systems in states and inputs."
@@ -57,10 +63,16 @@ class Whole:
         x, u = self._x, self._u
         own = x[:, None] == x
         by_state, by_input = own | (x == 0), (x[:, None] == u) | (u == 0)
-        rule = "Only system 1 may act on another."
-        _check_zeros("A", self._A, by_state, x, x, "the state of system {} moves system {}", rule)
-        _check_zeros("B", self._B, by_input, x, u, "the input of agent {} moves system {}", rule)
-        _check_zeros("noise", noise, own, x, x, "systems {} and {} share noise", "Their noises must be independent.")
+        # A state's unit is its noise or, if it has none, the size at which it costs 1.
+        variances, costs = np.diag(noise), np.diag(self._Q.corner(len(x)))
+        unit = np.sqrt(np.where(variances > 0, variances, 1 / np.where(costs > 0, costs, np.nan)))
+        in_A = by_state | _is_rounding(self._A, unit[:, None] / unit)
+        in_B = by_input | _is_rounding(self._B, unit[:, None], axis=0)
+        in_noise = own | _is_rounding(noise, unit[:, None] * unit)
+        rule, apart = "Only system 1 may act on another.", "Their noises must be independent."
+        _check_zeros("A", self._A, in_A, x, x, "the state of system {} moves system {}", rule)
+        _check_zeros("B", self._B, in_B, x, u, "the input of agent {} moves system {}", rule)
+        _check_zeros("noise", noise, in_noise, x, x, "systems {} and {} share noise", apart)
         return by_state, by_input, own
 
     def matrices(self) -> tuple[Floats, Floats, Floats, Floats, Floats]:
