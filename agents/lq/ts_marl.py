@@ -12,9 +12,18 @@ from coseed.agents.lq.steps import Law, Lesson, apply_gain, hash_gains, start_ep
 from coseed.plant.lq.lanes import whole_lanes
 from coseed.plant.lq.linalg import product
 from coseed.plant.lq.messages import EXHAUSTED
-from coseed.runtime.arrays import Ints, Mask
+from coseed.runtime.arrays import Floats, Ints, Mask
+from coseed.runtime.errors import AgentError
 from coseed.runtime.jit import bind, pinned
 from coseed.runtime.protocols import Observation
+
+
+def _rows(observed: Any, shape: tuple[int, ...]) -> Floats:
+    """An observation as kernels take it. They would read any other array's bytes as floats."""
+    rows = np.ascontiguousarray(observed, float)
+    if rows.shape != shape:
+        raise AgentError(f"it was sent an observation of shape {rows.shape}. It needs {shape}, a row for each replica.")
+    return rows
 
 
 class Teammate(Memory):
@@ -24,6 +33,7 @@ class Teammate(Memory):
         self._everyone, self._starting = np.ones(count, bool), np.empty(count, np.int64)
         self._not_sent = matrix = np.empty((0, 0))
         self._action_shape = (count, (p - d) * (0 in seat.systems) + seat.corrections.shape[1])
+        self._x1_shape, self._u1_shape = (count, d), (count, p - d)
         self._pinned = belief = pinned(self.belief)
         self._weight = 1 / self.posterior.noise_level
         self._lesson = pinned(Lesson(np.empty(count, np.int64), whole_lanes(count, d + p), np.empty(count)))
@@ -45,12 +55,11 @@ class Teammate(Memory):
         arrived = self._everyone if observation.mask is None else observation.mask
         if beacon is not None and observation.step == now:
             self.follow(beacon, observation.mask)
-        u1 = self._not_sent if u1 is None else u1
+        x1, u1 = _rows(x1, self._x1_shape), self._not_sent if u1 is None else _rows(u1, self._u1_shape)
         self._update_posterior(observation.step, x1, u1, arrived, self._pinned, self._weight, self._lesson)
         if observation.own is not None:
-            self.own = (
-                observation.own if observation.mask is None else np.where(arrived[:, None], observation.own, self.own)
-            )
+            own = _rows(observation.own, self.own.shape)
+            self.own = own if observation.mask is None else np.where(arrived[:, None], own, self.own)
 
     def decide(self, step: int, mask: Mask | None) -> Any:
         """Start an episode where (19) says so, apply (12), and move the estimates on by (20)."""

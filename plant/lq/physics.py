@@ -48,6 +48,7 @@ class Replicas(NamedTuple):
     hashes: Words
     diverged_at: Ints
     noise_keys: Words
+    limits: Floats  # of each state and input, beyond which a replica has diverged
     normals: Floats  # room for one step's, of all replicas in a row
     following: Floats  # room for one replica's next state
     waiting_xu: Floats  # the steps that are still to be scored
@@ -55,9 +56,7 @@ class Replicas(NamedTuple):
 
 
 @kernel
-def advance(
-    step: int, waiting: int, replicas: Replicas, physics: Physics, optima: Optima, shared: bool, limit: float
-) -> bool:
+def advance(step: int, waiting: int, replicas: Replicas, physics: Physics, optima: Optima, shared: bool) -> bool:
     """Put this step behind the `waiting` ones, and move to the next state. True if a replica diverged in it.
 
     With `shared` the controller sees every state, so nothing is private.
@@ -85,8 +84,9 @@ def advance(
             private[i] = 0.0 if shared else row_times(physics.local_loop, i, before) + noise
         bounded = True
         for i in range(n):
-            bounded &= abs(following[i]) <= limit
             xu[i] = following[i]
+        for i in range(len(xu)):
+            bounded &= abs(xu[i]) <= replicas.limits[i]
         if bounded:
             running = replicas.hashes[r]
             for i in range(len(xu)):

@@ -27,6 +27,19 @@ class Wiring:
     send_input: bool
     centralized: bool
 
+    def traffic(self, steps: int) -> dict[str, Ints]:
+        """Each agent's messages and payload in one replica of that many steps, without framing and beacons."""
+        states, inputs = np.diff(self.states), np.diff(self.inputs)
+        heard = inputs[0] * (steps - 1) * self.send_input
+        seen = states + states[0] * (np.arange(len(states)) > 0)
+        if self.centralized:
+            seen, inputs = self.states[-1:], self.inputs[-1:]
+        return {
+            "messages": np.full(len(seen), 2 * steps),
+            "bytes_received": 8 * (seen * steps + heard),
+            "bytes_sent": 8 * inputs * steps,
+        }
+
 
 @dataclass(frozen=True)
 class Recording:
@@ -75,7 +88,7 @@ class LinearPlant(Saved):
         recording: Recording,
         x0: Floats,
         noise_keys: Words,
-        diverge_at: float,
+        limits: Floats,
     ) -> None:
         count, states, inputs = len(noise_keys), wiring.states.tolist(), wiring.inputs.tolist()
         d, n = states[1], states[-1]
@@ -111,6 +124,7 @@ class LinearPlant(Saved):
             self._hashes,
             self._diverged_at,
             noise_keys,
+            limits,
             np.empty(count * n),
             np.empty(n),
             np.empty((count, WIDTH, xu.shape[1])),
@@ -118,7 +132,7 @@ class LinearPlant(Saved):
         )
         world = pinned(replicas), pinned(physics), pinned(optima)
         self._waiting = 0  # steps that are not scored yet
-        self._moving = (*world, wiring.centralized, float(diverge_at))
+        self._moving = (*world, wiring.centralized)
         self._scoring = (*world, pinned(Sheet.of(physics, optima)))
         self._advance, self._score = bind(advance, 0, 0, *self._moving), bind(score, 0, *self._scoring)
 

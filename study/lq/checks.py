@@ -7,6 +7,15 @@ from coseed.lq.spec import FamilySpec
 from coseed.lq.systems import outline_of
 
 
+def check_keys(spec: FamilySpec, context: Context) -> None:
+    """All but whether the run fits on this machine."""
+    outline = outline_of(spec, context)
+    check_references(spec, outline.sizes.systems)
+    from coseed.lq.team import check_team  # the learners load Numba, which the other checks do without
+
+    check_team(spec, outline, context)
+
+
 def check_arm(spec: FamilySpec, context: Context) -> Needs:
     outline = outline_of(spec, context)
     sizes = outline.sizes
@@ -14,7 +23,5 @@ def check_arm(spec: FamilySpec, context: Context) -> Needs:
     actors = 1 if spec.is_centralized else -(-sizes.systems // spec.runtime.agents_per_actor)
     check_agents(spec, sizes, (sizes.d, sizes.m), seats=actors, objects=0)
     result_bytes = checked_result_bytes(spec, sizes, watched_count(spec, sizes.systems))
-    from coseed.lq.team import check_team  # the learners load Numba, which the checks above do without
-
-    check_team(spec, outline, context)
+    check_keys(spec, context)
     return Needs(actors, result_bytes)

@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from coseed.agents.lq.catalog import LEARNERS
-from coseed.agents.lq.knowledge import Prior
 from coseed.agents.lq.learners import Learner, Optimal
 from coseed.agents.lq.own import BatchedAgent, PlainAgent
 from coseed.classes import check_options, find_class
@@ -18,16 +17,19 @@ from coseed.lq.options import arguments
 from coseed.lq.priors import learning_noise, prior_cov, prior_mean
 from coseed.lq.spec import FamilySpec
 from coseed.lq.systems import Outline
+from coseed.runtime.arrays import Floats
 from coseed.runtime.errors import InputError
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Choice:
     """`key` is the table that holds the options."""
 
     kind: type
     options: dict[str, Any]
-    prior: Prior
+    prior_mean: Floats
+    prior_cov: Floats | None
+    noise: Floats
     key: str
 
     @property
@@ -75,21 +77,24 @@ def choose(spec: FamilySpec, outline: Outline, folder: Path, overrides: Sequence
     tables = {"learner": spec.learner} | {f"agents.{index}": spec.agents[index] for index in overrides}
 
     def setting(name: str) -> tuple[str, Any]:
-        return [(key, value) for key, table in tables.items() if (value := getattr(table, name)) is not None][-1]
+        given = [(key, value) for key, table in tables.items() if (value := getattr(table, name)) is not None]
+        return given[-1] if given else ("learner", None)
 
     key, name = setting("name")
     kind = _kind(name, folder, f"{key}.name")
     if name == "centralized" != spec.learner.name:
         raise InputError(f"{key}.name: a centralized learner replaces the whole team. Set it as learner.name.")
-    noise = learning_noise(spec, outline) if issubclass(kind, Learner) and kind is not Optimal else np.eye(d)
+    noise = outline.noise.corner(d)
+    if issubclass(kind, Learner):
+        noise = np.eye(d) if kind is Optimal else learning_noise(spec, outline)
     # Options belong to the learner that they were written for, not to one that a later table names.
     options_key, options = setting("options")
     if list(tables).index(options_key) < list(tables).index(key):
         options_key, options = key, {}
     shown, first = getattr(name, "__name__", name), "knowledge" if issubclass(kind, Learner) else "briefing"
     check_options(kind, options, options_key, shown, first)
-    prior = Prior(prior_mean(*setting("prior_mean"), d, p), prior_cov(*setting("prior_cov"), p), noise)
-    return Choice(kind, arguments(options), prior, options_key)
+    mean, cov = prior_mean(*setting("prior_mean"), d, p), prior_cov(*setting("prior_cov"), p)
+    return Choice(kind, arguments(options), mean, cov, noise, options_key)
 
 
 def check_each_table(spec: FamilySpec, outline: Outline, folder: Path) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 from coseed.agents.lq.catalog import revision_of
 from coseed.agents.lq.own import PlainAgent
 from coseed.files import Arrays
+from coseed.lq.divergence import divergence_limits
 from coseed.lq.factories import Factories
 from coseed.lq.priors import true_optima
 from coseed.lq.spec import FamilySpec
@@ -24,8 +25,9 @@ class LinearExperiment:
     def __init__(
         self, spec: FamilySpec, system: System, team: Team, factories: Factories, batch: int, warnings: list[str]
     ) -> None:
-        self._spec, self._system, self._model = spec, system, system.problem.model
-        self._team, self._factories = team, factories
+        self._spec, self._system, self._team, self._factories = spec, system, team, factories
+        model, observed = system.problem.model, spec.learner.input == "observed"
+        self._wiring = Wiring(model.states, model.inputs, team.seats, observed, spec.is_centralized)
         self.last_step, self.actors, self.largest_batch = spec.horizon, len(team.actors), batch
         self.marks, self.warnings = team.marks(), warnings
         self.revision = sum(revision_of(choice.kind) for choice in team.played)
@@ -35,13 +37,13 @@ class LinearExperiment:
         return self._system.problem.optima(optima, self._spec.is_centralized)
 
     def job(self, replicas: range) -> Job:
-        spec, model, team, factories = self._spec, self._model, self._team, self._factories
+        spec, team, factories = self._spec, self._team, self._factories
         optima, seats = self._optima(replicas), team.seats
-        wiring = Wiring(model.states, model.inputs, seats, spec.learner.input == "observed", spec.is_centralized)
         traced = [replica - replicas.start for replica in sorted(set(spec.record.trace)) if replica in replicas]
         recording = Recording(factories.steps, team.roster.watched, traced, factories.reports)
         noise_keys, physics = derive_keys(spec.seed, replicas, "noise"), self._system.problem.physics
-        plant = partial(LinearPlant, physics, optima, wiring, recording, self._system.x0, noise_keys, spec.diverge_at)
+        limits = divergence_limits(self._system, spec.diverge_at)
+        plant = partial(LinearPlant, physics, optima, self._wiring, recording, self._system.x0, noise_keys, limits)
         owners = [team.roster.seed_owners[seat.start] for seat in seats]
         keys = {owner: derive_keys(spec.seed, replicas, "sampler", owner + 1) for owner in set(owners)}
         agents = [
@@ -67,15 +69,9 @@ class LinearExperiment:
                 self._factories.agent(choice, seat, one, keys, truths)()
 
     def arrays(self) -> Arrays:
-        """Traffic is the payload of one replica, without framing and beacons."""
-        spec, model = self._spec, self._model
-        own = np.diff(model.states) * (np.arange(model.systems) > 0)
-        heard = model.m * (spec.horizon - 1) * (spec.learner.input == "observed")
         return {
             "steps": self._factories.steps,
             "watched": np.array(self._team.roster.watched) + 1,
-            "traced": np.array(sorted(set(spec.record.trace)), np.int64),
-            "messages": np.full(model.systems, 2 * spec.horizon),
-            "bytes_received": 8 * ((model.d + own) * spec.horizon + heard),
-            "bytes_sent": 8 * np.diff(model.inputs) * spec.horizon,
+            "traced": np.array(sorted(set(self._spec.record.trace)), np.int64),
+            **self._wiring.traffic(self._spec.horizon),
         }

@@ -7,11 +7,12 @@ from typing import Any
 
 from coseed.agents.lq.adapters import Assignment, BatchedAdapter, PlainAdapter
 from coseed.agents.lq.briefing import PublicModel
-from coseed.agents.lq.knowledge import Knowledge, Seat
+from coseed.agents.lq.knowledge import Knowledge, Prior, Seat
 from coseed.agents.lq.learners import Optimal
 from coseed.agents.lq.ts_marl import Teammate
 from coseed.grid import recorded_steps
 from coseed.lq.choices import Choice
+from coseed.lq.priors import prior_of
 from coseed.lq.spec import FamilySpec
 from coseed.lq.team import Team
 from coseed.plant.lq.reduction import Coordinates
@@ -27,6 +28,7 @@ class Factories:
 
     def __init__(self, spec: FamilySpec, problem: Problem, coordinates: Coordinates, team: Team) -> None:
         self._spec, self._problem, self._coordinates, self._roster = spec, problem, coordinates, team.roster
+        self._priors: dict[Choice, Prior] = {}
         self.steps = recorded_steps(spec.horizon)
         self._snapshot_steps = frozenset(self.steps.tolist())
         # A whole agent's gain has a layout of its own, so it cannot be compared with a learner's.
@@ -49,12 +51,19 @@ class Factories:
         matrices = (model.A, model.B, model.Q, model.R, model.noise, self._problem.rest.K)
         return PublicModel(model.states, model.inputs, *map(rows_of, matrices))
 
+    def _prior(self, choice: Choice) -> Prior:
+        if choice not in self._priors:
+            planning = self._coordinates.planning
+            self._priors[choice] = prior_of(choice.prior_mean, choice.prior_cov, planning, choice.noise)
+        return self._priors[choice]
+
     def _assignment(self, choice: Choice, agent: int, replicas: range, keys: Words) -> Assignment:
+        prior = self._prior(choice)
         return Assignment(
             kind=choice.kind,
             options=choice.options,
             model=self._public_model,
-            prior=(choice.prior.mean, choice.prior.cov),
+            prior=(prior.mean, prior.cov),
             agent=agent,
             horizon=self._spec.horizon,
             replicas=replicas,
@@ -72,7 +81,7 @@ class Factories:
             seat=self._seat(systems),
             planning=self._coordinates.planning,
             estimator=self._coordinates.dynamics,
-            prior=choice.prior,
+            prior=self._prior(choice),
             horizon=spec.horizon,
             keys=keys,
             sampler=spec.seeds.sampler,

@@ -8,6 +8,7 @@ from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
 from coseed.family import Context
+from coseed.lq.divergence import divergence_limits
 from coseed.lq.priors import true_optima
 from coseed.lq.spec import FamilySpec
 from coseed.lq.systems import build_system
@@ -66,7 +67,7 @@ class LinearEnv(ParallelEnv):  # type: ignore[misc]
             Recording(np.array([spec.horizon, spec.horizon + 1]), [], [], False),  # one more, to see the last state
             system.x0,
             derive_keys(self._seed, replica, "noise"),
-            spec.diverge_at,
+            divergence_limits(system, spec.diverge_at),
         )
 
     def __getstate__(self) -> dict[str, Any]:

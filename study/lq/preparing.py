@@ -13,12 +13,15 @@ from coseed.lq.spec import FamilySpec
 from coseed.lq.systems import System, build_system, outline_of
 from coseed.lq.team import Team
 from coseed.plant.lq.planning import Planner, PlanningModel
-from coseed.runtime.arrays import Floats
 from coseed.runtime.errors import InputError
 from coseed.runtime.keys import derive_keys
 
 
-def _check_option_values(team: Team, factories: Factories, theta: Floats) -> None:
+def _check_learners(spec: FamilySpec, system: System, team: Team, factories: Factories) -> None:
+    """What shows only once the plant is solved."""
+    theta = system.optimum.theta
+    if spec.draws_plants:
+        true_optima(spec, system, spec.seed, range(1))
     for choice in team.played:
         if choice.options and choice.kind in LEARNERS.values():  # users' code is run by its agent alone
             knowledge = factories.knowledge(choice, range(1), derive_keys(0, [0], "sampler"), theta[None])
@@ -26,6 +29,12 @@ def _check_option_values(team: Team, factories: Factories, theta: Floats) -> Non
                 choice.kind(knowledge, **choice.options)
             except (TypeError, ValueError) as error:
                 raise InputError(f"{choice.key}.options: {error}") from None
+
+
+def check_learners(spec: FamilySpec, system: System, context: Context) -> None:
+    """What `prepare_arm` checks of the learners, for `solve`."""
+    team, coordinates = Team(spec, system.outline, context), system.problem.coordinates_for(spec.learner.delta)
+    _check_learners(spec, system, team, Factories(spec, system.problem, coordinates, team))
 
 
 def _warnings(spec: FamilySpec, system: System, team: Team, planning: PlanningModel) -> list[str]:
@@ -61,8 +70,6 @@ def prepare_arm(spec: FamilySpec, context: Context) -> LinearExperiment:
     batch = largest_batch(sizes, planned, seats, objects)
     check_agents(spec, sizes, planned, seats, objects)
     check_delays(spec, sizes, team.roster.faults, batch)
-    if spec.draws_plants:
-        true_optima(spec, system, spec.seed, range(1))
     factories = Factories(spec, system.problem, coordinates, team)
-    _check_option_values(team, factories, system.optimum.theta)
+    _check_learners(spec, system, team, factories)
     return LinearExperiment(spec, system, team, factories, batch, _warnings(spec, system, team, coordinates.planning))

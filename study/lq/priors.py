@@ -4,6 +4,7 @@ import numpy as np
 
 from coseed.agents.lq.knowledge import Prior
 from coseed.agents.lq.posterior import Posterior
+from coseed.agents.lq.units import natural_variances
 from coseed.lq.shapes import Weight, shaped
 from coseed.lq.spec import FamilySpec
 from coseed.lq.systems import Outline, System
@@ -22,8 +23,16 @@ def prior_mean(key: str, mean: Floats, d: int, p: int) -> Floats:
     return shaped(f"{key}.prior_mean", full, d, p, "like [A B]")
 
 
-def prior_cov(key: str, cov: Floats, p: int) -> Floats:
+def prior_cov(key: str, cov: Floats | None, p: int) -> Floats | None:
+    if cov is None:
+        return None
     return Weight(f"{key}.prior_cov", cov, p, "for the columns of [A B]", definite=True).matrix()
+
+
+def prior_of(mean: Floats, cov: Floats | None, planning: PlanningModel, noise: Floats) -> Prior:
+    """Without `cov`, each entry of [A B] has variance 1 in natural units."""
+    d, p = mean.shape
+    return Prior(mean, np.diag(natural_variances(planning, noise, p - d)) if cov is None else cov, noise)
 
 
 def learning_noise(spec: FamilySpec, outline: Outline) -> Floats:
@@ -38,8 +47,8 @@ def true_optima(spec: FamilySpec, system: System, seed: int, replicas: range) ->
         return [system.optimum]
     learner, (d, p) = spec.learner, system.optimum.theta.shape
     mean, cov = prior_mean("learner", learner.prior_mean, d, p), prior_cov("learner", learner.prior_cov, p)
-    prior = Prior(mean, cov, learning_noise(spec, system.outline))
     planning = system.problem.coordinates_for(learner.delta).planning
+    prior = prior_of(mean, cov, planning, learning_noise(spec, system.outline))
     thetas = _draw_truths(spec.plant_key, prior, planning, learner.delta, derive_keys(seed, replicas, "plant"))
     return [system.problem.optimum(theta) for theta in thetas]
 

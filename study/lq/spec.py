@@ -85,7 +85,7 @@ class Learner(Section):
     name: Name = "recommended"
     options: Options = Field(default_factory=dict)
     prior_mean: Block = _ZERO
-    prior_cov: Block = _ONE
+    prior_cov: Block | None = None  # the default is in natural units: see `natural_variances`
     delta: float = Field(1.0, gt=0, le=1)
     support: Literal["sample", "oracle"] = "sample"
     input: Literal["observed", "inferred"] = "observed"
@@ -153,7 +153,7 @@ class Record(Section):
 class FamilySpec(Spec):
     kind: Literal["lq"]
     horizon: int = Field(ge=1, le=MAX_HORIZON)
-    diverge_at: float = Field(1e12, gt=0, le=1e100)
+    diverge_at: float | None = Field(None, gt=0, le=1e100)
     unknown: Unknown | None = None
     system: WholeSystem | None = None
     known: list[Known] = Field(default_factory=list)
@@ -188,13 +188,17 @@ class FamilySpec(Spec):
         return self.learner.name == "centralized"
 
     def solve(self, context: Context) -> dict[str, Any]:
+        from coseed.lq.checks import check_keys
         from coseed.lq.systems import build_system
 
+        check_keys(self, context)
         system = build_system(self, context)
         for message in system.warnings:
             warnings.warn(message, stacklevel=3)
+        from coseed.lq.preparing import check_learners
         from coseed.lq.solving import describe
 
+        check_learners(self, system, context)
         return describe(system)
 
     def check(self, context: Context) -> Needs:
