@@ -38,9 +38,8 @@ def write_bytes(path: Path, data: bytes) -> None:
         file.write(data)
 
 
-def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
-    with atomic(path) as file:
-        np.savez(file, allow_pickle=False, **arrays)
+def write_arrays(file: IO[bytes] | Path, arrays: Mapping[str, Any]) -> None:
+    np.savez(file, allow_pickle=False, **arrays)
 
 
 def read_arrays(path: Path, names: Sequence[str] = ()) -> Arrays:

@@ -1,6 +1,7 @@
 """A study as it was run, with every default filled in and every file read, so that it stands alone."""
 
 import json
+import re
 import sys
 import warnings
 from collections.abc import Mapping
@@ -39,6 +40,10 @@ def _storable(value: Any, inputs: Arrays) -> Any:
     if isinstance(value, np.generic):
         return value.item()
     return f"{value.__module__}:{value.__qualname__}" if isinstance(value, type) else value
+
+
+def has_inputs(document: Mapping[str, Any]) -> bool:
+    return re.search(rf'"{INPUTS}:m[0-9a-f]{{16}}"', json.dumps(document.get("arms"), default=str)) is not None
 
 
 def _versions() -> dict[str, str]:

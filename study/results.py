@@ -13,14 +13,15 @@ from numpy.typing import NDArray
 
 from coseed.files import Arrays, jsonable, read_arrays
 from coseed.phrases import printable, settings
-from coseed.resolved import FORMAT
+from coseed.resolved import FORMAT, INPUTS, has_inputs
 from coseed.runtime.errors import InputError
 
 if TYPE_CHECKING:
     from coseed.reporting.drawing import Chart
 
 STUDY, SUMMARY, REPORT = "study.json", "results.json", "report.html"
-SIGNATURE = "drawn by coseed"  # in the metadata of a report's figures, which tells them from the user's own
+SHEETS = ("summary.csv", "curves.csv")
+SIGNATURE = "drawn by coseed"  # in the metadata of a report's figures
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,9 @@ class ArmResult:
     @cached_property
     def arrays(self) -> Arrays:
         return self.read(())
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.arrays
 
     def __getitem__(self, name: str) -> NDArray[Any]:
         return self.arrays[name]
@@ -68,6 +72,13 @@ class Results:
 
     def __iter__(self) -> Iterator[ArmResult]:
         return iter(self.arms)
+
+    def __len__(self) -> int:
+        return len(self.arms)
+
+    def __contains__(self, arm: object) -> bool:
+        """Takes an arm's name, or an arm."""
+        return any(arm is each or arm == each.name for each in self.arms)
 
     def __getitem__(self, name: str) -> ArmResult:
         return {arm.name: arm for arm in self.arms}[name]
@@ -111,7 +122,7 @@ def gather(source: Path | Callable[[int], Arrays], study: dict[str, Any], summar
 
     def read(index: int, names: Sequence[str]) -> Arrays:
         if isinstance(source, Path):
-            return _read_arm(arm_path(source, index), summary["arms"][index], names)
+            return _read_arm(source / arm_file(index), summary["arms"][index], names)
         return source(index)
 
     arms = [
@@ -121,8 +132,22 @@ def gather(source: Path | Callable[[int], Arrays], study: dict[str, Any], summar
     return Results(source if isinstance(source, Path) else None, study, summary, arms)
 
 
-def arm_path(folder: Path, index: int) -> Path:
-    return folder / "arms" / f"{index:03d}.npz"
+def arm_file(index: int) -> str:
+    return f"arms/{index:03d}.npz"
+
+
+def batch_files(arm: int, first: int) -> tuple[str, str]:
+    """The result and the checkpoint of the batch that starts at this replica."""
+    return f"partial/{arm:03d}-{first}.npz", f"partial/{arm:03d}-{first}.checkpoint"
+
+
+def run_files(study: Mapping[str, Any]) -> list[str]:
+    """All that the run of this resolved study may write before its report."""
+    names = [STUDY, SUMMARY, *([INPUTS] if has_inputs(study) else [])]
+    for index, arm in enumerate(study["arms"]):
+        firsts = range(0, arm["spec"]["replicas"], arm["batch"])
+        names += [arm_file(index), *(name for first in firsts for name in batch_files(index, first))]
+    return names
 
 
 def read_stored(path: Path, names: Sequence[str] = ()) -> Any:
@@ -135,11 +160,6 @@ def read_stored(path: Path, names: Sequence[str] = ()) -> Any:
         raise InputError(
             f"{path}: the file is missing or damaged ({error}). Restore it, or let `coseed resume` do its work again."
         ) from None
-
-
-def our_figures(folder: Path) -> list[Path]:
-    files = [*folder.glob("figures/*.png"), *folder.glob("figures/*.pdf")]
-    return [file for file in files if file.is_file() and SIGNATURE.encode() in file.read_bytes()]
 
 
 def read_study(folder: Path) -> dict[str, Any]:

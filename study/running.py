@@ -13,7 +13,7 @@ from coseed.family import Experiment
 from coseed.files import Arrays, jsonable
 from coseed.loading import Source, Study, load
 from coseed.preparation import prepare
-from coseed.resolved import INPUTS, check_same_code, resolve, restore
+from coseed.resolved import INPUTS, check_same_code, has_inputs, resolve, restore
 from coseed.results import REPORT, Results, gather, open_results, read_stored, read_study
 from coseed.runtime.errors import InputError
 from coseed.runtime.job import Settings
@@ -46,7 +46,8 @@ def _reported(results: Results) -> Results:
             write_report(results, results.path)
         except Exception as error:  # the run itself has succeeded
             warnings.warn(
-                f"the results are saved, but the report is not ({error!r}). `coseed report` draws it again.",
+                f"the results are saved, but the report is not ({type(error).__name__}: {error}). "
+                "`coseed report` draws it again.",
                 stacklevel=1,
             )
     return results
@@ -158,11 +159,11 @@ def resume(
         if not damaged and store.is_finished(len(resolved.get("arms", ()))):
             results = open_results(folder)
             return results if (folder / REPORT).exists() else _reported(results)
-        inputs = read_stored(folder / INPUTS) if (folder / INPUTS).exists() else {}
+        inputs = read_stored(folder / INPUTS) if has_inputs(resolved) else {}
         study = load(_placed(restore(resolved, inputs), engine, address), set)
         experiments = _prepare(study)
         check_same_code(resolved)
-        store.reopen(damaged)
+        store.reopen(resolved, damaged)
         resolved = _restart_mended(resolved, experiments, store)
         return _complete(study, experiments, resolved, store, progress)
 

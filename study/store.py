@@ -2,21 +2,18 @@
 
 import fcntl
 import os
-import shutil
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from coseed.files import UNFINISHED, Arrays, is_whole, to_json, write_arrays, write_bytes
+from coseed.files import Arrays, is_whole, to_json, write_arrays
+from coseed.manifest import MANIFEST, REPORT_FILES, Manifest, remove_leftovers
 from coseed.resolved import INPUTS
-from coseed.results import REPORT, STUDY, SUMMARY, arm_path, our_figures, read_stored, read_study
+from coseed.results import STUDY, SUMMARY, arm_file, batch_files, read_stored, read_study, run_files
 from coseed.runtime.errors import InputError
 
-_PARTIAL, _ARMS = "partial", "arms/[0-9][0-9][0-9]*.npz"
-# What a run writes, besides the study and figures. The summary goes first: half a run never reads as finished.
-_OURS = (SUMMARY, REPORT, "summary.csv", "curves.csv", _ARMS, f"{_PARTIAL}/*", INPUTS)
 Part = tuple[int, int | None]  # an arm, and the first replica of a batch or None for the whole arm
 
 
@@ -48,43 +45,46 @@ class MemoryStore:
         pass
 
 
+def _files(part: Part) -> tuple[str, ...]:
+    """Its arrays and, for a batch, its checkpoint."""
+    arm, first = part
+    return (arm_file(arm),) if first is None else batch_files(arm, first)
+
+
 class FolderStore(MemoryStore):
     path: Path
 
     def __init__(self, path: Path) -> None:
-        self.path = path
-
-    def _file(self, part: Part) -> Path:
-        arm, first = part
-        return arm_path(self.path, arm) if first is None else self.path / _PARTIAL / f"{arm:03d}-{first}.npz"
-
-    def _checkpoint(self, part: Part) -> Path:
-        return self._file(part).with_suffix(".checkpoint")
+        self.path, self._manifest = path, Manifest(path)
 
     def has(self, part: Part) -> bool:
-        return self._file(part).is_file()
+        return (self.path / _files(part)[0]).is_file()
 
     def read(self, part: Part) -> Arrays:
-        arrays: Arrays = read_stored(self._file(part))
+        arrays: Arrays = read_stored(self.path / _files(part)[0])
         return arrays
 
     def write(self, part: Part, arrays: Arrays) -> None:
-        write_arrays(self._file(part), arrays)
-        self._checkpoint(part).unlink(missing_ok=True)
+        name, *checkpoints = _files(part)
+        with self._manifest.writing(name) as file:
+            write_arrays(file, arrays)
+        for name in checkpoints:
+            self._manifest.remove(name)
 
     def discard(self, part: Part) -> None:
-        self._file(part).unlink(missing_ok=True)
-        self._checkpoint(part).unlink(missing_ok=True)
+        for name in _files(part):
+            self._manifest.remove(name)
 
     def checkpoint(self, part: Part) -> bytes | None:
-        return self._checkpoint(part).read_bytes() if self._checkpoint(part).is_file() else None
+        file = self.path / _files(part)[1]
+        return file.read_bytes() if file.is_file() else None
 
     def save_checkpoint(self, part: Part, checkpoint: bytes) -> None:
-        write_bytes(self._checkpoint(part), checkpoint)
+        self._manifest.write(_files(part)[1], checkpoint)
 
     def check_free(self, overwrite: bool) -> bool:
         """Refuse a folder that a new run may not use. True if it holds a run that is to be replaced."""
-        if not any(self.path.iterdir()):
+        if all(file.name == MANIFEST for file in self.path.iterdir()):
             return False
         try:
             read_study(self.path)
@@ -96,43 +96,60 @@ class FolderStore(MemoryStore):
         return True
 
     def begin(self, study: dict[str, Any], inputs: Arrays, overwrite: bool) -> None:
-        """Store the study. Whatever else the folder holds is replaced only if asked, and only if it is ours."""
+        """Store the study. An earlier run is removed only if asked, and only the files that are as it wrote them."""
+        manifest = self._manifest
         if replacing := self.check_free(overwrite):
-            for file in [file for pattern in _OURS for file in self.path.glob(pattern)] + our_figures(self.path):
-                file.unlink()
+            # Which figures there will be shows only at the end, so the name of any that a report can have counts.
+            figures = [name for name in manifest.names() if name.startswith("figures/")]
+            manifest.check_writable([*run_files(study), *REPORT_FILES, *figures])
+            # The summary goes first, so that half a run never reads as finished.
+            for name in sorted(manifest.names(), key=lambda name: name != SUMMARY):
+                if name != STUDY and manifest.is_ours(name):
+                    manifest.remove(name)
+            manifest.tidy()
         try:
             self.write_study(study)  # first, since it marks the folder as ours
             if inputs:
-                write_arrays(self.path / INPUTS, inputs)
+                with manifest.writing(INPUTS) as file:
+                    write_arrays(file, inputs)
         except BaseException:
-            if not replacing:  # or the user's own files would make the folder one that is refused
-                (self.path / STUDY).unlink(missing_ok=True)
+            if not replacing:  # so that the folder is as it was
+                manifest.remove(STUDY)
+                (self.path / MANIFEST).unlink(missing_ok=True)
             raise
 
     def write_study(self, study: dict[str, Any]) -> None:
-        write_bytes(self.path / STUDY, to_json(study).encode())
+        self._manifest.write(STUDY, to_json(study).encode())
 
-    def damaged(self) -> list[Path]:
-        files = [*self.path.glob(SUMMARY), *self.path.glob(_ARMS), *self.path.glob(f"{_PARTIAL}/*.npz")]
-        return [file for file in files if not is_whole(file)]
+    def _in_progress(self) -> list[str]:
+        return [name for name in self._manifest.names() if name.startswith("partial/")]
+
+    def damaged(self) -> list[str]:
+        work = [name for name in self._manifest.names() if name == SUMMARY or name.endswith(".npz")]
+        return [name for name in work if name != INPUTS and not is_whole(self.path / name)]
 
     def is_finished(self, arms: int) -> bool:
         return (
             (self.path / SUMMARY).is_file()
-            and not (self.path / _PARTIAL).exists()
+            and not self._in_progress()
             and all(self.has((arm, None)) for arm in range(arms))
         )
 
-    def reopen(self, damaged: list[Path]) -> None:
+    def reopen(self, study: dict[str, Any], damaged: list[str]) -> None:
         """Make the run an unfinished one that lacks these files, so that their work is done again."""
-        for file in (self.path / SUMMARY, *damaged):
-            file.unlink(missing_ok=True)
-        for file in damaged:
-            warnings.warn(f"{file} was damaged, so its work is done again.", stacklevel=3)
+        manifest = self._manifest
+        strangers = [name for name in run_files(study) if not manifest.was_written(name)]
+        manifest.check_writable(strangers + [SUMMARY] * (SUMMARY not in damaged))
+        for name in (SUMMARY, *damaged):
+            manifest.remove(name)
+        for name in damaged:
+            warnings.warn(f"{self.path / name} was damaged, so its work is done again.", stacklevel=3)
 
     def finish(self, summary: dict[str, Any]) -> None:
-        write_bytes(self.path / SUMMARY, to_json(summary).encode())
-        shutil.rmtree(self.path / _PARTIAL, ignore_errors=True)
+        self._manifest.write(SUMMARY, to_json(summary).encode())
+        for name in self._in_progress():
+            self._manifest.remove(name)
+        self._manifest.tidy()
 
 
 @contextmanager
@@ -152,9 +169,7 @@ def locked(path: Path) -> Iterator[FolderStore]:
             raise InputError(f"{path}: another run is using this folder. Wait for it, or name another.") from None
         except OSError:
             pass  # a file system without locks, as on some clusters
-        for folder in (".", "arms", "figures", _PARTIAL):
-            for leftover in (path / folder).glob(f".*{UNFINISHED}"):
-                leftover.unlink()
+        remove_leftovers(path)
         yield FolderStore(path.absolute())
     finally:
         with suppress(OSError):

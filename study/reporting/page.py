@@ -7,12 +7,12 @@ from pathlib import Path
 from jinja2 import Environment, StrictUndefined
 
 from coseed import tables
-from coseed.files import atomic, write_bytes
+from coseed.manifest import Manifest
 from coseed.phrases import printable
 from coseed.reporting import sheets
 from coseed.reporting.charts import draw, featured
 from coseed.reporting.drawing import Chart
-from coseed.results import REPORT, ArmResult, Results
+from coseed.results import REPORT, SHEETS, ArmResult, Results
 
 
 def _page(results: Results, arms: Sequence[ArmResult], charts: Sequence[Chart], pictures: Mapping[str, bytes]) -> str:
@@ -40,15 +40,16 @@ def _page(results: Results, arms: Sequence[ArmResult], charts: Sequence[Chart], 
 
 
 def write_report(results: Results, folder: Path, names: Sequence[str] = ()) -> Path:
-    """The page goes last, so that a folder that has one has the rest too."""
-    arms = featured(results, names)
-    for name, write in (("summary.csv", sheets.write_summary), ("curves.csv", sheets.write_curves)):
-        with atomic(folder / name) as file:
-            write(results, file)
+    """The page goes last, so that a folder that has one has the rest too. No file of the user's is replaced."""
+    arms, manifest = featured(results, names), Manifest(folder)
     charts = draw(results, arms)
-    pictures = {chart.name: chart.render("png") for chart in charts}
-    for chart in charts:
-        write_bytes(folder / "figures" / f"{chart.name}.png", pictures[chart.name])
-        write_bytes(folder / "figures" / f"{chart.name}.pdf", chart.render("pdf"))
-    write_bytes(folder / REPORT, _page(results, arms, charts, pictures).encode())
+    figures = {f"figures/{chart.name}.{suffix}": chart.render(suffix) for chart in charts for suffix in ("png", "pdf")}
+    manifest.check_writable([*SHEETS, *figures, REPORT])
+    for name, write in zip(SHEETS, (sheets.write_summary, sheets.write_curves), strict=True):
+        with manifest.writing(name) as file:
+            write(results, file)
+    for name, data in figures.items():
+        manifest.write(name, data)
+    pictures = {chart.name: figures[f"figures/{chart.name}.png"] for chart in charts}
+    manifest.write(REPORT, _page(results, arms, charts, pictures).encode())
     return folder / REPORT
