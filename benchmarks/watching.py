@@ -12,6 +12,7 @@ from pathlib import Path
 
 import psutil
 
+from coseed.runtime.ray_engine.configuring import configured
 from coseed.runtime.ray_engine.janitor import MARKER
 from coseed.runtime.ray_engine.session import loopback_ray
 
@@ -123,9 +124,9 @@ class Command:
 
 
 @contextmanager
-def loopback_cluster():
+def loopback_cluster(tokens=True):
     """A head without cores, to which `add_node` adds real nodes. It gives up a dead node within seconds."""
-    with loopback_ray() as folder:
+    with loopback_ray() as folder, configured({} if tokens else {"RAY_AUTH_MODE": "disabled"}):
         os.environ["RAY_TMPDIR"] = folder  # where the cluster notes its address
         from ray.cluster_utils import Cluster
 
@@ -135,7 +136,7 @@ def loopback_cluster():
             "health_check_failure_threshold": 3,
         }
         head = {"num_cpus": 0, "include_dashboard": False, "_system_config": health}
-        cluster = Cluster(initialize_head=True, head_node_args=head)
+        cluster = Cluster(initialize_head=True, head_node_args=head, enable_token_auth=tokens)
         try:
             yield cluster
         finally:

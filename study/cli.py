@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 import sys
 import warnings
 from collections.abc import Callable, Iterator
@@ -210,4 +211,7 @@ def main() -> None:
     # The libraries' many objects live to the end. Sweeping them, then and at exit, takes a sixth of a short run.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # the command was started with it closed
+            setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
     app(prog_name="coseed")

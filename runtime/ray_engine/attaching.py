@@ -6,6 +6,7 @@ from contextlib import suppress
 from urllib.parse import urlsplit
 
 from coseed.runtime.errors import InputError
+from coseed.runtime.ray_engine.configuring import configured
 
 _PATIENCE_SECONDS = 5
 _HTTP2_GREETING = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
@@ -42,11 +43,31 @@ def check_reachable(address: str) -> None:
     raise _refusal(address, _NO_HEAD)
 
 
+def _node_ids(head: str) -> set[str]:
+    from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
+    from ray._raylet import GcsClient
+
+    ensure_token_if_auth_enabled(create_token_if_missing=False)
+    return {node.hex() for node in GcsClient(address=head).get_all_node_info(timeout=4 * _PATIENCE_SECONDS)}
+
+
+def _why_unauthenticated(head: str) -> str:
+    """Ray raises one error for a wrong token, and for a token where the cluster wants none."""
+    from ray._raylet import AuthenticationMode, get_authentication_mode
+    from ray.exceptions import RayError
+
+    remedy = "Put the cluster's in RAY_AUTH_TOKEN, or its file in RAY_AUTH_TOKEN_PATH."
+    if get_authentication_mode() != AuthenticationMode.TOKEN:
+        return f"the cluster asks for a token, but RAY_AUTH_MODE turns tokens off. Unset it. {remedy}"
+    with suppress(RayError, OSError), configured({"RAY_AUTH_MODE": "disabled"}):
+        _node_ids(head)
+        return "the cluster has no authentication. If you trust its network, set RAY_AUTH_MODE=disabled here too."
+    return f"the token is missing or wrong. {remedy}"
+
+
 def check_cluster(address: str) -> str:
     """The address of the cluster's head, once it is known that this process can join."""
-    from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
     from ray._private.services import canonicalize_bootstrap_address, find_node_ids
-    from ray._raylet import GcsClient
     from ray.exceptions import AuthenticationError, RayError
 
     try:
@@ -54,15 +75,11 @@ def check_cluster(address: str) -> str:
     except ConnectionError:
         raise _refusal(address, "no Ray runs on this machine. Start one, or give HOST:PORT.") from None
     try:
-        ensure_token_if_auth_enabled(create_token_if_missing=False)
-        nodes = GcsClient(address=head).get_all_node_info(timeout=4 * _PATIENCE_SECONDS)
+        nodes = _node_ids(head)
     except AuthenticationError:
-        problem = (
-            "the token is missing or wrong. Put the cluster's in RAY_AUTH_TOKEN, or its file in RAY_AUTH_TOKEN_PATH."
-        )
-        raise _refusal(address, problem) from None
+        raise _refusal(address, _why_unauthenticated(head)) from None
     except (RayError, OSError):
         raise _refusal(address, _NO_HEAD) from None
-    if not {node.hex() for node in nodes} & set(find_node_ids()):
+    if not nodes & set(find_node_ids()):
         raise _refusal(address, "this machine is not a node of that cluster. Run coseed on one, such as the head.")
     return head

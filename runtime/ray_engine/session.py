@@ -3,6 +3,7 @@
 Every patch of a private name here raises if Ray renames its target, so Ray never starts without it.
 """
 
+import faulthandler
 import gc
 import logging
 import os
@@ -10,8 +11,8 @@ import secrets
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,13 +21,13 @@ from unittest import mock
 from coseed.runtime import signals
 from coseed.runtime.errors import InputError, RunError
 from coseed.runtime.ray_engine.attaching import check_cluster, check_reachable
+from coseed.runtime.ray_engine.configuring import configured
 from coseed.runtime.ray_engine.janitor import MARKER, watched_folder
 from coseed.runtime.signals import ShieldedProcess, signals_held
 
 # Many small processes run slower if each starts a pool of BLAS threads.
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 
-_QUIET = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}
 _EMBEDDED = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # keeps to loopback; despite its name, on Linux too
     "RAY_AUTH_MODE": "token",
@@ -47,34 +48,6 @@ SPARES: list[list[Any]] = []  # with `keep_actors`, the idle actors for plants a
 
 def _nothing(*_: Any, **__: Any) -> None:
     pass
-
-
-@contextmanager
-def _environment(changes: Mapping[str, str]) -> Iterator[None]:
-    before = {name: os.environ[name] for name in changes if name in os.environ}
-    os.environ.update(changes)
-    try:
-        yield
-    finally:
-        for name in changes:
-            os.environ.pop(name, None)
-        os.environ.update(before)
-
-
-@contextmanager
-def _prepared(environment: Mapping[str, str]) -> Iterator[None]:
-    """Ray, imported, with this environment in force even if it was imported or used before."""
-    with ExitStack() as stack:
-        stack.enter_context(_environment(_QUIET))
-        from ray import _raylet
-        from ray._private import ray_constants
-
-        stack.enter_context(_environment(environment))
-        # Also keeps Ray from swapping a loopback address that it is given for this machine's outward one.
-        stack.enter_context(mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
-        _raylet.Config.initialize("")
-        _raylet.AuthenticationTokenLoader.instance().reset_cache()
-        yield
 
 
 def _once_registered(get_node: Callable[[str, str], Any], address: str, node: str) -> Any:
@@ -105,7 +78,7 @@ def loopback_ray() -> Iterator[str]:
     with watched_folder() as folder:
         threads = {name: os.environ.get(name, count) for name, count in ONE_THREAD.items()}
         own = {"RAY_AUTH_TOKEN": secrets.token_hex(32), MARKER: folder}
-        with _prepared(_EMBEDDED | threads | own | _unshielding(folder)):
+        with configured(_EMBEDDED | threads | own | _unshielding(folder)):
             from ray._private import services
             from ray._private.node import Node
 
@@ -120,14 +93,22 @@ def loopback_ray() -> Iterator[str]:
                 yield folder
 
 
+def _relay(print_logs: Callable[..., None], lines: Any, stream: Any, *options: Any) -> None:
+    """What an actor prints is dropped if the driver's stream is missing or closed."""
+    if stream is not None:
+        with suppress(OSError, ValueError):
+            print_logs(lines, stream, *options)
+
+
 def _connect(stack: ExitStack, address: str, **options: Any) -> None:
     import ray
-    from ray._private import ray_constants, utils, worker
+    from ray._private import utils, worker
 
+    stack.enter_context(mock.patch.object(worker, "print_worker_logs", partial(_relay, worker.print_worker_logs)))
     with (
         signals_held(),  # Ray cannot undo half a start
         mock.patch.object(utils, "set_sigterm_handler", _nothing),
-        mock.patch.object(ray_constants, "RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True),
+        mock.patch.object(faulthandler, "enable", _nothing),  # it needs sys.stderr to be an open file
         # It prints a page for each lost process, and warns of more workers than cores. We report losses.
         mock.patch.object(worker, "listen_error_messages", _nothing),
     ):
@@ -152,7 +133,8 @@ def _await_printed(folder: str) -> None:
 
 def _embed(stack: ExitStack) -> None:
     folder = stack.enter_context(loopback_ray())
-    _connect(stack, "local", include_dashboard=False, object_store_memory=_OBJECT_STORE_BYTES, _temp_dir=folder)
+    options = {"object_store_memory": _OBJECT_STORE_BYTES, "_temp_dir": folder}
+    _connect(stack, "local", include_dashboard=False, _skip_env_hook=True, **options)
     del os.environ[MARKER]  # what the user starts from here on is not ours to end
     stack.callback(_await_printed, folder)
 
@@ -161,7 +143,7 @@ def _attach(stack: ExitStack, address: str) -> None:
     address = os.environ.get("RAY_ADDRESS") or address if address == "auto" else address
     if address != "auto":
         check_reachable(address)
-    stack.enter_context(_prepared({}))
+    stack.enter_context(configured({}))
     _connect(stack, check_cluster(address))
 
 

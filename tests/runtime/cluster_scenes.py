@@ -56,6 +56,8 @@ def play(cluster, folder):
     nodes = {name: add(name) for name in "abc"}
     with mock.patch.dict(os.environ, RAY_AUTH_TOKEN="0" * 64):
         yield "wrong token", refusal(lambda: run(toy_job(), settings()))
+    with mock.patch.dict(os.environ, RAY_AUTH_MODE="disabled"):
+        yield "tokens off", refusal(lambda: run(toy_job(), settings()))
     with ray_session(cluster.address):
         outcomes = {}
         tasks = [Task(lambda me=me: toy_job(plant={1: lambda: meet(me)})) for me in range(3)]

@@ -39,7 +39,8 @@ def test_a_lost_node_costs_one_restart_from_the_checkpoint_and_is_not_chosen_aga
 @pytest.mark.parametrize(
     ("scene", "start", "cause"),
     [
-        ("wrong token", "InputError: runtime.address", "RAY_AUTH_TOKEN"),
+        ("wrong token", "InputError: runtime.address", "missing or wrong. Put the cluster's in RAY_AUTH_TOKEN"),
+        ("tokens off", "InputError: runtime.address", "RAY_AUTH_MODE turns tokens off"),
         ("unknown node", "InputError: runtime.placement", "a, b, c"),
         ("lost pin", "RunError: a node was lost", "runtime.placement"),
         (
