@@ -4,6 +4,7 @@ A compiler vectorises a loop only when it is long. These operations work element
 multiplication, so they give the bits of the plain loop on any CPU, whatever the width of its registers.
 """
 
+from functools import reduce
 from math import prod
 from typing import Any
 
@@ -130,3 +131,13 @@ def splice(context: Any, low: Any, index: Any, value: Any, high: Any) -> Any:
         return builder.select(_before(builder, builder.add(index, _INDEX(1))), front, high)
 
     return _LANES(_LANES, types.intp, types.float64, _LANES), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def add_up(context: Any, lanes: Any) -> Any:
+    """The sum of the lanes, from the first to the last."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return reduce(builder.fadd, (builder.extract_element(arguments[0], _INDEX(i)) for i in range(WIDTH)))
+
+    return types.float64(_LANES), generate

@@ -8,11 +8,13 @@ from functools import reduce
 
 import numpy as np
 
-from coseed.plant.lq.lanes import WIDTH, add_scaled, load, splice, store, zeros
+from coseed.plant.lq.lanes import WIDTH, add_scaled, add_up, load, splice, store, zeros
 from coseed.runtime.arrays import Floats
-from coseed.runtime.jit import inline_kernel, kernel, short_loops
+from coseed.runtime.jit import allocating_kernel, inline_kernel, kernel, short_loops
 
 _DEPTH = 16  # rows of the right factor that are read side by side, few enough for the prefetcher
+_BACKWARD_ERROR = 1e-13
+_SWEEPS = 1000
 
 
 @inline_kernel
@@ -95,6 +97,19 @@ def dot(x: Floats, y: Floats) -> float:
     return total
 
 
+@kernel
+def squared_norm(M: Floats) -> float:
+    """Of a square matrix."""
+    short_loops()
+    total = zeros()
+    for i in range(len(M)):
+        row = M[i][: len(M)]
+        for column in range(0, len(M), WIDTH):
+            entries = load(row, column)
+            total = add_scaled(total, entries, entries)
+    return float(add_up(total))
+
+
 @inline_kernel
 def _add_pivots(total: object, factors: Floats, pivots: tuple[object, ...], after: int) -> object:
     for k in range(WIDTH):
@@ -122,8 +137,8 @@ def _replay(X: Floats, M: Floats, first: int, first_column: int) -> None:
 
 
 @kernel
-def eliminate(M: Floats, X: Floats, Y: Floats) -> None:
-    """X, Y = M^-1 X, M^-1 Y, by Gauss-Jordan with row pivoting. Destroys M; a singular M leaves NaN.
+def gauss_jordan(M: Floats, X: Floats, Y: Floats) -> None:
+    """X, Y = M^-1 X, M^-1 Y, unchecked. Destroys M; a singular M leaves NaN. Rows in unequal units mislead the pivots.
 
     A cleared column keeps its multipliers and its pivot's inverse. Eight pivots are then applied together,
     which writes each row an eighth as often; the few at the end are applied at once.
@@ -166,6 +181,67 @@ def _swap(row: Floats, other: Floats) -> None:
         store(other, column, held)
 
 
+@allocating_kernel
+def _row_scales(M: Floats) -> Floats:
+    """Factors for M's rows with which, given others for its columns, all rows and columns have equal sums.
+
+    Sinkhorn's iteration. Its limit does not depend on the units in which M is given.
+    """
+    short_loops()
+    size = len(M)
+    rows, columns = np.empty(size), np.empty(size)
+    for i in range(size):
+        rows[i] = 1.0
+    for _ in range(_SWEEPS):
+        settled = True
+        for j in range(size):
+            total = 0.0
+            for i in range(size):
+                total += rows[i] * abs(M[i, j])
+            columns[j] = 1 / total
+        for i in range(size):
+            total = 0.0
+            for j in range(size):
+                total += abs(M[i, j]) * columns[j]
+            settled &= not abs(rows[i] * total - 1) > 0.1 / size
+            rows[i] = 1 / total
+        if settled:
+            break
+    return rows
+
+
+@kernel
+def _solves(M: Floats, X: Floats, right: Floats) -> bool:
+    """Whether each entry of MX - right is small against the terms that it sums (Oettli and Prager, 1964)."""
+    short_loops()
+    for i in range(len(M)):
+        for j in range(right.shape[1]):
+            residual, terms = -right[i, j], 0.0
+            for k in range(len(M)):
+                term = M[i, k] * X[k, j]
+                residual, terms = residual + term, terms + abs(term)
+            if not abs(residual) <= _BACKWARD_ERROR * terms:
+                return False
+    return True
+
+
+@allocating_kernel
+def eliminate(M: Floats, X: Floats, Y: Floats) -> None:
+    """X, Y = M^-1 X, M^-1 Y, in whatever units. Destroys M; a singular M leaves NaN."""
+    short_loops()
+    given, first, second = np.empty(M.shape), np.empty(X.shape), np.empty(Y.shape)
+    for copy, matrix in ((given, M), (first, X), (second, Y)):
+        copy_into(copy, matrix)
+    gauss_jordan(M, X, Y)
+    if _solves(given, X, first) and _solves(given, Y, second):
+        return
+    scales = _row_scales(given)
+    for copy, matrix in ((given, M), (first, X), (second, Y)):
+        for i in range(len(M)):
+            assign(matrix[i], scales[i], copy[i])
+    gauss_jordan(M, X, Y)
+
+
 @kernel
 def _factor_each(factors: Floats, matrices: Floats) -> None:
     for index in range(len(matrices)):
@@ -178,7 +254,7 @@ def _factor_each(factors: Floats, matrices: Floats) -> None:
                     L[i, j] = (M[i, j] - dot(L[i][:j], L[j])) / L[j, j]
 
 
-@kernel
+@allocating_kernel
 def _solve_each(matrices: Floats, solutions: Floats, nothing: Floats) -> None:
     for index in range(len(matrices)):
         eliminate(matrices[index], solutions[index], nothing)

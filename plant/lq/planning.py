@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from coseed.plant.lq.doubling import radius_below
 from coseed.plant.lq.lanes import whole_lanes
 from coseed.plant.lq.linalg import add_into, add_multiple, assign, copy_into, multiply, plain
-from coseed.plant.lq.riccati import radius_below, solve_into, workspace
+from coseed.plant.lq.riccati import solve_into, workspace
 from coseed.runtime.arrays import Floats, Ints
 from coseed.runtime.jit import bind, kernel
 
@@ -21,6 +22,7 @@ class PlanningModel(NamedTuple):
 
     Its input is counted from `offset` times the state, which rids the cost of a cross term.
     `movable` has a row for each mode that a sample can move; it is empty where the others do not matter.
+    `left_out` is the part of each state's cost-to-go that the problem's P does not hold.
     """
 
     A: Floats
@@ -30,6 +32,7 @@ class PlanningModel(NamedTuple):
     offset: Floats
     movable: Floats
     movable_transposed: Floats
+    left_out: Floats
 
 
 class Scratch(NamedTuple):
@@ -45,7 +48,7 @@ class Scratch(NamedTuple):
         n, m = model.B.shape
         A, B, P, K, closed = whole_lanes(5, max(n, m), max(n, m))
         A[:n, :n], B[:n, :m] = model.A, model.B
-        return Scratch(A[:n], B[:n], P[:n], K[:m], closed[:n], workspace(n, m))
+        return Scratch(A[:n], B[:n], P[:n], K[:m], closed[:n], workspace(n, m, model.left_out))
 
 
 @kernel

@@ -11,11 +11,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
+from coseed.plant.lq.doubling import radius_below
 from coseed.plant.lq.linalg import invert, plain, product, solve
 from coseed.plant.lq.local import Remainder, remainder
 from coseed.plant.lq.model import Model, Sparse, gather, scatter
 from coseed.plant.lq.planning import Planner, PlanningModel
-from coseed.plant.lq.riccati import radius_below, workspace
+from coseed.plant.lq.riccati import workspace
 from coseed.plant.lq.subspace import dominant_span, orthonormal
 from coseed.runtime.arrays import Floats, Ints
 
@@ -51,13 +52,15 @@ def _project(left: Floats, M: Sparse, right: Floats) -> Floats:
     return product(left, M @ right.T)
 
 
-def _planning(A: Floats, B: Floats, Q: Floats, R: Floats, offset: Floats) -> PlanningModel:
+def _planning(A: Floats, B: Floats, Q: Floats, R: Floats, offset: Floats, left_out: Floats) -> PlanningModel:
     none = np.empty((0, 0))
-    return PlanningModel(*map(plain, (A, B, (Q + Q.T) / 2, (R + R.T) / 2, offset, none, none)))
+    return PlanningModel(*map(plain, (A, B, (Q + Q.T) / 2, (R + R.T) / 2, offset, none, none, left_out)))
 
 
 def dense_coordinates(model: Model, rest: Remainder) -> Coordinates:
-    planning = _planning(*(M.toarray() for M in (model.A, model.B, model.Q, model.R, -rest.K)))
+    planning = _planning(
+        *(M.toarray() for M in (model.A, model.B, model.Q, model.R, -rest.K)), np.zeros(model.states[-1])
+    )
     dynamics = plain(sparse.hstack([rest.A, model.B]).toarray()[model.d :].T)
     V, L = np.eye(len(planning.A) - model.d), np.eye(len(planning.R) - model.m)
     return Coordinates(V, L, dynamics, planning, sparse.csr_array(model.Q.shape), reduced=False)
@@ -85,12 +88,13 @@ def _truncations(model: Model, rest: Remainder, V: Floats) -> Callable[[int], Co
     T, U = beside(model.d, V), beside(model.m, L)
     A, B, N = _project(T, rest.A, T), _project(T, model.B, U), _project(T, rest.N, U)
     Q, R = _project(T, rest.Q, T), _project(U, rest.R, U)
+    left_out = np.sum(T * (rest.P @ T.T).T, axis=1)
 
     def truncation(rank: int) -> Coordinates:
         x, u = slice(model.d + rank), slice(model.m + needed[rank])
         offset = -solve(R[u, u], N[x, u].T)
         shifted, cost = A[x, x] + product(B[x, u], offset), Q[x, x] + product(N[x, u], offset)
-        planning = _planning(shifted, B[x, u], cost, R[u, u], offset)
+        planning = _planning(shifted, B[x, u], cost, R[u, u], offset, left_out[x])
         dynamics = plain(np.hstack([A[x, x], B[x, u]])[model.d :].T)
         return Coordinates(V[:rank], L[: needed[rank]], dynamics, planning, rest.P, reduced=True)
 

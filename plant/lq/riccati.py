@@ -1,125 +1,51 @@
-"""The discrete-time algebraic Riccati equation, by structure-preserving doubling (Chu, Fan and Lin, 2004).
+"""The discrete-time algebraic Riccati equation, solved by doubling, checked, and refined where that is needed.
 
     P = Q + A'PA - A'PB (R + B'PB)^-1 B'PA,    K = -(R + B'PB)^-1 B'PA,    u = Kx.
 
-R must be positive definite. A solution is returned only if A + BK is stable.
+R must be positive definite. A solution is returned only if it is accurate and A + BK is stable.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 
+from coseed.plant.lq.accuracy import LEFT_OUT, VECTORS, error_bound, natural_sizes
+from coseed.plant.lq.doubling import by_doubling, radius_below
 from coseed.plant.lq.lanes import whole_lanes
-from coseed.plant.lq.linalg import (
-    add_into,
-    assign,
-    copy_into,
-    dot,
-    eliminate,
-    multiply,
-    plain,
-    transpose_into,
-)
+from coseed.plant.lq.linalg import plain
+from coseed.plant.lq.refinement import SLOTS, balanced_start, refine
 from coseed.runtime.arrays import Floats, Mask
-from coseed.runtime.jit import inline_kernel, kernel, short_loops
+from coseed.runtime.jit import kernel, short_loops
 
-# Each doubling squares the closed loop, so this tells a radius of 1 - 1e-12 from 1, and no rounding error
-# makes a mode on the unit circle die away.
-_DOUBLINGS = 46
-_SLOTS = 9
+_TRUSTED = 3e-9  # a bound on the relative error, which it overstates
+_LEAST_PRICES = (1e-6, 1e2)  # of an input, against the cost of the states that it moves; tried in turn
 
 
-def workspace(states: int, inputs: int) -> Floats:
+def workspace(states: int, inputs: int, left_out: Floats | float = 0.0) -> Floats:
+    """`left_out` is the part of each state's cost-to-go that P does not hold. Errors are judged against both."""
     size = max(states, inputs)
-    return whole_lanes(_SLOTS, size, size)
-
-
-@inline_kernel
-def _squared_norm(M: Floats) -> float:
-    total = 0.0
-    for i in range(len(M)):
-        total += dot(M[i][: len(M)], M[i])
-    return total
-
-
-@kernel
-def radius_below(M: Floats, bound: float, work: Floats) -> bool:
-    """Whether M's spectral radius is below `bound`: a power's norm proves that it is, its trace that it is not."""
-    short_loops()
-    size = len(M)
-    power, square = work[0][:size], work[1][:size]
-    for i in range(size):
-        assign(power[i], 1 / bound, M[i])
-    for _ in range(_DOUBLINGS):
-        if _squared_norm(power) < 0.99:
-            return True
-        trace = 0.0
-        for i in range(size):
-            trace += power[i, i]
-        if not abs(trace) <= size:
-            return False
-        multiply(square, power, power)
-        power, square = square, power
-    return False
-
-
-@kernel
-def _double(A: Floats, G: Floats, H: Floats, work: Floats) -> bool:
-    """Double the horizon of H's cost-to-go until A, the closed loop over that horizon, has vanished."""
-    short_loops()
-    n = len(A)
-    W, WA, WG, At, left, term = work[0][:n], work[1][:n], work[2][:n], work[3][:n], work[4][:n], work[5][:n]
-    for _ in range(_DOUBLINGS):
-        multiply(W, G, H)
-        for i in range(n):
-            W[i, i] += 1.0
-        copy_into(WA, A)
-        copy_into(WG, G)
-        transpose_into(At, A)
-        eliminate(W, WA, WG)
-        multiply(left, At, H)
-        multiply(term, left, WA)
-        add_into(H, term)
-        multiply(left, A, WG)
-        multiply(term, A, WA)
-        copy_into(A, term)
-        remainder = _squared_norm(A)
-        if not 1e-17 < remainder < np.inf:
-            return remainder <= 1e-17
-        multiply(term, left, At)
-        add_into(G, term)
-    return False
+    work = whole_lanes(SLOTS + 1, max(size, VECTORS), size)
+    work[-1, LEFT_OUT, :states] = left_out
+    return work
 
 
 @kernel
 def solve_into(P: Floats, K: Floats, closed: Floats, A: Floats, B: Floats, Q: Floats, R: Floats, work: Floats) -> bool:
-    """Write P, K and closed = A + BK. False if doubling fails; otherwise the caller must check `closed`."""
+    """Write P, K and closed = A + BK. False if there is no stabilizing solution that can be found accurately."""
     short_loops()
-    n, m = len(A), len(R)
-    power, G, H = work[6][:n], work[7][:n], work[8][:n]
-    S, Bt, gain, spare = work[0][:m], work[1][:m], work[2][:m], work[3][:m]
-    copy_into(S, R)
-    transpose_into(Bt, B)
-    eliminate(S, Bt, spare)
-    multiply(G, B, Bt)
-    copy_into(power, A)
-    copy_into(H, Q)
-    if not _double(power, G, H, work):
-        return False
-    for i in range(n):
-        for j in range(n):
-            P[i, j] = (H[i, j] + H[j, i]) / 2
-    transpose_into(Bt, B)
-    multiply(spare, Bt, P)
-    multiply(S, spare, B)
-    add_into(S, R)
-    multiply(gain, spare, A)
-    eliminate(S, gain, spare)
-    for i in range(m):
-        assign(K[i], -1.0, gain[i])
-    multiply(closed, B, K)
-    add_into(closed, A)
-    return True
+    natural_sizes(A, Q, work)
+    found = by_doubling(P, K, closed, A, B, Q, R, work)
+    if found and error_bound(P, K, closed, A, B, Q, R, work) <= _TRUSTED:
+        return True
+    for attempt in range(-1 if found else 0, len(_LEAST_PRICES)):
+        start = P
+        if attempt >= 0:
+            start = work[SLOTS - 1][: len(A)]
+            if not balanced_start(start, A, B, Q, R, _LEAST_PRICES[attempt], work):
+                continue
+        if refine(P, K, closed, A, B, Q, R, start, found, work):
+            return radius_below(closed, 1.0, work)
+    return False
 
 
 @kernel
@@ -135,8 +61,7 @@ def _solve_each(
     work: Floats,
 ) -> None:
     for i in range(len(solved)):
-        converged = solve_into(P[i], K[i], closed[i], A[i], B[i], Q[i], R[i], work)
-        solved[i] = converged and radius_below(closed[i], 1.0, work)
+        solved[i] = solve_into(P[i], K[i], closed[i], A[i], B[i], Q[i], R[i], work)
 
 
 @dataclass(slots=True)

@@ -8,7 +8,8 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from scipy.linalg import solve_discrete_are
 
-from coseed.plant.lq.riccati import radius_below, solve_riccati, workspace
+from coseed.plant.lq.doubling import radius_below
+from coseed.plant.lq.riccati import solve_riccati, workspace
 from tests.lq_studies import definite
 from tests.paper import regulator
 

@@ -15,7 +15,7 @@ def cost(*known):
 
 
 @pytest.mark.parametrize(
-    ("random", "count"), [({"states": 40}, 20), ({"states": 200}, 1), ({"states": 25, "seed": 10}, 3)]
+    ("random", "count"), [({"states": 40}, 20), ({"states": 200}, 1), ({"states": 25, "seed": 9}, 3)]
 )
 def test_a_draw_that_cannot_be_solved_gives_way_to_stable_systems(random, count):
     """In the last case each system can be solved alone, but not the whole."""
