@@ -1,4 +1,4 @@
-# From the top of the checkout: docker build --file deploy/Dockerfile --tag coseed .
+# From the top of the checkout: docker build --file deploy/Dockerfile --tag coseed:0.1.0 .
 FROM python:3.13-slim
 
 # KubeRay probes its pods with wget, and submits jobs through the server that ray[default] adds.

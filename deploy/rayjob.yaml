@@ -1,5 +1,5 @@
-# Needs the KubeRay operator, the image of deploy/Dockerfile where the cluster can pull it, and a
-# PersistentVolumeClaim named coseed-studies for your study and its results.
+# Needs the KubeRay operator in version 1.5.1 or later (for authOptions), the image of deploy/Dockerfile where the
+# cluster can pull it, and a PersistentVolumeClaim named coseed-studies for your study and its results.
 apiVersion: ray.io/v1
 kind: RayJob
 metadata:

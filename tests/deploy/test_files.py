@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 import tomllib
 from importlib.metadata import version
 from pathlib import Path
@@ -68,6 +69,25 @@ def test_compose_accepts_the_file_only_with_a_token(tmp_path):
     assert "RAY_AUTH_TOKEN" in config().stderr
     services = json.loads(config(RAY_AUTH_TOKEN="secret", WORKERS="5").stdout)["services"]
     assert (services["head"]["command"][1], services["worker"]["deploy"]["replicas"]) == ("5", 5)
+
+
+def test_composes_object_store_fits_in_its_shared_memory():
+    code = "from ray._private.utils import resolve_object_store_memory as size; print(size(2**40))"
+    for service in read("compose.yaml")["services"].values():
+        assert service["shm_size"] == "2gb"
+    assert int(subprocess.check_output([sys.executable, "-c", code], env=service["environment"])) < 2 * 2**30
+
+
+def test_composes_commands_follow_the_head_and_do_not_end_with_a_worker():
+    commands = re.findall(r"^#   (docker .*)", (DEPLOY / "compose.yaml").read_text(), re.M)
+    assert not re.search("--exit-code-from|--abort-on", " ".join(commands))
+    assert f"docker wait {read('compose.yaml')['services']['head']['container_name']} " in " ".join(commands)
+
+
+def test_the_rayjob_names_the_dockerfiles_image_and_the_kuberay_that_it_needs():
+    job = (DEPLOY / "rayjob.yaml").read_text()
+    assert set(re.findall(r"image: (\S+)", job)) == set(re.findall(r"--tag (\S+)", (DEPLOY / "Dockerfile").read_text()))
+    assert "1.5.1 or later" in job
 
 
 def test_the_image_gets_every_package_and_the_settings_of_a_node():

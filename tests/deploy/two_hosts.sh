@@ -9,7 +9,8 @@ shift 2
 
 # Any question to a name server shows in the trace as one to this address.
 echo "nameserver 127.0.0.53" >"$studies/resolv.conf" && mount --bind "$studies/resolv.conf" /etc/resolv.conf
-printf '127.0.0.1 localhost\n10.77.0.1 near\n10.77.0.2 far\n' >"$studies/hosts" && mount --bind "$studies/hosts" /etc/hosts
+# As on Debian, the head's own name stands for loopback.
+printf '127.0.0.1 localhost\n127.0.1.1 near\n10.77.0.2 far\n' >"$studies/hosts" && mount --bind "$studies/hosts" /etc/hosts
 
 unshare --net --uts --mount sleep infinity &
 far=$!
@@ -27,6 +28,7 @@ mkdir "$studies/bin"
 cat >"$studies/bin/srun" <<SRUN
 #!/bin/sh
 while [ "\${1#--}" != "\$1" ]; do shift; done
+export SLURM_LAUNCH_NODE_IPADDR=10.77.0.1
 nsenter --target $far --net --uts --mount -- unshare --pid --fork --mount-proc --kill-child "\$@" &
 trap 'kill -KILL \$!' TERM
 wait
