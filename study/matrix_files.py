@@ -1,19 +1,22 @@
 """Reading one matrix from a file. Sizes are checked before anything is unpacked, and nothing is unpickled."""
 
+import io
 import math
 import re
 import struct
 import warnings
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 
 from coseed.family import suggestion
-from coseed.matrix_text import Table, read_table
+from coseed.labels import Table
+from coseed.matrix_text import read_table
 
 MAX_ENTRIES = 50_000_000
 MAX_TEXT_BYTES = 32 * 2**20
@@ -22,7 +25,15 @@ ARCHIVES = (".npz", ".mat")
 _OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".pkl", ".pickle", ".json", ".h5", ".hdf5", ".gz", ".zip", ".m")
 _COMPRESSED = 15  # a MAT-file's type of element
 _SAVE_AGAIN = "In MATLAB or Octave, write it with save('model.mat', 'A', 'B', '-v7')."
-_AN_OBJECT = "A MATLAB object, such as an ss model, cannot be read: save its matrices, from [A, B] = ssdata(sys)."
+_NOT_MAT = {
+    b"Octave-1-": "it is in Octave's own binary format, from save -binary.",
+    b"\x89HDF": "it is HDF5, as from Octave's save -hdf5.",
+    b"\x1f\x8b": "it is packed with gzip, as from Octave's save -z.",
+}
+_OCTAVE_TABLES = (b"matrix", b"scalar", b"bool matrix", b"bool", b"float matrix", b"float scalar")
+_AN_OBJECT = (
+    "A MATLAB object, such as an ss model, cannot be read: save its matrices, from [A, B, ~, ~, Ts] = ssdata(sys)."
+)
 
 
 class UnreadableError(ValueError):
@@ -84,38 +95,111 @@ def _unpacked_bytes(one_variable: bytes) -> int:
     return int(size)
 
 
-def _read_mat(path: Path, variable: str, default: str) -> Any:
+def _check_format(start: bytes) -> None:
+    for signature, cause in _NOT_MAT.items():
+        if start.startswith(signature):
+            raise UnreadableError(f"{cause} {_SAVE_AGAIN}")
+
+
+def _mat_variables(path: Path) -> dict[str, Any]:
+    """Each variable, as a MAT-file of its own that is yet to be unpacked; or, from version 4, its value."""
     from scipy.io import loadmat, matlab
 
     _check_bytes(path.stat().st_size, MAX_MAT_BYTES, "Save the matrices in a file of their own.")
-    name, *fields = variable.split(".")
-    with path.open("rb") as file, warnings.catch_warnings(action="ignore"):
-        if file.read(1) in b"#% -123456789":
+    with path.open("rb") as file:
+        _check_format(start := file.read(16))
+        if start[:1] in b"#% -123456789":
             raise UnreadableError(f"it is empty, or text rather than a binary MAT-file. {_SAVE_AGAIN}")
         version, _ = matlab.matfile_version(file)
         if version == 2:
             raise UnreadableError(f"it is a MAT-file of version 7.3, which is HDF5. {_SAVE_AGAIN}")
         parts = dict(matlab.varmats_from_mat(file)) if version else loadmat(file)
-        names = [name for name in parts if name not in ("", "None") and not name.startswith("__")]
-        name = _pick(names, name, default, _AN_OBJECT if "None" in parts else "")
-        if version:
-            _check_bytes(_unpacked_bytes(parts[name].getvalue()), 8 * MAX_ENTRIES + 1024, "Use a smaller model.")
-        value = loadmat(parts[name])[name] if version else parts[name]
-    while value.dtype.names and value.size == 1:  # a struct
-        value = value[_pick(value.dtype.names, fields.pop(0) if fields else "", default)].item()
-    if fields or value.dtype.kind not in "biufc":
-        raise UnreadableError(f"{variable or name} is not a numeric matrix. {_AN_OBJECT}")
+    return {name: part for name, part in parts.items() if name and not name.startswith("__")}
+
+
+def _mat_value(path: Path, variable: str, default: str | None) -> Any:
+    """The variable or field. With a `default`, a struct stands for that field of it, or for its only one."""
+    from scipy.io import loadmat
+
+    parts, (name, *fields) = _mat_variables(path), variable.split(".")
+    name = _pick([name for name in parts if name != "None"], name, default or "", _AN_OBJECT * ("None" in parts))
+    value = parts[name]
+    if isinstance(value, io.BytesIO):
+        _check_bytes(_unpacked_bytes(value.getvalue()), 8 * MAX_ENTRIES + 1024, "Use a smaller model.")
+        value = loadmat(value)[name]
+    while value.dtype.names and value.size == 1 and (fields or default is not None):
+        value = value[_pick(value.dtype.names, fields.pop(0) if fields else "", default or "")].item()
+    if value.dtype.names and value.size > 1:
+        raise UnreadableError(f"{variable or name} is an array of {value.size} structs. Save one of them alone.")
+    if fields:
+        raise UnreadableError(f"{name} is not a struct with the field {fields[0]}. {_AN_OBJECT}")
+    return value
+
+
+def _read_mat(path: Path, variable: str, default: str) -> Any:
+    value = _mat_value(path, variable, default)
+    if value.dtype == object and all(cell.dtype.kind == "U" for cell in value.flat):  # a cell array of names
+        return np.array(["".join(cell.flat) for cell in value.flat])
+    if value.dtype.kind not in "biufc":
+        raise UnreadableError(f"{variable or 'it'} is not a numeric matrix. {_AN_OBJECT}")
     # MATLAB has neither numbers nor flat lists, so these stand for them.
     return value.squeeze() if isinstance(value, np.ndarray) and value.ndim == 2 else value
 
 
+def _read_matrix_market(path: Path) -> Any:
+    from scipy.io import mminfo, mmread
+
+    rows, columns, entries, layout, *_ = mminfo(path)
+    check_entries((rows, columns) if layout == "array" else (entries,))
+    return mmread(path, spmatrix=False)
+
+
+def _check_octave_text(data: bytes) -> None:
+    """Octave's own text is a table only if it holds one full matrix."""
+    types = re.findall(rb"^[#%] name: .*\n[#%] type: (?:global )?([\w ]+)\s+([#%] ndims)?", data, re.MULTILINE)
+    if len(types) > 1 or any(kind not in _OCTAVE_TABLES or axes for kind, axes in types):
+        what = "several variables" if len(types) > 1 else f"a variable of type {types[0][0].decode()!r}"
+        raise UnreadableError(f"it is Octave's own text for {what}, not laid out as one table. {_SAVE_AGAIN}")
+
+
 def _read_text(path: Path) -> Table:
     _check_bytes(path.stat().st_size, MAX_TEXT_BYTES, "Save it as .npy or .mat.")
+    _check_format(data := path.read_bytes())
+    if b"%matrixmarket" in data[:64].lower():
+        return Table(_read_matrix_market(path))
+    _check_octave_text(data)
     try:
-        table = read_table(path.read_bytes())
+        return read_table(data)
     except ValueError as error:
         raise UnreadableError(str(error)) from None
-    return table._replace(values=table.values.squeeze())
+
+
+def split_reference(reference: str) -> tuple[str, str]:
+    """The file's name, and the variable if one is named."""
+    name, _, variable = reference.strip().rpartition(":")
+    return (name, variable.strip()) if name.lower().endswith(ARCHIVES) else (reference.strip(), "")
+
+
+@contextmanager
+def _opening(reference: str, folder: Path) -> Iterator[tuple[Path, str]]:
+    """The path and the variable. Whatever goes wrong in reading them becomes a ValueError with the cause."""
+    name, variable = split_reference(reference)
+    try:
+        path = folder / Path(name.replace("\\", "/")).expanduser()
+        if not path.is_file() and re.search(r"^\[|\)$|;", name):
+            raise UnreadableError("it is not a file, and is not calculated. Write it like [[1, 0], [0, 1]], unquoted.")
+        if not path.is_file():
+            raise UnreadableError(
+                f"there is no such file in {path.parent}. Name one, or write the matrix without quotes."
+            )
+        with warnings.catch_warnings(action="ignore"):
+            yield path, variable
+    except UnreadableError as error:
+        raise ValueError(f"{reference}: {error}") from None
+    except OSError as error:
+        raise ValueError(f"{reference}: it cannot be read ({error.strerror or error}). Check the file.") from None
+    except Exception as error:  # the libraries' readers raise a dozen kinds on a damaged file
+        raise ValueError(f"{reference}: it is damaged, or not what its name says ({error}). Save it again.") from None
 
 
 def read_file(reference: str, folder: Path, default: str = "") -> Table:
@@ -123,29 +207,27 @@ def read_file(reference: str, folder: Path, default: str = "") -> Table:
 
     `default` is the variable to take from an archive if the reference names none. Raises ValueError.
     """
-    name, _, variable = reference.strip().rpartition(":")
-    if not name.lower().endswith(ARCHIVES):
-        name, variable = reference.strip(), ""
-    try:
-        path = folder / Path(name.replace("\\", "/")).expanduser()
+    with _opening(reference, folder) as (path, variable):
         suffix = path.suffix.lower()
-        if not path.is_file() and re.search(r"^\[|\)$|;", name):
-            raise UnreadableError("it is not a file, and is not calculated. Write it like [[1, 0], [0, 1]], unquoted.")
-        if not path.is_file():
-            raise UnreadableError(
-                f"there is no such file in {path.parent}. Name one, or write the matrix without quotes."
-            )
         if suffix in _OTHER_FORMATS:
             raise UnreadableError(f"{suffix} files are not read. Save it as .csv, .npy, .npz or .mat.")
         if suffix == ".npy":
             with path.open("rb") as file:
                 return Table(_read_npy(file))
         if suffix in ARCHIVES:
-            return Table((_read_npz if suffix == ".npz" else _read_mat)(path, variable.strip(), default))
+            return Table((_read_npz if suffix == ".npz" else _read_mat)(path, variable, default))
         return _read_text(path)
-    except UnreadableError as error:
-        raise ValueError(f"{reference}: {error}") from None
-    except OSError as error:
-        raise ValueError(f"{reference}: it cannot be read ({error.strerror or error}). Check the file.") from None
-    except Exception as error:  # the libraries' readers raise a dozen kinds on a damaged file
-        raise ValueError(f"{reference}: it is damaged, or not what its name says ({error}). Save it again.") from None
+
+
+def variables(reference: str, folder: Path) -> dict[str, str]:
+    """The variables of "rig.npz" or "rig.mat", or the fields of "rig.mat:plant", each with its own reference."""
+    with _opening(reference, folder) as (path, struct_name):
+        prefix = f"{struct_name}." if struct_name else ""
+        if path.suffix.lower() == ".npz":
+            with zipfile.ZipFile(path) as archive:
+                names = [
+                    name[len(prefix) :].removesuffix(".npy") for name in archive.namelist() if name.startswith(prefix)
+                ]
+        else:
+            names = list(_mat_value(path, struct_name, None).dtype.names or () if prefix else _mat_variables(path))
+        return {name: f"{split_reference(reference)[0]}:{prefix}{name}" for name in names}

@@ -4,31 +4,27 @@ import csv
 import re
 import warnings
 from contextlib import suppress
-from typing import NamedTuple
 
 import numpy as np
 
+from coseed.labels import Table, index_columns, label, numbering, shown
 from coseed.runtime.arrays import Floats
 
 _SPELLINGS = str.maketrans({"\u2212": "-", "\u2013": "-", "\u00a0": " ", "\u202f": " ", "\u200b": None, "\ufeff": None})
 _MISSING = re.compile(r"[+-]?(nan|inf(inity)?)|n/?a|null|none|true|false|#[A-Z/0]+[!?]?|#+", re.IGNORECASE)
 _COMMENT = re.compile(r"%|//|```|#(?!N/A|[A-Z/0]+[!?]|#*[,;\t])|sep=.$")
+_END_COMMENT = re.compile(r"(?<=\d)[\s,;]+(%|#(?!N/A|[A-Z/0]+[!?])) *[^\W\d].*")
 _NUMBER = re.compile(r"[+-]?(?=[.,]?\d)[\d.,' ]*([eEdD][+-]?\d+)?")
 _WORD = re.compile(r"^\W*[^\W\d]|[^\W\d]{3}")
-_INDEX_NAMES = ("", "index", "unnamed: 0")
 Row = tuple[int, list[str]]  # a line's number, and its cells
-
-
-class Table(NamedTuple):
-    """`numbered` says that the first row may be pandas' column numbers, which only the wanted shape can settle."""
-
-    values: Floats
-    numbered: bool = False
-    header: tuple[str, ...] = ()
 
 
 def _is_name(cell: str) -> bool:
     return bool(_WORD.search(cell)) and not _MISSING.fullmatch(cell)
+
+
+def _is_label(cell: str) -> bool:
+    return cell.isdecimal() or _is_name(cell)
 
 
 def _is_caption(cells: list[str]) -> bool:
@@ -50,9 +46,12 @@ def _delimiter(lines: list[str]) -> str:
     return " " if " " in sample and not re.search(r", | ,|,\S*,|,\S*\.|\.\S*,|\D,|,\D", sample) else ","
 
 
-def _split(text: str) -> tuple[list[Row], str]:
-    numbered = enumerate(text.translate(_SPELLINGS).splitlines(), 1)
-    lines = {n: line for n, line in numbered if line.strip(' \t,;|"\x1a') and not _COMMENT.match(line.lstrip())}
+def _split(text: list[str]) -> tuple[list[Row], str]:
+    lines = {
+        n: _END_COMMENT.sub("", line) if "#" in line or "%" in line else line
+        for n, line in enumerate(text, 1)
+        if line.strip(' \t,;|"\x1a') and not _COMMENT.match(line.lstrip())
+    }
     if not lines:
         raise ValueError("it holds no numbers. Check that it is the right file.")
     delimiter = _delimiter(list(lines.values()))
@@ -72,25 +71,23 @@ def _trimmed(cells: list[str]) -> list[str]:
     return cells[:end]
 
 
-def _counts(cells: list[str], start: int) -> bool:
-    return all(cell == str(number) for number, cell in enumerate(cells, start))
+def _counts(cells: list[str]) -> bool:
+    """Whether the cells are the numbers from 0, or from 1, in any order."""
+    return any(set(cells) == set(map(str, range(start, start + len(cells)))) for start in (0, 1))
 
 
-def _without_captions(rows: list[Row]) -> tuple[list[str], list[Row]]:
-    """The header, which is the caption just above the numbers, and the rows from there to any notes below."""
+def _without_captions(rows: list[Row]) -> tuple[list[Row], list[Row]]:
+    """The titles and the header, and the rows below them."""
     first = next((index for index, (_, cells) in enumerate(rows) if not _is_caption(cells)), None)
     if first is None:
         number, cells = rows[-1]
         raise ValueError(f"it holds no numbers: line {number} starts with {cells[0][:40]!r}. Check the file.")
-    (corner, *names), labels = rows[first][1], [cells[0] for _, cells in rows[first + 1 :]]
-    indexed = labels and (_counts(labels, 0) or _counts(labels, 1) or all(map(_is_name, labels)))
-    if indexed and corner.lower() in _INDEX_NAMES and (_counts(names, 0) or _counts(names, 1)):
-        first += 1  # pandas' default: numbers for names, and an empty corner
-    number, header = rows[first - 1] if first else (0, [])
-    rows = rows[first:]
-    while len(rows) > 1 and _is_caption(rows[-1][1]) and " " in "".join(rows[-1][1]):
-        rows.pop()
-    return header if len(header) > 1 or number == rows[0][0] - 1 else [], rows
+    top, below = rows[first][1], [cells for _, cells in rows[first + 1 :]]
+    labels = [cells[0] for cells in below]
+    if below and (_counts(labels) or all(map(_is_name, labels))):  # pandas' default header is numbers
+        has_corner = 0 in index_columns(top) and _counts(top[1:])
+        first += has_corner or (_counts(top) and "0" in top and all(len(cells) == len(top) + 1 for cells in below))
+    return rows[:first], rows[first:]
 
 
 def _is_decimal_column(header: list[str], rows: list[Row]) -> bool:
@@ -110,50 +107,61 @@ def _is_decimal_column(header: list[str], rows: list[Row]) -> bool:
     return False
 
 
-def _without_labels(header: list[str], rows: list[Row]) -> list[Row]:
-    """The rows less a first column of labels and a last column of remarks."""
-    width = max(len(cells) for _, cells in rows)
-    indexed = len(header) == width and header[0].lower() in _INDEX_NAMES
-
-    def is_text(column: int) -> bool:
-        return all(_is_name(cells[column]) for _, cells in rows if column < len(cells) and cells[column])
-
-    start = int(width > 1 and (indexed or is_text(0)))
-    stop = width - (width - start > 1 and is_text(width - 1))
-    return rows if (start, stop) == (0, width) else [(number, cells[start:stop]) for number, cells in rows]
-
-
-def _check_order(header: list[str]) -> None:
-    parts = [match.groups() for name in header if (match := re.fullmatch(r"(\D+)(\d{1,9})", name))]
-    numbers = [int(number) for _, number in parts]
-    if len({stem for stem, _ in parts}) == 1 and numbers != sorted(numbers):
-        raise ValueError(f"its columns are named {', '.join(header[:6])}, but are read by position. Put them in order.")
+def _header(captions: list[Row], rows: list[Row], delimiter: str) -> tuple[list[str], bool]:
+    """The last caption, unless it is a title, and whether it is surely none. Its first name may be missing."""
+    width, (number, header) = len(rows[0][1]), captions[-1] if captions else (0, [])
+    lists = {n: cells for n, cells in captions if delimiter != " " and len(cells) > 1 and " " not in "".join(cells)}
+    fits = width - len(header) in (0, 1)
+    if len(lists.get(number - 1, ())) == len(header) == width:
+        raise ValueError(f"lines {number - 1} and {number} may both be its header. Put a # before the one that is not.")
+    if number in lists and not (fits and (len(header) == width or all(map(_is_label, (c[0] for _, c in rows))))):
+        raise ValueError(f"line {number} names {shown(header)}, but there are {width} columns. Name each one.")
+    if not fits or (number not in lists and "matrix" in " ".join(header).lower()):
+        return [], False
+    return header, number in lists or all(re.fullmatch(r"[Vux]?\d+", name) for name in header)
 
 
-def _body(padded: list[Row], delimiter: str) -> tuple[list[str], list[Row]]:
-    """The header, and the cells that must be numbers."""
+def _label_columns(header: list[str], rows: list[Row], sure: bool, quoted: bool) -> tuple[list[str], list[int], bool]:
+    """The header in full, the columns that label the rows, and whether the next column may only number them."""
+
+    def counts_up(column: int) -> bool:
+        cells = [cells[column] for _, cells in rows]
+        return len(cells) > 2 and _counts(cells) and cells == sorted(cells, key=int)
+
+    width, first = len(rows[0][1]), [cells[0] for _, cells in rows]
+    labelled, doubtful = width > 1 and (quoted or all(map(_is_name, first))), False
+    if header and len(header) < width:  # from R or pandas, or else a title
+        labelled |= (sure and all(map(_is_label, first))) or counts_up(0)
+        header, doubtful = ["", *header] * labelled, not labelled and len(rows) > 1 and _counts(first)
+    columns = sorted({*index_columns(header), *[0] * labelled})[: width - 1]
+    names = header[len(columns) :]
+    return header, columns, doubtful or (len(names) > 1 and not numbering(names) and counts_up(len(columns)))
+
+
+def _body(padded: list[Row], delimiter: str, text: list[str]) -> tuple[list[Row], list[Row], bool]:
+    """The captions, the rows below them, and whether each row's number is in quotes, as R writes it."""
     margin = min(next((index for index, cell in enumerate(cells) if cell), 0) for _, cells in padded)
-    header, rows = _without_captions([(number, _trimmed(cells[margin:]) or [""]) for number, cells in padded])
+    captions, rows = _without_captions([(number, _trimmed(cells[margin:]) or [""]) for number, cells in padded])
+    header = captions[-1][1] if captions and (len(captions[-1][1]) > 1 or captions[-1][0] == rows[0][0] - 1) else []
+    quoted = all(re.fullmatch(r'"\d+"[^"]+', text[number - 1]) for number, _ in rows)
     if max(len(cells) for _, cells in rows) < len(header) <= len(dict(padded)[rows[0][0]]) - margin:
         raise ValueError(f"the column {header[-1][:40]!r} is empty. Fill it in, or remove it.")
-    if delimiter == "," and _is_decimal_column(header, rows):
-        return header, [(number, [",".join(cells)]) for number, cells in rows]
+    if delimiter == "," and not quoted and _is_decimal_column(header, rows):
+        rows = [(number, [",".join(cells)]) for number, cells in rows]
     if delimiter == ";" and all(len(cells) == 1 and re.fullmatch(r"-?\d+,-?\d+", cells[0]) for _, cells in rows):
         raise ValueError(
             f"line {rows[0][0]}: '{rows[0][1][0]};' may be a row as in MATLAB, or one number with a decimal comma. "
             "Remove the semicolons, and write decimal points."
         )
-    _check_order(header)
-    rows = _without_labels(header, rows)
     first, width = rows[0][0], len(rows[0][1])
     for number, cells in rows:
         if len(cells) != width:
             commas = " If the commas are decimal marks, write points." if delimiter == "," and width <= 2 else ""
             raise ValueError(
                 f"line {number} has {len(cells)} entries, but line {first} has {width}. "
-                f"Give every row the same number, with 0 for an empty cell.{commas}"
+                f"Give every row the same number, with 0 for an empty cell, and put a # before a note.{commas}"
             )
-    return header, rows
+    return captions, rows, quoted
 
 
 def _spelling(decimal: str, group: str) -> re.Pattern[str]:
@@ -172,7 +180,7 @@ def _readings(cell: str) -> tuple[float | None, float | None]:
     return point, float(cell.translate(_FROM_COMMA)) if _WITH_COMMA.fullmatch(cell) else None
 
 
-def _numbers(rows: list[Row], delimiter: str) -> Floats:
+def _numbers(rows: list[Row], delimiter: str, columns: list[int]) -> Floats:
     """A cell with two readings, such as 1,234, follows the decimal mark of the others."""
     # Semicolons come from places where 1.000 may be a thousand.
     doubtful = delimiter == ";" and all(
@@ -188,7 +196,9 @@ def _numbers(rows: list[Row], delimiter: str) -> Floats:
     for row, column in np.argwhere(np.isnan(point) & np.isnan(comma))[:1]:
         number, cell = rows[row][0], rows[row][1][column]
         cause = f"{cell[:40]!r} is not a finite number" if cell else "the cell is empty"
-        raise ValueError(f"line {number}, column {column + 1}: {cause}. Write a number there.")
+        raise ValueError(
+            f"line {number}, column {columns[column] + 1}: {cause}. Write a number there, or put a # before a note."
+        )
     has_points, has_commas = np.isnan(comma).any(), np.isnan(point).any()
     for row, column in np.argwhere((point < comma) | (point > comma))[: int(has_points == has_commas)]:
         raise ValueError(
@@ -214,10 +224,24 @@ def read_table(data: bytes) -> Table:
     if "\0" in text:
         raise ValueError("it is not UTF-8 text. Save it as CSV UTF-8.")
     if (values := _plain_csv(text)) is not None:
-        return Table(values)
-    rows, delimiter = _split(text)
-    header, rows = _body(rows, delimiter)
-    (_, first), *rest = rows
-    counts = _counts(first, 0)
-    numbered = counts and bool(rest) and not any(cell.lstrip("-").isdecimal() for _, cells in rest for cell in cells)
-    return Table(_numbers(rows, delimiter), numbered, tuple(header))
+        return Table(values, flat=True)
+    lines = text.translate(_SPELLINGS).splitlines()
+    rows, delimiter = _split(lines)
+    captions, rows, quoted = _body(rows, delimiter, lines)
+    header, sure = _header(captions, rows, delimiter)
+    header, labelling, doubtful = _label_columns(header, rows, sure, quoted)
+    kept = [place for place in range(len(rows[0][1])) if place not in labelling]
+    labels = tuple(label(cells[labelling[-1]]) for _, cells in rows) if labelling else ()
+    rows = [(number, [cells[place] for place in kept]) for number, cells in rows] if labelling else rows
+    (start, first), *rest = rows
+    counts = not (header or labels) and bool(rest) and first == list(map(str, range(len(first))))
+    return Table(
+        _numbers(rows, delimiter, kept),
+        labels,
+        tuple(header[place] for place in kept if header),
+        header[labelling[-1]] if header and labelling else "",
+        flat=True,
+        comment=lines[start - 2] if start > 1 and not header else "",
+        may_have_header=counts and not any(cell.lstrip("-").isdecimal() for _, cells in rest for cell in cells),
+        may_have_index=doubtful,
+    )

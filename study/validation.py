@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from coseed.family import KINDS, BadKeyError, Context, Spec, spec_class, suggestion
+from coseed.family import KINDS, BadKeyError, Context, Spec, family_hook, spec_class, suggestion
 from coseed.runtime.errors import InputError
 
 
@@ -72,6 +72,7 @@ def validate(tables: Mapping[str, Any], context: Context) -> Spec:
     if kind not in KINDS:
         cause = "this key is required" if kind is None else f"{kind!r} is not a kind of study"
         raise InputError(f"kind: {cause}. {suggestion(str(kind), KINDS)}")
+    tables = family_hook(kind, "inputs")(tables, context)
     try:
         return spec_class(kind).model_validate(tables, context=context)
     except ValidationError as error:

@@ -1,74 +1,220 @@
-"""A system's dynamics as its owner has them: a state-space object, continuous time, or a table from pandas."""
+"""A system's dynamics as its owner has them: a state-space object, a file of variables, or continuous time."""
 
 import math
 from collections.abc import Callable, Mapping
-from typing import Annotated, Any
+from contextlib import suppress
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
-from pydantic import PlainSerializer, ValidationInfo, WrapValidator
+from pydantic import PlainSerializer, WrapValidator
 
-from coseed.family import BadKeyError
-from coseed.matrices import Matrix, named_table
+from coseed.family import Context
+from coseed.labels import Labels
+from coseed.matrices import Matrix, blaming, is_file, matrix_of, named_table
+from coseed.matrix_files import ARCHIVES, split_reference, variables
 from coseed.runtime.arrays import Floats
 from coseed.runtime.errors import InputError
 
-_SQUARE = ("A", "Q", "R", "noise", "prior_cov")
+_UNSPECIFIED = -1.0  # MATLAB's period of a discrete model that has none
+_PERIODS = ("ts", "dt", "tsam", "tsamp", "tsample", "sampletime", "samplingtime", "sampleperiod", "samplingperiod")
+_OTHER_KEYS = ("Q", "R", "noise", "x0", "A1", "B1")
+_WORST_CONDITION = 1e8  # of E, in the units that suit it best
 _LARGE = 1024.0
 
 
-def _fitted(value: Any, handler: Callable[[Any], Floats], info: ValidationInfo) -> Floats:
-    """Settles what a file leaves open, where the key's shape can."""
+def _no_cube(value: Any, handler: Callable[[Any], Floats]) -> Floats:
     M = handler(value)
-    if not isinstance(value, str):
-        return M
-    if ".mat" in value.lower() and M.ndim == 3 and len(set(M.shape)) == 1 and M.size > 1:
+    if is_file(value) and ".mat" in str(value).lower() and M.ndim == 3 and len(set(M.shape)) == 1 and M.size > 1:
         raise ValueError(
             f"{value}: it is a cube, so its systems may run along the first axis or, as is usual in MATLAB, the "
             "last. Give each system a [[known]] table, or save the fleet as .npz with the systems first."
         )
-    if named_table(value, info).numbered:
-        A, table = info.data.get("A"), M.reshape(len(M), -1)
-        states = None if A is None else A.shape[-2] if A.ndim > 1 else 1
-        if len(table) - 1 == (table.shape[1] if info.field_name in _SQUARE else states):
-            return table[1:].squeeze()
     return M
 
 
-Block = Annotated[Matrix, WrapValidator(_fitted), PlainSerializer(lambda array: array)]
+Block = Annotated[Matrix, WrapValidator(_no_cube), PlainSerializer(lambda array: array)]
 
 
-def _period(model: Any) -> float | bool:
-    """0 for continuous time, or the sample time, or True if it is discrete and has none."""
-    if model.dt is None and hasattr(model, "isctime"):  # python-control's "either"; SciPy's None is continuous
-        raise BadKeyError("model", "its dt is None, so it may be continuous or discrete. Set dt = 0 or dt = True.")
-    return model.dt or 0
+class Model(NamedTuple):
+    """E dx = Ax + Bu, with each matrix as an array or a file. `period` is 0 in continuous time, or None if unsaid."""
+
+    A: Any = None
+    B: Any = None
+    E: Floats | None = None
+    period: float | None = None
+    states: Labels = ()
+    inputs: Labels = ()
+    others: tuple[str, ...] = ()  # variables that are named like keys of the study
 
 
-def with_matrices(table: Any) -> Any:
-    """The table with A and B in place of its `model`: a state-space object, or a file that has both."""
-    if not isinstance(table, Mapping) or table.get("model") is None:
-        return table
-    model, sample_time = table["model"], table.get("sample_time")
-    for key in ("A", "B"):
-        if table.get(key) is not None:
-            raise BadKeyError(key, "model gives it already. Remove one of them.")
-    if isinstance(model, str) or hasattr(model, "__fspath__"):
-        if not any(suffix in str(model).lower() for suffix in (".mat", ".npz")):
-            raise BadKeyError("model", "only a .mat or .npz file holds both A and B. Name a file for each instead.")
-        joint = ":" if str(model).lower().endswith((".mat", ".npz")) else "."
-        return {**table, "model": None, "A": f"{model}{joint}A", "B": f"{model}{joint}B"}
+def _descriptor(E: Any, context: Context) -> Floats | None:
+    """None for the identity, which MATLAB stores as an empty matrix."""
+    if E is None or 0 in np.shape(named_table(E, context).values if is_file(E) else E):
+        return None
+    M = np.atleast_2d(matrix_of(E, context))
+    return None if np.array_equal(M, np.eye(len(M))) else M
+
+
+def _from_object(model: Any, context: Context) -> Model:
     if not all(hasattr(model, name) for name in ("A", "B", "dt")):
-        raise BadKeyError(
-            "model",
+        raise ValueError(
             f"a {type(model).__name__} is not a state-space model, and the cost needs states. "
-            "Convert it with control.ss(...) or .to_ss().",
+            "Convert it with control.ss(...) or .to_ss()."
         )
-    period = _period(model)
-    if not period and sample_time is None:
-        raise BadKeyError("sample_time", "the model is continuous. Give the time between steps.")
-    if period and period is not True and isinstance(sample_time, int | float) and not math.isclose(period, sample_time):
-        raise BadKeyError("sample_time", f"the model is discrete already, with dt = {period}. Remove this key.")
-    return {**table, "model": None, "A": model.A, "B": model.B, "sample_time": None if period else sample_time}
+    if model.dt is None and hasattr(model, "isctime"):  # python-control's "either"; SciPy's None is continuous
+        raise ValueError("its dt is None, so it may be continuous or discrete. Set dt = 0 or dt = True.")
+    states, inputs = (tuple(getattr(model, name, ())) for name in ("state_labels", "input_labels"))
+    period = _period({"dt": np.asarray(model.dt or 0)})
+    return Model(model.A, model.B, _descriptor(getattr(model, "E", None), context), period, states, inputs)
+
+
+def _period(stored: Mapping[str, Any]) -> float | None:
+    periods = set()
+    for name, value in stored.items():
+        if value.size > 1 or value.dtype.kind not in "biuf" or not (0 <= value < math.inf or value == _UNSPECIFIED):
+            raise ValueError(f"its {name} is not a sample time. Make it one, or 0 if the model is continuous.")
+        periods.add(_UNSPECIFIED if value.item() is True else float(value.item()))
+    if len(periods) > 1:
+        raise ValueError(f"its {' and '.join(stored)} give different sample times. Save only the model's own.")
+    return periods.pop() if periods else None
+
+
+def _from_file(reference: str, context: Context) -> Model:
+    if not split_reference(reference)[0].lower().endswith(ARCHIVES):
+        raise ValueError("only a .mat or .npz file holds both A and B. Name a file for each instead.")
+    held = variables(reference, context.folder)
+    A, B, E = "abe" if "A" not in held and {"a", "b"} <= held.keys() else "ABE"
+    for name in (A, B):
+        if name not in held:  # reading it fails, and says what the file holds instead
+            named_table(f"{reference}{'.' if split_reference(reference)[1] else ':'}{name}", context)
+
+    def stored(is_wanted: Callable[[str], bool]) -> dict[str, Any]:
+        names = [name for name in held if is_wanted(name.lower().replace("_", ""))]
+        return {name: value for name in names if (value := named_table(held[name], context).values).size}
+
+    for name, delay in stored(lambda name: "delay" in name and "output" not in name).items():
+        if (delay != 0).sum():
+            raise ValueError(
+                f"its {name} is not 0, and A and B leave that out. Make the delays states, "
+                "as MATLAB's absorbDelay(c2d(sys, Ts)) does, and save that model."
+            )
+    period = _period(stored(_PERIODS.__contains__))
+    if period and {"Ad", "Bd"} <= held.keys():
+        raise ValueError(
+            "it holds Ad and Bd too, so its sample time may be theirs, and A and B continuous. "
+            f'Give A = "{held["Ad"]}" and B = "{held["Bd"]}", or save one model alone.'
+        )
+    states, inputs = (
+        tuple(str(name) for names in stored(wanted.__eq__).values() for name in names.flat if name)
+        for wanted in ("statename", "inputname")
+    )
+    others = tuple(name for name in _OTHER_KEYS if name in held)
+    return Model(held[A], held[B], _descriptor(held.get(E), context), period, states, inputs, others)
+
+
+def _explicit(model: Model, context: Context) -> tuple[Floats, Floats]:
+    """E^-1 A and E^-1 B."""
+    E, A, B = model.E, np.atleast_2d(matrix_of(model.A, context)), matrix_of(model.B, context)
+    assert E is not None
+    B = B.reshape(len(A), -1) if B.ndim < 2 and len(A) in (1, B.size) else B
+    if not (E.ndim == B.ndim == 2 and E.shape == A.shape == (len(B), len(B))):
+        raise ValueError(
+            f"its E, A and B have the shapes {E.shape}, {A.shape} and {B.shape}, which do not fit E dx = Ax + Bu. "
+            "Mend them or, if E means something else, save the model without it."
+        )
+    try:
+        inverse = np.linalg.inv(E)
+        condition = abs(np.linalg.eigvals(abs(inverse) @ abs(E))).max()
+    except np.linalg.LinAlgError:
+        condition = math.inf
+    if condition > _WORST_CONDITION:
+        raise ValueError(
+            "its E is singular, or nearly so, which makes some equations constraints rather than dynamics. "
+            "Eliminate them, as MATLAB's ss(sys, 'explicit') does, and save that model."
+        )
+    right = np.hstack([A, B])
+    solution = inverse @ right
+    solution += inverse @ (right - E @ solution)
+    return solution[:, : len(A)], solution[:, len(A) :]
+
+
+def _shared_file(table: Mapping[str, Any], context: Context, key: str) -> str | None:
+    """The file or struct whose variables A and B the table names one by one."""
+    if not (is_file(table.get("A")) and is_file(table.get("B"))):
+        return None
+    (name, A), (other, B) = split_reference(str(table["A"])), split_reference(str(table["B"]))
+    struct = A.rpartition(".")[0] if A.rpartition(".")[2] in ("A", "a") else A if A == B else None
+    if name != other or struct is None or not name.lower().endswith(ARCHIVES):
+        return None
+    reference = f"{name}:{struct}" if struct else name
+    with blaming(f"{key}.A"):
+        held = context.once(("variables", reference), lambda: variables(reference, context.folder))
+    return reference if {"A", "B"} <= held.keys() or {"a", "b"} <= held.keys() else None
+
+
+def _step(sample_time: Any) -> float | None:
+    """None also for a value that validation will refuse."""
+    with suppress(TypeError, ValueError, OverflowError):
+        if not isinstance(sample_time, bool) and 0 < float(sample_time) < math.inf:
+            return float(sample_time)
+    return None
+
+
+def apply_model(table: dict[str, Any], context: Context, key: str) -> Model:
+    """Puts A and B in place of the table's `model`. The `period` that is returned is that of a step, if it is known."""
+    source, sample_time = table.get("model"), table.get("sample_time")
+    for name in ("A", "B") if source is not None else ():
+        if table.get(name) is not None:
+            raise InputError(f"{key}.{name}: model gives it already. Remove one of them.")
+    file = _shared_file(table, context, key) if source is None else str(source) if is_file(source) else None
+    with blaming(f"{key}.{'A' if source is None else 'model'}"):
+        if file is not None:
+            model = context.once(("model", file), lambda: _from_file(file, context))
+        else:
+            model = Model() if source is None else _from_object(source, context)
+    if model.period == 0 and sample_time is None:
+        raise InputError(f"{key}.sample_time: the model is continuous. Give the time between steps.")
+    step = _step(sample_time)
+    if model.period and model.period > 0:
+        if step and not is_same_time(model.period, step):
+            raise InputError(
+                f"{key}.sample_time: the model is discrete already, with dt = {model.period:g}. Remove this key."
+            )
+        step = model.period
+    if source is None:
+        if model.E is not None or (model.period and sample_time is not None):
+            what = "an E" if model.E is not None else "a sample time, by which A and B are discrete already"
+            raise InputError(
+                f'{key}.A: {file} also holds {what}. Write model = "{file}" in place of A and B to use it, '
+                "or save them without it."
+            )
+        return model._replace(period=step)
+    for name in model.others:
+        if table.get(name) is None and (name not in ("A1", "B1") or key.startswith("known")):
+            raise InputError(
+                f'{key}.{name}: {file} holds one, but model gives only the dynamics. Write {name} = "{file}" '
+                f"to use it, or give another {name}."
+            )
+    A, B = model.A, model.B
+    if model.E is not None:
+        for name in ("A1", "B1", "random"):
+            if table.get(name) is not None:
+                raise InputError(
+                    f"{key}.{name}: the model has an E, which may or may not apply to the coupling. "
+                    "Divide all four matrices by E as you mean it, and give them as A, B, A1 and B1."
+                )
+        with blaming(f"{key}.model", file):
+            A, B = (
+                context.once(("explicit", file), lambda: _explicit(model, context))
+                if file
+                else _explicit(model, context)
+            )
+    table |= {"model": None, "A": A, "B": B, "sample_time": None if model.period else sample_time}
+    return model._replace(period=step)
+
+
+def is_same_time(one: float, other: float) -> bool:
+    return math.isclose(one, other, rel_tol=1e-7)  # a file may hold it in single precision
 
 
 def _exponential(stack: Floats) -> Floats:

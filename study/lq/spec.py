@@ -7,7 +7,7 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from coseed.family import BadKeyError, Context, Experiment, Needs, Section, Spec
-from coseed.lq.models import Block, with_matrices
+from coseed.lq.models import Block
 from coseed.lq.options import Name, Options
 
 MAX_HORIZON = 10**9
@@ -20,7 +20,7 @@ _ZERO, _ONE = Field(default_factory=lambda: np.array(0.0)), Field(default_factor
 
 
 class Dynamics(Section):
-    """The keys that every table of systems has. `model` is turned into A and B, and is None from then on."""
+    """The keys that every table of systems has. `coseed.lq.inputs` has turned `model` into A and B."""
 
     A: Block | None = None
     B: Block | None = None
@@ -30,11 +30,6 @@ class Dynamics(Section):
     R: Block = _ONE
     noise: Block = _ONE
     x0: Block = _ZERO
-
-    @model_validator(mode="before")
-    @classmethod
-    def _read_model(cls, table: Any) -> Any:
-        return with_matrices(table)
 
     @model_validator(mode="after")
     def _has_dynamics(self) -> Self:

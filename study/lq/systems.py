@@ -1,5 +1,6 @@
 """From a spec's matrices to a system, in two steps: the quick checks, and then assembling and solving it."""
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -42,9 +43,23 @@ def outline_of(spec: FamilySpec, context: Context) -> Outline:
 
 def build_system(spec: FamilySpec, context: Context) -> System:
     outline = outline_of(spec, context)
-    return context.once(
-        ("system", outline), lambda: _from_whole(outline) if isinstance(outline, Whole) else _from_blocks(outline)
-    )
+    try:
+        return context.once(
+            ("system", outline), lambda: _from_whole(outline) if isinstance(outline, Whole) else _from_blocks(outline)
+        )
+    except UnsolvableError as error:
+        raise UnsolvableError(f"{error}{_if_continuous(spec, str(error))}") from None
+
+
+def _if_continuous(spec: FamilySpec, message: str) -> str:
+    """A likely cause, if the A that the message blames has no positive trace, as is rare in discrete time."""
+    tables = {spec.plant_key: getattr(spec, spec.plant_key)} | {f"known.{n}": one for n, one in enumerate(spec.known)}
+    table = tables.get(re.split("[ :]", message)[0])
+    if table is None or table.A is None or table.sample_time is not None:
+        return ""
+    if (np.atleast_2d(table.A).trace(axis1=-2, axis2=-1) > 0).all():
+        return ""
+    return " A was taken to be discrete. If the model is continuous, give sample_time."
 
 
 def _from_whole(whole: Whole) -> System:

@@ -12,39 +12,25 @@ from coseed.matrices import Matrix, named_table
 
 BUILT_IN_DRIVERS = ("machine", "noisy", "uniform")
 _CLASS_NAME = re.compile(r"[\w.]+(?<!\.npz)(?<!\.mat):[\w.]+", re.IGNORECASE)
-_TEXT = (".csv", ".tsv", ".txt")
-_COLUMNS = ("state s from", "action a", "successor nextstate next s' to", "probability prob p cost")
-_PLACES = {name: place for place, names in enumerate(_COLUMNS) for name in names.split()}
 Handler = Callable[[Any], Any]
 
 
 def _transition_entries(matrix: Any) -> Any:
     """Rows of (state, action, successor, probability), from a matrix whose row is state * actions + action."""
+    if matrix.ndim == 3 and matrix.shape[0] == matrix.shape[2]:
+        matrix = matrix.reshape(-1, matrix.shape[2])
+    if matrix.ndim != 2 or not matrix.shape[1] or matrix.shape[0] % matrix.shape[1]:
+        raise ValueError(f"it has shape {matrix.shape}. Give (states * actions, states) or (states, actions, states).")
     matrix, (pairs, states) = matrix.tocoo(), matrix.shape
-    if not states or pairs % states:
-        raise ValueError(f"it has shape {matrix.shape}. A sparse matrix needs (states * actions, states).")
     # A zero in the last place keeps the size, where the last rows and columns are empty.
     state, action = np.divmod(np.append(matrix.row, pairs - 1), pairs // states)
     return np.column_stack([state, action, np.append(matrix.col, states - 1), np.append(matrix.data, 0)])
 
 
-def _by_header(rows: Any, header: tuple[str, ...], key: str | None) -> Any:
-    """A file's entries with the columns in order, if its header names them all."""
-    places = [_PLACES.get(re.sub(r"[\s_-]", "", name.lower())) for name in header]
-    known = [place for place in places if place is not None]
-    if len(known) == len(set(known)) == rows.shape[1]:
-        return rows[:, np.argsort(known)]
-    if header or not np.array_equal(rows[0], np.arange(rows.shape[1])):
-        return rows
-    if key == "costs":
-        raise ValueError("its first row, 0, 1, 2, may be pandas' column numbers. Give it the header state,action,cost.")
-    return rows[1:]  # pandas' column numbers, since no probability is 2 or 3
-
-
 def _table(value: Any, handler: Handler, info: ValidationInfo) -> Any:
     value = os.fspath(value) if isinstance(value, os.PathLike) else value
     if isinstance(value, str) and info.context is not None:
-        matrix = named_table(value, info).values
+        matrix = named_table(value, info.context, info.field_name or "").values
         value = matrix if hasattr(matrix, "tocoo") else value
     if hasattr(value, "tocoo"):
         value = {"entries": _transition_entries(value)} if info.field_name == "transitions" else value
@@ -52,16 +38,18 @@ def _table(value: Any, handler: Handler, info: ValidationInfo) -> Any:
         return handler(value)
     if list(value) != ["entries"]:
         raise ValueError('a sparse table has the one key entries. Write it like { entries = "table.csv" }.')
-    rows, source = handler(value["entries"]), value["entries"]
-    if isinstance(source, str | os.PathLike) and str(source).lower().endswith(_TEXT):
-        rows = _by_header(np.atleast_2d(rows), named_table(str(source), info).header, info.field_name)
-    return {"entries": rows}
+    return {"entries": handler(value["entries"])}
+
+
+def is_driver(value: Any) -> bool:
+    """Whether a policy is a built-in driver or a class, rather than a table."""
+    if isinstance(value, str):
+        return value in BUILT_IN_DRIVERS or bool(_CLASS_NAME.fullmatch(value))
+    return isinstance(value, type)
 
 
 def _policy(value: Any, handler: Handler, info: ValidationInfo) -> Any:
-    if isinstance(value, type):
-        return value
-    if isinstance(value, str) and (value in BUILT_IN_DRIVERS or _CLASS_NAME.fullmatch(value)):
+    if is_driver(value):
         return value
     if isinstance(value, str) and "." not in value:
         raise ValueError(

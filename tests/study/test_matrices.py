@@ -49,12 +49,20 @@ def read(tmp_path):
         '1.01,-0.25\n0,"1,234.5"\n',
         "   1.0100000e+00  -2.5000000e-01\n   0.0000000e+00   1.2345000D+03\n",
         "# A; from the rig\n% two states\n1.01,-0.25\n0,1234.5\n",
-        "Rig 2; linearised at 3 m/s\n\nx1,x2\n1.01,-0.25\n0,1234.5\nSaved on 2 May\n",
+        "Rig 2; linearised at 3 m/s\n\nx1,x2\n1.01,-0.25\n0,1234.5\n# Saved on 2 May\n",
         ",,\n,x1,x2\n,1.01,-0.25\n,0,1234.5\n",
         ",0,1\n0,1.01,-0.25\n1,0.0,1234.5\n",
         "0,1\n1.01,-0.25\n0.0,1234.5\n",
         '"","V1","V2"\n"1",1.01,-0.25\n"2",0,1234.5\n',
-        "Row,angle,rate,remark\nangle,1.01,-0.25,measured\nrate,0,1234.5\n",
+        "Row,angle,rate\nangle,1.01,-0.25 # measured\nrate,0,1234.5, % guessed\n",
+        '"V1" "V2"\n"1" 1.01 -0.25\n"2" 0 1234.5\n',
+        '"1" 1.01 -0.25\n"2" 0 1234.5\n',
+        "      0        1\n0  1.01    -0.25\n1  0.00  1234.50\n",
+        ",Unnamed: 0,a,b\n0,0,1.01,-0.25\n1,1,0,1234.5\n",
+        "State matrix\n1.01 -0.25\n0 1234.5\n",
+        "# name: A\n# type: matrix\n# rows: 2\n# columns: 2\n 1.01 -0.25\n 0 1234.5\n",
+        "%%MatrixMarket matrix array real general\n2 2\n1.01\n0\n-0.25\n1234.5\n",
+        "%%MatrixMarket matrix coordinate real general\n2 2 3\n1 1 1.01\n2 2 1234.5\n1 2 -0.25\n",
         "| x1 | x2 |\n| 1.01 | -0.25 |\n| 0 | 1234.5 |\n",
     ],
 )
@@ -89,6 +97,19 @@ def test_a_first_row_like_column_numbers_stays_if_the_shape_needs_it(text, read,
         (b"1,0;\n0,1;\n", "line 1: '1,0;' may be a row as in MATLAB"),
         (b"x2,x1\n1,2\n3,4\n", "columns are named x2, x1"),
         (b"u1,u2\n1,\n3,\n", "the column 'u2' is empty"),
+        (b"0,dt\n1,dt\n", "line 1, column 2: 'dt'"),
+        (b"dt,0\ndt,1\n", "'dt' is not a number"),
+        (b"a,b,remark\n1,2,fine\n3,4,fine\n", "line 2, column 3: 'fine'"),
+        (b"1,2\n3,4\nsee note,see note\n", "line 3, column 1: 'see note'"),
+        (b"vel,pos\nmps,m\n1,2\n3,4\n", "lines 1 and 2 may both be its header"),
+        (b"a,b,c\n1,2\n3,4\n", "names a, b, c, but there are 2 columns"),
+        (b"# name: B\n# type: sparse matrix\n# nnz: 1\n# rows: 3\n1 1 0.2\n", "Octave.*sparse.*-v7"),
+        (b"# name: B\n# type: diagonal matrix\n# rows: 2\n0.2\n0.5\n", "Octave.*diagonal.*-v7"),
+        (b"# name: r\n# type: double_range\n# base, limit, increment\n0 1 0.5\n", "Octave.*range"),
+        (b"# name: N\n# type: matrix\n# ndims: 3\n 1 1 1\n 1\n", "Octave"),
+        (b"# name: a\n# type: scalar\n1\n\n# name: b\n# type: scalar\n2\n", "several variables"),
+        (b"Octave-1-L\0\1\0\0\0A", "save -binary.*-v7"),
+        (b"%%MatrixMarket matrix array real general\n99999 99999\n", "the limit is"),
         (b"x1,x2\n", "holds no numbers"),
         (b"", "holds no numbers"),
         ("1,2\n3,4\n".encode("utf-16"), "not UTF-8"),
@@ -113,8 +134,11 @@ def test_what_pandas_writes_is_read_exactly_or_called_ambiguous(M, marks, labels
         values = read_table(text.encode()).values
     except ValueError as error:
         assert " may " in str(error)
-    else:  # a bare column of decimal commas is also a valid table of integers
-        assert np.array_equal(values, M) or (M.shape[1] == 1 and marks[1] == "," and not labels[0])
+    else:
+        if values.shape != M.shape:  # a bare column of decimal commas is standard CSV for two columns
+            assert (M.shape[1], marks[1], labels[0]) == (1, ",", False)
+            M = np.loadtxt(io.StringIO(text), delimiter=",", ndmin=2)
+        np.testing.assert_array_equal(values, M)
 
 
 @settings(max_examples=300, deadline=None, derandomize=True)
@@ -162,6 +186,7 @@ def test_binary_files_are_refused_with_their_cause_and_never_unpickled(read, tmp
     (tmp_path / "cut.mat").write_bytes((tmp_path / "all.mat").read_bytes()[:140])
     (tmp_path / "new.mat").write_bytes(b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM" + bytes(400))
     (tmp_path / "octave.mat").write_text("# Created by Octave\n# name: A\n 1 0\n")
+    (tmp_path / "binary.mat").write_bytes(b"Octave-1-L" + bytes(200))
     (tmp_path / "A.xlsx").touch()
     causes = {
         "objects.npy": "pickled",
@@ -177,6 +202,7 @@ def test_binary_files_are_refused_with_their_cause_and_never_unpickled(read, tmp
         "cut.mat": "cannot be read|damaged",
         "new.mat": "version 7.3.*-v7",
         "octave.mat": "text.*-v7",
+        "binary.mat": "save -binary.*-v7",
         "A.xlsx": "Save it as .csv",
         "missing.csv": "no such file",
     }

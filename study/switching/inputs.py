@@ -1,0 +1,99 @@
+"""What the headers and labels of a switching study's tables say, applied before the study is validated."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from coseed.family import Context
+from coseed.labels import Axis, Table, numbering, orders, shown
+from coseed.matrices import blaming, own_tables, table_of, taken
+from coseed.runtime.errors import InputError
+from coseed.switching.entries import has_costs, read_by_name
+from coseed.switching.table_keys import is_driver
+
+
+def _source(value: Any) -> Any:
+    return value["entries"] if isinstance(value, Mapping) and list(value) == ["entries"] else value
+
+
+def _check_gaps(table: Table) -> None:
+    for labels in (table.rows, table.columns):
+        numbers = numbering(labels)
+        if numbers and labels[0].isdecimal() and (min(numbers) > 1 or max(numbers) - min(numbers) >= len(numbers)):
+            raise ValueError(f"its labels {shown(labels)} leave numbers out. Give every state and action, from 0.")
+
+
+class _Reader:
+    """One arm's tables, which must agree in what they call the states and the actions."""
+
+    def __init__(self, context: Context) -> None:
+        self._context, self._states, self._actions = context, Axis(), Axis()
+
+    def follow(self, owner: dict[str, Any], key: str, name: str) -> None:
+        value, key = owner.get(name), f"{key}.{name}"
+        table = table_of(_source(value), self._context, key)
+        if table is None:
+            return
+        with blaming(key, _source(value)):
+            read: Any = table
+            if name in ("transitions", "costs", "policy"):
+                is_entries = isinstance(value, Mapping)
+                read = self._context.once((table, name, is_entries), lambda: read_by_name(table, name, is_entries))
+            owner[name] = self._dense(read, key, name) if isinstance(read, Table) else read
+
+    def _dense(self, table: Table, key: str, name: str) -> Any:
+        if table.may_have_index and not table.columns and name == "costs":
+            raise ValueError("its first column may be an action's costs, or the states. Give every column a heading.")
+        _check_gaps(table)
+        rows, columns = table.values.shape
+        down, across, labelled = self._states, self._actions, table
+        if name == "transitions":  # a row for each state and action
+            down, across = self._states if rows == columns else Axis(), self._states
+            if rows > columns and len(set(table.rows)) == columns:
+                labelled = replace(table, rows=())
+                across.order(table.columns, key, defines=True)
+                firsts = table.rows[:: rows // columns]
+                if table.rows != tuple(name for name in firsts for _ in range(rows // columns)) or across.order(
+                    firsts, key
+                ):
+                    raise ValueError("its rows do not run by state, and within each by action. Sort them so.")
+        elif rows == 1:
+            down, across = Axis(), down
+        order = orders(labelled, key, down, across, defines=across if name == "transitions" else None)
+        # Beside a label, one number is that state's, and no state itself.
+        return table.values if table.heading and rows == columns == 1 else taken(table, order, self._context)
+
+
+def _seat(team: dict[str, Any], key: str, value: Any, names: list[str], context: Context) -> None:
+    """Gives the team these costs of switching, in the order of its agents."""
+    if (table := table_of(value, context, key)) is not None and (table.rows or table.columns):
+        agents = Axis()
+        agents.name(names, "the team")
+        with blaming(key, value):
+            team["switch_cost"] = taken(table, orders(table, key, agents, agents), context)
+
+
+def inputs(tables: Mapping[str, Any], context: Context) -> Mapping[str, Any]:
+    """The tables with arrays in place of labelled ones. What is malformed is left for validation."""
+    tables, reader = dict(tables), _Reader(context)
+    for key, environment in own_tables(tables, "environment"):
+        moves, costs = (
+            table_of(_source(environment.get(name)), context, f"{key}.{name}") for name in ("transitions", "costs")
+        )
+        for name in ("transitions", "costs", "start", "laws"):
+            reader.follow(environment, key, name)
+        if moves and isinstance(environment["transitions"], Mapping) and has_costs(moves) and costs is not moves:
+            raise InputError(
+                f"{key}.costs: the table of transitions has costs or rewards too, which would go unused. "
+                "Give that table as costs as well, or remove its column."
+            )
+    for key, team in own_tables(tables, "teams"):
+        agents = own_tables(team, "agents")
+        for seat, agent in agents:
+            policy = agent.get("policy")
+            if not (is_driver(policy) or (isinstance(policy, str) and "." not in policy)):
+                reader.follow(agent, f"{key}.{seat}", "policy")
+            reader.follow(agent, f"{key}.{seat}", "alike")
+        owner, key = (tables, "switch_cost") if team.get("switch_cost") is None else (team, f"{key}.switch_cost")
+        _seat(team, key, owner.get("switch_cost"), [str(agent.get("name")) for _, agent in agents], context)
+    return tables

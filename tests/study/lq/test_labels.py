@@ -1,0 +1,147 @@
+"""Labelled matrices, from files and from pandas, are read by label or refused."""
+
+import control
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.io import savemat
+
+import coseed
+
+X, U = ["pos", "vel", "acc"], ["force", "torque"]
+AXES = {"A": (X, X), "B": (X, U), "Q": (X, X), "R": (U, U), "noise": (X, X)}
+RIGHT = {key: np.arange(len(rows) * len(columns)).reshape(len(rows), -1) + 0.5 for key, (rows, columns) in AXES.items()}
+FRAMES = {key: pd.DataFrame(RIGHT[key], *AXES[key]) for key in AXES}
+PLAIN = {"A": RIGHT["A"], "B": RIGHT["B"]}
+NAMED = {"A": FRAMES["A"], "B": FRAMES["B"]}
+
+
+def spec(**tables):
+    return coseed.load({"kind": "lq", "horizon": 1, "replicas": 1} | tables).arms[0].spec
+
+
+@pytest.fixture(params=["pandas", "csv", "short header"])
+def given(request, tmp_path_factory):
+    """A frame itself, or a file of it."""
+
+    def given(frame):
+        if request.param == "pandas" or not hasattr(frame, "iloc"):
+            return frame
+        path = tmp_path_factory.mktemp("labels") / "M.csv"
+        frame.to_csv(path, index_label=None if request.param == "csv" else False)
+        return path
+
+    return given
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_every_matrix_follows_the_labels_of_a_and_b(seed, given):
+    rng = np.random.default_rng(seed)
+
+    def shuffled(frame, rows=True, columns=True):
+        frame = frame.iloc[rng.permutation(len(frame))] if rows else frame
+        return given(frame.iloc[:, rng.permutation(frame.shape[1])] if columns else frame)
+
+    unknown = {key: shuffled(frame, key != "A", key != "B") for key, frame in FRAMES.items()}
+    unknown["x0"] = shuffled(pd.Series([4.0, 5, 6], X, name="start"), columns=False)
+    mean = pd.concat([FRAMES["A"], FRAMES["B"]], axis=1)
+    known = {"A": 0.5, "B": 1, "A1": shuffled(FRAMES["A"][:1]), "B1": shuffled(FRAMES["B"][:1])}
+    read = spec(unknown=unknown, known=[known], learner={"prior_mean": shuffled(mean)})
+    for key, M in RIGHT.items():
+        np.testing.assert_array_equal(getattr(read.unknown, key), M)
+    np.testing.assert_array_equal(read.unknown.x0, [4, 5, 6])
+    np.testing.assert_array_equal(read.known[0].A1.ravel(), RIGHT["A"][0])
+    np.testing.assert_array_equal(read.known[0].B1.ravel(), RIGHT["B"][0])
+    np.testing.assert_array_equal(read.learner.prior_mean, mean)
+
+
+@pytest.mark.parametrize("labels", [[0, 1, 2], [1, 2, 3], ["x1", "x2", "x10"], ["x[0]", "x[1]", "x[2]"]])
+def test_numbered_labels_are_sorted(labels, given):
+    A, B = pd.DataFrame(RIGHT["A"], labels, labels), pd.DataFrame(RIGHT["B"], labels, ["u1", "u2"])
+    read = spec(unknown={"A": RIGHT["A"], "B": given(B[::-1])}).unknown
+    np.testing.assert_array_equal(read.B, RIGHT["B"])
+    if labels[0] != 1:  # a header of 1, 2, 3 without a corner is a row
+        np.testing.assert_array_equal(spec(unknown=PLAIN | {"A": given(A[::-1])}).unknown.A, RIGHT["A"])
+
+
+def test_labels_that_share_nothing_are_read_by_position(given):
+    unknown = {"A": FRAMES["A"].rename(index="next {}".format), "B": FRAMES["B"].set_axis(["p", "v", "a"])}
+    read = spec(unknown={key: given(frame) for key, frame in unknown.items()}).unknown
+    np.testing.assert_array_equal(np.hstack([read.A, read.B]), np.hstack([*PLAIN.values()]))
+
+
+def test_a_model_names_its_states(given, tmp_path):
+    savemat(tmp_path / "rig.mat", PLAIN | {"StateName": np.array(X, object)})
+    for model in (control.ss(*PLAIN.values(), np.eye(3), 0, True, states=X), tmp_path / "rig.mat"):
+        read = spec(unknown={"model": model, "Q": given(FRAMES["Q"].iloc[::-1, ::-1])})
+        np.testing.assert_array_equal(read.unknown.Q, RIGHT["Q"])
+
+
+def test_the_whole_cost_follows_each_systems_labels(given):
+    follower = {"A": given(pd.DataFrame(np.eye(2), ["p", "v"], ["p", "v"])), "B": [0, 1]}
+    Q = pd.DataFrame(np.diag([1.0, 2, 3, 4, 5]), [*X, "p", "v"], [*X, "p", "v"])
+    read = spec(unknown=NAMED, known=[follower], cost={"Q": given(Q.iloc[::-1, ::-1])})
+    np.testing.assert_array_equal(read.cost.Q, Q)
+
+
+@pytest.mark.parametrize(
+    ("unknown", "cause"),
+    [
+        (PLAIN | {"B": FRAMES["B"], "Q": FRAMES["Q"].iloc[::-1, ::-1]}, "Q: .*'acc' .* place 3 in unknown.B"),
+        (NAMED | {"B": FRAMES["B"].set_axis(["vel", "acc", "jerk"])}, "B: .*'vel' .* place 2 in unknown.A"),
+        (NAMED | {"Q": pd.DataFrame(np.eye(3), columns=X[::-1])}, "Q: .*its rows may or may not follow"),
+        (PLAIN | {"A": pd.DataFrame(np.eye(3), [2, 1, 0], X)}, "A: .*its columns may or may not follow"),
+        (PLAIN | {"A": pd.DataFrame(np.eye(2), ["x2", "x1"], ["x2", "x1"])}, "A: .*its labels run x2, x1"),
+        (PLAIN | {"B": FRAMES["B"].set_axis(["u2", "u1"], axis=1)}, "B: .*its labels run u2, u1"),
+        (PLAIN | {"B": FRAMES["B"].set_axis(["x1", "x2", "x2"])}, "B: .*'x2' .* comes twice"),
+    ],
+)
+def test_labels_that_leave_the_order_open_are_refused(unknown, cause, given):
+    with pytest.raises(coseed.InputError, match=f"^unknown.{cause}"):
+        spec(unknown={key: given(value) for key, value in unknown.items()})
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"V1"\n"1" 0.2\n"2" 0.5\n"3" 0.25\n',
+        "force\n0,0.2\n1,0.5\n2,0.25\n",
+        "      0\n0  0.20\n1  0.50\n2  0.25\n",
+        "state,force\n2,0.25\n0,0.2\n1,0.5\n",
+        "force,State\n0.2,1\n0.5,2\n0.25,3\n",
+        "x3,x1,x2\n0.25,0.2,0.5\n",
+    ],
+)
+def test_row_numbers_are_no_input(text, tmp_path):
+    (tmp_path / "B.txt").write_text(text)
+    np.testing.assert_array_equal(spec(unknown=PLAIN | {"B": tmp_path / "B.txt"}).unknown.B, [0.2, 0.5, 0.25])
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("i,force\n1,0.2\n2,0.5\n3,0.25\n", "may be an input, or the numbers of its rows"),
+        ("Gain\n0,0.2\n1,0.5\n", "may be an input, or the numbers of its rows"),
+        ("row,col,value\n1,1,0.2\n2,1,0.5\n3,1,0.25\n", "lists entries"),
+    ],
+)
+def test_a_column_that_may_be_no_input_is_refused(text, cause, tmp_path):
+    (tmp_path / "B.txt").write_text(text)
+    with pytest.raises(coseed.InputError, match=cause):
+        spec(unknown=PLAIN | {"B": tmp_path / "B.txt"})
+
+
+def test_a_title_above_a_square_matrix_is_no_header(tmp_path):
+    (tmp_path / "A.csv").write_text("Cart\n1,0.1\n0,1\n")
+    np.testing.assert_array_equal(spec(unknown=PLAIN | {"A": tmp_path / "A.csv"}).unknown.A, [[1, 0.1], [0, 1]])
+
+
+def test_a_fleets_first_states_keep_their_first_row(tmp_path):
+    (tmp_path / "x0.csv").write_text("0,1\n0.5,0.2\n1.5,2.5\n")
+    read = spec(unknown=PLAIN, known=[{"A": np.eye(2), "B": [0, 1], "x0": tmp_path / "x0.csv"}])
+    assert read.known[0].x0.shape == (3, 2)
+
+
+def test_a_fleet_of_frames_must_agree():
+    with pytest.raises(coseed.InputError, match=r"known.0.A: its parts have different labels"):
+        spec(unknown=PLAIN, known=[NAMED | {"A": [FRAMES["A"], FRAMES["A"][::-1]]}])

@@ -1,0 +1,143 @@
+"""Tables with a header or labels are read by name, or refused."""
+
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+
+import coseed
+
+P = np.array([[[0.7, 0.3, 0], [1, 0, 0]], [[0, 0.6, 0.4], [0.9, 0.1, 0]], [[0, 0, 1], [0.8, 0, 0.2]]])
+COSTS = np.array([[-5.0, -3], [-2, 0], [4, 1]])
+BY_STATE = np.array([[0.5], [3], [12]])
+FIVE = (
+    "idstatefrom,idaction,idstateto,probability,reward\n0,0,0,0.7,8\n0,0,1,0.3,-2\n0,1,0,1,3\n1,0,1,0.6,2\n"
+    "1,0,2,0.4,2\n1,1,0,0.9,0\n1,1,1,0.1,0\n2,0,2,1,-4\n2,1,0,0.8,-1\n2,1,2,0.2,-1\n"
+)
+
+
+def expected(costs, policy=0.5):
+    """Backward induction from state 0."""
+    values = np.zeros(3)
+    for _ in range(8):
+        values = (policy * (costs + P @ values)).sum(axis=1)
+    return pytest.approx(values[0], rel=1e-12)
+
+
+def study(policy="uniform", **environment):
+    environment = {"transitions": P, "costs": COSTS, "horizon": 8} | environment
+    teams = [{"agents": [{"name": "one", "policy": policy}]}]
+    return {"kind": "switching", "episodes": 1, "replicas": 1, "environment": environment, "teams": teams}
+
+
+def cost(**keys):
+    return coseed.solve(study(**keys))["optimal_cost"]
+
+
+@pytest.fixture(params=["file", "pandas"])
+def given(request, tmp_path_factory):
+    def given(text):
+        if request.param == "pandas":
+            return pd.read_csv(io.StringIO(text.removeprefix("# ")))
+        path = tmp_path_factory.mktemp("entries") / "table.csv"
+        path.write_text(text)
+        return str(path)
+
+    return given
+
+
+@pytest.mark.parametrize(
+    ("text", "right"),
+    [
+        ("state,action,reward\n0,0,5\n0,1,3\n1,0,2\n2,0,-4\n2,1,-1\n", COSTS),
+        ("# r,a,s\n5,0,0\n3,1,0\n2,0,1\n-4,0,2\n-1,1,2\n", COSTS),
+        ("action,state,value\n1,0,4\n0,1,1\n1,1,6\n", [[0, 4], [1, 6], [0, 0]]),
+        (",Action,State,Cost (EUR)\n7,1,0,4\n3,0,1,1\n5,0,1,2\n", [[0, 4], [3, 0], [0, 0]]),
+        ("state,cost\n0,0.5\n1,3\n2,12\n", BY_STATE),
+        ("reward,s\n-12,2\n-0.5,0\n-3,1\n", BY_STATE),
+    ],
+)
+def test_costs_are_read_by_name(text, right, given):
+    assert cost(costs={"entries": given(text)}) == expected(right)
+    assert cost(costs=given(text)) == expected(right)
+
+
+@pytest.mark.parametrize(
+    ("text", "right"),
+    [
+        ("reward\n-0.5\n-3\n-12\n", BY_STATE),
+        ("state,a1,a0\n2,1,4\n0,-3,-5\n1,0,-2\n", COSTS),
+        ("reward wait,reward mend\n5,3\n2,0\n-4,-1\n", COSTS),
+        ("l,r\n0,5\n1,3\n2,4\n", [[0, 5], [1, 3], [2, 4]]),
+    ],
+)
+def test_dense_costs_follow_their_labels(text, right, given):
+    assert cost(costs=given(text)) == expected(right)
+
+
+def test_one_table_gives_transitions_and_rewards(given):
+    table = {"entries": given(FIVE)}
+    assert cost(transitions=table, costs=table) == expected(COSTS)
+    with pytest.raises(coseed.InputError, match="would go unused"):
+        cost(transitions=table)
+
+
+def test_policies_are_read_by_name(given):
+    right = expected(COSTS, np.array([[1, 0], [0, 1], [0, 1]]))
+    assert cost(policy=given("action,state\n1,2\n0,0\n1,1\n")) == right
+    assert cost(policy={"entries": given("p,action,state\n1,0,0\n1,1,1\n1,1,2\n")}) == right
+    assert (
+        cost(policy=pd.Series(1.0, pd.MultiIndex.from_tuples([(0, 0), (1, 1), (1, 2)], names=["a", "s"]), name="p"))
+        == right
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("state,action,cost,discount\n0,0,5,0.9\n", "column 'discount' has no meaning"),
+        ("state,action,gain\n0,0,5\n", "column 'gain' has no meaning"),
+        ("state,action,cost,reward\n0,0,5,1\n", "'cost' and 'reward' both give the cost"),
+        ("state,action,next_state,cost\n0,0,1,5\n", "depend on the successor"),
+        ("state,action,next_state,p,cost\n0,0,1,0.3,5\n", "sum to 0.3"),
+        ("action,cost\n0,5\n1,2\n", "gives the state"),
+        ("state,cost\n0,1\n1,2\n1,3\n", "comes twice"),
+        ("state,cost\n0,1\n1,2\n5,3\n", "leave numbers out"),
+        ("state,action,cost\nworn,0,5\ngood,1,5\n", "Number the states"),
+    ],
+)
+def test_a_doubtful_table_is_refused(text, cause, given):
+    with pytest.raises(coseed.InputError, match=f"^environment.costs: .*{cause}"):
+        cost(costs={"entries": given(text)})
+
+
+def test_tables_agree_in_their_names():
+    states, actions = ["good", "worn", "broken"], ["wait", "mend"]
+    moves = pd.DataFrame(P.reshape(6, 3), np.repeat(states, 2), states)
+    costs = pd.DataFrame(COSTS, states, actions)
+    assert cost(transitions=moves, costs=costs[::-1], start=pd.Series([0, 0, 1], states[::-1])) == expected(COSTS)
+    with pytest.raises(coseed.InputError, match="do not run by state"):
+        cost(transitions=moves[::-1])
+    with pytest.raises(coseed.InputError, match=r"policy: 'mend' .* place 2 in environment.costs"):
+        cost(costs=costs, policy=pd.DataFrame(0.5, states, actions[::-1]))
+
+
+def test_costs_of_switching_follow_each_teams_agents():
+    agents = [{"name": name, "policy": "uniform"} for name in ("human", "machine")]
+    fees = pd.DataFrame([[0, 1], [2, 0]], ["human", "machine"], ["human", "machine"])
+    spec = (
+        coseed.load(study() | {"switch_cost": fees, "teams": [{"agents": agents}, {"agents": agents[::-1]}]})
+        .arms[0]
+        .spec
+    )
+    assert [team.switch_cost.tolist() for team in spec.teams] == [[[0, 1], [2, 0]], [[0, 2], [1, 0]]]
+
+
+def test_sparse_transitions_with_three_axes_or_in_a_list():
+    assert cost(transitions=sparse.coo_array(P)) == expected(COSTS)
+    each = [sparse.csr_array(P[:, action]) for action in range(2)]
+    with pytest.raises(coseed.InputError, match=r"list of sparse matrices.*hstack\(them\).reshape\(-1, states\)"):
+        cost(transitions=each)
+    assert cost(transitions=sparse.hstack(each).reshape(-1, 3)) == expected(COSTS)
