@@ -5,59 +5,48 @@ This is pickle, so it travels only over Ray's authenticated calls and a worker's
 
 import io
 import marshal
-import os
+import pickle
 import re
-import site
 import sys
-import sysconfig
 import threading
-from functools import cache
-from pathlib import Path
+from contextlib import ExitStack
 from types import CodeType, ModuleType
 from typing import Any
 
 import cloudpickle
 
 from coseed.runtime.errors import InputError
+from coseed.runtime.sources import current_sources, importing_from, is_users_own, top_of
 
 _registry_lock = threading.Lock()
+_received = ExitStack()  # the modules of the run that this process last worked for
 
 
-@cache
-def _installed() -> tuple[str, ...]:
-    """The starts of installed files' paths. A cluster's modules and `pip --target` install to PYTHONPATH."""
-    folders = [sysconfig.get_path("stdlib"), site.getusersitepackages(), *site.getsitepackages()]
-    folders += [folder for folder in sys.path if str(folder).endswith("site-packages")]
-    starts = {os.path.join(folder, "") for folder in folders}
-    for folder in {os.path.abspath(part) for part in os.environ.get("PYTHONPATH", "").split(os.pathsep) if part}:
-        for record in Path(folder).glob("*.dist-info/RECORD"):  # the user's own files may stand beside these
-            tops = re.findall(rb"^\w+(?:/|\.py)", record.read_bytes(), re.MULTILINE)
-            starts |= {os.path.join(folder, top.decode()) for top in set(tops)}
-    return tuple(starts)
-
-
-@cache
-def is_users_own(name: str, module: ModuleType) -> bool:
-    file = vars(module).get("__file__") or ""
-    ours = name.partition(".")[0] in ("coseed", "__main__", "__mp_main__")
-    return not ours and module.__name__ == name and file.endswith(".py") and not file.startswith(_installed())
+def _goes_by_value(name: str, module: Any) -> bool:
+    file = vars(module).get("__file__") if type(module) is ModuleType else None
+    return is_users_own(name, file) and module.__name__ == name and str(file).endswith(".py")
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     def reducer_override(self, value: Any) -> Any:
         if type(value) is CodeType:  # cloudpickle would drop the file's name, which a traceback needs
-            return marshal.loads, (marshal.dumps(value),)
-        return super().reducer_override(value)
+            return marshal.loads, (marshal.dumps(value, 2),)  # later versions vary with reference counts
+        recipe = super().reducer_override(value)
+        if isinstance(value, type) and isinstance(recipe, tuple):
+            # Under its tracking number, a class would be merged with an earlier copy, and keep that one's state.
+            parts = [
+                None if isinstance(part, str) and re.fullmatch("[0-9a-f]{32}", part) else part for part in recipe[1]
+            ]
+            return recipe[0], tuple(parts), *recipe[2:]
+        return recipe
 
 
-def ship(value: Any) -> bytes:
+def by_value(value: Any) -> bytes:
     """Pickle `value`. Code that is not installed goes by value, since another node may not have its file."""
     with _registry_lock:
         already = cloudpickle.list_registry_pickle_by_value()
         modules = [
-            module
-            for name, module in list(sys.modules.items())
-            if type(module) is ModuleType and is_users_own(name, module) and name not in already
+            module for name, module in list(sys.modules.items()) if _goes_by_value(name, module) and name not in already
         ]
         for module in modules:
             cloudpickle.register_pickle_by_value(module)
@@ -74,5 +63,16 @@ def ship(value: Any) -> bytes:
                 cloudpickle.unregister_pickle_by_value(module)
 
 
+def ship(value: Any) -> bytes:
+    """`value`, and the text of the run's modules, for what its code imports only when it runs."""
+    return pickle.dumps((current_sources(), by_value(value)))
+
+
 def unship(data: bytes) -> Any:
-    return cloudpickle.loads(data)
+    """A process that is reused for another run forgets the last run's modules."""
+    sources, value = pickle.loads(data)
+    if sources != current_sources():
+        _received.close()
+        if sources:
+            _received.enter_context(importing_from(sources, set(map(top_of, sources.modules))))
+    return pickle.loads(value)

@@ -3,7 +3,8 @@
 import inspect
 import sys
 from collections.abc import Mapping
-from importlib import import_module, invalidate_caches
+from contextlib import nullcontext
+from importlib import import_module
 from importlib.machinery import PathFinder
 from operator import attrgetter
 from pathlib import Path
@@ -11,28 +12,20 @@ from typing import Any
 
 from coseed.family import suggestion
 from coseed.runtime.errors import InputError
-
-_imported_beside: set[str] = set()
+from coseed.runtime.sources import current_sources, top_of
+from coseed.user_code import UsersCode
 
 
 def _import(module: str, folder: Path) -> Any:
-    """A module beside the study file comes first, also after a namesake from beside another study."""
-    invalidate_caches()
-    top = module.partition(".")[0]
-    beside = PathFinder.find_spec(top, [str(folder)])
-    if beside and beside.origin:
-        loaded = getattr(sys.modules.get(top), "__file__", None)
-        if top in sys.modules and not (loaded and Path(loaded).resolve() == Path(beside.origin).resolve()):
-            if top not in _imported_beside:
-                raise ImportError(f"Python has already loaded another module named {top}; rename {beside.origin}")
-            for name in [name for name in sys.modules if name.partition(".")[0] == top]:
-                del sys.modules[name]
-        _imported_beside.add(top)
-    sys.path.insert(0, str(folder))
-    try:
-        return import_module(module)
-    finally:
-        sys.path.remove(str(folder))
+    """Outside a run, the modules are read for this import alone."""
+    sources = current_sources()
+    with nullcontext() if sources and sources.folder == str(folder) else UsersCode(f"{module}:_", folder).imported():
+        loaded, top = import_module(module), top_of(module)
+        beside = PathFinder.find_spec(top, [str(folder)])
+        file = getattr(sys.modules[top], "__file__", None)
+        if beside and beside.origin and not (file and Path(file).resolve() == Path(beside.origin).resolve()):
+            raise ImportError(f"Python has already loaded another module named {top}; rename {beside.origin}")
+        return loaded
 
 
 def find_class(reference: str | type, folder: Path, key: str) -> type:

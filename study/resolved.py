@@ -2,7 +2,6 @@
 
 import json
 import re
-import sys
 import warnings
 from collections.abc import Mapping
 from hashlib import blake2b
@@ -17,7 +16,7 @@ from coseed.family import Context
 from coseed.files import Arrays, to_json
 from coseed.loading import Arm, Study
 from coseed.runtime.errors import InputError
-from coseed.user_code import checksums
+from coseed.user_code import UsersCode
 from coseed.validation import validate
 
 FORMAT = 1
@@ -54,7 +53,7 @@ def _seal(arms: Any) -> str:
     return blake2b(json.dumps(json.loads(to_json(arms)), sort_keys=True).encode(), digest_size=8).hexdigest()
 
 
-def resolve(study: Study, batches: list[int], revisions: list[int]) -> tuple[dict[str, Any], Arrays]:
+def resolve(study: Study, batches: list[int], revisions: list[int], code: UsersCode) -> tuple[dict[str, Any], Arrays]:
     """The study as JSON values, and the large matrices that it refers to. Each list has an entry an arm."""
     inputs: Arrays = {}
     arms = [
@@ -63,7 +62,7 @@ def resolve(study: Study, batches: list[int], revisions: list[int]) -> tuple[dic
         for arm, batch in zip(study.arms, batches, strict=True)
     ]
     header = {"format": FORMAT, "name": study.name, "folder": str(study.context.folder), "versions": _versions()}
-    return header | {"code": checksums(arms), "revisions": revisions, "seal": _seal(arms), "arms": arms}, inputs
+    return header | {"code": code.checksums(), "revisions": revisions, "seal": _seal(arms), "arms": arms}, inputs
 
 
 def restore(document: Mapping[str, Any], inputs: Arrays) -> Study:
@@ -79,14 +78,13 @@ def restore(document: Mapping[str, Any], inputs: Arrays) -> Study:
     return Study(document["name"], arms, context)
 
 
-def check_same_code(document: Mapping[str, Any]) -> None:
-    """Refuse to go on with an edited module of the user's, once it is loaded, and warn of other libraries."""
-    for module, checksum in checksums(document["arms"]).items():
-        if document["code"].get(module, checksum) != checksum:
-            raise InputError(
-                f"{sys.modules[module].__file__}: it was changed after the run began, so the rest might not match "
-                "what is done. Undo the change, or start a new run."
-            )
+def check_same_code(document: Mapping[str, Any], code: UsersCode) -> None:
+    """Refuse to go on with an edited module of the user's, and warn of other libraries."""
+    if changed := code.changed_since(document["code"]):
+        raise InputError(
+            f"{changed[0]}: it was changed after the run began, so the rest might not match what is done. "
+            "Undo the change, or start a new run."
+        )
     then = document["versions"]
     if changes := [
         f"{name} {then.get(name)} is now {now}" for name, now in _versions().items() if then.get(name) != now

@@ -2,9 +2,10 @@
 
 import os
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import fields
+from contextlib import contextmanager
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,7 @@ from coseed.results import REPORT, Results, gather, open_results, read_stored, r
 from coseed.runtime.errors import InputError
 from coseed.runtime.job import Settings
 from coseed.store import FolderStore, MemoryStore, locked
+from coseed.user_code import UsersCode
 
 _RESUMABLE = [f"runtime.{field.name}" for field in fields(Settings)]
 
@@ -27,6 +29,16 @@ def _prepare(study: Study, in_memory: bool = False) -> list[Experiment]:
     for message in dict.fromkeys(message for experiment in experiments for message in experiment.warnings):
         warnings.warn(message, stacklevel=3)
     return experiments
+
+
+@contextmanager
+def _with_its_code(study: Study) -> Iterator[tuple[Study, UsersCode]]:
+    """A loaded study may be run again after an edit, so nothing that is made from its classes stays with it."""
+    code = UsersCode([arm.spec.model_dump() for arm in study.arms], study.context.folder)
+    if code.is_used:
+        study = replace(study, context=replace(study.context, cache=dict(study.context.cache)))
+    with code.imported():
+        yield study, code
 
 
 def _placed(study: Study, engine: str | None, address: str | None) -> Study:
@@ -126,15 +138,16 @@ def run(
     if out is not None and os.path.isdir(out):  # before the plants are solved, which can take minutes
         with locked(Path(out)) as store:
             store.check_free(overwrite)
-    experiments = _prepare(study, in_memory=out is None)
-    sizes = [batch_size(arm.spec, e, len(experiments)) for arm, e in zip(study.arms, experiments, strict=True)]
-    check_room(study, experiments, sizes)
-    resolved, inputs = resolve(study, sizes, [experiment.revision for experiment in experiments])
-    if out is None:
-        return _complete(study, experiments, resolved, MemoryStore(), progress)
-    with locked(Path(out)) as store:
-        store.begin(resolved, inputs, overwrite)
-        return _complete(study, experiments, resolved, store, progress)
+    with _with_its_code(study) as (study, code):
+        experiments = _prepare(study, in_memory=out is None)
+        sizes = [batch_size(arm.spec, e, len(experiments)) for arm, e in zip(study.arms, experiments, strict=True)]
+        check_room(study, experiments, sizes)
+        resolved, inputs = resolve(study, sizes, [experiment.revision for experiment in experiments], code)
+        if out is None:
+            return _complete(study, experiments, resolved, MemoryStore(), progress)
+        with locked(Path(out)) as store:
+            store.begin(resolved, inputs, overwrite)
+            return _complete(study, experiments, resolved, store, progress)
 
 
 def resume(
@@ -160,12 +173,12 @@ def resume(
             results = open_results(folder)
             return results if (folder / REPORT).exists() else _reported(results)
         inputs = read_stored(folder / INPUTS) if has_inputs(resolved) else {}
-        study = load(_placed(restore(resolved, inputs), engine, address), set)
-        experiments = _prepare(study)
-        check_same_code(resolved)
-        store.reopen(resolved, damaged)
-        resolved = _restart_mended(resolved, experiments, store)
-        return _complete(study, experiments, resolved, store, progress)
+        with _with_its_code(load(_placed(restore(resolved, inputs), engine, address), set)) as (study, code):
+            experiments = _prepare(study)
+            check_same_code(resolved, code)
+            store.reopen(resolved, damaged)
+            resolved = _restart_mended(resolved, experiments, store)
+            return _complete(study, experiments, resolved, store, progress)
 
 
 def report(path: str | os.PathLike[str], *, arms: Sequence[str] = ()) -> Path:
@@ -187,5 +200,6 @@ def solve(study: Source | Study, *, arm: str | None = None, set: Mapping[str, An
     """
     study = load(study, set)
     chosen = (study.select([arm]) if arm else study).arms[0]
-    solution: dict[str, Any] = jsonable(chosen.spec.solve(study.context))
+    with _with_its_code(replace(study, arms=[chosen])) as (study, _):
+        solution: dict[str, Any] = jsonable(chosen.spec.solve(study.context))
     return solution | {"arm": chosen.name}

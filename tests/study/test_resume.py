@@ -118,7 +118,6 @@ def test_other_libraries_give_a_warning(out):
 
 @pytest.mark.parametrize("module", ["my_agent", "my_agent.py"])
 def test_a_users_module_is_found_from_elsewhere_and_must_not_have_changed(tmp_path, monkeypatch, module):
-    monkeypatch.delitem(sys.modules, "my_gains", raising=False)
     home = tmp_path / "home"
     home.mkdir()
     (home / "my_agent.toml").write_text(
@@ -131,7 +130,6 @@ def test_a_users_module_is_found_from_elsewhere_and_must_not_have_changed(tmp_pa
     expected = digests(coseed.run("my_agent.toml", **options))
     out = interrupt("my_agent.toml", tmp_path / "out", 1, **options)
     monkeypatch.chdir(tmp_path)
-    del sys.modules["my_agent"], sys.modules["my_gains"]
     (home / "my_agent.toml").unlink()
     (home / "my_gains.py").write_text("GAIN = 22\n")
     with pytest.raises(InputError, match=r"my_gains\.py: it was changed"):

@@ -1,7 +1,5 @@
 """Naming a class of one's own in a study, with its options, and resuming such a study."""
 
-import sys
-
 import numpy as np
 import pytest
 
@@ -73,8 +71,7 @@ def rig(tmp_path):
         (folder / "study.toml").write_text(STUDY)
         return folder / "study.toml"
 
-    yield write
-    sys.modules.pop("rig_agents", None)
+    return write
 
 
 def test_each_study_gets_the_module_beside_it(rig):
@@ -98,7 +95,6 @@ def test_a_stopped_run_resumes_with_its_class_and_options(rig, tmp_path):
     whole = digest(study)
     with pytest.raises(KeyboardInterrupt):
         coseed.run(study, out=tmp_path / "out", progress=stop, set={"runtime.checkpoint_every": 1e-9})
-    del sys.modules["rig_agents"]
     (study.parent / "K.csv").unlink()
     assert coseed.resume(tmp_path / "out").arms[0].summary["digest"] == whole
 
