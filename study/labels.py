@@ -138,6 +138,10 @@ class Axis:
 
 def orders(table: Table, key: str, down: Axis, across: Axis, defines: Axis | None = None) -> tuple[Order, Order]:
     """The orders of a table's rows and columns. Where both run along one axis, a name must place both."""
+    if _INDEX.fullmatch(table.heading) and any(re.fullmatch(r"-\d+|-?\d*[.,]\d+\S*", name) for name in table.rows):
+        raise ValueError(
+            f"its column {table.heading!r} should label the rows, but holds {shown(table.rows)}. Rename it."
+        )
     rows, columns = down.order(table.rows, key, defines is down), across.order(table.columns, key, defines is across)
     if down is across and rows != columns and sorted(_keys(table.rows)) != sorted(_keys(table.columns)):
         axes = {"rows": (rows, table.rows), "columns": (columns, table.columns)}

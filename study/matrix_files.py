@@ -141,7 +141,8 @@ def _read_mat(path: Path, variable: str, default: str) -> Any:
     if value.dtype == object and all(cell.dtype.kind == "U" for cell in value.flat):  # a cell array of names
         return np.array(["".join(cell.flat) for cell in value.flat])
     if value.dtype.kind not in "biufc":
-        raise UnreadableError(f"{variable or 'it'} is not a numeric matrix. {_AN_OBJECT}")
+        remedy = "It is a cell array: join its cells into one array." if value.dtype == object else _AN_OBJECT
+        raise UnreadableError(f"{variable or 'it'} is not a numeric matrix. {remedy}")
     # MATLAB has neither numbers nor flat lists, so these stand for them.
     return value.squeeze() if isinstance(value, np.ndarray) and value.ndim == 2 else value
 

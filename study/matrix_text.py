@@ -197,7 +197,7 @@ def _numbers(rows: list[Row], delimiter: str, columns: list[int]) -> Floats:
         number, cell = rows[row][0], rows[row][1][column]
         cause = f"{cell[:40]!r} is not a finite number" if cell else "the cell is empty"
         raise ValueError(
-            f"line {number}, column {columns[column] + 1}: {cause}. Write a number there, or put a # before a note."
+            f"line {number}, column {columns[column] + 1}: {cause}. Write a number there. Notes go after a #, not in a column."
         )
     has_points, has_commas = np.isnan(comma).any(), np.isnan(point).any()
     for row, column in np.argwhere((point < comma) | (point > comma))[: int(has_points == has_commas)]:

@@ -134,6 +134,13 @@ def _start(start: Any, states: int, key: str) -> Floats:
     return _normalised(np.zeros(states, np.int64), array.ravel(), np.ones(1, np.bool_), key, lambda _: "the start")
 
 
+def _terminal(terminal: Any, states: int, key: str) -> Mask:
+    numbers = whole_numbers(terminal, key, "state", states)
+    if numbers.size == states > 2 and numbers.max() <= 1:
+        raise InputError(f"{key} has a 0 or 1 for each state. List the numbers of the terminal states instead.")
+    return np.isin(np.arange(states), numbers)
+
+
 def environment(
     transitions: Table, costs: Table, horizon: int, start: Any = 0, terminal: Sequence[int] | Floats = ()
 ) -> Environment:
@@ -146,8 +153,7 @@ def environment(
             f"{key} has {states:,} states and {actions:,} actions; the limit is {MAX_PAIRS:,} pairs. "
             "Number the states from 0 without gaps, or merge some."
         )
-    ends = np.zeros(states, np.bool_)
-    ends[whole_numbers(terminal, "environment.terminal", "state", states)] = True
+    ends = _terminal(terminal, states, "environment.terminal")
     live = np.repeat(~ends, actions)
 
     def name(row: int) -> str:

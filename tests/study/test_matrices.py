@@ -197,7 +197,7 @@ def test_binary_files_are_refused_with_their_cause_and_never_unpickled(read, tmp
         "all.npz:wild": "complex",
         "all.npz:hole": r"entry \[1, 1\] is not finite",
         "all.mat:text": "not a numeric matrix",
-        "all.mat:cells": "not a numeric matrix",
+        "all.mat:cells": "not a numeric matrix. It is a cell array",
         "all.mat:cube": "first axis or",
         "cut.mat": "cannot be read|damaged",
         "new.mat": "version 7.3.*-v7",

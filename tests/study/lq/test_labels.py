@@ -122,6 +122,8 @@ def test_row_numbers_are_no_input(text, tmp_path):
     [
         ("i,force\n1,0.2\n2,0.5\n3,0.25\n", "may be an input, or the numbers of its rows"),
         ("Gain\n0,0.2\n1,0.5\n", "may be an input, or the numbers of its rows"),
+        ("state,force\n0.5,0.2\n1,0.5\n0,0.25\n", "'state' should label the rows"),
+        ("force,torque\n3,0.2,1\n0.5,0.5,1\n7,0.25,1\n", "names force, torque, but there are 3 columns"),
         ("row,col,value\n1,1,0.2\n2,1,0.5\n3,1,0.25\n", "lists entries"),
     ],
 )

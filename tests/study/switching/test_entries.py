@@ -141,3 +141,9 @@ def test_sparse_transitions_with_three_axes_or_in_a_list():
     with pytest.raises(coseed.InputError, match=r"list of sparse matrices.*hstack\(them\).reshape\(-1, states\)"):
         cost(transitions=each)
     assert cost(transitions=sparse.hstack(each).reshape(-1, 3)) == expected(COSTS)
+
+
+def test_a_mask_is_not_taken_for_terminal_states(given):
+    for mask in ([False, False, True], given("state,terminal\n0,0\n1,0\n2,1\n")):
+        with pytest.raises(coseed.InputError, match="terminal has a 0 or 1 for each state"):
+            cost(terminal=mask)
