@@ -1,4 +1,4 @@
-"""The tables of docs/desync.md and docs/results.md, as Markdown.
+"""The tables of docs/desync.md, as Markdown.
 
 Usage: python -m benchmarks.desync [SECTION...]
 """
@@ -31,7 +31,8 @@ def causes():
     print_table([dict(zip(grid[0], [variant, *row], strict=True)) for variant, row in shares.items()])
     print_table([{key: " ".join(cell).strip() for key, cell in row.items()} for row in tables.running(results)[:8]])
     print("Diverged replicas:", sum(arm.summary["diverged"] for arm in results))
-    print("Highest end of an exponent's interval:", max(arm.summary["growth"]["ci95"][1] for arm in results))
+    print("Most ruined replicas of an arm:", max(arm.summary["ruined"]["replicas"] for arm in results))
+    print("Replicas with linear growth:", sum(arm.summary["growth"]["linear"] for arm in results))
 
 
 def roundoff():
@@ -60,35 +61,6 @@ def roundoff():
     print_table(rows)
 
 
-def coverage(population=2_000, trials=1_000, replicas=50):
-    """How often the intervals of a study of 50 replicas hold the value of a much larger one."""
-    results = coseed.run("ts-marl", engine="local", set={"replicas": population, "horizon": 3_000})
-    steps, rng, rows = results.arms[0]["steps"], np.random.default_rng(0), []
-
-    def estimates(curves, reference):
-        final = statistics.describe(curves[:, -1:])[0]
-        pair, growth = statistics.paired(curves[:, -1:], reference[:, -1:])[0], statistics.growth(steps, curves)
-        return {
-            "Median": (final["median"], final["median_ci95"]),
-            "Median ratio": (pair["ratio"]["median"], pair["ratio"]["median_ci95"]),
-            "Mean": (final["mean"], final["ci95"]),
-            "Mean difference": (pair["difference"]["mean"], pair["difference"]["ci95"]),
-            "Ratio of means": (pair["ratio"]["mean"], pair["ratio"]["ci95"]),
-            "Growth exponent": (growth["exponent"], growth["ci95"]),
-        }
-
-    reference = results.arms[0]["excess"]
-    for arm in results.arms[1:]:
-        truths = estimates(arm["excess"], reference)
-        held = dict.fromkeys(truths, 0)
-        for picks in rng.integers(population, size=(trials, replicas)):
-            for name, (_, (low, high)) in estimates(arm["excess"][picks], reference[picks]).items():
-                held[name] += low <= truths[name][0] <= high
-        rows.append({"Arm": arm.name} | {name: f"{count / trials:.0%}" for name, count in held.items()})
-        print(arm.name, {name: number(value) for name, (value, _) in truths.items()})
-    print_table(rows)
-
-
 def sweep():
     """What a sweep of 100 short arms on `ray` costs beyond one start-up, over its stepping time."""
 
@@ -110,4 +82,4 @@ def sweep():
 
 
 if __name__ == "__main__":
-    main(causes, roundoff, coverage, sweep)
+    main(causes, roundoff, sweep)

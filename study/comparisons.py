@@ -10,31 +10,42 @@ import numpy as np
 from coseed.files import Arrays
 from coseed.phrases import counted, number
 from coseed.runtime.arrays import Floats
-from coseed.statistics import is_lopsided, paired
+from coseed.statistics import RISK, is_ruined, paired, ruin_threshold, sign_test
 
-MEASURES = ("regret", "excess")  # verdicts go by the last one that an arm has, which is the least noisy
+MEASURES = ("regret", "excess")  # verdicts go by the last one that an arm has, which is never negative
 _ROUND_OFF = 1e-9
 _LAST_DIGITS = 1e-14  # of the optimal policy's total cost
 _LARGEST_TELLING_RATIO = 1e6
+_TOO_FEW = "too few replicas to tell"
+_RISK_ON_COST, _RISK_ON_RUIN = RISK * 2 / 3, RISK / 3  # a study's, which its comparisons share
 
 
 @dataclass(frozen=True)
 class Finals:
     """Where an arm's replicas ended: a row for each, and a column for each measure.
 
-    `round_off` is how much of a total may be nothing else, in the units of the study's own costs.
+    `optimal_total` is the size of the optimal policy's cost over the whole run.
     """
 
     name: str
     measures: list[str]
     values: Floats
-    round_off: float = 0.0
+    optimal_total: float = 0.0
 
     @classmethod
     def of(cls, name: str, arrays: Arrays) -> "Finals":
         measures = [measure for measure in MEASURES if measure in arrays]
         values = np.column_stack([arrays[measure][:, -1] for measure in measures])
-        return cls(name, measures, values, _LAST_DIGITS * np.median(abs(arrays["optimal_cost"])) * arrays["steps"][-1])
+        return cls(name, measures, values, np.median(abs(arrays["optimal_cost"])) * arrays["steps"][-1])
+
+    @property
+    def costs(self) -> Floats:
+        return self.values[:, -1]
+
+    @property
+    def round_off(self) -> float:
+        """How much of a total may be nothing else."""
+        return _LAST_DIGITS * self.optimal_total
 
 
 def pairing(spec: Mapping[str, Any], entry: Mapping[str, Any]) -> Hashable:
@@ -53,12 +64,21 @@ def references(arms: Sequence[Mapping[str, Any]], pairings: Sequence[Hashable]) 
     return pairs
 
 
-def _side(interval: Sequence[float] | None) -> str | None:
-    return None if interval is None else "higher" if interval[0] > 0 else "lower" if interval[1] < 0 else None
+def _fewest_replicas(among: int) -> int:
+    """With fewer, the sign test fails even if all go the same way."""
+    return math.ceil(math.log2(2 * among / _RISK_ON_COST))
 
 
-def _amount(found: Mapping[str, Any], centre: str) -> str:
-    ratio, difference = found["ratio"][centre], found["difference"][centre]
+def advice(comparisons: Sequence[Mapping[str, Any]]) -> str:
+    """A sentence, if one of a study's comparisons lacks the replicas for a verdict."""
+    if not any(found["verdict"].startswith(_TOO_FEW) for found in comparisons):
+        return ""
+    count = len(comparisons)
+    return f"In a study of {counted(count, 'comparison')}, a verdict takes {_fewest_replicas(count)} replicas."
+
+
+def _amount(found: Mapping[str, Any]) -> str:
+    ratio, difference = found["ratio"]["median"], found["difference"]["median"]
     if 1 / _LARGEST_TELLING_RATIO < ratio < _LARGEST_TELLING_RATIO:
         if ratio >= 2 or ratio <= 0.5:
             return f" by a factor of {number(max(ratio, 1 / ratio))}"
@@ -66,40 +86,55 @@ def _amount(found: Mapping[str, Any], centre: str) -> str:
     return f" by {number(abs(difference))}" if math.isfinite(difference) else ""
 
 
-def _costs(found: Mapping[str, Any], values: Floats, reference: Floats, round_off: float) -> str:
-    difference = found["difference"]
-    typical, average = _side(difference["median_ci95"]), _side(difference["ci95"])
-    if np.array_equal(values, reference):
-        words = "identical"
-    elif np.allclose(values, reference, rtol=_ROUND_OFF, atol=round_off):
-        words = "the same up to round-off"
-    elif typical:
-        words = f"typically {typical}{_amount(found, 'median')}"
-        if average and average != typical:
-            words += f", but {average} on average"
-    elif average:
-        words = f"on average {average}{_amount(found, 'mean')}"
-    elif difference["median_ci95"] is None and difference["ci95"] is None:
-        words = "too few replicas to tell"
-    else:
-        words = "no clear difference"
-    return words
+def _on_cost(found: Mapping[str, Any], arm: Finals, reference: Finals, among: int) -> str:
+    higher, lower, replicas = found["higher"], found["lower"], len(arm.costs)
+    if higher == lower == 0:
+        return "identical" if np.array_equal(arm.costs, reference.costs) else "the same up to round-off"
+    if replicas < _fewest_replicas(among):
+        return _TOO_FEW
+    if sign_test(higher, lower) > _RISK_ON_COST / among:
+        return "no clear difference"
+    if 2 * max(higher, lower) <= replicas:  # the typical replica is a tie
+        return f"higher in {counted(higher, 'replica')} and lower in {lower:,}"
+    return f"typically {'higher' if higher > lower else 'lower'}{_amount(found[found['by']])}"
 
 
-def _verdict(found: Mapping[str, Any], values: Floats, reference: Floats, round_off: float) -> str:
-    ours, theirs = np.isinf(values), np.isinf(reference)
-    if not (ours | theirs).any():
-        return _costs(found, values, reference, round_off)
-    if (ours & theirs).all():
+def _more_or_less(ours: Any, theirs: Any, among: int) -> str | None:
+    """Whether something befalls more replicas of one arm, going by those where it befell only one."""
+    if sign_test((ours & ~theirs).sum(), (theirs & ~ours).sum()) > _RISK_ON_RUIN / among:
+        return None
+    return "more" if ours.sum() > theirs.sum() else "less"
+
+
+def _verdict(found: Mapping[str, Any], arm: Finals, reference: Finals, among: int) -> str:
+    def tally(ours: Any, theirs: Any, what: str) -> str:
+        return f"; {counted(int(ours.sum()), 'replica')} {what}, against {theirs.sum():,}" * bool((ours | theirs).any())
+
+    pair = arm, reference
+    diverged = np.isinf([each.costs for each in pair])
+    if diverged.all():
         return "every replica diverged in both"
-    tally = f"{counted(int(ours.sum()), 'replica')} diverged, against {theirs.sum():,}"
-    if is_lopsided(int((ours & ~theirs).sum()), int((theirs & ~ours).sum())):
-        return f"diverges {'more' if ours.sum() > theirs.sum() else 'less'} often; {tally}"
-    return f"{_costs(found, values, reference, round_off)}; {tally}"
+    # One threshold for both arms, which a diverged majority must not make infinite.
+    finite = [(each.costs[~lost], each.optimal_total) for each, lost in zip(pair, diverged, strict=True)]
+    threshold = max(ruin_threshold(np.median(costs), total) for costs, total in finite if len(costs))
+    ours, theirs = (is_ruined(each.costs, threshold) for each in pair)
+    words = _on_cost(found, arm, reference, among)
+    if often := _more_or_less(ours, theirs, among):
+        if _more_or_less(diverged[0], diverged[1], among) == often:
+            words = f"diverges {often} often"
+        else:
+            typical = f"{words}, and " if words.startswith("typically") else ""
+            words = f"{typical}ruined {often} often{tally(ours, theirs, 'ruined')}"
+    return words + tally(diverged[0], diverged[1], "diverged")
 
 
-def compare(arm: Finals, reference: Finals) -> dict[str, Any]:
-    found = paired(arm.values, reference.values)
-    verdict = _verdict(found[-1], arm.values[:, -1], reference.values[:, -1], max(arm.round_off, reference.round_off))
-    header = {"arm": arm.name, "reference": reference.name, "verdict": verdict, "by": arm.measures[-1]}
-    return header | dict(zip(arm.measures, found, strict=True))
+def compare(arm: Finals, reference: Finals, *, among: int = 1) -> dict[str, Any]:
+    """The verdict is one of `among`, which together have one chance in twenty of a false claim."""
+    tied = np.isclose(arm.costs, reference.costs, rtol=_ROUND_OFF, atol=max(arm.round_off, reference.round_off))
+    found = {
+        "by": arm.measures[-1],
+        "higher": int(np.count_nonzero(~tied & (arm.costs > reference.costs))),
+        "lower": int(np.count_nonzero(~tied & (arm.costs < reference.costs))),
+        **dict(zip(arm.measures, map(paired, arm.values.T, reference.values.T), strict=True)),
+    }
+    return {"arm": arm.name, "reference": reference.name, "verdict": _verdict(found, arm, reference, among)} | found

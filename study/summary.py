@@ -1,15 +1,17 @@
 """The summary of a study: what `--json` prints and results.json holds. docs/results.md lists its keys."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from coseed.comparisons import Finals, compare, pairing, references
+from coseed.comparisons import MEASURES, Finals, compare, pairing, references
 from coseed.family import Experiment, family_hook
 from coseed.files import Arrays, jsonable
-from coseed.results import digest_of
-from coseed.statistics import describe, growth
+from coseed.growth import growth
+from coseed.results import Results, digest_of
+from coseed.statistics import describe, ruin
 
 
 def _heading(arm: Mapping[str, Any], experiment: Experiment) -> dict[str, Any]:
@@ -23,6 +25,29 @@ def _heading(arm: Mapping[str, Any], experiment: Experiment) -> dict[str, Any]:
         "apart": any(mark.startswith("centralized") for mark in experiment.marks),
         "warnings": experiment.warnings,
     }
+
+
+def estimates(finals: Finals, arrays: Arrays) -> dict[str, Any]:
+    """The keys of an arm's summary that speak of replicas beyond those that ran."""
+    last = finals.measures[-1]
+    columns = zip(finals.measures, finals.values.T, strict=True)
+    return {measure: describe(values, signed=measure != last) for measure, values in columns} | {
+        "ruined": ruin(finals.costs, finals.optimal_total),
+        "growth": {"of": last} | growth(arrays["steps"], arrays[last], finals.round_off),
+    }
+
+
+def up_to_date(results: Results) -> Results:
+    """The results with today's statistics. A summary without `ruined` has intervals that do not hold."""
+    if "ruined" in results.arms[0].summary:
+        return results
+    arms, finals, pairs = [], {}, results.summary["comparisons"]
+    for arm in results:
+        arrays = arm.read(["steps", "optimal_cost", *filter(arm.summary.__contains__, MEASURES)])
+        finals[arm.name] = Finals.of(arm.name, arrays)
+        arms.append(replace(arm, summary=arm.summary | jsonable(estimates(finals[arm.name], arrays))))
+    comparisons = jsonable([compare(finals[of["arm"]], finals[of["reference"]], among=len(pairs)) for of in pairs])
+    return replace(results, arms=arms, summary={"arms": [arm.summary for arm in arms], "comparisons": comparisons})
 
 
 class Summary:
@@ -46,9 +71,7 @@ class Summary:
         entry["warnings"] = list(dict.fromkeys([*entry["warnings"], *np.ravel(arrays.get("warnings", ())).tolist()]))
         costs = arrays["optimal_cost"]
         entry["optimal_cost"] = costs.mean() if np.ptp(costs) else costs.flat[0]
-        entry.update(zip(finals.measures, describe(finals.values), strict=True))
-        measure = finals.measures[-1]
-        entry["growth"] = {"of": measure} | growth(arrays["steps"], arrays[measure], finals.round_off)
+        entry.update(estimates(finals, arrays))
         if measurements := family_hook(self._kind, "measurements"):
             entry.update(measurements(arrays))
         entry["digest"] = digest_of(arrays)
@@ -56,7 +79,7 @@ class Summary:
         self.missing.discard(arm)
         for pair in self._pairs_of[arm]:
             if self.missing.isdisjoint(pair):
-                self._comparisons[pair] = compare(self._finals[pair[0]], self._finals[pair[1]])
+                self._comparisons[pair] = compare(*(self._finals[each] for each in pair), among=len(self._comparisons))
 
     def document(self) -> dict[str, Any]:
         document: dict[str, Any] = jsonable({"arms": self._entries, "comparisons": list(self._comparisons.values())})

@@ -4,10 +4,11 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from coseed.phrases import UNKNOWN, counted, interval, number, printable, settings
+from coseed.phrases import INFINITY, UNKNOWN, counted, interval, number, printable, settings
 from coseed.results import ArmResult, Results
 
 NOUNS = {"regret": "regret", "excess": "excess cost"}
+SHARE_RUINED = "share ruined"
 _MOST_COLUMNS = 8
 
 
@@ -33,13 +34,23 @@ def _median(found: Mapping[str, Any]) -> Cell:
     return Cell(number(found["median"]), interval(found["median_ci95"]))
 
 
+def _tally(count: int, what: str) -> str:
+    return f"{count:,} {what}" if count else ""
+
+
 def _mean(found: Mapping[str, Any], diverged: int) -> Cell:
-    return Cell(number(found["mean"]), f"{diverged:,} diverged" if diverged else interval(found["ci95"]))
+    return Cell(INFINITY if diverged else f"≥{number(found['mean_at_least'])}", _tally(diverged, "diverged"))
 
 
 def _growth(found: Mapping[str, Any]) -> Cell:
     ends = "[{:z.2f}, {:z.2f}]".format(*found["ci95"]) if found["ci95"] else ""
-    return Cell(UNKNOWN if found["exponent"] is None else f"{found['exponent']:z.2f}", ends)
+    value = found["status"] if found["exponent"] is None else f"{found['exponent']:z.2f}"
+    return Cell(value, " ".join(filter(None, [ends, _tally(found["linear"], "linear")])))
+
+
+def _ruined(found: Mapping[str, Any], replicas: int) -> Cell:
+    ends = found["share_ci95"] and [100 * end for end in found["share_ci95"]]
+    return Cell(f"{number(100 * found['replicas'] / replicas)}%", interval(ends))
 
 
 def costs(results: Results, arms: Sequence[ArmResult]) -> list[Row]:
@@ -48,7 +59,10 @@ def costs(results: Results, arms: Sequence[ArmResult]) -> list[Row]:
         entry, row = arm.summary, {"arm": _name(arm, numbers)}
         for measure in filter(entry.__contains__, NOUNS):
             row[f"median {measure}"] = _median(entry[measure])
-            row[f"mean {measure}"] = _mean(entry[measure], entry.get("diverged", 0))
+        measure = entry["growth"]["of"]
+        row[f"mean {measure}"] = _mean(entry[measure], entry.get("diverged", 0))
+        row[f"worst {measure}"] = Cell(number(entry[measure]["worst"]), _tally(entry["ruined"]["replicas"], "ruined"))
+        row[SHARE_RUINED] = _ruined(entry["ruined"], entry["replicas"])
         row["growth exponent"] = _growth(entry["growth"])
         if "disagreed" in entry:
             row["disagreed"] = Cell(number(entry["disagreed"], UNKNOWN), f"of {entry['replicas']:,}")
@@ -56,10 +70,24 @@ def costs(results: Results, arms: Sequence[ArmResult]) -> list[Row]:
     return rows
 
 
-def _ends(found: Mapping[str, Any], centre: str, key: str) -> Cell:
+def glossary(arms: Sequence[ArmResult]) -> list[str]:
+    """What the words in these arms' rows of `costs` mean."""
+    meanings = {
+        "ruined": "diverged, or over 10 times the median and 1% of the optimal total cost",
+        "linear": "the replica's cost keeps growing at a steady rate",
+        "transient": "early costs still shape the curve, so there is no exponent yet",
+        "stopped": "most replicas added nothing in the last two thirds of the run",
+    }
+    used = {arm.summary["growth"]["status"] for arm in arms}
+    used |= {"ruined" for arm in arms if arm.summary["ruined"]["replicas"]}
+    used |= {"linear" for arm in arms if arm.summary["growth"]["linear"]}
+    return [f"{word}: {meaning}" for word, meaning in meanings.items() if word in used]
+
+
+def _signed_median(found: Mapping[str, Any]) -> Cell:
     """None may be an infinity of either sign here, so it is shown as unknown."""
-    ends = found[key]
-    return Cell(number(found[centre], UNKNOWN), interval(ends) if ends and None not in ends else "")
+    ends = found["median_ci95"]
+    return Cell(number(found["median"], UNKNOWN), interval(ends) if ends and None not in ends else "")
 
 
 def comparisons(results: Results) -> list[Row]:
@@ -68,9 +96,10 @@ def comparisons(results: Results) -> list[Row]:
         {
             "arm": Cell(labels[found["arm"]]),
             "against": Cell(labels[found["reference"]]),
-            "median difference": _ends(found[found["by"]]["difference"], "median", "median_ci95"),
-            "mean difference": _ends(found[found["by"]]["difference"], "mean", "ci95"),
-            "median ratio": _ends(found[found["by"]]["ratio"], "median", "median_ci95"),
+            "median difference": _signed_median(found[found["by"]]["difference"]),
+            "median ratio": _signed_median(found[found["by"]]["ratio"]),
+            "higher in": Cell(f"{found['higher']:,}"),
+            "lower in": Cell(f"{found['lower']:,}"),
             "verdict": Cell(found["verdict"]),
         }
         for found in results.summary["comparisons"]

@@ -73,11 +73,18 @@ def _print_costs(console: "Console", results: Results, arms: Sequence[ArmResult]
     for apart in (False, True):
         if rows := tables.costs(results, [arm for arm in arms if arm.summary["apart"] == apart]):
             console.print("\nListed apart, against another optimum:" if apart else "")
-            _print_table(console, [{key: row[key] for key in row if key != "mean excess"} for row in rows])
+            _print_table(console, [{key: row[key] for key in row if key != tables.SHARE_RUINED} for row in rows])
     if rest := results.arms[len(arms) :]:
-        diverged = sum(arm.summary.get("diverged", 0) for arm in rest)
-        note = f", in which {counted(diverged, 'replica')} diverged" if diverged else ""
-        console.print(f"and {counted(len(rest), 'more arm')}{note}")
+        counts = {
+            "ruined": sum(arm.summary["ruined"]["replicas"] for arm in rest),
+            "diverged": sum(arm.summary.get("diverged", 0) for arm in rest),
+            "linear": sum(arm.summary["growth"]["linear"] for arm in rest),
+        }
+        tallies = "".join(f", {counted(count, 'replica')} {word}" for word, count in counts.items() if count)
+        console.print(f"and {counted(len(rest), 'more arm')}{tallies}")
+    console.print()
+    for line in tables.glossary(results.arms):
+        console.print(line, style="dim")
     for mark, place in tables.notes(results).items():
         console.print(f"({place}) {printable(mark)}")
 
@@ -85,6 +92,10 @@ def _print_costs(console: "Console", results: Results, arms: Sequence[ArmResult]
 def print_results(results: Results) -> None:
     from rich.console import Console
 
+    from coseed.comparisons import advice
+    from coseed.summary import up_to_date
+
+    results = up_to_date(results)
     console = Console(markup=False, highlight=False, emoji=False)
     console.width = console.width if console.is_terminal else 100
     console.print(f"{printable(results.study['name'])}: {tables.headline(results)}, with 95% intervals", style="bold")
@@ -101,6 +112,8 @@ def print_results(results: Results) -> None:
         console.print(f"\nPaired comparisons of {noun}:")
         for row in pairs:
             console.print(f"  {row['arm'].value} against {row['against'].value}: {row['verdict'].value}")
+    if sentence := advice(results.summary["comparisons"]):
+        console.print(sentence)
     if results.path is not None:
         console.print(f"\nResults: {printable(str(results.path))}", soft_wrap=True)
         if (page := results.path / REPORT).exists():

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from matplotlib.axes import Axes
 
-from coseed.reporting.drawing import CHARACTER, COLORS, Chart, curve, label, log_time, panels, plain_ticks
+from coseed.reporting.drawing import COLORS, Chart, curve, label, log_time, panels, plain_ticks, widest
 from coseed.reporting.overview import heat_map
 from coseed.results import ArmResult, Results
 from coseed.statistics import median_with_interval
@@ -18,7 +18,7 @@ def _timeline(arms: Sequence[ArmResult]) -> Chart:
     most = _MOST_STRIPS // len(arms)
     labels = [label(arm) for arm in arms]
     height = 0.17 * sum(min(most, len(arm["watched"])) + 0.5 for arm in arms)
-    left = 0.8 + CHARACTER * max(map(len, labels))
+    left = 0.8 + widest(labels)
     figure, (axes,) = panels(["Share of steps in dissent"], height=max(height, 0.8), left=left, right=0.8)
     top, ticks, agents = 0.0, [], []
     for arm, name in zip(arms, labels, strict=True):

@@ -1,5 +1,6 @@
 """Which figures a report has, and whose curves they show."""
 
+import json
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from coseed.family import family_hook, suggestion
 from coseed.reporting import curves, overview
 from coseed.reporting.drawing import COLORS, Chart, style
+from coseed.reporting.fonts import drawable
 from coseed.results import ArmResult, Results
 from coseed.runtime.errors import InputError
 
@@ -32,8 +34,19 @@ def featured(results: Results, names: Sequence[str]) -> list[ArmResult]:
     return [arms[0], *(ranked[round(place)] for place in np.linspace(0, len(ranked) - 1, _SAMPLED - 1))]
 
 
+def _names(results: Results) -> str:
+    """A text with every name that the study gives, of arms, swept values and agents."""
+    return json.dumps(results.study["arms"], ensure_ascii=False)
+
+
+def spelt_out(results: Results) -> dict[str, str]:
+    """The characters that no font has, and what the figures show for them."""
+    with style(names := _names(results)):
+        return {c: drawable(c) for c in dict.fromkeys(names) if c.isprintable() and drawable(c) != c}
+
+
 def draw(results: Results, arms: Sequence[ArmResult]) -> list[Chart]:
-    with style():
+    with style(_names(results)):
         charts = [*overview.figures(results), *curves.figures(results, arms)]
         if figures := family_hook(results.kind, "figures"):
             charts += figures(results, arms)

@@ -8,10 +8,10 @@ from matplotlib.axes import Axes
 from coseed.reporting.drawing import COLORS, Chart, curve, is_wide, label, log_time, panels, plain_ticks
 from coseed.results import ArmResult, Results
 from coseed.runtime.arrays import Floats
-from coseed.statistics import mean_with_interval, median_with_interval
+from coseed.statistics import mean_at_least, median_with_interval
 from coseed.tables import NOUNS
 
-Curve = tuple[Floats, Floats, Floats]  # steps, centre and band
+Curve = tuple[Floats, Floats, Floats | None]  # steps, centre and band
 
 
 def _draw(axes: Axes, curves: Sequence[Curve], unit: str) -> None:
@@ -19,7 +19,8 @@ def _draw(axes: Axes, curves: Sequence[Curve], unit: str) -> None:
         curve(axes, steps, centre, band, color)
     axes.set_xlabel(unit)
     ends = np.array([centre[-1] for _, centre, _ in curves])
-    if len(curves) > 1 and np.isfinite(ends).any() and is_wide([*ends, *(band[1, -1] for *_, band in curves)]):
+    tops = [band[1, -1] for *_, band in curves if band is not None]
+    if len(curves) > 1 and np.isfinite(ends).any() and is_wide([*ends, *tops]):
         axes.set_yscale("log")
         axes.set_ylim(bottom=ends.min() / 10)
         plain_ticks(axes.yaxis)
@@ -33,10 +34,18 @@ def figures(results: Results, arms: Sequence[ArmResult]) -> Iterator[Chart]:
         for measure in NOUNS
         if measure in arms[0].summary
     }
-    figure, (left, right) = panels(["Median regret", "Mean regret"], legend)
+    cost = arms[0].summary["growth"]["of"]
+    titles = ["Median regret", f"Mean {NOUNS[cost]}, at least", f"Worst {NOUNS[cost]}"]
+    figure, (left, middle, right) = panels(titles, legend, gap=0.65)
     _draw(left, medians["regret"], unit)
-    _draw(right, [(arm["steps"], *mean_with_interval(arm["regret"])) for arm in arms], unit)
-    caption = "Over the replicas, with 95% bands. A median's band needs six replicas."
+    _draw(middle, [(arm["steps"], mean_at_least(arm[cost]), None) for arm in arms], unit)
+    _draw(right, [(arm["steps"], arm[cost].max(axis=0), None) for arm in arms], unit)
+    for axes in figure.axes:
+        axes.locator_params("x", nbins=3)
+    caption = (
+        f"Over the replicas. The median's band and the bound on the mean hold with 95% confidence at each {unit}. "
+        "A band needs six replicas."
+    )
     if any(arm.summary.get("diverged") for arm in arms):
         caption += " A curve ends in a cross where diverged replicas make it infinite."
     yield Chart("regret", "Regret", caption, figure)
@@ -45,5 +54,5 @@ def figures(results: Results, arms: Sequence[ArmResult]) -> Iterator[Chart]:
     for axes, curves in zip(row, medians.values(), strict=True):
         _draw(axes, [(t, centre / np.sqrt(t), band / np.sqrt(t)) for t, centre, band in curves], unit)
         log_time(axes, max(arm["steps"][-1] for arm in arms))
-    caption = "A curve that levels off or falls grows no faster than the square root of time."
+    caption = "While a curve is level or falls, the median grows no faster than the square root of time."
     yield Chart("growth", "Is it still √T?", caption, figure)

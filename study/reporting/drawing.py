@@ -5,8 +5,7 @@
 `arms` are the few arms whose curves are shown, in the order of `COLORS`. Names go through `text`.
 """
 
-import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from io import BytesIO
@@ -19,15 +18,17 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+from rich.cells import cell_len
 
 from coseed.phrases import number, printable
+from coseed.reporting.fonts import drawable, families
 from coseed.results import SIGNATURE, ArmResult
 from coseed.runtime.arrays import Floats
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart, and three more.
 COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333", "#7b4fa3", "#8c6d31", "#999999")
 WIDTH = 9.0  # inches, like every length here
-CHARACTER = 0.072
+_CHARACTER = 0.072
 _LONGEST_TEXT = 48
 _STYLE: Any = {
     "font.size": 9,
@@ -43,16 +44,16 @@ _STYLE: Any = {
     "legend.frameon": False,
     "lines.linewidth": 1.5,
     "savefig.dpi": 150,
+    "pdf.fonttype": 42,  # TrueType; publishers refuse the default, Type 3
 }
 
 
 @contextmanager
-def style() -> Iterator[None]:
-    """The report's look, whatever the user's Matplotlib settings are."""
-    with matplotlib.rc_context(), warnings.catch_warnings():
+def style(names: str = "") -> Iterator[None]:
+    """The report's look, whatever the user's Matplotlib settings are, with fonts for the characters of `names`."""
+    with matplotlib.rc_context():
         matplotlib.rcdefaults()
-        matplotlib.rcParams.update(_STYLE)
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # the page's tables show such a name in full
+        matplotlib.rcParams.update(_STYLE | {"font.family": families(names)})
         yield
 
 
@@ -79,10 +80,16 @@ class Chart:
 
 def text(name: str, longest: int = _LONGEST_TEXT) -> str:
     """A user's name as Matplotlib must be given it to show it as it is: no formula, and no hidden legend entry."""
-    name = printable(name)
-    if len(name) > longest:
-        name = f"{name[: longest // 2]}…{name[1 - longest // 2 :]}"
+    name = drawable(printable(name))
+    if cell_len(name) > longest:
+        half = longest * len(name) // cell_len(name) // 2
+        name = f"{name[:half]}…{name[1 - half :]}"
     return "\N{ZERO WIDTH SPACE}" * name.startswith("_") + name.replace("$", r"\$")
+
+
+def widest(texts: Iterable[str]) -> float:
+    """Roughly. The letters of East Asian scripts are twice as wide as others."""
+    return _CHARACTER * max(map(cell_len, texts), default=0)
 
 
 def label(arm: ArmResult) -> str:
@@ -100,7 +107,7 @@ def panels(
     gap: float = 0.75,
 ) -> tuple[Figure, list[Axes]]:
     """A row of axes, over a legend of `COLORS`. The margins are fixed, since a layout engine draws all twice."""
-    columns = max(1, min(len(legend), int(WIDTH / (0.65 + CHARACTER * max(map(len, legend), default=0)))))
+    columns = max(1, min(len(legend), int(WIDTH / (0.65 + widest(legend)))))
     bottom += 0.2 * -(-len(legend) // columns) + 0.1 * bool(legend)
     total, width = height + bottom + 0.35, (WIDTH - left - right - gap * (len(titles) - 1)) / len(titles)
     figure = Figure(figsize=(WIDTH, total))

@@ -11,7 +11,7 @@ from matplotlib.axis import Axis
 from matplotlib.colors import LogNorm, Normalize
 
 from coseed.phrases import number, settings, short_keys, short_value
-from coseed.reporting.drawing import CHARACTER, COLORS, WIDTH, Chart, is_wide, label, panels, plain_ticks, text
+from coseed.reporting.drawing import COLORS, WIDTH, Chart, is_wide, label, panels, plain_ticks, text, widest
 from coseed.results import ArmResult, Results
 from coseed.tables import NOUNS
 
@@ -64,14 +64,14 @@ def _name_ticks(axis: Axis, labels: Sequence[str], keys: Sequence[str], most: in
 
 
 def _fitting(labels: Sequence[str], width: float) -> int:
-    return max(2, min(_MOST_TICKS, int(width / (0.06 + CHARACTER * max(map(len, labels))))))
+    return max(2, min(_MOST_TICKS, int(width / (0.06 + widest(labels)))))
 
 
 def _listing(results: Results) -> Chart:
     arms = sorted(results, key=lambda arm: arm.summary["apart"])
     diverged = [f", {count} diverged" if (count := arm.summary.get("diverged")) else "" for arm in arms]
     labels = [label(arm) + note for arm, note in zip(arms, diverged, strict=True)]
-    left = 0.3 + CHARACTER * max(map(len, labels))
+    left = 0.3 + widest(labels)
     figure, (axes,) = panels([_title(results)], height=0.2 * len(arms) + 0.2, left=min(left, 5), bottom=0.35)
     medians, lows, highs = np.array([final_median(arm) for arm in arms]).T
     rows = np.arange(len(arms))
@@ -131,7 +131,7 @@ def heat_map(results: Results, name: str, title: str, value: Callable[[ArmResult
         table[rows[_place(arm, down)], columns[_place(arm, across)]] = value(arm)
     row_labels = _labels(results, down, bare=True)
     column_labels = [each.replace(", ", "\n") for each in _labels(results, across, bare=True)]
-    left, height = 0.55 + CHARACTER * max(map(len, row_labels)), min(5.0, max(1.2, 0.32 * len(rows)))
+    left, height = 0.55 + widest(row_labels), min(5.0, max(1.2, 0.32 * len(rows)))
     figure, (axes,) = panels([title], height=height, left=left, right=1.0, bottom=0.4 + 0.15 * len(across))
     finite = table[np.isfinite(table)] if np.isfinite(table).any() else np.zeros(1)
     low, high = finite.min(), finite.max()

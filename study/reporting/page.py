@@ -7,12 +7,14 @@ from pathlib import Path
 from jinja2 import Environment, StrictUndefined
 
 from coseed import tables
+from coseed.comparisons import advice
 from coseed.manifest import Manifest
 from coseed.phrases import printable
 from coseed.reporting import sheets
-from coseed.reporting.charts import draw, featured
+from coseed.reporting.charts import draw, featured, spelt_out
 from coseed.reporting.drawing import Chart
 from coseed.results import REPORT, SHEETS, ArmResult, Results
+from coseed.summary import up_to_date
 
 
 def _page(results: Results, arms: Sequence[ArmResult], charts: Sequence[Chart], pictures: Mapping[str, bytes]) -> str:
@@ -28,11 +30,14 @@ def _page(results: Results, arms: Sequence[ArmResult], charts: Sequence[Chart], 
         costs=tables.costs(results, [arm for arm in results if not arm.summary["apart"]]),
         apart=tables.costs(results, [arm for arm in results if arm.summary["apart"]]),
         comparisons=tables.comparisons(results),
+        glossary=tables.glossary(results.arms),
+        advice=advice(results.summary["comparisons"]),
         grid=tables.grid(results),
         baseline=printable(results.arms[0].variant),
         agreement=tables.agreement(results),
         unanimous=all(arm.summary.get("disagreed") == 0 for arm in results),
         running=tables.running(results),
+        spelt_out=spelt_out(results),
         shown=len(arms),
         total=len(results.arms),
         charts=[(chart, b64encode(pictures[chart.name]).decode()) for chart in charts],
@@ -41,6 +46,7 @@ def _page(results: Results, arms: Sequence[ArmResult], charts: Sequence[Chart], 
 
 def write_report(results: Results, folder: Path, names: Sequence[str] = ()) -> Path:
     """The page goes last, so that a folder that has one has the rest too. No file of the user's is replaced."""
+    results = up_to_date(results)
     arms, manifest = featured(results, names), Manifest(folder)
     charts = draw(results, arms)
     figures = {f"figures/{chart.name}.{suffix}": chart.render(suffix) for chart in charts for suffix in ("png", "pdf")}

@@ -11,8 +11,9 @@ BASE = np.random.default_rng(0).lognormal(3, 1, 40)
 FIRST = np.arange(40)
 
 
-def verdict(values, reference=BASE):
-    return compare(*(Finals("arm", ["regret"], np.array(each)[:, None]) for each in (values, reference)))["verdict"]
+def verdict(values, reference=BASE, among=1):
+    pair = (Finals("arm", ["regret"], np.array(each)[:, None]) for each in (values, reference))
+    return compare(*pair, among=among)["verdict"]
 
 
 @pytest.mark.filterwarnings("error")
@@ -26,10 +27,13 @@ def verdict(values, reference=BASE):
         (BASE / 4, "typically lower by a factor of 4"),
         (BASE * 1e-30, f"typically lower by {np.median(BASE):.3g}"),
         (BASE + 0.1 * (-1.0) ** FIRST, "no clear difference"),
-        (BASE + (FIRST < 10) * BASE.mean() * 2, "on average higher by 50%"),
-        (np.where(FIRST < 8, BASE + 1_000, BASE * 0.9), "typically lower by 10%, but higher on average"),
+        (BASE + (FIRST < 10) * BASE.mean() * 2, "higher in 10 replicas and lower in 0"),
+        (
+            np.where(FIRST < 8, BASE + 1_000, BASE * 0.9),
+            "typically lower by 10%, and ruined more often; 8 replicas ruined, against 0",
+        ),
         (np.where(FIRST < 2, np.inf, BASE * 0.9), "typically lower by 10%; 2 replicas diverged, against 0"),
-        (np.where(FIRST < 6, np.inf, BASE), "diverges more often; 6 replicas diverged, against 0"),
+        (np.where(FIRST < 7, np.inf, BASE), "diverges more often; 7 replicas diverged, against 0"),
         (np.where(FIRST < 5, np.inf, BASE), "no clear difference; 5 replicas diverged, against 0"),
     ],
 )
@@ -45,9 +49,19 @@ def test_arms_that_all_diverged_are_not_called_identical():
     assert verdict([np.inf] * 8, [np.inf] * 8) == "every replica diverged in both"
 
 
-def test_equal_arms_are_seldom_called_different():
-    draws = np.random.default_rng(2).lognormal(0, 1.5, (400, 2, 50))
-    assert np.mean([verdict(*pair) != "no clear difference" for pair in draws]) < 0.1
+def test_a_verdict_takes_more_replicas_in_a_larger_study():
+    for among, fewest in ((1, 6), (2, 7), (5, 9), (100, 13)):
+        enough, short = (verdict(2 * BASE[:count], BASE[:count], among) for count in (fewest, fewest - 1))
+        assert (enough, short) == ("typically higher by a factor of 2", "too few replicas to tell")
+
+
+def test_a_study_corrects_its_verdicts_for_their_number():
+    def verdicts(arms):
+        study = papers_study(horizon=30, replicas=6) | {"arms": {"best": {"learner.name": "optimal"}} | arms}
+        return [found["verdict"].partition(" by")[0] for found in coseed.run(study).summary["comparisons"]]
+
+    assert verdicts({"a": {}}) == ["typically higher"]
+    assert verdicts({"a": {}, "b": {}}) == ["too few replicas to tell"] * 2
 
 
 def pairs(results):
@@ -78,10 +92,10 @@ def test_verdicts_and_growth_do_not_depend_on_the_unit_of_cost():
         study = {"kind": "lq", "horizon": 100, "replicas": 8, "unknown": {"A": 1.01, "B": 1, "Q": unit, "R": unit}}
         results = coseed.run(study | {"arms": arms | {"learning": {}}}, engine="local")
         verdicts = [found["verdict"].partition(" by")[0] for found in results.summary["comparisons"]]
-        return verdicts, [arm.summary["growth"]["exponent"] for arm in results]
+        return verdicts, [(arm.summary["growth"], arm.summary["ruined"]["replicas"]) for arm in results]
 
-    verdicts, exponents = findings(1)
+    verdicts, tails = findings(1)
     assert verdicts[1] == "typically higher"
-    assert [exponent is None for exponent in exponents] == [True, True, False]
+    assert [growth["status"] == "stopped" for growth, _ in tails] == [True, True, False]
     for unit in (2.0**-60, 2.0**80):
-        assert findings(unit) == (verdicts, pytest.approx(exponents))
+        assert findings(unit) == (verdicts, tails)

@@ -85,17 +85,17 @@ def test_the_table_fits_and_names_stay_text(named, swept, capsys, monkeypatch, w
     lines = capsys.readouterr().out.splitlines()
     assert all(line.isprintable() and (len(line) <= width or str(named.path) in line) for line in lines)
     assert any("[red]x" in line for line in lines)
-    assert "and 2 more arms" in lines
+    assert any(line.startswith("and 2 more arms") for line in lines)
 
 
 def test_the_regret_figure_shows_the_summarys_numbers(named):
-    medians, means = named.figures([NAMES[0]])["regret"].figure.axes
-    regret = named.arms[0].summary["regret"]
-    for axes, centre, ends in ((medians, "median", "median_ci95"), (means, "mean", "ci95")):
-        (line,), (band,) = axes.lines, axes.collections
-        assert line.get_ydata()[-1] == pytest.approx(regret[centre])
-        steps, heights = band.get_paths()[0].vertices.T
-        assert sorted(set(heights[steps == 60])) == pytest.approx(regret[ends])
+    medians, bounds, worst = named.figures([NAMES[0]])["regret"].figure.axes
+    regret, excess = (named.arms[0].summary[measure] for measure in ("regret", "excess"))
+    for axes, end in ((medians, regret["median"]), (bounds, excess["mean_at_least"]), (worst, excess["worst"])):
+        assert axes.lines[0].get_ydata()[-1] == pytest.approx(end)
+    steps, heights = medians.collections[0].get_paths()[0].vertices.T
+    assert sorted(set(heights[steps == 60])) == pytest.approx(regret["median_ci95"])
+    assert not bounds.collections and not worst.collections
 
 
 def test_a_sweep_gets_lines_and_a_heat_map_of_its_medians(swept):

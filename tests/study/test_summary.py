@@ -1,9 +1,20 @@
 """What the summary takes from an arm's arrays."""
 
+import json
+import shutil
+from itertools import pairwise
+from pathlib import Path
+
 import numpy as np
+import pandas as pd
+import pytest
 
 import coseed
+from benchmarks.coverage import LOCK_IN
+from coseed.phrases import interval
+from coseed.results import gather
 from coseed.summary import Summary
+from coseed.terminal import print_results
 from tests.lq_studies import papers_study
 
 
@@ -13,3 +24,34 @@ def test_warnings_that_arose_while_an_arm_ran_are_kept_once():
     summary = Summary(results.study["arms"], [experiment])
     summary.add(0, results.arms[0].arrays | {"warnings": np.array(["second", "first", "second"])})
     assert summary.document()["arms"][0]["warnings"] == ["second", "first"]
+
+
+@pytest.mark.parametrize("kind", ["lq", "switching"])
+def test_the_report_of_an_old_folder_leaves_out_its_old_intervals(kind, tmp_path, capsys):
+    folder = shutil.copytree(Path(__file__).parent / "format1" / f"{kind}-finished", tmp_path / "run")
+    stored = (folder / "results.json").read_bytes()
+    results = coseed.open_results(folder)
+    print_results(results)
+    old = results.arms[0].summary["regret"]["ci95"]
+    for text in (capsys.readouterr().out, coseed.report(folder).read_text()):
+        assert interval(old) not in text and "≥" in text
+    sheet = pd.read_csv(folder / "summary.csv")
+    assert sheet.filter(like="ci95").isna().all(axis=None), "two replicas have no interval"
+    assert list(sheet["regret.worst"]) == pytest.approx([arm["regret"][:, -1].max() for arm in results])
+    assert (folder / "results.json").read_bytes() == stored and results.summary == json.loads(stored)
+
+
+def test_a_ruined_minority_shows_in_a_narrow_terminal(monkeypatch, capsys):
+    study = coseed.load(
+        LOCK_IN | {"arms": {"default": {}}, "replicas": 100, "episodes": 500, "runtime": {"engine": "local"}}
+    )
+    results = coseed.run(study)
+    (arm,), summary = results, Summary(results.study["arms"], [study.arms[0].spec.prepare(study.context)])
+    summary.add(0, arm.arrays | {"regret": np.outer(np.arange(100) < 7, 0.2 * arm["steps"])})
+    for name, value in {"TTY_COMPATIBLE": "1", "FORCE_COLOR": "1", "TERM": "dumb", "COLUMNS": "80"}.items():
+        monkeypatch.setenv(name, value)
+    print_results(gather(lambda _: arm.arrays, results.study, summary.document()))
+    lines = [line.split() for line in capsys.readouterr().out.splitlines()]
+    values, details = next(pair for pair in pairwise(lines) if pair[0][:1] == ["default"])
+    assert (values[-4], values[-2:]) == ("0", ["100", "stopped"])
+    assert details[-4:] == ["7", "ruined", "7", "linear"]

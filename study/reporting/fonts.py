@@ -1,0 +1,35 @@
+"""Fonts for users' names, which may be in any script."""
+
+from functools import cache
+
+import matplotlib
+from matplotlib.font_manager import FontProperties, findfont, fontManager, get_font
+
+_FIRST = "DejaVu Sans"  # it comes with Matplotlib
+
+
+@cache
+def _characters(family: str) -> frozenset[str]:
+    """No character of a font without TrueType outlines counts, since Matplotlib would make a PDF that lacks it."""
+    font = get_font(findfont(FontProperties(family=[family])))
+    profile = font.get_sfnt_table("maxp")
+    return frozenset(map(chr, font.get_charmap()) if profile and profile["version"] == (1, 0) else ())
+
+
+def families(names: str) -> list[str]:
+    """The usual font, and then installed ones for the characters that it lacks."""
+    chosen, missing = [_FIRST], set(names) - _characters(_FIRST)
+    installed = {font.name for font in fontManager.ttflist if font.style == "normal" and font.weight == 400}
+    for family in sorted(installed) if missing else ():
+        if not family.startswith("Last Resort") and missing & _characters(family):  # that one has a box for everything
+            chosen.append(family)
+            missing -= _characters(family)
+            if not missing:
+                break
+    return chosen
+
+
+def drawable(name: str) -> str:
+    """The name with each character that the current fonts lack spelt as Python escapes it."""
+    fonts = [_characters(family) for family in matplotlib.rcParams["font.family"]]
+    return "".join(c if any(c in font for font in fonts) else ascii(c)[1:-1] for c in name)
