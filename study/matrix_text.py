@@ -36,7 +36,7 @@ def _is_caption(cells: list[str]) -> bool:
 
 def _delimiter(lines: list[str]) -> str:
     """From a line of data, since a title may hold anything. A comma comes last, since it may be a decimal mark."""
-    unquoted = (re.sub(r'"[^"]*"', "0", line[:1_000]).strip() for line in reversed(lines[-20:]))
+    unquoted = (re.sub(r'"[^"]*"', "0", line[:1_000]).strip() for line in reversed(lines[1:][-20:] or lines))
     sample = max(
         unquoted, key=lambda line: len(re.findall(r"(?:^|[\s,;|])[+-]?\.?\d", line)) - len(_WORD.findall(line))
     )
@@ -116,7 +116,8 @@ def _header(captions: list[Row], rows: list[Row], delimiter: str) -> tuple[list[
         raise ValueError(f"lines {number - 1} and {number} may both be its header. Put a # before the one that is not.")
     if number in lists and not (fits and (len(header) == width or all(map(_is_label, (c[0] for _, c in rows))))):
         raise ValueError(f"line {number} names {shown(header)}, but there are {width} columns. Name each one.")
-    if not fits or (number not in lists and "matrix" in " ".join(header).lower()):
+    is_title = "matrix" in " ".join(header).lower() or (len(header) < width and number < rows[0][0] - 1)
+    if not fits or (is_title and number not in lists):
         return [], False
     return header, number in lists or all(re.fullmatch(r"[Vux]?\d+", name) for name in header)
 
@@ -132,7 +133,7 @@ def _label_columns(header: list[str], rows: list[Row], sure: bool, quoted: bool)
     labelled, doubtful = width > 1 and (quoted or all(map(_is_name, first))), False
     if header and len(header) < width:  # from R or pandas, or else a title
         labelled |= (sure and all(map(_is_label, first))) or counts_up(0)
-        header, doubtful = ["", *header] * labelled, not labelled and len(rows) > 1 and _counts(first)
+        header, doubtful = ["", *header] * labelled, not labelled and _counts(first)
     columns = sorted({*index_columns(header), *[0] * labelled})[: width - 1]
     names = header[len(columns) :]
     return header, columns, doubtful or (len(names) > 1 and not numbering(names) and counts_up(len(columns)))
@@ -196,9 +197,7 @@ def _numbers(rows: list[Row], delimiter: str, columns: list[int]) -> Floats:
     for row, column in np.argwhere(np.isnan(point) & np.isnan(comma))[:1]:
         number, cell = rows[row][0], rows[row][1][column]
         cause = f"{cell[:40]!r} is not a finite number" if cell else "the cell is empty"
-        raise ValueError(
-            f"line {number}, column {columns[column] + 1}: {cause}. Write a number there. Notes go after a #, not in a column."
-        )
+        raise ValueError(f"line {number}, column {columns[column] + 1}: {cause}. Write a number, or # before a note.")
     has_points, has_commas = np.isnan(comma).any(), np.isnan(point).any()
     for row, column in np.argwhere((point < comma) | (point > comma))[: int(has_points == has_commas)]:
         raise ValueError(
@@ -229,6 +228,7 @@ def read_table(data: bytes) -> Table:
     rows, delimiter = _split(lines)
     captions, rows, quoted = _body(rows, delimiter, lines)
     header, sure = _header(captions, rows, delimiter)
+    sure |= bool(header) and lines[captions[-1][0] - 1][0] == " " != lines[rows[0][0] - 1][0]  # a blank corner
     header, labelling, doubtful = _label_columns(header, rows, sure, quoted)
     kept = [place for place in range(len(rows[0][1])) if place not in labelling]
     labels = tuple(label(cells[labelling[-1]]) for _, cells in rows) if labelling else ()

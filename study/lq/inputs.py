@@ -46,12 +46,12 @@ def _ordered(table: Table, key: str, axes: tuple[Axis, Axis], states: int | None
         table = context.once(("below header", table), lambda: replace(table, values=table.values[1:]))
     if {"col", "column", "j"} & {*map(str.lower, table.columns)} and "value" in map(str.lower, table.columns):
         raise ValueError("it lists entries by row and column. Save the matrix in full, or as Matrix Market.")
-    if table.may_have_index and name == "B":
+    rows, columns = table.values.shape
+    if table.may_have_index and name == "B" and rows == states:
         raise ValueError(
             "its first column may be an input, or the numbers of its rows. Head it with `index`, "
             "or write its numbers with decimal points."
         )
-    rows, columns = table.values.shape
     if name == "x0" and (min(rows, columns) > 1 or states == 1):  # a row for each system of a fleet
         down, across = Axis(), down
     elif table.flat and 1 in (rows, columns) and (rows == 1) != (states == 1):  # a list, written the other way

@@ -107,6 +107,8 @@ def test_labels_that_leave_the_order_open_are_refused(unknown, cause, given):
         '"V1"\n"1" 0.2\n"2" 0.5\n"3" 0.25\n',
         "force\n0,0.2\n1,0.5\n2,0.25\n",
         "      0\n0  0.20\n1  0.50\n2  0.25\n",
+        "     0\npos  0.20\nvel  0.50\nacc  0.25\n",
+        "   force\n2   0.25\n0   0.20\n1   0.50\n",
         "state,force\n2,0.25\n0,0.2\n1,0.5\n",
         "force,State\n0.2,1\n0.5,2\n0.25,3\n",
         "x3,x1,x2\n0.25,0.2,0.5\n",
@@ -121,7 +123,7 @@ def test_row_numbers_are_no_input(text, tmp_path):
     ("text", "cause"),
     [
         ("i,force\n1,0.2\n2,0.5\n3,0.25\n", "may be an input, or the numbers of its rows"),
-        ("Gain\n0,0.2\n1,0.5\n", "may be an input, or the numbers of its rows"),
+        ("Gain\n0,0.2\n2,0.5\n1,0.25\n", "may be an input, or the numbers of its rows"),
         ("state,force\n0.5,0.2\n1,0.5\n0,0.25\n", "'state' should label the rows"),
         ("force,torque\n3,0.2,1\n0.5,0.5,1\n7,0.25,1\n", "names force, torque, but there are 3 columns"),
         ("row,col,value\n1,1,0.2\n2,1,0.5\n3,1,0.25\n", "lists entries"),
