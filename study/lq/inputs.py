@@ -26,7 +26,8 @@ class _System(NamedTuple):
 
     def size(self, context: Context) -> int | None:
         if self.table.get("A") is None:
-            return None
+            random = self.table.get("random")
+            return random.get("states", 1) if isinstance(random, Mapping) else None
         with blaming(f"{self.key}.A"):
             A = matrix_of(self.table["A"], context, "A")
         return int(A.shape[-1]) if A.ndim > 1 else 1
@@ -37,7 +38,7 @@ def _has_header(table: Table, name: str, states: int | None) -> bool:
     rows, columns = table.values.shape
     if name in ("A", "R", "prior_cov") or states is None:
         return bool(rows - 1 == columns)
-    return bool(rows - 1 == states and (name != "x0" or columns == 1 < states))
+    return bool(rows - 1 == states and (name != "x0" or columns == 1 != states))
 
 
 def _ordered(table: Table, key: str, axes: tuple[Axis, Axis], states: int | None, context: Context) -> Any:

@@ -77,6 +77,11 @@ def test_a_model_names_its_states(given, tmp_path):
         np.testing.assert_array_equal(read.unknown.Q, RIGHT["Q"])
 
 
+def test_a_random_fleets_coupling_follows_the_leaders_labels(given):
+    read = spec(unknown=NAMED, known=[{"random": {}, "A1": given(FRAMES["A"].iloc[:1, ::-1])}])
+    np.testing.assert_array_equal(read.known[0].A1.ravel(), RIGHT["A"][0])
+
+
 def test_the_whole_cost_follows_each_systems_labels(given):
     follower = {"A": given(pd.DataFrame(np.eye(2), ["p", "v"], ["p", "v"])), "B": [0, 1]}
     Q = pd.DataFrame(np.diag([1.0, 2, 3, 4, 5]), [*X, "p", "v"], [*X, "p", "v"])
