@@ -9,6 +9,7 @@ from scipy.io import savemat
 import coseed
 from coseed.files import jsonable
 from coseed.resolved import resolve, restore
+from coseed.user_code import UsersCode
 from tests.lq_studies import digest, random_system, run_one, study_of
 
 BASE = {"kind": "lq", "horizon": 30, "replicas": 2, "learner": {"name": "optimal"}, "runtime": {"engine": "local"}}
@@ -152,7 +153,7 @@ def test_everything_survives_being_stored(tmp_path):
         "whole": {"system": large},
     }
     study = coseed.load(BASE | {"arms": arms})
-    document, inputs = resolve(study, [2] * 3, [0] * 3)
+    document, inputs = resolve(study, [2] * 3, [0] * 3, UsersCode([], tmp_path))
     (tmp_path / "A.csv").unlink()
     first, again = (
         [arm.summary["digest"] for arm in coseed.run(s)] for s in (study, restore(jsonable(document), inputs))
