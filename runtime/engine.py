@@ -12,15 +12,14 @@ from typing import Any
 
 from coseed.runtime.checkpoint import seal, unseal
 from coseed.runtime.codec import decode
-from coseed.runtime.errors import InputError, ProcessLostError, RunError
+from coseed.runtime.errors import InputError, ProcessLostError, RunError, memory_explained
 from coseed.runtime.job import Job, Settings
-from coseed.runtime.memory import available_memory, require_room
+from coseed.runtime.memory import RAY_BYTES, available_memory, require_room
 from coseed.runtime.ray_engine.session import is_connected, ray_session
 from coseed.runtime.signals import signals_held
 from coseed.runtime.team import POLL_SECONDS, LocalTeam, Team
 
 LEG_SECONDS = 0.25  # between reports of progress
-_RAY_BYTES = 300 * 2**20
 _log = logging.getLogger("coseed")
 
 
@@ -83,7 +82,7 @@ def _check_this_machine(settings: Settings, actors: int, jobs: int) -> None:
     elif settings.address is None and not is_connected():
         if not isinstance(settings.placement, str):
             raise InputError("runtime.placement: it names nodes, but there is no cluster. Give one with --address.")
-        require_room(teams, 1 + actors, available_memory() - _RAY_BYTES)
+        require_room(teams, 1 + actors, available_memory() - RAY_BYTES)
 
 
 @contextmanager
@@ -114,6 +113,7 @@ def check_resources(settings: Settings, actors: int, jobs: int) -> None:
             pass
 
 
+@memory_explained()
 def run_tasks(
     tasks: Sequence[Task], settings: Settings, actors: int, on_outcome: Callable[[int, Outcome], None]
 ) -> None:

@@ -1,7 +1,8 @@
 """The ways in which a run is refused or fails."""
 
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 
@@ -25,11 +26,28 @@ class ProcessLostError(RunError):
     """A process of a team died. The team can start again from its checkpoint."""
 
 
+def out_of_memory(who: str, error: MemoryError) -> str:
+    return (
+        f"{who} ran out of memory{f' ({error})' if str(error) else ''}. Free some, lower runtime.batch or "
+        "runtime.teams, or raise runtime.agents_per_actor."
+    )
+
+
+@contextmanager
+def memory_explained() -> Iterator[None]:
+    try:
+        yield
+    except MemoryError as error:
+        raise RunError(out_of_memory("the run", error)) from None
+
+
 def result_or_error(who: str, call: Callable[[], Any]) -> Any:
     """What the call returns, or else a RunError that any process can read, whatever was raised."""
     try:
         return call()
     except RunError as error:
         return error
+    except MemoryError as error:
+        return RunError(out_of_memory(who, error))
     except Exception:
         return RunError(f"{who} failed:\n{traceback.format_exc().rstrip()}")

@@ -1,5 +1,6 @@
 """The agents' side of a round: one process's agents, and the requests that they answer."""
 
+import gc
 import os
 import socket
 import sys
@@ -9,13 +10,14 @@ from typing import Any
 
 from coseed.runtime.arrays import Mask
 from coseed.runtime.codec import decode, encode, encoder
-from coseed.runtime.errors import AgentError
+from coseed.runtime.errors import AgentError, out_of_memory
 from coseed.runtime.protocols import Agent, Observation
 from coseed.runtime.sockets import MAX_FRAME_BYTES
 from coseed.runtime.state import state_of
 
 ROUND, SAVE, IDENTIFY = range(3)
 ANSWERED, FAILED = range(2)
+_MANY = 16  # agents, beside whose building a collection takes little time
 
 
 def process_name() -> str:
@@ -27,6 +29,8 @@ def _failure(name: str, when: str) -> AgentError:
     kind, error, start = sys.exc_info()
     if isinstance(error, AgentError):
         return AgentError(f"{name} failed {when}: {error}")
+    if isinstance(error, MemoryError):
+        return AgentError(f"{name} failed {when}: {out_of_memory('its process', error)}")
     frames = start
     while frames and frames.tb_frame.f_globals.get("__name__", "").startswith("coseed."):
         frames = frames.tb_next
@@ -43,6 +47,8 @@ class Host:
         names: Mapping[int, str],
         states: Mapping[int, Any] | None,
     ) -> None:
+        if len(factories) > _MANY:
+            gc.collect()  # the last job's agents may refer to themselves, and two such crowds may not fit
         self._names = names
         self._encode = encoder()
         self._agents: dict[int, Any] = {}

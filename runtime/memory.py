@@ -1,19 +1,33 @@
 """Refusing work that cannot fit in memory, before it starts."""
 
 import resource
+from collections.abc import Sequence
 from contextlib import suppress
 from itertools import product
 from pathlib import Path
+from typing import NamedTuple
 
 from coseed.runtime.errors import InputError
+from coseed.runtime.job import Settings
 
 PROCESS_BYTES = 120 * 2**20  # an actor or a worker with its kernels loaded, without pages that it shares
+RAY_BYTES = 300 * 2**20
+_LATER_BYTES = 192 * 2**20  # the kernels and libraries that the driver has yet to load, to run and to report
+_TRIFLE_BYTES = 2**25  # not worth a look at the machine
 _CGROUPS, _MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 # For cgroups v2 and v1: the tree, the files of the cap and of the use, and the prefix of the totals in memory.stat.
 _CGROUP_FILES = (
     ("", "memory.max", "memory.current", ""),
     ("memory", "memory.limit_in_bytes", "memory.usage_in_bytes", "total_"),
 )
+
+
+class Need(NamedTuple):
+    """`what` names the key and, in the plural, the things that take the bytes."""
+
+    bytes: float
+    what: str
+    remedy: str
 
 
 def _cgroup_rooms() -> list[int]:
@@ -47,14 +61,29 @@ def available_memory() -> int:
 
 def _refusal(needed: float, room: float, what: str, remedy: str) -> InputError:
     return InputError(
-        f"{what} need about {needed / 2**30:,.1f} GiB of memory, "
-        f"and there is room for {max(room, 0) / 2**30:,.1f}. {remedy}"
+        f"{what} need about {needed / 2**30:,.2f} GiB of memory, "
+        f"and there is room for {max(room, 0) / 2**30:,.2f}. {remedy}"
     )
 
 
 def require_memory(needed: float, what: str, remedy: str, limit: float = float("inf")) -> None:
-    if needed > 2**27 and needed > (room := min(limit, available_memory())):
+    if needed > _TRIFLE_BYTES and needed > (room := min(limit, available_memory())):
         raise _refusal(needed, room, what, remedy)
+
+
+def overhead(settings: Settings) -> int:
+    """The least that a run on this machine takes beside its plants, agents and results."""
+    teams = settings.teams or 1
+    if settings.engine == "ray":
+        return _LATER_BYTES + RAY_BYTES + 2 * teams * PROCESS_BYTES
+    return _LATER_BYTES + (teams > 1) * teams * PROCESS_BYTES
+
+
+def require_together(needs: Sequence[Need], overhead: int = 0) -> None:
+    """Refuse needs that do not fit all at once, in the name of the largest."""
+    if (total := sum(need.bytes for need in needs)) > _TRIFLE_BYTES:
+        _, what, remedy = max(needs)
+        require_memory(total + overhead, f"{what}, with the rest of the run,", remedy)
 
 
 def require_room(teams: int, size: int, room: float) -> None:

@@ -28,6 +28,7 @@ class LocalTeam:
         def host(names: dict[int, str]) -> Host:
             return Host({index: job.agents[index] for index in names}, names, saved["agents"] if saved else None)
 
+        self.close()  # or two jobs would have to fit in memory at once
         plant, seating = job.plant(), job.seating
         transport: Transport
         if getattr(plant, "zero_copy", False):

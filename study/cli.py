@@ -43,7 +43,7 @@ def _exit_status(folder: Callable[[], Path | None] = lambda: None) -> Iterator[N
     import logging
 
     from coseed.interrupts import Interrupted, interruptible
-    from coseed.runtime.errors import InputError, RunError
+    from coseed.runtime.errors import InputError, RunError, memory_explained
 
     class Warn(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
@@ -52,18 +52,18 @@ def _exit_status(folder: Callable[[], Path | None] = lambda: None) -> Iterator[N
     logging.getLogger("coseed").handlers = [Warn()]
     warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
     try:
-        with interruptible(), redirect_stdout(sys.stderr):
+        with interruptible(), redirect_stdout(sys.stderr), memory_explained():
             yield
     except InputError as error:
         _say(f"error: {error}")
         raise typer.Exit(BAD_INPUT) from None
-    except (RunError, OSError, MemoryError, Interrupted) as error:
+    except (RunError, OSError, Interrupted) as error:
         from shlex import quote
 
         if isinstance(error, OSError) and error.filename:
             _say(f"error: {error.filename}: {error.strerror}.")
         else:
-            _say("Interrupted." if isinstance(error, Interrupted) else f"error: {str(error) or 'out of memory'}")
+            _say("Interrupted." if isinstance(error, Interrupted) else f"error: {error}")
         if (path := folder()) and (path / "study.json").exists():
             _say(f"Finished work is kept. To go on: coseed resume {quote(str(path))}")
         raise typer.Exit(error.status if isinstance(error, Interrupted) else RUN_FAILED) from None

@@ -23,6 +23,7 @@ class AgentActor:
         return result_or_error("an agent's process", lambda: self._load(agents, plant, secret))
 
     def _load(self, agents: bytes, plant: Address | None, secret: bytes) -> None:
+        vars(self).pop("_host", None)  # or two jobs would have to fit in memory at once
         self._host = Host(*unship(agents))
         if plant is not None:
             serve(plant, secret, self._host.respond)
@@ -69,6 +70,7 @@ class PlantActor:
         return result_or_error("the plant", lambda: self._load(plant, secrets, actors, deadline))
 
     def _load(self, plant: bytes, secrets: Sequence[bytes], actors: Sequence[Any], deadline: float) -> None:
+        vars(self).pop("_lockstep", None)
         factory, seating, saved = unship(plant)
         built, names = factory(), [actor_name(agents) for agents in seating]
         channel: Channel

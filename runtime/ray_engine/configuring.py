@@ -3,11 +3,12 @@
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 from unittest import mock
 
 _QUIET = {"RAY_USAGE_STATS_ENABLED": "0"}
 # Ray turns variables into these constants when it is imported, which the user may have done already.
-_READ_AT_IMPORT = {
+_READ_AT_IMPORT: dict[str, Any] = {
     "ENABLE_RAY_CLUSTER": False,  # or it swaps a loopback address that it is given for this machine's outward one
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": False,  # or, under `uv run`, workers start in a new environment without coseed
     "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": True,
