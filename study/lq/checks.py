@@ -1,7 +1,7 @@
 """The quick checks of an LQ arm: all that its keys and the sizes of its matrices decide."""
 
 from coseed.family import Context, Needs
-from coseed.lq.footprint import check_agents, checked_result_bytes
+from coseed.lq.footprint import check_least, checked_result_bytes
 from coseed.lq.roster import check_references, watched_count
 from coseed.lq.spec import FamilySpec
 from coseed.lq.systems import outline_of
@@ -21,7 +21,7 @@ def check_arm(spec: FamilySpec, context: Context) -> Needs:
     sizes = outline.sizes
     check_references(spec, sizes.systems)
     actors = 1 if spec.is_centralized else -(-sizes.systems // spec.runtime.agents_per_actor)
-    check_agents(spec, sizes, (sizes.d, sizes.m), seats=actors, objects=0)
+    check_least(spec, sizes, seats=actors)
     result_bytes = checked_result_bytes(spec, sizes, watched_count(spec, sizes.systems))
     check_keys(spec, context)
     return Needs(actors, result_bytes)

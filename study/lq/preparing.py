@@ -7,11 +7,12 @@ from coseed.agents.lq.learners import Optimal
 from coseed.family import Context
 from coseed.lq.experiment import LinearExperiment
 from coseed.lq.factories import Factories
-from coseed.lq.footprint import check_agents, check_delays, largest_batch
+from coseed.lq.footprint import check_least
 from coseed.lq.priors import true_optima
 from coseed.lq.spec import FamilySpec
 from coseed.lq.systems import System, build_system, outline_of
 from coseed.lq.team import Team
+from coseed.lq.weighing import fitting_batch
 from coseed.plant.lq.planning import Planner, PlanningModel
 from coseed.runtime.errors import InputError
 from coseed.runtime.keys import derive_keys
@@ -61,15 +62,11 @@ def prepare_arm(spec: FamilySpec, context: Context) -> LinearExperiment:
     outline = outline_of(spec, context)
     sizes, team = outline.sizes, Team(spec, outline, context)
     seats, objects = len(team.seats), team.objects
-    check_agents(spec, sizes, (sizes.d, sizes.m), seats, objects)
-    check_delays(spec, sizes, team.roster.faults, largest_batch=1)
+    check_least(spec, sizes, seats, objects, team.roster.faults)
 
     system = build_system(spec, context)
     coordinates = system.problem.coordinates_for(spec.learner.delta)
-    planned = coordinates.planning.B.shape
-    batch = largest_batch(sizes, planned, seats, objects)
-    check_agents(spec, sizes, planned, seats, objects)
-    check_delays(spec, sizes, team.roster.faults, batch)
     factories = Factories(spec, system.problem, coordinates, team)
     _check_learners(spec, system, team, factories)
+    batch = fitting_batch(spec, system, team, factories, coordinates.planning.B.shape)
     return LinearExperiment(spec, system, team, factories, batch, _warnings(spec, system, team, coordinates.planning))
