@@ -104,33 +104,3 @@ def checked_result_bytes(spec: FamilySpec, sizes: Sizes, watched: int) -> int:
     require_memory(*curves)
     require_memory(*traces, limit=6 * 2**30)
     return sum(_result_bytes(spec, sizes, watched)) + 24 * sizes.systems
-
-
-def check_agents(spec: FamilySpec, sizes: Sizes, planned: tuple[int, ...], seats: int, objects: int) -> None:
-    if spec.runtime.address is not None:
-        return
-    require_memory(
-        seats * (_SEAT_BYTES + 8 * 14 * (max(planned) + 7) ** 2),
-        f"runtime.agents_per_actor: {seats:,} separate agents",
-        "Raise it: agents that share an actor and a seed share their work.",
-    )
-    batch = min(spec.replicas, spec.runtime.batch or 1)
-    require_memory(
-        batch * replica_bytes(sizes, planned, seats, objects),
-        f"runtime.batch: {batch:,} replicas at once",
-        "Lower it.",
-    )
-
-
-def check_delays(spec: FamilySpec, sizes: Sizes, faults: Mapping[int, Sequence[int]], largest_batch: int) -> None:
-    """A late observation holds up those behind it, so a link queues one for each step of its longest delay."""
-    if spec.runtime.address is not None:
-        return
-    steps = [min(fault.steps, spec.horizon) * (fault.kind == "delay") for fault in spec.faults]
-    queued = sum(max(steps[index] for index in indices) for indices in faults.values())
-    batch = min(spec.replicas, spec.runtime.batch or largest_batch)
-    require_memory(
-        queued * (_QUEUED_BYTES + 8 * batch * (sizes.d + sizes.m + 2)),
-        f"faults: {queued:,} delayed observations",
-        "Delay fewer agents, or by fewer steps.",
-    )
