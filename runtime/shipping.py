@@ -63,6 +63,14 @@ def by_value(value: Any) -> bytes:
                 cloudpickle.unregister_pickle_by_value(module)
 
 
+def copied(value: Any) -> Any:
+    """With classes and variables of its own, so that what it does leaves no trace in the user's."""
+    try:
+        return pickle.loads(by_value(value))
+    except Exception:  # the `local` engine also runs code that cannot be pickled
+        return value
+
+
 def ship(value: Any) -> bytes:
     """`value`, and the text of the run's modules, for what its code imports only when it runs."""
     return pickle.dumps((current_sources(), by_value(value)))

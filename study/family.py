@@ -134,6 +134,18 @@ class Needs(NamedTuple):
     result_bytes: int  # of the arm's arrays, roughly
 
 
+class UsersAgent(NamedTuple):
+    """An agent of the runtime that runs a class of the user's, and what `coseed.vetting` needs to check it."""
+
+    kind: type
+    options: Mapping[str, Any]
+    advice: str  # where its state and its randomness belong
+    shared: Callable[[Any], Any]  # from the agent to what it holds of the user's for all replicas at once
+    # Says why two copies of the agent differ, if they do. Without it, they are tried on their plant.
+    trial: Callable[[Any, Any], str | None] | None = None
+    rounds: bool = False  # it computes for many replicas at once, so its last bits may vary with their number
+
+
 class Experiment(Protocol):
     """One arm, checked and ready to run.
 
@@ -148,6 +160,7 @@ class Experiment(Protocol):
     marks: list[str]  # each way in which the arm goes beyond the paper's information structure
     warnings: list[str]
     revision: int  # raised by each fix that changes the arm's bits, so that `resume` never mixes two algorithms
+    users_agents: dict[int, UsersAgent]  # by their indices in a job
 
     def compile(self) -> None:
         """Compile the kernels that the jobs will need, so that no actor has to."""

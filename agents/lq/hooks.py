@@ -15,6 +15,7 @@ from coseed.agents.lq.returned import as_floats
 from coseed.plant.lq.planning import Planner
 from coseed.runtime.arrays import Floats, Ints
 from coseed.runtime.errors import AgentError
+from coseed.runtime.faults import Faulty
 from coseed.runtime.sampler import Sampler
 
 _GAIN_ATTEMPT = -2  # where the gain hook draws, apart from the models and the probing noise
@@ -26,11 +27,34 @@ _MEANINGS = {
 }
 
 
+def _author(kind: type, *methods: str) -> type:
+    """The class that has the last word on any of these methods."""
+    return next(base for base in kind.__mro__ if any(name in vars(base) for name in methods))
+
+
+def _is_users(kind: type, *methods: str) -> bool:
+    return not _author(kind, *methods).__module__.startswith("coseed.agents.")
+
+
+def has_batched_hook(kind: type) -> bool:
+    return _is_users(kind, "model_batch") or _is_users(kind, "gain_batch")
+
+
+def learners_attributes(agent: Any) -> dict[str, Any]:
+    """What the agent's learner, if it has one, holds besides its notes. All replicas of a batch share it."""
+    learner = getattr(agent.agent if isinstance(agent, Faulty) else agent, "learner", None)
+    if learner is None:
+        return {}
+    apart = [learner.knowledge, learner.notes, *learner.notes.values()]
+    return {name: value for name, value in vars(learner).items() if not any(value is one for one in apart)}
+
+
 class Hooks:
     """A learner's hooks in batched form. `gains` is None if it plays its models' own gains."""
 
     def __init__(self, learner: Learner, posterior: Posterior, sampler: Sampler, planner: Planner) -> None:
-        self._learner, self._name = learner, type(learner).__name__
+        kind = type(learner)
+        self._learner, self._name = learner, kind.__name__
         self._posterior, self._sampler, self._planner = posterior, sampler, planner
         if not hasattr(learner, "notes"):
             raise AgentError(f"{self._name}.__init__ must call super().__init__(knowledge).")
@@ -40,22 +64,15 @@ class Hooks:
             self._check_kept("probes", learner.probes, (posterior.shape[1] - posterior.shape[0], inputs))
         if COST_TO_GO in learner.notes:
             planner.values = self._check_kept(COST_TO_GO, learner.notes[COST_TO_GO], (states, states))
-        self.probing = self._probing if self._is_users("probing") else learner.probing
-        self.longest_episode = self._longest if self._is_users("longest_episode") else learner.longest_episode
+        self.probing = self._probing if _is_users(kind, "probing") else learner.probing
+        self.longest_episode = self._longest if _is_users(kind, "longest_episode") else learner.longest_episode
         self.models: Callable[[Ints, int, int], Floats] = partial(learner.model_batch, posterior, sampler)
-        if self._is_users("model", "model_batch"):
+        if _is_users(kind, "model", "model_batch"):
             self.models = self._models
-        self.gains = None if self._author("gain", "gain_batch") is Learner else self._gains
-
-    def _author(self, *methods: str) -> type:
-        """The class that has the last word on any of these methods."""
-        return next(kind for kind in type(self._learner).__mro__ if any(name in vars(kind) for name in methods))
-
-    def _is_users(self, *methods: str) -> bool:
-        return not self._author(*methods).__module__.startswith("coseed.agents.")
+        self.gains = None if _author(kind, "gain", "gain_batch") is Learner else self._gains
 
     def _is_batched(self, hook: str) -> bool:
-        return f"{hook}_batch" in vars(self._author(hook, f"{hook}_batch"))
+        return f"{hook}_batch" in vars(_author(type(self._learner), hook, f"{hook}_batch"))
 
     def _check_kept(self, name: str, matrices: Floats, shape: tuple[int, int]) -> Floats:
         """Kernels work on these in place."""

@@ -1,7 +1,7 @@
 """Drivers: agents that pick an action in each state in which they have control."""
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from typing import Any, NoReturn
 
@@ -15,6 +15,7 @@ from coseed.runtime.draws import uniform
 from coseed.runtime.jit import bind, kernel
 from coseed.runtime.protocols import Observation
 from coseed.runtime.state import Saved
+from coseed.runtime.watch import GENERATORS, Watch
 
 
 @kernel
@@ -57,20 +58,52 @@ class DriverGenerator(np.random.Generator):
         raise TypeError("a driver's rng cannot spawn; use np.random.default_rng(rng.integers(2**63))")
 
 
-class ClassDriver(Saved):
-    """Calls a user's `act(state, rng)`. The generator is addressed anew for each call."""
+class AddressedDriver:
+    """Calls a user's `act(state, rng)`, with a generator that is addressed anew for each call."""
 
-    def __init__(self, make: Callable[[], Any], actions: int, keys: Words) -> None:
-        self._driver, self._actions, self._keys = make(), actions, keys
+    def __init__(self, driver: Any, actions: int) -> None:
+        self.driver, self._actions = driver, actions
         self._rng = DriverGenerator(np.random.Philox(0))
         self._address: Any = self._rng.bit_generator.state
+
+    def action(self, state: int, key: Any, episode: int, step: int) -> int:
+        self._address["state"] = {"key": key, "counter": (0, episode, step, 0)}
+        self._rng.bit_generator.state = self._address
+        return checked_action(self.driver.act(state, self._rng), state, self._actions)
+
+    def answer(self, state: int, number: int) -> Any:
+        """All that the driver says of a state, given the random numbers of this call."""
+        driver = self.driver
+        chances = np.array(driver.probabilities(state), float).tobytes() if hasattr(driver, "probabilities") else None
+        return chances, self.action(state, (0, 0), number, 0) if hasattr(driver, "act") else None
+
+
+def inconsistency(states: Sequence[int], first: AddressedDriver, second: AddressedDriver) -> str | None:
+    """Why two copies of a driver differ, if they do. They get the same calls, but in different orders."""
+    watch = Watch(type(first.driver))
+    answers = [first.answer(state, number) for number, state in enumerate(states)]
+    for number in np.argsort(states, kind="stable")[::-1].tolist():
+        if second.answer(states[number], number) != answers[number]:
+            generators = [f"its use of {name}" for name in watch.changed() if name in GENERATORS]
+            cause = " and ".join(generators) or "memory of earlier calls, or a generator of its own"
+            return (
+                f"gave two answers in state {states[number]} with the same rng, so its results could not be repeated. "
+                f"The likely cause is {cause}."
+            )
+    return None
+
+
+class ClassDriver(AddressedDriver, Saved):
+    """One object of the user's drives in every episode and replica of a batch."""
+
+    def __init__(self, make: Callable[[], Any], actions: int, keys: Words) -> None:
+        super().__init__(make(), actions)
+        self._keys = keys
 
     def act(self, observation: Observation) -> Indices:
         (first, step), states = observation.shared, observation.own
         actions = np.full(states.shape, NOBODY, np.int32)
         for replica, episode in np.argwhere(states != NOBODY).tolist():
-            self._address["state"] = {"key": self._keys[replica], "counter": (0, first + episode, step, 0)}
-            self._rng.bit_generator.state = self._address
             state = int(states[replica, episode])
-            actions[replica, episode] = checked_action(self._driver.act(state, self._rng), state, self._actions)
+            actions[replica, episode] = self.action(state, self._keys[replica], first + episode, step)
         return actions

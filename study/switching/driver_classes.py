@@ -1,19 +1,25 @@
 """The policy table of a driver that a user wrote as a class. Exact costs and regret are computed from it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from functools import partial
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from coseed.agents.switching.drivers import DriverGenerator, checked_action
+from coseed.agents.switching.drivers import AddressedDriver, DriverGenerator, checked_action, inconsistency
 from coseed.classes import find_class
+from coseed.family import UsersAgent
 from coseed.plant.switching import tables
 from coseed.plant.switching.model import Environment
 from coseed.runtime.arrays import Floats
 from coseed.runtime.errors import InputError
+from coseed.runtime.shipping import copied
 
 MAX_CALLS = 100_000_000
+_TRIAL_CALLS = 1_000
+_ADVICE = "Keep no memory between calls, and take all randomness from rng."
 
 
 def driver_class(reference: str | type, folder: Path, key: str) -> type:
@@ -23,13 +29,26 @@ def driver_class(reference: str | type, folder: Path, key: str) -> type:
     return found
 
 
+def users_drivers(world: Environment, teams: Iterable[list[Any]]) -> dict[int, UsersAgent]:
+    """From the `make` of each team's drivers. In a job they follow their switcher."""
+    members = enumerate(make for makers in teams for make in (None, *makers))
+    if not (makers := {index: make for index, make in members if make}):
+        return {}
+    states = np.flatnonzero(~world.terminal)
+    trial = partial(inconsistency, np.random.default_rng(0).choice(states, _TRIAL_CALLS if len(states) else 0).tolist())
+    return {
+        i: UsersAgent(make.args[0], make.args[1], _ADVICE, attrgetter("driver"), trial) for i, make in makers.items()
+    }
+
+
 def tabulate(make: Callable[[], Any], world: Environment, samples: int, key: str) -> tuple[Floats, bool]:
     """p(a | s) and whether it is exact. Without `probabilities`, it comes from calls of `act`."""
     exact, rng = True, DriverGenerator(np.random.PCG64(0))
     table, where = np.zeros((world.states, world.actions)), "while being built"
+    states, untouched = np.flatnonzero(~world.terminal).tolist(), [copied(make), copied(make)]
     try:
         driver = make()
-        for state in np.flatnonzero(~world.terminal).tolist():
+        for state in states:
             where = f"in state {state}"
             if hasattr(driver, "probabilities"):
                 row = np.asarray(driver.probabilities(state), np.float64)
@@ -46,10 +65,12 @@ def tabulate(make: Callable[[], Any], world: Environment, samples: int, key: str
                     raise ValueError(f"estimating it would take over {MAX_CALLS:,} calls; lower samples")
                 exact = False
                 actions += [driver.act(state, rng) for _ in range(samples - 1)]
-            elif driver.act(state, rng) != actions[0]:
-                raise ValueError("act gave two answers without using rng; take all randomness from rng")
             checked = [checked_action(action, state, world.actions) for action in actions]
             table[state] = np.bincount(checked, minlength=world.actions) / len(actions)
+        where = "when it was called again"
+        refusal = inconsistency(states, *(AddressedDriver(one(), world.actions) for one in untouched))
     except Exception as error:  # the user's code may raise anything
         raise InputError(f"{key} failed {where}: {type(error).__name__}: {error}") from error
+    if refusal:
+        raise InputError(f"{key}: {type(driver).__name__} {refusal} {_ADVICE}")
     return tables.policy(table, world, key), exact
