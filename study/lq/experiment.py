@@ -15,6 +15,7 @@ from coseed.lq.priors import true_optima
 from coseed.lq.spec import FamilySpec
 from coseed.lq.systems import System
 from coseed.lq.team import Team
+from coseed.lq.users_agents import users_agents
 from coseed.plant.lq.physics import Optima
 from coseed.plant.lq.simulator import LinearPlant, Recording, Wiring
 from coseed.runtime.job import Job
@@ -31,6 +32,7 @@ class LinearExperiment:
         self.last_step, self.actors, self.largest_batch = spec.horizon, len(team.actors), batch
         self.marks, self.warnings = team.marks(), warnings
         self.revision = sum(revision_of(choice.kind) for choice in team.played)
+        self.users_agents = users_agents(team)
 
     def _optima(self, replicas: range) -> Optima:
         optima = true_optima(self._spec, self._system, self._spec.seed, replicas)

@@ -20,6 +20,7 @@ from coseed.runtime.arrays import Words
 from coseed.runtime.job import Job
 from coseed.runtime.keys import derive_keys
 from coseed.runtime.protocols import Agent
+from coseed.switching.driver_classes import users_drivers
 from coseed.switching.footprint import largest_batch
 from coseed.switching.problems import Lineup, Problem
 from coseed.switching.solving import fee_arrays, human_of, team_arrays
@@ -49,6 +50,9 @@ class SwitchingExperiment:
         self.last_step, self.actors = spec.episodes, len(self._actors)
         self.largest_batch, self.marks = largest_batch(spec, problem.environment), self._marks()
         self.revision = 0
+        self.users_agents = users_drivers(
+            problem.environment, ([driver.make for driver in lineup.drivers] for lineup in lineups)
+        )
         self.warnings = [
             f"The policy of {agent.name!r} is estimated from {agent.samples:,} calls a state, so costs and regret "
             "are not exact. Give its class a method probabilities(state)."
