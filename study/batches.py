@@ -11,13 +11,13 @@ import numpy as np
 from coseed.family import Experiment, Spec
 from coseed.files import Arrays
 from coseed.loading import Study
-from coseed.runtime.engine import Outcome, Task, check_resources, run_tasks
+from coseed.runtime.engine import Outcome, Task, check_resources
 from coseed.runtime.job import Settings
 from coseed.runtime.ray_engine.session import ray_session
 from coseed.store import MemoryStore
+from coseed.vetting import Batch, Vetting
 
 Progress = Callable[[float], None]
-Batch = tuple[int, range]  # an arm, and some of its replicas
 
 
 def batch_size(spec: Spec, experiment: Experiment, arms: int) -> int:
@@ -87,14 +87,16 @@ class Batches:
 
         for arm in self._missing:
             self._experiments[arm].compile()
+        vetting = Vetting(self._study, self._experiments)
         with ExitStack() as stack:
             addresses = [settings.address for settings in groups if settings.engine == "ray"]
-            if len(addresses) > 1:
+            may_repeat = any(self._experiments[arm].users_agents for arm in self._missing)
+            if len(addresses) > 1 or (addresses and may_repeat):
                 stack.enter_context(ray_session(addresses[0]))
             for settings, group in groups.items():
                 tasks = [self._task(batch, partial(on_step, batch)) for batch in group]
                 actors = max(self._experiments[arm].actors for arm, _ in group)
-                run_tasks(tasks, settings, actors, partial(self._take, group))
+                vetting.run_tasks(tasks, group, settings, actors, partial(self._take, group))
         if done < total:  # a plant's last round may stand for many steps
             progress(1.0)
 

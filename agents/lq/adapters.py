@@ -1,6 +1,7 @@
 """A user's plain or batched agent as an agent of the runtime, with its faults, reports and checkpoints."""
 
 import math
+from collections import deque
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,19 +11,18 @@ from typing import Any
 import numpy as np
 
 from coseed.agents.lq.attributes import NotPlainError, Packer, Unpacker
-from coseed.agents.lq.briefing import Briefing, KnownSystem, PublicModel
+from coseed.agents.lq.briefing import Briefing, KnownSystem, PublicModel, changeable_part
 from coseed.agents.lq.dice import Dice
 from coseed.agents.lq.gain_ledger import GainLedger
 from coseed.agents.lq.own import BatchedAgent, PlainAgent
 from coseed.agents.lq.returned import as_floats
-from coseed.agents.lq.sharing import SharingWatch, class_data
 from coseed.runtime.arrays import Floats, Mask, Words
 from coseed.runtime.errors import AgentError
 from coseed.runtime.faults import Fault, perturb
 from coseed.runtime.protocols import Observation
 from coseed.runtime.sampler import SamplerMode
 
-_CACHED = ("prior_mean", "prior_cov", "own")  # a briefing's arrays, which its agent may have changed
+_CONTAINERS = (list, dict, set, deque, np.ndarray, np.random.Generator)
 _RETURNED, _INPUTS = "act returned {}", "a number for each of this agent's inputs"
 
 
@@ -57,7 +57,6 @@ class Adapter:
         self._dice = Dice(assignment.keys, assignment.sampler)
         learn = getattr(assignment.kind, "learn", None)
         self._learns = learn not in (None, PlainAgent.learn, BatchedAgent.learn)
-        self._watch = SharingWatch(assignment.kind)
         self._briefings: dict[int | None, Briefing] = {}
         self.agents = self._build_all()
         reports = assignment.reports and hasattr(self.agents[0], "gain")
@@ -76,7 +75,9 @@ class Adapter:
 
     @cached_property
     def _class_data(self) -> dict[str, Any]:
-        return class_data(self._assignment.kind)
+        """The class's lists, dicts and arrays. Each object gets copies, so `self.history.append` stays its own."""
+        members = {name: value for base in self._assignment.kind.__mro__[::-1] for name, value in vars(base).items()}
+        return {name: value for name, value in members.items() if isinstance(value, _CONTAINERS) and name[:2] != "__"}
 
     def act(self, observation: Observation) -> Any:
         self.receive(observation, observation.step)
@@ -107,8 +108,6 @@ class Adapter:
         if not math.isfinite(np.vdot(actions, actions)):
             for row in np.flatnonzero(~np.isfinite(actions).all(axis=1))[:1]:
                 raise AgentError(f"act returned {actions[row]} in {self._replica(row)}. Return finite numbers.")
-        if not step & (step - 1) or step == self._assignment.horizon:
-            self._watch.warn()
         return actions, self._ledger and self._report(self._ledger, step, mask)
 
     def _replica(self, row: Any) -> str:
@@ -141,7 +140,7 @@ class Adapter:
 
     def state(self) -> dict[str, Any] | None:
         dice = self._dice.state()
-        if dice is None or self._watch.changed():
+        if dice is None:
             return None
         if self._saves_itself:
             agents = [agent.state() for agent in self.agents]
@@ -150,9 +149,9 @@ class Adapter:
             agents = [None if slotted else vars(agent) for agent in self.agents]
         if any(agent is None for agent in agents):
             return None
-        cached = [{name: vars(one)[name] for name in _CACHED if name in vars(one)} for one in self._briefings.values()]
+        briefings = [changeable_part(briefing) for briefing in self._briefings.values()]
         try:
-            packed = Packer(self._given(), (KnownSystem,)).pack((agents, cached))
+            packed = Packer(self._given(), (KnownSystem,)).pack((agents, briefings))
         except (NotPlainError, RecursionError):
             return None
         inbox, ledger = (self._x1, self._x, self._seen_at), self._ledger and self._ledger.state()
@@ -163,11 +162,11 @@ class Adapter:
         self._x1, self._x, self._seen_at = (part.copy() for part in state["inbox"])
         if self._ledger:
             self._ledger.restore(state["ledger"])
-        agents, cached = Unpacker(self._given(), (KnownSystem,)).unpack(state["agents"])
-        for agent, briefing, attributes, arrays in zip(
-            self.agents, self._briefings.values(), agents, cached, strict=True
+        agents, briefings = Unpacker(self._given(), (KnownSystem,)).unpack(state["agents"])
+        for agent, briefing, attributes, members in zip(
+            self.agents, self._briefings.values(), agents, briefings, strict=True
         ):
-            vars(briefing).update(arrays)
+            vars(briefing).update(members)
             if self._saves_itself:
                 agent.restore(attributes)
             else:

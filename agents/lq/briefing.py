@@ -118,3 +118,8 @@ class Briefing:
         A, B = _dense(model.A, x, x), _dense(model.B, x, u)
         A[:d, :d], B[:d, :m] = np.hsplit(np.asarray(theta), [d])
         return A, B, _dense(model.Q, x, x), _dense(model.R, u, u)
+
+
+def changeable_part(briefing: Briefing) -> dict[str, Any]:
+    """All that its agent may have changed or added, for a checkpoint."""
+    return {name: value for name, value in vars(briefing).items() if name not in ("_model", "_prior", "_dice", "_row")}

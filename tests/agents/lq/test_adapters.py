@@ -1,7 +1,6 @@
 """Users' plain and batched agents, run through whole studies."""
 
 import pickle
-import random
 import threading
 from collections import deque
 from typing import ClassVar
@@ -115,8 +114,7 @@ def test_the_briefing_has_each_systems_blocks():
         def act(self, step, x1, x):
             return np.zeros(len(self.own.R))
 
-    with pytest.warns(UserWarning, match="Reader changes seen"):
-        run_one(study_of(system, horizon=1), {"learner.name": Reader})
+    run_one(study_of(system, horizon=1), {"learner.name": Reader})
     own, x, u = seen[3], slice(3, 6), slice(2, 4)
     assert (own.states, own.inputs, seen[1].A, seen[1].B) == (x, u, None, None)
     blocks = system.A[x, x], system.B[x, u], system.A[x, :2], system.B[x, :1], system.Q[x, x], system.R[u, u]
@@ -200,7 +198,8 @@ def test_keyed_draws_are_standard_normal_and_independent_between_steps():
         def act(self, step, x1, x):
             return self.briefing.rng.standard_normal(len(x))
 
-    inputs = run_one(study(Noise, {"horizon": 600, "replicas": 1, "record.trace": [0]}))["trace_u"][0, :, :3]
+    changes = {"horizon": 600, "replicas": 1, "record.trace": [0], "unknown.A": 0.5 * np.eye(3), "known.0.A": 0.5}
+    inputs = run_one(study(Noise, changes))["trace_u"][0, :, :3]
     pairs = np.hstack([inputs[1:], inputs[:-1]])
     np.testing.assert_allclose(pairs.T @ pairs / len(pairs), np.eye(6), atol=0.2)
 
@@ -219,8 +218,7 @@ def test_learn_gets_the_moves_that_arrived_and_act_the_newest_state():
             return -0.5 * x
 
     faults = [{"kind": "drop", "agent": 2, "at": 3}, {"kind": "delay", "agent": 2, "at": 6, "steps": 2}]
-    with pytest.warns(UserWarning, match="Diary changes"):
-        arm = run_one(study(Diary, {"horizon": 9, "replicas": 1, "faults": faults, "record.trace": [0]}))
+    arm = run_one(study(Diary, {"horizon": 9, "replicas": 1, "faults": faults, "record.trace": [0]}))
     x, u = arm["trace_x"][0], arm["trace_u"][0]
     assert list(moves) == [1, 4, 5, 6, 7, 8]
     for step, move in moves.items():
@@ -364,38 +362,3 @@ def test_what_is_not_plain_data_means_no_checkpoint_unless_the_agent_saves_itsel
     team.start(job, decode(team.call("save")))
     team.call("advance", 60)
     np.testing.assert_array_equal(decode(team.call("finish"))[0]["hash"], run_one(study(Locked))["hash"])
-
-
-CALLS = []
-
-
-class Counting(Damper):
-    count = 0
-
-    def learn(self, *move):
-        Counting.count += 1
-
-
-class Logging(Damper):
-    def learn(self, *move):
-        CALLS.append(1)
-
-
-class GlobalNumpy(Damper):
-    def learn(self, *move):
-        np.random.rand()  # noqa: NPY002
-
-
-class GlobalRandom(Damper):
-    def learn(self, *move):
-        random.random()
-
-
-@pytest.mark.parametrize(
-    ("kind", "name"),
-    [(Counting, "Counting.count"), (Logging, "CALLS"), (GlobalNumpy, "np.random"), (GlobalRandom, "random")],
-)
-def test_state_outside_the_agent_is_named_and_never_checkpointed(kind, name):
-    with pytest.warns(UserWarning, match=f"changes {name}, which"):
-        _, team = team_after(study(kind), 5)
-    assert team.call("save") is None

@@ -1,0 +1,166 @@
+"""Trials, in which copies of a user's agent must answer alike. They run in the agent's own process.
+
+`TrialPlant` runs two overlapping batches side by side. It is for plants whose agents all answer each round with
+their actions, a row a replica, and a report. Both batches get the actions of the wide one, so that round-off is
+not fed back and cannot grow.
+"""
+
+from collections.abc import Callable, Collection, Mapping
+from time import monotonic
+from typing import Any
+
+import numpy as np
+
+from coseed.runtime.codec import decode, encode
+from coseed.runtime.protocols import Observation, Round
+from coseed.runtime.state import state_of
+from coseed.runtime.watch import Watch
+
+# The narrow batch differs in size, in its first and last replica, and in each replica's row.
+WIDE, NARROW = range(4), range(1, 3)
+FAILED, DOUBTFUL = "failed", "doubtful"
+UNREPEATABLE, UNSAVED, BATCHED, INCONSISTENT = "unrepeatable", "unsaved", "batched", "inconsistent"
+_ROWS = slice(NARROW.start, NARROW.stop)
+_DOUBLE, _SINGLE = 1e-12, 1e-5  # relative gaps that round-off may explain
+_SETTLING_STEPS = 5  # until the size of an agent's actions is known
+SHORTEST, LONGEST = 10, 100  # in steps
+_PATIENCE = 5.0  # seconds that slow code gets for the steps beyond the shortest trial
+Factory = Callable[[], Any]
+
+
+class _Gap:
+    """The largest difference between two sequences of actions, beside the largest action."""
+
+    def __init__(self, tolerance: float) -> None:
+        self._tolerance, self._gap, self._size = tolerance, 0.0, 0.0
+
+    def add(self, one: Any, other: Any, mask: Any) -> None:
+        if mask is not None:
+            one, other = one[mask], other[mask]
+        self._gap = max(self._gap, np.abs(one - other).max(initial=0))
+        self._size = max(self._size, np.abs(one).max(initial=0))
+
+    @property
+    def is_open(self) -> bool:
+        return self._gap > self._tolerance * self._size
+
+
+def _failure(error: Exception) -> tuple[str, str]:
+    """The run itself reports the error, unless only the trial causes it."""
+    return FAILED, f"{type(error).__name__}: {error}"
+
+
+class Pair:
+    """One agent in both batches. It answers with theirs, or else with a finding and its details."""
+
+    def __init__(self, wide: Factory, narrow: Factory) -> None:
+        self._factories, self._agents = [wide, narrow], list[Any]()
+
+    def act(self, observation: Observation) -> Any:
+        (shared, is_last), own = observation.shared, observation.own
+        wide, narrow = (Observation(observation.step, one, *other) for one, other in zip(shared, own, strict=True))
+        try:
+            self._agents = self._agents or self._build()
+            answers = self._agents[0].act(wide), self._agents[1].act(narrow)
+            return answers, self._judge(answers, narrow, is_last)
+        except Exception as error:
+            return None, _failure(error)
+
+    def _build(self) -> list[Any]:
+        return [factory() for factory in self._factories]
+
+    def _judge(self, answers: Any, narrow: Observation, is_last: bool) -> Any:
+        return None
+
+
+class TriedPair(Pair):
+    """The narrow batch also has a twin, which shares its class and is rebuilt from a checkpoint at `rebuilt_at`.
+
+    `rounds` says that the code computes for many replicas at once, so that its last bits may vary with their number.
+    """
+
+    def __init__(self, wide: Factory, narrow: Factory, kind: type | None, rounds: bool, rebuilt_at: int) -> None:
+        super().__init__(wide, narrow)
+        self._factories.append(narrow)
+        self._watch, self._rebuilt_at = kind and Watch(kind), rebuilt_at
+        self._twins, self._batches = _Gap(_DOUBLE), _Gap(_SINGLE if rounds else _DOUBLE)
+
+    def _judge(self, answers: Any, narrow: Observation, is_last: bool) -> Any:
+        ((wide_actions, _), (actions, _)), step = answers, narrow.step
+        self._twins.add(actions, self._agents[2].act(narrow)[0], narrow.mask)
+        self._batches.add(actions, wide_actions[_ROWS], narrow.mask)
+        if (step >= _SETTLING_STEPS or is_last) and (self._twins.is_open or self._batches.is_open):
+            later = UNSAVED if step > self._rebuilt_at else UNREPEATABLE
+            return later if self._twins.is_open else BATCHED, self._watch.changed() if self._watch else ()
+        if is_last and encode(state_of(self._agents[1])) != encode(state_of(self._agents[2])):
+            return DOUBTFUL, ()  # such as a generator with no seed, which is yet to be used; or a timer
+        if step == self._rebuilt_at and (saved := decode(encode(state_of(self._agents[2])))) is not None:
+            self._agents[2] = self._factories[2]()
+            self._agents[2].restore(saved)
+        return None
+
+
+class TrialPlant:
+    """Its result has each finding, with the agent, the step and the details. Any but a doubt ends the trial."""
+
+    zero_copy = True
+
+    def __init__(self, wide: Factory, narrow: Factory, steps: int) -> None:
+        self._plants, self._left = (wide(), narrow()), steps
+        self._step, self._findings, self._stop = 0, list[Any](), 0.0
+
+    def observe(self) -> Round | None:
+        rounds: list[Any] = [plant.observe() for plant in self._plants] if self._left else [None]
+        if None in rounds:
+            return None
+        self._step, self._left = rounds[0].step, self._left - 1
+        if self._step <= SHORTEST:
+            self._stop = monotonic() + _PATIENCE
+        elif monotonic() > self._stop:
+            self._left = 0
+        own = {i: [(one.own[i], one.masks and one.masks.get(i)) for one in rounds] for i in rounds[0].own}
+        return Round(self._step, ([one.shared for one in rounds], not self._left), own)
+
+    def step(self, answers: Mapping[int, Any]) -> None:
+        found = [(finding[0], index, self._step, finding[1]) for index, (_, finding) in answers.items() if finding]
+        self._findings += found
+        if any(finding != DOUBTFUL for finding, *_ in found):
+            self._left = 0
+            return
+        wide, narrow = self._plants
+        wide.step({index: one for index, ((one, _), _) in answers.items()})
+        narrow.step({index: (one[0][_ROWS], other[1]) for index, ((one, other), _) in answers.items()})
+
+    def result(self) -> Any:
+        return sorted(self._findings, key=lambda finding: finding[1])
+
+
+class Solo:
+    """Two copies of an agent that is tried without its plant."""
+
+    def __init__(self, trial: Callable[[Any, Any], str | None], first: Factory, second: Factory) -> None:
+        self._trial, self._factories = trial, (first, second)
+
+    def act(self, observation: Observation) -> Any:
+        try:
+            reason = self._trial(*(factory() for factory in self._factories))
+        except Exception as error:
+            return _failure(error)
+        return reason and (INCONSISTENT, reason)
+
+
+class SoloPlant:
+    """Asks each of these agents once. Its result is like a `TrialPlant`'s."""
+
+    def __init__(self, agents: Collection[int]) -> None:
+        self._agents = agents
+        self._findings: list[Any] | None = None
+
+    def observe(self) -> Round | None:
+        return Round(1, None, dict.fromkeys(self._agents)) if self._findings is None else None
+
+    def step(self, answers: Mapping[int, Any]) -> None:
+        self._findings = [(found[0], index, 1, found[1]) for index, found in sorted(answers.items()) if found]
+
+    def result(self) -> Any:
+        return self._findings

@@ -1,0 +1,371 @@
+"""Code whose results depend on the batch or on hidden randomness is stopped, and other code is not."""
+
+# ruff: noqa: NPY002
+import itertools
+import os
+import random
+import time
+import warnings
+from functools import cache
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import coseed
+from coseed.runtime.engine import run_tasks
+from tests.lq_studies import digest, papers_study, run_one
+
+
+def study(kind, changes=None):
+    return papers_study({"learner.name": kind} | (changes or {}), horizon=30, replicas=1)
+
+
+def plain(push, build=lambda self: None):
+    class Mine(coseed.PlainAgent):
+        box = SimpleNamespace(total=0.0)
+
+        def __init__(self, briefing):
+            self.briefing = briefing
+            build(self)
+
+        def act(self, step, x1, x):
+            return -0.5 * x + push(self, step, x)
+
+    return Mine
+
+
+def batched(push):
+    return type("Mine", (coseed.BatchedAgent,), {"act": lambda self, step, x1, x: -0.5 * x + push(self, step, x)})
+
+
+def hooked(push):
+    class Mine(coseed.Learner):
+        def __init__(self, knowledge):
+            super().__init__(knowledge)
+            self.seen = []
+
+        def model(self, episode):
+            return episode.sample() + push(self, episode)
+
+    return Mine
+
+
+def class_body(self, step, x):
+    self.box.total += x[0]
+    return 1e-9 * self.box.total
+
+
+def first_seen():
+    seen = {}
+    return plain(lambda self, step, x: seen.setdefault(step, x[0]) * 0.01)
+
+
+def counted(make, push):
+    calls = [0]
+
+    def counting(*_):
+        calls[0] += 1
+        return push(calls[0])
+
+    return make(counting)
+
+
+def from_one_generator(seed):
+    rng = np.random.default_rng(seed)
+    return batched(lambda *_: rng.normal())
+
+
+def unseeded(self):
+    self.rng = np.random.default_rng()
+
+
+class Forgetful(coseed.PlainAgent):
+    total = 0
+
+    def act(self, step, x1, x):
+        self.total += 0.01
+        return -0.5 * x + self.total
+
+    def state(self):
+        return {}
+
+    def restore(self, state):
+        pass
+
+
+WRONG = {
+    "an object in the class body": (lambda: plain(class_body), "variable of its class or module"),
+    "a counter in the module": (lambda: counted(plain, lambda calls: 1e-3 * calls), "variable of its class"),
+    "what the first replica saw": (first_seen, "two different batches.*variable of its class"),
+    "np.random": (lambda: plain(lambda *_: np.random.normal()), "use of np.random.*briefing.rng"),
+    "random": (lambda: plain(lambda *_: random.random()), "use of random"),
+    "an unseeded generator": (lambda: plain(lambda self, *_: self.rng.normal(), unseeded), r"default_rng\(\)"),
+    "the clock": (lambda: plain(lambda *_: time.perf_counter() % 1), "the clock"),
+    "an incomplete state()": (lambda: Forgetful, "state that a checkpoint does not hold"),
+    "mixed rows": (lambda: batched(lambda self, step, x: 0.01 * x.mean()), "rows that are mixed"),
+    "the batch's size": (lambda: batched(lambda self, step, x: 1 / len(x)), "two different batches"),
+    "draws by row": (
+        lambda: batched(lambda self, step, x: np.random.default_rng(step).normal(size=x.shape)),
+        "batches.*briefing.normals",
+    ),
+    "a seeded generator in the module": (lambda: from_one_generator(0), "variable of its class"),
+    "an unseeded one": (lambda: from_one_generator(None), "variable of its class"),
+    "a hook that appends": (
+        lambda: hooked(lambda self, episode: self.seen.append(1) or 1e-6 * len(self.seen)),
+        "changed in place.*episode.notes",
+    ),
+    "a hook with np.random": (lambda: hooked(lambda *_: 0.1 * np.random.normal()), "use of np.random"),
+}
+LATE = {
+    "np.random": (lambda: plain(lambda self, step, x: step > 110 and np.random.normal()), "use of np.random"),
+    "a generator": (lambda: plain(lambda self, step, x: step > 110 and self.rng.normal(), unseeded), "no seed"),
+    "a counter": (lambda: counted(plain, lambda calls: calls > 2_000), "variable of its class"),
+    "a hook": (lambda: hooked(lambda self, e: self.seen.append(1) or (e.step > 100) * len(self.seen) / 1e3), "attrib"),
+}
+
+
+@pytest.mark.parametrize("name", WRONG)
+def test_code_that_cannot_be_repeated_is_stopped_with_the_likely_cause(name):
+    make, cause = WRONG[name]
+    with pytest.raises(coseed.AgentError, match=rf"^agent \d was stopped by step \d+ of a trial: .*{cause}"):
+        run_one(study(make()))
+
+
+@pytest.mark.parametrize("name", LATE)
+def test_what_matters_only_after_the_trial_is_stopped_too(name):
+    make, cause = LATE[name]
+    with pytest.raises(coseed.AgentError, match=f"when a replica was run again.*{cause}"):
+        run_one(study(make(), {"horizon": 140, "replicas": 6}))
+
+
+def test_a_stopped_study_stores_no_work_and_resumes_no_further(tmp_path, ray):
+    (tmp_path / "dicey.py").write_text(
+        "import numpy as np\nclass Agent:\n def __init__(self, briefing): pass\n"
+        " def act(self, step, x1, x): return np.random.normal(size=len(x))"
+    )
+    changes = {"runtime.engine": "ray", "runtime.teams": 2, "runtime.agents_per_actor": 3}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(tmp_path)
+        with pytest.raises(coseed.AgentError, match=r"use of np\.random"):
+            coseed.run(study("dicey:Agent", changes), out="out")
+    assert not list(tmp_path.glob("out/*/*.npz"))
+    with pytest.raises(coseed.AgentError, match=r"use of np\.random"):
+        coseed.resume(tmp_path / "out", engine="local", set={"runtime.teams": 1})
+
+
+def lazily_cached():
+    table = {}
+    return plain(lambda self, step, x: table.setdefault(step % 3, 0.0))
+
+
+@cache
+def nothing(step):
+    return 0.0
+
+
+def timed(self):
+    self.began = time.perf_counter()
+
+
+RIGHT = {
+    "a cache": lazily_cached,
+    "functools.cache": lambda: plain(lambda self, step, x: nothing(step)),
+    "a counter": lambda: counted(plain, lambda calls: 0.0),
+    "a timer": lambda: plain(lambda *_: 0.0, timed),
+    "printing": lambda: plain(lambda *_: print("step") or 0.0),
+    "a batched counter": lambda: counted(batched, lambda calls: 0.0),
+}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", RIGHT)
+@pytest.mark.parametrize("replicas", [1, 3])
+def test_harmless_state_raises_no_alarm(name, replicas):
+    changes = {"replicas": replicas}
+    assert digest(study(RIGHT[name](), changes)) == digest(study(plain(lambda *_: 0.0), changes))
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_open_log_and_a_hooks_own_diary_raise_no_alarm(tmp_path):
+    with (tmp_path / "log").open("w") as log:
+        run_one(study(plain(lambda self, step, x: 0 * log.write(f"{step}\n"))))
+    assert (tmp_path / "log").read_text().split()[-90:] == [str(step) for step in range(1, 31) for _ in range(3)]
+    assert digest(study(hooked(lambda self, e: self.seen.append(e.step) or 0))) == digest(study(hooked(lambda *_: 0)))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("precision", [np.float64, np.float32])
+def test_rounding_that_varies_with_the_batch_raises_no_alarm_even_in_a_chaotic_loop(precision):
+    def push(self, step, x):
+        return np.sin(50 * x) * (1 + len(x) * float(np.finfo(precision).eps))
+
+    assert run_one(study(batched(push), {"horizon": 100})).summary["diverged"] == 0
+
+
+def test_the_checks_leave_no_trace_in_the_users_variables():
+    calls = []
+    run_one(study(plain(lambda self, step, x: calls.append(step) or 0.0), {"replicas": 2}))
+    assert calls == [step for step in range(1, 31) for _ in range(3 * 2)]
+
+
+def test_a_draw_that_changed_nothing_is_a_warning_that_stays_with_the_results(tmp_path):
+    with pytest.warns(UserWarning, match=r"Mine uses np\.random"):
+        coseed.run(study(plain(lambda *_: 0 * np.random.random()), {"replicas": 2, "runtime.batch": 1}), out=tmp_path)
+    (warning,) = coseed.open_results(tmp_path)["default"].summary["warnings"]
+    assert warning.startswith("Mine uses np.random")
+    assert "Mine uses np.random" in (tmp_path / "report.html").read_text()
+
+
+def test_code_that_fails_only_in_the_trials_batches_runs_with_a_warning():
+    with pytest.warns(UserWarning, match="is not known.*ValueError"):
+        arm = run_one(study(batched(lambda self, step, x: np.zeros((5, 1))), {"replicas": 5}))
+    assert len(arm.summary["warnings"]) == 1
+
+
+def test_state_outside_the_agent_is_never_checkpointed(tmp_path):
+    def stop(share):
+        if share > 0.5:
+            raise KeyboardInterrupt
+
+    for name, kind in {"clean": plain(lambda *_: 0.0), "counting": RIGHT["a counter"]()}.items():
+        with pytest.raises(KeyboardInterrupt):
+            coseed.run(study(kind, {"runtime.checkpoint_every": 1e-9}), out=tmp_path / name, progress=stop)
+    assert [file.parts[-3] for file in tmp_path.rglob("*.checkpoint")] == ["clean"]
+
+
+def test_only_users_code_is_tried_and_a_sweep_only_for_new_options(monkeypatch):
+    def extra_jobs(tables):
+        counts = []
+
+        def counting(tasks, **rest):
+            counts.append(len(tasks))
+            run_tasks(tasks, **rest)
+
+        monkeypatch.setattr("coseed.vetting.run_tasks", counting)
+        arms = len(coseed.run(tables))
+        return sum(counts) - arms
+
+    class Tuned(coseed.PlainAgent):
+        def __init__(self, briefing, noise=0):
+            self.noise = noise
+
+        def act(self, step, x1, x):
+            return -0.5 * x + (self.noise > 1 and np.random.normal())
+
+    seeds, every_fault = {"seed": [0, 1, 2]}, ("skip", "reseed", "restart", "roundoff", "drop", "delay")
+    faults = {"faults": [{"kind": kind, "agent": 2, "rate": 0.1} for kind in every_fault], "learner.beacon": 2}
+    assert extra_jobs(study("recommended", {"sweep": seeds})) == 0
+    assert extra_jobs(study(hooked(lambda *_: 0), {"sweep": seeds} | faults)) == 1
+    assert extra_jobs(study(Tuned) | {"sweep": seeds | {"learner.options.noise": [0, 1]}}) == 2
+    with pytest.raises(coseed.AgentError, match=r"np\.random.*noise=2"):
+        coseed.run(study(Tuned) | {"sweep": {"learner.options.noise": [0, 2]}})
+
+
+def test_a_crash_in_the_trial_ends_only_its_own_process_and_is_counted(tmp_path):
+    mark, driver = tmp_path / "crashed", os.getpid()
+
+    def crash_once(*_):
+        assert os.getpid() != driver
+        if not mark.exists():
+            mark.touch()
+            os._exit(1)
+        return 0.0
+
+    arm = run_one(study(plain(crash_once), {"runtime.teams": 2}))
+    assert (arm.summary["restarts"], arm.summary["warnings"]) == (1, [])
+
+
+def test_an_agent_that_hangs_is_named_as_without_a_trial(ray):
+    changes = {"runtime.engine": "ray", "runtime.teams": 1, "runtime.agents_per_actor": 3, "runtime.deadline": 1}
+    with pytest.raises(coseed.AgentError, match=r"agent 1.* step 3"):
+        run_one(study(plain(lambda self, step, x: (step == 3 and time.sleep(600)) or 0.0), changes))
+
+
+def test_a_trial_that_alone_misses_the_deadline_does_not_stop_the_run(ray):
+    changes = {"runtime.engine": "ray", "runtime.teams": 1, "runtime.agents_per_actor": 3, "runtime.deadline": 2}
+    slow = batched(lambda self, step, x: (step == 3 and len(x) > 1 and time.sleep(600)) or 0.0)
+    with pytest.warns(UserWarning, match="missed the deadline"):
+        assert digest(study(slow, changes)) == digest(study(plain(lambda *_: 0.0)))
+
+
+class Scribe(coseed.PlainAgent):
+    def act(self, step, x1, x):
+        briefing = self.briefing
+        briefing.horizon -= 1
+        briefing._total = getattr(briefing, "_total", 0) + x[0]
+        briefing.own.Q[:] += 0.1
+        return -0.5 * x + 1e-3 * (briefing.horizon + briefing._total + briefing.own.Q[0, 0])
+
+
+def test_what_an_agent_does_to_its_briefing_survives_a_resume(tmp_path, monkeypatch):
+    monkeypatch.setattr("coseed.reporting.page.write_report", lambda *_: None)
+    tables, shares = study(Scribe, {"runtime.checkpoint_every": 1e-9}), []
+
+    def stop(share):
+        if share > 0.5:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        coseed.run(tables, out=tmp_path, progress=stop)
+    assert coseed.resume(tmp_path, progress=shares.append)["default"].summary["digest"] == digest(tables)
+    assert shares[0] > 0.5
+
+
+def driven(act, episodes=20, **members):
+    def build(self):
+        self.last, self.calls, self.own, self.table = 0, 0, np.random.default_rng(), {}
+
+    kind = type("Mine", (), {"__init__": build, "act": act, "probabilities": lambda self, state: [0.5, 0.5]} | members)
+    environment = {"transitions": np.full((2, 2, 2), 0.5), "costs": [[0, 1], [1, 0]], "horizon": 5}
+    tables = {"kind": "switching", "episodes": episodes, "replicas": 1, "environment": environment}
+    return tables | {"teams": [{"agents": [{"name": "mine", "policy": kind}]}], "runtime": {"engine": "local"}}
+
+
+def remembering(self, state, rng):
+    action, self.last = self.last, state
+    return action
+
+
+def tiring(after):
+    def act(self, state, rng):
+        self.calls += 1
+        return int(self.calls > after and rng.random() < 0.5)
+
+    return act
+
+
+@pytest.mark.parametrize(
+    ("tables", "cause"),
+    [
+        (driven(remembering), "memory of earlier calls"),
+        (driven(tiring(300)), "memory of earlier calls"),
+        (driven(lambda self, state, rng: int(np.random.random() < 0.02)), "use of np.random"),
+        (driven(lambda self, state, rng: int(self.own.random() < 0.02)), "a generator of its own"),
+        (driven(lambda *_: 0, probabilities=lambda self, state: self.own.dirichlet([1, 1])), "a generator of its own"),
+    ],
+)
+def test_a_driver_with_memory_or_its_own_randomness_is_stopped(tables, cause):
+    with pytest.raises((coseed.InputError, coseed.AgentError), match=f": Mine gave two answers.*{cause}"):
+        coseed.run(tables)
+
+
+def test_a_table_that_depends_on_earlier_calls_is_not_solved():
+    with pytest.raises(coseed.InputError, match="policy: Mine gave two answers"):
+        coseed.solve(driven(lambda self, state, rng: self.table.setdefault("first", state)))
+
+
+def test_a_driver_whose_memory_shows_late_is_stopped():
+    with pytest.raises(coseed.AgentError, match=r"driver 'mine' of team 0 was stopped.*Keep no memory"):
+        coseed.run(driven(tiring(1_500), episodes=400))
+
+
+def test_a_driver_may_cache_and_count():
+    counter = itertools.count()
+
+    def act(self, state, rng):
+        self.calls += next(counter)
+        return self.table.setdefault(state, state) * int(rng.random() < 0.5)
+
+    with warnings.catch_warnings(action="error"):
+        assert digest(driven(act)) == digest(driven(lambda self, state, rng: state * int(rng.random() < 0.5)))
