@@ -13,6 +13,7 @@ from functools import partial
 import numpy as np
 
 import coseed
+from benchmarks.switching_traps import TRAPS, locked
 from coseed.plant.switching.exact import direct_control
 from coseed.runtime import Settings, run
 from coseed.switching import switching_env
@@ -61,7 +62,7 @@ def dense_sets(switcher, episode):
 
 def time_plans(seed, episodes=20_000):
     """The CPU seconds of a run's last plans, when the counts are fullest: coseed's, and the dense version's."""
-    study = coseed.load("switching", {"episodes": episodes})
+    study = coseed.load("switching", PUBLISHED | {"episodes": episodes, "learner.replan_growth": 0.02})
     job = study.arms[0].spec.prepare(study.context).job(range(seed, seed + 1))
     switcher, timings = job.agents[0](), []
     plan, briefing = switcher.plan, switcher.briefing
@@ -183,6 +184,19 @@ def other_tasks():
         row(label, f"{alone:,.0f}", *map(shown, regrets))
 
 
+def traps():
+    row("Task", "Default", "UCRL2")
+    for label, task in TRAPS.items():
+        results = (locked(task, 1_000, 20_000, changes) for changes in ({}, ONE_LAYER))
+        row(
+            label,
+            *(
+                f"{count} locked; regret {regrets.mean():,.0f}, at most {regrets.max():,.0f}"
+                for count, regrets in results
+            ),
+        )
+
+
 def whole_runs():
     """From the call to the written report, on ray, with its start-up."""
     for study in PRESETS.values():
@@ -193,4 +207,4 @@ def whole_runs():
 
 
 if __name__ == "__main__":
-    main(planning, radii, layers, other_tasks, whole_runs)
+    main(planning, radii, layers, other_tasks, traps, whole_runs)

@@ -1,4 +1,4 @@
-"""The radii of the L1 confidence sets. docs/switching.md states the rules, and where each comes from."""
+"""The radii of the paper's L1 confidence sets. docs/switching.md states the rules, and where each comes from."""
 
 import math
 from dataclasses import dataclass
@@ -11,16 +11,12 @@ from coseed.runtime.draws import log
 
 Layer = Literal["environment", "agents", "one-layer"]
 
-# With x = ln t / n, a pair (a, b) gives the radius max(a sqrt(x), b x).
-# The second term keeps an agent in play after a few unlucky actions.
-_PRACTICAL = {"environment": (0.15, 0.0), "agents": (0.18, 0.18), "one-layer": (0.18, 0.08)}
-
 
 @dataclass(frozen=True)
 class Radii:
     """`episodes` is the length of the run, over which the `published` multipliers shrink."""
 
-    rule: Literal["practical", "published", "theory"]
+    rule: Literal["published", "theory"]
     episodes: int
     delta: float = 0.1
     multiplier: float = 1.0
@@ -32,10 +28,6 @@ class Radii:
         """
         with np.errstate(divide="ignore"):
             inverse = 1 / visits
-        if self.rule == "practical":
-            (root, linear), x = _PRACTICAL[layer], log(2.0 + steps) * inverse
-            radii = np.maximum(root * np.sqrt(x), linear * x) if linear else root * np.sqrt(x)
-            return np.asarray(self.multiplier * radii)
         rows, t = visits.shape[1], max(1.0, float(steps))
         scale = math.sqrt(2 * (7 * log(t) + log(rows / self.delta) + (outcomes + 1) * log(2.0)))
         if self.rule == "published" and layer == "agents":

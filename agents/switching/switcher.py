@@ -9,7 +9,7 @@ import numpy as np
 from coseed.agents.switching.counts import TransitionCounts
 from coseed.plant.switching.messages import SharedCounts, Steps, Tally
 from coseed.plant.switching.model import Choices, Costs, Indices
-from coseed.runtime.arrays import Floats
+from coseed.runtime.arrays import Floats, Ints
 from coseed.runtime.protocols import Observation
 from coseed.runtime.state import Saved
 
@@ -74,7 +74,7 @@ class LearningSwitcher(Saved):
 
     def act(self, observation: Observation) -> tuple[Choices | None, int]:
         episode, shared = observation.shared
-        self._count(Steps(*observation.own), SharedCounts(*shared))
+        self.count(Steps(*observation.own), SharedCounts(*shared))
         if episode < self.due:
             return None, self.due
         self.due = self.schedule.after(episode)
@@ -89,7 +89,15 @@ class LearningSwitcher(Saved):
         firsts = self.view_of[:, 0]
         return [(slice(firsts[agent], firsts[agent] + len(p)), p) for agent, p in self.briefing.known.items()]
 
-    def _count(self, own: Steps, shared: SharedCounts) -> None:
+    def estimated_policies(self) -> tuple[Ints, Floats]:
+        """How often each (replica, view) was seen, and each action's share there: the true one, if it is known."""
+        seen = np.einsum("rva->rv", self.choices)  # several times as quick as a sum over a short last axis
+        shares = self.choices / np.maximum(1, seen)[..., None]
+        for known, policy in self.known_views():
+            shares[:, known] = policy
+        return seen, shares
+
+    def count(self, own: Steps, shared: SharedCounts) -> None:
         once = np.ones_like(own.state)
         if shared.environment is None:
             self.transitions.add(own.replica, self.law_of[own.controller, own.state, own.action], own.successor, once)

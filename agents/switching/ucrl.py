@@ -1,4 +1,4 @@
-"""UCRL2-MC, and with one layer the UCRL2 baseline: plan for the best MDP that the counts allow."""
+"""UCRL2-MC, and with one layer the UCRL2 baseline: plan for the best MDP within the paper's radii."""
 
 import numpy as np
 
@@ -35,9 +35,8 @@ class OptimisticSwitcher(LearningSwitcher):
         radii = self._radii.of(layer, visits, states, episode + 1, steps * self.briefing.teams)
         environment = EnvironmentSets(self.law_of, self.transitions.columns, visits, radii)
 
-        seen = np.einsum("rva->rv", self.choices)  # several times as quick as a sum over a short last axis
-        centres = self.choices / np.maximum(1, seen)[..., None]
+        seen, centres = self.estimated_policies()
         radii = self._radii.of("agents", seen, actions, episode + 1, steps)
-        for known, policy in self.known_views():
-            centres[:, known], radii[:, known] = policy, 0
+        for known, _ in self.known_views():
+            radii[:, known] = 0
         return environment, AgentSets(self.view_of, centres, radii)

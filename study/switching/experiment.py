@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from coseed.agents.switching.drivers import ClassDriver, TableDriver
+from coseed.agents.switching.practical import PracticalSwitcher
 from coseed.agents.switching.psrl import SamplingSwitcher
 from coseed.agents.switching.radii import Radii
 from coseed.agents.switching.switcher import Briefing, FixedSwitcher, Schedule
@@ -49,7 +50,7 @@ class SwitchingExperiment:
         self._actors = [range(members)[first : first + size] for first in range(0, members, size)]
         self.last_step, self.actors = spec.episodes, len(self._actors)
         self.largest_batch, self.marks = largest_batch(spec, problem.environment), self._marks()
-        self.revision = 0
+        self.revision = int(spec.learner.name in ("ucrl2-mc", "ucrl2") and spec.learner.radii == "practical")
         self.users_agents = users_drivers(
             problem.environment, ([driver.make for driver in lineup.drivers] for lineup in lineups)
         )
@@ -101,8 +102,11 @@ class SwitchingExperiment:
         briefing, schedule = self._briefing(lineup), schedule_of(learner)
         if learner.name == "psrl-mc":
             return partial(SamplingSwitcher, briefing, keys, schedule)
+        layers = 2 if self._two_layers else 1
+        if learner.radii == "practical":
+            return partial(PracticalSwitcher, briefing, len(keys), schedule, learner.multiplier, layers)
         radii = Radii(learner.radii, episodes, learner.delta, learner.multiplier)
-        return partial(OptimisticSwitcher, briefing, len(keys), schedule, radii, 2 if self._two_layers else 1)
+        return partial(OptimisticSwitcher, briefing, len(keys), schedule, radii, layers)
 
     def job(self, replicas: range) -> Job:
         keys, world, lineups = (

@@ -12,7 +12,7 @@ FIXTURES = Path(__file__).parent / "format1"
 
 
 @pytest.mark.filterwarnings("ignore:since the run began")
-@pytest.mark.parametrize("kind", ["lq", "switching"])
+@pytest.mark.parametrize("kind", ["lq", "published"])
 def test_an_old_checkpoint_leads_to_the_old_results(kind, tmp_path, caplog, monkeypatch):
     monkeypatch.setattr("coseed.reporting.page.write_report", lambda *_: None)
     folder, shares = shutil.copytree(FIXTURES / f"{kind}-interrupted", tmp_path / "run"), []
@@ -22,6 +22,19 @@ def test_an_old_checkpoint_leads_to_the_old_results(kind, tmp_path, caplog, monk
     for now, then in zip(resumed, coseed.open_results(FIXTURES / f"{kind}-finished"), strict=True):
         np.testing.assert_allclose(now["regret"], then["regret"], rtol=1e-6, atol=1e-9)
         assert now.summary["regret"]["mean"] == pytest.approx(then.summary["regret"]["mean"])
+
+
+@pytest.mark.filterwarnings("ignore:since the run began")
+def test_an_old_run_of_the_default_switcher_is_run_again(tmp_path, monkeypatch):
+    monkeypatch.setattr("coseed.reporting.page.write_report", lambda *_: None)
+    folder, shares = shutil.copytree(FIXTURES / "switching-interrupted", tmp_path / "run"), []
+    with pytest.warns(UserWarning, match="'ucrl2-mc'.*mended"):
+        (resumed,) = coseed.resume(folder, progress=shares.append)
+    assert shares[0] < 0.1, "the old batches were kept"
+    (fresh,), (old,) = coseed.run(resumed.spec), coseed.open_results(FIXTURES / "switching-finished")
+    assert resumed.summary["digest"] == fresh.summary["digest"]
+    assert resumed["regret"].shape == old["regret"].shape
+    np.testing.assert_array_equal(resumed["regret"], fresh["regret"])
 
 
 def test_an_old_run_gets_a_report(tmp_path):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from coseed.agents.switching.practical import PracticalSwitcher
 from coseed.agents.switching.psrl import SamplingSwitcher, draw_gamma
 from coseed.agents.switching.radii import Radii
 from coseed.agents.switching.switcher import Schedule
@@ -19,7 +20,10 @@ GROWTH = Schedule(growth=0.05)
 def learner(name, told, replicas, episodes, rule="practical"):
     if name == "psrl-mc":
         return SamplingSwitcher(told, derive_keys(0, range(replicas), "switcher"), GROWTH)
-    return OptimisticSwitcher(told, replicas, GROWTH, Radii(rule, episodes), 1 if name == "ucrl2" else 2)
+    layers = 1 if name == "ucrl2" else 2
+    if rule == "practical":
+        return PracticalSwitcher(told, replicas, GROWTH, layers=layers)
+    return OptimisticSwitcher(told, replicas, GROWTH, Radii(rule, episodes), layers)
 
 
 @pytest.mark.parametrize("name", ["ucrl2-mc", "ucrl2", "psrl-mc"])

@@ -1,10 +1,11 @@
-"""Made the folders beside it: python tests/study/format1/make.py
+"""Made the folders beside it, with the coseed of commit a53a349: python tests/study/format1/make.py STUDY...
 
 Every later version must open them, so a new format gets new folders rather than another run of this.
 """
 
 import json
 import shutil
+import sys
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -22,7 +23,8 @@ STUDIES = {
         "set": SMALL | {"episodes": 6, "environment.horizon": 4},
     },
 }
-IN_THE_LAST_BATCH = {"lq": 0.875, "switching": 0.7}
+STUDIES["published"] = STUDIES["switching"] | {"set": STUDIES["switching"]["set"] | {"learner.radii": "published"}}
+IN_THE_LAST_BATCH = {"lq": 0.875, "switching": 0.7, "published": 0.7}
 
 
 def stop_after(limit, share):
@@ -40,6 +42,7 @@ def make(folder, **options):
 
 if __name__ == "__main__":
     with mock.patch("socket.gethostname", lambda: "host"), mock.patch("coseed.reporting.page.write_report"):
-        for kind, options in STUDIES.items():
+        for kind in sys.argv[1:]:
+            options = STUDIES[kind]
             make(HERE / f"{kind}-finished", **options)
             make(HERE / f"{kind}-interrupted", progress=partial(stop_after, IN_THE_LAST_BATCH[kind]), **options)

@@ -6,13 +6,13 @@ import coseed
 
 SMALL = {"episodes": 200, "replicas": 2, "environment.horizon": 5}
 PINS = {
-    ("ucrl2-mc", "practical"): "ca9bd5c4b067a4a488b953fb34bf85e7",
+    ("ucrl2-mc", "practical"): "54feea98f12598db484bdaf2dabf674c",
     ("ucrl2-mc", "published"): "32e79c08428cc9c7c32f3cef4619d8d1",
     ("ucrl2-mc", "theory"): "ace2ccedb813bf36be71b5a54751feca",
-    ("ucrl2", "practical"): "c889192da83123e1ea86053e6b9966cc",
+    ("ucrl2", "practical"): "98978309549f6c1c0f2811e94fe75083",
     ("ucrl2", "published"): "1438db804ca4fc34e20a8934810b0a15",
     ("psrl-mc", "practical"): "8c1d6ff68ab7b58a921f6d748a851518",
-    ("declared", "practical"): "6739d774d0f010684cc7cb7a186243b6",
+    ("declared", "practical"): "cafb98c5317e4e7a39c61fe5489ee1a9",
     ("human", "practical"): "555e8befd8149111e58c5d854ed6c31b",
 }
 

@@ -1,0 +1,76 @@
+"""UCRL2-MC and UCRL2 with the practical radii, which start narrow and widen as a state's visits grow.
+
+Radii that hold from the start spend a short run on a large task in exploring. Radii that stay narrow write off a
+good agent after a few unlucky tries. docs/switching.md states the rule.
+"""
+
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from coseed.agents.switching.bernstein import AgentBounds, EnvironmentBounds, plan_by_bounds
+from coseed.agents.switching.radii import Layer
+from coseed.agents.switching.switcher import Briefing, LearningSwitcher, Schedule
+from coseed.plant.switching.messages import SharedCounts, Steps
+from coseed.plant.switching.model import Choices
+from coseed.runtime.arrays import Floats
+from coseed.runtime.draws import log
+from coseed.runtime.jit import bind
+
+
+class _Widening(NamedTuple):
+    least: float  # the first level, as a share of the full one
+    episodes: int  # for each state seen, that raise every state's level by 1
+    allowance: float = 0.0
+
+
+_WIDENING = {"environment": _Widening(0.01, 100, 2.0), "agents": _Widening(0.1, 25), "one-layer": _Widening(0.03, 150)}
+_OWN_EPISODES = 400  # spent in a state, that raise its own level by 1
+
+
+class PracticalSwitcher(LearningSwitcher):
+    """After a plan, `values[replica, previous, s]` is the optimistic cost of an episode."""
+
+    saved: ClassVar = {**LearningSwitcher.saved, "state_visits": "state_visits"}
+
+    def __init__(
+        self, briefing: Briefing, replicas: int, schedule: Schedule, multiplier: float = 1.0, layers: int = 2
+    ) -> None:
+        super().__init__(briefing, replicas, schedule, layers)
+        self._multiplier = multiplier
+        _, _, agents, states = self.policy_shape
+        self.values, self.state_visits = np.zeros((replicas, agents, states)), np.zeros((replicas, states), np.int64)
+        policies = np.empty(self.policy_shape, np.uint8)
+        self._plan = bind(plan_by_bounds, policies, self.values, briefing.costs, *self.bounds(0))
+
+    def plan(self, episode: int) -> Choices:
+        policies = np.empty(self.policy_shape, np.uint8)
+        self._plan(policies, self.values, self.briefing.costs, *self.bounds(episode))
+        return policies
+
+    def bounds(self, episode: int) -> tuple[EnvironmentBounds, AgentBounds]:
+        layer: Layer = "environment" if self.layers == 2 else "one-layer"
+        levels, allowance = self._levels(layer, episode), self._multiplier * _WIDENING[layer].allowance
+        environment = EnvironmentBounds(
+            self.law_of, self.transitions.columns, self.transitions.visits, levels, allowance
+        )
+
+        seen, centres = self.estimated_policies()
+        weights = 1 / np.maximum(1, seen)
+        for known, _ in self.known_views():
+            weights[:, known] = 0
+        radii = np.take(weights, self.view_of, axis=1) * self._levels("agents", episode)[:, None]
+        return environment, AgentBounds(self.view_of, centres, radii)
+
+    def _levels(self, layer: Layer, episode: int) -> Floats:
+        """Over (replica, state). A bound at the level x is wrong with a chance of about exp(-x)."""
+        visits, widening = self.state_visits, _WIDENING[layer]
+        own = visits * (episode / _OWN_EPISODES / np.maximum(1, visits.sum(axis=1, keepdims=True)))
+        # A state that was written off gets no more visits, so its level must also rise without them.
+        common = episode / widening.episodes / np.maximum(1, np.count_nonzero(visits, axis=1, keepdims=True))
+        full = log(2.0 + episode * self.briefing.horizon)
+        return np.asarray(self._multiplier * np.clip(np.maximum(own, common), widening.least * full, full))
+
+    def count(self, own: Steps, shared: SharedCounts) -> None:
+        super().count(own, shared)
+        np.add.at(self.state_visits.reshape(-1), own.replica * np.int64(self.policy_shape[-1]) + own.state, 1)
