@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from coseed.blame import each_arm
-from coseed.family import Context, Spec, suggestion
+from coseed.family import Context, Spec, family_hook, suggestion
 from coseed.overrides import merged
 from coseed.presets import preset_text, presets
 from coseed.runtime.errors import InputError
@@ -127,7 +127,10 @@ def _expand(tables: dict[str, Any], pinned: Sequence[str], context: Context) -> 
             raise InputError("kind: all arms are of one kind. Set it once, at the top of the file.")
         return Arm(point.name, point.variant, point.labels, validate(swept, context))
 
-    return list(each_arm(list(points.values()), validated))
+    arms = list(each_arm(list(points.values()), validated))
+    if refuse_unused := family_hook(arms[0].spec.kind, "unused_keys"):
+        refuse_unused([arm.spec for arm in arms])
+    return arms
 
 
 def load(source: Source | Study, set: Mapping[str, Any] | None = None) -> Study:

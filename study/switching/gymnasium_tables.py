@@ -6,6 +6,93 @@ from typing import Any
 import numpy as np
 
 from coseed.runtime.errors import InputError
+from coseed.switching.gymnasium_walk import Outcomes, copied_layers, disagreement, layers_of
+
+
+def _outcomes(core: Any, name: str) -> Outcomes:
+    spaces: list[Any] = [getattr(core, key, None) for key in ("observation_space", "action_space")]
+    if not hasattr(core, "P") or any(getattr(space, "start", None) is None or space.shape for space in spaces):
+        raise InputError(
+            f"environment.gymnasium: {name} needs Discrete spaces and a transition table P, as FrozenLake "
+            "has. Otherwise give environment.transitions."
+        )
+    end, actions = int(core.observation_space.n), int(core.action_space.n)
+    rows = []
+    for state in range(end):
+        for action in range(actions):
+            try:
+                for chance, successor, reward, terminated in core.P[state][action]:
+                    if not (terminated or 0 <= successor < end):
+                        raise ValueError
+                    rows.append((state, action, end if terminated else int(successor), float(chance), float(reward)))
+            except (LookupError, TypeError, ValueError):
+                raise InputError(
+                    f"environment.gymnasium: P[{state}][{action}] is not a list of (probability, successor, "
+                    "reward, terminated). Give one for every state and action, counted from 0."
+                ) from None
+    return Outcomes(end, actions, rows)
+
+
+def _rewarded(outcomes: Outcomes, wrappers: list[Any]) -> Outcomes:
+    """With the rewards that these wrappers, from the innermost, make of those in P."""
+    from gymnasium import RewardWrapper
+
+    rewards = {row[-1]: row[-1] for row in outcomes.rows}
+    for wrapper in wrappers:
+        if isinstance(wrapper, RewardWrapper):
+            try:
+                rewards = {first: float(wrapper.reward(reward)) for first, reward in rewards.items()}
+            except Exception as error:  # the user's code may raise anything
+                raise InputError(
+                    f"environment.gymnasium: the wrapper {type(wrapper).__name__} failed on a reward of P "
+                    f"({error!r}). Make its reward a function of the reward alone, or put the rewards in P."
+                ) from error
+    return outcomes._replace(rows=[(*row[:-1], rewards[row[-1]]) for row in outcomes.rows])
+
+
+def _steps(made: Any, horizon: int | None, name: str) -> tuple[int, int]:
+    """The horizon, and the steps that the environment itself allows of it. Only an id's usual limit gives way."""
+    from gymnasium import registry
+    from gymnasium.wrappers import TimeLimit
+
+    limits = [layer._max_episode_steps for layer in layers_of(made) if isinstance(layer, TimeLimit)]
+    if horizon is None:
+        horizon = min(limits, default=getattr(getattr(made, "spec", None), "max_episode_steps", None))
+    if horizon is None:
+        raise InputError(f"environment.horizon: {name} has no time limit. Give the steps of an episode.")
+    registered = registry.get(getattr(getattr(made.unwrapped, "spec", None), "id", ""))
+    usual = [registered.max_episode_steps] if registered else []
+    if (limit := min(limits[1:] if limits[:1] == usual else limits, default=horizon)) < horizon:
+        raise InputError(
+            f"environment.horizon: it is {horizon}, but the environment's TimeLimit ends an episode after {limit} "
+            "steps. Remove the one or the other."
+        )
+    return horizon, min([horizon, *limits])
+
+
+def _check(made: Any, outcomes: Outcomes, start: Any, steps: int, name: str) -> None:
+    """Refuse an environment that does not move as its table says, naming the innermost layer that does not."""
+
+    def walk(depth: int | None) -> str | None:
+        layers = copied_layers(made)[:depth]
+        return disagreement(layers[-1], _rewarded(outcomes, layers), start, steps)
+
+    if (found := walk(None)) is None:
+        return
+    layers = copied_layers(made)
+    inner = ((layers[depth - 1], cause) for depth in range(1, len(layers)) if (cause := walk(depth)))
+    layer, cause = next(inner, (layers[-1], found))
+    if layer is not layers[0]:
+        raise InputError(
+            f"environment.gymnasium: the table P leaves out the wrapper {type(layer).__name__}: {cause}. "
+            "Remove the wrapper, or write its effect into environment.transitions and environment.costs."
+        )
+    options = getattr(getattr(layer, "spec", None), "kwargs", {})
+    given = ", ".join(f"{key}={value!r:.40}" for key, value in options.items())
+    raise InputError(
+        f"environment.gymnasium: the table P leaves out something that {name} does{f' with {given}' * bool(given)}: "
+        f"{cause}. Turn that off, or write it into environment.transitions and environment.costs."
+    )
 
 
 def _make(name: str, options: Mapping[str, Any]) -> Any:
@@ -14,11 +101,17 @@ def _make(name: str, options: Mapping[str, Any]) -> Any:
     except ImportError:
         raise InputError("environment.gymnasium needs Gymnasium. Run: pip install gymnasium") from None
     try:
-        return gymnasium.make(name, **options)
+        made, again = (gymnasium.make(name, **options) for _ in range(2))
     except Exception as error:  # an environment's constructor may raise anything
         raise InputError(
             f"environment.gymnasium: {name!r} cannot be made ({error}). Check its id and environment.options."
         ) from None
+    if _outcomes(made.unwrapped, name) != _outcomes(again.unwrapped, name):
+        raise InputError(
+            f"environment.gymnasium: {name!r} has another table P each time it is made, so the study could not be "
+            "repeated or resumed. Fix it through environment.options, or pass one environment from Python."
+        )
+    return made
 
 
 def gymnasium_tables(
@@ -29,34 +122,17 @@ def gymnasium_tables(
     A step costs minus its expected reward. A step that terminates leads to one added state, the last.
     """
     made = _make(source, options or {}) if isinstance(source, str) else source
-    core = getattr(made, "unwrapped", made)
-    spaces: list[Any] = [getattr(core, name, None) for name in ("observation_space", "action_space")]
-    if not hasattr(core, "P") or any(getattr(space, "start", None) is None or space.shape for space in spaces):
-        raise InputError(
-            f"environment.gymnasium: {source} needs Discrete spaces and a transition table P, as FrozenLake "
-            "has. Otherwise give environment.transitions."
-        )
-    horizon = horizon or getattr(getattr(made, "spec", None), "max_episode_steps", None)
-    if horizon is None:
-        raise InputError(
-            f"environment.horizon is missing, and {source} has no time limit. Give the steps of an episode."
-        )
-    if start is None and (start := getattr(core, "initial_state_distrib", None)) is None:
-        raise InputError(f"environment.start is missing, and {source} has no initial_state_distrib. Give a state.")
+    name = source if isinstance(source, str) else type(made.unwrapped).__name__
+    outcomes, own_start = _outcomes(made.unwrapped, name), getattr(made.unwrapped, "initial_state_distrib", None)
+    horizon, steps = _steps(made, horizon, name)
+    if start is None and own_start is None:
+        raise InputError(f"environment.start: {name} has no initial_state_distrib. Give a state.")
+    _check(made, outcomes, own_start if start is None else None, steps, name)
 
-    end, actions = int(core.observation_space.n), int(core.action_space.n)
-    moves, costs = [(end, actions - 1, end, 1.0)], []
-    for state in range(end):
-        for action in range(actions):
-            try:
-                for chance, successor, reward, terminated in core.P[state][action]:
-                    moves.append((state, action, end if terminated else successor, chance))
-                    costs.append((state, action, -chance * reward))
-            except (LookupError, TypeError, ValueError):
-                raise InputError(
-                    f"environment.gymnasium: P[{state}][{action}] is not a list of (probability, successor, "
-                    "reward, terminated). Give one for every state and action, counted from 0."
-                ) from None
+    end, actions, rows = _rewarded(outcomes, copied_layers(made))
+    moves = [(end, actions - 1, end, 1.0), *(row[:-1] for row in rows)]
+    costs = [(state, action, -chance * reward) for state, action, _, chance, reward in rows]
+    start = own_start if start is None else start
     if np.size(start) == end and np.ndim(start):
         start = np.append(start, 0)
     tables = {"transitions": {"entries": moves}, "costs": {"entries": costs}}

@@ -17,6 +17,7 @@ from coseed.runtime.errors import InputError
 from coseed.switching.driver_classes import driver_class, tabulate
 from coseed.switching.footprint import check_policies
 from coseed.switching.gymnasium_tables import gymnasium_tables
+from coseed.switching.options import stored
 from coseed.switching.spec import AgentSpec, EnvironmentSpec, FamilySpec
 
 MAX_CHOICES = 100_000_000  # of one policy: horizon x agents x states
@@ -131,7 +132,7 @@ def _world(spec: FamilySpec, context: Context) -> tuple[Environment, Indices | N
 
 
 def _shared_driver(agent: AgentSpec, sigma: float | None, world: Environment, context: Context, key: str) -> Driver:
-    source = context.fingerprint((agent.policy, sigma, agent.options, agent.samples, agent.alike))
+    source = context.fingerprint((agent.policy, sigma, stored(agent.options), agent.samples, agent.alike))
     return context.once(("driver", id(world), source), partial(_driver, agent, sigma, world, context, key))
 
 

@@ -4,12 +4,14 @@ from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import Field, JsonValue, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from coseed.family import BadKeyError, Context, Experiment, Needs, Section, Spec, suggestion
 from coseed.matrices import Matrix
 from coseed.plant.switching.tables import MAX_COST
+from coseed.runtime.errors import InputError
 from coseed.switching.gymnasium_tables import gymnasium_tables
+from coseed.switching.options import Options
 from coseed.switching.table_keys import Labels, Policy, Table
 
 MAX_EPISODES = 100_000_000
@@ -21,13 +23,19 @@ Sigma = Annotated[float, Field(ge=0, le=1e6)]
 Traffic = Literal["no-car", "light", "heavy"]
 
 
+def _is_empty(value: Any) -> bool:
+    if isinstance(value, np.ndarray):
+        return not value.size
+    return value is None or (isinstance(value, list | tuple | dict | set | range) and not value)
+
+
 class EnvironmentSpec(Section):
     name: Literal["lane"] | None = None
     gymnasium: str | None = None
     transitions: Table | None = None
     horizon: int | None = Field(None, ge=1, le=MAX_HORIZON)
     traffic: Annotated[list[Traffic], Field(min_length=1)] | Traffic | None = None
-    options: dict[str, JsonValue] | None = None
+    options: Options | None = None
     costs: Table | None = None
     start: Matrix | None = None
     terminal: Matrix | None = None
@@ -35,12 +43,28 @@ class EnvironmentSpec(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _tabulate_an_object(cls, table: Any) -> Any:
+    def _tabulate_an_object(cls, table: Any, info: ValidationInfo) -> Any:
         """A Gymnasium environment that is passed as an object is stored as its tables."""
         if not isinstance(table, Mapping) or not hasattr(table.get("gymnasium"), "unwrapped"):
             return table
-        tables = gymnasium_tables(table["gymnasium"], table.get("horizon"), start=table.get("start"))
-        return {**table, **tables, "gymnasium": None}
+        for key in ("options", "transitions", "costs", "terminal"):
+            if not _is_empty(table.get(key)):
+                raise BadKeyError(key, "this key does not go with an environment that is already made. Remove it.")
+        made, start = table["gymnasium"], table.get("start")
+        horizon = cls(name="lane", horizon=table.get("horizon")).horizon  # validated before it is used
+        # Arms share the walk through it. What is kept beside the result keeps the ids taken.
+        known = (info.context.matrices if info.context else {}).setdefault(id(made), {})
+        if (horizon, id(start)) not in known:
+            try:
+                known[horizon, id(start)] = gymnasium_tables(made, horizon, start=start), made, start
+            except InputError as error:
+                raise BadKeyError(*str(error).removeprefix("environment.").split(": ", 1)) from None
+        return {**table, **known[horizon, id(start)][0], "gymnasium": None, "options": None}
+
+    @field_validator("terminal", mode="before")
+    @classmethod
+    def _may_be_empty(cls, states: Any) -> Any:
+        return None if _is_empty(states) else states
 
     @model_validator(mode="after")
     def _has_one_source(self) -> "EnvironmentSpec":
@@ -63,7 +87,7 @@ class AgentSpec(Section):
     name: str = Field(min_length=1, max_length=100)
     policy: Policy
     sigma: Sigma | Annotated[list[Sigma], Field(min_length=1, max_length=MAX_TEAMS)] | None = None
-    options: dict[str, JsonValue] = Field(default_factory=dict)
+    options: Options = Field(default_factory=dict)
     samples: int = Field(1_000, ge=1, le=1_000_000)
     cost: float = Field(0.0, ge=-MAX_COST, le=MAX_COST)
     known: bool = False

@@ -1,0 +1,174 @@
+"""A seeded walk through a copy of a Gymnasium environment, which holds its table against `reset` and `step`."""
+
+import math
+import operator
+from collections import Counter, defaultdict
+from collections.abc import Hashable
+from contextlib import suppress
+from copy import deepcopy
+from random import Random
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from coseed.runtime.errors import InputError
+
+_FEWEST_STEPS, _MOST_STEPS, _STEPS_PER_OUTCOME = 5_000, 30_000, 8
+_SHORT_EPISODE = 25  # most episodes are cut short, since some environments draw their hidden state in `reset`
+_RANDOM_SHARE = 0.2
+_DISCOUNT = 0.98
+_PRIOR_DRAWS = 20
+_EVIDENCE = 30  # a true table reaches this with a chance of exp(-30) for each row, by Ville's inequality
+
+
+class Outcomes(NamedTuple):
+    """Rows of (state, action, successor, probability, reward). A step that terminates has the successor `end`."""
+
+    end: int
+    actions: int
+    rows: list[tuple[int, int, int, float, float]]
+
+
+def layers_of(environment: Any) -> list[Any]:
+    """The bare environment, then its wrappers from the innermost."""
+    return [environment] if environment is environment.unwrapped else [*layers_of(environment.env), environment]
+
+
+def copied_layers(environment: Any) -> list[Any]:
+    """Copies of the layers, less those that only render, so that a walk opens no window and writes no video."""
+    copies: list[Any] = []
+    memo: dict[int, Any] = {}
+    for layer in layers_of(environment):
+        if type(layer).__module__ == "gymnasium.wrappers.rendering":
+            memo[id(layer)] = copies[-1]
+            continue
+        try:
+            copies.append(deepcopy(layer, memo))
+        except Exception as error:  # it may hold anything
+            raise InputError(
+                f"environment.gymnasium: {type(layer).__name__} cannot be copied ({error}), so its table P cannot "
+                "be checked. Pass one that has no window or file open."
+            ) from None
+    vars(copies[0])["render_mode"] = None
+    return copies
+
+
+class _Guide:
+    """Steers by the table towards the outcomes seen least, which a random walk may never reach."""
+
+    def __init__(self, outcomes: Outcomes) -> None:
+        self._end, self._actions, rows = outcomes
+        states, actions, self._successors, self._chances = map(np.array, list(zip(*rows, strict=True))[:4])
+        self._pairs, self._values = states * self._actions + actions, np.zeros(self._end + 1)
+        self.seen, self._best = np.zeros(len(rows)), np.zeros(self._end, np.int64)
+        self._rng, self._steps, self._period = Random(0), 0, 10 + len(rows) // 500
+
+    def action(self, state: int) -> int:
+        if self._steps % self._period == 0:
+            worth = np.maximum(1 / (1 + self.seen) ** 2, _DISCOUNT * self._values[self._successors])
+            table = np.bincount(self._pairs, self._chances * worth, self._end * self._actions).reshape(self._end, -1)
+            self._values[:-1], self._best = table.max(axis=1), table.argmax(axis=1)
+        self._steps += 1
+        return self._rng.randrange(self._actions) if self._rng.random() < _RANDOM_SHARE else int(self._best[state])
+
+
+class _Odds:
+    """The log likelihood ratio of the frequencies seen against the stated chances, for each row and for all."""
+
+    def __init__(self) -> None:
+        self._seen: Counter[Hashable] = Counter()
+        self._rows: dict[Hashable, float] = defaultdict(float)
+        self._total = 0.0
+
+    def refute(self, row: Hashable, outcome: Hashable, chance: float) -> bool:
+        ratio = math.log((self._seen[row, outcome] / chance + _PRIOR_DRAWS) / (self._seen[row,] + _PRIOR_DRAWS))
+        self._seen[row, outcome] += 1
+        self._seen[row,] += 1
+        self._rows[row] += ratio
+        self._total += ratio
+        return max(self._rows[row], self._total) > _EVIDENCE
+
+
+class _DisagreementError(Exception):
+    pass
+
+
+class _Walk:
+    def __init__(self, environment: Any, outcomes: Outcomes, start: Any) -> None:
+        self._environment, self._outcomes, self._start = environment, outcomes, start
+        self._guide, self._odds = _Guide(outcomes), _Odds()
+        self._places: dict[tuple[int, ...], list[int]] = defaultdict(list)
+        for place, row in enumerate(outcomes.rows):
+            if row[3] > 0:
+                self._places[row[:3]].append(place)
+        # On slippery ground, an action that a wrapper has changed would look like chance.
+        self._taken: list[Any] = []
+        self._bare_step, environment.unwrapped.step = environment.unwrapped.step, self._take
+
+    def _take(self, action: Any) -> Any:
+        self._taken.append(action)
+        return self._bare_step(action)
+
+    def _state(self, observation: Any) -> int:
+        with suppress(TypeError):
+            if 0 <= (state := operator.index(observation)) < self._outcomes.end:
+                return state
+        raise _DisagreementError(f"the observation {observation!r:.40} is not one of its states")
+
+    def reset(self, seed: int | None) -> int:
+        state = self._state(self._environment.reset(seed=seed)[0])
+        if self._start is not None and (
+            self._start[state] <= 0 or self._odds.refute("start", state, self._start[state])
+        ):
+            raise _DisagreementError(f"reset() starts in state {state} more often than initial_state_distrib says")
+        return state
+
+    def step(self, state: int) -> tuple[int, bool]:
+        """The successor, and whether the episode was truncated."""
+        action, rows = self._guide.action(state), self._outcomes.rows
+        self._taken.clear()
+        observation, reward, terminated, truncated, _ = self._environment.step(action)
+        move = f"action {action} in state {state}"
+        if self._taken != [action]:
+            raise _DisagreementError(f"{move} was carried out as {self._taken}")
+        successor = self._outcomes.end if terminated else self._state(observation)
+        led = f"{move} {'ended the episode' if terminated else f'led to state {successor}'}"
+        if not (places := self._places[state, action, successor]):
+            raise _DisagreementError(f"{led}, which P rules out")
+        if not (same := [place for place in places if math.isclose(rows[place][4], reward, rel_tol=1e-6)]):
+            stated = " or ".join(sorted({f"{rows[place][4]:g}" for place in places}))
+            raise _DisagreementError(f"{led} with the reward {float(reward):g}, not {stated}")
+        if self._odds.refute((state, action), same[0], sum(rows[place][3] for place in same)):
+            raise _DisagreementError(f"steps do not have the stated probabilities, as when {led}")
+        for place in same:
+            self._guide.seen[place] += 1
+        return successor, bool(truncated)
+
+
+def disagreement(environment: Any, outcomes: Outcomes, start: Any, horizon: int) -> str | None:
+    """The first thing that the environment does within the horizon and its table does not say.
+
+    `start` has the chances of the first state, or is None if they do not matter. An environment without a `step` of
+    its own is only a table.
+    """
+    from gymnasium import Env
+
+    if getattr(type(environment.unwrapped), "step", Env.step) is Env.step:
+        return None
+    walk, episode = _Walk(environment, outcomes, start), 0
+    left = min(_MOST_STEPS, _FEWEST_STEPS + _STEPS_PER_OUTCOME * len(outcomes.rows))
+    try:
+        while left > 0:
+            state = walk.reset(None if episode else 0)
+            for step in range(1, min(horizon, _SHORT_EPISODE if episode % 8 else left // 3 + 1) + 1):
+                (state, truncated), left = walk.step(state), left - 1
+                if state == outcomes.end:
+                    break
+                if truncated and step < horizon:
+                    return f"an episode was truncated after {step} steps, before environment.horizon"
+            episode += 1
+    except _DisagreementError as error:
+        return str(error)
+    except Exception as error:  # the user's code may raise anything
+        return f"reset() or step() raised {error!r}"
+    return None
