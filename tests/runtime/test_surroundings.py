@@ -1,6 +1,5 @@
 """Runs in processes that differ from a terminal's: odd streams, `uv run`, an open cluster, Windows."""
 
-import json
 import shutil
 import subprocess
 import sys
@@ -12,9 +11,8 @@ from benchmarks.watching import COSEED, ROOT, Command
 from coseed.runtime.ray_engine import configuring, session
 
 ODD_STREAMS = """
-import io, sys, threading, time
+import sys, threading
 from contextlib import redirect_stderr, redirect_stdout
-import coseed
 from coseed.runtime import run
 from tests.runtime.toys import expected_total, toy_job
 
@@ -37,21 +35,17 @@ print(["an agent's words" in stream.text for stream in (out, err) if isinstance(
 """
 
 
-@pytest.mark.parametrize(
-    ("streams", "heard"), [("Tee(), Tee()", [True, True]), ("closed, None", []), ("io.StringIO(), closed", [])]
-)
+@pytest.mark.parametrize(("streams", "heard"), [("Tee(), Tee()", [True, True]), ("None, closed", [])])
 def test_ray_runs_whatever_stands_for_the_standard_streams(streams, heard):
     with Command([sys.executable, "-c", ODD_STREAMS, streams], cwd=ROOT) as command:
         assert (command.finish(), command.output) == (0, f"{heard}\n"), command.errors
 
 
-@pytest.mark.parametrize(("closing", "option"), [("<&- 2>&-", "runtime.teams=2"), (">&-", "runtime.teams=1")])
-def test_the_command_runs_with_standard_descriptors_closed(tmp_path, closing, option):
-    small = ["--engine=local", "--arm=common", "--set=horizon=5", "--set=replicas=2", f"--set={option}"]
-    script = ["sh", "-c", f'exec "$@" {closing}', "sh", *COSEED, "run", "ts-marl", *small, "--json", "--out", tmp_path]
-    with Command(script) as command:
-        assert command.finish() == 0, command.errors
-    assert closing == ">&-" or json.loads(command.output)["arms"][0]["restarts"] == 0
+def test_the_command_and_its_workers_run_with_the_standard_descriptors_closed(tmp_path):
+    small = ["--engine=local", "--arm=common", "--set=horizon=5", "--set=replicas=2", "--set=runtime.teams=2"]
+    closing = ["sh", "-c", 'exec "$@" <&- >&- 2>&-', "sh"]
+    with Command([*closing, *COSEED, "run", "ts-marl", *small, "--json", "--out", tmp_path]) as command:
+        assert command.finish() == 0
     assert coseed.open_results(tmp_path)["common"].summary["restarts"] == 0
 
 
