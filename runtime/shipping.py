@@ -9,7 +9,9 @@ import pickle
 import re
 import sys
 import threading
+from collections.abc import Mapping
 from contextlib import ExitStack
+from operator import getitem
 from types import CodeType, ModuleType
 from typing import Any
 
@@ -28,7 +30,11 @@ def _goes_by_value(name: str, module: Any) -> bool:
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    substitutes: Mapping[type, type] = {}
+
     def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, type) and self.substitutes.get(value, value) is not value:
+            return getitem, ([self.substitutes[value]], 0)
         if type(value) is CodeType:  # cloudpickle would drop the file's name, which a traceback needs
             return marshal.loads, (marshal.dumps(value, 2),)  # later versions vary with reference counts
         recipe = super().reducer_override(value)
@@ -41,7 +47,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         return recipe
 
 
-def by_value(value: Any) -> bytes:
+def by_value(value: Any, substitutes: Mapping[type, type] | None = None) -> bytes:
     """Pickle `value`. Code that is not installed goes by value, since another node may not have its file."""
     with _registry_lock:
         already = cloudpickle.list_registry_pickle_by_value()
@@ -51,7 +57,9 @@ def by_value(value: Any) -> bytes:
         for module in modules:
             cloudpickle.register_pickle_by_value(module)
         try:
-            _Pickler(buffer := io.BytesIO()).dump(value)
+            pickler = _Pickler(buffer := io.BytesIO())
+            pickler.substitutes = substitutes or {}
+            pickler.dump(value)
             return buffer.getvalue()
         except Exception as error:
             raise InputError(
@@ -63,12 +71,15 @@ def by_value(value: Any) -> bytes:
                 cloudpickle.unregister_pickle_by_value(module)
 
 
-def copied(value: Any) -> Any:
-    """With classes and variables of its own, so that what it does leaves no trace in the user's."""
+def copied(value: Any, substitutes: Mapping[type, type] | None = None) -> Any:
+    """With classes and variables of its own, so that what it does leaves no trace in the user's.
+
+    If they can be copied too, `substitutes` take the place of some classes.
+    """
     try:
-        return pickle.loads(by_value(value))
+        return pickle.loads(by_value(value, substitutes))
     except Exception:  # the `local` engine also runs code that cannot be pickled
-        return value
+        return copied(value) if substitutes else value
 
 
 def ship(value: Any) -> bytes:

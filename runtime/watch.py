@@ -1,6 +1,8 @@
 """Noticing that a user's code changes something that replicas share. Whether that matters is for a repeat to show."""
 
+import pickle
 import random
+import re
 import zlib
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
@@ -20,9 +22,17 @@ Shared = Callable[[Any], Any]  # from an agent of the runtime to what it holds o
 
 def _checksum(value: Any) -> int | None:
     try:
-        return zlib.crc32(by_value(value))
+        return zlib.crc32(by_value(value)) if value is not None else None
     except InputError:
         return None
+
+
+def makes_generators(kind: type) -> bool:
+    """Whether its code names a way to make one. Made late and with no seed, it would show in nothing else."""
+    try:
+        return re.search(rb"default_rng|Random|SeedSequence|PCG64|Philox|urandom", by_value(kind)) is not None
+    except InputError:
+        return True
 
 
 class Watch:
@@ -34,7 +44,7 @@ class Watch:
         self._first = self._look()
 
     def _look(self) -> dict[str, Any]:
-        generators = _checksum(np.random.get_state()), random.getstate()  # noqa: NPY002
+        generators = pickle.dumps(np.random.get_state()), random.getstate()  # noqa: NPY002
         return dict(zip(GENERATORS, generators, strict=True)) | {VARIABLES: _checksum(self._kind)}
 
     def changed(self) -> list[str]:

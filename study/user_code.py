@@ -11,17 +11,27 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cache, lru_cache
 from hashlib import blake2b
-from importlib import invalidate_caches
+from importlib import import_module, invalidate_caches
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from importlib.util import find_spec, resolve_name
+from operator import attrgetter
 from pathlib import Path
 from pkgutil import iter_modules
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
-from coseed.runtime.sources import Source, Sources, TextLoader, importing_from, is_users_spec, read_source, top_of
+from coseed.runtime.sources import (
+    Source,
+    Sources,
+    TextLoader,
+    current_sources,
+    importing_from,
+    is_users_spec,
+    read_source,
+    top_of,
+)
 
-_REFERENCE = re.compile(r"([\w.]+):([\w.<>]+)")
+_REFERENCE = re.compile(r"([\w.]+):((?!\d)[\w.<>]+)")
 _COMPUTED_IMPORT = re.compile(rb"import_module|__import__")
 _importing = threading.RLock()  # a process has one sys.modules, so studies with modules of their own take turns
 
@@ -106,12 +116,17 @@ def _start_of_process() -> float:
     return float(created)
 
 
+def _is_from(module: ModuleType, source: Source) -> bool:
+    file = vars(module).get("__file__")
+    return bool(file and source.file and Path(file).resolve() == Path(source.file).resolve())
+
+
 def _is_current(module: ModuleType, source: Source) -> bool:
     """Whether a loaded module is sure to have come from this text."""
     file, loader = vars(module).get("__file__"), vars(module).get("__loader__")
     if source.file is None or file is None:
         return file == source.file and set(vars(module).get("__path__", ())) == set(source.folders or ())
-    if Path(file).resolve() != Path(source.file).resolve():
+    if not _is_from(module, source):
         return False
     if isinstance(loader, TextLoader):
         return loader.text == source.text
@@ -128,11 +143,11 @@ def _compiled(source: Source) -> CodeType | None:
 
 def _difference(module: ModuleType, source: Source) -> str | None:
     """A function or a constant that a module, loaded from this file, does not have as the file does now."""
-    if vars(module).get("__file__") != source.file or not (whole := _compiled(source)):
+    if not (whole := _compiled(source)):
         return None
     codes = list(_codes(whole))
     for function in _functions(vars(module).values()):
-        if function.__code__.co_filename == source.file and function.__code__ not in codes:
+        if function.__code__.co_filename == module.__file__ and function.__code__ not in codes:
             return function.__qualname__
     for node in _tree(source.text).body:
         if isinstance(node, ast.Assign) and isinstance(name := node.targets[0], ast.Name):
@@ -141,6 +156,22 @@ def _difference(module: ModuleType, source: Source) -> str | None:
                 if isinstance(written, int | float | str) and value != written:
                     return name.id
     return None
+
+
+def imported_again(kind: type) -> type:
+    """The class from a second import of the study's modules, if they may draw random numbers as they are imported."""
+    sources = current_sources() or Sources("")
+    ours = {
+        name: loader.text
+        for name in sources.modules
+        if isinstance(loader := getattr(sys.modules.get(name), "__loader__", None), TextLoader)
+        and Path(loader.path).is_relative_to(sources.folder)
+    }
+    if kind.__module__ in ours and any(b"random" in text for text in ours.values()):
+        with suppress(Exception), importing_from(sources, set(map(top_of, ours))):  # not every module allows it
+            again: type = attrgetter(kind.__qualname__)(import_module(kind.__module__))
+            return again
+    return kind
 
 
 class UsersCode:
@@ -193,37 +224,39 @@ class UsersCode:
 
     def _fresh(self) -> set[str]:
         """The top-level modules that this run imports for itself. The others are those of the calling program."""
-        named, passed, modules = self._collect(self._named), self._collect(self._passed), self._sources.modules
-        fresh = set()
-        for name, source in modules.items():
-            if name not in sys.modules:
-                beside = Path(source.folders[0] if source.folders else str(source.file)).parent
-                fresh |= {name} if "." not in name and beside == Path(self._sources.folder) else set()
-            elif not _is_current(sys.modules[name], source):
-                fresh.add(top_of(name))
-                self._note_difference(name, as_object=name in passed and name not in named)
-        needs = {name: set(map(top_of, needed)) for name, needed in (named | passed).items()}
+        named = self._collect(self._named)
+        needs = {name: set(map(top_of, each)) for name, each in (named | self._collect(self._passed)).items()}
+        fresh = {top_of(name) for name in needs if self._is_imported_anew(name, by_name=name in named)}
 
         def must_follow(name: str) -> bool:
             """Whether it holds on to a module that is to be replaced, or would to one that is to go."""
-            return any(top in sys.modules or name not in sys.modules for top in needs[name] & fresh)
+            return name not in sys.modules or (name in named and not fresh.isdisjoint(needs[name] & sys.modules.keys()))
 
-        while more := {top_of(name) for name in needs if must_follow(name)} - fresh:
+        while more := {top_of(name) for name in needs if needs[name] & fresh and must_follow(name)} - fresh:
             fresh |= more
         return fresh
 
-    def _note_difference(self, name: str, as_object: bool) -> None:
-        module, source = sys.modules[name], self._sources.modules[name]
-        if isinstance(vars(module).get("__loader__"), TextLoader) or not (member := _difference(module, source)):
-            return
-        if as_object:
+    def _is_imported_anew(self, name: str, by_name: bool) -> bool:
+        """What a passed class needs is left to the calling program, unless that surely has something else."""
+        module, source = sys.modules.get(name), self._sources.modules[name]
+        if module is None:
+            place = Path(source.folders[0] if source.folders else str(source.file))
+            return "." not in name and place.parent == Path(self._sources.folder)
+        if _is_current(module, source):
+            return False
+        is_other = not _is_from(module, source) or isinstance(module.__loader__, TextLoader)
+        member = None if is_other else _difference(module, source)
+        if member:
+            remedy = (
+                "The study runs the file. To run your program's copy, pass the class itself."
+                if by_name
+                else "The class that you passed runs as it is. To run the file, reload it or name the class as text."
+            )
+            message = f"{source.file}: {member} differs from what your program has imported. {remedy}"
+            warnings.warn(message, stacklevel=1)
+        if not by_name and (member or (is_other and name in self._passed)):
             self._outdated.add(name)
-        remedy = (
-            "The class that you passed runs as it is. To run the file, reload it or name the class as text."
-            if as_object
-            else "The study runs the file. To run your program's copy, pass the class itself."
-        )
-        warnings.warn(f"{source.file}: {member} differs from what your program has imported. {remedy}", stacklevel=1)
+        return by_name or (is_other and name not in self._passed)
 
     @contextmanager
     def imported(self) -> Iterator[None]:

@@ -19,7 +19,8 @@ from coseed.runtime.engine import Outcome, Task, run_tasks
 from coseed.runtime.errors import AgentError, StuckError
 from coseed.runtime.job import Job, Settings
 from coseed.runtime.shipping import copied
-from coseed.runtime.watch import CHANGED, GENERATORS, WatchedAgent, WatchedPlant
+from coseed.runtime.watch import CHANGED, GENERATORS, WatchedAgent, WatchedPlant, makes_generators
+from coseed.user_code import imported_again
 
 Batch = tuple[int, range]  # an arm, and some of its replicas
 Changes = Mapping[int, Sequence[str]]  # what each watched agent has changed
@@ -34,7 +35,7 @@ _FINDINGS = {
     ),
     trial.BATCHED: (
         "acts differently for one replica in two different batches",
-        "something that replicas share: an attribute that is changed in place, or rows that are mixed",
+        "an attribute that is changed in place, rows that are mixed, or an unseeded draw when its module is imported",
     ),
 }
 _REPEATED = "gave another result when a replica was run again", f"state that replicas share, or {_RANDOMNESS}"
@@ -56,6 +57,7 @@ class Vetting:
         self._doubted: set[Hashable] = set()
         self._notes: dict[int, list[str]] = {}  # an arm's warnings, and its trial's restarts, for its next batch
         self._restarts: dict[int, int] = {}
+        self._second_imports: dict[type, type] = {}
 
     def run_tasks(
         self, tasks: Sequence[Task], batches: Sequence[Batch], settings: Settings, actors: int, on_outcome: OnOutcome
@@ -86,7 +88,7 @@ class Vetting:
 
     def _run_after_trials(self, run: Callable[..., None], tasks: list[Task], arms: list[int], take: OnOutcome) -> None:
         """Trials share the tasks' teams, so that they start no processes of their own."""
-        tried = [(arm, steps) for arm in dict.fromkeys(arms) if (steps := self._trial_steps(arm))]
+        tried = [(arm, steps) for arm in dict.fromkeys(arms) if (steps := self._plan_trial(arm))]
         unjudged = {arm for arm, _ in tried}
         early: list[tuple[int, Outcome]] = []
 
@@ -116,20 +118,24 @@ class Vetting:
         self._done.add(key)
         return is_first
 
-    def _trial_steps(self, arm: int) -> int:
-        """A sweep's later arms get a shorter trial, and only if their classes have other options."""
+    def _plan_trial(self, arm: int) -> int:
+        """Its steps. A sweep's later arms get a shorter trial, and only if their classes have other options."""
         experiment = self._experiments[arm]
         agents = experiment.users_agents.values()
         options = frozenset((agent.kind, self._study.context.fingerprint(agent.options)) for agent in agents)
         if not agents or not self._is_first(options, self._study.arms[arm].variant):
             return 0
-        steps = trial.LONGEST if self._is_first(self._classes(arm)) else experiment.last_step // 30
-        return min(max(steps, trial.SHORTEST), trial.LONGEST, experiment.last_step)
+        if not self._is_first(classes := self._classes(arm)):
+            return min(max(experiment.last_step // 30, trial.SHORTEST), trial.LONGEST, experiment.last_step)
+        self._second_imports |= {kind: again for kind in classes if (again := imported_again(kind)) is not kind}
+        if any(map(makes_generators, classes)):
+            self._doubted.add(classes)
+        return min(trial.LONGEST, experiment.last_step)
 
-    def _own_job(self, arm: int, replicas: range) -> tuple[Job, dict[int, type]]:
+    def _own_job(self, arm: int, replicas: range, imports: Mapping[type, type]) -> tuple[Job, dict[int, type]]:
         """A job with a copy of the user's code, and the copies of the classes."""
         job, users = self._experiments[arm].job(replicas), self._experiments[arm].users_agents
-        copies = copied({index: (job.agents[index], agent.kind) for index, agent in users.items()})
+        copies = copied({index: (job.agents[index], agent.kind) for index, agent in users.items()}, imports)
         agents = [copies[index][0] if index in copies else agent for index, agent in enumerate(job.agents)]
         return replace(job, agents=agents), {index: kind for index, (_, kind) in copies.items()}
 
@@ -143,7 +149,8 @@ class Vetting:
         return set(firsts.values())
 
     def _trial(self, arm: int, steps: int) -> Job:
-        (wide, _), (narrow, kinds) = self._own_job(arm, trial.WIDE), self._own_job(arm, trial.NARROW)
+        wide, _ = self._own_job(arm, trial.WIDE, self._second_imports)
+        narrow, kinds = self._own_job(arm, trial.NARROW, {})
         users, watchers = self._experiments[arm].users_agents, self._watchers(arm, wide)
         if solos := {index: agent.trial for index, agent in users.items() if agent.trial}:
             agents: list[Any] = [object] * len(wide.agents)
@@ -186,13 +193,16 @@ class Vetting:
         return bool(names or classes in self._doubted) and self._is_first(classes, names)
 
     def _repeated(self, arm: int, replicas: range) -> range:
-        """Another batch with the last replica, or the same one for code whose last bits may vary with it."""
+        """Another batch, or the same one for code whose last bits may vary with it.
+
+        It ends with the same replica, so that a file which each replica writes in turn ends up as it was.
+        """
         if any(agent.rounds for agent in self._experiments[arm].users_agents.values()):
             return replicas
-        return replicas[-1:] if len(replicas) > 1 else range(replicas.start, replicas.start + 2)
+        return replicas[-1:] if len(replicas) > 1 else range(replicas.start, replicas.start + 2)[::-1]
 
     def _repeat(self, arm: int, replicas: range) -> Job:
-        return self._own_job(arm, self._repeated(arm, replicas))[0]
+        return self._own_job(arm, self._repeated(arm, replicas), self._second_imports)[0]
 
     def _compare(self, arm: int, replicas: range, outcome: Outcome, repeat: Outcome, changed: Changes) -> None:
         hashes = dict(zip(replicas, outcome.result["hash"], strict=True))

@@ -40,11 +40,11 @@ def has_batched_hook(kind: type) -> bool:
     return _is_users(kind, "model_batch") or _is_users(kind, "gain_batch")
 
 
-def learners_attributes(agent: Any) -> dict[str, Any]:
+def learners_attributes(agent: Any) -> dict[str, Any] | None:
     """What the agent's learner, if it has one, holds besides its notes. All replicas of a batch share it."""
     learner = getattr(agent.agent if isinstance(agent, Faulty) else agent, "learner", None)
     if learner is None:
-        return {}
+        return None
     apart = [learner.knowledge, learner.notes, *learner.notes.values()]
     return {name: value for name, value in vars(learner).items() if not any(value is one for one in apart)}
 

@@ -153,6 +153,14 @@ def test_a_class_that_is_passed_runs_as_it_is_and_is_not_resumed_as_another(tmp_
             coseed.resume(tmp_path / "out")
 
 
+@pytest.mark.parametrize("passed", [False, True])
+def test_a_function_that_is_pickled_by_its_name_reaches_the_actors(tmp_path, imports, reused_actors, passed):
+    study = write(tmp_path / "a", "itself", 1)
+    top = "import functools, random\n@functools.cache\ndef push(): return 4"
+    (tmp_path / "a/agent.py").write_text(AGENT.format(top=top, inside="pass", value="push()"))
+    assert pushed(study, ENGINES["ray"] | ({"learner.name": imports("agent").Agent} if passed else {})) == 4
+
+
 def test_a_module_from_elsewhere_on_the_path_is_current_too(tmp_path, imports):
     (tmp_path / "study.toml").write_text(STUDY)
     for push in (1, 2):

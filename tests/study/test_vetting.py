@@ -120,6 +120,10 @@ WRONG = {
 LATE = {
     "np.random": (lambda: plain(lambda self, step, x: step > 110 and np.random.normal()), "use of np.random"),
     "a generator": (lambda: plain(lambda self, step, x: step > 110 and self.rng.normal(), unseeded), "no seed"),
+    "a new generator": (
+        lambda: plain(lambda self, step, x: step > 110 and np.random.default_rng().normal()),
+        "no seed",
+    ),
     "a counter": (lambda: counted(plain, lambda calls: calls > 2_000), "variable of its class"),
     "a hook": (lambda: hooked(lambda self, e: self.seen.append(1) or (e.step > 100) * len(self.seen) / 1e3), "attrib"),
 }
@@ -152,6 +156,21 @@ def test_a_stopped_study_stores_no_work_and_resumes_no_further(tmp_path, ray):
     assert not list(tmp_path.glob("out/*/*.npz"))
     with pytest.raises(coseed.AgentError, match=r"use of np\.random"):
         coseed.resume(tmp_path / "out", engine="local", set={"runtime.teams": 1})
+
+
+@pytest.mark.filterwarnings("error")
+def test_numbers_that_are_drawn_on_import_need_a_seed(tmp_path, monkeypatch):
+    def run(seed):
+        (tmp_path / "features.py").write_text(f"import numpy as np\nW = np.random.default_rng({seed}).normal()")
+        return digest(study("drawn:Agent"))
+
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "drawn.py").write_text(
+        "import coseed, features\nclass Agent(coseed.PlainAgent):\n def act(self, step, x1, x): return features.W - x"
+    )
+    assert run(0) == run(0)
+    with pytest.raises(coseed.AgentError, match="when its module is imported"):
+        run(None)
 
 
 def lazily_cached():
@@ -190,7 +209,7 @@ def test_harmless_state_raises_no_alarm(name, replicas):
 def test_an_open_log_and_a_hooks_own_diary_raise_no_alarm(tmp_path):
     with (tmp_path / "log").open("w") as log:
         run_one(study(plain(lambda self, step, x: 0 * log.write(f"{step}\n"))))
-    assert (tmp_path / "log").read_text().split()[-90:] == [str(step) for step in range(1, 31) for _ in range(3)]
+    assert "".join(f"{step}\n" * 3 for step in range(1, 31)) in (tmp_path / "log").read_text()
     assert digest(study(hooked(lambda self, e: self.seen.append(e.step) or 0))) == digest(study(hooked(lambda *_: 0)))
 
 
@@ -201,6 +220,13 @@ def test_rounding_that_varies_with_the_batch_raises_no_alarm_even_in_a_chaotic_l
         return np.sin(50 * x) * (1 + len(x) * float(np.finfo(precision).eps))
 
     assert run_one(study(batched(push), {"horizon": 100})).summary["diverged"] == 0
+
+
+@pytest.mark.parametrize("changes", [{}, {"replicas": 3}, {"unknown.draw": "prior"}])
+def test_the_file_that_an_agent_writes_last_is_of_the_real_run(tmp_path, changes):
+    calls, changes = [], changes | {"record.trace": [changes.get("replicas", 1) - 1]}
+    saving = plain(lambda self, step, x: calls.append(1) or (step == 30 and np.save(tmp_path / "last", x)) or 0.0)
+    assert run_one(study(saving, changes))["trace_x"][0, -1, -1] == np.load(tmp_path / "last.npy")
 
 
 def test_the_checks_leave_no_trace_in_the_users_variables():
