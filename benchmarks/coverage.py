@@ -20,7 +20,7 @@ from coseed.summary import estimates
 SIZES = (2, 5, 10, 50, 500)
 NO_CLAIM = ("identical", "the same", "no clear difference", "too few replicas", "every replica diverged")
 PACKED = {"runtime.agents_per_actor": 3}
-# The human errs 30% of the time and the autopilot 50%. Radii this narrow write the human off in a few replicas.
+# The human errs 30% of the time and the autopilot 50%. Narrow radii write the human off in a few replicas.
 LOCK_IN = {
     "kind": "switching",
     "episodes": 5_000,
@@ -28,7 +28,7 @@ LOCK_IN = {
     "teams": [
         {"agents": [{"name": "auto", "policy": [[0.5, 0.5]], "known": True}, {"name": "human", "policy": [[0.7, 0.3]]}]}
     ],
-    "arms": {"psrl-mc": {"learner.name": "psrl-mc"}, "default": {}},
+    "arms": {"default": {}, "narrow": {"learner.multiplier": 0.1}},
 }
 _LEARNERS = {"arms": {"ts-marl": {"learner.name": "ts-marl"}, "recommended": {"learner.name": "recommended"}}}
 STUDIES = {  # the second arm is measured, against the first

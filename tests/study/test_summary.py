@@ -12,7 +12,6 @@ import pytest
 import coseed
 from benchmarks.coverage import LOCK_IN
 from coseed.phrases import interval
-from coseed.results import gather
 from coseed.summary import Summary
 from coseed.terminal import print_results
 from tests.lq_studies import papers_study
@@ -42,16 +41,15 @@ def test_the_report_of_an_old_folder_leaves_out_its_old_intervals(kind, tmp_path
 
 
 def test_a_ruined_minority_shows_in_a_narrow_terminal(monkeypatch, capsys):
-    study = coseed.load(
-        LOCK_IN | {"arms": {"default": {}}, "replicas": 100, "episodes": 500, "runtime": {"engine": "local"}}
-    )
-    results = coseed.run(study)
-    (arm,), summary = results, Summary(results.study["arms"], [study.arms[0].spec.prepare(study.context)])
-    summary.add(0, arm.arrays | {"regret": np.outer(np.arange(100) < 7, 0.2 * arm["steps"])})
+    results = coseed.run(LOCK_IN | {"replicas": 100}, engine="local", arms=["narrow"])
+    regret = results["narrow"]["regret"]
+    locked = np.isclose(regret[:, -1] - regret[:, -51], 0.2 * 2_500)  # the autopilot drove all through the second half
+    ruined = regret[:, -1] > 0.01 * 0.3 * 5_000
+    assert np.median(regret[:, -1]) == 0 < locked.sum() < ruined.sum()
     for name, value in {"TTY_COMPATIBLE": "1", "FORCE_COLOR": "1", "TERM": "dumb", "COLUMNS": "80"}.items():
         monkeypatch.setenv(name, value)
-    print_results(gather(lambda _: arm.arrays, results.study, summary.document()))
+    print_results(results)
     lines = [line.split() for line in capsys.readouterr().out.splitlines()]
-    values, details = next(pair for pair in pairwise(lines) if pair[0][:1] == ["default"])
-    assert (values[-4], values[-2:]) == ("0", ["100", "stopped"])
-    assert details[-4:] == ["7", "ruined", "7", "linear"]
+    values, details = next(pair for pair in pairwise(lines) if pair[0][:1] == ["narrow"])
+    assert (values[-4], values[-2:]) == ("0", ["999", "stopped"])
+    assert details[-4:] == [str(ruined.sum()), "ruined", str(locked.sum()), "linear"]
