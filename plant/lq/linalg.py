@@ -243,7 +243,7 @@ def eliminate(M: Floats, X: Floats, Y: Floats) -> None:
 
 
 @kernel
-def _factor_each(factors: Floats, matrices: Floats) -> None:
+def factor_each(factors: Floats, matrices: Floats) -> None:
     for index in range(len(matrices)):
         L, M = factors[index], matrices[index]
         for j in range(len(M)):
@@ -290,5 +290,5 @@ def cholesky(matrices: Floats) -> Floats:
     """The lower triangular factor of a positive semidefinite matrix, or of each in a stack."""
     stack = plain(matrices).reshape(-1, *matrices.shape[-2:])
     factors = np.zeros_like(stack)
-    _factor_each(factors, stack)
+    factor_each(factors, stack)
     return factors.reshape(matrices.shape)
