@@ -13,7 +13,7 @@ from functools import partial
 import numpy as np
 
 import coseed
-from benchmarks.switching_traps import TRAPS, locked
+from benchmarks.switching_traps import HELD_OUT, TRAPS, locked
 from coseed.plant.switching.exact import direct_control
 from coseed.runtime import Settings, run
 from coseed.switching import switching_env
@@ -186,7 +186,7 @@ def other_tasks():
 
 def traps():
     row("Task", "Default", "UCRL2")
-    for label, task in TRAPS.items():
+    for label, task in (TRAPS | HELD_OUT).items():
         results = (locked(task, 1_000, 20_000, changes) for changes in ({}, ONE_LAYER))
         row(
             label,

@@ -45,6 +45,25 @@ def fan(states):
     return _study(transitions, costs, 2, [_erring(0.5, states, known=True), _erring(0.35, states)])
 
 
+def jackpot(chance, prize):
+    """The second agent pays 0.2 for a small chance of a prize, so it looks the worse until it first wins."""
+    transitions = np.zeros((3, 2, 3))
+    transitions[0, :, 1:], transitions[1:, :, 0] = [[1, 0], [1 - chance, chance]], 1
+    return _study(transitions, [[0, 0.2], [0, 0], [-prize, -prize]], 2, [_erring(0, 3, known=True), _erring(1, 3)])
+
+
+def small_random(seed):
+    """2 to 6 states and steps, and 2 or 3 actions and agents. With an odd seed, the first agent is known."""
+    rng = np.random.default_rng([77, seed])
+    states, actions, agents, horizon = (int(rng.integers(2, top)) for top in (7, 4, 4, 7))
+    team = [
+        {"policy": rng.dirichlet(np.full(actions, 0.7), states), "cost": rng.uniform(0, 0.05)} for _ in range(agents)
+    ]
+    team[0]["known"] = bool(seed % 2)
+    transitions, costs = rng.dirichlet(np.full(states, 0.5), (states, actions)), rng.random((states, actions)) ** 2
+    return _study(transitions, costs, horizon, team, float(rng.choice([0, 0.02, 0.1])))
+
+
 AUTOPILOT = _erring(0.5, known=True)
 TRAPS = {
     "One state, errors of 50% and 30%": one_state(AUTOPILOT, _erring(0.3)),
@@ -59,6 +78,14 @@ TRAPS = {
     "A gain five steps away": corridor(5),
     "One choice among 30 states": fan(30),
 }
+# The practical radii were chosen without these.
+HELD_OUT = {
+    "Errors of 90% and 80%": one_state(_erring(0.9, known=True), _erring(0.8)),
+    "Errors of 10% and 5%": one_state(_erring(0.1, known=True), _erring(0.05)),
+    "Six unknown agents": one_state(*map(_erring, (0.5, 0.5, 0.45, 0.6, 0.45, 0.3))),
+    "A prize won 1 time in 20": jackpot(0.05, 10),
+    "A prize won 1 time in 100": jackpot(0.01, 50),
+} | {f"Random, seed {seed}": small_random(seed) for seed in range(6)}
 
 
 def locked(task, replicas, episodes, changes=None):

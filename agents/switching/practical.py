@@ -21,7 +21,7 @@ from coseed.runtime.jit import bind
 class _Widening(NamedTuple):
     least: float  # the first level, as a share of the full one
     episodes: int  # for each state seen, that raise every state's level by 1
-    allowance: float = 0.0
+    allowance: float = 0.0  # the part of a level that is not spent on successors never seen
 
 
 _WIDENING = {"environment": _Widening(0.01, 100, 2.0), "agents": _Widening(0.1, 25), "one-layer": _Widening(0.03, 150)}
@@ -34,10 +34,16 @@ class PracticalSwitcher(LearningSwitcher):
     saved: ClassVar = {**LearningSwitcher.saved, "state_visits": "state_visits"}
 
     def __init__(
-        self, briefing: Briefing, replicas: int, schedule: Schedule, multiplier: float = 1.0, layers: int = 2
+        self,
+        briefing: Briefing,
+        replicas: int,
+        schedule: Schedule,
+        episodes: int,
+        multiplier: float = 1.0,
+        layers: int = 2,
     ) -> None:
         super().__init__(briefing, replicas, schedule, layers)
-        self._multiplier = multiplier
+        self._episodes, self._multiplier = episodes, multiplier
         _, _, agents, states = self.policy_shape
         self.values, self.state_visits = np.zeros((replicas, agents, states)), np.zeros((replicas, states), np.int64)
         policies = np.empty(self.policy_shape, np.uint8)
@@ -49,14 +55,16 @@ class PracticalSwitcher(LearningSwitcher):
         return policies
 
     def bounds(self, episode: int) -> tuple[EnvironmentBounds, AgentBounds]:
+        # Nothing that the last plan finds out can be used, so it does not explore.
+        scale = self._multiplier if self.schedule.after(episode) < self._episodes else 0.0
         layer: Layer = "environment" if self.layers == 2 else "one-layer"
-        levels, allowance = self._levels(layer, episode), self._multiplier * _WIDENING[layer].allowance
+        levels, allowance = scale * self._levels(layer, episode), scale * _WIDENING[layer].allowance
         environment = EnvironmentBounds(
             self.law_of, self.transitions.columns, self.transitions.visits, levels, allowance
         )
 
         seen, centres = self.estimated_policies()
-        weights = 1 / np.maximum(1, seen)
+        weights = scale / np.maximum(1, seen)
         for known, _ in self.known_views():
             weights[:, known] = 0
         radii = np.take(weights, self.view_of, axis=1) * self._levels("agents", episode)[:, None]
@@ -69,7 +77,7 @@ class PracticalSwitcher(LearningSwitcher):
         # A state that was written off gets no more visits, so its level must also rise without them.
         common = episode / widening.episodes / np.maximum(1, np.count_nonzero(visits, axis=1, keepdims=True))
         full = log(2.0 + episode * self.briefing.horizon)
-        return np.asarray(self._multiplier * np.clip(np.maximum(own, common), widening.least * full, full))
+        return np.asarray(np.clip(np.maximum(own, common), widening.least * full, full))
 
     def count(self, own: Steps, shared: SharedCounts) -> None:
         super().count(own, shared)

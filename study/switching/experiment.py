@@ -50,7 +50,7 @@ class SwitchingExperiment:
         self._actors = [range(members)[first : first + size] for first in range(0, members, size)]
         self.last_step, self.actors = spec.episodes, len(self._actors)
         self.largest_batch, self.marks = largest_batch(spec, problem.environment), self._marks()
-        self.revision = int(spec.learner.name in ("ucrl2-mc", "ucrl2") and spec.learner.radii == "practical")
+        self.revision = 2 if spec.learner.name in ("ucrl2-mc", "ucrl2") and spec.learner.radii == "practical" else 0
         self.users_agents = users_drivers(
             problem.environment, ([driver.make for driver in lineup.drivers] for lineup in lineups)
         )
@@ -104,7 +104,7 @@ class SwitchingExperiment:
             return partial(SamplingSwitcher, briefing, keys, schedule)
         layers = 2 if self._two_layers else 1
         if learner.radii == "practical":
-            return partial(PracticalSwitcher, briefing, len(keys), schedule, learner.multiplier, layers)
+            return partial(PracticalSwitcher, briefing, len(keys), schedule, episodes, learner.multiplier, layers)
         radii = Radii(learner.radii, episodes, learner.delta, learner.multiplier)
         return partial(OptimisticSwitcher, briefing, len(keys), schedule, radii, layers)
 

@@ -22,7 +22,7 @@ def learner(name, told, replicas, episodes, rule="practical"):
         return SamplingSwitcher(told, derive_keys(0, range(replicas), "switcher"), GROWTH)
     layers = 1 if name == "ucrl2" else 2
     if rule == "practical":
-        return PracticalSwitcher(told, replicas, GROWTH, layers=layers)
+        return PracticalSwitcher(told, replicas, GROWTH, episodes, layers=layers)
     return OptimisticSwitcher(told, replicas, GROWTH, Radii(rule, episodes), layers)
 
 

@@ -6,13 +6,13 @@ import coseed
 
 SMALL = {"episodes": 200, "replicas": 2, "environment.horizon": 5}
 PINS = {
-    ("ucrl2-mc", "practical"): "54feea98f12598db484bdaf2dabf674c",
+    ("ucrl2-mc", "practical"): "0e075be4f44c2930b7bd4d6fbc219c88",
     ("ucrl2-mc", "published"): "32e79c08428cc9c7c32f3cef4619d8d1",
     ("ucrl2-mc", "theory"): "ace2ccedb813bf36be71b5a54751feca",
     ("ucrl2", "practical"): "98978309549f6c1c0f2811e94fe75083",
     ("ucrl2", "published"): "1438db804ca4fc34e20a8934810b0a15",
     ("psrl-mc", "practical"): "8c1d6ff68ab7b58a921f6d748a851518",
-    ("declared", "practical"): "cafb98c5317e4e7a39c61fe5489ee1a9",
+    ("declared", "practical"): "38cf87205a3431896f726828423152bb",
     ("human", "practical"): "555e8befd8149111e58c5d854ed6c31b",
 }
 
@@ -21,3 +21,12 @@ PINS = {
 def test_each_learner_keeps_its_bits(arm, radii):
     (result,) = coseed.run("switching", engine="local", arms=[arm], set=SMALL | {"learner.radii": radii})
     assert result.summary["digest"] == PINS[arm, radii]
+
+
+def test_only_the_arms_with_practical_radii_are_run_again_on_resuming_an_old_folder():
+    def mended(radii):
+        study = coseed.load("switching", SMALL | {"learner.radii": radii})
+        return {arm.name for arm in study.arms if arm.spec.prepare(study.context).revision}
+
+    assert mended("practical") == {"ucrl2-mc", "ucrl2", "declared"}
+    assert not mended("published")

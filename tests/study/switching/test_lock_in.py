@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import coseed
-from benchmarks.switching_traps import TRAPS, locked
+from benchmarks.switching_traps import HELD_OUT, TRAPS, locked
 
 QUICK = {"learner.replan_growth": 0.1, "runtime.teams": 1}
 
@@ -19,6 +19,17 @@ def test_none_of_a_thousand_replicas_keeps_the_autopilot():
 @pytest.mark.parametrize("trap", TRAPS)
 def test_no_replica_stays_in_a_trap(trap, learner):
     assert locked(TRAPS[trap], 60, 6000, QUICK | {"learner.name": learner})[0] == 0
+
+
+@pytest.mark.parametrize("task", HELD_OUT)
+def test_nor_in_a_task_on_which_the_radii_were_not_chosen(task):
+    assert locked(HELD_OUT[task], 30, 6000, QUICK)[0] == 0
+
+
+def test_the_last_policy_does_not_explore():
+    (arm,) = coseed.run(TRAPS["Three unknown agents"] | {"replicas": 100, "episodes": 4000}, engine="local", set=QUICK)
+    np.testing.assert_allclose(arm["last_cost"], arm["team_optimal_cost"], rtol=1e-12)
+    assert (arm["regret"][:, -1] > arm["regret"][:, arm["steps"] <= 3000][:, -1] + 1).any(), "nor did those before it"
 
 
 def test_the_traps_catch_narrow_radii():
