@@ -129,7 +129,7 @@ def _expand(tables: dict[str, Any], pinned: Sequence[str], context: Context) -> 
 
     arms = list(each_arm(list(points.values()), validated))
     if refuse_unused := family_hook(arms[0].spec.kind, "unused_keys"):
-        refuse_unused([arm.spec for arm in arms])
+        refuse_unused([arm.spec for arm in arms], context)
     return arms
 
 

@@ -123,9 +123,13 @@ def _check_sameness(lineups: list[Lineup]) -> None:
                 )
 
 
+def shared_environment(spec: EnvironmentSpec, context: Context) -> Environment:
+    place = context.fingerprint(spec.model_dump(exclude={"laws"}))
+    return context.once(("environment", place), partial(_environment, spec))
+
+
 def _world(spec: FamilySpec, context: Context) -> tuple[Environment, Indices | None]:
-    place = context.fingerprint(spec.environment.model_dump(exclude={"laws"}))
-    world = context.once(("environment", place), partial(_environment, spec.environment))
+    world = shared_environment(spec.environment, context)
     _check_size(spec, world)
     labels = spec.environment.laws
     return world, context.once(("laws", id(world), context.fingerprint(labels)), partial(_laws, labels, world))

@@ -1,9 +1,14 @@
-"""Keys that would change nothing. Arms inherit keys, so one is refused only if none of its arms uses it."""
+"""Input that would change nothing. Arms inherit keys, so a key is refused only if none of its arms uses it."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
+
+from coseed.family import Context
+from coseed.plant.switching.model import Environment
 from coseed.runtime.errors import InputError
+from coseed.switching.problems import shared_environment
 from coseed.switching.spec import AgentSpec, FamilySpec, Learner
 
 
@@ -28,9 +33,22 @@ def _given(spec: FamilySpec) -> Iterator[tuple[str, Any, bool, str]]:
                 yield f"teams.{index}.agents.{seat}.samples", agent.samples, agent.is_class, "a driver's class"
 
 
-def unused_keys(specs: Sequence[FamilySpec]) -> None:
+def _check_terminal_costs(world: Environment) -> None:
+    """Costs that are the same in every state say what a step costs, and nothing of the ending."""
+    charged = np.flatnonzero(world.terminal & world.costs.any(axis=1))
+    if len(charged) and (world.costs != world.costs[0]).any():
+        raise InputError(
+            f"environment.costs: state {charged[0]} is terminal, so no step is taken there and its cost would never "
+            "be charged. Set it to 0, and add any cost of ending to the actions that lead there."
+        )
+
+
+def unused_keys(specs: Sequence[FamilySpec], context: Context) -> None:
     given = [entry for spec in specs for entry in _given(spec)]
     used = {(key, value) for key, value, is_used, _ in given if is_used}
     for key, value, _, user in given:
         if (key, value) not in used:
             raise InputError(f"{key}: no arm would use {value!r}, since this key is only for {user}. Remove it.")
+    for spec in specs:
+        if spec.environment.terminal is not None:
+            _check_terminal_costs(shared_environment(spec.environment, context))

@@ -45,7 +45,8 @@ class Mortal(Wobbly):
 
 def small(**changes):
     first = {"name": "a", "policy": TEAM.policies[0], "same": True}
-    environment = {"transitions": dense_laws(WORLD), "costs": WORLD.costs, "horizon": 4, "terminal": 7}
+    costs = WORLD.costs * (np.arange(8) != 7)[:, None]
+    environment = {"transitions": dense_laws(WORLD), "costs": costs, "horizon": 4, "terminal": 7}
     teams = [
         {"agents": [first, {"name": "b", "policy": TEAM.policies[1], "cost": 0.05}]},
         {"agents": [{"name": "wobbly", "policy": Wobbly}, first, {"name": "c", "policy": "uniform"}]},

@@ -36,3 +36,27 @@ def test_an_arm_may_inherit_a_key_that_another_uses():
 @pytest.mark.parametrize("none", [[], (), np.flatnonzero([0, 0])])
 def test_there_may_be_no_terminal_state(none):
     assert coseed.solve(STUDY, set={"environment.terminal": none})["optimal_cost"] == 1 + 2 + 2
+
+
+@pytest.mark.parametrize("costs", [[1, 2], [[0], [-10]], {"entries": [[1, 0, 100]]}])
+def test_a_cost_in_a_terminal_state_is_refused(costs):
+    with pytest.raises(coseed.InputError, match=r"environment.costs: state 1 is terminal"):
+        coseed.solve(STUDY | {"environment": STUDY["environment"] | {"terminal": [1], "costs": costs}})
+
+
+@pytest.mark.parametrize("costs", [[3, 0], [3, 3]])
+def test_a_terminal_state_may_cost_nothing_or_what_every_state_does(costs):
+    assert coseed.solve(STUDY, set={"environment.terminal": [1], "environment.costs": costs})["optimal_cost"] == 3
+
+
+def test_a_stored_run_with_unused_input_is_still_resumed(tmp_path, monkeypatch):
+    def interrupt(share):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("coseed.reporting.page.write_report", lambda *_: None)
+    changes = {"environment.terminal": [1], "learner.delta": 0.01}
+    with monkeypatch.context() as earlier_version, pytest.raises(KeyboardInterrupt):
+        earlier_version.setattr("coseed.switching.unused_keys.unused_keys", lambda *_: None)
+        coseed.run(STUDY, engine="local", set=changes, out=tmp_path, progress=interrupt)
+    (arm,) = coseed.resume(tmp_path, set={"runtime.deadline": 600})
+    assert arm.summary["optimal_cost"] == 1
