@@ -12,13 +12,14 @@ from typing import Any
 import numpy as np
 
 from coseed.runtime.codec import decode, encode
+from coseed.runtime.opening import files_opened
 from coseed.runtime.protocols import Observation, Round
 from coseed.runtime.state import state_of
 from coseed.runtime.watch import Watch
 
 # The narrow batch differs in size, in its first and last replica, and in each replica's row.
 WIDE, NARROW = range(4), range(1, 3)
-FAILED, DOUBTFUL = "failed", "doubtful"
+FAILED, DOUBTFUL, OPENED = "failed", "doubtful", "opened"
 UNREPEATABLE, UNSAVED, BATCHED, INCONSISTENT = "unrepeatable", "unsaved", "batched", "inconsistent"
 _ROWS = slice(NARROW.start, NARROW.stop)
 _DOUBLE, _SINGLE = 1e-12, 1e-5  # relative gaps that round-off may explain
@@ -51,7 +52,7 @@ def _failure(error: Exception) -> tuple[str, str]:
 
 
 class Pair:
-    """One agent in both batches. It answers with theirs, or else with a finding and its details."""
+    """One agent in both batches. It answers with their answers, any finding, and the files that were opened."""
 
     def __init__(self, wide: Factory, narrow: Factory) -> None:
         self._factories, self._agents = [wide, narrow], list[Any]()
@@ -59,12 +60,13 @@ class Pair:
     def act(self, observation: Observation) -> Any:
         (shared, is_last), own = observation.shared, observation.own
         wide, narrow = (Observation(observation.step, one, *other) for one, other in zip(shared, own, strict=True))
-        try:
-            self._agents = self._agents or self._build()
-            answers = self._agents[0].act(wide), self._agents[1].act(narrow)
-            return answers, self._judge(answers, narrow, is_last)
-        except Exception as error:
-            return None, _failure(error)
+        with files_opened() as opened:
+            try:
+                self._agents = self._agents or self._build()
+                answers = self._agents[0].act(wide), self._agents[1].act(narrow)
+                return answers, self._judge(answers, narrow, is_last), list(opened)
+            except Exception as error:
+                return None, _failure(error), list(opened)
 
     def _build(self) -> list[Any]:
         return [factory() for factory in self._factories]
@@ -101,7 +103,7 @@ class TriedPair(Pair):
 
 
 class TrialPlant:
-    """Its result has each finding, with the agent, the step and the details. Any but a doubt ends the trial."""
+    """Its result has each finding, with the agent, the step and the details. Most end the trial."""
 
     zero_copy = True
 
@@ -122,14 +124,14 @@ class TrialPlant:
         return Round(self._step, ([one.shared for one in rounds], not self._left), own)
 
     def step(self, answers: Mapping[int, Any]) -> None:
-        found = [(finding[0], index, self._step, finding[1]) for index, (_, finding) in answers.items() if finding]
-        self._findings += found
+        found = [(finding[0], index, self._step, finding[1]) for index, (_, finding, _) in answers.items() if finding]
+        self._findings += found + [(OPENED, i, self._step, files) for i, (*_, files) in answers.items() if files]
         if any(finding != DOUBTFUL for finding, *_ in found):
             self._left = 0
             return
         wide, narrow = self._plants
-        wide.step({index: one for index, ((one, _), _) in answers.items()})
-        narrow.step({index: (one[0][_ROWS], other[1]) for index, ((one, other), _) in answers.items()})
+        wide.step({index: one for index, ((one, _), *_) in answers.items()})
+        narrow.step({index: (one[0][_ROWS], other[1]) for index, ((one, other), *_) in answers.items()})
 
     def result(self) -> Any:
         return sorted(self._findings, key=lambda finding: finding[1])

@@ -3,6 +3,7 @@
 import pickle
 import random
 import re
+import sys
 import zlib
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
@@ -12,11 +13,13 @@ import numpy as np
 from coseed.runtime.errors import InputError
 from coseed.runtime.protocols import Observation, Round
 from coseed.runtime.shipping import by_value
+from coseed.runtime.sources import current_sources
 from coseed.runtime.state import state_of
 
 CHANGED = "changed"
 GENERATORS = ("np.random", "random")
 VARIABLES, ATTRIBUTES = "a variable of its class or module", "an attribute of an object that serves all replicas"
+_CHANCE = re.compile(rb"default_rng|Random|SeedSequence|PCG64|Philox|qmc|urandom|secrets|uuid|datetime|\btime\b")
 Shared = Callable[[Any], Any]  # from an agent of the runtime to what it holds of the user's for all replicas
 
 
@@ -27,10 +30,12 @@ def _checksum(value: Any) -> int | None:
         return None
 
 
-def makes_generators(kind: type) -> bool:
-    """Whether its code names a way to make one. Made late and with no seed, it would show in nothing else."""
+def may_stray_unseen(kind: type) -> bool:
+    """Whether its code names a source of chance, or has a module that is yet to be imported. No `Watch` sees those."""
+    if (sources := current_sources()) and not sources.modules.keys() <= sys.modules.keys():
+        return True
     try:
-        return re.search(rb"default_rng|Random|SeedSequence|PCG64|Philox|urandom", by_value(kind)) is not None
+        return _CHANCE.search(by_value(kind)) is not None
     except InputError:
         return True
 

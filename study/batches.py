@@ -13,6 +13,7 @@ from coseed.files import Arrays
 from coseed.loading import Study
 from coseed.runtime.engine import Outcome, Task, check_resources
 from coseed.runtime.job import Settings
+from coseed.runtime.opening import Opened
 from coseed.runtime.ray_engine.session import ray_session
 from coseed.store import MemoryStore
 from coseed.vetting import Batch, Vetting
@@ -67,7 +68,7 @@ class Batches:
             if not store.has((arm, None))
         }
 
-    def run(self, progress: Progress) -> None:
+    def run(self, progress: Progress, on_opened: Callable[[Opened], None]) -> None:
         groups: dict[Settings, list[Batch]] = {}
         for arm, missing in self._missing.items():
             if not missing:
@@ -87,7 +88,7 @@ class Batches:
 
         for arm in self._missing:
             self._experiments[arm].compile()
-        vetting = Vetting(self._study, self._experiments)
+        vetting = Vetting(self._study, self._experiments, on_opened)
         with ExitStack() as stack:
             addresses = [settings.address for settings in groups if settings.engine == "ray"]
             may_repeat = any(self._experiments[arm].users_agents for arm in self._missing)

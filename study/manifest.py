@@ -4,11 +4,10 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from hashlib import file_digest
 from pathlib import Path
 from typing import IO
 
-from coseed.files import UNFINISHED, atomic, write_bytes
+from coseed.files import UNFINISHED, atomic, checksum, write_bytes
 from coseed.results import REPORT, SIGNATURE, STUDY, read_study, run_files
 from coseed.runtime.errors import InputError
 
@@ -26,11 +25,6 @@ REPORT_FILES = {"summary.csv": '"name","variant",', "curves.csv": "arm,replica,s
     f"figures/{name}.{suffix}": SIGNATURE for name in _FIGURES for suffix in ("png", "pdf")
 }
 _COPYING_SECONDS = 5  # a folder that is copied gets new times, in any order
-
-
-def _checksum(file: Path) -> str:
-    with file.open("rb") as opened:
-        return file_digest(opened, "sha256").hexdigest()
 
 
 def _is_plain(file: Path) -> bool:
@@ -72,10 +66,10 @@ class Manifest:
         self._folder, self._file = folder, folder / MANIFEST
         self._checksums: dict[str, list[str]] = {}
         if self._file.is_file():
-            for checksum, name in _ENTRY.findall(self._file.read_bytes()):
-                self._checksums.setdefault(name.decode(), []).append(checksum.decode())
+            for digest, name in _ENTRY.findall(self._file.read_bytes()):
+                self._checksums.setdefault(name.decode(), []).append(digest.decode())
         else:
-            self._checksums = {name: [_checksum(folder / name)] for name in _unlisted_run(folder)}
+            self._checksums = {name: [checksum(folder / name)] for name in _unlisted_run(folder)}
 
     def names(self) -> list[str]:
         """The files that were written and are still there, changed or not."""
@@ -88,7 +82,7 @@ class Manifest:
         return self.was_written(name) and _is_plain(self._folder / name)
 
     def is_ours(self, name: str) -> bool:
-        return self.lists(name) and _checksum(self._folder / name) in self._checksums[name]
+        return self.lists(name) and checksum(self._folder / name) in self._checksums[name]
 
     def check_writable(self, names: Iterable[str]) -> None:
         """Refuse if writing one of these files would replace something of the user's."""
@@ -108,20 +102,20 @@ class Manifest:
         with atomic(self._folder / name) as file:
             yield file
             file.flush()
-            self._add(name, _checksum(Path(file.name)))
+            self._add(name, checksum(Path(file.name)))
 
     def write(self, name: str, data: bytes) -> None:
         with self.writing(name) as file:
             file.write(data)
 
-    def _add(self, name: str, checksum: str) -> None:
+    def _add(self, name: str, digest: str) -> None:
         if not self._file.exists():
             self._save()
         with self._file.open("ab") as file:
-            file.write(f"{checksum}  {name}\n".encode())
+            file.write(f"{digest}  {name}\n".encode())
             file.flush()
             os.fsync(file.fileno())
-        self._checksums.setdefault(name, []).append(checksum)
+        self._checksums.setdefault(name, []).append(digest)
 
     def remove(self, name: str) -> None:
         if self.lists(name):

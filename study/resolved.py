@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from coseed.data_files import DataFiles
 from coseed.family import Context
 from coseed.files import Arrays, to_json
 from coseed.loading import Arm, Study
@@ -78,9 +79,9 @@ def restore(document: Mapping[str, Any], inputs: Arrays) -> Study:
     return Study(document["name"], arms, context)
 
 
-def check_same_code(document: Mapping[str, Any], code: UsersCode) -> None:
-    """Refuse to go on with an edited module of the user's, and warn of other libraries."""
-    if changed := code.changed_since(document["code"]):
+def check_same_code(document: Mapping[str, Any], code: UsersCode, folder: Path) -> None:
+    """Refuse to go on with an edited module or data file of the user's, and warn of other libraries."""
+    if changed := code.changed_since(document["code"]) or DataFiles(folder, document.get("data", {})).changed():
         raise InputError(
             f"{changed[0]}: it was changed after the run began, so the rest might not match what is done. "
             "Undo the change, or start a new run."

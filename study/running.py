@@ -4,12 +4,13 @@ import os
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
 from coseed.batches import Batches, Progress, batch_size, check_room
+from coseed.data_files import DataFiles
 from coseed.family import Experiment
 from coseed.files import Arrays, jsonable
 from coseed.loading import Source, Study, load
@@ -18,17 +19,20 @@ from coseed.resolved import INPUTS, check_same_code, has_inputs, resolve, restor
 from coseed.results import REPORT, Results, gather, open_results, read_stored, read_study
 from coseed.runtime.errors import InputError
 from coseed.runtime.job import Settings
+from coseed.runtime.opening import Opened, files_opened
 from coseed.store import FolderStore, MemoryStore, locked
 from coseed.user_code import UsersCode
 
 _RESUMABLE = [f"runtime.{field.name}" for field in fields(Settings)]
 
 
-def _prepare(study: Study, in_memory: bool = False) -> list[Experiment]:
-    experiments = prepare(study, in_memory)
+def _prepare(study: Study, code: UsersCode, in_memory: bool = False) -> tuple[list[Experiment], Opened]:
+    """Also returns the files that the user's code has opened so far."""
+    with files_opened() if code.is_used else nullcontext(Opened()) as opened:
+        experiments = prepare(study, in_memory)
     for message in dict.fromkeys(message for experiment in experiments for message in experiment.warnings):
         warnings.warn(message, stacklevel=3)
-    return experiments
+    return experiments, opened
 
 
 @contextmanager
@@ -73,12 +77,22 @@ def _finish(resolved: dict[str, Any], summary: dict[str, Any], store: MemoryStor
 def _complete(
     study: Study,
     experiments: list[Experiment],
+    opened: Opened,
     resolved: dict[str, Any],
     store: MemoryStore,
     progress: Progress | None,
 ) -> Results:
     from coseed.summary import Summary
 
+    data = DataFiles(study.context.folder, resolved.get("data", {}))
+
+    def on_opened(files: Opened) -> None:
+        data.add(files)
+        if data.checksums != resolved.get("data", {}):
+            resolved["data"] = dict(data.checksums)
+            store.write_study(resolved)
+
+    on_opened(opened)
     summary = Summary(resolved["arms"], experiments)
     for arm in range(len(experiments)):
         if store.has((arm, None)):
@@ -93,7 +107,7 @@ def _complete(
                 finishing.append(pool.submit(_finish, resolved, summary.document(), store))
 
         sizes = [arm["batch"] for arm in resolved["arms"]]
-        Batches(study, experiments, sizes, store, on_arm).run(progress or (lambda share: None))
+        Batches(study, experiments, sizes, store, on_arm).run(progress or (lambda share: None), on_opened)
     return finishing[0].result() if finishing else _finish(resolved, summary.document(), store)
 
 
@@ -139,15 +153,15 @@ def run(
         with locked(Path(out)) as store:
             store.check_free(overwrite)
     with _with_its_code(study) as (study, code):
-        experiments = _prepare(study, in_memory=out is None)
+        experiments, opened = _prepare(study, code, in_memory=out is None)
         sizes = [batch_size(arm.spec, e, len(experiments)) for arm, e in zip(study.arms, experiments, strict=True)]
         check_room(study, experiments, sizes)
         resolved, inputs = resolve(study, sizes, [experiment.revision for experiment in experiments], code)
         if out is None:
-            return _complete(study, experiments, resolved, MemoryStore(), progress)
+            return _complete(study, experiments, opened, resolved, MemoryStore(), progress)
         with locked(Path(out)) as store:
             store.begin(resolved, inputs, overwrite)
-            return _complete(study, experiments, resolved, store, progress)
+            return _complete(study, experiments, opened, resolved, store, progress)
 
 
 def resume(
@@ -174,11 +188,11 @@ def resume(
             return results if (folder / REPORT).exists() else _reported(results)
         inputs = read_stored(folder / INPUTS) if has_inputs(resolved) else {}
         with _with_its_code(load(_placed(restore(resolved, inputs), engine, address), set)) as (study, code):
-            experiments = _prepare(study)
-            check_same_code(resolved, code)
+            experiments, opened = _prepare(study, code)
+            check_same_code(resolved, code, study.context.folder)
             store.reopen(resolved, damaged)
             resolved = _restart_mended(resolved, experiments, store)
-            return _complete(study, experiments, resolved, store, progress)
+            return _complete(study, experiments, opened, resolved, store, progress)
 
 
 def report(path: str | os.PathLike[str], *, arms: Sequence[str] = ()) -> Path:

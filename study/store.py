@@ -41,6 +41,9 @@ class MemoryStore:
     def save_checkpoint(self, part: Part, checkpoint: bytes) -> None:
         pass  # the engine holds the latest one itself
 
+    def write_study(self, study: dict[str, Any]) -> None:
+        pass
+
     def finish(self, summary: dict[str, Any]) -> None:
         pass
 

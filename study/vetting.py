@@ -18,8 +18,9 @@ from coseed.runtime import trial
 from coseed.runtime.engine import Outcome, Task, run_tasks
 from coseed.runtime.errors import AgentError, StuckError
 from coseed.runtime.job import Job, Settings
+from coseed.runtime.opening import Opened
 from coseed.runtime.shipping import copied
-from coseed.runtime.watch import CHANGED, GENERATORS, WatchedAgent, WatchedPlant, makes_generators
+from coseed.runtime.watch import CHANGED, GENERATORS, WatchedAgent, WatchedPlant, may_stray_unseen
 from coseed.user_code import imported_again
 
 Batch = tuple[int, range]  # an arm, and some of its replicas
@@ -51,8 +52,10 @@ def _reason(what: str, cause: str, changed: Sequence[str]) -> str:
 
 
 class Vetting:
-    def __init__(self, study: Study, experiments: Sequence[Experiment]) -> None:
-        self._study, self._experiments = study, experiments
+    """`on_opened` is told the files that the code opens in each trial."""
+
+    def __init__(self, study: Study, experiments: Sequence[Experiment], on_opened: Callable[[Opened], None]) -> None:
+        self._study, self._experiments, self._on_opened = study, experiments, on_opened
         self._done: set[Hashable] = set()
         self._doubted: set[Hashable] = set()
         self._notes: dict[int, list[str]] = {}  # an arm's warnings, and its trial's restarts, for its next batch
@@ -107,7 +110,7 @@ class Vetting:
             if not unjudged:
                 raise
             for arm in unjudged:  # a step of a trial may take longer than one of a small batch
-                self._notes[arm] = [f"{_UNKNOWN} missed the deadline. Raise runtime.deadline."]
+                self._give_up(arm, "missed the deadline. Raise runtime.deadline.")
             run(tasks, on_outcome=take)
 
     def _classes(self, arm: int) -> frozenset[type]:
@@ -128,7 +131,7 @@ class Vetting:
         if not self._is_first(classes := self._classes(arm)):
             return min(max(experiment.last_step // 30, trial.SHORTEST), trial.LONGEST, experiment.last_step)
         self._second_imports |= {kind: again for kind in classes if (again := imported_again(kind)) is not kind}
-        if any(map(makes_generators, classes)):
+        if any(map(may_stray_unseen, classes)):
             self._doubted.add(classes)
         return min(trial.LONGEST, experiment.last_step)
 
@@ -174,10 +177,14 @@ class Vetting:
                 raise self._error(arm, agent, " by a trial", details)
             if finding == trial.DOUBTFUL:
                 self._doubted.add(self._classes(arm))
-            else:
-                self._notes[arm] = [
-                    f"{_UNKNOWN} failed at step {step} ({details}). Let the code run in a batch of any size."
-                ]
+            elif finding == trial.FAILED:
+                self._give_up(arm, f"failed at step {step} ({details}). Let the code run in a batch of any size.")
+        self._on_opened({one for finding, *_, files in outcome.result if finding == trial.OPENED for one in files})
+
+    def _give_up(self, arm: int, reason: str) -> None:
+        """Of the trial. A repeat can still show whether the results differ from run to run."""
+        self._notes[arm] = [f"{_UNKNOWN} {reason}"]
+        self._doubted.add(self._classes(arm))
 
     def _watched(self, arm: int, make: Callable[[], Job]) -> Job:
         job, users = make(), self._experiments[arm].users_agents

@@ -120,6 +120,45 @@ def test_resume_refuses_an_edit_however_the_module_is_imported(way, tmp_path, mo
     assert (coseed.resume(tmp_path / "out")["default"]["trace_u"] == 1).all()
 
 
+READERS = {
+    "on import": ("PUSH = np.loadtxt(FILE)", "PUSH"),
+    "in act": ("", "float(FILE.read_text())"),
+}
+
+
+def write_reader(folder, top, inside, value):
+    folder.mkdir()
+    top = f"import pathlib, numpy as np\nFILE = pathlib.Path(__file__).with_name('push.txt')\n{top}"
+    files = {"agent.py": AGENT.format(top=top, inside=inside, value=value), "study.toml": STUDY, "push.txt": "1"}
+    for name, text in files.items():
+        (folder / name).write_text(text)
+    return folder / "study.toml"
+
+
+@pytest.mark.parametrize(("way", "engine"), [("on import", "local"), ("in act", "local"), ("in act", "ray")])
+def test_resume_refuses_an_edit_to_a_file_that_the_code_reads(way, engine, tmp_path, monkeypatch, reused_actors):
+    monkeypatch.setattr("coseed.reporting.page.write_report", lambda *_: None)
+    top, value = READERS[way]
+    with pytest.raises(KeyboardInterrupt):
+        coseed.run(write_reader(tmp_path / "a", top, "", value), set=ENGINES[engine], out=tmp_path / "o", progress=stop)
+    monkeypatch.chdir(moved := (tmp_path / "a").rename(tmp_path / "b"))
+    (moved / "push.txt").write_text("2")
+    with pytest.raises(InputError, match=r"b/push\.txt: it was changed"):
+        coseed.resume(tmp_path / "o")
+    (moved / "push.txt").write_text("1")
+    results = coseed.resume(tmp_path / "o")
+    assert (results["default"]["trace_u"] == 1).all()
+    assert list(results.study["data"]) == ["push.txt"]
+
+
+def test_a_file_that_the_code_also_writes_does_not_stop_a_resume(tmp_path, monkeypatch):
+    monkeypatch.setattr("coseed.reporting.page.write_report", lambda *_: None)
+    study = write_reader(tmp_path / "a", "FILE.read_text()", "FILE.write_text(FILE.read_text() + '1')", "1")
+    with pytest.raises(KeyboardInterrupt):
+        coseed.run(study, out=tmp_path / "out", progress=stop)
+    assert (coseed.resume(tmp_path / "out")["default"]["trace_u"] == 1).all()
+
+
 def test_an_edit_during_a_run_does_not_reach_it(tmp_path):
     study = write(tmp_path, "inside act", 1)
     (tmp_path / "agent.py").write_text(

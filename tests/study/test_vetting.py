@@ -4,6 +4,7 @@
 import itertools
 import os
 import random
+import resource
 import time
 import warnings
 from functools import cache
@@ -11,6 +12,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from scipy.stats import qmc
 
 import coseed
 from coseed.runtime.engine import run_tasks
@@ -124,6 +126,8 @@ LATE = {
         lambda: plain(lambda self, step, x: step > 110 and np.random.default_rng().normal()),
         "no seed",
     ),
+    "the clock": (lambda: plain(lambda self, step, x: step > 110 and time.perf_counter() % 1), "the clock"),
+    "SciPy's design": (lambda: plain(lambda self, step, x: step == 120 and qmc.Halton(1).random()[0]), "no seed"),
     "a counter": (lambda: counted(plain, lambda calls: calls > 2_000), "variable of its class"),
     "a hook": (lambda: hooked(lambda self, e: self.seen.append(1) or (e.step > 100) * len(self.seen) / 1e3), "attrib"),
 }
@@ -171,6 +175,17 @@ def test_numbers_that_are_drawn_on_import_need_a_seed(tmp_path, monkeypatch):
     assert run(0) == run(0)
     with pytest.raises(coseed.AgentError, match="when its module is imported"):
         run(None)
+
+
+def test_a_module_that_is_imported_late_may_not_count_for_all_replicas(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "tally.py").write_text("calls = 0")
+    (tmp_path / "lazy.py").write_text(
+        "import coseed\nclass Agent(coseed.PlainAgent):\n def act(self, step, x1, x):\n"
+        "  import tally\n  tally.calls += step > 110\n  return 1e-3 * tally.calls - 0.5 * x"
+    )
+    with pytest.raises(coseed.AgentError, match=r"run again.*state that replicas share"):
+        run_one(study("lazy:Agent", {"horizon": 120}))
 
 
 def lazily_cached():
@@ -222,7 +237,7 @@ def test_rounding_that_varies_with_the_batch_raises_no_alarm_even_in_a_chaotic_l
     assert run_one(study(batched(push), {"horizon": 100})).summary["diverged"] == 0
 
 
-@pytest.mark.parametrize("changes", [{}, {"replicas": 3}, {"unknown.draw": "prior"}])
+@pytest.mark.parametrize("changes", [{}, {"replicas": 3}, {"unknown.draw": "prior", "learner.prior_cov": 0.01}])
 def test_the_file_that_an_agent_writes_last_is_of_the_real_run(tmp_path, changes):
     calls, changes = [], changes | {"record.trace": [changes.get("replicas", 1) - 1]}
     saving = plain(lambda self, step, x: calls.append(1) or (step == 30 and np.save(tmp_path / "last", x)) or 0.0)
@@ -247,6 +262,12 @@ def test_code_that_fails_only_in_the_trials_batches_runs_with_a_warning():
     with pytest.warns(UserWarning, match="is not known.*ValueError"):
         arm = run_one(study(batched(lambda self, step, x: np.zeros((5, 1))), {"replicas": 5}))
     assert len(arm.summary["warnings"]) == 1
+
+
+def test_code_that_fails_in_the_trial_is_still_stopped_if_it_cannot_be_repeated():
+    unrepeatable = batched(lambda self, step, x: np.full((5, 1), resource.getrusage(0).ru_utime % 1))
+    with pytest.raises(coseed.AgentError, match="when a replica was run again"):
+        run_one(study(unrepeatable, {"replicas": 5}))
 
 
 def test_state_outside_the_agent_is_never_checkpointed(tmp_path):
