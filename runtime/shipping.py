@@ -3,6 +3,7 @@
 This is pickle, so it travels only over Ray's authenticated calls and a worker's private pipe.
 """
 
+import atexit
 import io
 import marshal
 import pickle
@@ -22,6 +23,7 @@ from coseed.runtime.sources import current_sources, importing_from, is_users_own
 
 _registry_lock = threading.Lock()
 _received = ExitStack()  # the modules of the run that this process last worked for
+atexit.register(_received.close)  # later, Python has taken its import system apart
 
 
 def _goes_by_value(name: str, module: Any) -> bool:

@@ -19,3 +19,16 @@ def test_a_library_on_pythonpath_counts_as_installed_but_a_file_beside_it_does_n
     (tmp_path / "mine.py").write_text("def work(): return 'MINE'")
     output = subprocess.check_output([sys.executable, "-c", SHIP], env=os.environ | {"PYTHONPATH": str(tmp_path)})
     assert output.split() == [b"False", b"True"]
+
+
+RECEIVER = """
+import pickle
+from coseed.runtime import shipping, sources
+shipping.unship(pickle.dumps((sources.Sources("/studies"), pickle.dumps(None))))
+pickle.kept = shipping  # as in a worker, the module outlives the import system
+"""
+
+
+def test_a_process_that_has_received_modules_ends_quietly():
+    ended = subprocess.run([sys.executable, "-c", RECEIVER], capture_output=True, text=True)
+    assert (ended.returncode, ended.stderr) == (0, "")
