@@ -16,12 +16,12 @@ from tests.namespaces import ISOLATED, require_namespaces
 
 STUDY = """
 kind = "lq"
-horizon = 20
+horizon = 120
 replicas = 2
 unknown = { A = 0.5, B = 1 }
 known = [{ A = 0.5, B = 1, A1 = 0.2 }]
 learner.name = "gated:Gated"
-runtime = { placement = "spread", checkpoint_every = 1e-9 }
+runtime = { placement = "spread", teams = 1, checkpoint_every = 1e-9 }
 """
 AGENT = """
 import os, pathlib, time
@@ -32,7 +32,7 @@ class Gated(coseed.PlainAgent):
         pass
 
     def act(self, step, x1, x):
-        while step == 10 and os.path.exists({gate!r}):
+        while step == 110 and os.path.exists({gate!r}):  # beyond the trial, which has no checkpoints
             pathlib.Path({gate!r} + ".reached").touch()
             time.sleep(0.1)
         return -0.3 * x1
@@ -116,10 +116,12 @@ def test_a_lost_worker_costs_a_restart_of_its_team_and_not_the_job(slurm, nodes)
     slurm.gate.unlink()
     assert slurm.ending() == ("COMPLETED", 0)
     assert slurm.arm().summary["restarts"] == 1
+    assert "restarts from its last checkpoint" in slurm.log.read_text()
 
 
 def test_a_requeued_job_resumes_and_keeps_its_log(slurm):
     slurm.submit_and_hold(2)
+    assert list(slurm.folder.glob("out/partial/*.checkpoint"))
     began = (slurm.folder / "out/study.json").stat().st_mtime_ns
     slurm("scontrol", "requeue", "1")
     wait_until(lambda: slurm.job()["JobState"] == "PENDING", 120, pause=0.5)
