@@ -8,11 +8,13 @@ alternating rounds.
 from benchmarks.measuring import main, one_core  # isort: skip
 
 import time
+from unittest import mock
 
 import numpy as np
 
 import coseed
 from coseed.runtime import Settings, run
+from coseed.vetting import Vetting
 
 STEPS, REPLICAS, ROUNDS = 500, 50, 5
 
@@ -102,5 +104,22 @@ def calls():
     print(f"{'BatchedNoisy':26}{min(seconds(BatchedNoisy) for _ in range(ROUNDS)) * microseconds:10.2f}")
 
 
+@one_core()
+def checks():
+    """Whole runs with no checks, with the trial, and with a replica that is run again as well."""
+    replaced = ({"_plan_trial": lambda *_: 0}, {"_needs_repeat": lambda *_: False}, {"_needs_repeat": lambda *_: True})
+
+    def whole_run(kind, methods):
+        with mock.patch.multiple(Vetting, **methods):
+            started = time.thread_time()
+            coseed.run(study(kind))
+            return time.thread_time() - started
+
+    print(f"{'agent':14}{'unchecked':>10}{'trial':>8}{'repeat':>8}   (seconds, and the seconds that each adds)")
+    for kind in (LeastSquares, Noisy, Linear, BatchedNoisy):
+        bare, tried, repeated = np.min([[whole_run(kind, each) for each in replaced] for _ in range(ROUNDS)], axis=0)
+        print(f"{kind.__name__:14}{bare:10.3f}{tried - bare:8.3f}{repeated - tried:8.3f}")
+
+
 if __name__ == "__main__":
-    main(calls)
+    main(calls, checks)
