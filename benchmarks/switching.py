@@ -164,7 +164,7 @@ def random_task(states, actions, agents, successors=5):
 
 
 def other_tasks():
-    """Tasks on which the practical radii were not chosen. Every learner plans at 2% growth."""
+    """Every learner plans at 2% growth."""
     tasks = {
         "Lane, sigma 0, fees 0.2 and 0.1": lane_task(0, 0.2, 0.1),
         "Lane, sigma 1, fees 0.5 and 0.5": lane_task(1, 0.5, 0.5),
@@ -185,16 +185,10 @@ def other_tasks():
 
 
 def traps():
-    row("Task", "Default", "UCRL2")
+    row("Task", "Locked", "Mean regret", "Highest regret")
     for label, task in (TRAPS | HELD_OUT).items():
-        results = (locked(task, 1_000, 20_000, changes) for changes in ({}, ONE_LAYER))
-        row(
-            label,
-            *(
-                f"{count} locked; regret {regrets.mean():,.0f}, at most {regrets.max():,.0f}"
-                for count, regrets in results
-            ),
-        )
+        count, regrets = locked(task, 1_000, 20_000)
+        row(label, str(count), f"{regrets.mean():,.{0 if regrets.mean() >= 100 else 1}f}", f"{regrets.max():,.0f}")
 
 
 def whole_runs():
