@@ -1,17 +1,17 @@
 """Matrices whose rows and columns have labels, and putting them in the order that the labels say."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import permutations
-from typing import Any, NamedTuple
+from itertools import permutations, takewhile
+from statistics import mode
+from typing import Any
 
 import numpy as np
 
 Labels = tuple[str, ...]
 Order = tuple[int, ...]  # the rows to take, or () if they are in order
-_INDEX = re.compile(r"index|idx|unnamed: 0[.\d]*|\.\.\.1|rows?|states?|nr\.?|no\.", re.IGNORECASE)
+_INDEX = re.compile(r"#|index|idx|unnamed: 0[.\d]*|\.\.\.1|rows?|states?|nr\.?|no\.", re.IGNORECASE)
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,65 +74,54 @@ def shown(labels: Sequence[str]) -> str:
     return ", ".join(name[:30] for name in labels[:6]) + ", ..." * (len(labels) > 6)
 
 
-def _keys(labels: Sequence[str]) -> list[tuple[str, int]]:
-    """Each label with how often it has come so far. Case counts only where nothing else tells labels apart."""
-    folded, seen = [name.casefold() for name in labels], Counter[str]()
-    keys = []
-    for name in folded if len(set(folded)) == len(set(labels)) else labels:
-        keys.append((name, seen[name]))
-        seen[name] += 1
-    return keys
-
-
-class _Place(NamedTuple):
-    position: int
-    key: str
-    firm: bool
+def _folded(labels: Sequence[str]) -> Labels:
+    """Case counts only where nothing else tells labels apart."""
+    folded = tuple(name.casefold() for name in labels)
+    return folded if len(set(folded)) == len(set(labels)) else tuple(labels)
 
 
 class Axis:
     """What the matrices so far have called the states, say, of one system.
 
-    A matrix that `defines` the axis sets its order, and later ones follow it. Without one, names can only agree or not.
+    `names` sets their order, and a matrix with the same names is put in it. Other names may only agree in their places.
     """
 
-    def __init__(self) -> None:
-        self._places: dict[tuple[str, int], _Place] = {}
+    def __init__(self, names: Sequence[str] = (), key: str = "") -> None:
+        self.names = _folded(names)
+        self._seen = {self.names: key}
 
     @classmethod
     def joined(cls, *parts: "Axis") -> "Axis":
         """The parts one after another, up to the first whose length no labels have shown."""
-        axis, start = cls(), 0
-        for part in parts:
-            if not part._places:
-                break
-            shifted = {name: place._replace(position=start + place.position) for name, place in part._places.items()}
-            axis._places = shifted | axis._places
-            start = 1 + max(place.position for place in shifted.values())
+        known = [*takewhile(lambda part: any(part._seen), parts)]
+        axis = cls([name for part in known for name in part.names or [*part._seen][-1]], "the systems' own matrices")
+        axis.names = axis.names if all(part.names for part in known) else ()
         return axis
-
-    def name(self, labels: Sequence[str], key: str, firm: bool = True) -> None:
-        for position, name in enumerate(_keys(labels)):
-            if not name[0].isdecimal():
-                self._places.setdefault(name, _Place(position, key, firm))
 
     def order(self, labels: Labels, key: str, defines: bool = False) -> Order:
         """Raises ValueError where the labels contradict each other, or those of an earlier matrix."""
-        places, numbers = [self._places.get(name) for name in _keys(labels)], numbering(labels)
-        positions, distinct = [place.position for place in places if place and place.firm], len(set(labels))
-        if distinct < len(labels) and (numbers or distinct == 1):
-            repeated = Counter(labels).most_common(1)[0][0]
-            raise ValueError(f"{repeated[:40]!r} is not a number, or as a label comes twice. Correct it.")
-        if sorted(positions) != list(range(len(labels))) or distinct < len(labels):
-            positions = numbers or list(range(len(labels)))
-            for position, place in enumerate(places if len(labels) > 1 and not numbers else ()):
-                if place and place.position != position:
-                    raise ValueError(
-                        f"{labels[position]!r} comes in place {position + 1} of {shown(labels)}, but in place "
-                        f"{place.position + 1} in {place.key}. Give both the same labels in the same order."
-                    )
+        names, positions, distinct = _folded(labels), numbering(labels), len(set(labels))
+        if distinct < len(labels) and (positions or distinct == 1):
+            raise ValueError(
+                f"{mode(labels)[:40]!r} is not a number, or as a label comes twice. "
+                "Correct it, and put labels that hold spaces in quotes."
+            )
+        if distinct == len(labels) and sorted(names) == sorted(self.names):
+            places = {name: place for place, name in enumerate(self.names)}
+            positions = [places[name] for name in names]
         order = tuple(np.argsort(positions).tolist())
-        self.name([labels[place] for place in order], key, defines or bool(numbers))
+        names = tuple(names[place] for place in order) or names
+        for earlier, source in self._seen.items() if len(names) > 1 and not positions else ():
+            known = set(earlier)
+            for place, name in enumerate(names):
+                if name in known and earlier[place : place + 1] != (name,):
+                    raise ValueError(
+                        f"{labels[place]!r} comes in place {place + 1} of {shown(labels)}, but in place "
+                        f"{earlier.index(name) + 1} in {source}. Give both the same labels in the same order."
+                    )
+        if not all(map(str.isdecimal, names)):
+            self._seen.setdefault(names, key)
+            self.names = names if defines else self.names
         return () if positions == sorted(positions) else order
 
 
@@ -143,7 +132,7 @@ def orders(table: Table, key: str, down: Axis, across: Axis, defines: Axis | Non
             f"its column {table.heading!r} should label the rows, but holds {shown(table.rows)}. Rename it."
         )
     rows, columns = down.order(table.rows, key, defines is down), across.order(table.columns, key, defines is across)
-    if down is across and rows != columns and sorted(_keys(table.rows)) != sorted(_keys(table.columns)):
+    if down is across and rows != columns and sorted(_folded(table.rows)) != sorted(_folded(table.columns)):
         axes = {"rows": (rows, table.rows), "columns": (columns, table.columns)}
         for one, other in permutations(axes):
             order, labels = axes[one]

@@ -25,12 +25,11 @@ ARCHIVES = (".npz", ".mat")
 _OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".pkl", ".pickle", ".json", ".h5", ".hdf5", ".gz", ".zip", ".m")
 _COMPRESSED = 15  # a MAT-file's type of element
 _SAVE_AGAIN = "In MATLAB or Octave, write it with save('model.mat', 'A', 'B', '-v7')."
-_NOT_MAT = {
-    b"Octave-1-": "it is in Octave's own binary format, from save -binary.",
-    b"\x89HDF": "it is HDF5, as from Octave's save -hdf5.",
-    b"\x1f\x8b": "it is packed with gzip, as from Octave's save -z.",
-}
-_OCTAVE_TABLES = (b"matrix", b"scalar", b"bool matrix", b"bool", b"float matrix", b"float scalar")
+_NOT_MAT = (
+    "it is damaged, or in a format that is not read: MATLAB's version 7.3, or Octave's text, save -binary, "
+    f"-hdf5 or -z. {_SAVE_AGAIN}"
+)
+_OCTAVE_VARIABLE = re.compile(r"^[#%] name: .*\n[#%] type: (.*(?:\n[#%] ndims)?)", re.MULTILINE)
 _AN_OBJECT = (
     "A MATLAB object, such as an ss model, cannot be read: save its matrices, from [A, B, ~, ~, Ts] = ssdata(sys)."
 )
@@ -95,25 +94,16 @@ def _unpacked_bytes(one_variable: bytes) -> int:
     return int(size)
 
 
-def _check_format(start: bytes) -> None:
-    for signature, cause in _NOT_MAT.items():
-        if start.startswith(signature):
-            raise UnreadableError(f"{cause} {_SAVE_AGAIN}")
-
-
 def _mat_variables(path: Path) -> dict[str, Any]:
     """Each variable, as a MAT-file of its own that is yet to be unpacked; or, from version 4, its value."""
     from scipy.io import loadmat, matlab
 
     _check_bytes(path.stat().st_size, MAX_MAT_BYTES, "Save the matrices in a file of their own.")
     with path.open("rb") as file:
-        _check_format(start := file.read(16))
-        if start[:1] in b"#% -123456789":
-            raise UnreadableError(f"it is empty, or text rather than a binary MAT-file. {_SAVE_AGAIN}")
-        version, _ = matlab.matfile_version(file)
-        if version == 2:
-            raise UnreadableError(f"it is a MAT-file of version 7.3, which is HDF5. {_SAVE_AGAIN}")
-        parts = dict(matlab.varmats_from_mat(file)) if version else loadmat(file)
+        try:
+            parts = dict(matlab.varmats_from_mat(file)) if matlab.matfile_version(file)[0] == 1 else loadmat(file)
+        except (ValueError, IndexError, NotImplementedError, matlab.MatReadError):
+            raise UnreadableError(_NOT_MAT) from None
     return {name: part for name, part in parts.items() if name and not name.startswith("__")}
 
 
@@ -155,22 +145,22 @@ def _read_matrix_market(path: Path) -> Any:
     return mmread(path, spmatrix=False)
 
 
-def _check_octave_text(data: bytes) -> None:
-    """Octave's own text is a table only if it holds one full matrix."""
-    types = re.findall(rb"^[#%] name: .*\n[#%] type: (?:global )?([\w ]+)\s+([#%] ndims)?", data, re.MULTILINE)
-    if len(types) > 1 or any(kind not in _OCTAVE_TABLES or axes for kind, axes in types):
-        what = "several variables" if len(types) > 1 else f"a variable of type {types[0][0].decode()!r}"
-        raise UnreadableError(f"it is Octave's own text for {what}, not laid out as one table. {_SAVE_AGAIN}")
-
-
 def _read_text(path: Path) -> Table:
     _check_bytes(path.stat().st_size, MAX_TEXT_BYTES, "Save it as .npy or .mat.")
-    _check_format(data := path.read_bytes())
-    if b"%matrixmarket" in data[:64].lower():
-        return Table(_read_matrix_market(path))
-    _check_octave_text(data)
     try:
-        return read_table(data)
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise UnreadableError("it is not UTF-8 text. Save it as CSV UTF-8, or as .npy, .npz or .mat.") from None
+    if "%matrixmarket" in text[:64].lower():
+        return Table(_read_matrix_market(path))
+    if text.startswith("Octave-1-"):
+        raise UnreadableError(_NOT_MAT)
+    types = _OCTAVE_VARIABLE.findall(text)
+    if types and not re.fullmatch("(global |bool |float )*(matrix|scalar|bool)", "+".join(types)):
+        what = "several variables" if len(types) > 1 else f"a variable of type {types[0]!r}"
+        raise UnreadableError(f"it is Octave's own text for {what}, not laid out as one table. {_SAVE_AGAIN}")
+    try:
+        return read_table(text)
     except ValueError as error:
         raise UnreadableError(str(error)) from None
 
@@ -187,11 +177,10 @@ def _opening(reference: str, folder: Path) -> Iterator[tuple[Path, str]]:
     name, variable = split_reference(reference)
     try:
         path = folder / Path(name.replace("\\", "/")).expanduser()
-        if not path.is_file() and re.search(r"^\[|\)$|;", name):
-            raise UnreadableError("it is not a file, and is not calculated. Write it like [[1, 0], [0, 1]], unquoted.")
         if not path.is_file():
             raise UnreadableError(
-                f"there is no such file in {path.parent}. Name one, or write the matrix without quotes."
+                f"there is no such file in {path.parent}, and text is not calculated. "
+                "Name a file, or write the matrix like [[1, 0], [0, 1]], unquoted."
             )
         with warnings.catch_warnings(action="ignore"):
             yield path, variable

@@ -78,9 +78,7 @@ def _follow_labels(table: dict[str, Any], key: str, axes: Axes, system: _System 
 
 def _system(key: str, table: dict[str, Any], leader: _System | None, context: Context) -> _System:
     model = apply_model(table, context, key)
-    x, u = Axis(), Axis()
-    x.name(model.states, f"{key}.model")
-    u.name(model.inputs, f"{key}.model")
+    x, u = Axis(model.states, f"{key}.model"), Axis(model.inputs, f"{key}.model")
     axes = {"A": (x, x), "B": (x, u), "Q": (x, x), "R": (u, u), "noise": (x, x), "x0": (x, Axis())}
     axes |= {"A1": (x, leader.states), "B1": (x, leader.inputs)} if leader else {}
     system = _System(key, table, x, u, model.period)

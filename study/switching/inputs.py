@@ -67,8 +67,7 @@ class _Reader:
 def _seat(team: dict[str, Any], key: str, value: Any, names: list[str], context: Context) -> None:
     """Gives the team these costs of switching, in the order of its agents."""
     if (table := table_of(value, context, key)) is not None and (table.rows or table.columns):
-        agents = Axis()
-        agents.name(names, "the team")
+        agents = Axis(names, "the team")
         with blaming(key, value):
             team["switch_cost"] = taken(table, orders(table, key, agents, agents), context)
 

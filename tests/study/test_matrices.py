@@ -1,5 +1,6 @@
 """Matrix files as people save them: the clean file's result, or a message that names the cause."""
 
+import gzip
 import io
 import pickle
 import struct
@@ -63,6 +64,9 @@ def read(tmp_path):
         "# name: A\n# type: matrix\n# rows: 2\n# columns: 2\n 1.01 -0.25\n 0 1234.5\n",
         "%%MatrixMarket matrix array real general\n2 2\n1.01\n0\n-0.25\n1234.5\n",
         "%%MatrixMarket matrix coordinate real general\n2 2 3\n1 1 1.01\n2 2 1234.5\n1 2 -0.25\n",
+        "#,pos,vel\n1,1.01,-0.25\n2,0,1234.5\n",
+        "room 1, 1.01, -0.25\nroom 2, 0, 1234.5\n",
+        "Rig, linearised\npos 1,01 -0,25\nvel 0 1234,5\n",
         "| x1 | x2 |\n| 1.01 | -0.25 |\n| 0 | 1234.5 |\n",
     ],
 )
@@ -93,10 +97,12 @@ def test_a_first_row_like_column_numbers_stays_if_the_shape_needs_it(text, read,
         (b"1,2\n3,4O\n", "line 2, column 2: '4O'"),
         (b"1,2\nx1,x2\n3,4\n", "line 2, column 1: 'x1'"),
         (b"1.000;0\n0;2\n", "line 1: '1.000' may have a decimal mark or a mark for thousands"),
+        (b"0,5;1.5\n0,25;2\n", "line 1, column 2: '1.5' has another decimal mark"),
+        ("H\xf6he,Weg\n1,2\n3,4\n".encode("cp1252"), "not UTF-8"),
         (b"gain\n0,5\n1,5\n", "line 2: '0,5' may be two numbers"),
         (b"1,0;\n0,1;\n", "line 1: '1,0;' may be a row as in MATLAB"),
         (b"x2,x1\n1,2\n3,4\n", "columns are named x2, x1"),
-        (b"u1,u2\n1,\n3,\n", "the column 'u2' is empty"),
+        (b"u1,u2\n1,\n3,\n", "line 2, column 2: the cell is empty"),
         (b"0,dt\n1,dt\n", "line 1, column 2: 'dt'"),
         (b"dt,0\ndt,1\n", "'dt' is not a number"),
         (b"a,b,remark\n1,2,fine\n3,4,fine\n", "line 2, column 3: 'fine'"),
@@ -131,7 +137,7 @@ def test_what_pandas_writes_is_read_exactly_or_called_ambiguous(M, marks, labels
     frame = pd.DataFrame(M, columns=[f"x{index}" for index in range(M.shape[1])])
     text = frame.to_csv(sep=marks[0], decimal=marks[1], header=labels[0], index=labels[1] and marks[0] != " ")
     try:
-        values = read_table(text.encode()).values
+        values = read_table(text).values
     except ValueError as error:
         assert " may " in str(error)
     else:
@@ -145,7 +151,7 @@ def test_what_pandas_writes_is_read_exactly_or_called_ambiguous(M, marks, labels
 @given(st.text('01.,;\t "\n-ex#|', max_size=25))
 def test_any_text_gives_a_table_or_a_message(text):
     try:
-        values = read_table(text.encode()).values
+        values = read_table(text).values
     except ValueError as error:
         assert str(error).endswith(".")
     else:
@@ -187,6 +193,8 @@ def test_binary_files_are_refused_with_their_cause_and_never_unpickled(read, tmp
     (tmp_path / "new.mat").write_bytes(b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM" + bytes(400))
     (tmp_path / "octave.mat").write_text("# Created by Octave\n# name: A\n 1 0\n")
     (tmp_path / "binary.mat").write_bytes(b"Octave-1-L" + bytes(200))
+    (tmp_path / "packed.mat").write_bytes(gzip.compress((tmp_path / "octave.mat").read_bytes()))
+    (tmp_path / "hdf5.mat").write_bytes(b"\x89HDF\r\n\x1a\n" + bytes(400))
     (tmp_path / "A.xlsx").touch()
     causes = {
         "objects.npy": "pickled",
@@ -203,6 +211,8 @@ def test_binary_files_are_refused_with_their_cause_and_never_unpickled(read, tmp
         "new.mat": "version 7.3.*-v7",
         "octave.mat": "text.*-v7",
         "binary.mat": "save -binary.*-v7",
+        "packed.mat": "-z.*-v7",
+        "hdf5.mat": "-hdf5.*-v7",
         "A.xlsx": "Save it as .csv",
         "missing.csv": "no such file",
     }
