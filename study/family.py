@@ -3,6 +3,9 @@
 A family is a subclass of `Spec` in `coseed.<kind>.spec`. That module is imported to validate a study, so it
 must not import Numba or SciPy; `solve`, `check` and `prepare` import what they need.
 
+A family has `coseed.<kind>.inputs`, whose function of that name turns models and labelled tables into arrays before
+validation. It changes copies of the tables, and leaves all other values as the objects that they are.
+
 A family may also have `coseed.<kind>.measurements`, whose function of that name takes an arm's arrays and returns
 more keys for its summary, and `coseed.<kind>.figures`, which `coseed.reporting.drawing` describes.
 """

@@ -4,8 +4,9 @@ import itertools
 import math
 import os
 import tomllib
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,12 +25,22 @@ Source = str | os.PathLike[str] | Mapping[str, Any]
 
 @dataclass(frozen=True)
 class Arm:
-    """`variant` is the name under [arms], and `sweep` the swept keys' values; `name` joins them."""
+    """`variant` is the name under [arms], and `sweep` the swept keys' values; `name` joins them.
+
+    `sources` are the files, models and labelled tables that the spec holds as bare arrays, by their dotted keys.
+    """
 
     name: str
     variant: str
     sweep: dict[str, Any]
     spec: Spec
+    sources: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
+
+
+def _detached(arms: Iterable[Arm]) -> list[Arm]:
+    """The arms with one copy of each source, since the caller may go on to change the original."""
+    copies: dict[int, Any] = {}
+    return [replace(arm, sources=deepcopy(arm.sources, copies)) for arm in arms]
 
 
 @dataclass(frozen=True)
@@ -49,8 +60,12 @@ class Study:
     def changed(self, changes: Mapping[str, Any]) -> "Study":
         """The study with dotted keys set in every arm, whatever the arm had set."""
         context = replace(self.context, matrices={})
-        specs = each_arm(self.arms, lambda arm: validate(merged(arm.spec.model_dump(), changes), context))
-        return replace(self, arms=[replace(arm, spec=spec) for arm, spec in zip(self.arms, specs, strict=True)])
+
+        def validated(arm: Arm) -> Arm:
+            tables = merged(merged(arm.spec.model_dump(), arm.sources), changes)
+            return Arm(arm.name, arm.variant, arm.sweep, *validate(tables, context))
+
+        return replace(self, arms=_detached(each_arm(self.arms, validated)))
 
 
 class _Point(NamedTuple):
@@ -125,9 +140,9 @@ def _expand(tables: dict[str, Any], pinned: Sequence[str], context: Context) -> 
         swept = merged(merged(tables, variants[point.variant]), point.values)
         if swept.get("kind") != tables.get("kind"):
             raise InputError("kind: all arms are of one kind. Set it once, at the top of the file.")
-        return Arm(point.name, point.variant, point.labels, validate(swept, context))
+        return Arm(point.name, point.variant, point.labels, *validate(swept, context))
 
-    arms = list(each_arm(list(points.values()), validated))
+    arms = _detached(each_arm(list(points.values()), validated))
     if refuse_unused := family_hook(arms[0].spec.kind, "unused_keys"):
         refuse_unused([arm.spec for arm in arms], context)
     return arms

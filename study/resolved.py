@@ -75,7 +75,7 @@ def restore(document: Mapping[str, Any], inputs: Arrays) -> Study:
         )
     folder = Path(document["folder"]) if Path(document["folder"]).is_dir() else Path.cwd()
     context = Context(folder, {("file", f"{INPUTS}:{name}"): M for name, M in inputs.items()})
-    arms = [Arm(arm["name"], arm["variant"], arm["sweep"], validate(arm["spec"], context)) for arm in document["arms"]]
+    arms = [Arm(arm["name"], arm["variant"], arm["sweep"], *validate(arm["spec"], context)) for arm in document["arms"]]
     return Study(document["name"], arms, context)
 
 

@@ -1,12 +1,15 @@
 """Turning one arm's tables into a spec, or into one message that names the key, the cause and the remedy."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
+import numpy as np
 from pydantic import ValidationError
 
 from coseed.family import KINDS, BadKeyError, Context, Spec, family_hook, spec_class, suggestion
+from coseed.labels import is_frame
+from coseed.matrices import is_file
 from coseed.runtime.errors import InputError
 
 
@@ -67,13 +70,32 @@ def _explain(tables: Mapping[str, Any], error: ValidationError) -> str:
     return f"{'.'.join(path) or 'study'}: {message}"
 
 
-def validate(tables: Mapping[str, Any], context: Context) -> Spec:
+def _sources(given: Any, read: Any, kept: Any, key: str = "") -> Iterator[tuple[str, Any]]:
+    """By dotted key, the values that say more than the arrays that they become: files, models and labelled tables.
+
+    `read` is what the family's `inputs` made of `given`, and `kept` what the spec made of that.
+    """
+    if given is not read and all(isinstance(one, Mapping) for one in (given, read, kept)):
+        for name in read:
+            yield from _sources(given.get(name), read[name], kept.get(name), f"{key}.{name}")
+    elif given is not read and isinstance(given, list | tuple) and isinstance(read, list):
+        for index, parts in enumerate(zip(given, read, kept, strict=True)):
+            yield from _sources(*parts, f"{key}.{index}")
+    elif isinstance(read, np.ndarray) and read.shape != np.shape(kept):
+        return  # the spec has added to it, so the source no longer fits
+    elif given is not read or is_file(given) or is_frame(given):
+        yield key[1:], given
+
+
+def validate(tables: Mapping[str, Any], context: Context) -> tuple[Spec, dict[str, Any]]:
+    """The spec, and the changes that put its sources back in place of their arrays."""
     kind = tables.get("kind")
     if kind not in KINDS:
         cause = "this key is required" if kind is None else f"{kind!r} is not a kind of study"
         raise InputError(f"kind: {cause}. {suggestion(str(kind), KINDS)}")
-    tables = family_hook(kind, "inputs")(tables, context)
+    read = family_hook(kind, "inputs")(tables, context)
     try:
-        return spec_class(kind).model_validate(tables, context=context)
+        spec = spec_class(kind).model_validate(read, context=context)
     except ValidationError as error:
-        raise InputError(_explain(tables, error)) from None
+        raise InputError(_explain(read, error)) from None
+    return spec, dict(_sources(tables, read, spec.model_dump()))

@@ -154,3 +154,19 @@ def test_a_fleets_first_states_keep_their_first_row(tmp_path):
 def test_a_fleet_of_frames_must_agree():
     with pytest.raises(coseed.InputError, match=r"known.0.A: its parts have different labels"):
         spec(unknown=PLAIN, known=[NAMED | {"A": [FRAMES["A"], FRAMES["A"][::-1]]}])
+
+
+def test_a_whole_cost_must_agree_with_labels_that_set_no_order():
+    with pytest.raises(coseed.InputError, match=r"cost.Q: 'acc' comes in place 1 .* place 3"):
+        spec(unknown=PLAIN | {"B": FRAMES["B"]}, cost={"Q": FRAMES["Q"].iloc[::-1, ::-1]})
+
+
+def test_a_loaded_study_remembers_its_labels_as_they_were(given):
+    A, model = FRAMES["A"].copy(), control.ss(*PLAIN.values(), np.eye(3), 0, True, states=X)
+    for unknown in ({"model": model}, NAMED | {"A": given(A)}):
+        study = coseed.load({"kind": "lq", "horizon": 1, "replicas": 1, "unknown": unknown})
+        if "A" in unknown:
+            A.iloc[0, 0] = 99
+        study = coseed.load(coseed.load(study, {"horizon": 2}), {"unknown.Q": given(FRAMES["Q"].iloc[::-1, ::-1])})
+        np.testing.assert_array_equal(study.arms[0].spec.unknown.Q, RIGHT["Q"])
+        np.testing.assert_array_equal(study.arms[0].spec.unknown.A, RIGHT["A"])

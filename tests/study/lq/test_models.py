@@ -118,3 +118,12 @@ def test_an_unsolvable_model_that_looks_continuous_is_told_so():
     with pytest.raises(coseed.InputError, match="not stabilizable") as refusal:
         coseed.solve(load(unknown={"A": np.diag([5, 3]), "B": [1, 0]}))
     assert "continuous" not in str(refusal.value)
+
+
+def test_a_loaded_study_remembers_its_models_sample_time(stored):
+    for model in (stored(PLAIN | {"Ts": 0.2}), control.ss(A / 4, B, np.eye(3), 0, 0.2)):
+        study = load(unknown={"model": model}, known=[{"A": -1, "B": 1, "count": 0}])
+        with pytest.raises(coseed.InputError, match=r"known.0: its sample time is 1, but that of unknown is 0.2"):
+            coseed.load(study, {"known.sample_time": 1, "known.count": 1})
+        solution = coseed.solve(study, set={"unknown.sample_time": 0.2})
+        assert solution["optimal_cost"] == pytest.approx(optimum(A / 4, B), rel=1e-11)

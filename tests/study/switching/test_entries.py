@@ -2,6 +2,7 @@
 
 import io
 
+import gymnasium
 import numpy as np
 import pandas as pd
 import pytest
@@ -147,3 +148,18 @@ def test_a_mask_is_not_taken_for_terminal_states(given):
     for mask in ([False, False, True], given("state,terminal\n0,0\n1,0\n2,1\n")):
         with pytest.raises(coseed.InputError, match="terminal has a 0 or 1 for each state"):
             cost(terminal=mask)
+
+
+def test_a_loaded_study_takes_other_costs_of_switching():
+    names = ["human", "machine"]
+    team = {"agents": [{"name": name, "policy": "uniform"} for name in names]}
+    fees = pd.DataFrame([[0, 1], [2, 0]], names, names)
+    loaded = coseed.load(study() | {"switch_cost": fees.iloc[::-1, ::-1], "teams": [team]})
+    for changes, right in (({"seed": 1}, fees), ({"switch_cost": 3 * fees}, 3 * fees)):
+        np.testing.assert_array_equal(coseed.load(loaded, changes).arms[0].spec.teams[0].switch_cost, right)
+
+
+def test_a_loaded_study_keeps_the_state_that_an_environment_adds_to_its_start():
+    lake = {"gymnasium": gymnasium.make("FrozenLake-v1"), "start": pd.Series(np.eye(16)[1]), "horizon": 8}
+    loaded = coseed.load(coseed.load(study() | {"environment": lake}), {"seed": 1})
+    np.testing.assert_array_equal(loaded.arms[0].spec.environment.start, np.eye(17)[1])
