@@ -1,6 +1,6 @@
 """The tables of docs/learners.md, as Markdown.
 
-python -m benchmarks.learners [leaderboard] [random] [paper] [sizes] [speed]
+python -m benchmarks.learners [leaderboard] [random] [paper] [tails] [sizes] [speed]
 """
 
 from benchmarks.measuring import in_turns, main, one_core, table  # isort: skip
@@ -12,6 +12,7 @@ from benchmarks.random_plants import random_study
 
 RIVALS = ["ts-min-episode", "certainty-equivalence", "optimistic", "recommended"]
 TUNED_ON = ["uav", "uav_irlqr", "large_transient", "large_transient_dean", "aircraft_pitch"]
+HELD_OUT = ["laplacian", "laplacian_q1", "laplacian_q1e-3", "boeing747", "not_controllable", "chained_integrator"]
 HORIZONS = (2_000, 10_000)
 LEAN = {"runtime.engine": "local", "runtime.agents_per_actor": 10_000, "record.disagreement": False}
 
@@ -56,7 +57,7 @@ def leaderboard():
         scores = {}
         for arm in coseed.run("leaderboard", set=LEAN | {"horizon": horizon}):
             scores.setdefault(arm.variant, {})[arm.sweep["learner.name"]] = excess(arm)
-        rows += against_ts_marl("held out", horizon, [s for plant, s in scores.items() if plant not in TUNED_ON])
+        rows += against_ts_marl("held out", horizon, [scores[plant] for plant in HELD_OUT])
         rows += against_ts_marl("tuned on", horizon, [scores[plant] for plant in TUNED_ON])
     names = ["ts-marl", *RIVALS, "centralized"]
 
@@ -86,6 +87,19 @@ def random():
 def paper():
     """The preset ts-marl, with its prior and its delta."""
     _compared("the paper's", ["ts-marl"])
+
+
+def tails():
+    """TS-MARL's excess cost and the default's, over 4,000 replicas. One that diverged counts as infinite."""
+    rows, gains = [], {}
+    for plant in ["ts-marl", *HELD_OUT, *TUNED_ON]:
+        arms = [play(plant, name, horizon=10_000, replicas=4_000) for name in ("ts-marl", "recommended")]
+        finals = np.nan_to_num([arm["excess"][:, -1] for arm in arms], nan=np.inf, posinf=np.inf)
+        medians, worst = np.quantile(finals, [0.5, 0.999], axis=1, method="higher")
+        gains[plant] = medians[0] / medians[1]
+        rows.append([plant, *(" / ".join(map(figure, pair)) for pair in (medians, finals.mean(axis=1), worst))])
+    table(["Plant", "Median", "Mean", "99.9th percentile"], rows)
+    print(f"Held out, TS-MARL's median is {np.exp(np.mean(np.log([gains[p] for p in HELD_OUT]))):.3g} times ours.")
 
 
 def _chain(states, known=2, **tables):
@@ -125,4 +139,4 @@ def speed():
 
 
 if __name__ == "__main__":
-    main(leaderboard, random, paper, sizes, speed)
+    main(leaderboard, random, paper, tails, sizes, speed)

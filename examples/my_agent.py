@@ -9,7 +9,8 @@ import coseed
 class MyAgent(coseed.PlainAgent):
     def __init__(self, briefing, probing=1.0):
         self.briefing, self.probing = briefing, probing
-        self.precision = np.linalg.inv(briefing.prior_cov)
+        noise_level = np.trace(briefing.system(1).noise) / briefing.d
+        self.precision = noise_level * np.linalg.inv(briefing.prior_cov)
         self.moments = briefing.prior_mean @ self.precision
         self.estimate = np.zeros(briefing.total_states)  # of all states, from what every agent sees
         self.gain = np.zeros((briefing.total_inputs, briefing.total_states))

@@ -16,13 +16,16 @@ from coseed.agents.lq.closed_loop import (
 from coseed.agents.lq.knowledge import Knowledge
 from coseed.agents.lq.learners import Learner, ThompsonSampling, number
 from coseed.agents.lq.posterior import Posterior
-from coseed.plant.lq.linalg import add_into, copy_into, plain
+from coseed.agents.lq.units import natural_variances
+from coseed.agents.lq.widening import OPEN
+from coseed.plant.lq.linalg import add_into, copy_into, plain, product, solve
 from coseed.plant.lq.planning import PlanningModel, Scratch, fill_in
 from coseed.plant.lq.riccati import solve_into
 from coseed.runtime.arrays import Floats, Ints
 from coseed.runtime.jit import allocating_kernel, bind
 from coseed.runtime.sampler import Sampler
 
+_LARGEST_UNIT = 4.0  # of probing, in natural units
 _LONG_RUN = 1000  # steps over which a closed loop's average cost is taken
 
 
@@ -30,15 +33,20 @@ class CertaintyEquivalence(Learner):
     """Plays the gain of the posterior's mean, and adds noise whose variance falls as 1 / sqrt(t).
 
     The noise starts at `probing`, and is `opening` in the first steps, one for each input. Both are counted in
-    inputs that, by the prior, move x1 as much as its noise does.
+    inputs that, by the prior, move x1 as much as its noise does, but in no more than a few natural units. They
+    shrink as the prior grows sure of an input's effect.
     """
 
     def __init__(self, knowledge: Knowledge, probing: float = 0.125, opening: float = 2.0) -> None:
         super().__init__(knowledge)
-        prior, (d, p) = knowledge.prior, knowledge.prior.mean.shape
-        unit = math.sqrt(np.trace(prior.noise) / d / (np.trace(prior.cov[d:, d:]) / (p - d)))
-        self._probing, self._opening = unit * number("probing", probing), unit * number("opening", opening)
-        self._inputs = p - d
+        prior, planning, (d, p) = knowledge.prior, knowledge.planning, knowledge.prior.mean.shape
+        w, B, variances = np.trace(prior.noise) / d, prior.mean[:, d:], np.diag(prior.cov)[d:]
+        effects = variances + w * np.diag(product(B.T, solve(prior.noise, B))) / d
+        natural = natural_variances(planning, prior.noise, p - d)[d:]
+        units = np.minimum(np.sqrt(w / effects), _LARGEST_UNIT * np.sqrt(w / natural))
+        doubts = np.minimum(1, np.sqrt((1 + OPEN) * variances / effects))
+        self.probes = self.keep("probes", (units * doubts)[:, None] * np.eye(p - d, len(planning.R)))
+        self._probing, self._opening, self._inputs = number("probing", probing), number("opening", opening), p - d
 
     def probing(self, step: int) -> float:
         return self._opening if step <= self._inputs else self._probing / math.sqrt(math.sqrt(step))

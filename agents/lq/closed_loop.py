@@ -9,8 +9,8 @@ from coseed.plant.lq.linalg import add_into, add_multiple, copy_into, dot, multi
 from coseed.runtime.arrays import Floats
 from coseed.runtime.jit import allocating_kernel, kernel
 
-_VANISHED = 1e-9  # the squared norm of a power of the closed loop
-_EXPLODED = 100  # the mean of its diagonal for x1, which does not depend on the coordinates of s
+_SETTLED = 1e-6  # the share that a doubling adds to each variance
+_EXPLODED = 100  # the mean of a power's diagonal for x1, which depends on neither units nor the coordinates of s
 
 
 @allocating_kernel
@@ -72,7 +72,11 @@ def state_covariance(closed: Floats, noise: Floats, steps: int) -> Floats:
     """After about `steps` steps under system 1's noise, by doubling. It stops early if the loop explodes."""
     X, power, first = np.zeros(closed.shape), closed, identity(len(noise), len(noise))
     add_scaled(X, 1.0, noise)
-    while steps > 0 and inner(power, power) > _VANISHED and abs(inner(first, power)) < _EXPLODED * len(first):
-        add_into(X, times(times(power, X), transposed(power)))
+    growing = True
+    while steps > 0 and growing and abs(inner(first, power)) < _EXPLODED * len(first):
+        later, growing = times(times(power, X), transposed(power)), False
+        for i in range(len(X)):
+            growing |= later[i, i] > _SETTLED * X[i, i]
+        add_into(X, later)
         power, steps = times(power, power), (steps - 1) // 2
     return X

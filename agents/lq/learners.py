@@ -39,6 +39,9 @@ class Learner(Saved):
         self.notes: dict[str, Any] = {}
         # If kept, probing adds each row of a replica's matrix to the input (u1, c), with a random sign.
         self.probes: Floats = np.zeros((0, 0, 0))
+        # If kept, the factors and weights of a second posterior. It learns from the same data, and ends the episodes.
+        self.data_alone: tuple[Floats, Floats] = np.zeros((0, 0, 0)), np.zeros((0, 0))
+        self.common_state: Floats = np.zeros((0, 0))  # the agent puts each replica's (x1, s) here
 
     def keep(self, name: str, initial: ArrayLike) -> Any:
         """Give each replica a copy of `initial`, as `episode.notes[name]`. Returns them all, as one array.

@@ -59,6 +59,7 @@ class Memory(Saved):
             seen_at=np.zeros(count, np.int64),
             inputs=np.zeros((count, max(1, knowledge.input_memory), p - d)),
         )
+        self.learner.common_state = self.belief.state
         self.own = np.zeros((count, knowledge.seat.states))
         self.news = False  # whether the ledger has changed since it was last reported
         self._common = (*self.belief, *self.learner.notes.values())

@@ -5,6 +5,7 @@ covariance and w the mean of its diagonal, and S = R + B'PB is the cost of stray
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,31 +19,54 @@ from coseed.agents.lq.closed_loop import (
     times,
     transposed,
 )
-from coseed.agents.lq.knowledge import Knowledge
+from coseed.agents.lq.knowledge import Knowledge, Prior
 from coseed.agents.lq.learners import COST_TO_GO, Learner, number
 from coseed.agents.lq.posterior import Posterior
-from coseed.plant.lq.linalg import add_into, apply, assign, dot, eliminate, plain, solve, transpose_into
+from coseed.agents.lq.soft_start import largest_inputs, restrain_probes, restraint
+from coseed.agents.lq.units import natural_variances, resting_cost_to_go
+from coseed.agents.lq.widening import FLAT, TIE, Priors, doubting_guesses, widen
+from coseed.plant.lq.linalg import add_into, apply, assign, dot, eliminate, invert, plain, transpose_into
 from coseed.plant.lq.planning import Planner, PlanningModel, Scratch, fill_in
+from coseed.plant.lq.riccati import solve_into
 from coseed.runtime.arrays import Floats, Ints
-from coseed.runtime.jit import allocating_kernel, bind
+from coseed.runtime.jit import allocating_kernel, bind, pinned
 from coseed.runtime.sampler import Sampler
 
 _EPISODE_SHARE = 8  # an episode lasts at most this fraction of the time so far
 _GROWTH = 2.0  # an episode's probing adds at most this multiple of the information at hand
+_HOPE = 1.5  # the imagined inputs' strength, as a multiple of what is unknown about B
+
+
+class _Design(NamedTuple):
+    """What a gain is designed from. `hopeful` is the planning model with an imagined input for each state of x1."""
+
+    born: Ints  # the step from which each replica counts its age, or 0 before its first episode
+    values: Floats
+    probes: Floats
+    W: Floats
+    row_factor: Floats
+    priors: Priors
+    hopeful: PlanningModel
+    scratch: Scratch
 
 
 @allocating_kernel
-def _rescale_prior(means: Floats, spreads: Floats, prior_mean: Floats, anchor: Floats, weighted: Floats) -> None:
-    """Move each mean to where it would be if the prior's mean had an unknown factor, distributed as N(1, 1).
+def _widen_each(factors: Floats, weights: Floats, replicas: Ints, step: int, design: _Design) -> None:
+    for r in replicas:
+        born = design.born[r] or step
+        design.born[r] = step if widen(factors, weights, design.priors, r, step + 1 - born) else born
 
-    `anchor` is the prior's mean times its column precision, and `weighted` is that after the row precision.
-    """
-    agreement = inner(weighted, prior_mean)
-    for index in range(len(means)):
-        mean, spread = means[index], spreads[index]
-        share = times(times(anchor, transposed(spread)), spread)  # the prior's part of the mean
-        score, information = inner(weighted, mean) - agreement, agreement - inner(weighted, share)
-        add_scaled(mean, score / (1 + information), share)
+
+@allocating_kernel
+def _discount(models: Floats, spreads: Floats, replicas: Ints, step: int, design: _Design) -> None:
+    """Shrinking a model discounts the future. One that is young and unsure is not trusted with many steps."""
+    d = models.shape[1]
+    for index in range(len(replicas)):
+        columns, variance = transposed(spreads[index]), 0.0
+        for j in range(d):
+            variance += dot(columns[j], columns[j]) / (d * design.priors.natural[j])
+        doubt = min(1 / (step + 3 - design.born[replicas[index]]), math.sqrt(variance))
+        add_scaled(models[index], -doubt, models[index])
 
 
 @allocating_kernel
@@ -79,7 +103,7 @@ def _design_probes(probes: Floats, moves: Floats, doubt: Floats, target: float, 
     for row in range(m):
         probe, worst = probes[row], 0
         for i in range(m):
-            if doubt[i, i] * moves[i, i] > doubt[worst, worst] * moves[worst, worst]:
+            if doubt[i, i] * moves[i, i] > TIE * doubt[worst, worst] * moves[worst, worst]:
                 worst = i
         apply(probe, doubt[worst], moves)
         apply(reach[0], probe, doubt)
@@ -93,46 +117,71 @@ def _design_probes(probes: Floats, moves: Floats, doubt: Floats, target: float, 
 
 
 @allocating_kernel
+def _hopeful_cost_to_go(P: Floats, strength: float, design: _Design) -> Floats:
+    """The cost-to-go if x1 also had imagined inputs of this strength. The model must have been filled in."""
+    A, B, hoped, K, closed, work = design.scratch
+    d = len(design.W)
+    for i in range(d):
+        assign(B[i][len(K) - d : len(K)], strength, design.row_factor[i])
+    solved = solve_into(hoped, K, closed, A, B, design.hopeful.Q, design.hopeful.R, work)
+    return corner(hoped, len(P), len(P)) if solved else P
+
+
+@allocating_kernel
 def _revise(
     gains: Floats,
-    probes: Floats,
     replicas: Ints,
-    ages: Ints,
+    step: int,
     models: Floats,
     spreads: Floats,
-    values: Floats,
-    W: Floats,
+    states: Floats,
+    design: _Design,
     w: float,
     caution: float,
     curiosity: float,
-    planning: PlanningModel,
-    scratch: Scratch,
 ) -> None:
-    (n, inputs), d, m = planning.B.shape, len(W), probes.shape[1]
+    (n, inputs), W, d, m = gains.shape[1:], design.W, len(design.W), design.probes.shape[1]
+    R, offset = corner(design.hopeful.R, inputs, inputs), design.hopeful.offset
     for index in range(len(replicas)):
-        r, age, spread = replicas[index], ages[index], spreads[index]
-        fill_in(models[r], planning, scratch)
-        P, C, B = values[r], corner(scratch.A, n, n), corner(scratch.B, n, inputs)
-        K, moves = _optimal_play(P, C, B, planning.R, m)
+        r, spread = replicas[index], spreads[index]
+        age, spread_u = step + 1 - design.born[r], transposed(spread)[d:]
+        cov_u = times(spread_u, transposed(spread_u))
+        fill_in(models[r], design.hopeful, design.scratch)
+        C, B = corner(design.scratch.A, n, n), corner(design.scratch.B, n, inputs)
+
+        # What is unknown about B will be learned and then used, so no mode is taken to be barely reachable.
+        _, moves = _optimal_play(design.values[r], C, B, R, m)
+        P = _hopeful_cost_to_go(design.values[r], math.sqrt(_HOPE * inner(cov_u, moves)), design)
+        K, moves = _optimal_play(P, C, B, R, m)
         add_into(C, times(B, K))
-        add_into(K, planning.offset)
+        add_into(K, offset)
 
         # An uncertain model adds z' Sigma z W / w to the covariance of the next x1, and P prices that.
-        spread_u = transposed(spread)[d:]
-        cov_u, cov_uz = times(spread_u, transposed(spread_u)), times(times(spread_u, spread), regressors(K, d, m))
+        cov_uz = times(times(spread_u, spread), regressors(K, d, m))
         change = _caution(moves, cov_u, cov_uz, caution * inner(W, P) / w)
         add_scaled(K, -1.0, change)
         add_scaled(C, -1.0, times(B, change))
-        transpose_into(gains[index], K)
 
         # With information E about a direction of u1, the gain's error costs `stake` / E at every step.
         X, P1 = state_covariance(C, W, age), corner(P, d, d)
         pull, blur = times(P[:d], C), times(spread, regressors(K, d, m))
         stake = inner(times(pull, X), times(W, pull))
         stake += inner(times(blur, X), blur) * inner(times(P1, W), times(W, P1)) / w
-        doubt = np.zeros((m, m))
+        doubt, target = np.zeros((m, m)), curiosity * math.sqrt(2 * stake * age)
         add_scaled(doubt, 1 / w, cov_u)
-        _design_probes(probes[r], moves, doubt, curiosity * math.sqrt(2 * stake * age), 1 + age // _EPISODE_SHARE)
+        _design_probes(design.probes[r], moves, doubt, target, 1 + age // _EPISODE_SHARE)
+
+        largest = largest_inputs(design.priors, r, w)
+        restrain_probes(design.probes[r], largest)
+        add_scaled(K, -1.0, restraint(K, moves, states[r], largest))
+        transpose_into(gains[index], K)
+
+
+def _with_imagined_inputs(planning: PlanningModel, count: int) -> PlanningModel:
+    inputs, more = len(planning.R), (0, count)
+    R = np.eye(inputs + count)
+    R[:inputs, :inputs] = planning.R
+    return planning._replace(B=np.pad(planning.B, ((0, 0), more)), R=R, offset=np.pad(planning.offset, (more, (0, 0))))
 
 
 class Recommended(Learner):
@@ -142,20 +191,24 @@ class Recommended(Learner):
     def __init__(self, knowledge: Knowledge, caution: float = 0.1, curiosity: float = 1.0) -> None:
         super().__init__(knowledge)
         prior, planning = knowledge.prior, knowledge.planning
-        (d, p), W = prior.mean.shape, plain(prior.noise)
-        w = float(np.trace(W)) / d
+        d, p = shape = prior.mean.shape
+        natural = natural_variances(planning, prior.noise, p - d)
+        flat = Posterior(Prior(prior.mean, np.diag(FLAT * natural), prior.noise), 1)
+        self.data_alone = self.keep("data factors", flat.factors[0]), self.keep("data weights", flat.weights[0])
         self.probes = self.keep("probes", np.zeros((p - d, len(planning.R))))
-        self._born = self.keep("born", 0)  # the step of the first episode, which a restart moves
-        anchor = plain(solve(prior.cov, prior.mean.T).T)
-        self._prior = (plain(prior.mean), anchor, w * solve(W, anchor))
-        weights = number("caution", caution), number("curiosity", curiosity)
-        planner = Planner(planning, (d, p), 1)  # until a model is accepted, the planner's is zero
-        planner.adopt(np.zeros(1, np.int64), np.zeros((1, d, p)))
-        values = self.keep(COST_TO_GO, planner.cost_to_go())
-        self._fixed = (values, W, w, *weights, planning, Scratch.of(planning))
-        cube, born = self.probes, self._born
-        self._rescale_prior = bind(_rescale_prior, cube, cube, *self._prior)
-        self._revise = bind(_revise, cube, cube, born, born, cube, cube, *self._fixed)
+        whiten = plain(invert(flat.row_factor).T)
+        stated = self.keep("prior mean", plain(prior.mean)), self.keep("prior cov", doubting_guesses(prior, whiten))
+        widened = self.keep("refuted", 0), self.keep("added", np.zeros(p))
+        priors = Priors(*stated, *widened, *self.data_alone, natural, whiten)
+        values = self.keep(COST_TO_GO, resting_cost_to_go(planning, shape))  # until a model is accepted, it is zero
+        hopeful, born = _with_imagined_inputs(planning, d), self.keep("born", 0)
+        fixed = (plain(prior.noise), flat.row_factor, priors, hopeful, Scratch.of(hopeful))
+        self._design = pinned(_Design(born, values, self.probes, *fixed))
+        self._settings = self._design, flat.noise_level, number("caution", caution), number("curiosity", curiosity)
+        cube, table = values, flat.weights
+        self._widen = bind(_widen_each, cube, table, born, 0, self._design)
+        self._discount = bind(_discount, cube, cube, born, 0, self._design)
+        self._revise = bind(_revise, cube, born, 0, cube, cube, table, *self._settings)
 
     def probing(self, step: int) -> float:
         return 1.0
@@ -163,21 +216,16 @@ class Recommended(Learner):
     def longest_episode(self, step: int) -> int:
         return 1 + step // _EPISODE_SHARE
 
-    def _ages(self, replicas: Ints, step: int) -> Ints:
-        self._born[replicas] = born = np.where(self._born[replicas], self._born[replicas], step)
-        return step + 1 - born
-
     def model_batch(self, posterior: Posterior, sampler: Sampler, replicas: Ints, step: int, attempt: int) -> Floats:
+        if not attempt:
+            self._widen(posterior.factors, posterior.weights, replicas, step, self._design)
+        models, spreads = posterior.describe(replicas)
         if attempt:
             models = posterior.sample(replicas, sampler, step, attempt)
-        else:
-            models, spreads = posterior.describe(replicas)
-            self._rescale_prior(models, spreads, *self._prior)
-        # Shrinking the model discounts the future: a young one is not trusted with more steps than it has seen.
-        models *= (1 - 1 / (self._ages(replicas, step) + 2))[:, None, None]
+        self._discount(models, spreads, replicas, step, self._design)
         return models
 
     def gain_batch(self, posterior: Posterior, sampler: Sampler, replicas: Ints, step: int, planner: Planner) -> Floats:
         gains, spreads = planner.gains[replicas], posterior.describe(replicas)[1]
-        self._revise(gains, self.probes, replicas, self._ages(replicas, step), planner.samples, spreads, *self._fixed)
+        self._revise(gains, replicas, step, planner.samples, spreads, self.common_state, *self._settings)
         return gains

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from coseed.agents.lq.posterior import absorb
-from coseed.plant.lq.linalg import add_multiple, apply
+from coseed.plant.lq.linalg import add_multiple, apply, copy_into
 from coseed.plant.lq.messages import EPISODE_START, EPISODES, GAIN_HASH
 from coseed.plant.lq.sparse import Rows, row_times
 from coseed.runtime.arrays import Floats, Ints, Mask, Words
@@ -39,6 +39,9 @@ class Lesson(NamedTuple):
     replicas: Ints
     rows: Floats
     weights: Floats
+    copied_rows: Floats
+    data_factors: Floats  # see `Learner.data_alone`
+    data_weights: Floats
 
 
 @kernel
@@ -64,7 +67,14 @@ def update_posterior(
         for i in range(d):
             state[i] = x1[r, i]
         belief.seen_at[r] = step
-    absorb(belief.factors, belief.weights, lesson.replicas[:count], lesson.rows, lesson.weights)
+    learning = lesson.replicas[:count]
+    if len(lesson.data_weights):
+        copy_into(lesson.copied_rows[:count], lesson.rows)
+    absorb(belief.factors, belief.weights, learning, lesson.rows, lesson.weights)
+    if len(lesson.data_weights):
+        for index in range(count):
+            lesson.weights[index] = weight
+        absorb(lesson.data_factors, lesson.data_weights, learning, lesson.copied_rows, lesson.weights)
     for index in range(count):
         belief.shrinkage[lesson.replicas[index]] *= lesson.weights[index] / weight
 

@@ -36,7 +36,9 @@ class Teammate(Memory):
         self._x1_shape, self._u1_shape = (count, d), (count, p - d)
         self._pinned = belief = pinned(self.belief)
         self._weight = 1 / self.posterior.noise_level
-        self._lesson = pinned(Lesson(np.empty(count, np.int64), whole_lanes(count, d + p), np.empty(count)))
+        rows, copied = whole_lanes(2, count, d + p)
+        lesson = Lesson(np.empty(count, np.int64), rows, np.empty(count), copied, *self.learner.data_alone)
+        self._lesson = pinned(lesson)
         fixed = knowledge.estimator, seat.local_gain, seat.corrections, self.learner.probes, self.sampler.cursors
         plans = whole_lanes(count, len(knowledge.planning.R))
         self._law = pinned(Law(*fixed, plans, np.empty(count * (p - d)), np.empty(len(knowledge.estimator))))

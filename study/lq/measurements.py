@@ -13,9 +13,13 @@ def _spread(values: Any) -> dict[str, Any] | None:
     return {"min": values.min(), "median": np.median(values), "max": values.max()} if len(values) else None
 
 
+def _steps_lived(arrays: Arrays) -> Any:
+    return np.where(arrays["diverged_at"] > 0, arrays["diverged_at"], arrays["steps"][-1])
+
+
 def _disagreement(arrays: Arrays) -> dict[str, Any]:
     first, again = arrays["disagreed_at"], arrays["agreed_again_at"]
-    lived = np.where(arrays["diverged_at"] > 0, arrays["diverged_at"], arrays["steps"][-1])
+    lived = _steps_lived(arrays)
     split = first > 0
     agents, counts = np.unique(arrays["at_fault"][split], return_counts=True)
     blamed = np.argsort(-counts, kind="stable")[:_MOST_BLAMED]
@@ -31,8 +35,9 @@ def _disagreement(arrays: Arrays) -> dict[str, Any]:
 
 
 def _traffic(arrays: Arrays) -> dict[str, Any]:
-    """For one replica, as the mean over the agents. Each agent sends or receives each beacon once."""
-    per_agent = {name: arrays[name].mean() for name in ("messages", "bytes_sent", "bytes_received")}
+    """The mean over replicas and agents. Each agent sends or receives each beacon once."""
+    share = _steps_lived(arrays).mean() / arrays["steps"][-1]  # a replica that has diverged falls silent
+    per_agent = {name: share * arrays[name].mean() for name in ("messages", "bytes_sent", "bytes_received")}
     return per_agent | {name: arrays[name].mean() for name in ("beacons", "beacon_bytes")}
 
 

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from scipy.linalg import solve_discrete_are, solve_discrete_lyapunov
+from scipy.linalg import block_diag, solve_discrete_are, solve_discrete_lyapunov
 from scipy.optimize import approx_fprime
 
 import coseed
@@ -11,6 +11,7 @@ from coseed.presets import preset_text
 from tests.lq_studies import definite, digest, papers_study, random_system, run_one, study_of
 
 LEARNERS = ["recommended", "ts-min-episode", "certainty-equivalence", "optimistic"]
+NO_INPUTS = np.zeros((0, 0))
 LOCAL = {"runtime.engine": "local", "runtime.agents_per_actor": 3}
 
 # tr(PW) of each plant alone, by SciPy from the matrices in its source.
@@ -58,9 +59,10 @@ def test_the_engines_agree_on_the_recommended_learner(ray):
 
 @pytest.mark.parametrize("name", LEARNERS)
 def test_the_excess_cost_grows_like_a_square_root(name):
-    arm = run_one("chained_integrator", LOCAL | {"learner.name": name, "horizon": 8_000, "replicas": 20})
+    later = 8 if name == "recommended" else 1  # its first probes teach enough for some hundred steps
+    arm = run_one("chained_integrator", LOCAL | {"learner.name": name, "horizon": 8_000 * later, "replicas": 20})
     steps, excess = arm["steps"], arm["excess"]
-    early, middle = np.searchsorted(steps, [100, 1_000])
+    early, middle = np.searchsorted(steps, [100 * later, 1_000 * later])
     rates = [np.median(excess[:, b] - excess[:, a]) / (steps[b] - steps[a]) for a, b in ((early, middle), (middle, -1))]
     assert rates[1] < rates[0] / 2
     assert rates[1] < 0.05 * arm.summary["optimal_cost"]
@@ -72,6 +74,19 @@ def test_the_recommended_learner_beats_ts_marl_on_plants_that_it_was_not_tuned_o
     ours, papers = (run_one(plant, changes | {"learner.name": name}).summary for name in ("recommended", "ts-marl"))
     assert ours["diverged"] == 0
     assert 2 * ours["excess"]["median"] < papers["excess"]["median"]
+
+
+@pytest.mark.parametrize("plant", ["the paper's", *OPTIMAL_COSTS])
+def test_the_recommended_learners_tail_is_no_worse_than_ts_marls(plant):
+    """A tail arises in the first steps. benchmarks/learners.py has the full length."""
+    study = papers_study() if plant == "the paper's" else plant
+    changes = LOCAL | {"horizon": 40, "replicas": 1_000, "record.disagreement": False}
+    ours, papers = (
+        run_one(study, changes | {"learner.name": name})["excess"][:, -1] for name in ("recommended", "ts-marl")
+    )
+    papers = np.where(np.isfinite(papers), papers, np.inf)
+    assert ours.mean() < papers.mean()
+    assert np.sort(ours)[-2] < np.sort(papers)[-2]
 
 
 @pytest.mark.parametrize(("states", "replicas"), [(1, 100), (40, 2)])
@@ -114,33 +129,40 @@ def test_the_reduced_path_plays_as_the_dense_one(name):
     np.testing.assert_allclose(run_one(study)["excess"], run_one(study, {"cost.Q": Q})["excess"], rtol=1e-5)
 
 
-def _solved(episode, model):
+def _solved(episode, model, imagined=NO_INPUTS):
+    """P, S and B'PA + N' for the real inputs, where P may count on `imagined` ones too."""
     A, B, Q, R, N = episode.team(model)
-    P = solve_discrete_are(A, B, (Q + Q.T) / 2, R, s=N)
+    count = len(imagined)
+    more = np.hstack([B, np.pad(imagined, ((0, len(A) - count), (0, 0)))])
+    P = solve_discrete_are(A, more, (Q + Q.T) / 2, block_diag(R, np.eye(count)), s=np.pad(N, ((0, 0), (0, count))))
     return P, R + B.T @ P @ B, B.T @ P @ A + N.T
 
 
 def test_the_cautious_gain_minimises_the_expected_cost_to_go():
     system = random_system(0, [(3, 2), (2, 1), (1, 1)], cross="first")
-    W = system.W[:3, :3]
+    row_cov = system.W[:3, :3] / (np.trace(system.W[:3, :3]) / 3)
 
     class Direct(Recommended):
         def gain(self, episode):
-            P, S, pull = _solved(episode, episode.model)
-            surcharge = 0.1 * np.trace(P[:3, :3] @ W) / (np.trace(W) / 3) * episode.cov
+            _, S, _ = _solved(episode, episode.model)
+            unknown = np.trace(episode.cov[3:, 3:] @ np.linalg.inv(S)[:2, :2])
+            P, S, pull = _solved(episode, episode.model, np.linalg.cholesky(1.5 * unknown * row_cov))
+            surcharge = 0.1 * np.trace(P[:3, :3] @ row_cov) * episode.cov
             S[:2, :2] += surcharge[3:, 3:]
             pull[:2, :3] += surcharge[3:, :3]
             return -np.linalg.solve(S, pull)
 
-    study = study_of(system, horizon=40)
-    changes = {"learner.options": {"curiosity": 0}, "learner.prior_mean": 0.2}
+    # The prior is sure enough of B to need no soft start.
+    prior = {"prior_mean": np.hstack([system.A[:3, :3], system.B[:3, :2]]), "prior_cov": np.diag([1, 1, 1, 0.01, 0.01])}
+    study, changes = study_of(system, horizon=40), {"learner": prior | {"options": {"curiosity": 0}}}
     ours, direct = (run_one(study, changes | {"learner.name": name})["excess"] for name in ("recommended", Direct))
     np.testing.assert_allclose(ours, direct, rtol=1e-6)
 
 
-def test_the_model_is_the_shrunk_mean_under_a_prior_whose_scale_is_unknown_too():
+def test_the_model_is_the_shrunk_mean_under_a_prior_whose_guesses_are_doubted():
     rng, seen = np.random.default_rng(0), {}
-    M, cov, W = rng.normal(size=(3, 6)), definite(rng, 6), definite(rng, 3)
+    M, W = np.hstack([np.eye(3), rng.normal(size=(3, 3))]), definite(rng, 3)
+    cov, row_cov = np.diag([1e-3, 1e-3, 30, 1e3, 1e3, 1e3]), W / (np.trace(W) / 3)
 
     class Watching(Recommended):
         def gain(self, episode):
@@ -150,11 +172,12 @@ def test_the_model_is_the_shrunk_mean_under_a_prior_whose_scale_is_unknown_too()
     changes = {"learner": {"name": Watching, "prior_mean": M, "prior_cov": cov, "delta": 1}, "unknown.noise": W}
     arm = run_one(papers_study(changes | {"record.trace": [0]}, horizon=8, replicas=1))
     x, u = arm["trace_x"][0, : seen["step"], :3], arm["trace_u"][0, : seen["step"], :3]
-    z = np.hstack([x, u])[:-1]
-    prior = np.linalg.inv(np.kron(W / (np.trace(W) / 3), cov) + np.outer(M, M))
-    evidence = np.linalg.solve(W, x[1:].T @ z).ravel()
-    mean = np.linalg.solve(prior + np.kron(np.linalg.inv(W), z.T @ z), prior @ M.ravel() + evidence)
-    np.testing.assert_allclose(seen["model"].ravel(), mean * (1 - 1 / (seen["step"] + 2)), atol=1e-9)
+    z, guesses, w = np.hstack([x, u])[:-1], M * [0, 0, 1, 1, 1, 1], np.trace(W) / 3
+    prior = np.linalg.inv(cov + guesses.T @ np.linalg.solve(row_cov, guesses))
+    posterior = np.linalg.inv(prior + z.T @ z / w)
+    mean = (M @ prior + x[1:].T @ z / w) @ posterior
+    spread_of_A = np.sqrt(np.mean(np.diag(posterior)[:3] * np.diag(row_cov)))
+    np.testing.assert_allclose(seen["model"], mean * (1 - min(1 / (seen["step"] + 2), spread_of_A)), atol=1e-9)
 
 
 def test_probing_makes_up_what_each_direction_lacks():

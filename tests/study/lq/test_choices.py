@@ -133,3 +133,21 @@ def test_classes_and_options_can_be_swept_and_given_to_some_agents():
 def test_a_bad_class_or_option_is_refused(changes, message):
     with pytest.raises(coseed.InputError, match=message):
         coseed.run(papers_study(changes))
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"unknown.noise": np.diag([1, 1, 0])},
+        {"learner.prior_cov": np.eye(2)},
+        {"learner.prior_mean": np.eye(2)},
+        {"learner.name": "recommended", "learner.options": {"caution": -1}},
+        {"faults": [{"kind": "drop", "agent": 9, "at": 1}]},
+    ],
+)
+def test_solve_refuses_what_run_refuses_in_the_same_words(changes):
+    with pytest.raises(coseed.InputError) as by_run:
+        coseed.run(papers_study(changes))
+    with pytest.raises(coseed.InputError) as by_solve:
+        coseed.solve(papers_study(changes))
+    assert str(by_solve.value) == str(by_run.value)

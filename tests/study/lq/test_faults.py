@@ -7,7 +7,7 @@ from coseed.runtime.errors import InputError
 from coseed.runtime.faults import Fault, Faulty
 from coseed.runtime.keys import derive_keys
 from coseed.runtime.protocols import Observation
-from tests.lq_studies import digest, papers_study, run_one
+from tests.lq_studies import digest, job_of, papers_study, run_one
 
 AT, HORIZON, REPLICAS = 150, 600, 6
 STUDY = papers_study({"record.trace": list(range(REPLICAS))}, HORIZON, REPLICAS)
@@ -106,6 +106,37 @@ def test_beacons_and_traffic_are_counted():
     assert (arm["beacon_bytes"] >= arm["beacons"] * 8 * (18 + 21 + 25)).all(), "a mean, a covariance and a gain"
     assert arm["bytes_sent"].tolist() == [24 * HORIZON, 8 * HORIZON, 8 * HORIZON]
     assert arm["bytes_received"].tolist() == [48 * HORIZON - 24, 56 * HORIZON - 24, 56 * HORIZON - 24]
+
+
+@pytest.mark.parametrize("learner", [{"name": "centralized"}, {"input": "inferred"}, {}])
+def test_the_traffic_is_what_the_plant_sends_and_is_sent(learner):
+    study = papers_study({"learner": learner}, horizon=5, replicas=1)
+    job = job_of(study)
+    plant, agents = job.plant(), [build() for build in job.agents]
+    received, sent = np.zeros((2, len(agents)), int)
+    while (round := plant.observe()) is not None:
+        answers = {}
+        for index, agent in enumerate(agents):
+            answers[index] = agent.act(Observation(round.step, round.shared, round.own[index], None))
+            received[index] += sum(part.nbytes for part in (*round.shared, round.own[index]) if part is not None)
+            sent[index] += answers[index][0].nbytes
+        plant.step(answers)
+    arm = run_one(study)
+    assert (arm["bytes_received"].tolist(), arm["bytes_sent"].tolist()) == (received.tolist(), sent.tolist())
+    assert arm.summary["traffic"]["bytes_sent"] == sent.mean()
+
+
+def test_a_replica_that_has_diverged_has_no_more_traffic():
+    arm = run_one(STUDY, {"diverge_at": 5})
+    assert arm["diverged_at"].all()
+    assert arm.summary["traffic"]["messages"] == pytest.approx(2 * arm["diverged_at"].mean())
+
+
+def test_a_built_in_agent_converts_an_observation_of_whole_numbers():
+    job = job_of(papers_study(replicas=1))
+    x1, own = np.array([[3, -1, 2]]), np.array([[4]])
+    whole, real = (job.agents[1]().act(Observation(1, (x1 * one, None, None), own * one, None))[0] for one in (1, 1.0))
+    assert whole == real != 0
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,51 @@
+"""A soft start: an input whose effect the prior leaves open begins small, and outgrows its past by degrees."""
+
+import math
+
+import numpy as np
+
+from coseed.agents.lq.closed_loop import corner, times, transposed
+from coseed.agents.lq.widening import Priors, is_open
+from coseed.plant.lq.linalg import assign, dot, eliminate
+from coseed.runtime.arrays import Floats
+from coseed.runtime.jit import allocating_kernel
+
+_FIRST_PROBE = 0.1  # in natural units
+_RAMP = 8.0  # the most by which a probe may exceed the root of the summed squares of all earlier inputs
+_FEEDBACK = 2.0  # the gain's limit over the probes'; at equal limits, the two could cancel and teach nothing
+
+
+@allocating_kernel
+def largest_inputs(priors: Priors, r: int, w: float) -> Floats:
+    """How large a probe of each input may be now."""
+    d, p = priors.means[r].shape
+    largest = np.full(p - d, np.inf)
+    for j in range(d, p):
+        if is_open(priors, r, j):
+            past = 0.0
+            for i in range(j, p):
+                past += priors.data_weights[r, i] * priors.data_factors[r, i, d + j] ** 2
+            largest[j - d] = math.sqrt(w * (_RAMP**2 * past + _FIRST_PROBE**2 / priors.natural[j]))
+    return largest
+
+
+@allocating_kernel
+def restrain_probes(probes: Floats, largest: Floats) -> None:
+    share, inputs = 1.0, transposed(probes)
+    for j in range(len(largest)):
+        share = min(share, largest[j] / math.sqrt(dot(inputs[j], inputs[j])))
+    for row in range(len(probes)):
+        assign(probes[row], share, probes[row])
+
+
+@allocating_kernel
+def restraint(K: Floats, moves: Floats, state: Floats, largest: Floats) -> Floats:
+    """Minus the cheapest change of gain that keeps u1 within its limit at this state."""
+    m = len(moves)
+    excess = np.zeros((m, K.shape[1]))
+    for j in range(m):
+        size, limit = abs(dot(K[j], state)), _FEEDBACK * largest[j]
+        if size > limit:
+            assign(excess[j], 1 - limit / size, K[j])
+    eliminate(corner(moves, m, m), excess, np.empty((m, 0)))
+    return times(transposed(moves), excess)
