@@ -2,31 +2,35 @@
 
 A state's size is the root of its cost-to-go, and an entry of P is judged against the sizes of its two states.
 An entry of K is taken per reach of its state, which adds the sizes of what that drives, and judged against its row.
-The last matrix of `work` holds these sizes, a row for each kind.
+The last matrix of `work` holds these sizes, a row for each kind, and the estimate of the error.
 """
 
 import math
 
 import numpy as np
 
-from coseed.plant.lq.doubling import DOUBLINGS, S_INVERSE, VANISHED
-from coseed.plant.lq.linalg import add_into, multiply, squared_norm, transpose_into
+from coseed.plant.lq.doubling import DOUBLINGS, S_INVERSE
+from coseed.plant.lq.lanes import WIDTH, add_scaled, add_up, load, store, zeros
+from coseed.plant.lq.linalg import add_into, assign, copy_into, multiply, transpose_into
 from coseed.runtime.arrays import Floats
 from coseed.runtime.jit import kernel, short_loops
 
-VECTORS = 8
-LEFT_OUT, NATURAL, _COST, SIZE, PER_SIZE, PER_REACH, PER_ROW, _PUSH = range(VECTORS)
+VECTORS = 10
+LEFT_OUT, NATURAL, _COST, SIZE, PER_SIZE, PER_REACH, PER_ROW, PUSH, _SPREAD, ERROR = range(VECTORS)
 RESIDUAL = 4  # the slot of `work` that `carry` sums; it uses those before it too
 ROUNDING = 2.0**-53
 _NEGLIGIBLE = 1e-18  # a cost-to-go against the terms that cancel in it, or a gain against one that cancels its state
 _FAINT = 1e-3  # no row of K is judged against less than this share of the strongest
+_FADED = 0.5  # the squared norm of a power of the closed loop, after which later ones change no estimate much
+_SURE = 1e-10  # a bound that needs no second opinion
+_MARGIN = 4  # for Newton's step, whose own rounding errors can cancel some of the error
 
 
 @kernel
 def natural_sizes(A: Floats, Q: Floats, work: Floats) -> None:
     """Each state's squared size before P is known: its weight, or else that of what it drives.
 
-    It stays zero for a state that the cost never sees. P and K are zero there, and rounding in them is not judged.
+    It stays zero for a state that the cost never sees. P and K are zero there.
     """
     short_loops()
     n, natural = len(A), work[-1, NATURAL]
@@ -69,10 +73,10 @@ def measure(P: Floats, K: Floats, A: Floats, B: Floats, R: Floats, work: Floats)
         row = 0.0
         for j in range(len(A)):
             row = max(row, abs(K[i, j]) * sizes[PER_REACH, j])
-        sizes[PER_ROW, i], sizes[_PUSH, i] = row, math.sqrt(moved(B, i, costs) + R[i, i])
-        strongest = max(strongest, row * sizes[_PUSH, i])
+        sizes[PER_ROW, i], sizes[PUSH, i] = row, math.sqrt(moved(B, i, costs) + R[i, i])
+        strongest = max(strongest, row * sizes[PUSH, i])
     for i in range(len(R)):
-        sizes[PER_ROW, i] = 1 / (sizes[PER_ROW, i] + (_FAINT * strongest + _NEGLIGIBLE) / sizes[_PUSH, i])
+        sizes[PER_ROW, i] = 1 / (sizes[PER_ROW, i] + (_FAINT * strongest + _NEGLIGIBLE) / sizes[PUSH, i])
     return math.sqrt(drift) + strongest
 
 
@@ -89,10 +93,11 @@ def largest(M: Floats, rows: Floats, columns: Floats, width: int) -> float:
 
 
 @kernel
-def carry(closed: Floats, summing: bool, work: Floats) -> float:
-    """About the sum of |C^t|² over all t, for C in the states' sizes: how much a residual adds up to in P.
+def carry(closed: Floats, summing: bool, until: float, work: Floats) -> float:
+    """How much a residual adds up to in P: about the largest sum over t of |C^t e|², for a state e of size one.
 
     It is infinite if C is not stable. With `summing`, the residual E becomes the sum of C'^t E C^t.
+    Both sums end with a power of C whose squared norm is below `until`.
     """
     short_loops()
     n, size, per_size = len(closed), work[-1, SIZE], work[-1, PER_SIZE]
@@ -100,12 +105,24 @@ def carry(closed: Floats, summing: bool, work: Floats) -> float:
     for i in range(n):
         for j in range(n):
             power[i, j] = size[i] * closed[i, j] * per_size[j]
-    total = steps = 1.0
+    spread, steps = work[-1, _SPREAD], 1.0
+    assign(spread, 1.0, spread[:0])
     for _ in range(DOUBLINGS + 2):
-        norm = squared_norm(power)
-        total += steps * norm
-        if not (VANISHED if summing else 0.5) < norm < np.inf:
-            return total
+        norm = 0.0
+        for column in range(0, n, WIDTH):
+            squares = zeros()
+            for i in range(n):
+                entries = load(power[i][:n], column)
+                squares = add_scaled(squares, entries, entries)
+            store(spread, column, add_scaled(load(spread, column), steps, squares))
+            norm += add_up(squares)
+        if not norm < np.inf:
+            break
+        if norm < until:
+            most = 0.0
+            for i in range(n):
+                most = max(most, spread[i])
+            return 1 + most
         if summing:
             transpose_into(square, power)
             multiply(left, square, E)
@@ -117,27 +134,76 @@ def carry(closed: Floats, summing: bool, work: Floats) -> float:
 
 
 @kernel
-def error_bound(
-    P: Floats, K: Floats, closed: Floats, A: Floats, B: Floats, Q: Floats, R: Floats, work: Floats
-) -> float:
-    """A first-order bound, up to a small factor, on the relative errors of the P and K that doubling has just left."""
+def scale(out: Floats, M: Floats, rows: Floats, columns: Floats, width: int) -> None:
     short_loops()
-    n, sizes = len(A), work[-1]
-    terms, in_K = measure(P, K, A, B, R, work), 0.0
-    effects = work[0, 0]
+    for i in range(len(out)):
+        for j in range(width):
+            out[i, j] = M[i, j] * (rows[i] * columns[j])  # in this order a symmetric matrix stays so
+
+
+@kernel
+def _effect_on_gain(B: Floats, R: Floats, terms: float, work: Floats) -> float:
+    """A bound on K's relative error for each unit of P's, given the size of the `terms` of the closed loop."""
+    short_loops()
+    sizes, effects, most = work[-1], work[0, 0], 1.0
     for i in range(len(R)):
         effects[i] = math.sqrt(moved(B, i, sizes[_COST])) * terms + R[i, i] / sizes[PER_ROW, i]
     for i in range(len(R)):
         row = 0.0
         for j in range(len(R)):
             row += abs(work[S_INVERSE, i, j]) * effects[j]
-        in_K = max(in_K, row * sizes[PER_ROW, i])
-    At, following, E = work[0][:n], work[1][:n], work[2][:n]
+        most = max(most, row * sizes[PER_ROW, i])
+    return most
+
+
+@kernel
+def _newton_step(K: Floats, closed: Floats, B: Floats, R: Floats, in_K: float, work: Floats) -> float:
+    """How far a step of Newton's method would move P and K, with what rounding may hide from it."""
+    short_loops()
+    n, m, sizes = len(B), len(R), work[-1]
+    E, following, Bt, slope, inverse = work[RESIDUAL][:n], work[1][:n], work[5][:m], work[6][:m], work[7][:m]
+    term, half, Kt = work[0], work[2][:m], work[2][:n]
+    copy_into(inverse, work[S_INVERSE])
+    transpose_into(Bt, B)
+    multiply(slope, Bt, following)
+    multiply(term[:m], R, K)
+    add_into(slope, term)  # RK + B'PC, which is zero for the best gain
+    for i in range(n):
+        for j in range(m):
+            Kt[i, j] = K[j, i]
+    multiply(term[:n], Kt, slope)
+    add_into(E, term)
+    scale(E, E, sizes[PER_SIZE], sizes[PER_SIZE], n)
+    carried = carry(closed, True, _FADED, work)
+    scale(E, E, sizes[SIZE], sizes[SIZE], n)
+    multiply(half, Bt, E)
+    multiply(term[:m], half, closed)
+    add_into(slope, term)
+    multiply(half, inverse, slope)
+    moves = max(largest(E, sizes[PER_SIZE], sizes[PER_SIZE], n), largest(half, sizes[PER_ROW], sizes[PER_REACH], n))
+    return moves + ROUNDING * (carried + in_K)
+
+
+@kernel
+def error_of(P: Floats, K: Floats, closed: Floats, A: Floats, B: Floats, Q: Floats, R: Floats, work: Floats) -> float:
+    """An estimate of the relative errors of the P and K that doubling has just left, which errs on the large side.
+
+    A first-order bound is quick, but a thousand times too large for big systems, so Newton's step is asked next.
+    """
+    short_loops()
+    n, sizes = len(A), work[-1]
+    in_K = _effect_on_gain(B, R, measure(P, K, A, B, R, work), work)
+    At, following, E = work[0][:n], work[1][:n], work[RESIDUAL][:n]
     transpose_into(At, A)
     multiply(following, P, closed)
     multiply(E, At, following)
     for i in range(n):
         for j in range(n):
             E[i, j] += Q[i, j] - P[i, j]
-    in_P = (largest(E, sizes[PER_SIZE], sizes[PER_SIZE], n) + ROUNDING) * carry(closed, False, work)
-    return in_P * max(1.0, in_K)
+    bound = (largest(E, sizes[PER_SIZE], sizes[PER_SIZE], n) + ROUNDING) * in_K
+    if bound * n <= _SURE:  # or else the carry is all but sure to spoil it
+        bound *= carry(closed, False, _FADED, work)
+        if bound <= _SURE:
+            return bound
+        multiply(following, P, closed)
+    return _MARGIN * _newton_step(K, closed, B, R, in_K, work)

@@ -39,8 +39,13 @@ def radius_below(M: Floats, bound: float, work: Floats) -> bool:
 
 
 @kernel
-def by_doubling(P: Floats, K: Floats, closed: Floats, A: Floats, B: Floats, Q: Floats, R: Floats, work: Floats) -> bool:
-    """Double the horizon of the cost-to-go H until `power`, the closed loop over that horizon, has vanished."""
+def by_doubling(
+    P: Floats, K: Floats, closed: Floats, A: Floats, B: Floats, Q: Floats, R: Floats, seen: Floats, work: Floats
+) -> bool:
+    """Double the horizon of the cost-to-go H until `power`, the closed loop over that horizon, has vanished.
+
+    `seen` is zero for the states that the cost never sees. Rounding errors in their P would draw cheap inputs.
+    """
     short_loops()
     n, m = len(A), len(R)
     W, WA, WG, At, left, term = work[0][:n], work[1][:n], work[2][:n], work[3][:n], work[4][:n], work[5][:n]
@@ -76,7 +81,7 @@ def by_doubling(P: Floats, K: Floats, closed: Floats, A: Floats, B: Floats, Q: F
         return False
     for i in range(n):
         for j in range(n):
-            P[i, j] = (H[i, j] + H[j, i]) / 2
+            P[i, j] = (H[i, j] + H[j, i]) / 2 if seen[i] and seen[j] else 0.0
     transpose_into(Bt, B)
     multiply(spare, Bt, P)
     multiply(S, spare, B)

@@ -15,6 +15,7 @@ from coseed.runtime.jit import allocating_kernel, inline_kernel, kernel, short_l
 _DEPTH = 16  # rows of the right factor that are read side by side, few enough for the prefetcher
 _BACKWARD_ERROR = 1e-13
 _SWEEPS = 1000
+_SHORT_SUM = 48
 
 
 @inline_kernel
@@ -273,6 +274,14 @@ def product(*factors: Floats) -> Floats:
         return out
 
     return reduce(times, factors)
+
+
+def long_product(A: Floats, B: Floats) -> Floats:
+    """A B, summed by halves. In one running sum of N like terms, rounding errors grow as N."""
+    half = len(B) // 2
+    if half < _SHORT_SUM:
+        return product(A, B)
+    return long_product(A[:, :half], B[:half]) + long_product(A[:, half:], B[half:])
 
 
 def solve(M: Floats, X: Floats) -> Floats:

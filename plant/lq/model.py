@@ -87,7 +87,7 @@ def scatter(shape: tuple[int, int], stacks: Sequence[tuple[Floats, Ints, Ints]])
         return sparse.csr_array(shape)
     parts = [(blocks, *_grid(rows, columns)) for blocks, rows, columns in stacks]
     values, row, column = (np.concatenate([part[i].ravel() for part in parts]) for i in range(3))
-    matrix = sparse.csr_array((values, (row, column)), shape)
+    matrix = sparse.csr_array((values, (row.astype(np.int32), column.astype(np.int32))), shape)
     matrix.eliminate_zeros()
     return matrix
 

@@ -12,7 +12,7 @@ import numpy as np
 from coseed.plant.lq.doubling import radius_below
 from coseed.plant.lq.lanes import whole_lanes
 from coseed.plant.lq.linalg import add_into, add_multiple, assign, copy_into, multiply, plain
-from coseed.plant.lq.riccati import solve_into, workspace
+from coseed.plant.lq.riccati import Regulators, solve_into, solve_riccati, workspace
 from coseed.runtime.arrays import Floats, Ints
 from coseed.runtime.jit import bind, kernel
 
@@ -59,6 +59,15 @@ def fill_in(theta: Floats, model: PlanningModel, scratch: Scratch) -> None:
         assign(scratch.B[i], 1.0, theta[i][d:])
         for j in range(theta.shape[1] - d):
             add_multiple(scratch.A[i], theta[i, d + j], model.offset[j])
+
+
+def regulator(model: PlanningModel, theta: Floats) -> Regulators | None:
+    """The one solution for a parameter, without a stack's leading axis. Its K includes the offset."""
+    (n, m), scratch = model.B.shape, Scratch.of(model)
+    fill_in(plain(theta), model, scratch)
+    stacks = solve_riccati(scratch.A[None, :, :n], scratch.B[None, :, :m], model.Q[None], model.R[None], model.left_out)
+    found = Regulators(*(stack[0] for stack in stacks))
+    return found._replace(K=found.K + model.offset) if found.solved else None
 
 
 @kernel

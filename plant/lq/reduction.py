@@ -12,22 +12,19 @@ import numpy as np
 from scipy import sparse
 
 from coseed.plant.lq.doubling import radius_below
-from coseed.plant.lq.linalg import invert, plain, product, solve
+from coseed.plant.lq.linalg import invert, long_product, plain, product, solve
 from coseed.plant.lq.local import Remainder, remainder
 from coseed.plant.lq.model import Model, Sparse, gather, scatter
-from coseed.plant.lq.planning import Planner, PlanningModel
+from coseed.plant.lq.planning import PlanningModel
 from coseed.plant.lq.riccati import workspace
 from coseed.plant.lq.subspace import dominant_span, orthonormal
+from coseed.plant.lq.units import inverse
 from coseed.runtime.arrays import Floats, Ints
-
-GAIN_TOLERANCE = 1e-8
-MAX_RANK = 600
-_SAFETY = 10  # the error is measured at the true parameter, and samples differ from it
 
 
 @dataclass(frozen=True)
 class Coordinates:
-    """s = Vz, and the known inputs are K~z + cL. Both V and L have orthonormal rows.
+    """s = Vz, and the known inputs are K~z + cL. V and L have orthonormal rows, in the units they were built in.
 
     `dynamics` maps (x1, s, u1, c), as a row, to the next s: equation (20). The cost-to-go of the whole
     system is `P0` plus that of the planning model.
@@ -48,19 +45,14 @@ def beside(size: int, M: Floats) -> Floats:
     return out
 
 
-def _project(left: Floats, M: Sparse, right: Floats) -> Floats:
-    return product(left, M @ right.T)
-
-
 def _planning(A: Floats, B: Floats, Q: Floats, R: Floats, offset: Floats, left_out: Floats) -> PlanningModel:
     none = np.empty((0, 0))
     return PlanningModel(*map(plain, (A, B, (Q + Q.T) / 2, (R + R.T) / 2, offset, none, none, left_out)))
 
 
 def dense_coordinates(model: Model, rest: Remainder) -> Coordinates:
-    planning = _planning(
-        *(M.toarray() for M in (model.A, model.B, model.Q, model.R, -rest.K)), np.zeros(model.states[-1])
-    )
+    A, B, Q, R, offset = (M.toarray() for M in (model.A, model.B, model.Q, model.R, -rest.K))
+    planning = _planning(A, B, Q, R, offset, np.zeros(len(A)))
     dynamics = plain(sparse.hstack([rest.A, model.B]).toarray()[model.d :].T)
     V, L = np.eye(len(planning.A) - model.d), np.eye(len(planning.R) - model.m)
     return Coordinates(V, L, dynamics, planning, sparse.csr_array(model.Q.shape), reduced=False)
@@ -82,13 +74,21 @@ def _corrections(model: Model, rest: Remainder, V: Floats) -> tuple[Floats, Ints
     return L, ranks[d + m :]
 
 
-def _truncations(model: Model, rest: Remainder, V: Floats) -> Callable[[int], Coordinates]:
+def _truncations(model: Model, rest: Remainder, V: Floats, by_halves: bool) -> Callable[[int], Coordinates]:
     """A function from a number of V's leading rows to the coordinates that keep only those."""
+
+    def project(left: Floats, M: Sparse, right: Floats) -> Floats:
+        half, first = M @ right.T, max(model.d, model.m)
+        if not by_halves:
+            return product(left, half)
+        half[:first] = long_product(M[:first].toarray(), right.T)  # system 1's rows are full
+        return long_product(left, half)
+
     L, needed = _corrections(model, rest, V)
     T, U = beside(model.d, V), beside(model.m, L)
-    A, B, N = _project(T, rest.A, T), _project(T, model.B, U), _project(T, rest.N, U)
-    Q, R = _project(T, rest.Q, T), _project(U, rest.R, U)
-    left_out = np.sum(T * (rest.P @ T.T).T, axis=1)
+    A, B, N = project(T, rest.A, T), project(T, model.B, U), project(T, rest.N, U)
+    Q, R = project(T, rest.Q, T), project(U, rest.R, U)
+    left_out = product(T * T, rest.P.diagonal()[:, None])[:, 0]
 
     def truncation(rank: int) -> Coordinates:
         x, u = slice(model.d + rank), slice(model.m + needed[rank])
@@ -101,33 +101,12 @@ def _truncations(model: Model, rest: Remainder, V: Floats) -> Callable[[int], Co
     return truncation
 
 
-def _gain(planning: PlanningModel, theta: Floats) -> Floats | None:
-    planner = Planner(planning, theta.shape, 1)
-    return None if len(planner.adopt(np.zeros(1, np.int64), plain(theta[None]))) else planner.gains[0]
-
-
-def reduced_coordinates(model: Model, rest: Remainder, theta: Floats, most: int) -> Coordinates | None:
-    """The shortest of a few truncations whose gain at `theta` is stable and equals the whole span's.
-
-    None if the span has more than `most` dimensions.
-    """
-    d, m = model.d, model.m
-    V = dominant_span(sparse.csr_array(rest.A[d:, d:].T), _seeds(model, rest), most)
-    if V is None:
-        return None
-    truncation = _truncations(model, rest, V)
-    whole = truncation(len(V))
-    exact = _gain(whole.planning, theta)
-    for rank in sorted({round(share * len(V)) for share in (0.66, 0.72, 0.78, 0.84, 0.92)} - {len(V)}):
-        if exact is None:
-            break
-        cut = truncation(rank)
-        if (gain := _gain(cut.planning, theta)) is not None:
-            error = exact.copy()  # both bases of the truncation are the first rows of the whole one's
-            error[: d + rank, : m + len(cut.L)] -= gain
-            if np.sum(error * error) <= (GAIN_TOLERANCE / _SAFETY) ** 2 * min(1, np.sum(exact * exact)):
-                return cut
-    return whole
+def truncations(
+    model: Model, rest: Remainder, most: int, by_halves: bool
+) -> tuple[int, Callable[[int], Coordinates]] | None:
+    """The size of the dominant span, and a function to its truncations. None if it has more than `most` dimensions."""
+    V = dominant_span(sparse.csr_array(rest.A[model.d :, model.d :].T), _seeds(model, rest), most)
+    return None if V is None else (len(V), _truncations(model, rest, V, by_halves))
 
 
 def _radius_below(M: Floats, bound: float) -> bool:
@@ -139,20 +118,26 @@ def with_movable_modes(model: Model, rest: Remainder, coordinates: Coordinates, 
 
     These are the modes that the cost does not tie to system 1, and those that nothing drives.
     """
-    d, V = model.d, coordinates.V
+    d, size = model.d, len(coordinates.V)
     if delta >= 1:
         return coordinates
     if model.known_costs_are_coupled():  # then they are regulated as one system
-        merged = replace(model, states=model.states[[0, 1, -1]], inputs=model.inputs[[0, 1, -1]])
-        rest = remainder(merged, lambda _: "known")
-    C = _project(V, rest.A[d:, d:], V)
+        model = replace(model, states=model.states[[0, 1, -1]], inputs=model.inputs[[0, 1, -1]])
+        rest = remainder(model, lambda _: "known")
+    C = coordinates.dynamics[d : d + size].T if coordinates.reduced else rest.A[d:, d:].toarray()
     if _radius_below(C, delta):
         return coordinates
-    seen = np.eye(len(V)) if coordinates.reduced else dominant_span(sparse.csr_array(C.T), _seeds(model, rest), len(V))
+    sizes = np.sqrt(coordinates.planning.left_out[d:]) if coordinates.reduced else inverse(rest.per_state[d:])
+    per_size = inverse(sizes)
+    C = sizes[:, None] * C * per_size
+    seen: Floats | None = np.eye(size)
+    if not coordinates.reduced:  # a reduction has left out the modes that are not tied
+        seen = dominant_span(sparse.csr_array(C.T), _seeds(model, rest) * per_size, size)
     assert seen is not None
-    drives = np.delete(coordinates.dynamics, slice(d, d + len(V)), axis=0)
-    driven = dominant_span(sparse.csr_array(product(seen, C, seen.T)), product(drives, seen.T), len(V))
+    drives = np.delete(coordinates.dynamics, slice(d, d + size), axis=0) * sizes
+    driven = dominant_span(sparse.csr_array(product(seen, C, seen.T)), product(drives, seen.T), size)
     assert driven is not None
-    movable = beside(d, product(driven, seen))
-    planning = coordinates.planning._replace(movable=movable, movable_transposed=plain(movable.T))
+    modes = product(driven, seen)
+    movable, back = beside(d, modes * sizes), plain(beside(d, modes * per_size).T)
+    planning = coordinates.planning._replace(movable=movable, movable_transposed=back)
     return replace(coordinates, planning=planning)

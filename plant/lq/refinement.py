@@ -18,8 +18,9 @@ from coseed.plant.lq.accuracy import (
     largest,
     measure,
     moved,
+    scale,
 )
-from coseed.plant.lq.doubling import by_doubling
+from coseed.plant.lq.doubling import VANISHED, by_doubling
 from coseed.plant.lq.linalg import copy_into, transpose_into
 from coseed.plant.lq.twofold import add_product, add_times, subtract_solution, widen
 from coseed.runtime.arrays import Floats
@@ -44,23 +45,15 @@ def balanced_start(P: Floats, A: Floats, B: Floats, Q: Floats, R: Floats, least_
         per_size[i] = 1 / size[i] if size[i] else 0.0
     for i in range(m):
         per_input[i] = 1 / math.sqrt(R[i, i] + least_price * moved(B, i, natural))
-    _scale(A1, A, size, per_size, n)
-    _scale(B1, B, size, per_input, m)
-    _scale(Q1, Q, per_size, per_size, n)
-    _scale(R1, R, per_input, per_input, m)
+    scale(A1, A, size, per_size, n)
+    scale(B1, B, size, per_input, m)
+    scale(Q1, Q, per_size, per_size, n)
+    scale(R1, R, per_input, per_input, m)
     for i in range(m):
         R1[i, i] = 1.0
-    found = by_doubling(P, K, closed, A1, B1, Q1, R1, work)
-    _scale(P, P, size, size, n)
+    found = by_doubling(P, K, closed, A1, B1, Q1, R1, natural, work)
+    scale(P, P, size, size, n)
     return found
-
-
-@kernel
-def _scale(out: Floats, M: Floats, rows: Floats, columns: Floats, width: int) -> None:
-    short_loops()
-    for i in range(len(out)):
-        for j in range(width):
-            out[i, j] = M[i, j] * (rows[i] * columns[j])  # in this order a symmetric matrix stays so
 
 
 @kernel
@@ -120,7 +113,7 @@ def refine(
             for j in range(n):
                 entry = add_times(residual[0, i, j], residual[1, i, j], -1.0, 0.0, value[0, i, j], value[1, i, j])[0]
                 E[i, j] = per_size[i] * entry * per_size[j]
-        if not carry(loop[0][:n], True, work) < np.inf:
+        if not carry(loop[0][:n], True, VANISHED, work) < np.inf:
             return False
         for i in range(n):
             for j in range(n):

@@ -5,19 +5,19 @@
 R must be positive definite. A solution is returned only if it is accurate and A + BK is stable.
 """
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from coseed.plant.lq.accuracy import LEFT_OUT, VECTORS, error_bound, natural_sizes
+from coseed.plant.lq.accuracy import ERROR, LEFT_OUT, NATURAL, PER_REACH, PUSH, VECTORS, error_of, natural_sizes
 from coseed.plant.lq.doubling import by_doubling, radius_below
 from coseed.plant.lq.lanes import whole_lanes
-from coseed.plant.lq.linalg import plain
+from coseed.plant.lq.linalg import assign, plain
 from coseed.plant.lq.refinement import SLOTS, balanced_start, refine
 from coseed.runtime.arrays import Floats, Mask
 from coseed.runtime.jit import kernel, short_loops
 
-_TRUSTED = 3e-9  # a bound on the relative error, which it overstates
+_TRUSTED = 1e-9  # an estimate of the relative error
 _LEAST_PRICES = (1e-6, 1e2)  # of an input, against the cost of the states that it moves; tried in turn
 
 
@@ -34,8 +34,9 @@ def solve_into(P: Floats, K: Floats, closed: Floats, A: Floats, B: Floats, Q: Fl
     """Write P, K and closed = A + BK. False if there is no stabilizing solution that can be found accurately."""
     short_loops()
     natural_sizes(A, Q, work)
-    found = by_doubling(P, K, closed, A, B, Q, R, work)
-    if found and error_bound(P, K, closed, A, B, Q, R, work) <= _TRUSTED:
+    found = by_doubling(P, K, closed, A, B, Q, R, work[-1, NATURAL], work)
+    work[-1, ERROR, 0] = error = error_of(P, K, closed, A, B, Q, R, work) if found else np.inf
+    if error <= _TRUSTED:
         return True
     for attempt in range(-1 if found else 0, len(_LEAST_PRICES)):
         start = P
@@ -48,37 +49,39 @@ def solve_into(P: Floats, K: Floats, closed: Floats, A: Floats, B: Floats, Q: Fl
     return False
 
 
-@kernel
-def _solve_each(
-    solved: Mask,
-    P: Floats,
-    K: Floats,
-    closed: Floats,
-    A: Floats,
-    B: Floats,
-    Q: Floats,
-    R: Floats,
-    work: Floats,
-) -> None:
-    for i in range(len(solved)):
-        solved[i] = solve_into(P[i], K[i], closed[i], A[i], B[i], Q[i], R[i], work)
+class Regulators(NamedTuple):
+    """For each problem of a stack: whether it has a stabilizing solution and, if so, P, K and A + BK.
 
-
-@dataclass(slots=True)
-class Regulators:
-    """For each problem of a stack: whether it has a stabilizing solution and, if so, P, K and A + BK."""
+    `doubt` estimates the relative error before any refinement, and so shows how much rounding in the data can matter.
+    `per_state` is the amount of each state, and `1 / push` that of each input, that moves a cost of about one.
+    It is zero for a state that the cost never sees.
+    """
 
     solved: Mask
     P: Floats
     K: Floats
     closed_loop: Floats
+    doubt: Floats
+    per_state: Floats
+    push: Floats
 
 
-def solve_riccati(A: Floats, B: Floats, Q: Floats, R: Floats) -> Regulators:
+@kernel
+def _solve_each(out: Regulators, A: Floats, B: Floats, Q: Floats, R: Floats, work: Floats) -> None:
+    short_loops()
+    for i in range(len(A)):
+        out.solved[i] = solve_into(out.P[i], out.K[i], out.closed_loop[i], A[i], B[i], Q[i], R[i], work)
+        out.doubt[i] = work[-1, ERROR, 0]
+        assign(out.per_state[i], 1.0, work[-1, PER_REACH])
+        assign(out.push[i], 1.0, work[-1, PUSH])
+
+
+def solve_riccati(A: Floats, B: Floats, Q: Floats, R: Floats, left_out: Floats | float = 0.0) -> Regulators:
     """Solve a stack of problems. A is (count, n, n), B (count, n, m), Q (count, n, n) and R (count, m, m)."""
     count, n, m = B.shape
     if (A.shape, Q.shape, R.shape) != ((count, n, n), (count, n, n), (count, m, m)):
         raise ValueError(f"the shapes {A.shape}, {B.shape}, {Q.shape} and {R.shape} do not fit together")
-    out = Regulators(np.empty(count, bool), np.empty(A.shape), np.empty((count, m, n)), np.empty(A.shape))
-    _solve_each(out.solved, out.P, out.K, out.closed_loop, plain(A), plain(B), plain(Q), plain(R), workspace(n, m))
+    shapes = (n, n), (m, n), (n, n), (), (n,), (m,)
+    out = Regulators(np.empty(count, bool), *(np.empty((count, *shape)) for shape in shapes))
+    _solve_each(out, plain(A), plain(B), plain(Q), plain(R), workspace(n, m, left_out))
     return out

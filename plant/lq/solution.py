@@ -8,23 +8,17 @@ from typing import Literal
 import numpy as np
 from scipy import sparse
 
-from coseed.plant.lq.assumptions import MAX_DENSE, irreducible, violation
+from coseed.plant.lq.assumptions import MAX_DENSE, UnsolvableError, fault, irreducible, unsolvable
 from coseed.plant.lq.linalg import cholesky, plain, product
 from coseed.plant.lq.local import remainder
 from coseed.plant.lq.model import Model, gather, scatter
 from coseed.plant.lq.physics import Optima, Physics
-from coseed.plant.lq.planning import Planner
-from coseed.plant.lq.reduction import (
-    MAX_RANK,
-    Coordinates,
-    beside,
-    dense_coordinates,
-    reduced_coordinates,
-    with_movable_modes,
-)
+from coseed.plant.lq.planning import regulator
+from coseed.plant.lq.reduction import Coordinates, beside, dense_coordinates, with_movable_modes
+from coseed.plant.lq.riccati import solve_riccati
 from coseed.plant.lq.sparse import rows_of
+from coseed.plant.lq.truncation import MAX_RANK, reduced_coordinates
 from coseed.runtime.arrays import Floats
-from coseed.runtime.errors import InputError
 
 _WORTH_REDUCING = 0.75  # of the dense path's states and inputs
 
@@ -44,7 +38,7 @@ class Optimum:
 class Problem:
     """A model, with all that can be worked out once for every replica, agent and episode.
 
-    `theta` is a parameter [A B] of system 1 at which the reduction's truncation is checked.
+    `theta` is a parameter [A B] of system 1 at which the reduction is checked.
     """
 
     def __init__(
@@ -65,11 +59,16 @@ class Problem:
         fits, coupled = max(states, inputs) <= MAX_DENSE, model.known_costs_are_coupled()
         forced = path == "reduced" or not fits
         if not coupled and (forced or (path == "auto" and states - model.d > 2)):
-            known = states - model.d + inputs - model.m
             most = MAX_RANK if forced else min(MAX_RANK, states - model.d)
-            reduced = reduced_coordinates(model, self.rest, theta, most)
-            if reduced and (forced or len(reduced.V) + len(reduced.L) <= _WORTH_REDUCING * known):
-                return reduced
+            worthwhile = np.inf if forced else _WORTH_REDUCING * (states - model.d + inputs - model.m)
+            try:
+                if reduced := reduced_coordinates(model, self.rest, theta, most, worthwhile):
+                    return reduced
+            except UnsolvableError:
+                if error := self._fault(theta):
+                    raise error from None
+                if not fits:
+                    raise
         if not fits and coupled:
             raise irreducible()
         if not fits:
@@ -84,30 +83,26 @@ class Problem:
     def optimum(self, theta: Floats) -> Optimum:
         """Raises InputError where Assumption 1 fails."""
         model, coordinates, d = self.model, self.coordinates, self.model.d
-        planner = Planner(coordinates.planning, theta.shape, 1)
-        if len(planner.adopt(np.zeros(1, np.int64), plain(theta[None]))):
-            raise self._violation(theta)
-        P = planner.cost_to_go()
+        found = regulator(coordinates.planning, theta)
+        if found is None:
+            raise self._fault(theta) or unsolvable(self._key_of(0))
+        P = found.P
         P11 = P[:d, :d] + coordinates.P0[:d, :d].toarray()
         auxiliary = float(np.sum(P11 * model.noise[:d, :d].toarray()))
         centralized = float((coordinates.P0 * model.noise).sum() + np.sum(P * self._planning_noise))
-        return Optimum(theta, planner.gains[0], P, auxiliary + float(self.known_costs.sum()), auxiliary, centralized)
+        return Optimum(theta, plain(found.K.T), P, auxiliary + float(self.known_costs.sum()), auxiliary, centralized)
 
     @cached_property
     def _planning_noise(self) -> Floats:
         T = beside(self.model.d, self.coordinates.V)
         return product(T, self.model.noise @ T.T)
 
-    def _violation(self, theta: Floats) -> InputError:
-        # The known systems are stabilizable and detectable, so the fault lies in system 1's own modes.
-        A, B, Q, *_ = self.coordinates.planning
-        d, m = self.model.d, self.model.m
-        A1, B1 = theta[:, :d], theta[:, d:]
-        if self.coordinates.reduced or len(A) > 200:
-            return violation(self._key_of(0), A1, B1, Q[:d, :d])
-        A, B = A.copy(), B.copy()
-        A[:d, :d], B[:d, :m] = A1, B1
-        return violation(self._key_of(0), A, B, Q)
+    def _fault(self, theta: Floats) -> UnsolvableError | None:
+        """The known systems are stabilizable and detectable, so a fault can lie only in system 1's own modes."""
+        d, m, rest = self.model.d, self.model.m, self.rest
+        A, B, Q, R = theta[:, :d], theta[:, d:], rest.Q[:d, :d].toarray(), rest.R[:m, :m].toarray()
+        alone = solve_riccati(A[None], B[None], Q[None], R[None])
+        return None if alone.solved[0] else fault(self._key_of(0), A, B, Q)
 
     def radius(self, optimum: Optimum) -> float:
         """The spectral radius of the optimal closed loop A + BK, less the modes that a reduction leaves out."""

@@ -113,8 +113,11 @@ def test_delta_leaves_out_modes_that_no_sample_moves(known, path):
 
 
 @pytest.mark.parametrize("path", ["dense", "reduced"])
-def test_delta_holds_for_a_slow_mode_that_samples_do_move(path):
-    study = papers_study({"known": [SLOW | {"A1": [1e-3, 0, 0]}], "learner.attempts": 3}, horizon=5)
+@pytest.mark.parametrize("unit", [1, 1e-6, 1e6])
+def test_delta_holds_for_a_slow_mode_that_samples_do_move(path, unit):
+    slow = SLOW | {"A1": [1e-3 * unit, 0, 0], "B": 0.01 * unit, "Q": 1e-3 / unit**2, "noise": unit**2}
+    fast = {"A": 0.5, "B": 1 / unit, "A1": [1 / unit, 0, 0], "Q": unit**2, "noise": unit**-2}
+    study = papers_study({"known": [slow, fast], "learner.attempts": 3}, horizon=5)
     with pytest.warns(UserWarning, match="outside the prior's support"):
         assert on_path(path, lambda: run_one(study))["exhausted_total"].all()
 

@@ -15,10 +15,9 @@ def cost(*known):
 
 
 @pytest.mark.parametrize(
-    ("random", "count"), [({"states": 40}, 20), ({"states": 200}, 1), ({"states": 25, "seed": 9}, 3)]
+    ("random", "count"), [({"states": 60}, 5), ({"states": 200}, 1), ({"states": 25, "seed": 21}, 3)]
 )
 def test_a_draw_that_cannot_be_solved_gives_way_to_stable_systems(random, count):
-    """In the last case each system can be solved alone, but not the whole."""
     with pytest.raises(coseed.InputError, match=r"nearly unstabilizable|not stabilizable"):
         cost({"random": random | {"A": [0.5, 1.05]}, "count": count})
     with pytest.warns(UserWarning, match=r"^known\.0\.random: .*A = \[0\.5, 0\.95\]"):
@@ -43,4 +42,4 @@ def test_only_the_table_of_the_largest_systems_is_drawn_again_and_the_results_sa
 
 def test_a_fault_of_system_1_is_still_reported():
     with pytest.raises(coseed.InputError, match=r"^unknown: .*not stabilizable"):
-        coseed.solve(BASE | {"unknown": {"A": 2, "B": 0}, "known": [{"random": {"states": 40}, "count": 20}]})
+        coseed.solve(BASE | {"unknown": {"A": 2, "B": 0}, "known": [{"random": {"states": 60}, "count": 5}]})

@@ -1,0 +1,92 @@
+"""What a reduced solution says, in numbers that depend neither on units nor on its basis, so that two compare."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from coseed.plant.lq.linalg import product
+from coseed.plant.lq.local import Remainder
+from coseed.plant.lq.model import Model
+from coseed.plant.lq.riccati import Regulators
+from coseed.plant.lq.units import inverse, irregular, spread
+from coseed.runtime.arrays import Floats
+
+_PROBES = 4  # known states at which the gain and the cost-to-go are read
+# No part of the gain, and no single input, is judged against less than these shares of the whole, in squares.
+_FAINT_PART, _FAINT_INPUT = 1e-6, 1e-12
+
+
+@dataclass(frozen=True)
+class Answer:
+    """`costs` has the auxiliary cost and an estimate of the centralized one, and `terms` what cancels in them.
+
+    `inputs` has the gain's answers, agent 1's `m` first, to each state of system 1 and then to the probes, all of
+    equal cost. `to_noise` has its answers to states of the noise's size.
+    """
+
+    costs: Floats
+    terms: Floats
+    inputs: Floats
+    to_noise: Floats
+    m: int
+
+    @property
+    def cancellation(self) -> float:
+        return _ratio(self.terms, abs(self.costs))
+
+    def _squares(self, M: Floats) -> Floats:
+        """Summed for each input of agent 1 over x1, and over the probes, and for all other inputs together."""
+        first, others = np.split(M * M, [self.m])
+        return np.hstack([first[:, :-_PROBES].sum(axis=1), first[:, -_PROBES:].sum(axis=1), others.sum()])
+
+    def overall_distance(self, other: "Answer") -> float:
+        """The largest relative difference in a cost, or in the whole gain's answers to noise."""
+        error, size = (np.sqrt(np.sum(M * M)) for M in (self.to_noise - other.to_noise, self.to_noise))
+        return _ratio(np.append(abs(self.costs - other.costs), error), np.append(abs(self.costs), size))
+
+    def distance(self, other: "Answer") -> float:
+        """The same, with each part of the gain and each input judged on its own, as other units may stress it."""
+        parts, inputs = self._squares(self.inputs), np.sum(self.to_noise * self.to_noise, axis=1)
+        by_part = _ratio(self._squares(self.inputs - other.inputs), parts + _FAINT_PART * parts.sum())
+        errors = np.sum(np.square(self.to_noise - other.to_noise), axis=1)
+        by_input = _ratio(errors, inputs + _FAINT_INPUT * inputs.sum())
+        return float(np.max([np.sqrt(by_part), np.sqrt(by_input), self.overall_distance(other)]))
+
+
+def _ratio(parts: Floats, wholes: Floats) -> float:
+    with np.errstate(divide="ignore", over="ignore"):
+        return float(np.max(parts[parts != 0] / wholes[parts != 0], initial=0))
+
+
+class Questions:
+    """The states that are put to each solution of one problem.
+
+    `imbalance` is the ratio of the most to the least that a known state's noise matters.
+    """
+
+    def __init__(self, model: Model, rest: Remainder, theta: Floats) -> None:
+        d, m = model.d, model.m
+        pattern = irregular((model.states[-1] - d) * _PROBES).reshape(-1, _PROBES)
+        self._noise = np.sqrt(model.noise.diagonal())
+        self._states = np.hstack([pattern * size[d:, None] for size in (rest.per_state, self._noise)])
+        self._own_inputs, noises = rest.K[m:, d:] @ self._states, self._states[:, _PROBES:]
+        self._own_cost = np.sum(noises * (rest.P[d:, d:] @ noises))
+        self.imbalance = spread(self._noise[d:] * inverse(rest.per_state[d:]))
+        self._W, self._theta, self._push = model.noise[:d, :d].toarray(), theta, rest.push[m:]
+        self._weights = abs(np.concatenate([rest.Q.diagonal()[:d], rest.R.diagonal()[:m]]))
+
+    def answer(self, V: Floats, L: Floats, found: Regulators) -> Answer:
+        d, m, P, K = len(self._W), len(found.K) - len(L), found.P, found.K
+        own = abs(P.diagonal()[:d]) * (found.per_state[:d] > 0)
+        sizes = np.sqrt(self._weights + np.sum(self._theta * self._theta * own[:, None], axis=0) + np.pad(own, (0, m)))
+        s = product(V, self._states)
+        plan = np.hstack([K[:, :d], product(K[:, d:], s)])
+        known = product(plan[m:].T, L).T
+        known[:, d:] += self._own_inputs
+        priced = np.vstack([plan[:m] * sizes[d:, None], known * self._push[:, None]])
+        inputs = np.hstack([priced[:, :d] * inverse(sizes[:d]), priced[:, d:-_PROBES]])
+        to_noise = np.hstack([priced[:, :d] * self._noise[:d], priced[:, -_PROBES:]])
+        auxiliary, given = np.sum(P[:d, :d] * self._W), np.sum(self._weights[:d] * self._W.diagonal())
+        shared = self._own_cost + np.sum(s[:, _PROBES:] * product(P[d:, d:], s[:, _PROBES:]))
+        costs, terms = np.array([[auxiliary, auxiliary + shared], [given, given + self._own_cost]])
+        return Answer(costs, terms, inputs, to_noise, m)

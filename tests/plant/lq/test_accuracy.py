@@ -1,0 +1,198 @@
+"""J and K against 100-digit arithmetic, under cheap control and in any units, on both paths and in agents' solves."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pytest
+
+import coseed
+from coseed.lq.systems import build_system
+from coseed.plant.lq import truncation
+from coseed.plant.lq.planning import Planner, regulator
+from coseed.plant.lq.reduction import beside
+from coseed.plant.lq.riccati import solve_riccati
+from tests import precise
+from tests.lq_studies import definite, papers_study, random_system, study_of
+from tests.precise import error, in_units
+
+PRICES = [1, 1e-4, 1e-8, 1e-12, 1e-14]
+COSTS = ["optimal_cost", "auxiliary_cost", "centralized_cost"]
+BASE = {"kind": "lq", "horizon": 5, "replicas": 1, "runtime": {"engine": "local"}}
+
+
+def units(rng, size):
+    """From 1e-6 to 1e6: anywhere between, at the ends, or all alike."""
+    return (
+        10.0
+        ** [rng.uniform(-6, 6, size), rng.choice([-6, 6], size), np.full(size, rng.integers(-6, 7))][rng.integers(3)]
+    )
+
+
+def system_of(study):
+    loaded = coseed.load(study)
+    return build_system(loaded.arms[0].spec, loaded.context)
+
+
+def assert_gain(K, exact, x, u):
+    """In the given units, and in those before `x` and `u`."""
+    assert error(K, exact) < 1e-8
+    assert error(K / u[:, None] * x, exact / u[:, None] * x) < 1e-8
+
+
+def assert_optimum(system, x, u):
+    found, exact = coseed.solve(study_of(system)), precise.optimum(system)
+    assert [found[key] for key in COSTS] == pytest.approx([exact[key] for key in COSTS], rel=1e-8, abs=0)
+    assert_gain(np.array(found["K"]), exact["K"], x, u)
+    return found
+
+
+def fleet(seed, price):
+    """Twelve known systems with the dynamics and weights of one or two, and each with its own couplings."""
+    rng = np.random.default_rng(seed)
+    kinds = [(1, 1), (2, 1)][: rng.integers(1, 3)]
+    system = random_system(seed, [tuple(rng.integers(1, 3, 2)), *kinds * (12 // len(kinds))])
+    A, B, Q, R, _, xs, us = vars(system).values()
+    for n in range(1 + len(kinds), len(xs)):
+        x, u, like_x, like_u = xs[n], us[n], xs[n - len(kinds)], us[n - len(kinds)]
+        A[x, x], B[x, u], Q[x, x], R[u, u] = A[like_x, like_x], B[like_x, like_u], Q[like_x, like_x], R[like_u, like_u]
+    x, u = (units(rng, size) for size in B.shape)
+    return in_units(replace(system, R=price * R), x, u), x, u
+
+
+@pytest.mark.parametrize("R", [1e-12, 1e-14])
+def test_the_boeing_747_under_cheap_control(R):
+    found = coseed.solve("boeing747", set={"known": [], "unknown.R": R})
+    assert found["optimal_cost"] == pytest.approx(28.4332617426, rel=1e-10)
+
+
+@pytest.mark.parametrize("price", [*PRICES, 1e-16, 1e6])
+def test_random_plants_in_any_units(price):
+    for seed in range(40):
+        rng = np.random.default_rng(seed)
+        n, m, step = rng.integers(1, 6), rng.integers(1, 4), [1, 1, 1e-2, 1e-4][seed % 4]
+        A, B = (step < 1) * np.eye(n) + step * rng.normal(size=(n, n)), step * rng.normal(size=(n, m))
+        x, u = units(rng, n), units(rng, m)
+        given = A * x[:, None] / x, B * x[:, None] / u, definite(rng, n) / np.outer(x, x)
+        given += (price * definite(rng, m) / np.outer(u, u),)
+        found, (P, K) = solve_riccati(*(M[None] for M in given)), precise.regulator(*given)
+        assert found.solved[0]
+        assert error(found.P[0] * np.outer(x, x), P * np.outer(x, x)) < 1e-8
+        assert_gain(found.K[0], K, x, u)
+
+
+@pytest.mark.parametrize("price", PRICES)
+def test_teams_with_cross_terms_in_any_units(price):
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        system = random_system(seed, rng.integers(1, 4, (3, 2)), ["none", "first", "all"][seed % 3])
+        x, u = (units(rng, size) for size in system.B.shape)
+        assert_optimum(in_units(replace(system, R=price * system.R), x, u), x, u)
+
+
+@pytest.mark.parametrize("price", PRICES)
+def test_fleets_in_any_units(price):
+    paths = [assert_optimum(*fleet(seed, price))["path"] for seed in range(4)]
+    assert "reduced" in paths
+
+
+@cache
+def eighty_scalars():
+    system = random_system(0, [(1, 1)] * 81)
+    return system, coseed.solve(study_of(system))
+
+
+@pytest.mark.parametrize("unit", [1e4, 1e6])
+def test_80_scalar_systems_in_unequal_units(unit):
+    system, exact = eighty_scalars()
+    x, u = np.resize([1, unit, 1 / unit], 81), np.ones(81)
+    found = coseed.solve(study_of(in_units(system, x, u)))
+    assert found["path"] == "reduced"
+    assert [found[key] for key in COSTS] == pytest.approx([exact[key] for key in COSTS], rel=1e-8)
+    assert_gain(np.array(found["K"]), np.array(exact["K"]) / x, x, u)
+
+
+def test_the_auxiliary_cost_of_nearly_unstabilizable_systems():
+    """The value is that of doubling in 120 digits on all 217 states."""
+    known = [{"count": 12, "random": {"states": 18, "seed": 2, "A": [0.5, 1.05]}}]
+    found = coseed.solve(BASE | {"unknown": {"A": 1.01, "B": 1}, "known": known})
+    assert found["auxiliary_cost"] == pytest.approx(6_110_408.675, rel=1e-9)
+
+
+def copies(seed, sizes, price, count):
+    """A study with `count` copies of each known system, and its optimum: they act as one, of `count` times the cost."""
+    rng, system = np.random.default_rng(seed), random_system(seed, sizes)
+    system = in_units(replace(system, R=price * system.R), *(units(rng, size) for size in system.B.shape))
+    study = study_of(system)
+    del study["cost"]
+    for table, x, u in zip([study["unknown"], *study["known"]], system.xs, system.us, strict=True):
+        table |= {"Q": system.Q[x, x].copy(), "R": system.R[u, u].copy()} | ({"count": count} if x.start else {})
+    system.Q[sizes[0][0] :] *= count
+    system.R[sizes[0][1] :] *= count
+    return study, precise.optimum(system)
+
+
+@pytest.mark.parametrize("price", [1, 1e-8, 1e-14])
+def test_fleets_too_large_for_the_dense_path(price):
+    for seed in range(2):
+        study, exact = copies(seed, [(2, 1), (1, 1), (2, 1)], price, 1024)
+        found = coseed.solve(study)
+        assert [found[key] for key in COSTS[:2]] == pytest.approx([exact[key] for key in COSTS[:2]], rel=1e-8)
+        assert error(found["K11"], exact["K"][:1, :2]) < 1e-8
+
+
+def test_a_large_fleet_whose_reduction_is_inaccurate_is_refused():
+    """Three inputs that are next to free share one state, and their shares cancel to a few digits."""
+    with pytest.raises(coseed.InputError, match=r"^known: the reduction .* loses too many digits"):
+        coseed.solve(copies(0, [(1, 1), (1, 3), (2, 3)], 1e-14, 1024)[0])
+
+
+@pytest.mark.parametrize("price", PRICES)
+def test_an_agents_gain_for_a_sample(price):
+    for seed in range(4, 6):
+        system, x, u = fleet(seed, price)
+        solved, d, m = system_of(study_of(system)), system.xs[0].stop, system.us[0].stop
+        coordinates = solved.problem.coordinates
+        shift = 0.3 * np.random.default_rng(seed).normal(size=(d, d + m)) * x[:d, None] / np.r_[x[:d], u[:m]]
+        sample = solved.optimum.theta + shift
+        planner = Planner(coordinates.planning, sample.shape, 1)
+        assert not len(planner.adopt(np.zeros(1, np.int64), sample[None]))
+        K = solved.problem.rest.K + beside(m, coordinates.L).T @ planner.gains[0].T @ beside(d, coordinates.V)
+        system.A[:d, :d], system.B[:d, :m] = np.hsplit(sample, [d])
+        assert_gain(K, precise.regulator(system.A, system.B, system.Q, system.R)[1], x, u)
+
+
+@pytest.mark.parametrize(("count", "states", "Q"), [(30, 2, 1), (100, 3, 1), (150, 2, 1e-3)])
+def test_ordinary_fleets_need_no_second_solve(count, states, Q, monkeypatch):
+    """It would change bits, or at least make every episode several times as slow."""
+    monkeypatch.delattr(truncation, "balanced_units")
+    solved = system_of(papers_study({"known": [{"random": {"states": states}, "count": count, "Q": Q}]}))
+    assert regulator(solved.problem.coordinates.planning, solved.optimum.theta).doubt < 1e-10
+
+
+@pytest.mark.parametrize("table", ["unknown", "known"])
+@pytest.mark.parametrize("verdict", ["not stabilizable", "not detectable", "solvable"])
+def test_the_checks_of_assumptions_do_not_depend_on_units(verdict, table):
+    """The last mode is not stable. It is hidden from B or from Q, or B barely moves it, and then states are mixed."""
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        n = rng.integers(2, 6)
+        A, B, C = rng.integers(-20, 21, (n, n)) / 64, rng.integers(1, 64, (n, 2)) / 64, np.eye(n)
+        if verdict == "not detectable":
+            A[:, -1] = C[-1] = 0
+        else:
+            A[-1], B[-1] = 0, (verdict == "solvable") / 1024
+        A[-1, -1] = rng.choice([1, -1, 1.5])
+        mix = np.eye(n) + seed % 2 * np.tril(rng.integers(-1, 2, (n, n)), -1)
+        back, x, u = np.linalg.inv(mix).round(), units(rng, n), units(rng, 2)
+        A, B, C = mix @ A @ back, mix @ B, C @ back
+        system = {"A": A * x[:, None] / x, "B": B * x[:, None] / u, "Q": C.T @ C / np.outer(x, x)}
+        system |= {"R": np.diag(u**-2), "noise": np.diag(x**2)}
+        unknown, known = (system, []) if table == "unknown" else ({"A": 0, "B": 1}, [system])
+        study = BASE | {"unknown": unknown, "known": known}
+        if verdict == "solvable":
+            exact = np.trace(precise.regulator(A, B, C.T @ C, np.eye(2))[0]) + len(known)
+            assert coseed.solve(study)["optimal_cost"] == pytest.approx(exact, rel=1e-8)
+        else:
+            with pytest.raises(coseed.InputError, match=f"^{table}.* is {verdict}"):
+                coseed.solve(study)
