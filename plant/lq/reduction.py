@@ -135,7 +135,7 @@ def with_movable_modes(model: Model, rest: Remainder, coordinates: Coordinates, 
         seen = dominant_span(sparse.csr_array(C.T), _seeds(model, rest) * per_size, size)
     assert seen is not None
     drives = np.delete(coordinates.dynamics, slice(d, d + size), axis=0) * sizes
-    driven = dominant_span(sparse.csr_array(product(seen, C, seen.T)), product(drives, seen.T), size)
+    driven = dominant_span(product(seen, C, seen.T), product(drives, seen.T), size, product)
     assert driven is not None
     modes = product(driven, seen)
     movable, back = beside(d, modes * sizes), plain(beside(d, modes * per_size).T)

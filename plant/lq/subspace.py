@@ -4,6 +4,8 @@ Sets of vectors are held as the rows of a matrix.
 """
 
 import math
+from collections.abc import Callable
+from operator import matmul
 
 import numpy as np
 
@@ -84,18 +86,20 @@ def orthonormal(rows: Floats) -> tuple[Floats, Ints]:
     return basis[: ranks[-1]].copy(), ranks
 
 
-def dominant_span(C: Sparse, seeds: Floats, most: int) -> Floats | None:
+def dominant_span(
+    C: Sparse, seeds: Floats, most: int, times: Callable[[Sparse, Sparse], Sparse] = matmul
+) -> Floats | None:
     """An orthonormal basis of the span, most important rows first; None if it needs more than `most` rows.
 
-    Squared Smith iteration on the Gramian of (C, seeds), for a stable C.
+    Squared Smith iteration on the Gramian of (C, seeds), for a stable C. A dense C needs `product` as `times`.
     """
     sizes = np.sqrt(np.sum(seeds * seeds, axis=1, keepdims=True))
     Z = _compress(seeds / np.where(sizes > 0, sizes, 1), EXACT)
     while Z.size:
-        later = (C @ Z.T).T
+        later = times(C, Z.T).T
         if not abs(later).max() > EXACT * abs(Z[0]).max():
             break
-        Z, C = _compress(np.vstack([Z, later]), EXACT), C @ C
+        Z, C = _compress(np.vstack([Z, later]), EXACT), times(C, C)
         if len(Z) > most:
             return None
     return orthonormal(Z)[0]

@@ -13,7 +13,7 @@ from coseed.plant.lq.planning import Planner, regulator
 from coseed.plant.lq.reduction import beside
 from coseed.plant.lq.riccati import solve_riccati
 from tests import precise
-from tests.lq_studies import definite, papers_study, random_system, study_of
+from tests.lq_studies import definite, papers_study, random_system, run_one, study_of
 from tests.precise import error, in_units
 
 PRICES = [1, 1e-4, 1e-8, 1e-12, 1e-14]
@@ -110,6 +110,16 @@ def test_80_scalar_systems_in_unequal_units(unit):
     assert found["path"] == "reduced"
     assert [found[key] for key in COSTS] == pytest.approx([exact[key] for key in COSTS], rel=1e-8)
     assert_gain(np.array(found["K"]), np.array(exact["K"]) / x, x, u)
+
+
+@pytest.mark.parametrize("learner", ["ts-marl", "recommended"])
+def test_a_run_on_a_balanced_reduction_equals_that_in_plain_units(learner):
+    system, rng = random_system(0, [(1, 1)] * 41), np.random.default_rng(0)
+    scaled = in_units(system, *10 ** rng.uniform(-6, 6, (2, 41)))
+    assert coseed.solve(study_of(scaled))["path"] == "reduced"
+    plain, found = (run_one(study_of(each, horizon=60), {"learner.name": learner}) for each in (system, scaled))
+    for name in ("regret", "excess"):
+        assert error(found[name], plain[name]) < 1e-7
 
 
 def test_the_auxiliary_cost_of_nearly_unstabilizable_systems():
