@@ -45,7 +45,7 @@ def learners_attributes(agent: Any) -> dict[str, Any] | None:
     learner = getattr(agent.agent if isinstance(agent, Faulty) else agent, "learner", None)
     if learner is None:
         return None
-    apart = [learner.knowledge, learner.notes, *learner.notes.values()]
+    apart = [learner.knowledge, learner.common_state, learner.notes, *learner.notes.values()]
     return {name: value for name, value in vars(learner).items() if not any(value is one for one in apart)}
 
 
