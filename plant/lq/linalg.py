@@ -211,18 +211,40 @@ def _row_scales(M: Floats) -> Floats:
     return rows
 
 
-@kernel
-def _solves(M: Floats, X: Floats, right: Floats) -> bool:
-    """Whether each entry of MX - right is small against the terms that it sums (Oettli and Prager, 1964)."""
+@allocating_kernel
+def _symmetric_scales(M: Floats) -> Floats:
+    """The factors that give a symmetric M a unit diagonal, and so rid it of units. Empty for any other matrix."""
     short_loops()
+    scales = np.empty(len(M))
     for i in range(len(M)):
-        for j in range(right.shape[1]):
+        scales[i] = 1 / math.sqrt(abs(M[i, i]))
+        for j in range(i + 1):
+            both = scales[i] * scales[j]
+            if not (abs(M[i, j] - M[j, i]) * both <= _BACKWARD_ERROR and abs(M[i, j]) * both <= 2):
+                return scales[:0]
+    return scales
+
+
+@kernel
+def _solves(M: Floats, X: Floats, right: Floats, scales: Floats) -> bool:
+    """Whether each entry of MX - right is small against the terms that it sums (Oettli and Prager, 1964).
+
+    Given `scales` for the rows, each is judged against the largest sum of its column, so that zeros may be inexact.
+    """
+    short_loops()
+    for j in range(right.shape[1]):
+        worst = most = 0.0
+        for i in range(len(M)):
             residual, terms = -right[i, j], 0.0
             for k in range(len(M)):
                 term = M[i, k] * X[k, j]
                 residual, terms = residual + term, terms + abs(term)
-            if not abs(residual) <= _BACKWARD_ERROR * terms:
+            if len(scales):
+                worst, most = worst + scales[i] * abs(residual), max(most, scales[i] * terms)
+            elif not abs(residual) <= _BACKWARD_ERROR * terms:
                 return False
+        if not worst <= _BACKWARD_ERROR * most:
+            return False
     return True
 
 
@@ -234,7 +256,8 @@ def eliminate(M: Floats, X: Floats, Y: Floats) -> None:
     for copy, matrix in ((given, M), (first, X), (second, Y)):
         copy_into(copy, matrix)
     gauss_jordan(M, X, Y)
-    if _solves(given, X, first) and _solves(given, Y, second):
+    scales = _symmetric_scales(given)
+    if _solves(given, X, first, scales) and _solves(given, Y, second, scales):
         return
     scales = _row_scales(given)
     for copy, matrix in ((given, M), (first, X), (second, Y)):

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from coseed.plant.lq.linalg import apply, cholesky, product, solve
+from coseed.plant.lq.linalg import apply, cholesky, gauss_jordan, product, solve
 
 seeded = settings(derandomize=True, deadline=None, max_examples=60)
 
@@ -38,3 +38,25 @@ def test_cholesky_factors_singular_matrices_too(size, rank, seed):
     L = cholesky(root @ root.T)
     assert np.array_equal(L, np.tril(L))
     np.testing.assert_allclose(L @ L.T, root @ root.T, atol=1e-7)
+
+
+@seeded
+@given(st.integers(2, 12), st.integers(0, 999), st.booleans())
+def test_solve_does_not_depend_on_units(size, seed, symmetric):
+    rng = np.random.default_rng(seed)
+    M = np.eye(size) + rng.normal(size=(size, size)) * 10.0 ** rng.integers(-12, 0, (size, size))
+    X, (rows, columns) = rng.normal(size=(size, 2)), 10.0 ** rng.uniform(-12, 12, (2, size, 1))
+    if symmetric:
+        M, columns = M @ M.T, rows
+    np.testing.assert_allclose(solve(rows * M * columns.T, rows * (M @ X)) * columns, X, atol=1e-10)
+
+
+@seeded
+@given(st.integers(3, 12), st.integers(0, 999))
+def test_an_accurate_symmetric_solve_with_inexact_zeros_is_not_made_again(size, seed):
+    rng = np.random.default_rng(seed)
+    M = 4 * np.eye(size) + np.diag(rng.uniform(0.5, 1, size - 1), 1)
+    M = (M + M.T) * np.outer(*[10 ** rng.uniform(-1, 1, size)] * 2)
+    unchecked = M.copy()
+    gauss_jordan(M.copy(), unchecked, np.empty((size, 0)))
+    assert np.array_equal(solve(M, M), unchecked)
