@@ -67,7 +67,9 @@ class WatchedAgent:
     def act(self, observation: Observation) -> Any:
         if observation.shared is not None:
             return self._agent.act(observation)
-        return self._watch.changed() + [ATTRIBUTES] * (_checksum(self._shared(self._agent)) != self._built)
+        shared = self._shared(self._agent)
+        is_same = shared is None or (self._built is not None and _checksum(shared) == self._built)
+        return self._watch.changed() + [ATTRIBUTES] * (not is_same)  # what cannot be pickled may have changed
 
     def state(self) -> Any:
         """What lives outside the agent cannot be saved."""

@@ -15,6 +15,7 @@ import pytest
 from scipy.stats import qmc
 
 import coseed
+from coseed.agents.lq.recommended import Recommended
 from coseed.runtime.engine import run_tasks
 from tests.lq_studies import digest, papers_study, run_one
 
@@ -41,8 +42,8 @@ def batched(push):
     return type("Mine", (coseed.BatchedAgent,), {"act": lambda self, step, x1, x: -0.5 * x + push(self, step, x)})
 
 
-def hooked(push):
-    class Mine(coseed.Learner):
+def hooked(push, base=coseed.Learner):
+    class Mine(base):
         def __init__(self, knowledge):
             super().__init__(knowledge)
             self.seen = []
@@ -76,6 +77,11 @@ def counted(make, push):
 def from_one_generator(seed):
     rng = np.random.default_rng(seed)
     return batched(lambda *_: rng.normal())
+
+
+def late_diary(self, episode):
+    self.seen.append(1)
+    return (episode.step > 100) * len(self.seen) / 1e3
 
 
 def unseeded(self):
@@ -129,7 +135,8 @@ LATE = {
     "the clock": (lambda: plain(lambda self, step, x: step > 110 and time.perf_counter() % 1), "the clock"),
     "SciPy's design": (lambda: plain(lambda self, step, x: step == 120 and qmc.Halton(1).random()[0]), "no seed"),
     "a counter": (lambda: counted(plain, lambda calls: calls > 2_000), "variable of its class"),
-    "a hook": (lambda: hooked(lambda self, e: self.seen.append(1) or (e.step > 100) * len(self.seen) / 1e3), "attrib"),
+    "a hook": (lambda: hooked(late_diary), "attribute"),
+    "a hook on the default learner": (lambda: hooked(late_diary, Recommended), "attribute"),
 }
 
 
