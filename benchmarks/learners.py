@@ -80,8 +80,8 @@ def _compared(label, studies):
 
 
 def random():
-    """Twelve random plants. Tuning used the seeds from 1,000 to 1,008."""
-    _compared("random", [random_study(seed) for seed in range(12)])
+    """Twelve random plants. Tuning used the seeds below 12, and those from 1,000 to 1,008."""
+    _compared("random", [random_study(seed) for seed in range(12, 24)])
 
 
 def paper():

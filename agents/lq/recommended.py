@@ -35,6 +35,7 @@ from coseed.runtime.sampler import Sampler
 _EPISODE_SHARE = 8  # an episode lasts at most this fraction of the time so far
 _GROWTH = 2.0  # an episode's probing adds at most this multiple of the information at hand
 _HOPE = 1.5  # the imagined inputs' strength, as a multiple of what is unknown about B
+_SURGE = 10.0  # the cost-to-go of x1, over that of all noise so far, at which that strength begins to fade
 
 
 class _Design(NamedTuple):
@@ -117,6 +118,15 @@ def _design_probes(probes: Floats, moves: Floats, doubt: Floats, target: float, 
 
 
 @allocating_kernel
+def _hope(P: Floats, state: Floats, W: Floats, age: int) -> float:
+    """It fades as x1 outgrows all the noise so far: the imagined inputs have then failed to hold it."""
+    d, surge = len(W), 0.0
+    for i in range(d):
+        surge += state[i] * dot(P[i][:d], state)
+    return _HOPE / math.sqrt(1 + surge / (_SURGE * age * inner(W, P))) if surge > 0 else _HOPE
+
+
+@allocating_kernel
 def _hopeful_cost_to_go(P: Floats, strength: float, design: _Design) -> Floats:
     """The cost-to-go if x1 also had imagined inputs of this strength. The model must have been filled in."""
     A, B, hoped, K, closed, work = design.scratch
@@ -151,7 +161,8 @@ def _revise(
 
         # What is unknown about B will be learned and then used, so no mode is taken to be barely reachable.
         _, moves = _optimal_play(design.values[r], C, B, R, m)
-        P = _hopeful_cost_to_go(design.values[r], math.sqrt(_HOPE * inner(cov_u, moves)), design)
+        hope = _hope(design.values[r], states[r], W, age)
+        P = _hopeful_cost_to_go(design.values[r], math.sqrt(hope * inner(cov_u, moves)), design)
         K, moves = _optimal_play(P, C, B, R, m)
         add_into(C, times(B, K))
         add_into(K, offset)
