@@ -38,7 +38,10 @@ def prior_of(mean: Floats, cov: Floats | None, planning: PlanningModel, noise: F
 def learning_noise(spec: FamilySpec, outline: Outline) -> Floats:
     """System 1's noise covariance, which a posterior needs to be positive definite."""
     d = outline.sizes.d
-    return Weight(f"{spec.plant_key}.noise", outline.noise.corner(d), d, "like A", definite=True).matrix()
+    try:
+        return Weight(f"{spec.plant_key}.noise", outline.noise.corner(d), d, "like A", definite=True).matrix()
+    except InputError as error:
+        raise InputError(f'{error} Only learning needs this: learner.name = "optimal" does without.') from None
 
 
 def true_optima(spec: FamilySpec, system: System, seed: int, replicas: range) -> list[Optimum]:

@@ -151,3 +151,11 @@ def test_solve_refuses_what_run_refuses_in_the_same_words(changes):
     with pytest.raises(coseed.InputError) as by_solve:
         coseed.solve(papers_study(changes))
     assert str(by_solve.value) == str(by_run.value)
+
+
+def test_the_refusal_of_singular_noise_says_how_to_solve_the_plant():
+    study = papers_study({"unknown.noise": np.diag([1, 1, 0])})
+    with pytest.raises(coseed.InputError, match='name = "optimal"'):
+        coseed.solve(study)
+    cost = coseed.solve(study, set={"learner.name": "optimal"})["optimal_cost"]
+    assert 0 < cost < coseed.solve(papers_study())["optimal_cost"]
