@@ -14,7 +14,7 @@ from coseed.statistics import RISK, is_ruined, paired, ruin_threshold, sign_test
 
 MEASURES = ("regret", "excess")  # verdicts go by the last one that an arm has, which is never negative
 _ROUND_OFF = 1e-9
-_LAST_DIGITS = 1e-14  # of the optimal policy's total cost
+LAST_DIGITS = 1e-14  # of the optimal policy's total cost
 _LARGEST_TELLING_RATIO = 1e6
 _TOO_FEW = "too few replicas to tell"
 _RISK_ON_COST, _RISK_ON_RUIN = RISK * 2 / 3, RISK / 3  # a study's, which its comparisons share
@@ -45,7 +45,7 @@ class Finals:
     @property
     def round_off(self) -> float:
         """How much of a total may be nothing else."""
-        return _LAST_DIGITS * self.optimal_total
+        return LAST_DIGITS * self.optimal_total
 
 
 def pairing(spec: Mapping[str, Any], entry: Mapping[str, Any]) -> Hashable:
@@ -124,7 +124,9 @@ def _verdict(found: Mapping[str, Any], arm: Finals, reference: Finals, among: in
             words = f"diverges {often} often"
         else:
             typical = f"{words}, and " if words.startswith("typically") else ""
-            words = f"{typical}ruined {often} often{tally(ours, theirs, 'ruined')}"
+            # Not "ruined": the table counts that by each arm's own threshold.
+            tail, costly = "worse" if often == "more" else "better", f"cost over {number(threshold)}"
+            words = f"{typical}{tail} in the tail{tally(ours, theirs, costly)}"
     return words + tally(diverged[0], diverged[1], "diverged")
 
 

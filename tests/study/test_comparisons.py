@@ -9,6 +9,7 @@ from tests.lq_studies import papers_study
 
 BASE = np.random.default_rng(0).lognormal(3, 1, 40)
 FIRST = np.arange(40)
+TAILED = np.where(FIRST < 8, BASE + 1_000, BASE * 0.9)
 
 
 def verdict(values, reference=BASE, among=1):
@@ -29,8 +30,9 @@ def verdict(values, reference=BASE, among=1):
         (BASE + 0.1 * (-1.0) ** FIRST, "no clear difference"),
         (BASE + (FIRST < 10) * BASE.mean() * 2, "higher in 10 replicas and lower in 0"),
         (
-            np.where(FIRST < 8, BASE + 1_000, BASE * 0.9),
-            "typically lower by 10%, and ruined more often; 8 replicas ruined, against 0",
+            TAILED,
+            "typically lower by 10%, and worse in the tail; "
+            f"8 replicas cost over {10 * np.median(TAILED):.0f}, against 0",
         ),
         (np.where(FIRST < 2, np.inf, BASE * 0.9), "typically lower by 10%; 2 replicas diverged, against 0"),
         (np.where(FIRST < 7, np.inf, BASE), "diverges more often; 7 replicas diverged, against 0"),
@@ -39,6 +41,12 @@ def verdict(values, reference=BASE, among=1):
 )
 def test_verdicts(values, words):
     assert verdict(values) == words
+
+
+def test_a_verdict_names_its_threshold_and_leaves_ruin_to_the_table():
+    cheap, dear = np.where(FIRST < 2, 50.0, 1), np.where(FIRST < 30, 100.0, 5_000)  # 2 and 10 are ruined
+    assert verdict(dear, cheap).endswith("worse in the tail; 10 replicas cost over 1,000, against 0")
+    assert verdict(cheap, dear).endswith("better in the tail; 0 replicas cost over 1,000, against 10")
 
 
 def test_one_replica_decides_nothing():
