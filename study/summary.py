@@ -38,8 +38,8 @@ def estimates(finals: Finals, arrays: Arrays) -> dict[str, Any]:
 
 
 def up_to_date(results: Results) -> Results:
-    """The results with today's statistics. A summary without `ruined` has intervals that do not hold."""
-    if "ruined" in results.arms[0].summary:
+    """The results with today's statistics. An earlier summary has intervals and exponents that do not hold."""
+    if "runaway" in results.arms[0].summary["growth"]:
         return results
     arms, finals, pairs = [], {}, results.summary["comparisons"]
     for arm in results:

@@ -9,6 +9,7 @@ from coseed.results import ArmResult, Results
 
 NOUNS = {"regret": "regret", "excess": "excess cost"}
 SHARE_RUINED = "share ruined"
+PACES = ("runaway", "linear")  # the counts of replicas in an arm's `growth`
 _MOST_COLUMNS = 8
 
 
@@ -45,7 +46,7 @@ def _mean(found: Mapping[str, Any], diverged: int) -> Cell:
 def _growth(found: Mapping[str, Any]) -> Cell:
     ends = "[{:z.2f}, {:z.2f}]".format(*found["ci95"]) if found["ci95"] else ""
     value = found["status"] if found["exponent"] is None else f"{found['exponent']:z.2f}"
-    return Cell(value, " ".join(filter(None, [ends, _tally(found["linear"], "linear")])))
+    return Cell(value, " ".join(filter(None, [ends, *(_tally(found[word], word) for word in PACES)])))
 
 
 def _ruined(found: Mapping[str, Any], replicas: int) -> Cell:
@@ -74,13 +75,15 @@ def glossary(arms: Sequence[ArmResult]) -> list[str]:
     """What the words in these arms' rows of `costs` mean."""
     meanings = {
         "ruined": "diverged, or over 10 times the median and 1% of the optimal total cost",
-        "linear": "the replica's cost keeps growing at a steady rate",
+        "runaway": "the replica is running away: its cost grows faster than linearly, and still speeds up",
+        "linear": "the replica's cost keeps growing at a steady rate or more",
+        "superlinear": "the median replica's cost has grown faster than linearly, so there is no exponent",
         "transient": "early costs still shape the curve, so there is no exponent yet",
         "stopped": "most replicas added nothing in the last two thirds of the run",
     }
     used = {arm.summary["growth"]["status"] for arm in arms}
     used |= {"ruined" for arm in arms if arm.summary["ruined"]["replicas"]}
-    used |= {"linear" for arm in arms if arm.summary["growth"]["linear"]}
+    used |= {word for arm in arms for word in PACES if arm.summary["growth"][word]}
     return [f"{word}: {meaning}" for word, meaning in meanings.items() if word in used]
 
 

@@ -78,8 +78,7 @@ def _print_costs(console: "Console", results: Results, arms: Sequence[ArmResult]
         counts = {
             "ruined": sum(arm.summary["ruined"]["replicas"] for arm in rest),
             "diverged": sum(arm.summary.get("diverged", 0) for arm in rest),
-            "linear": sum(arm.summary["growth"]["linear"] for arm in rest),
-        }
+        } | {word: sum(arm.summary["growth"][word] for arm in rest) for word in tables.PACES}
         tallies = "".join(f", {counted(count, 'replica')} {word}" for word, count in counts.items() if count)
         console.print(f"and {counted(len(rest), 'more arm')}{tallies}")
     console.print()

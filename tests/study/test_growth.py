@@ -6,9 +6,11 @@ import pytest
 import coseed
 from coseed.grid import recorded_steps
 from coseed.growth import growth
+from coseed.terminal import print_results
 
 pytestmark = pytest.mark.filterwarnings("error")
 T = recorded_steps(5_000)
+NOTHING = {"exponent": None, "ci95": None, "linear": 0, "runaway": 0}
 
 
 def noisy(rng, exponent, replicas):
@@ -24,7 +26,7 @@ def test_an_early_cost_that_has_been_outgrown_does_not_bias_the_exponent(exponen
 
 @pytest.mark.parametrize("curve", [1e4 + np.sqrt(T), T**0.2 + 0.01 * np.sqrt(T), T / (1 + T / 2_000)])
 def test_no_exponent_is_given_in_the_transient(curve):
-    assert growth(T, np.tile(curve, (10, 1))) == {"exponent": None, "ci95": None, "linear": 0, "status": "transient"}
+    assert growth(T, np.tile(curve, (10, 1))) == NOTHING | {"status": "transient"}
 
 
 def test_the_interval_covers():
@@ -39,16 +41,53 @@ def test_the_interval_covers():
 )
 def test_one_linear_replica_shows_among_many_that_are_not(stuck):
     found = growth(T, np.vstack([stuck, noisy(np.random.default_rng(2), 0.5, 99)]))
-    assert found["linear"] == 1
+    assert (found["linear"], found["runaway"]) == (1, 0)
     assert found["ci95"][0] < 0.5 < found["ci95"][1] < 0.75
 
 
 def test_a_linear_replica_shows_where_the_others_have_stopped_or_diverged():
     curves = np.vstack([0.2 * T, np.minimum(0.2 * T, 51.4), np.zeros((3, len(T)))])
-    assert growth(T, curves) == {"exponent": None, "ci95": None, "linear": 1, "status": "stopped"}
+    assert growth(T, curves) == NOTHING | {"linear": 1, "status": "stopped"}
     curves[-1, 50:] = np.inf
-    assert growth(T, curves) == {"exponent": None, "ci95": None, "linear": 1, "status": "diverged"}
+    assert growth(T, curves) == NOTHING | {"linear": 1, "status": "diverged"}
     assert growth(T, curves[-1:])["status"] == "diverged"
+
+
+RUNAWAYS = [1.008**T, 1.0005**T, T**1.5, T**2.0, 1e9 + 1.002**T, np.sqrt(T) + 1.02 ** (T - 4_300.0)]
+
+
+@pytest.mark.parametrize("curve", RUNAWAYS)
+def test_a_runaway_has_no_exponent_and_shows_as_a_minority(curve):
+    for unit in (1, 1e-20):
+        assert growth(T, unit * np.tile(curve, (10, 1))) == NOTHING | {"runaway": 10, "status": "runaway"}
+    found = growth(T, np.vstack([curve, noisy(np.random.default_rng(2), 0.5, 99)]))
+    assert (found["runaway"], found["linear"], found["status"]) == (1, 0, "settled")
+
+
+def test_a_late_cost_that_has_stopped_rising_is_no_runaway():
+    starts = np.arange(0, 5_000, 37)[:, None]
+    steady, bursts = np.maximum(T - starts, 0), 1e6 * (starts < T)
+    assert growth(T, np.sqrt(T) + np.vstack([steady, bursts]))["runaway"] == 0
+    assert growth(T, noisy(np.random.default_rng(3), 1.0, 2_000))["runaway"] == 0
+
+
+def test_a_steady_cost_that_starts_late_has_no_exponent():
+    found = growth(T, np.tile(np.maximum(T - 1_500.0, 0), (10, 1)))
+    assert found == NOTHING | {"linear": 10, "status": "superlinear"}
+
+
+def test_the_table_says_when_a_loop_runs_away(capsys):
+    # The gain stays near zero, so the state's variance grows exponentially, linearly or not at all.
+    learner = {"name": "ts-marl", "prior_mean": [[0.5, 0]], "prior_cov": 1e-30}
+    study = {"kind": "lq", "horizon": 2_000, "replicas": 40, "unknown": {"A": 1, "B": 1}, "learner": learner}
+    results = coseed.run(study | {"sweep": {"unknown.A": [1.004, 1, 0.9]}}, engine="local")
+    unstable, marginal, stable = (arm.summary["growth"] for arm in results)
+    assert unstable == NOTHING | {"of": "excess", "runaway": 40, "status": "runaway"}
+    assert (marginal["status"], marginal["exponent"]) == ("superlinear", None)
+    assert stable["runaway"] == 0 and stable["ci95"][0] < 1 < stable["ci95"][1]
+    print_results(results)
+    shown = capsys.readouterr().out
+    assert "40 runaway" in shown and "running away: its cost grows faster than linearly" in shown
 
 
 def test_the_papers_experiment_grows_as_the_square_root_but_not_yet_at_its_own_horizon():
