@@ -1,6 +1,6 @@
 """The figures of an LQ study: who disagreed and when, how far apart agents were, and what they learnt."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from coseed.reporting.drawing import COLORS, Chart, curve, label, log_time, panels, plain_ticks, widest
 from coseed.reporting.overview import heat_map
 from coseed.results import ArmResult, Results
+from coseed.runtime.arrays import Floats
 from coseed.statistics import median_with_interval
 
 _MOST_STRIPS = 40
@@ -46,11 +47,11 @@ def _measured(arms: Sequence[ArmResult], name: str) -> bool:
     return any(name in arm.arrays and not np.isnan(arm[name]).all() for arm in arms)
 
 
-def _worst_agent(axes: Axes, arms: Sequence[ArmResult], name: str) -> None:
+def _worst_agent(axes: Axes, arms: Sequence[ArmResult], name: str, left_out: Container[str] = ()) -> None:
     """The median over the replicas, on a logarithmic scale that leaves out zeros."""
     positive = False
     for arm, color in zip(arms, COLORS, strict=False):
-        if name in arm.arrays:
+        if name in arm.arrays and arm.name not in left_out:
             worst = np.fmax.reduce(arm[name], axis=1)
             over = (arm["diverged_at"][:, None] > 0) & np.isnan(worst)
             median, band = median_with_interval(np.where(over, np.inf, worst))
@@ -62,7 +63,7 @@ def _worst_agent(axes: Axes, arms: Sequence[ArmResult], name: str) -> None:
         plain_ticks(axes.yaxis)
     else:
         axes.set(yticks=[], xlim=(0, max(arm["steps"][-1] for arm in arms)))
-        word = "zero" if _measured(arms, name) else "not measured"
+        word = "zero" if _measured([arm for arm in arms if arm.name not in left_out], name) else "not measured"
         axes.text(0.5, 0.5, word, ha="center", color="#777777", transform=axes.transAxes)
     axes.set_xlabel("step")
 
@@ -73,24 +74,44 @@ def _distances(arms: Sequence[ArmResult]) -> Chart:
         _worst_agent(axes, arms, f"{name}_distance")
         axes.locator_params("x", nbins=2)
     caption = (
-        "The distance from agent 1 to the agent farthest from it: the median over the replicas, with a 95% band. "
-        "Where it is zero, nothing is drawn."
+        "The distance from agent 1 to the agent farthest from it, in each arm's own units: the median over the "
+        "replicas, with a 95% band. Where it is zero, nothing is drawn."
     )
     return Chart("distances", "How far apart the agents were", caption, figure)
 
 
+def _is_told(arm: ArmResult) -> bool:
+    """An agent that is told the plant keeps a posterior too, but never acts on it."""
+    return any(mark.startswith("optimal") for mark in arm.summary["marks"])
+
+
+def _mean_episodes(arm: ArmResult) -> Floats:
+    """For each watched agent, over the replicas that still run. A stopped one's count would drag the mean down."""
+    running = np.isfinite(arm["excess"])[:, None]
+    with np.errstate(invalid="ignore"):
+        means: Floats = (arm["episodes"] * running).sum(axis=0) / running.sum(axis=0)
+    return means
+
+
 def _learning(arms: Sequence[ArmResult]) -> Chart:
-    figure, (error, episodes) = panels(["Estimation error", "Episodes begun"], [label(arm) for arm in arms])
-    _worst_agent(error, arms, "estimation_error")
+    titles = ["Error in [A B], in each arm's own units", "Episodes begun"]
+    figure, (error, episodes) = panels(titles, [label(arm) for arm in arms], left=0.85)
+    told = [arm.name for arm in arms if _is_told(arm)]
+    _worst_agent(error, arms, "estimation_error", told)
+    error.set_ylabel("\N{DOUBLE VERTICAL LINE}posterior mean \N{MINUS SIGN} truth\N{DOUBLE VERTICAL LINE}")
     log_time(error, max(arm["steps"][-1] for arm in arms))
     for arm, color in zip(arms, COLORS, strict=False):
         if "episodes" in arm.arrays:
-            counts = arm["episodes"].mean(axis=0)
+            counts = _mean_episodes(arm)
             curve(episodes, arm["steps"], counts[0], np.array([counts.min(axis=0), counts.max(axis=0)]), color)
     episodes.set_xlabel("step")
     caption = (
-        "Left: the distance from the true [A B] to the worst agent's posterior mean, as the median with a 95% band. "
-        "Right: agent 1's mean count of episodes, in a band from the agent with the fewest to the one with the most."
+        "Left: the Frobenius distance from the true [A B] to the worst agent's posterior mean, as the median with a "
+        "95% band. Its largest entries rule it, so compare only arms whose states and inputs have the same units. "
+        + "An arm with agents that are told the plant has no curve. "
+        * bool(told)
+        + "Right: agent 1's mean count of episodes in the replicas that still run, in a band from the agent with the "
+        "fewest to the one with the most."
     )
     return Chart("learning", "What the agents learnt", caption, figure)
 
@@ -107,5 +128,5 @@ def figures(results: Results, arms: Sequence[ArmResult]) -> Iterator[Chart]:
         yield _timeline(split)
         if _measured(split, "gain_distance"):
             yield _distances(arms)
-    if any(arm.summary["disagreement"] for arm in arms):
+    if any(arm.summary["disagreement"] and not _is_told(arm) for arm in arms):
         yield _learning(arms)

@@ -5,7 +5,17 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from matplotlib.axes import Axes
 
-from coseed.reporting.drawing import COLORS, Chart, curve, is_wide, label, log_time, panels, plain_ticks
+from coseed.reporting.drawing import (
+    COLORS,
+    Chart,
+    curve,
+    fit_scale,
+    label,
+    log_time,
+    panels,
+    plain_ticks,
+    without_round_off,
+)
 from coseed.results import ArmResult, Results
 from coseed.runtime.arrays import Floats
 from coseed.statistics import mean_at_least, median_with_interval
@@ -18,11 +28,11 @@ def _draw(axes: Axes, curves: Sequence[Curve], unit: str) -> None:
     for (steps, centre, band), color in zip(curves, COLORS, strict=False):
         curve(axes, steps, centre, band, color)
     axes.set_xlabel(unit)
-    ends = np.array([centre[-1] for _, centre, _ in curves])
+    drawn = [centre[np.isfinite(centre)] for _, centre, _ in curves if np.isfinite(centre).any()]
+    ends, peaks = [centre[-1] for centre in drawn], [abs(centre).max() for centre in drawn]
     tops = [band[1, -1] for *_, band in curves if band is not None]
-    if len(curves) > 1 and np.isfinite(ends).any() and is_wide([*ends, *tops]):
-        axes.set_yscale("log")
-        axes.set_ylim(bottom=ends.min() / 10)
+    if len(drawn) > 1 and fit_scale(axes, "y", [*ends, *peaks, *tops]) == "log":
+        axes.set_ylim(bottom=min(ends) / 10)
         plain_ticks(axes.yaxis)
     axes.margins(x=0.01)
 
@@ -30,7 +40,7 @@ def _draw(axes: Axes, curves: Sequence[Curve], unit: str) -> None:
 def figures(results: Results, arms: Sequence[ArmResult]) -> Iterator[Chart]:
     legend, unit = [label(arm) for arm in arms], results.unit
     medians = {
-        measure: [(arm["steps"], *median_with_interval(arm[measure])) for arm in arms]
+        measure: [(arm["steps"], *median_with_interval(without_round_off(arm, arm[measure]))) for arm in arms]
         for measure in NOUNS
         if measure in arms[0].summary
     }
@@ -38,8 +48,9 @@ def figures(results: Results, arms: Sequence[ArmResult]) -> Iterator[Chart]:
     titles = ["Median regret", f"Mean {NOUNS[cost]}, at least", f"Worst {NOUNS[cost]}"]
     figure, (left, middle, right) = panels(titles, legend, gap=0.65)
     _draw(left, medians["regret"], unit)
-    _draw(middle, [(arm["steps"], mean_at_least(arm[cost]), None) for arm in arms], unit)
-    _draw(right, [(arm["steps"], arm[cost].max(axis=0), None) for arm in arms], unit)
+    costs = [(arm["steps"], without_round_off(arm, arm[cost])) for arm in arms]
+    _draw(middle, [(steps, mean_at_least(values), None) for steps, values in costs], unit)
+    _draw(right, [(steps, values.max(axis=0), None) for steps, values in costs], unit)
     for axes in figure.axes:
         axes.locator_params("x", nbins=3)
     caption = (

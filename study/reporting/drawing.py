@@ -5,6 +5,7 @@
 `arms` are the few arms whose curves are shown, in the order of `COLORS`. Names go through `text`.
 """
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,9 +18,11 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+from matplotlib.scale import SymmetricalLogTransform
+from matplotlib.ticker import FixedLocator, FuncFormatter, LogLocator, MaxNLocator, NullLocator
 from rich.cells import cell_len
 
+from coseed.comparisons import LAST_DIGITS
 from coseed.phrases import number, printable
 from coseed.reporting.fonts import drawable, families
 from coseed.results import SIGNATURE, ArmResult
@@ -129,6 +132,10 @@ def plain_ticks(axis: Axis) -> None:
     low, high = sorted(axis.get_view_interval())
     if axis.get_scale() == "log" and high > 5 * low:
         axis.set_major_locator(LogLocator(subs=(1,) if high > 200 * low else (1, 3), numticks=7))
+    elif isinstance(scale := axis.get_transform(), SymmetricalLogTransform):
+        decades = math.ceil(math.log10(max(-low, high, 10 * scale.linthresh) / scale.linthresh))
+        sizes = scale.linthresh * 10.0 ** np.arange(0, decades + 1, math.ceil(decades / 6))
+        axis.set_major_locator(FixedLocator([*-sizes[::-1], 0, *sizes]))
     else:
         axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
     axis.set_minor_locator(NullLocator())
@@ -144,11 +151,35 @@ def log_time(axes: Axes, last: float) -> None:
         plain_ticks(axes.xaxis)
 
 
-def is_wide(values: Any, ratio: float = 30) -> bool:
-    """Whether the finite values are positive, and far enough apart to need a logarithmic scale."""
+def without_round_off(arm: ArmResult, costs: Any) -> Floats:
+    """Zero for what is nothing else, so that it does not stretch a logarithmic scale."""
+    return np.where(np.abs(costs) <= LAST_DIGITS * abs(arm.summary["optimal_cost"]) * arm.summary["steps"], 0.0, costs)
+
+
+def scale_for(values: Any, ratio: float = 30) -> tuple[str, dict[str, float]]:
+    """The name and options of a scale that shows each finite value, even if their sizes are over `ratio` apart.
+
+    Where a logarithm would lose a zero or a negative value, the scale is linear up to the smallest size.
+    """
     finite = np.asarray(values, float)
     finite = finite[np.isfinite(finite)]
-    return bool(len(finite) and finite.min() > 1e-9 and finite.max() > ratio * finite.min())
+    sizes = abs(finite[finite != 0])
+    if not len(sizes) or sizes.max() <= ratio * sizes.min():
+        return "linear", {}
+    if finite.min() > 0:
+        return "log", {}
+    least, most = np.log10([sizes.min(), sizes.max()])
+    return "symlog", {"linthresh": 10.0 ** math.floor(least), "linscale": max(1.0, (most - least) / 10)}
+
+
+def fit_scale(axes: Axes, which: str, values: Any, ratio: float = 30) -> str:
+    """Give the axis "x" or "y" the scale for these values, once they are drawn. Returns its name."""
+    name, options = scale_for(values, ratio)
+    if name != "linear":
+        getattr(axes, f"set_{which}scale")(name, **options)
+        axes.autoscale(axis="x" if which == "x" else "y")
+        plain_ticks(getattr(axes, f"{which}axis"))
+    return name
 
 
 def curve(axes: Axes, steps: Any, centre: Floats, band: Floats | None, color: str) -> None:

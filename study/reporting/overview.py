@@ -8,10 +8,22 @@ from typing import Any
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axis import Axis
-from matplotlib.colors import LogNorm, Normalize
+from matplotlib.colors import LogNorm, Normalize, SymLogNorm
 
 from coseed.phrases import number, settings, short_keys, short_value
-from coseed.reporting.drawing import COLORS, WIDTH, Chart, is_wide, label, panels, plain_ticks, text, widest
+from coseed.reporting.drawing import (
+    COLORS,
+    WIDTH,
+    Chart,
+    fit_scale,
+    label,
+    panels,
+    plain_ticks,
+    scale_for,
+    text,
+    widest,
+    without_round_off,
+)
 from coseed.results import ArmResult, Results
 from coseed.tables import NOUNS
 
@@ -20,6 +32,7 @@ _MOST_TICKS = 25
 _MOST_NUMBERED_CELLS = 150
 _VARIANT = ""  # stands for [arms] among the swept keys
 _INTERVALS = "With 95% intervals, which need six replicas."
+_NORMS: dict[str, Any] = {"linear": Normalize, "log": LogNorm, "symlog": SymLogNorm}
 Place = tuple[Any, ...]
 
 
@@ -27,7 +40,7 @@ def final_median(arm: ArmResult) -> list[float]:
     """Of the arm's least noisy measure, with the ends of its interval."""
     found = arm.summary[arm.summary["growth"]["of"]]
     values = [found["median"], *(found["median_ci95"] or [found["median"]] * 2)]
-    return [math.inf if value is None else value for value in values]
+    return list(without_round_off(arm, [math.inf if value is None else value for value in values]))
 
 
 def _title(results: Results) -> str:
@@ -79,9 +92,7 @@ def _listing(results: Results) -> Chart:
     axes.hlines(rows, lows, np.where(np.isinf(highs), medians, highs))
     unbounded = rows[np.isinf(highs)]
     axes.plot(np.ones(len(unbounded)), unbounded, ">", transform=axes.get_yaxis_transform(), clip_on=False)
-    if is_wide([medians, highs], 10):
-        axes.set_xscale("log")
-        plain_ticks(axes.xaxis)
+    fit_scale(axes, "x", [medians, highs], 10)
     axes.set_yticks(rows, labels)
     axes.set_ylim(len(arms) - 0.4, -0.6)
     axes.grid(True)
@@ -106,12 +117,9 @@ def _lines(results: Results, key: str, others: Sequence[str]) -> Chart:
     if not numeric:
         labels = _labels(results, [key], bare=True)
         _name_ticks(axes.xaxis, labels, [key], _fitting(labels, WIDTH - 1))
-    elif is_wide(x) and np.median(x) < x.max() / 3:
-        axes.set_xscale("log")
-        plain_ticks(axes.xaxis)
-    if is_wide(table, 10):
-        axes.set_yscale("log")
-        plain_ticks(axes.yaxis)
+    elif np.median(abs(x)) < abs(x).max() / 3:
+        fit_scale(axes, "x", x)
+    fit_scale(axes, "y", table, 10)
     axes.set_xlabel(text(key))
     axes.grid(True)
     caption = f"{_INTERVALS} An infinite median leaves a gap."
@@ -135,7 +143,8 @@ def heat_map(results: Results, name: str, title: str, value: Callable[[ArmResult
     figure, (axes,) = panels([title], height=height, left=left, right=1.0, bottom=0.4 + 0.15 * len(across))
     finite = table[np.isfinite(table)] if np.isfinite(table).any() else np.zeros(1)
     low, high = finite.min(), finite.max()
-    norm = LogNorm(low, high) if is_wide(finite, 10) else Normalize(low, high if high > low else low + 1)
+    kind, options = scale_for(finite, 10)
+    norm = _NORMS[kind](vmin=low, vmax=high if high > low else low + 1, **options)
     colors = colormaps["YlGnBu"].with_extremes(over="#8b1a1a", bad="#eeeeee")
     shown = np.where(np.isposinf(table), 2 * abs(high) + 2, table)
     cells = axes.pcolormesh(

@@ -153,3 +153,67 @@ def test_a_run_on_ray_writes_the_same_figures(ray, named, tmp_path):
     study = papers_study(horizon=60, replicas=12) | {"arms": dict.fromkeys(NAMES, APART)}
     coseed.run(study, engine="ray", out=tmp_path)
     assert (tmp_path / "figures/regret.pdf").read_bytes() == (named.path / "figures/regret.pdf").read_bytes()
+
+
+@pytest.fixture(scope="module")
+def far_apart():
+    """The same run in three units of cost, and the optimal team, whose excess cost is zero."""
+    arms = {str(unit): {"unknown.Q": unit, "unknown.R": unit} for unit in (1e-14, 1e-11, 1e-8)}
+    arms["told"] = arms["1e-11"] | {"learner.name": "optimal"}
+    study = {"kind": "lq", "horizon": 200, "replicas": 12, "unknown": {"A": 1.01, "B": 1}, "arms": arms}
+    return study | {"learner": {"name": "ts-marl", "prior_cov": 1}, "runtime": {"engine": "local"}}
+
+
+def places(axes, points):
+    """As shares of the axes' width and height."""
+    return (axes.transData + axes.transAxes.inverted()).transform(points)
+
+
+def assert_apart(shares):
+    assert min(shares) >= 0 and max(shares) <= 1 and np.diff(np.sort(shares)).min() > 0.03
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("count", [3, 4])
+def test_every_arm_shows_when_they_are_orders_of_magnitude_apart(far_apart, count):
+    charts = coseed.run(far_apart).figures(list(far_apart["arms"])[:count])
+    for axes in [*charts["regret"].figure.axes, *charts["growth"].figure.axes]:
+        assert_apart(places(axes, [line.get_xydata()[-1] for line in axes.lines])[:, 1])
+        low, high = axes.get_ylim()
+        assert 3 <= sum(low <= tick <= high for tick in axes.get_yticks()) <= 14
+    (listing,) = charts["arms"].figure.axes
+    assert_apart(places(listing, listing.lines[0].get_xydata())[:, 0])
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_sweep_shows_every_point_beside_a_zero(far_apart):
+    arms, sweep = {"learning": {}, "told": {"learner.name": "optimal"}}, {"unknown.noise": [1e-18, 1e-15, 1e-12]}
+    charts = coseed.run(far_apart | {"arms": arms, "sweep": sweep}, set={"learner.prior_cov": 1e24}).figures()
+    (axes,), cells = charts["sweep"].figure.axes, charts["heat-map"].figure.axes[0].collections[0]
+    learning, told = (line.get_xydata() for line in axes.lines)
+    assert_apart(places(axes, learning)[:, 0])
+    assert_apart(places(axes, [*learning, told[0]])[:, 1])
+    assert_apart(cells.norm([0, *learning[:, 1]]))
+    assert all(chart.render("png") for chart in (charts["sweep"], charts["heat-map"]))
+
+
+def test_arms_of_like_size_keep_linear_scales():
+    charts = coseed.run("ts-marl", engine="local", set={"horizon": 1_000, "runtime.agents_per_actor": 3}).figures()
+    assert charts["regret"].figure.axes[0].get_yscale() == "linear"
+
+
+def test_the_error_is_drawn_only_for_those_who_learn(far_apart):
+    results = coseed.run(far_apart, arms=["1e-11", "told"])
+    error = results.figures()["learning"].figure.axes[0]
+    (line,) = error.lines
+    np.testing.assert_allclose(line.get_ydata(), np.median(results["1e-11"]["estimation_error"][:, 0], axis=0))
+    assert "own units" in error.get_title("left")
+    assert "learning" not in results.figures(["told"])
+
+
+def test_diverged_replicas_do_not_lower_the_count_of_episodes(far_apart):
+    results = coseed.run(far_apart, arms=["1e-11"], set={"diverge_at": 8})
+    (arm,), (line,) = results, results.figures()["learning"].figure.axes[1].lines
+    running = arm["diverged_at"] == 0
+    assert 0 < running.sum() < 12
+    assert line.get_ydata()[-1] == pytest.approx(arm["episodes"][running, 0, -1].mean())
