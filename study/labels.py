@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import permutations, takewhile
 from statistics import mode
 from typing import Any
 
 import numpy as np
+
+from coseed.likeness import UNIT, count_alike, misplaced, without_units
 
 Labels = tuple[str, ...]
 Order = tuple[int, ...]  # the rows to take, or () if they are in order
@@ -23,9 +25,10 @@ class Table:
     columns: Labels = ()
     heading: str = ""
     flat: bool = False  # one row or column stands for a list, and one cell for a number
-    comment: str = ""  # the line above the numbers, where np.savetxt puts its header
+    comments: Labels = ()  # the lines above the numbers, where np.savetxt puts its header
     may_have_header: bool = False  # the first row may be pandas' column numbers
     may_have_index: bool = False  # the first column may number the rows
+    like_index: bool = False  # the same, but going by its numbers alone
 
     def taken(self, down: Order = (), across: Order = ()) -> Any:
         values = self.values[list(down)] if down else self.values
@@ -64,7 +67,7 @@ def frame_table(value: Any) -> Table:
 
 def numbering(labels: Sequence[str]) -> list[int]:
     """The numbers of labels that differ by nothing else, such as 2, 0, 1 or x1, x2. Of other labels, none."""
-    parts = [re.fullmatch(r"(\D*)(\d{1,9})(\D*)", name.lower()) for name in labels]
+    parts = [re.fullmatch(r"(\D*)(\d{1,9})(\D*)", name.lower()) for name in without_units(labels)]
     if len({part and part.group(1, 3) for part in parts}) > 1:
         return []
     return [int(part[2]) for part in parts if part]
@@ -80,6 +83,16 @@ def _folded(labels: Sequence[str]) -> Labels:
     return folded if len(set(folded)) == len(set(labels)) else tuple(labels)
 
 
+def _check_places(names: Labels, earlier: Labels, source: str) -> None:
+    if len(names) > 1 and names != earlier and (places := misplaced(names, earlier)):
+        here, there = places
+        other = f"{earlier[there]!r} " * (earlier[there] != names[here])
+        raise ValueError(
+            f"{names[here]!r} comes in place {here + 1} of {shown(names)}, but {other}in place "
+            f"{there + 1} in {source}. Give both the same labels in the same order."
+        )
+
+
 class Axis:
     """What the matrices so far have called the states, say, of one system.
 
@@ -89,6 +102,7 @@ class Axis:
     def __init__(self, names: Sequence[str] = (), key: str = "") -> None:
         self.names = _folded(names)
         self._seen = {self.names: key}
+        self._comments: dict[Labels, str] = {}  # which may be labels, or just words
 
     @classmethod
     def joined(cls, *parts: "Axis") -> "Axis":
@@ -97,6 +111,20 @@ class Axis:
         axis = cls([name for part in known for name in part.names or [*part._seen][-1]], "the systems' own matrices")
         axis.names = axis.names if all(part.names for part in known) else ()
         return axis
+
+    def _check_comments(self, names: Labels) -> None:
+        for comment, source in self._comments.items():
+            if count_alike(comment, names) == len(comment):  # any two titles may share some words
+                _check_places(names, comment, f"the comment of {source}")
+
+    def recognizes(self, comment: Labels, key: str) -> bool:
+        """Whether a comment's words are labels that are known. If not, they are kept, since later ones may match."""
+        names = _folded(comment)
+        if any(count_alike(names, earlier) > 1 for earlier in self._seen):
+            return True
+        self._check_comments(names)
+        self._comments.setdefault(names, key)
+        return False
 
     def order(self, labels: Labels, key: str, defines: bool = False) -> Order:
         """Raises ValueError where the labels contradict each other, or those of an earlier matrix."""
@@ -109,20 +137,32 @@ class Axis:
         if distinct == len(labels) and sorted(names) == sorted(self.names):
             places = {name: place for place, name in enumerate(self.names)}
             positions = [places[name] for name in names]
+        elif positions and (own := numbering(self.names)) != sorted(own) and not labels[0].isdecimal():
+            positions = []  # a model that runs x2, x1 is not in the order of the numbers
         order = tuple(np.argsort(positions).tolist())
         names = tuple(names[place] for place in order) or names
-        for earlier, source in self._seen.items() if len(names) > 1 and not positions else ():
-            known = set(earlier)
-            for place, name in enumerate(names):
-                if name in known and earlier[place : place + 1] != (name,):
-                    raise ValueError(
-                        f"{labels[place]!r} comes in place {place + 1} of {shown(labels)}, but in place "
-                        f"{earlier.index(name) + 1} in {source}. Give both the same labels in the same order."
-                    )
+        for earlier, source in () if positions else self._seen.items():
+            _check_places(names, earlier, source)
+        self._check_comments(names)
         if not all(map(str.isdecimal, names)):
             self._seen.setdefault(names, key)
             self.names = names if defines else self.names
         return () if positions == sorted(positions) else order
+
+
+def _commented(table: Table, key: str, down: Axis, across: Axis) -> Table:
+    """The table with the header that np.savetxt writes as a comment, also above a list that runs down."""
+    for comment in table.comments:
+        text = re.sub(r"^[#%\s]*(.*:)?", "", UNIT.sub("", comment))
+        names = tuple(name.strip(" '\"") for name in re.split(r"[,;|\t]", text.strip()))
+        names = names if len(names) > 1 else tuple(text.split())
+        rows, columns = table.values.shape
+        if len(set(names)) == len(names) > 1 and all(re.match(r"\W*[^\W\d]", name) for name in names):
+            if len(names) == columns and not table.columns and across.recognizes(names, key):
+                return replace(table, columns=names)
+            if (len(names), 1) == (rows, columns) and not table.rows and down.recognizes(names, key):
+                return replace(table, rows=names)
+    return table
 
 
 def orders(table: Table, key: str, down: Axis, across: Axis, defines: Axis | None = None) -> tuple[Order, Order]:
@@ -131,6 +171,7 @@ def orders(table: Table, key: str, down: Axis, across: Axis, defines: Axis | Non
         raise ValueError(
             f"its column {table.heading!r} should label the rows, but holds {shown(table.rows)}. Rename it."
         )
+    table = _commented(table, key, down, across)
     rows, columns = down.order(table.rows, key, defines is down), across.order(table.columns, key, defines is across)
     if down is across and rows != columns and sorted(_folded(table.rows)) != sorted(_folded(table.columns)):
         axes = {"rows": (rows, table.rows), "columns": (columns, table.columns)}

@@ -6,6 +6,7 @@ The `csv` module splits the lines and NumPy converts the cells. docs/own-plant.m
 import csv
 import re
 import warnings
+from collections.abc import Iterable
 from contextlib import suppress
 from itertools import dropwhile
 
@@ -18,6 +19,7 @@ _SPELLINGS = str.maketrans({"\u2212": "-", "\u2013": "-", "\u00a0": " ", "\u202f
 _ERROR = r"#N/A|#[A-Z/0]+[!?]|#+(?=[,;\t])"  # in a spreadsheet's cell
 _COMMENT = re.compile(rf"^\s*(?!{_ERROR})[#%].*|(?<=\d)[\s,;]+(?!{_ERROR})[#%] *[^\W\d].*")
 _VALUE = re.compile(rf"(?i)[+-]?([.,]?\d[\d.,' ]*([ed][+-]?\d+)?|nan|inf(inity)?)|n/?a|null|none|true|false|{_ERROR}")
+_DECIMAL = re.compile(r"[.,](?!\d{3}(?!\d))")  # a mark that cannot be one for thousands
 _MARGIN = ' \t,;|"\x1a'
 Rows = dict[int, list[str]]  # the cells of each line, by its number
 
@@ -39,6 +41,10 @@ def _counts(cells: list[str]) -> bool:
 
 def _counts_up(cells: list[str]) -> bool:
     return len(cells) > 2 and _counts(cells) and cells == sorted(cells, key=int)
+
+
+def _any_integer(cells: Iterable[str]) -> bool:
+    return any(cell.lstrip("-").isdecimal() for cell in cells)
 
 
 def _separator(lines: list[str]) -> str:
@@ -98,9 +104,15 @@ def _reading(cells: list[str], decimal: str, group: str) -> Floats:
 def _numbers(rows: Rows, columns: list[int], separator: str) -> Floats:
     """A file has one decimal mark. If both fit, they must give the same numbers."""
     cells = [row[column] for row in rows.values() for column in columns]
-    with suppress(ValueError):  # only beside semicolons may 1.000 be a thousand
-        if separator != ";" and np.isfinite(values := np.array(cells, float)).all():
-            return values
+    text = "\n".join(cells)
+    mark = "," if "," in text else "."
+    # Only beside semicolons may 1.000 be a thousand.
+    is_sure = mark not in text or (mark == "." and separator != ";") or _DECIMAL.search(text)
+    if is_sure and not ("," in text and "." in text):
+        with suppress(ValueError):
+            values = np.array(cells if mark == "." else [cell.replace(",", ".") for cell in cells], float)
+            if np.isfinite(values).all():
+                return values
     values, other = sorted((_reading(cells, ".", ","), _reading(cells, ",", ".")), key=lambda one: np.isnan(one).sum())
     for place in np.flatnonzero(np.isnan(values) if np.isnan(other).any() else values != other)[:1]:
         line, column, cell = list(rows)[place // len(columns)], columns[place % len(columns)], cells[place][:40]
@@ -145,7 +157,8 @@ def read_table(text: str) -> Table:
     """Raises ValueError, with the line and the cause, for what is not one table of numbers or is ambiguous."""
     with suppress(ValueError), warnings.catch_warnings(action="ignore"):  # several times faster, for bare numbers
         values = np.loadtxt(text.splitlines(), delimiter=",", comments=None, ndmin=2)
-        if values.shape[1] > 2 and np.isfinite(values).all() and (values[0] != np.arange(values.shape[1])).any():
+        counts = any(len(edge) > 2 and (edge == np.arange(len(edge))).all() for edge in (*values[:1], *values.T[:1]))
+        if values.shape[1] > 2 and np.isfinite(values).all() and not counts:
             return Table(values, flat=True)
     written = dict(enumerate(text.translate(_SPELLINGS).splitlines(), 1))
     lines = {n: _COMMENT.sub("", line) if "#" in line or "%" in line else line for n, line in written.items()}
@@ -180,13 +193,17 @@ def read_table(text: str) -> Table:
     below = (cell for number, cells in rows.items() if number > start for cell in cells)
     is_numbered = not header and len(rows) > 1 and rows[start] == [*map(str, range(width))]
     is_named = len(names) > 1 and not numbering(names)  # unlike u1, u2, of which neither numbers the rows
+    # pandas counts rows from 0, and gives every float a point. Two rows prove nothing: B may well begin 0, 1.
+    beside = (cell for cells in rows.values() for cell in cells[1:])
+    is_indexed = width > 1 and not labelling and left[0] == "0" and _counts_up(left) and not _any_integer(beside)
     return Table(
         _numbers(rows, kept, separator).reshape(len(rows), -1),
         tuple(label(cells[labelling[-1]]) for cells in rows.values()) if labelling else (),
         names,
         header[labelling[-1]] if header and labelling else "",
         flat=True,
-        comment="" if header else written.get(start - 1, ""),
-        may_have_header=is_numbered and not any(cell.lstrip("-").isdecimal() for cell in below),
+        comments=() if header else tuple(written[number] for number in range(1, start)),
+        may_have_header=is_numbered and not _any_integer(below),
         may_have_index=_counts_up(left) if is_named else is_short and not header and _counts(left),
+        like_index=is_indexed and not header,
     )

@@ -9,7 +9,7 @@ from itertools import takewhile
 from typing import Any, NamedTuple
 
 from coseed.family import Context
-from coseed.labels import Axis, Table, numbering, orders, shown
+from coseed.labels import Axis, Table, is_frame, numbering, orders, shown
 from coseed.lq.models import apply_model, is_same_time
 from coseed.matrices import blaming, matrix_of, own_tables, table_of, taken
 from coseed.runtime.errors import InputError
@@ -48,10 +48,10 @@ def _ordered(table: Table, key: str, axes: tuple[Axis, Axis], states: int | None
     if {"col", "column", "j"} & {*map(str.lower, table.columns)} and "value" in map(str.lower, table.columns):
         raise ValueError("it lists entries by row and column. Save the matrix in full, or as Matrix Market.")
     rows, columns = table.values.shape
-    if table.may_have_index and name == "B" and rows == states:
+    if (table.may_have_index or table.like_index) and name == "B" and rows == states:
         raise ValueError(
-            "its first column may be an input, or the numbers of its rows. Head it with `index`, "
-            "or write its numbers with decimal points."
+            "its first column may be an input, or the numbers of its rows. Head it with `index`, save it "
+            "with index=False, or write its numbers with decimal points."
         )
     if name == "x0" and (min(rows, columns) > 1 or states == 1):  # a row for each system of a fleet
         down, across = Axis(), down
@@ -70,6 +70,11 @@ def _ordered(table: Table, key: str, axes: tuple[Axis, Axis], states: int | None
 
 def _follow_labels(table: dict[str, Any], key: str, axes: Axes, system: _System | None, context: Context) -> None:
     for name, pair in axes.items():
+        if is_frame(table.get(name)) and table[name].index.nlevels > 1:
+            raise InputError(
+                f"{key}.{name}: its rows have a MultiIndex. Keep one level of labels with .droplevel(...), "
+                "or pass .to_numpy() to have it read by position."
+            )
         if (labelled := table_of(table.get(name), context, f"{key}.{name}")) is not None:
             states = system.size(context) if system and name != "A" else None
             with blaming(f"{key}.{name}", table[name]):

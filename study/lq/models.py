@@ -45,6 +45,7 @@ class Model(NamedTuple):
     states: Labels = ()
     inputs: Labels = ()
     others: tuple[str, ...] = ()  # variables that are named like keys of the study
+    outer_period: str = ""  # the variable that gave the period, if it lies outside the model's struct
 
 
 def _descriptor(E: Any, context: Context) -> Floats | None:
@@ -79,18 +80,30 @@ def _period(stored: Mapping[str, Any]) -> float | None:
     return periods.pop() if periods else None
 
 
+def _scopes(reference: str) -> list[str]:
+    """The struct, those around it, and the file."""
+    name, struct = split_reference(reference)
+    path = struct.split(".") if struct else []
+    return [f"{name}:{'.'.join(path[:depth])}" for depth in range(len(path), 0, -1)] + [name]
+
+
 def _from_file(reference: str, context: Context) -> Model:
     if not split_reference(reference)[0].lower().endswith(ARCHIVES):
         raise ValueError("only a .mat or .npz file holds both A and B. Name a file for each instead.")
-    held = variables(reference, context.folder)
+    scopes = [variables(scope, context.folder) for scope in _scopes(reference)]
+    held = scopes[0]
     A, B, E = "abe" if "A" not in held and {"a", "b"} <= held.keys() else "ABE"
     for name in (A, B):
         if name not in held:  # reading it fails, and says what the file holds instead
             named_table(f"{reference}{'.' if split_reference(reference)[1] else ':'}{name}", context)
 
     def stored(is_wanted: Callable[[str], bool]) -> dict[str, Any]:
-        names = [name for name in held if is_wanted(name.lower().replace("_", ""))]
-        return {name: value for name in names if (value := named_table(held[name], context).values).size}
+        """From the nearest scope that has any."""
+        for scope in scopes:
+            names = [name for name in scope if is_wanted(name.lower().replace("_", ""))]
+            if found := {name: value for name in names if (value := named_table(scope[name], context).values).size}:
+                return found
+        return {}
 
     for name, delay in stored(lambda name: "delay" in name and "output" not in name).items():
         if (delay != 0).sum():
@@ -98,18 +111,19 @@ def _from_file(reference: str, context: Context) -> Model:
                 f"its {name} is not 0, and A and B leave that out. Make the delays states, "
                 "as MATLAB's absorbDelay(c2d(sys, Ts)) does, and save that model."
             )
-    period = _period(stored(_PERIODS.__contains__))
+    periods = stored(_PERIODS.__contains__)
+    period, outer = _period(periods), next((name for name in periods if name not in held), "")
     if period and {"Ad", "Bd"} <= held.keys():
         raise ValueError(
             "it holds Ad and Bd too, so its sample time may be theirs, and A and B continuous. "
             f'Give A = "{held["Ad"]}" and B = "{held["Bd"]}", or save one model alone.'
         )
     states, inputs = (
-        tuple(str(name) for names in stored(wanted.__eq__).values() for name in names.flat if name)
+        tuple(text for names in stored(wanted.__eq__).values() for name in names.flat if (text := str(name).strip()))
         for wanted in ("statename", "inputname")
     )
     others = tuple(name for name in _OTHER_KEYS if name in held)
-    return Model(held[A], held[B], _descriptor(held.get(E), context), period, states, inputs, others)
+    return Model(held[A], held[B], _descriptor(held.get(E), context), period, states, inputs, others, outer)
 
 
 def _explicit(model: Model, context: Context) -> tuple[Floats, Floats]:
@@ -174,6 +188,11 @@ def apply_model(table: dict[str, Any], context: Context, key: str) -> Model:
             model = Model() if source is None else _from_object(source, context)
     if model.period == 0 and sample_time is None:
         raise InputError(f"{key}.sample_time: the model is continuous. Give the time between steps.")
+    if model.period and model.outer_period and sample_time is not None:
+        raise InputError(
+            f"{key}.sample_time: {file} has a {model.outer_period} outside it, so it may be discrete already. "
+            f"If it is, remove this key. If it is continuous, save {model.outer_period} = 0 in the struct."
+        )
     step = _step(sample_time)
     if model.period and model.period > 0:
         if step and not is_same_time(model.period, step):

@@ -33,7 +33,7 @@ def _role(heading: str) -> str | None:
 
 def _headed(table: Table) -> Table:
     """The table with the header that np.savetxt writes as a comment."""
-    names = tuple(re.findall(r"[^#%\s,;]+", table.comment))
+    names = tuple(re.findall(r"[^#%\s,;]+", "".join(table.comments[-1:])))
     return replace(table, columns=names) if len(names) == table.values.shape[1] and all(map(_role, names)) else table
 
 

@@ -175,6 +175,26 @@ def test_binary_files(read, tmp_path):
     assert read("1e-3", "Q") == 1e-3
 
 
+def test_an_only_variable_that_is_named_like_another_key_must_be_asked_for(read, tmp_path):
+    savemat(tmp_path / "R.mat", {"R": 7.0})
+    savemat(tmp_path / "rig.mat", {"rig": {"R": 7.0}})
+    np.savez(tmp_path / "R.npz", R=7.0)
+    for reference in ("R.mat", "R.npz", "rig.mat", "rig.mat:rig"):
+        assert read(reference, "R") == 7
+        with pytest.raises(coseed.InputError, match=f"unknown.Q: {reference}: it holds only R, which is another key"):
+            read(reference, "Q")
+    np.savez(tmp_path / "weights.npz", weights=7.0)
+    assert read("R.mat:R", "Q") == read("weights.npz", "Q") == 7
+
+
+@pytest.mark.parametrize(
+    ("text", "first"),
+    [("1.500\t0\n0\t2", 1.5), ("1.500;0\n0;2,5", 1500), ("1.500;0\n0;2.5", 1.5), ("1,500;0\n0;2,5", 1.5)],
+)
+def test_the_separator_and_the_other_cells_settle_the_decimal_mark(text, first):
+    assert read_table(text).values[0, 0] == first
+
+
 class Trap:
     def __init__(self, path):
         self.path = path

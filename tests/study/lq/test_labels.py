@@ -1,5 +1,7 @@
 """Labelled matrices, from files and from pandas, are read by label or refused."""
 
+from itertools import permutations
+
 import control
 import numpy as np
 import pandas as pd
@@ -7,6 +9,7 @@ import pytest
 from scipy.io import savemat
 
 import coseed
+from coseed.likeness import misplaced
 
 X, U = ["pos", "vel", "acc"], ["force", "torque"]
 AXES = {"A": (X, X), "B": (X, U), "Q": (X, X), "R": (U, U), "noise": (X, X)}
@@ -70,6 +73,112 @@ def test_labels_that_share_nothing_are_read_by_position(given):
     np.testing.assert_array_equal(np.hstack([read.A, read.B]), np.hstack([*PLAIN.values()]))
 
 
+FORMS = ["{}", "{} [m/s]", "{} (SI)", "{}_dot", "d{}", "w_{}", "{}_next", "{}(k+1)", "d{}/dt", "d({})/dt", "{}dot"]
+
+
+@pytest.mark.parametrize(
+    "names", [X, ["x", "v"], ["x", "xdot"], ["id", "iq", "w"], ["x", "x_dot", "theta", "theta_dot"], ["eta", "theta"]]
+)
+def test_labels_with_any_affixes_agree_in_one_order_alone(names):
+    for one, other in permutations(FORMS, 2):
+        for order in permutations(names):
+            places = misplaced([*map(one.format, order)], [*map(other.format, names)])
+            assert (places is None) == (list(order) == names), (one, other, order)
+
+
+@pytest.mark.parametrize(
+    ("labels", "others"),
+    [
+        ("pos [m], vel [m/s]", "pos, vel"),
+        ("position, velocity", "pos, vel"),
+        ("x_m, v_mps", "dx, dv"),
+        ("cartpos, wheelvel", "pos_m, vel_mps"),
+        ("x_m, x_dot_mps, theta_rad, theta_dot_radps", "x, x_dot, theta, theta_dot"),
+        ("room 1 in k, room 2 in c, flow", "room 1, room 2, q"),
+        ("pos1, vel1, pos2, vel2", "pos, vel, pos, vel"),
+        ("pos_m, vel_mps, pos_command", "pos, vel, force"),
+    ],
+)
+def test_each_label_may_have_an_affix_of_its_own(labels, others):
+    labels, others = labels.split(", "), others.split(", ")
+    swapped = [labels[1], labels[0], *labels[2:]]
+    assert misplaced(labels, others) is misplaced(others, labels) is None
+    assert misplaced(swapped, others)
+    assert misplaced(others, swapped)
+
+
+@pytest.mark.parametrize(
+    ("labels", "others"),
+    [("angle, rate", "theta, angular velocity"), ("i, w, t", "current, omega, angle"), ("x_dot, v_dot", "p, p_dot")],
+)
+def test_a_chance_likeness_is_no_other_order(labels, others):
+    assert misplaced(labels.split(", "), others.split(", ")) is None
+
+
+@pytest.mark.parametrize("form", ["{} [m]", "{}_next", "d{}/dt"])
+def test_labels_with_affixes_are_read_in_order_and_refused_out_of_it(form, given):
+    Q, A = FRAMES["Q"].rename(index=form.format, columns=form.format), FRAMES["A"].rename(index=form.format)
+    read = spec(unknown=NAMED | {"A": given(A), "Q": given(Q)}).unknown
+    np.testing.assert_array_equal([read.A, read.Q], [RIGHT["A"], RIGHT["Q"]])
+    for key, frame in {"Q": Q.iloc[::-1, ::-1], "A": A.iloc[:, ::-1]}.items():
+        with pytest.raises(coseed.InputError, match=f"^unknown.{key}: .*acc.* place 1 .*acc.* place 3 in unknown.A"):
+            spec(unknown=NAMED | {key: given(frame)})
+
+
+def test_numbers_with_affixes_follow_the_model(given):
+    model = control.ss(np.eye(2), [0, 1], np.eye(2), 0, True, states=["x2", "x1"])
+    noise = pd.DataFrame(np.diag([2.0, 1]), ["w_x2", "w_x1"], ["w_x2", "w_x1"])
+    np.testing.assert_array_equal(spec(unknown={"model": model, "noise": given(noise)}).unknown.noise, noise)
+    with pytest.raises(coseed.InputError, match="'w_x1' comes in place 1"):
+        spec(unknown={"model": model, "noise": given(noise.iloc[::-1, ::-1])})
+    B = pd.DataFrame({"force": [2.0, 1]}, ["x2 [m/s]", "x1 [m]"])
+    np.testing.assert_array_equal(spec(unknown={"A": np.eye(2), "B": given(B)}).unknown.B.ravel(), [1, 2])
+
+
+@pytest.fixture(params=[",", " "])
+def saved(request, tmp_path):
+    """A file from np.savetxt, whose header is a comment."""
+
+    def saved(key, M, names, below=""):
+        np.savetxt(tmp_path / key, M, delimiter=request.param, header=request.param.join(names) + below)
+        return {key: tmp_path / key}
+
+    return saved
+
+
+def test_a_comment_that_names_the_labels_is_a_header(saved):
+    unknown = saved("A", RIGHT["A"], X) | saved("Q", RIGHT["Q"], X) | {"B": RIGHT["B"]}
+    np.testing.assert_array_equal(spec(unknown=unknown).unknown.Q, RIGHT["Q"])
+    read = spec(unknown=NAMED | saved("Q", RIGHT["Q"], X) | saved("x0", [6, 5, 4], X[::-1])).unknown
+    np.testing.assert_array_equal(np.vstack([read.Q, read.x0]), [*RIGHT["Q"], [4, 5, 6]])
+    for names, below in ((X[::-1], ""), (X[::-1], "\nin SI"), (["acc [m/s2]", "vel [m/s]", "pos [m]"], "")):
+        for A in (NAMED, saved("A", RIGHT["A"], X)):
+            with pytest.raises(coseed.InputError, match=r"^unknown.Q: .*acc, vel, pos"):
+                spec(unknown=PLAIN | A | saved("Q", RIGHT["Q"], names, below))
+    with pytest.raises(coseed.InputError, match=r"^unknown.Q: .* in the comment of unknown.A"):
+        spec(unknown=PLAIN | saved("A", RIGHT["A"], X) | {"Q": FRAMES["Q"].iloc[::-1, ::-1]})
+
+
+def test_other_comments_make_no_difference(saved):
+    unknown = saved("A", RIGHT["A"], ["rig", "matrix", "A"]) | saved("Q", RIGHT["Q"], ["rig", "cost", "matrix"])
+    unknown |= saved("noise", RIGHT["noise"], ["mostly", "on", "pos"])
+    read = spec(unknown=NAMED | unknown).unknown
+    np.testing.assert_array_equal([read.A, read.Q, read.noise], [RIGHT["A"], RIGHT["Q"], RIGHT["noise"]])
+
+
+def test_a_multiindex_is_refused_as_such():
+    for levels in ([X, ["SI"] * 3], [[1, 1, 2], [1, 2, 1]]):
+        with pytest.raises(coseed.InputError, match=r"^unknown.B: its rows have a MultiIndex"):
+            spec(unknown=PLAIN | {"B": FRAMES["B"].set_axis(pd.MultiIndex.from_arrays(levels))})
+
+
+def test_names_may_be_a_char_matrix(tmp_path):
+    savemat(tmp_path / "rig.mat", PLAIN | {"StateName": X, "InputName": U})  # which pads "force" with a space
+    read = spec(unknown={"model": tmp_path / "rig.mat"} | {key: FRAMES[key].iloc[::-1, ::-1] for key in "QR"}).unknown
+    np.testing.assert_array_equal(read.Q, RIGHT["Q"])
+    np.testing.assert_array_equal(read.R, RIGHT["R"])
+
+
 def test_a_model_names_its_states(given, tmp_path):
     savemat(tmp_path / "rig.mat", PLAIN | {"StateName": np.array(X, object)})
     for model in (control.ss(*PLAIN.values(), np.eye(3), 0, True, states=X), tmp_path / "rig.mat"):
@@ -129,6 +238,8 @@ def test_row_numbers_are_no_input(text, tmp_path):
     [
         ("i,force\n1,0.2\n2,0.5\n3,0.25\n", "may be an input, or the numbers of its rows"),
         ("Gain\n0,0.2\n2,0.5\n1,0.25\n", "may be an input, or the numbers of its rows"),
+        ("0,0.0\n1,0.5\n2,0.25\n", "may be an input, or the numbers of its rows"),
+        ("0,0.0,1.0\n1,0.5,0.0\n2,0.25,0.0\n", "may be an input, or the numbers of its rows"),
         ("state,force\n0.5,0.2\n1,0.5\n0,0.25\n", "'state' should label the rows"),
         ("force,torque\n3,0.2,1\n0.5,0.5,1\n7,0.25,1\n", "names force, torque, but there are 3 columns"),
         ("row,col,value\n1,1,0.2\n2,1,0.5\n3,1,0.25\n", "lists entries"),
@@ -138,6 +249,13 @@ def test_a_column_that_may_be_no_input_is_refused(text, cause, tmp_path):
     (tmp_path / "B.txt").write_text(text)
     with pytest.raises(coseed.InputError, match=cause):
         spec(unknown=PLAIN | {"B": tmp_path / "B.txt"})
+
+
+@pytest.mark.parametrize("text", ["0,0\n1,0.1", "0,0.0\n1,0.1", "0,0\n1,0.5\n2,1", "0.0,0.5\n1.0,0.5\n2.0,0.5"])
+def test_an_input_may_count_up(text, tmp_path):
+    (tmp_path / "B.csv").write_text(text)
+    B = np.loadtxt(tmp_path / "B.csv", delimiter=",")
+    np.testing.assert_array_equal(spec(unknown={"A": np.eye(len(B)), "B": tmp_path / "B.csv"}).unknown.B, B)
 
 
 def test_a_title_above_a_square_matrix_is_no_header(tmp_path):

@@ -84,6 +84,28 @@ def test_naming_the_matrices_one_by_one_drops_nothing(variables, cause, stored):
         load(unknown={"A": file, "B": file, "sample_time": 0.2})
 
 
+@pytest.mark.parametrize("struct", ["plant", "rig.plant"])
+def test_a_sample_time_beside_the_struct_is_used_or_refused(struct, tmp_path):
+    file = f"{tmp_path}/rig.mat:{struct}"
+
+    def cost(inside, outside, known=(), **keys):
+        savemat(tmp_path / "rig.mat", {"plant": PLAIN | inside, "rig": {"plant": PLAIN | inside}} | outside)
+        return coseed.solve(load(unknown=keys if "A" in keys else {"model": file} | keys, known=known))["optimal_cost"]
+
+    assert cost({}, {"Ts": 0.1}) == pytest.approx(optimum(A / 4, B))
+    for inside, outside in (({}, {"Ts": 0}), ({"Ts": 0}, {"Ts": 0.1})):
+        assert cost(inside, outside, sample_time=0.1) == pytest.approx(optimum(*held(A / 4, B, 0.1)))
+    for outside, keys, cause in [
+        ({"Ts": 0.1}, {"sample_time": 0.1}, "has a Ts outside it"),
+        ({"Ts": 0.1}, {"sample_time": 0.1, "A": f"{file}.A", "B": f"{file}.B"}, "has a Ts outside it"),
+        ({"Ts": 0.1}, {"known": [SCALAR | {"sample_time": 1}]}, "that of unknown is 0.1"),
+        ({"Ts": 0}, {}, "the model is continuous"),
+        ({"InputDelay": 2}, {}, "InputDelay is not 0"),
+    ]:
+        with pytest.raises(coseed.InputError, match=cause):
+            cost({}, outside, **keys)
+
+
 def test_a_sparse_descriptor_model_in_any_units(tmp_path):
     rows, columns = np.array([[1e6], [1], [1e-6]]), np.array([1e-6, 1e6, 1])
     matrices = {"E": rows * E * columns, "A": rows * A * columns, "B": rows * B}
