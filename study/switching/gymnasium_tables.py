@@ -50,8 +50,8 @@ def _rewarded(outcomes: Outcomes, wrappers: list[Any]) -> Outcomes:
     return outcomes._replace(rows=[(*row[:-1], rewards[row[-1]]) for row in outcomes.rows])
 
 
-def _steps(made: Any, horizon: int | None, name: str) -> tuple[int, int]:
-    """The horizon, and the steps that the environment itself allows of it. Only an id's usual limit gives way."""
+def _horizon(made: Any, horizon: int | None, name: str) -> int:
+    """The steps of an episode, which the environment's time limits must allow. Only an id's usual limit gives way."""
     from gymnasium import registry
     from gymnasium.wrappers import TimeLimit
 
@@ -67,15 +67,19 @@ def _steps(made: Any, horizon: int | None, name: str) -> tuple[int, int]:
             f"environment.horizon: it is {horizon}, but the environment's TimeLimit ends an episode after {limit} "
             "steps. Remove the one or the other."
         )
-    return horizon, min([horizon, *limits])
+    return horizon
 
 
-def _check(made: Any, outcomes: Outcomes, start: Any, steps: int, name: str) -> None:
+def _check(made: Any, outcomes: Outcomes, start: Any, horizon: int, name: str) -> None:
     """Refuse an environment that does not move as its table says, naming the innermost layer that does not."""
+    from gymnasium.wrappers import TimeLimit
 
     def walk(depth: int | None) -> str | None:
         layers = copied_layers(made)[:depth]
-        return disagreement(layers[-1], _rewarded(outcomes, layers), start, steps)
+        for layer in layers:
+            if isinstance(layer, TimeLimit):  # the usual limit gives way here too
+                layer._max_episode_steps = max(layer._max_episode_steps, horizon)
+        return disagreement(layers[-1], _rewarded(outcomes, layers), start, horizon)
 
     if (found := walk(None)) is None:
         return
@@ -124,10 +128,10 @@ def gymnasium_tables(
     made = _make(source, options or {}) if isinstance(source, str) else source
     name = source if isinstance(source, str) else type(made.unwrapped).__name__
     outcomes, own_start = _outcomes(made.unwrapped, name), getattr(made.unwrapped, "initial_state_distrib", None)
-    horizon, steps = _steps(made, horizon, name)
+    horizon = _horizon(made, horizon, name)
     if start is None and own_start is None:
         raise InputError(f"environment.start: {name} has no initial_state_distrib. Give a state.")
-    _check(made, outcomes, own_start if start is None else None, steps, name)
+    _check(made, outcomes, own_start if start is None else None, horizon, name)
 
     end, actions, rows = _rewarded(outcomes, copied_layers(made))
     moves = [(end, actions - 1, end, 1.0), *(row[:-1] for row in rows)]

@@ -6,15 +6,19 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable
 from contextlib import suppress
 from copy import deepcopy
+from itertools import count
 from random import Random
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from coseed.runtime.arrays import Floats
 from coseed.runtime.errors import InputError
 
 _FEWEST_STEPS, _MOST_STEPS, _STEPS_PER_OUTCOME = 5_000, 30_000, 8
 _SHORT_EPISODE = 25  # most episodes are cut short, since some environments draw their hidden state in `reset`
+_LATE_STEPS = 3_000  # of episodes that stay alive, for what acts only late
+_LOOKAHEAD = 100
 _RANDOM_SHARE = 0.2
 _DISCOUNT = 0.98
 _PRIOR_DRAWS = 20
@@ -54,7 +58,7 @@ def copied_layers(environment: Any) -> list[Any]:
 
 
 class _Guide:
-    """Steers by the table towards the outcomes seen least, which a random walk may never reach."""
+    """Steers by the table to what a random walk may never reach: the outcomes seen least, or a long life."""
 
     def __init__(self, outcomes: Outcomes) -> None:
         self._end, self._actions, rows = outcomes
@@ -62,11 +66,22 @@ class _Guide:
         self._pairs, self._values = states * self._actions + actions, np.zeros(self._end + 1)
         self.seen, self._best = np.zeros(len(rows)), np.zeros(self._end, np.int64)
         self._rng, self._steps, self._period = Random(0), 0, 10 + len(rows) // 500
+        life = np.zeros(self._end + 1)
+        for _ in range(_LOOKAHEAD):
+            table = self._expected(1 + life[self._successors])
+            life[:-1] = table.max(axis=1)
+        self._is_risky = table < life[:-1, None] - 1e-9
+
+    def _expected(self, worth: Floats) -> Floats:
+        sums = np.bincount(self._pairs, self._chances * worth, self._end * self._actions)
+        return np.asarray(sums, np.float64).reshape(self._end, -1)
+
+    def safest_action(self, state: int) -> int:
+        return self._rng.choice(np.flatnonzero(~self._is_risky[state]).tolist())
 
     def action(self, state: int) -> int:
         if self._steps % self._period == 0:
-            worth = np.maximum(1 / (1 + self.seen) ** 2, _DISCOUNT * self._values[self._successors])
-            table = np.bincount(self._pairs, self._chances * worth, self._end * self._actions).reshape(self._end, -1)
+            table = self._expected(np.maximum(1 / (1 + self.seen) ** 2, _DISCOUNT * self._values[self._successors]))
             self._values[:-1], self._best = table.max(axis=1), table.argmax(axis=1)
         self._steps += 1
         return self._rng.randrange(self._actions) if self._rng.random() < _RANDOM_SHARE else int(self._best[state])
@@ -94,8 +109,9 @@ class _DisagreementError(Exception):
 
 
 class _Walk:
-    def __init__(self, environment: Any, outcomes: Outcomes, start: Any) -> None:
-        self._environment, self._outcomes, self._start = environment, outcomes, start
+    def __init__(self, environment: Any, outcomes: Outcomes, start: Any, horizon: int) -> None:
+        self._environment, self._outcomes, self._start, self._horizon = environment, outcomes, start, horizon
+        self.longest = 0
         self._guide, self._odds = _Guide(outcomes), _Odds()
         self._places: dict[tuple[int, ...], list[int]] = defaultdict(list)
         for place, row in enumerate(outcomes.rows):
@@ -115,17 +131,17 @@ class _Walk:
                 return state
         raise _DisagreementError(f"the observation {observation!r:.40} is not one of its states")
 
-    def reset(self, seed: int | None) -> int:
-        state = self._state(self._environment.reset(seed=seed)[0])
+    def _reset(self) -> int:
+        state = self._state(self._environment.reset(seed=None if self.longest else 0)[0])
         if self._start is not None and (
             self._start[state] <= 0 or self._odds.refute("start", state, self._start[state])
         ):
             raise _DisagreementError(f"reset() starts in state {state} more often than initial_state_distrib says")
         return state
 
-    def step(self, state: int) -> tuple[int, bool]:
+    def _step(self, state: int, action: int) -> tuple[int, bool]:
         """The successor, and whether the episode was truncated."""
-        action, rows = self._guide.action(state), self._outcomes.rows
+        rows = self._outcomes.rows
         self._taken.clear()
         observation, reward, terminated, truncated, _ = self._environment.step(action)
         move = f"action {action} in state {state}"
@@ -144,6 +160,17 @@ class _Walk:
             self._guide.seen[place] += 1
         return successor, bool(truncated)
 
+    def episode(self, most: int, cautious: int = 0) -> int:
+        """Takes at most so many steps, of which the first `cautious` only try to stay alive, and counts them."""
+        state, step = self._reset(), 0
+        while state != self._outcomes.end and step < min(most, self._horizon):
+            choose = self._guide.safest_action if step < cautious else self._guide.action
+            (state, truncated), step = self._step(state, choose(state)), step + 1
+            if truncated and state != self._outcomes.end and step < self._horizon:
+                raise _DisagreementError(f"an episode was truncated after {step} steps, before environment.horizon")
+        self.longest = max(self.longest, step)
+        return step
+
 
 def disagreement(environment: Any, outcomes: Outcomes, start: Any, horizon: int) -> str | None:
     """The first thing that the environment does within the horizon and its table does not say.
@@ -155,20 +182,19 @@ def disagreement(environment: Any, outcomes: Outcomes, start: Any, horizon: int)
 
     if getattr(type(environment.unwrapped), "step", Env.step) is Env.step:
         return None
-    walk, episode = _Walk(environment, outcomes, start), 0
+    walk, episodes, rng = _Walk(environment, outcomes, start, horizon), count(), Random(0)
     left = min(_MOST_STEPS, _FEWEST_STEPS + _STEPS_PER_OUTCOME * len(outcomes.rows))
     try:
         while left > 0:
-            state = walk.reset(None if episode else 0)
-            for step in range(1, min(horizon, _SHORT_EPISODE if episode % 8 else left // 3 + 1) + 1):
-                (state, truncated), left = walk.step(state), left - 1
-                if state == outcomes.end:
-                    break
-                if truncated and step < horizon:
-                    return f"an episode was truncated after {step} steps, before environment.horizon"
-            episode += 1
+            left -= walk.episode(_SHORT_EPISODE if next(episodes) % 8 else left // 3 + 1)
+        left = min(_MOST_STEPS, _LATE_STEPS + 2 * horizon)
+        while left > 0:  # once an episode has lasted, the others turn to exploring at any time
+            left -= walk.episode(left, horizon if walk.longest < horizon else rng.randint(0, horizon))
     except _DisagreementError as error:
         return str(error)
     except Exception as error:  # the user's code may raise anything
         return f"reset() or step() raised {error!r}"
+    is_own = (not type(layer).step.__module__.startswith("gymnasium.") for layer in layers_of(environment)[1:])
+    if walk.longest < horizon and any(is_own):
+        return f"its step() could be checked for only {walk.longest} of the horizon's {horizon} steps"
     return None

@@ -70,6 +70,26 @@ class Impatient(gymnasium.Wrapper):
         return state, reward, terminated, state == 9, info
 
 
+class Late(gymnasium.Wrapper):
+    """From step `first` of an episode on, `change` has a say in (reward, terminated, truncated)."""
+
+    def __init__(self, env, first, change=lambda *outcome: outcome):
+        super().__init__(env)
+        self.first, self.change = first, change
+
+    def reset(self, **options):
+        self.steps = 0
+        return self.env.reset(**options)
+
+    def step(self, action):
+        state, *outcome, info = self.env.step(action)
+        self.steps += 1
+        return state, *(self.change(*outcome) if self.steps >= self.first else outcome), info
+
+
+NARROW = ["HHHH", "HSFH", "HHGH"]  # every action may end the episode
+
+
 class Elsewhere(FrozenLakeEnv):
     def reset(self, **options):
         super().reset(**options)
@@ -106,6 +126,12 @@ FICKLE = {"is_rainy": False, "fickle_passenger": True}
         (wrappers.TransformObservation(lake(), lambda state: state // 2, None), {}, "wrapper TransformObservation"),
         (wrappers.TransformReward(lake(), lambda reward: np.random.default_rng().random()), {}, "TransformReward"),
         (Impatient(lake()), {}, "wrapper Impatient.*truncated"),
+        (Late(lake(), 1, lambda r, end, cut: (r - cut, end, cut)), {}, "wrapper Late.*reward -1"),
+        (Late(lake(), 99, lambda r, end, cut: (r, end, True)), {}, "wrapper Late.*truncated after 99"),
+        (Late(lake(), 100, lambda r, end, cut: (r, True, cut)), {}, "wrapper Late.*ended the episode"),
+        (Late(lake(), 80, lambda r, end, cut: (r / 2, end, cut)), {}, "wrapper Late.*reward 0.5"),
+        (Late(lake(), 900, lambda r, end, cut: (r, end, True)), {"horizon": 1000}, "Late.*truncated after 900"),
+        (Late(lake(desc=NARROW), 50, lambda r, end, cut: (r - 1, end, cut)), {}, "Late.*checked for only"),
         (Elsewhere(), {"horizon": 9}, "Elsewhere.*starts in state 2"),
         (Grippy(), {"horizon": 9}, "Grippy.*stated probabilities"),
         (wrappers.TimeLimit(lake(), 5), {"horizon": 20}, "environment.horizon: .*TimeLimit.* after 5"),
@@ -135,6 +161,11 @@ def test_what_the_table_leaves_out_is_refused_by_name(source, keys, message):
 def test_gymnasiums_own_tables_pass(name, options):
     expected = uniform_cost(lake(name, **options).unwrapped.P, 15)
     assert cost(name, options=options, horizon=15, start=0) == pytest.approx(expected, rel=1e-12)
+
+
+@pytest.mark.parametrize("source", [Late(lake(), 1), wrappers.RecordEpisodeStatistics(lake(desc=["SH", "HG"]))])
+def test_a_wrapper_that_only_records_passes(source):
+    assert cost(source) == pytest.approx(uniform_cost(source.unwrapped.P, 100), rel=1e-12)
 
 
 def test_the_users_environment_is_left_as_it_was():
