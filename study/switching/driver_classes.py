@@ -16,6 +16,7 @@ from coseed.plant.switching.model import Environment
 from coseed.runtime.arrays import Floats
 from coseed.runtime.errors import InputError
 from coseed.runtime.shipping import copied
+from coseed.switching.driver_agreement import check_agreement
 
 MAX_CALLS = 100_000_000
 _TRIAL_CALLS = 1_000
@@ -55,8 +56,6 @@ def tabulate(make: Callable[[], Any], world: Environment, samples: int, key: str
                 if row.shape != (world.actions,):
                     raise ValueError(f"probabilities has shape {row.shape}; return {world.actions} numbers")
                 table[state] = row
-                if hasattr(driver, "act") and not row[checked_action(driver.act(state, rng), state, world.actions)]:
-                    raise ValueError("act took an action to which probabilities gives 0; make the two agree")
                 continue
             unused = str(rng.bit_generator.state)
             actions = [driver.act(state, rng)]
@@ -73,4 +72,7 @@ def tabulate(make: Callable[[], Any], world: Environment, samples: int, key: str
         raise InputError(f"{key} failed {where}: {type(error).__name__}: {error}") from error
     if refusal:
         raise InputError(f"{key}: {type(driver).__name__} {refusal} {_ADVICE}")
-    return tables.policy(table, world, key), exact
+    policy = tables.policy(table, world, key)
+    if states and hasattr(driver, "act") and hasattr(driver, "probabilities"):
+        check_agreement(driver, policy, states, key)
+    return policy, exact

@@ -370,7 +370,7 @@ def driven(act, episodes=20, **members):
     def build(self):
         self.last, self.calls, self.own, self.table = 0, 0, np.random.default_rng(), {}
 
-    kind = type("Mine", (), {"__init__": build, "act": act, "probabilities": lambda self, state: [0.5, 0.5]} | members)
+    kind = type("Mine", (), {"__init__": build, "act": act} | members)
     environment = {"transitions": np.full((2, 2, 2), 0.5), "costs": [[0, 1], [1, 0]], "horizon": 5}
     tables = {"kind": "switching", "episodes": episodes, "replicas": 1, "environment": environment}
     return tables | {"teams": [{"agents": [{"name": "mine", "policy": kind}]}], "runtime": {"engine": "local"}}
@@ -421,5 +421,9 @@ def test_a_driver_may_cache_and_count():
         self.calls += next(counter)
         return self.table.setdefault(state, state) * int(rng.random() < 0.5)
 
+    def probabilities(self, state):
+        return [1 - state / 2, state / 2]
+
+    plain = driven(lambda self, state, rng: state * int(rng.random() < 0.5), probabilities=probabilities)
     with warnings.catch_warnings(action="error"):
-        assert digest(driven(act)) == digest(driven(lambda self, state, rng: state * int(rng.random() < 0.5)))
+        assert digest(driven(act, probabilities=probabilities)) == digest(plain)

@@ -148,7 +148,7 @@ def test_a_class_that_only_acts_is_estimated_and_says_so(study):
         ({"teams.agents.1.policy": "lake_drivers:Greedy"}, "state 1 .* sum to 2"),
         ({"teams.agents.1.policy": "lake_drivers:Restless"}, "randomness from rng"),
         ({"teams.agents.1.policy": "lake_drivers:Parent"}, "cannot spawn"),
-        ({"teams.agents.1.policy": "lake_drivers:TwoFaced"}, "in state 1: .* make the two agree"),
+        ({"teams.agents.1.policy": "lake_drivers:TwoFaced"}, "in state 1: .* Make the two agree"),
         ({"environment.transitions": "entries.csv"}, "looks like rows of"),
         ({"environment.transitions": {"entries": [[1, 1, 1, 1]]}}, "count from 0"),
         ({"environment.costs": [0, 0, 1e308, 0]}, "environment.costs: row 2"),

@@ -29,15 +29,15 @@ class Wobbly:
 
 
 class Mortal(Wobbly):
-    """Its process dies in its 40th call, once."""
+    """Its process dies in its 40th call, once. The process that checks the study is spared."""
 
-    def __init__(self, grave):
+    def __init__(self, grave, spared):
         super().__init__()
-        self.grave, self.calls = Path(grave), 0
+        self.grave, self.spared, self.calls = Path(grave), spared, 0
 
     def act(self, state, rng):
         self.calls += 1
-        if self.calls == 40 and not self.grave.exists():
+        if self.calls == 40 and os.getpid() != self.spared and not self.grave.exists():
             self.grave.touch()
             os._exit(1)
         return super().act(state, rng)
@@ -91,7 +91,8 @@ def test_ray_gives_the_local_digest_with_a_process_for_each_member(ray):
 
 def test_a_run_recovers_from_the_death_of_a_driver(ray, tmp_path):
     study = small(runtime={"agents_per_actor": 4, "checkpoint_every": 0.005})
-    mortal = {"teams.1.agents.0": {"policy": Mortal, "options": {"grave": str(tmp_path / "grave")}}}
+    options = {"grave": str(tmp_path / "grave"), "spared": os.getpid()}
+    mortal = {"teams.1.agents.0": {"policy": Mortal, "options": options}}
     (arm,) = coseed.run(study, engine="ray", set=mortal)
     assert arm.summary["restarts"] == 1
     assert [arm.summary["digest"]] == digests(study)
