@@ -12,8 +12,8 @@ from coseed.runtime.arrays import Floats
 _NAMES = {
     "state": "s from source src fromstate statefrom idstatefrom idstate stateid currentstate states",
     "action": "a act idaction actionid actions",
-    "successor": "s' sp sprime snext to next target destination dest state' nextstate statenext newstate tostate "
-    "stateto idstateto successorstate",
+    "successor": "s' s2 sp sprime snext to next target destination dest state' nextstate statenext newstate "
+    "tostate stateto idstateto successorstate",
     "probability": "p pr prob proba probabilities chance transitionprobability",
     "cost": "c costs penalty loss",
     "reward": "r rewards payoff profit utility",
@@ -25,10 +25,43 @@ _COLUMNS = {
     "costs": ("state", "action", "cost"),
     "policy": ("state", "action", "probability"),
 }
+_AMOUNTS = {"probability", "cost", "reward"}
+_NARROWER = {"value": _AMOUNTS, "state": {"successor"}}
+_BRACKETS = re.compile(r"[(\[]([^)\]]*)[)\]]?")
+_NEGATION = re.compile(r"(?<![a-z])(neg(at[a-z]+)?|minus)(?![a-z])|(^|[(\[])\s*[-\u2212]\s*[a-z]", re.IGNORECASE)
+_UNCLEAR = "unclear"
+
+
+def _name(text: str) -> str:
+    return re.sub(r"[\s_.-]", "", _BRACKETS.sub("", text.lower()))
+
+
+def _bracketed_amounts(heading: str) -> set[str]:
+    """Shorter words may be units, such as c for cents."""
+    words = re.findall(r"[a-z]{3,}", " ".join(_BRACKETS.findall(heading.lower())))
+    return {_ROLES[word] for word in words if _ROLES.get(word) in _AMOUNTS}
 
 
 def _role(heading: str) -> str | None:
-    return _ROLES.get(re.sub(r"[\s_.-]|[(\[].*", "", heading.lower()))
+    """Brackets may narrow a name down, as in Value (reward). Otherwise they hold units, which name no other amount."""
+    if (role := _ROLES.get(_name(heading))) is None:
+        return None
+    notes = [_ROLES.get(_name(note), "") for note in _BRACKETS.findall(heading)]
+    role = next((note for note in notes if note in _NARROWER.get(role, ())), role)
+    is_unclear = _bracketed_amounts(heading) - {role} or _NEGATION.search(heading) or (role == "value" and notes)
+    return _UNCLEAR if is_unclear else role
+
+
+def _unclear(heading: str) -> ValueError:
+    return ValueError(f"its column {heading!r} can be read in two ways. Name one thing in it, such as cost or reward.")
+
+
+def _is_reward(heading: str) -> bool:
+    """Of a dense table's column, whose heading also names an action."""
+    amounts = _bracketed_amounts(heading) | {word for word in ("cost", "reward") if word in heading.lower()}
+    if "reward" in amounts and (len(amounts) > 1 or _NEGATION.search(heading)):
+        raise _unclear(heading)
+    return "reward" in amounts
 
 
 def _headed(table: Table) -> Table:
@@ -55,7 +88,8 @@ def _by_name(table: Table, kind: str) -> dict[str, Floats]:
     columns: dict[str, Floats] = {}
     headings: dict[str, str] = {}
     for heading, column in zip(_headings(table), values, strict=True):
-        role = _role(heading)
+        if (role := _role(heading)) == _UNCLEAR:
+            raise _unclear(heading)
         role = {"reward": "cost", "value": _COLUMNS[kind][-1]}.get(role or "", role)
         if role is None or (kind == "policy" and role not in _COLUMNS[kind]):
             raise ValueError(
@@ -99,10 +133,9 @@ def read_by_name(table: Table, kind: str, is_entries: bool) -> Table | dict[str,
     if is_entries and (not headings or numbering(headings)):
         return {"entries": _by_position(table, kind)}
     # A dense table's actions may well be called r or s.
-    is_named = any(len(name) > 2 and _role(name) in (*wanted[1:], "reward") for name in table.columns)
+    is_named = any(len(_name(name)) > 2 and _role(name) in (*wanted[1:], "reward", _UNCLEAR) for name in table.columns)
     if not (is_entries or is_named or (headings and all(map(_role, headings)))):
-        rewards = ["reward" in name.lower() for name in table.columns]
-        if kind != "costs" or not any(rewards):
+        if kind != "costs" or not any(rewards := list(map(_is_reward, table.columns))):
             return table
         if not all(rewards):
             raise ValueError(f"only some of its columns, {shown(table.columns)}, are rewards. Give all or none so.")
