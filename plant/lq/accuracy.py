@@ -1,7 +1,8 @@
-"""How accurate a solution of the Riccati equation is, in terms that do not depend on units.
+"""How accurate a solution of the Riccati equation is, both in terms that do not depend on units and in the given ones.
 
 A state's size is the root of its cost-to-go, and an entry of P is judged against the sizes of its two states.
 An entry of K is taken per reach of its state, which adds the sizes of what that drives, and judged against its row.
+It is also judged as given, against the largest entry, since units can make a faint entry the largest.
 The last matrix of `work` holds these sizes, a row for each kind, and the estimate of the error.
 """
 
@@ -15,14 +16,15 @@ from coseed.plant.lq.linalg import add_into, assign, copy_into, multiply, transp
 from coseed.runtime.arrays import Floats
 from coseed.runtime.jit import kernel, short_loops
 
-VECTORS = 10
-LEFT_OUT, NATURAL, _COST, SIZE, PER_SIZE, PER_REACH, PER_ROW, PUSH, _SPREAD, ERROR = range(VECTORS)
+VECTORS = 11
+LEFT_OUT, NATURAL, _COST, SIZE, PER_SIZE, PER_REACH, PER_ROW, PUSH, _SPREAD, _PER_GAIN, ERROR = range(VECTORS)
 RESIDUAL = 4  # the slot of `work` that `carry` sums; it uses those before it too
 ROUNDING = 2.0**-53
 _NEGLIGIBLE = 1e-18  # a cost-to-go against the terms that cancel in it, or a gain against one that cancels its state
 _FAINT = 1e-3  # no row of K is judged against less than this share of the strongest
 _FADED = 0.5  # the squared norm of a power of the closed loop, after which later ones change no estimate much
 _SURE = 1e-10  # a bound that needs no second opinion
+_SPARE = 30  # what units may magnify such a bound by
 _MARGIN = 4  # for Newton's step, whose own rounding errors can cancel some of the error
 
 
@@ -56,10 +58,14 @@ def moved(M: Floats, column: int, costs: Floats) -> float:
 
 
 @kernel
-def measure(P: Floats, K: Floats, A: Floats, B: Floats, R: Floats, work: Floats) -> float:
-    """Note the sizes that P and K give. Returns the size of A and of BK together, per reach."""
+def measure(P: Floats, K: Floats, A: Floats, B: Floats, R: Floats, work: Floats) -> tuple[float, float]:
+    """Note the sizes that P and K give.
+
+    Returns the size of A and of BK together, per reach, and the most by which the given units magnify K's error.
+    """
     short_loops()
-    sizes, drift, strongest = work[-1], 0.0, 0.0
+    sizes = work[-1]
+    drift = strongest = farthest = widest = gain = 0.0
     costs, natural = sizes[_COST], sizes[NATURAL]
     for i in range(len(A)):
         costs[i] = abs(P[i, i]) + sizes[LEFT_OUT, i] if natural[i] else 0.0
@@ -69,19 +75,24 @@ def measure(P: Floats, K: Floats, A: Floats, B: Floats, R: Floats, work: Floats)
         sizes[SIZE, i] = size = math.sqrt(costs[i] + _NEGLIGIBLE * reach)
         sizes[PER_SIZE, i], sizes[PER_REACH, i] = (1 / size, 1 / math.sqrt(reach)) if size else (0.0, 0.0)
         drift = max(drift, driven / reach if size else 0.0)
+        farthest = max(farthest, reach)
+    farthest = math.sqrt(farthest)
     for i in range(len(R)):
         row = 0.0
         for j in range(len(A)):
-            row = max(row, abs(K[i, j]) * sizes[PER_REACH, j])
+            row, gain = max(row, abs(K[i, j]) * sizes[PER_REACH, j]), max(gain, abs(K[i, j]))
         sizes[PER_ROW, i], sizes[PUSH, i] = row, math.sqrt(moved(B, i, costs) + R[i, i])
         strongest = max(strongest, row * sizes[PUSH, i])
     for i in range(len(R)):
-        sizes[PER_ROW, i] = 1 / (sizes[PER_ROW, i] + (_FAINT * strongest + _NEGLIGIBLE) / sizes[PUSH, i])
-    return math.sqrt(drift) + strongest
+        row = sizes[PER_ROW, i] + (_FAINT * strongest + _NEGLIGIBLE) / sizes[PUSH, i]
+        sizes[PER_ROW, i], widest = 1 / row, max(widest, row)
+        gain = max(gain, _NEGLIGIBLE * farthest / sizes[PUSH, i])
+    sizes[_PER_GAIN, 0] = 1 / gain if gain else 0.0
+    return math.sqrt(drift) + strongest, widest * farthest * sizes[_PER_GAIN, 0]
 
 
 @kernel
-def largest(M: Floats, rows: Floats, columns: Floats, width: int) -> float:
+def _largest(M: Floats, rows: Floats, columns: Floats, width: int) -> float:
     """The largest size of an entry, times a factor for its row and one for its column. NaN counts as infinite."""
     short_loops()
     most = total = 0.0
@@ -90,6 +101,21 @@ def largest(M: Floats, rows: Floats, columns: Floats, width: int) -> float:
             size = abs(M[i, j]) * rows[i] * columns[j]
             most, total = max(most, size), total + size
     return most if total < np.inf else np.inf
+
+
+@kernel
+def relative_change(of_P: Floats, of_K: Floats, work: Floats) -> float:
+    """The size of a change, against the P and K that were measured last."""
+    short_loops()
+    n, sizes, most = len(of_P), work[-1], 0.0
+    for i in range(len(of_K)):
+        for j in range(n):
+            most = max(most, abs(of_K[i, j]))
+    in_P, in_K = (
+        _largest(of_P, sizes[PER_SIZE], sizes[PER_SIZE], n),
+        _largest(of_K, sizes[PER_ROW], sizes[PER_REACH], n),
+    )
+    return max(in_P, in_K, most * sizes[_PER_GAIN, 0])
 
 
 @kernel
@@ -157,6 +183,30 @@ def _effect_on_gain(B: Floats, R: Floats, terms: float, work: Floats) -> float:
 
 
 @kernel
+def _terms_of_gain(P: Floats, A: Floats, B: Floats, m: int, work: Floats) -> float:
+    """The largest row sum of |S^-1| |B'| |P| |A|, whose terms may cancel in K, against K's largest entry."""
+    short_loops()
+    n, of_A, of_B, most = len(A), work[0, 0], work[0, 1], 0.0
+    for i in range(n):
+        of_A[i] = 0.0
+        for j in range(n):
+            of_A[i] += abs(A[i, j])
+    assign(of_B, 1.0, of_B[:0])
+    for i in range(n):
+        row = 0.0
+        for j in range(n):
+            row += abs(P[i, j]) * of_A[j]
+        for j in range(m):
+            of_B[j] += abs(B[i, j]) * row
+    for i in range(m):
+        row = 0.0
+        for j in range(m):
+            row += abs(work[S_INVERSE, i, j]) * of_B[j]
+        most = max(most, row)
+    return float(most * work[-1, _PER_GAIN, 0])
+
+
+@kernel
 def _newton_step(K: Floats, closed: Floats, B: Floats, R: Floats, in_K: float, work: Floats) -> float:
     """How far a step of Newton's method would move P and K, with what rounding may hide from it."""
     short_loops()
@@ -180,8 +230,7 @@ def _newton_step(K: Floats, closed: Floats, B: Floats, R: Floats, in_K: float, w
     multiply(term[:m], half, closed)
     add_into(slope, term)
     multiply(half, inverse, slope)
-    moves = max(largest(E, sizes[PER_SIZE], sizes[PER_SIZE], n), largest(half, sizes[PER_ROW], sizes[PER_REACH], n))
-    return moves + ROUNDING * (carried + in_K)
+    return relative_change(E, half, work) + ROUNDING * (carried + in_K)
 
 
 @kernel
@@ -192,7 +241,9 @@ def error_of(P: Floats, K: Floats, closed: Floats, A: Floats, B: Floats, Q: Floa
     """
     short_loops()
     n, sizes = len(A), work[-1]
-    in_K = _effect_on_gain(B, R, measure(P, K, A, B, R, work), work)
+    terms, magnified = measure(P, K, A, B, R, work)
+    in_K, stress = _effect_on_gain(B, R, terms, work), max(1.0, magnified / _SPARE)
+    hidden = max(in_K, _terms_of_gain(P, A, B, len(R), work)) if stress > 1 else in_K
     At, following, E = work[0][:n], work[1][:n], work[RESIDUAL][:n]
     transpose_into(At, A)
     multiply(following, P, closed)
@@ -200,10 +251,10 @@ def error_of(P: Floats, K: Floats, closed: Floats, A: Floats, B: Floats, Q: Floa
     for i in range(n):
         for j in range(n):
             E[i, j] += Q[i, j] - P[i, j]
-    bound = (largest(E, sizes[PER_SIZE], sizes[PER_SIZE], n) + ROUNDING) * in_K
-    if bound * n <= _SURE:  # or else the carry is all but sure to spoil it
+    bound = (_largest(E, sizes[PER_SIZE], sizes[PER_SIZE], n) + ROUNDING) * in_K
+    if bound * stress * n <= _SURE:  # or else the carry is all but sure to spoil it
         bound *= carry(closed, False, _FADED, work)
-        if bound <= _SURE:
+        if bound * stress <= _SURE:
             return bound
         multiply(following, P, closed)
-    return _MARGIN * _newton_step(K, closed, B, R, in_K, work)
+    return _MARGIN * _newton_step(K, closed, B, R, hidden, work)

@@ -53,14 +53,18 @@ def remainder(model: Model, key_of: Callable[[int], str]) -> Remainder:
 
 
 def resummed(model: Model, rest: Remainder) -> Remainder:
-    """The remainder with less rounding in system 1's corners, which are sums over all known systems."""
+    """The remainder with less rounding in system 1's corners, which are sums over all known systems.
+
+    The known systems' own blocks of Q and N hold only rounding errors, and are dropped. A basis would spread them
+    to the gains between two systems, which are faint until units magnify them.
+    """
     d, m = model.d, model.m
     G = sparse.hstack([model.A[:, :d], model.B[:, :m]]).toarray()
     H = long_product(G.T, rest.P @ G)
 
-    def cornered(M: Sparse, corner: Floats) -> Sparse:
+    def cornered(M: Sparse, corner: Floats, opposite: Sparse | None = None) -> Sparse:
         i, j = corner.shape
-        return sparse.block_array([[sparse.csr_array(corner), M[:i, j:]], [M[i:, :j], M[i:, j:]]], format="csr")
+        return sparse.block_array([[sparse.csr_array(corner), M[:i, j:]], [M[i:, :j], opposite]], format="csr")
 
-    Q, R = cornered(rest.Q, model.Q[:d, :d] + H[:d, :d]), cornered(rest.R, model.R[:m, :m] + H[d:, d:])
+    Q, R = cornered(rest.Q, model.Q[:d, :d] + H[:d, :d]), cornered(rest.R, model.R[:m, :m] + H[d:, d:], rest.R[m:, m:])
     return replace(rest, Q=Q, N=cornered(rest.N, H[:d, d:]), R=R)

@@ -9,15 +9,13 @@ import numpy as np
 
 from coseed.plant.lq.accuracy import (
     NATURAL,
-    PER_REACH,
-    PER_ROW,
     PER_SIZE,
     RESIDUAL,
     SIZE,
     carry,
-    largest,
     measure,
     moved,
+    relative_change,
     scale,
 )
 from coseed.plant.lq.doubling import VANISHED, by_doubling
@@ -62,12 +60,6 @@ def _subtract(out: Floats, M: Floats, other: Floats, width: int) -> None:
     for i in range(len(out)):
         for j in range(width):
             out[i, j] = M[i, j] - other[i, j]
-
-
-@kernel
-def _change(of_P: Floats, of_K: Floats, work: Floats) -> float:
-    n, sizes = len(of_P), work[-1]
-    return max(largest(of_P, sizes[PER_SIZE], sizes[PER_SIZE], n), largest(of_K, sizes[PER_ROW], sizes[PER_REACH], n))
 
 
 @kernel
@@ -121,11 +113,11 @@ def refine(
                 value[0, i, j], value[1, i, j] = add_times(value[0, i, j], value[1, i, j], 1.0, 0.0, entry, 0.0)
 
         _subtract(before, gain[0], before, n)
-        change = _change(term, before, work) if step else np.inf
+        change = relative_change(term, before, work) if step else np.inf
         if change <= _CONVERGED:
             _subtract(term, value[0], P, n)
             _subtract(before, gain[0], K, n)
-            if not (found and _change(term, before, work) <= _ACCURATE):
+            if not (found and relative_change(term, before, work) <= _ACCURATE):
                 for out, M in ((P, value), (K, gain), (closed, loop)):
                     copy_into(out, M[0])
             return True

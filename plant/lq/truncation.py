@@ -16,7 +16,7 @@ from coseed.plant.lq.model import Model
 from coseed.plant.lq.planning import regulator
 from coseed.plant.lq.reduction import Coordinates, truncations
 from coseed.plant.lq.subspace import EXACT
-from coseed.plant.lq.units import balanced_units, odd_units, spread
+from coseed.plant.lq.units import Units, balanced_units, odd_units, spread
 from coseed.runtime.arrays import Floats
 
 MAX_RANK = 600
@@ -37,11 +37,16 @@ class _Solved:
 
 
 class _Span:
-    """A problem's dominant span, built in the given units or in balanced ones, and its solutions at `theta`."""
+    """A problem's dominant span, built in the given units or in balanced ones, and its solutions at `theta`.
 
-    def __init__(self, model: Model, rest: Remainder, theta: Floats, most: int, balanced: bool) -> None:
+    `units` are those of `model`, if they are not the study's.
+    """
+
+    def __init__(
+        self, model: Model, rest: Remainder, theta: Floats, most: int, balanced: bool, units: Units | None = None
+    ) -> None:
         self._model, self._rest, self._theta = model, rest, theta
-        self._questions = Questions(model, rest, theta)
+        self._questions = Questions(model, rest, theta, units)
         self._units = balanced_units(model, rest) if balanced else None
         if self._units:  # the known systems are solved anew, since their P then has all its digits in every direction
             model = self._units.model(model)
@@ -86,7 +91,7 @@ class _Span:
         if not self._units:
             mixed = (rest.per_state[model.d :], rest.push[m:], np.sqrt(model.R.diagonal()[m:]))
             doubt += EXACT * sum(map(spread, mixed)) + _ROUNDING / 4 * model.systems
-        return doubt * max(1, self.whole.answer.cancellation) <= _TOLERANCE
+        return doubt * max(1, self.whole.answer.cancellation) * max(1, self.whole.answer.magnified / 3) <= _TOLERANCE
 
     def agrees_with(self, other: "_Span") -> bool:
         if not (self.whole and other.whole and _ROUNDING * self.whole.answer.cancellation <= _TOLERANCE):
@@ -126,4 +131,4 @@ def reduced_coordinates(
 def _twin(model: Model, theta: Floats) -> _Span:
     units = odd_units(model)
     other = units.model(model)
-    return _Span(other, remainder(other, str), units.theta(theta), 2 * MAX_RANK, balanced=True)
+    return _Span(other, remainder(other, str), units.theta(theta), 2 * MAX_RANK, balanced=True, units=units)

@@ -5,6 +5,7 @@ from functools import cache
 
 import numpy as np
 import pytest
+from scipy.linalg import block_diag
 
 import coseed
 from coseed.lq.systems import build_system
@@ -14,6 +15,7 @@ from coseed.plant.lq.reduction import beside
 from coseed.plant.lq.riccati import solve_riccati
 from tests import precise
 from tests.lq_studies import definite, papers_study, random_system, run_one, study_of
+from tests.paper import System
 from tests.precise import error, in_units
 
 PRICES = [1, 1e-4, 1e-8, 1e-12, 1e-14]
@@ -157,19 +159,52 @@ def test_a_large_fleet_whose_reduction_is_inaccurate_is_refused():
         coseed.solve(copies(0, [(1, 1), (1, 3), (2, 3)], 1e-14, 1024)[0])
 
 
+def agents_gain(solved, sample):
+    coordinates, (d, width) = solved.problem.coordinates, sample.shape
+    planner = Planner(coordinates.planning, sample.shape, 1)
+    assert not len(planner.adopt(np.zeros(1, np.int64), sample[None]))
+    return solved.problem.rest.K + beside(width - d, coordinates.L).T @ planner.gains[0].T @ beside(d, coordinates.V)
+
+
 @pytest.mark.parametrize("price", PRICES)
 def test_an_agents_gain_for_a_sample(price):
     for seed in range(4, 6):
         system, x, u = fleet(seed, price)
         solved, d, m = system_of(study_of(system)), system.xs[0].stop, system.us[0].stop
-        coordinates = solved.problem.coordinates
         shift = 0.3 * np.random.default_rng(seed).normal(size=(d, d + m)) * x[:d, None] / np.r_[x[:d], u[:m]]
         sample = solved.optimum.theta + shift
-        planner = Planner(coordinates.planning, sample.shape, 1)
-        assert not len(planner.adopt(np.zeros(1, np.int64), sample[None]))
-        K = solved.problem.rest.K + beside(m, coordinates.L).T @ planner.gains[0].T @ beside(d, coordinates.V)
         system.A[:d, :d], system.B[:d, :m] = np.hsplit(sample, [d])
-        assert_gain(K, precise.regulator(system.A, system.B, system.Q, system.R)[1], x, u)
+        assert_gain(agents_gain(solved, sample), precise.regulator(system.A, system.B, system.Q, system.R)[1], x, u)
+
+
+def convoy(masses, coupling):
+    """A mass on a spring, and vehicles that feel its speed. The gains between two vehicles are faint."""
+    A = block_diag([[0.98, 0.01], [-3.97, 0.976]], *[[[1, 0.1], [0, 0.998]]] * len(masses))
+    A[2::2, 1] = -coupling
+    B = block_diag([[5e-6], [1e-3]], *([[0.005 / mass], [0.1 / mass]] for mass in masses))
+    Q, R = np.diag([1e6, 1e2] + [1.0, 1.0] * len(masses)), np.diag([1e-2] + [1e-6] * len(masses))
+    W = np.diag([1e-10, 1e-6] + [1e-4, 4e-4] * len(masses))
+    return System(A, B, Q, R, W, *([slice(n * i, n * i + n) for i in range(len(R))] for n in (2, 1)))
+
+
+@pytest.mark.parametrize("coupling", [1e-1, 1e-4])
+@pytest.mark.parametrize(("masses", "path"), [([1000, 15000], "dense"), ([1000, 15000] * 4, "reduced")])
+def test_units_that_make_a_faint_gain_the_largest(masses, path, coupling):
+    """Units are powers of two, which rescale the reference exactly. Each vehicle has one for all its numbers."""
+    system, rng = convoy(masses, coupling), np.random.default_rng(0)
+    sampled = replace(system, B=system.B * np.r_[1.25, np.ones(len(masses))])
+    exact = [precise.regulator(each.A, each.B, each.Q, each.R)[1] for each in (system, sampled)]
+    for _ in range(8):
+        u = 2.0 ** rng.choice([-20, -10, 0, 10, 20], len(system.R), p=[0.35, 0.1, 0.1, 0.1, 0.35])
+        x = np.repeat(u, 2)
+        study, other = study_of(in_units(system, x, u)), in_units(sampled, x, u)
+        found, played = (
+            coseed.solve(study),
+            agents_gain(system_of(study), np.hstack([other.A[:2, :2], other.B[:2, :1]])),
+        )
+        assert found["path"] == path
+        for K, plain in zip((np.array(found["K"]), played), exact, strict=True):
+            assert_gain(K, plain * u[:, None] / x, x, u)
 
 
 @pytest.mark.parametrize(("count", "states", "Q"), [(30, 2, 1), (100, 3, 1), (150, 2, 1e-3)])
