@@ -185,7 +185,10 @@ def _revise(
         largest = largest_inputs(design.priors, r, w)
         restrain_probes(design.probes[r], largest)
         add_scaled(K, -1.0, restraint(K, moves, states[r], largest))
-        transpose_into(gains[index], K)
+        if math.isfinite(inner(K, K) + inner(design.probes[r], design.probes[r])):
+            transpose_into(gains[index], K)
+        else:  # round-off has swamped the posterior, so the model's own gain stands
+            design.probes[r] = 0.0
 
 
 def _with_imagined_inputs(planning: PlanningModel, count: int) -> PlanningModel:

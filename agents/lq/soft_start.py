@@ -10,8 +10,9 @@ from coseed.plant.lq.linalg import assign, dot, eliminate
 from coseed.runtime.arrays import Floats
 from coseed.runtime.jit import allocating_kernel
 
-_FIRST_PROBE = 0.1  # in natural units
+_FIRST_PROBE, _USUAL_PROBE = 1e-4, 0.5  # in natural units
 _RAMP = 8.0  # the most by which a probe may exceed the root of the summed squares of all earlier inputs
+_LEAP = 70.0  # the same up to the usual probe, while no input has been felt; an unstable plant does not wait
 _FEEDBACK = 2.0  # the gain's limit over the probes'; at equal limits, the two could cancel and teach nothing
 
 
@@ -19,13 +20,17 @@ _FEEDBACK = 2.0  # the gain's limit over the probes'; at equal limits, the two c
 def largest_inputs(priors: Priors, r: int, w: float) -> Floats:
     """How large a probe of each input may be now."""
     d, p = priors.means[r].shape
-    largest = np.full(p - d, np.inf)
+    largest, leap = np.full(p - d, np.inf), _LEAP
+    for j in range(d, p):
+        if priors.added[r, j] > priors.natural[j]:
+            leap = 0.0
     for j in range(d, p):
         if is_open(priors, r, j):
             past = 0.0
             for i in range(j, p):
                 past += priors.data_weights[r, i] * priors.data_factors[r, i, d + j] ** 2
-            largest[j - d] = math.sqrt(w * (_RAMP**2 * past + _FIRST_PROBE**2 / priors.natural[j]))
+            past, unit = math.sqrt(w * past), math.sqrt(w / priors.natural[j])
+            largest[j - d] = max(_FIRST_PROBE * unit, min(leap * past, _USUAL_PROBE * unit), _RAMP * past)
     return largest
 
 

@@ -25,11 +25,13 @@ from coseed.plant.lq.linalg import (
     product,
 )
 from coseed.runtime.arrays import Floats, Ints
+from coseed.runtime.draws import log
 from coseed.runtime.jit import allocating_kernel
 
 FLAT = 1e20  # times the natural variances
 TIE = 1 + 1e-6  # candidates within this factor are equal, so that rounding does not choose between them
 _DOUBTFUL, _REFUTED = 5.0, 18.0  # a right prior fails a test with a chance below exp(-5), or exp(-18)
+_HINT = 0.25  # the same, for each factor e by which an open column's variance would have to grow
 OPEN = 4.0  # a prior leaves an input's effect open if its mean is within two standard deviations of zero
 _PATIENCE = 200  # steps over which such a prior is widened to the natural variance
 _BLAME_INPUTS = 3.0  # where either explains a surprise; a gain for too large a B is the harmless mistake
@@ -92,14 +94,14 @@ def _surprises(priors: Priors, r: int) -> tuple[Floats, Floats]:
 
 
 @allocating_kernel
-def _most_surprising(slopes: Floats, cov: Floats, rarity: float) -> int:
+def _most_surprising(slopes: Floats, cov: Floats, rarities: Floats) -> int:
     """The column that explains most, among those beyond Laurent and Massart's bound on a chi-square; or -1."""
     p, d = slopes.shape
     worst, most = -1, 0.0
     for j in range(p):
         if cov[j, j] > 0:
             chi = dot(slopes[j], slopes[j]) / cov[j, j]
-            score = chi * _BLAME_INPUTS if j >= d else chi
+            score, rarity = chi * _BLAME_INPUTS if j >= d else chi, rarities[j]
             if chi > d + 2 * math.sqrt(d * rarity) + 2 * rarity and score > TIE * most:
                 worst, most = j, score
     return worst
@@ -126,6 +128,7 @@ def widen(factors: Floats, weights: Floats, priors: Priors, r: int, age: int) ->
     """Bring a replica's posterior up to date with what its data say of the prior. True if they have just refuted it."""
     d, p = priors.means[r].shape
     added, was_refuted, uninformed = priors.added[r], priors.refuted[r], True
+    is_stale = age == 1 or dot(added, added) > 0
     assign(added, float(was_refuted), priors.natural)
     for j in range(d, p):
         uninformed &= is_open(priors, r, j)
@@ -133,12 +136,17 @@ def widen(factors: Floats, weights: Floats, priors: Priors, r: int, age: int) ->
         for j in range(d, p):
             added[j] = max(0.0, min(1.0, age / _PATIENCE) * priors.natural[j] - priors.covs[r, j, j])
     slopes, cov = _surprises(priors, r)
-    if not was_refuted and _most_surprising(slopes, cov, _DOUBTFUL if uninformed else _REFUTED) >= 0:
+    if not was_refuted and _most_surprising(slopes, cov, np.full(p, _DOUBTFUL if uninformed else _REFUTED)) >= 0:
         priors.refuted[r] = 1
         assign(added, 1.0, priors.natural)
         slopes, cov = _surprises(priors, r)
-    for _ in range(p * priors.refuted[r]):
-        j = _most_surprising(slopes, cov, _DOUBTFUL)
+
+    rarities = np.full(p, _DOUBTFUL if priors.refuted[r] else math.inf)
+    for j in range(d, p):
+        if uninformed and cov[j, j] > 0:  # the size of such a B is anyone's guess, so a hint is enough to raise it
+            rarities[j] = _HINT * min(max(log(1 / (cov[j, j] * priors.natural[j])), 2.0), 12.0)
+    for _ in range(p):
+        j = _most_surprising(slopes, cov, rarities)
         if j < 0:
             break
         # The variance that makes the data most likely leaves this column a chi-square of d.
@@ -147,6 +155,6 @@ def widen(factors: Floats, weights: Floats, priors: Priors, r: int, age: int) ->
         along, shrink = transposed(cov[j : j + 1]), (kept - 1) / cov[j, j]
         add_scaled(slopes, shrink, times(along, slopes[j : j + 1]))
         add_scaled(cov, shrink, times(along, transposed(along)))
-    if age == 1 or dot(added, added) > 0:
+    if is_stale or dot(added, added) > 0:
         _rebuild(factors, weights, priors, r)
     return bool(priors.refuted[r] > was_refuted)

@@ -88,11 +88,48 @@ def test_a_widened_column_gets_the_variance_that_makes_the_data_most_likely():
 
 
 def test_an_input_of_unknown_effect_starts_small_and_grows_by_degrees():
-    arm = run_one(alone(12, 1, A=3, B=1, R=4, x0=1e3), {"record.trace": [0]})
+    arm = run_one(alone(15, 1, A=3, B=1, R=4, x0=1e3), {"record.trace": [0]})
     u = abs(arm["trace_u"][0, :, 0])
-    assert u[0] == pytest.approx(0.1 / 2), "the natural unit is sqrt(QW / R)"
-    assert (u[1:] <= 3.001 * np.sqrt(64 * np.cumsum(u**2)[:-1] + 0.05**2)).all(), "the gain's part, and the probe"
+    assert u[0] == pytest.approx(1e-4 / 2), "the natural unit is sqrt(QW / R)"
+    past = np.sqrt(np.cumsum(u**2)[:-1])
+    assert (u[1:] <= 3.001 * np.maximum(8 * past, np.minimum(70 * past, 0.25))).all(), "the gain's part, and the probe"
     assert u.max() > 1e4
+
+
+@pytest.mark.parametrize("R", 10.0 ** -np.arange(15))
+def test_no_price_of_control_makes_the_first_inputs_ruinous(R):
+    """An input of one natural unit would cost 1 / R, and a step of the optimal law costs about 1."""
+    excess = run_one(alone(50, 100, A=0.9, B=1, R=R))["excess"][:, -1]
+    assert np.isfinite(excess).all()
+    assert np.median(excess) < max(1e5, 1e-7 / R)
+
+
+def test_a_strong_input_is_not_mistaken_for_an_unstable_plant():
+    assert np.quantile(run_one(alone(100, 500, A=0.9, B=1, R=0.01))["excess"][:, -1], 0.9) < 500
+
+
+def test_a_widening_that_proves_needless_is_taken_back():
+    seen = []
+
+    class Watching(Recommended):
+        def gain_batch(self, posterior, sampler, replicas, step, planner):
+            variances = np.sum(posterior.describe(replicas)[1][:, :, 1] ** 2, axis=1)
+            seen.extend(zip(replicas, self.notes["added"][replicas, 1], variances, strict=True))
+            return super().gain_batch(posterior, sampler, replicas, step, planner)
+
+    run_one(alone(6, 500, A=0.5, B=0.1), {"learner.name": Watching})
+    widened = {replica for replica, added, _ in seen if added > 1}
+    later = [variance for replica, added, variance in seen if replica in widened and not added]
+    assert len(later) > 2 * len(widened) > 0
+    assert max(later) < 1.001, "the natural variance"
+
+
+@pytest.mark.parametrize("R", [1e-8, 1e-14])
+def test_round_off_in_the_posterior_does_not_stop_the_run(R):
+    A = [[-1 / 62, 0, 1 / 23, 0], [0, -1 / 90, 0, 1 / 30], [0, 0, -1 / 23, 0], [0, 0, 0, -1 / 30]]
+    B, Q = [[250, 0], [0, 190], [0, 143], [94, 0]], np.diag([1e4, 1e4, 0, 0])
+    arm = run_one(alone(100, A=A, B=B, sample_time=2, Q=Q, R=R, noise=1e-6), {"diverge_at": 1e30})
+    assert np.isfinite(arm["excess"]).all()
 
 
 def test_a_widened_prior_survives_packing_batches_and_checkpoints():
