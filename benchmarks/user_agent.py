@@ -107,7 +107,11 @@ def calls():
 @one_core()
 def checks():
     """Whole runs with no checks, with the trial, and with a replica that is run again as well."""
-    replaced = ({"_plan_trial": lambda *_: 0}, {"_needs_repeat": lambda *_: False}, {"_needs_repeat": lambda *_: True})
+    replaced = (
+        {"_first_checks": lambda *_: []},
+        {"_needs_repeat": lambda *_: False},
+        {"_needs_repeat": lambda *_: True},
+    )
 
     def whole_run(kind, methods):
         with mock.patch.multiple(Vetting, **methods):

@@ -14,6 +14,7 @@ from coseed.runtime.sources import is_users_own, top_of
 Opened = set[tuple[str, bool]]  # a file, and whether it was for writing
 _NOT_DATA = ("/proc/", "/sys/", "/dev/")
 _thread = threading.local()
+_writes = 0
 
 
 def _is_for_user(frame: FrameType | None) -> bool:
@@ -29,17 +30,28 @@ def _is_for_user(frame: FrameType | None) -> bool:
 
 
 def _note(event: str, arguments: Any) -> None:
-    if event == "open" and (opened := getattr(_thread, "opened", None)) is not None:
-        name, _, flags = arguments
-        if not isinstance(name, int) and _is_for_user(sys._getframe().f_back):
-            file = os.path.abspath(os.fsdecode(name))
-            if not (file.startswith(_NOT_DATA) or file.endswith(".py") or "__pycache__" in file):
-                opened.add((file, flags & os.O_ACCMODE != os.O_RDONLY))
+    global _writes
+    if event != "open":
+        return
+    (name, _, flags), opened = arguments, getattr(_thread, "opened", None)
+    is_written = flags & os.O_ACCMODE != os.O_RDONLY
+    if (is_written or opened is not None) and not isinstance(name, int) and _is_for_user(sys._getframe().f_back):
+        file = os.fsdecode(name)
+        if not (file.startswith(_NOT_DATA) or file.endswith(".py") or "__pycache__" in file):
+            _writes += is_written
+            if opened is not None:
+                opened.add((os.path.abspath(file), is_written))
 
 
 @cache
 def _listen() -> None:
     sys.addaudithook(_note)  # Python has no way to remove one
+
+
+def files_written() -> int:
+    """How often the user's code has opened a file for writing in this process, since this was first asked."""
+    _listen()
+    return _writes
 
 
 @contextmanager

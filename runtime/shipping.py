@@ -50,6 +50,11 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
 
 def by_value(value: Any, substitutes: Mapping[type, type] | None = None) -> bytes:
+    dump(value, buffer := io.BytesIO(), substitutes)
+    return buffer.getvalue()
+
+
+def dump(value: Any, file: Any, substitutes: Mapping[type, type] | None = None) -> None:
     """Pickle `value`. Code that is not installed goes by value, since another node may not have its file."""
     with _registry_lock:
         already = cloudpickle.list_registry_pickle_by_value()
@@ -59,10 +64,9 @@ def by_value(value: Any, substitutes: Mapping[type, type] | None = None) -> byte
         for module in modules:
             cloudpickle.register_pickle_by_value(module)
         try:
-            pickler = _Pickler(buffer := io.BytesIO())
+            pickler = _Pickler(file)
             pickler.substitutes = substitutes or {}
             pickler.dump(value)
-            return buffer.getvalue()
         except Exception as error:
             raise InputError(
                 f"an agent or a plant cannot be sent to its process: {error}. "

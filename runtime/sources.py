@@ -8,7 +8,7 @@ import sysconfig
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, lru_cache
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from importlib.util import spec_from_file_location
 from pathlib import Path
@@ -101,6 +101,20 @@ class Sources:
 
 def current_sources() -> Sources | None:
     return next((finder for finder in sys.meta_path if isinstance(finder, Sources)), None)
+
+
+def yet_to_import() -> frozenset[str]:
+    """The run's modules that its code imports only inside a function."""
+    return frozenset(sources.modules.keys() - sys.modules.keys() if (sources := current_sources()) else ())
+
+
+@lru_cache(1)
+def forget(modules: frozenset[str], job: str) -> None:
+    """Once for each job in a process, so that it imports these modules anew."""
+    for name in modules & sys.modules.keys():
+        package, _, part = name.rpartition(".")
+        del sys.modules[name]
+        getattr(sys.modules.get(package), "__dict__", {}).pop(part, None)
 
 
 def _take_out(tops: Collection[str]) -> dict[str, Any]:

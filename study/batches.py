@@ -86,9 +86,9 @@ class Batches:
                 reached[batch] = step
                 progress(done / total)
 
+        vetting = Vetting(self._study, self._experiments, on_opened)  # first, since compiling builds learners
         for arm in self._missing:
             self._experiments[arm].compile()
-        vetting = Vetting(self._study, self._experiments, on_opened)
         with ExitStack() as stack:
             addresses = [settings.address for settings in groups if settings.engine == "ray"]
             may_repeat = any(self._experiments[arm].users_agents for arm in self._missing)

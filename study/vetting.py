@@ -1,17 +1,22 @@
 """Stopping users' code whose results depend on the batch, or on randomness that no seed governs.
 
 A short trial comes before an arm's batches. If code that has passed it changes something that replicas share,
-which may matter only later, one replica is run again to its end.
+which may matter only later, one replica is run again to its end. Batched code is also rehearsed to its end in another
+batch. If that gives other bits, a long trial tells round-off from rows that are mixed.
 """
 
+import os
 import warnings
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from itertools import groupby
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from coseed.extra_jobs import ExtraJobs
 from coseed.family import Experiment
 from coseed.loading import Study
 from coseed.runtime import trial
@@ -19,9 +24,7 @@ from coseed.runtime.engine import Outcome, Task, run_tasks
 from coseed.runtime.errors import AgentError, StuckError
 from coseed.runtime.job import Job, Settings
 from coseed.runtime.opening import Opened
-from coseed.runtime.shipping import copied
-from coseed.runtime.watch import CHANGED, GENERATORS, WatchedAgent, WatchedPlant, may_stray_unseen
-from coseed.user_code import imported_again
+from coseed.runtime.watch import CHANGED, FILES, GENERATORS, UNSEEDED, VARIABLES, may_stray_unseen
 
 Batch = tuple[int, range]  # an arm, and some of its replicas
 Changes = Mapping[int, Sequence[str]]  # what each watched agent has changed
@@ -40,15 +43,39 @@ _FINDINGS = {
     ),
 }
 _REPEATED = "gave another result when a replica was run again", f"state that replicas share, or {_RANDOMNESS}"
+_EXTRA_CALLS = "coseed checks your code by calling copies of it, before and after a batch."
 
 
 def _reason(what: str, cause: str, changed: Sequence[str]) -> str:
     """What was seen to change is a likelier cause than the usual one."""
-    if generators := [name for name in changed if name in GENERATORS]:
+    if generators := [name for name in changed if name in (*GENERATORS, UNSEEDED)]:
         cause = f"its use of {' and '.join(generators)}, which the study's seeds do not govern"
+    elif list(changed) == [FILES]:
+        cause = f"that it reads back a file which it writes, or else {cause}"
     elif changed:
         cause = f"that it changes {' and '.join(changed)}"
     return f"{what}, so its results could not be repeated. The likely cause is {cause}."
+
+
+def _beside(replicas: range) -> tuple[range, range]:
+    """This batch and one of another size, the wider first. Some code cannot take a batch of one."""
+    if len(replicas) > 2:
+        return replicas, replicas[-2:]
+    return range(replicas.start, replicas.stop + 2), replicas
+
+
+def _rehearsed(replicas: range) -> range:
+    return next(batch for batch in _beside(replicas) if batch != replicas)
+
+
+def _differ(replicas: range, hashes: Any, others: range, other_hashes: Any) -> bool:
+    known = dict(zip(replicas, hashes, strict=True))
+    return any(known.get(replica, value) != value for replica, value in zip(others, other_hashes, strict=True))
+
+
+class _Check(NamedTuple):
+    job: Callable[[], Job]
+    judge: Callable[[Outcome], None]
 
 
 class Vetting:
@@ -56,62 +83,95 @@ class Vetting:
 
     def __init__(self, study: Study, experiments: Sequence[Experiment], on_opened: Callable[[Opened], None]) -> None:
         self._study, self._experiments, self._on_opened = study, experiments, on_opened
+        self._jobs = ExtraJobs(experiments, [arm.spec.runtime.engine == "local" for arm in study.arms])
         self._done: set[Hashable] = set()
         self._doubted: set[Hashable] = set()
         self._notes: dict[int, list[str]] = {}  # an arm's warnings, and its trial's restarts, for its next batch
         self._restarts: dict[int, int] = {}
-        self._second_imports: dict[type, type] = {}
+        self._rehearsals: dict[Batch, Any] = {}
+        self._written: set[str] = set()  # by the trials
 
     def run_tasks(
         self, tasks: Sequence[Task], batches: Sequence[Batch], settings: Settings, actors: int, on_outcome: OnOutcome
     ) -> None:
         """The engine's `run_tasks`, which hands over no outcome before the code behind it has been checked."""
         run = partial(run_tasks, settings=settings, actors=actors)
-        arms = [arm for arm, _ in batches]
+        first = self._first_checks(batches)
+        is_here = settings.engine == "local" and min(settings.teams or 1, len(first) + len(tasks)) == 1
         watched = [
-            replace(task, job=partial(self._watched, arm, task.job)) for task, arm in zip(tasks, arms, strict=True)
+            replace(task, job=partial(self._jobs.watched, arm, task.job, is_here))
+            for task, (arm, _) in zip(tasks, batches, strict=True)
         ]
-        held: list[tuple[int, Outcome, Changes]] = []
+        held: list[tuple[list[_Check], Callable[[], None]]] = []
 
         def take(index: int, outcome: Outcome) -> None:
             changed = outcome.result.pop(CHANGED, {})
-            if self._needs_repeat(arms[index], changed):
-                held.append((index, outcome, changed))
-            else:
-                on_outcome(index, self._noted(arms[index], outcome, changed))
 
-        def take_repeat(place: int, repeat: Outcome) -> None:
-            index, outcome, changed = held[place]
-            self._compare(*batches[index], outcome, repeat, changed)
-            on_outcome(index, self._noted(arms[index], outcome, changed))
+            def hand_over() -> None:
+                on_outcome(index, self._noted(batches[index][0], outcome, changed))
 
-        self._run_after_trials(run, watched, arms, take)
+            if not (checks := self._later_checks(*batches[index], outcome, changed, is_here)):
+                hand_over()
+            elif is_here:
+                self._run_checks(run, [(checks, hand_over)])
+            else:  # until the teams have ended, and left room for others
+                held.append((checks, hand_over))
+
+        self._run_after(run, first, watched, take)
         if held:
-            run([Task(partial(self._repeat, *batches[index])) for index, *_ in held], on_outcome=take_repeat)
+            self._run_checks(run, held)
 
-    def _run_after_trials(self, run: Callable[..., None], tasks: list[Task], arms: list[int], take: OnOutcome) -> None:
-        """Trials share the tasks' teams, so that they start no processes of their own."""
-        tried = [(arm, steps) for arm in dict.fromkeys(arms) if (steps := self._plan_trial(arm))]
-        unjudged = {arm for arm, _ in tried}
+    def _run_checks(self, run: Callable[..., None], held: Sequence[tuple[list[_Check], Callable[[], None]]]) -> None:
+        """Each list of checks has a function to call once they have all passed."""
+        flat = [(place, check) for place, (checks, _) in enumerate(held) for check in checks]
+        left, verdicts = [len(checks) for checks, _ in held], list[AgentError]()
+
+        def take(index: int, outcome: Outcome) -> None:
+            place, check = flat[index]
+            try:
+                check.judge(outcome)
+            except AgentError as error:
+                verdicts.append(error)
+                raise
+            left[place] -= 1
+            if not left[place]:
+                held[place][1]()
+
+        try:
+            run([Task(check.job) for _, check in flat], on_outcome=take)
+        except AgentError as error:
+            if error not in verdicts:
+                error.args = (f"{error}\nThe batch itself ran to its end; this arose in an extra call. {_EXTRA_CALLS}",)
+            raise
+
+    def _run_after(
+        self, run: Callable[..., None], checks: list[tuple[int, _Check]], tasks: list[Task], take: OnOutcome
+    ) -> None:
+        """The first checks share the tasks' teams, so that they start no processes of their own."""
+        unjudged = dict(enumerate(checks))
         early: list[tuple[int, Outcome]] = []
 
         def sort(index: int, outcome: Outcome) -> None:
-            if index < len(tried):
-                self._judge(tried[index][0], outcome)
-                unjudged.remove(tried[index][0])
+            if index < len(checks):
+                unjudged[index][1].judge(outcome)
+                del unjudged[index]
             else:
-                early.append((index - len(tried), outcome))
+                early.append((index - len(checks), outcome))
             while early and not unjudged:
                 take(*early.pop(0))
 
         try:
-            run([*(Task(partial(self._trial, *each)) for each in tried), *tasks], on_outcome=sort)
+            run([*(Task(check.job) for _, check in checks), *tasks], on_outcome=sort)
         except StuckError:
             if not unjudged:
                 raise
-            for arm in unjudged:  # a step of a trial may take longer than one of a small batch
+            for arm, _ in unjudged.values():  # a step of a trial may take longer than one of a small batch
                 self._give_up(arm, "missed the deadline. Raise runtime.deadline.")
             run(tasks, on_outcome=take)
+        except AgentError as error:
+            if named := [file for file in sorted(self._written) if os.path.basename(file) + "'" in str(error)]:
+                error.args = (f"{error}\nAn extra call had written {named[0]}. {_EXTRA_CALLS}",)
+            raise
 
     def _classes(self, arm: int) -> frozenset[type]:
         return frozenset(agent.kind for agent in self._experiments[arm].users_agents.values())
@@ -130,46 +190,30 @@ class Vetting:
             return 0
         if not self._is_first(classes := self._classes(arm)):
             return min(max(experiment.last_step // 30, trial.SHORTEST), trial.LONGEST, experiment.last_step)
-        self._second_imports |= {kind: again for kind in classes if (again := imported_again(kind)) is not kind}
         if any(map(may_stray_unseen, classes)):
             self._doubted.add(classes)
         return min(trial.LONGEST, experiment.last_step)
 
-    def _own_job(self, arm: int, replicas: range, imports: Mapping[type, type]) -> tuple[Job, dict[int, type]]:
-        """A job with a copy of the user's code, and the copies of the classes."""
-        job, users = self._experiments[arm].job(replicas), self._experiments[arm].users_agents
-        copies = copied({index: (job.agents[index], agent.kind) for index, agent in users.items()}, imports)
-        agents = [copies[index][0] if index in copies else agent for index, agent in enumerate(job.agents)]
-        return replace(job, agents=agents), {index: kind for index, (_, kind) in copies.items()}
+    def _first_checks(self, batches: Sequence[Batch]) -> list[tuple[int, _Check]]:
+        trials, rehearsals = [], []
+        for arm, its_batches in groupby(batches, itemgetter(0)):
+            _, replicas = next(its_batches)
+            if steps := self._plan_trial(arm):
+                trials.append((arm, _Check(partial(self._jobs.trial, arm, steps), partial(self._judge, arm))))
+            is_long = self._experiments[arm].last_step > trial.LONGEST
+            if is_long and self._rounds(arm) and self._is_first("rehearsal", self._classes(arm)):
+                job = partial(self._jobs.rehearsal, arm, _rehearsed(replicas))
+                rehearsals.append((arm, _Check(job, partial(self._keep_rehearsal, (arm, replicas)))))
+        return trials + rehearsals
 
-    def _watchers(self, arm: int, job: Job) -> set[int]:
-        """The first agent of each class in each process."""
-        users, is_local = self._experiments[arm].users_agents, self._study.arms[arm].spec.runtime.engine == "local"
-        firsts: dict[Hashable, int] = {}
-        for process, seats in enumerate(job.seating):
-            for index in (index for index in seats if index in users):
-                firsts.setdefault((users[index].kind, None if is_local else process), index)
-        return set(firsts.values())
+    def _rounds(self, arm: int) -> bool:
+        return any(agent.rounds for agent in self._experiments[arm].users_agents.values())
 
-    def _trial(self, arm: int, steps: int) -> Job:
-        wide, _ = self._own_job(arm, trial.WIDE, self._second_imports)
-        narrow, kinds = self._own_job(arm, trial.NARROW, {})
-        users, watchers = self._experiments[arm].users_agents, self._watchers(arm, wide)
-        if solos := {index: agent.trial for index, agent in users.items() if agent.trial}:
-            agents: list[Any] = [object] * len(wide.agents)
-            for index, solo in solos.items():
-                agents[index] = partial(trial.Solo, solo, wide.agents[index], narrow.agents[index])
-            return replace(wide, plant=partial(trial.SoloPlant, list(solos)), agents=agents)
-        pairs = [
-            partial(trial.TriedPair, *both, kinds[i] if i in watchers else None, users[i].rounds, (steps + 1) // 2)
-            if i in users
-            else partial(trial.Pair, *both)
-            for i, both in enumerate(zip(wide.agents, narrow.agents, strict=True))
-        ]
-        return replace(wide, plant=partial(trial.TrialPlant, wide.plant, narrow.plant, steps), agents=pairs)
+    def _keep_rehearsal(self, batch: Batch, outcome: Outcome) -> None:
+        self._rehearsals[batch] = outcome.result
 
     def _judge(self, arm: int, outcome: Outcome) -> None:
-        self._restarts[arm] = outcome.restarts
+        self._restarts[arm] = self._restarts.get(arm, 0) + outcome.restarts
         for finding, agent, step, details in outcome.result:
             if finding in _FINDINGS:
                 raise self._error(arm, agent, f" by step {step} of a trial", _reason(*_FINDINGS[finding], details))
@@ -179,42 +223,49 @@ class Vetting:
                 self._doubted.add(self._classes(arm))
             elif finding == trial.FAILED:
                 self._give_up(arm, f"failed at step {step} ({details}). Let the code run in a batch of any size.")
-        self._on_opened({one for finding, *_, files in outcome.result if finding == trial.OPENED for one in files})
+        opened = {one for finding, *_, files in outcome.result if finding == trial.OPENED for one in files}
+        self._written |= {file for file, is_written in opened if is_written}
+        self._on_opened(opened)
 
     def _give_up(self, arm: int, reason: str) -> None:
         """Of the trial. A repeat can still show whether the results differ from run to run."""
         self._notes[arm] = [f"{_UNKNOWN} {reason}"]
         self._doubted.add(self._classes(arm))
 
-    def _watched(self, arm: int, make: Callable[[], Job]) -> Job:
-        job, users = make(), self._experiments[arm].users_agents
-        if not users:
-            return job
-        agents, watchers = list(job.agents), self._watchers(arm, job)
-        for index in watchers:
-            agents[index] = partial(WatchedAgent, agents[index], users[index].kind, users[index].shared)
-        return replace(job, plant=partial(WatchedPlant, job.plant, sorted(watchers)), agents=agents)
+    def _later_checks(
+        self, arm: int, replicas: range, outcome: Outcome, changed: Changes, is_here: bool
+    ) -> list[_Check]:
+        names, hashes = frozenset(name for names in changed.values() for name in names), outcome.result["hash"]
+        repeats = [self._repeated(arm, replicas)] if self._needs_repeat(arm, names, is_here) else []
+        if UNSEEDED in names:  # any replica may have drawn from it
+            repeats.append(replicas)
+        checks = [
+            _Check(
+                partial(self._jobs.repeat, arm, again), partial(self._compare, arm, replicas, hashes, again, changed)
+            )
+            for again in dict.fromkeys(repeats)
+        ]
+        rehearsed = self._rehearsals.pop((arm, replicas), None)
+        if rehearsed is not None and _differ(replicas, hashes, _rehearsed(replicas), rehearsed):
+            checks.append(_Check(partial(self._jobs.long_trial, arm, _beside(replicas)), partial(self._judge, arm)))
+        return checks
 
-    def _needs_repeat(self, arm: int, changed: Changes) -> bool:
-        classes, names = self._classes(arm), frozenset(name for names in changed.values() for name in names)
-        return bool(names or classes in self._doubted) and self._is_first(classes, names)
+    def _needs_repeat(self, arm: int, names: frozenset[str], is_here: bool) -> bool:
+        """In this process, each arm starts from the variables that the arms before it have left."""
+        classes, heir = self._classes(arm), arm if is_here and VARIABLES in names else None
+        return bool(names or classes in self._doubted) and self._is_first(classes, names, heir)
 
     def _repeated(self, arm: int, replicas: range) -> range:
         """Another batch, or the same one for code whose last bits may vary with it.
 
         It ends with the same replica, so that a file which each replica writes in turn ends up as it was.
         """
-        if any(agent.rounds for agent in self._experiments[arm].users_agents.values()):
+        if self._rounds(arm):
             return replicas
         return replicas[-1:] if len(replicas) > 1 else range(replicas.start, replicas.start + 2)[::-1]
 
-    def _repeat(self, arm: int, replicas: range) -> Job:
-        return self._own_job(arm, self._repeated(arm, replicas), self._second_imports)[0]
-
-    def _compare(self, arm: int, replicas: range, outcome: Outcome, repeat: Outcome, changed: Changes) -> None:
-        hashes = dict(zip(replicas, outcome.result["hash"], strict=True))
-        again = zip(self._repeated(arm, replicas), repeat.result["hash"], strict=True)
-        if any(hashes.get(replica, value) != value for replica, value in again):
+    def _compare(self, arm: int, replicas: range, hashes: Any, again: range, changed: Changes, repeat: Outcome) -> None:
+        if _differ(replicas, hashes, again, repeat.result["hash"]):
             culprit = max(changed, key=lambda agent: len(changed[agent]))
             raise self._error(arm, culprit, "", _reason(*_REPEATED, changed[culprit]))
 

@@ -23,6 +23,7 @@ from coseed.runtime.protocols import Observation
 from coseed.runtime.sampler import SamplerMode
 
 _CONTAINERS = (list, dict, set, deque, np.ndarray, np.random.Generator)
+_BUFFERS = (np.ndarray, list)
 _RETURNED, _INPUTS = "act returned {}", "a number for each of this agent's inputs"
 
 
@@ -209,7 +210,10 @@ class PlainAdapter(Adapter):
         agents = self.agents
         if mask is not None:
             agents, x1, x = self._chosen(mask), x1[mask], x[mask]
-        answers = [agent.act(step, common, own) for agent, common, own in zip(agents, x1, x, strict=False)]
+        answers = [  # copies, since the next replica may write into the same buffer
+            answer.copy() if isinstance(answer := agent.act(step, common, own), _BUFFERS) else answer
+            for agent, common, own in zip(agents, x1, x, strict=False)
+        ]
         shape = (len(answers), self._width)
         try:
             actions = as_floats(answers, shape, _RETURNED, _INPUTS)

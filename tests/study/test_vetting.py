@@ -7,6 +7,7 @@ import random
 import resource
 import time
 import warnings
+from copy import deepcopy
 from functools import cache
 from types import SimpleNamespace
 
@@ -17,6 +18,7 @@ from scipy.stats import qmc
 import coseed
 from coseed.agents.lq.recommended import Recommended
 from coseed.runtime.engine import run_tasks
+from coseed.runtime.entropy import unseeded_generators
 from tests.lq_studies import digest, papers_study, run_one
 
 
@@ -59,9 +61,9 @@ def class_body(self, step, x):
     return 1e-9 * self.box.total
 
 
-def first_seen():
+def first_seen(after=0):
     seen = {}
-    return plain(lambda self, step, x: seen.setdefault(step, x[0]) * 0.01)
+    return plain(lambda self, step, x: step > after and seen.setdefault(step, x[0]) * 0.01)
 
 
 def counted(make, push):
@@ -135,6 +137,7 @@ LATE = {
     "the clock": (lambda: plain(lambda self, step, x: step > 110 and time.perf_counter() % 1), "the clock"),
     "SciPy's design": (lambda: plain(lambda self, step, x: step == 120 and qmc.Halton(1).random()[0]), "no seed"),
     "a counter": (lambda: counted(plain, lambda calls: calls > 2_000), "variable of its class"),
+    "a cache": (lambda: first_seen(after=110), "variable of its class"),
     "a hook": (lambda: hooked(late_diary), "attribute"),
     "a hook on the default learner": (lambda: hooked(late_diary, Recommended), "attribute"),
 }
@@ -193,6 +196,151 @@ def test_a_module_that_is_imported_late_may_not_count_for_all_replicas(tmp_path,
     )
     with pytest.raises(coseed.AgentError, match=r"run again.*state that replicas share"):
         run_one(study("lazy:Agent", {"horizon": 120}))
+
+
+CACHING = """
+import coseed
+import numpy as np
+
+CACHE = {{}}
+
+def gain(r):
+    {fetch}
+    return CACHE.setdefault({key}, 0.5 / r)
+
+class Whole(coseed.PlainAgent):
+    def __init__(self, briefing, r):
+        self.k = gain(r)
+
+    def act(self, step, x1, x):
+        return -self.k * x
+
+class Hooked(coseed.Learner):
+    def __init__(self, knowledge, r):
+        super().__init__(knowledge)
+        self.k = gain(r)
+
+    def probing(self, step):
+        return self.k
+"""
+
+
+@pytest.mark.parametrize("name", ["Whole", "Hooked"])
+def test_a_cache_never_carries_one_arms_options_into_the_next(name, tmp_path, monkeypatch):
+    def digests(key, fetch="", **changes):
+        (tmp_path / "caching.py").write_text(CACHING.format(key=key, fetch=fetch))
+        tables = study(f"caching:{name}", {"learner.options.r": 1} | changes)
+        return [arm.summary["digest"] for arm in coseed.run(tables | {"sweep": {"learner.options.r": [1, 2]}})]
+
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "elsewhere.py").write_text("CACHE = {}")
+    right = digests("r")
+    assert len(set(right)) == 2
+    with pytest.raises(coseed.AgentError, match=r"run again.*variable of its class or module.*r=2"):
+        digests("0")
+    assert digests("0", "from elsewhere import CACHE") == right
+    if name == "Hooked":  # which this process builds too, to compile the kernels
+        assert digests("0", **{"runtime.teams": 2}) == right
+
+
+@pytest.mark.parametrize(
+    "push",
+    [
+        lambda self, step, x: step > 110 and 0.1 * x / np.linalg.norm(x),
+        lambda self, step, x: step > 110 and 0.01 * x.mean(),
+        lambda self, step, x: step == 130 and 0.1 * (len(x) % 4),
+    ],
+)
+@pytest.mark.parametrize("replicas", [1, 5])
+def test_rows_that_are_mixed_after_the_trial_are_stopped(push, replicas):
+    with pytest.raises(coseed.AgentError, match=r"by step 1[13]\d of a trial.*rows that are mixed"):
+        run_one(study(batched(push), {"horizon": 140, "replicas": replicas}))
+
+
+@pytest.mark.filterwarnings("error")
+def test_round_off_that_grows_raises_no_alarm_and_the_saved_file_is_the_runs(tmp_path):
+    def push(self, step, x):
+        if step == 300:
+            np.save(tmp_path / "last", x)
+        return len(x) * 1e-16 * 1.11**step
+
+    arm = run_one(study(batched(push), {"horizon": 300, "replicas": 5, "record.trace": list(range(5))}))
+    assert (arm["trace_x"][:, -1, -1:] == np.load(tmp_path / "last.npy")).all()
+
+
+@pytest.mark.parametrize("make", [lambda: np.random.default_rng(), lambda: random.Random()])
+@pytest.mark.parametrize("is_kept", [True, False])
+def test_an_unseeded_draw_in_a_single_replica_is_stopped(make, is_kept):
+    changes = {"replicas": 9, "runtime.batch": 3, "record.trace": [6]}
+    rare = run_one(study(plain(lambda *_: 0.0), changes))["trace_x"][0, 20, -1]
+
+    def build(self):
+        self.own = is_kept and make()
+
+    kind = plain(lambda self, step, x: float(x[0] == rare and (self.own or make()).random()), build)
+    with pytest.raises(coseed.AgentError, match=r"run again.*its use of a generator with no seed"):
+        run_one(study(kind, changes))
+
+
+def test_generators_with_seeds_and_their_copies_are_not_taken_for_unseeded():
+    before = unseeded_generators()
+    deepcopy([np.random.default_rng(0), random.Random(0), (lambda: np.random.RandomState(0))()])
+    assert unseeded_generators() == before
+    np.random.PCG64()
+    assert unseeded_generators() == before + 1
+
+
+def test_a_warm_start_from_a_file_of_its_own_is_stopped(tmp_path):
+    def load(self):
+        self.start = float(np.load(file)) if (file := tmp_path / "warm.npy").exists() else 0.0
+
+    def push(self, step, x):
+        if step == 120:
+            np.save(tmp_path / "warm", self.start + 0.1)
+        return self.start
+
+    for _ in range(2):
+        with pytest.raises(coseed.AgentError, match="reads back a file which it writes"):
+            run_one(study(plain(push, load), {"horizon": 120}))
+
+
+@pytest.mark.parametrize(("at", "words"), [(1, "An extra call had written"), (120, "this arose in an extra call")])
+def test_an_error_that_only_the_extra_calls_cause_says_so(tmp_path, at, words):
+    def push(self, step, x):
+        if step == at and self.briefing.agent == 1:
+            (tmp_path / "once").open("x").close()
+        return 0.0
+
+    with pytest.raises(coseed.AgentError, match=f"(?s)FileExistsError.*{words}"):
+        run_one(study(plain(push), {"horizon": 120}))
+
+
+@pytest.mark.parametrize("make", [np.array, list])
+def test_act_may_return_a_buffer_that_replicas_share(make):
+    buffers = {}
+
+    def act(self, step, x1, x):
+        buffer = buffers.setdefault(len(x), make(x))
+        buffer[:] = -0.5 * x + 0.0
+        return buffer
+
+    kind, changes = type("Mine", (coseed.PlainAgent,), {"act": act}), {"replicas": 3}
+    assert digest(study(kind, changes)) == digest(study(plain(lambda *_: 0.0), changes))
+
+
+class Entry:
+    pickled = 0
+
+    def __reduce__(self):
+        Entry.pickled += 1
+        return bytes, (bytes(1_000),)
+
+
+def test_the_checks_do_not_read_through_a_growing_log():
+    log, before = [], Entry.pickled
+    kind = plain(lambda self, step, x: log.append(Entry()) or 0.0)
+    run_one(study(kind, {"replicas": 40, "runtime.batch": 10}))
+    assert Entry.pickled - before < len(log) / 10
 
 
 def lazily_cached():
