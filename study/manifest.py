@@ -1,14 +1,16 @@
 """Which files of a results folder coseed wrote. Nothing else in it is ever replaced or removed."""
 
+import math
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from io import BytesIO
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from coseed.files import UNFINISHED, atomic, checksum, write_bytes
-from coseed.results import REPORT, SIGNATURE, STUDY, read_study, run_files
+from coseed.results import REPORT, SHEETS, SIGNATURE, STUDY, open_results, read_study, run_files
 from coseed.runtime.errors import InputError
 
 MANIFEST = ".coseed-files"
@@ -16,15 +18,31 @@ _ENTRY = re.compile(rb"([0-9a-f]{64})  ((?:\w+/)?\w[\w.-]*)\n")
 _LEFTOVER = re.compile(rf"\.({MANIFEST}|[\w-]+\.(json|npz|checkpoint|csv|html|png|pdf))\.\d+{UNFINISHED}")
 _FOLDERS = ("arms", "figures", "partial")
 
-# The files that a report can have, and words by which to know each in a folder without a manifest.
-_FIGURES = (
-    *("regret", "growth", "arms", "sweep", "heat-map", "disagreement", "disagreement-map", "distances", "learning"),
-    *("without-fees", "control", "optimal-by-costs", "learned-by-control-cost", "learned-by-switch-cost", "road"),
-)
-REPORT_FILES = {"summary.csv": '"name","variant",', "curves.csv": "arm,replica,step,", REPORT: " · coseed</title>"} | {
-    f"figures/{name}.{suffix}": SIGNATURE for name in _FIGURES for suffix in ("png", "pdf")
+_OF_ANY, _OF_MANY, _OF_SWEEP, _OF_GRID = ("regret", "growth"), ("arms",), ("sweep",), ("heat-map", "disagreement-map")
+_OF_KIND = {
+    "lq": ("disagreement", "distances", "learning"),
+    "switching": (
+        *("without-fees", "control", "optimal-by-costs", "learned-by-control-cost", "learned-by-switch-cost", "road"),
+    ),
 }
 _COPYING_SECONDS = 5  # a folder that is copied gets new times, in any order
+_DRAWING_SECONDS = 30  # from a report's middle figure to its last
+
+
+def _figure_files(*groups: Iterable[str]) -> list[str]:
+    return [f"figures/{name}.{suffix}" for group in groups for name in group for suffix in ("png", "pdf")]
+
+
+_FIGURES = _figure_files(_OF_ANY, _OF_MANY, _OF_SWEEP, _OF_GRID, *_OF_KIND.values())
+
+
+def report_files(study: Mapping[str, Any]) -> list[str]:
+    """All that the report of this resolved study may write. Some figures depend on the results."""
+    arms = study["arms"]
+    swept = sum(len({repr(arm["sweep"][key]) for arm in arms}) > 1 for key in arms[0]["sweep"])
+    is_grid = swept + (len({arm["variant"] for arm in arms}) > 1) > 1
+    optional = _OF_MANY * (len(arms) > 3), _OF_SWEEP * (swept > 0), _OF_GRID * is_grid
+    return [*SHEETS, REPORT, *_figure_files(_OF_ANY, _OF_KIND[arms[0]["spec"]["kind"]], *optional)]
 
 
 def _is_plain(file: Path) -> bool:
@@ -37,15 +55,32 @@ def _unlisted_run(folder: Path) -> list[str]:
         names = [name for name in run_files(read_study(folder)) if _is_plain(folder / name)]
     except (InputError, KeyError, TypeError):
         return []
-    report = [name for name, mark in REPORT_FILES.items() if _is_plain(folder / name) and _holds(folder / name, mark)]
-    if REPORT in report:  # it is written last, so a later file has been edited
-        end = (folder / REPORT).stat().st_mtime + _COPYING_SECONDS
-        report = [name for name in report if (folder / name).stat().st_mtime <= end]
-    return names + report
+    return names + _unlisted_sheets(folder) + _unlisted_drawings(folder)
 
 
-def _holds(file: Path, mark: str) -> bool:
-    return mark.encode() in file.read_bytes()
+def _unlisted_sheets(folder: Path) -> list[str]:
+    """Those that come out the same when they are written again."""
+    from coseed.reporting.sheets import write_curves, write_summary
+
+    names = []
+    for name, write in zip(SHEETS, (write_summary, write_curves), strict=True):
+        with suppress(InputError, KeyError, OSError):
+            write(open_results(folder), again := BytesIO())
+            names += [name] * (_is_plain(folder / name) and (folder / name).read_bytes() == again.getvalue())
+    return names
+
+
+def _unlisted_drawings(folder: Path) -> list[str]:
+    """The figures are written in one go, and the page right after them. What is out of step has been edited."""
+    texts = {name: (folder / name).read_bytes() for name in (*_FIGURES, REPORT) if _is_plain(folder / name)}
+    times = {name: (folder / name).stat().st_mtime for name in texts}
+    figures = [name for name in texts if name != REPORT and SIGNATURE.encode() in texts[name]]
+    middle = sorted(times[name] for name in figures)[(len(figures) - 1) // 2] if figures else 0.0
+    end = min(middle + _DRAWING_SECONDS, times.get(REPORT, math.inf) + _COPYING_SECONDS)
+    figures = [name for name in figures if times[name] <= end]
+    page = texts.get(REPORT, b"")
+    is_whole = " · coseed</title>".encode() in page and page.rstrip().endswith(b"</footer>\n</body>\n</html>")
+    return figures + [REPORT] * (is_whole and any(times[REPORT] <= times[name] + _COPYING_SECONDS for name in figures))
 
 
 def remove_leftovers(folder: Path) -> None:

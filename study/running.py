@@ -24,6 +24,10 @@ from coseed.store import FolderStore, MemoryStore, locked
 from coseed.user_code import UsersCode
 
 _RESUMABLE = [f"runtime.{field.name}" for field in fields(Settings)]
+_MENDED = (
+    "its learner has been mended since the run began, so the arm is run again from its start. "
+    "Finished arms are kept as they are."
+)
 
 
 def _prepare(study: Study, code: UsersCode, in_memory: bool = False) -> tuple[list[Experiment], Opened]:
@@ -93,6 +97,8 @@ def _complete(
             store.write_study(resolved)
 
     on_opened(opened)
+    for arm in resolved.get("mended", ()):
+        experiments[arm].warnings = [*experiments[arm].warnings, _MENDED]
     summary = Summary(resolved["arms"], experiments)
     for arm in range(len(experiments)):
         if store.has((arm, None)):
@@ -117,16 +123,14 @@ def _restart_mended(resolved: dict[str, Any], experiments: list[Experiment], sto
     revisions = [then if store.has((arm, None)) else experiments[arm].revision for arm, then in enumerate(stored)]
     if revisions == stored:
         return resolved
+    mended = set(resolved.get("mended", ()))
     for index, arm in enumerate(resolved["arms"]):
         if revisions[index] != stored[index]:
             for first in range(0, arm["spec"]["replicas"], arm["batch"]):
                 store.discard((index, first))
-            warnings.warn(
-                f"arm {arm['name']!r}: its learner has been mended since the run began, so the arm is run again "
-                "from its start. Finished arms are kept as they are.",
-                stacklevel=3,
-            )
-    resolved = resolved | {"revisions": revisions}
+            mended.add(index)
+            warnings.warn(f"arm {arm['name']!r}: {_MENDED}", stacklevel=3)
+    resolved = resolved | {"revisions": revisions, "mended": sorted(mended)}
     store.write_study(resolved)
     return resolved
 

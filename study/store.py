@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from coseed.files import Arrays, is_whole, to_json, write_arrays
-from coseed.manifest import MANIFEST, REPORT_FILES, Manifest, remove_leftovers
+from coseed.manifest import MANIFEST, Manifest, remove_leftovers, report_files
 from coseed.resolved import INPUTS
 from coseed.results import STUDY, SUMMARY, arm_file, batch_files, read_stored, read_study, run_files
 from coseed.runtime.errors import InputError
@@ -102,9 +102,7 @@ class FolderStore(MemoryStore):
         """Store the study. An earlier run is removed only if asked, and only the files that are as it wrote them."""
         manifest = self._manifest
         if replacing := self.check_free(overwrite):
-            # Which figures there will be shows only at the end, so the name of any that a report can have counts.
-            figures = [name for name in manifest.names() if name.startswith("figures/")]
-            manifest.check_writable([*run_files(study), *REPORT_FILES, *figures])
+            manifest.check_writable([*run_files(study), *report_files(study)])
             # The summary goes first, so that half a run never reads as finished.
             for name in sorted(manifest.names(), key=lambda name: name != SUMMARY):
                 if name != STUDY and manifest.is_ours(name):

@@ -237,7 +237,7 @@ class Vetting:
     ) -> list[_Check]:
         names, hashes = frozenset(name for names in changed.values() for name in names), outcome.result["hash"]
         repeats = [self._repeated(arm, replicas)] if self._needs_repeat(arm, names, is_here) else []
-        if UNSEEDED in names:  # any replica may have drawn from it
+        if names & {*GENERATORS, UNSEEDED}:  # any replica may have drawn
             repeats.append(replicas)
         checks = [
             _Check(
@@ -272,8 +272,8 @@ class Vetting:
     def _noted(self, arm: int, outcome: Outcome, changed: Changes) -> Outcome:
         users, notes = self._experiments[arm].users_agents, self._notes.pop(arm, [])
         notes += [
-            f"{users[index].kind.__name__} uses {name}, which the study's seeds do not govern. A replica that was run "
-            f"again came out the same, but others may not, and there are no checkpoints. {users[index].advice}"
+            f"{users[index].kind.__name__} uses {name}, which the study's seeds do not govern. Its batches came out "
+            f"the same when run again, but other batches may not, and there are no checkpoints. {users[index].advice}"
             for index, names in changed.items()
             for name in names
             if name in GENERATORS

@@ -58,6 +58,7 @@ def test_a_mended_learner_runs_its_unfinished_arm_again_and_only_once(tmp_path, 
         coseed.resume(folder, progress=stop)
     assert shares[0] == 1 / 80, "two batches of 40 steps, from the first"
     shares.clear()
-    coseed.resume(folder, progress=shares.append)
+    results = coseed.resume(folder, progress=shares.append)
+    assert ["mended" in str(arm.summary["warnings"]) for arm in results] == [False, True]
     assert shares[0] > 0.5
     assert (folder / "arms/000.npz").read_bytes() == finished

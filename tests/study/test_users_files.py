@@ -9,7 +9,7 @@ import pytest
 
 import coseed
 from coseed import InputError
-from coseed.manifest import MANIFEST, REPORT_FILES
+from coseed.manifest import MANIFEST, report_files
 from coseed.reporting.drawing import Chart
 from tests.lq_studies import papers_study
 
@@ -17,7 +17,15 @@ STUDY = papers_study({"runtime.batch": 2, "runtime.checkpoint_every": 1e-9, "arm
 SMALLER = papers_study(horizon=5)
 MINE = [
     *("arms/2024_my_analysis.npz", "arms/007.npz", "partial/notes.txt", "partial/000-1.npz", "inputs.npz"),
-    *("figures/mine.png", ".thesis.unfinished", "partial/.draft.2.unfinished", "partial/old/000-0.npz"),
+    *(
+        "figures/sweep.png",
+        "figures/road.pdf",
+        "figures/heat-map.png",
+        "figures/mine.png",
+        ".thesis.unfinished",
+        "partial/.draft.2.unfinished",
+        "partial/old/000-0.npz",
+    ),
 ]
 
 
@@ -110,6 +118,29 @@ def test_an_edited_file_is_refused_before_anything_is_lost(out, name):
     assert len(coseed.run(SMALLER, out=out, overwrite=True)) == 1
 
 
+@pytest.mark.parametrize(
+    ("names", "delay"),
+    [
+        (["report.html"], 10),
+        (["report.html", "summary.csv", "curves.csv", "figures/regret.pdf"], 86_400),
+        (["summary.csv"], 0),
+        (["curves.csv"], 0),
+    ],
+)
+def test_an_edit_within_a_file_is_refused_whatever_else_was_edited(out, names, delay):
+    for name in names:
+        then = (file := out / name).stat().st_mtime + delay
+        file.write_bytes(file.read_bytes().replace(b"1", b"2"))
+        os.utime(file, (then, then))
+    for name in names:
+        for replace in (lambda: coseed.run(SMALLER, out=out, overwrite=True), lambda: coseed.report(out)):
+            before = contents(out)
+            with pytest.raises(InputError, match="would be replaced"):
+                replace()
+            assert contents(out) == before
+        (out / name).unlink()
+
+
 def test_an_edited_arm_is_kept_if_its_name_is_not_needed(finished, tmp_path):
     out = shutil.copytree(finished, tmp_path / "out")
     np.savez(out / "arms/001.npz", mine=1)
@@ -169,9 +200,9 @@ def test_a_line_that_a_crash_cut_short_hides_no_later_file(interrupted):
 def test_a_folder_of_format_1_is_replaced_too(name, tmp_path):
     out = shutil.copytree(Path(__file__).parent / "format1" / name, tmp_path / "out")
     add(out, ["inputs.npz", "partial/notes.txt"])
-    coseed.run(SMALLER, out=out, overwrite=True)
+    study = coseed.run(SMALLER, out=out, overwrite=True).study
     ours = {MANIFEST, "study.json", "results.json", "arms/000.npz"}
-    assert contents(out).keys() - REPORT_FILES.keys() == ours | {"inputs.npz", "partial/notes.txt"}
+    assert contents(out).keys() - set(report_files(study)) == ours | {"inputs.npz", "partial/notes.txt"}
 
 
 def test_results_have_a_length_and_know_their_arms(finished):

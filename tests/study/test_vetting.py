@@ -268,8 +268,10 @@ def test_round_off_that_grows_raises_no_alarm_and_the_saved_file_is_the_runs(tmp
     assert (arm["trace_x"][:, -1, -1:] == np.load(tmp_path / "last.npy")).all()
 
 
-@pytest.mark.parametrize("make", [lambda: np.random.default_rng(), lambda: random.Random()])
-@pytest.mark.parametrize("is_kept", [True, False])
+@pytest.mark.parametrize(
+    ("make", "is_kept"),
+    [*itertools.product([lambda: np.random.default_rng(), random.Random], [True, False]), (lambda: np.random, False)],
+)
 def test_an_unseeded_draw_in_a_single_replica_is_stopped(make, is_kept):
     changes = {"replicas": 9, "runtime.batch": 3, "record.trace": [6]}
     rare = run_one(study(plain(lambda *_: 0.0), changes))["trace_x"][0, 20, -1]
@@ -278,7 +280,7 @@ def test_an_unseeded_draw_in_a_single_replica_is_stopped(make, is_kept):
         self.own = is_kept and make()
 
     kind = plain(lambda self, step, x: float(x[0] == rare and (self.own or make()).random()), build)
-    with pytest.raises(coseed.AgentError, match=r"run again.*its use of a generator with no seed"):
+    with pytest.raises(coseed.AgentError, match=r"run again.*its use of (a generator with no seed|np\.random)"):
         run_one(study(kind, changes))
 
 
