@@ -236,7 +236,10 @@ class Vetting:
         self, arm: int, replicas: range, outcome: Outcome, changed: Changes, is_here: bool
     ) -> list[_Check]:
         names, hashes = frozenset(name for names in changed.values() for name in names), outcome.result["hash"]
-        repeats = [self._repeated(arm, replicas)] if self._needs_repeat(arm, names, is_here) else []
+        rehearsed = self._rehearsals.pop((arm, replicas), None)
+        strayed = rehearsed is not None and _differ(replicas, hashes, _rehearsed(replicas), rehearsed)
+        has_matched = rehearsed is not None and not strayed
+        repeats = [self._repeated(arm, replicas)] if self._needs_repeat(arm, names, is_here, has_matched) else []
         if names & {*GENERATORS, UNSEEDED}:  # any replica may have drawn
             repeats.append(replicas)
         checks = [
@@ -245,15 +248,18 @@ class Vetting:
             )
             for again in dict.fromkeys(repeats)
         ]
-        rehearsed = self._rehearsals.pop((arm, replicas), None)
-        if rehearsed is not None and _differ(replicas, hashes, _rehearsed(replicas), rehearsed):
+        if strayed:
             checks.append(_Check(partial(self._jobs.long_trial, arm, _beside(replicas)), partial(self._judge, arm)))
         return checks
 
-    def _needs_repeat(self, arm: int, names: frozenset[str], is_here: bool) -> bool:
-        """In this process, each arm starts from the variables that the arms before it have left."""
+    def _needs_repeat(self, arm: int, names: frozenset[str], is_here: bool, has_matched: bool) -> bool:
+        """In this process, each arm starts from the variables that the arms before it have left.
+
+        A rehearsal that `has_matched` settles a mere doubt.
+        """
         classes, heir = self._classes(arm), arm if is_here and VARIABLES in names else None
-        return bool(names or classes in self._doubted) and self._is_first(classes, names, heir)
+        is_due = bool(names or classes in self._doubted) and self._is_first(classes, names, heir)
+        return is_due and (bool(names) or not has_matched)
 
     def _repeated(self, arm: int, replicas: range) -> range:
         """Another batch, or the same one for code whose last bits may vary with it.
