@@ -48,7 +48,7 @@ def tabulate(make: Callable[[], Any], world: Environment, samples: int, key: str
     table, where = np.zeros((world.states, world.actions)), "while being built"
     states, untouched = np.flatnonzero(~world.terminal).tolist(), [copied(make), copied(make)]
     try:
-        driver = make()
+        driver = copied(make)()  # so that no cache of its class carries over to another arm
         for state in states:
             where = f"in state {state}"
             if hasattr(driver, "probabilities"):

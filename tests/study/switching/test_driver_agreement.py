@@ -1,5 +1,7 @@
 """A driver that acts by one policy and states another is refused."""
 
+from typing import ClassVar
+
 import numpy as np
 import pytest
 
@@ -49,3 +51,23 @@ def test_a_contradiction_is_refused(stated, acted, message):
 @pytest.mark.parametrize("chances", [[1], [1e-17, 1e-4, 0, 0.5], np.random.default_rng(0).beta(0.1, 0.1, STATES)])
 def test_a_truthful_driver_passes(chances):
     assert cost(chances, chances) == pytest.approx(chances[0])
+
+
+class Caching:
+    cache: ClassVar = {}
+
+    def __init__(self, action):
+        self.action = self.cache.setdefault("action", action)
+
+    def probabilities(self, state):
+        return np.eye(2)[self.action]
+
+
+def test_a_drivers_table_is_built_from_fresh_state():
+    def optimal_cost(action):
+        agent = {"name": "caching", "policy": Caching, "options": {"action": action}}
+        environment = {"transitions": np.ones((1, 2, 1)), "costs": [[1, 5]], "horizon": 1}
+        study = {"kind": "switching", "episodes": 1, "replicas": 1, "environment": environment}
+        return coseed.solve(study | {"teams": [{"agents": [agent]}]})["optimal_cost"]
+
+    assert [optimal_cost(0), optimal_cost(1)] == [1, 5]
