@@ -5,10 +5,9 @@ from functools import partial
 import numpy as np
 import pytest
 
+from coseed.agents.switching.practical import PracticalSwitcher
 from coseed.agents.switching.psrl import SamplingSwitcher
-from coseed.agents.switching.radii import Radii
 from coseed.agents.switching.switcher import Schedule
-from coseed.agents.switching.ucrl import OptimisticSwitcher
 from coseed.plant.switching import simulator
 from coseed.plant.switching.messages import NOBODY
 from coseed.runtime import derive_keys, run
@@ -23,7 +22,7 @@ TEAMS = [TEAM, replace(random_problem(1, agents=3)[1], names=("x", "y", "z"))]
 def two_teams(replicas=range(3), marks=(7, 30, 60), wrap=lambda factory: factory):
     schedule, (first, second) = Schedule(growth=0.3), (briefing(WORLD, team) for team in TEAMS)
     switchers = [
-        partial(OptimisticSwitcher, first, len(replicas), schedule, Radii("practical", 60)),
+        partial(PracticalSwitcher, first, len(replicas), schedule, 60),
         partial(SamplingSwitcher, second, derive_keys(0, replicas, "switcher"), schedule),
     ]
     made = job(WORLD, TEAMS, switchers, marks, replicas, share_environment=True, same=["a"])
