@@ -11,12 +11,13 @@ setup: $(LINKED)
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --upgrade pip setuptools
-	$(BIN)/pip install --quiet --no-compile --editable '.[dev]'
+	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@
 
 $(LINKED): .venv/installed
 	rm -rf .venv/linked-* build coseed.egg-info
 	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable . --config-settings editable_mode=strict
+	$(BIN)/python -m compileall -q build  # or, with PYTHONDONTWRITEBYTECODE, every actor compiles the sources anew
 	touch $@
 
 demo: setup
