@@ -4,7 +4,7 @@ SOURCES := $(shell find runtime plant agents study -type f -not -path '*/__pycac
 # A strict editable install links file by file, so it is repeated when the list of files changes.
 LINKED := .venv/linked-$(firstword $(shell echo $(SOURCES) | cksum))
 
-.PHONY: setup demo test lint
+.PHONY: setup demo test test-all lint
 
 setup: $(LINKED)
 
@@ -24,6 +24,9 @@ demo: setup
 	$(BIN)/coseed run ts-marl
 
 test: setup
+	$(BIN)/pytest --numprocesses 3 --dist loadfile -m "not slow"
+
+test-all: setup
 	$(BIN)/pytest --numprocesses 3 --dist loadfile
 
 lint: setup

@@ -172,6 +172,7 @@ def test_coseed_may_lie_beside_the_script_without_being_installed(tmp_path):
         assert command.finish() == 0, command.errors
 
 
+@pytest.mark.slow
 def test_two_runs_at_once_do_not_disturb_each_other(tmp_path):
     options = [*COSEED, "run", "ts-marl", "--json", "--arm=common", "--set=horizon=50", "--set=replicas=2", "--out"]
     alone = coseed.run("ts-marl", arms="common", engine="local", set={"horizon": 50, "replicas": 2})["common"]

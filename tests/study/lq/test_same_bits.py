@@ -99,6 +99,7 @@ while sys.stdin.buffer.peek():
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="names x86 processors")
+@pytest.mark.slow
 def test_another_cpu_gives_the_same_bits(tmp_path):
     """An old CPU's code for the whole run, set-up included, and then for one agent of a team."""
     old_cpu = {"NUMBA_CPU_NAME": "nehalem", "NUMBA_CPU_FEATURES": "", "OPENBLAS_CORETYPE": "Nehalem"}
