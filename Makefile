@@ -24,10 +24,10 @@ demo: setup
 	$(BIN)/coseed run ts-marl
 
 test: setup
-	$(BIN)/pytest --numprocesses 3 --dist loadfile -m "not slow"
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not slow"
 
 test-all: setup
-	$(BIN)/pytest --numprocesses 3 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: setup
 	$(BIN)/ruff check .
