@@ -471,10 +471,11 @@ def test_a_crash_in_the_trial_ends_only_its_own_process_and_is_counted(tmp_path)
 
     def crash_once(*_):
         assert os.getpid() != driver
-        if not mark.exists():
-            mark.touch()
-            os._exit(1)
-        return 0.0
+        try:
+            mark.mkdir()  # in one step, since two teams may get here at once
+        except FileExistsError:
+            return 0.0
+        os._exit(1)
 
     arm = run_one(study(plain(crash_once), {"runtime.teams": 2}))
     assert (arm.summary["restarts"], arm.summary["warnings"]) == (1, [])
