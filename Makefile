@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-SOURCES := $(shell find runtime plant agents study -type f -not -path '*/__pycache__/*' | sort)
+SOURCES := $(shell find numerics runtime plant agents study -type f -not -path '*/__pycache__/*' | sort)
 # A strict editable install links file by file, so it is repeated when the list of files changes.
 LINKED := .venv/linked-$(firstword $(shell echo $(SOURCES) | cksum))
 

@@ -17,7 +17,7 @@ from scipy import sparse
 import coseed
 from benchmarks.paper_study import plain_script
 from benchmarks.switching import random_task
-from coseed.agents.lq.catalog import LEARNERS
+from coseed.agents.lq.learners.catalog import LEARNERS
 from coseed.agents.switching.switcher import Schedule
 from tests import paper
 from tests.lq_studies import papers_study, random_system, study_of

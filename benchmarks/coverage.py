@@ -13,9 +13,9 @@ from functools import cache
 import numpy as np
 
 import coseed
-from coseed.comparisons import Finals, compare
-from coseed.statistics import is_ruined, mean_at_least, median_with_interval
-from coseed.summary import estimates
+from coseed.analysis.comparisons import Finals, compare
+from coseed.analysis.statistics import is_ruined, mean_at_least, median_with_interval
+from coseed.analysis.summary import estimates
 
 SIZES = (2, 5, 10, 50, 500)
 NO_CLAIM = ("identical", "the same", "no clear difference", "too few replicas", "every replica diverged")

@@ -12,8 +12,9 @@ import tempfile
 import numpy as np
 
 import coseed
-from coseed import statistics, tables
-from coseed.phrases import number
+from coseed.analysis import statistics
+from coseed.formatting import number
+from coseed.reporting import tables
 
 
 def print_table(rows):

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.linalg import solve_discrete_are
 
 import coseed
-from coseed.plant.lq.riccati import solve_riccati
+from coseed.numerics.riccati.solve import solve_riccati
 from tests import paper
 
 REPLICAS, HORIZON = 50, 10_000

@@ -11,13 +11,13 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import coseed
-from coseed.files import write_bytes
-from coseed.lq.systems import build_system
-from coseed.plant.lq.planning import Planner
-from coseed.plant.lq.solution import Problem
+from coseed.lq.build_plant.systems import build_system
+from coseed.plant.lq.optimal.planning import Planner
+from coseed.plant.lq.optimal.solution import Problem
 from coseed.runtime import Observation, Settings
 from coseed.runtime.checkpoint import seal
-from coseed.runtime.team import LocalTeam
+from coseed.runtime.engines.local import LocalTeam
+from coseed.storage.files import write_bytes
 from tests import paper
 
 FIGURE = Path(__file__).parent.parent / "docs" / "scaling.png"

@@ -13,8 +13,8 @@ from unittest import mock
 import numpy as np
 
 import coseed
+from coseed.execution.vetting import Vetting
 from coseed.runtime import Settings, run
-from coseed.vetting import Vetting
 
 STEPS, REPLICAS, ROUNDS = 500, 50, 5
 

@@ -12,9 +12,9 @@ from pathlib import Path
 
 import psutil
 
-from coseed.runtime.ray_engine.configuring import configured
-from coseed.runtime.ray_engine.janitor import MARKER
-from coseed.runtime.ray_engine.session import loopback_ray
+from coseed.runtime.engines.ray.configuring import configured
+from coseed.runtime.engines.ray.janitor import MARKER
+from coseed.runtime.engines.ray.session import loopback_ray
 
 COSEED = [sys.executable, "-m", "coseed"]
 PATIENCE = 300  # seconds after which anything here counts as hung

@@ -4,6 +4,7 @@ FROM python:3.13-slim
 # KubeRay probes its pods with wget, and submits jobs through the server that ray[default] adds.
 RUN apt-get update && apt-get install --yes --no-install-recommends wget && rm -rf /var/lib/apt/lists/*
 COPY pyproject.toml README.md /src/
+COPY numerics /src/numerics
 COPY runtime /src/runtime
 COPY plant /src/plant
 COPY agents /src/agents

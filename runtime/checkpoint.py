@@ -5,8 +5,8 @@ import re
 import zlib
 from typing import Any
 
-from coseed.runtime.codec import decode
-from coseed.runtime.errors import InputError
+from coseed.errors import InputError
+from coseed.runtime.wire.codec import decode
 
 _MARK = b"coseed checkpoint 1\n"
 

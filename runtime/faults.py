@@ -6,9 +6,9 @@ from typing import Any, Literal, Protocol
 
 import numpy as np
 
-from coseed.runtime.arrays import Floats, Ints, Mask, Words
-from coseed.runtime.draws import fill_uniforms, uniform
-from coseed.runtime.jit import bind, kernel
+from coseed.numerics.arrays import Floats, Ints, Mask, Words
+from coseed.numerics.draws import fill_uniforms, uniform
+from coseed.numerics.jit import bind, kernel
 from coseed.runtime.protocols import Observation
 from coseed.runtime.state import state_of
 

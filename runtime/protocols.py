@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from coseed.runtime.arrays import Mask
+from coseed.numerics.arrays import Mask
 
 
 @dataclass(slots=True)

@@ -9,9 +9,9 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from coseed.runtime.arrays import Floats, Mask, Words
-from coseed.runtime.draws import fill_uniforms, to_normals
-from coseed.runtime.jit import inline_kernel
+from coseed.numerics.arrays import Floats, Mask, Words
+from coseed.numerics.draws import fill_uniforms, to_normals
+from coseed.numerics.jit import inline_kernel
 from coseed.runtime.state import Saved
 
 SamplerMode = Literal["keyed", "stream"]

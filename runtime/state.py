@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from coseed.runtime.errors import InputError
+from coseed.errors import InputError
 
 
 def state_of(member: object) -> Any:

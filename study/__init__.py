@@ -18,22 +18,22 @@ while (_descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
 os.close(_descriptor)
 
 if TYPE_CHECKING:
-    from coseed.agents.lq.briefing import Briefing as Briefing
-    from coseed.agents.lq.episode import Episode as Episode
-    from coseed.agents.lq.learners import Learner as Learner
-    from coseed.agents.lq.own import BatchedAgent as BatchedAgent
-    from coseed.agents.lq.own import PlainAgent as PlainAgent
+    from coseed.agents.lq.learners.base import Learner as Learner
+    from coseed.agents.lq.learners.episode import Episode as Episode
+    from coseed.agents.lq.user.base import BatchedAgent as BatchedAgent
+    from coseed.agents.lq.user.base import PlainAgent as PlainAgent
+    from coseed.agents.lq.user.briefing import Briefing as Briefing
+    from coseed.analysis.results import ArmResult as ArmResult
+    from coseed.analysis.results import Results as Results
+    from coseed.analysis.results import open_results as open_results
+    from coseed.api import report as report
+    from coseed.api import resume as resume
+    from coseed.api import run as run
+    from coseed.api import solve as solve
+    from coseed.config.json_schema import schema as schema
+    from coseed.config.loading import Study as Study
+    from coseed.config.loading import load as load
     from coseed.environments import pettingzoo_env as pettingzoo_env
-    from coseed.json_schema import schema as schema
-    from coseed.loading import Study as Study
-    from coseed.loading import load as load
-    from coseed.results import ArmResult as ArmResult
-    from coseed.results import Results as Results
-    from coseed.results import open_results as open_results
-    from coseed.running import report as report
-    from coseed.running import resume as resume
-    from coseed.running import run as run
-    from coseed.running import solve as solve
     from coseed.runtime import AgentError as AgentError
     from coseed.runtime import InputError as InputError
     from coseed.runtime import RunError as RunError
@@ -42,25 +42,25 @@ if TYPE_CHECKING:
 # Names are imported on first use: every actor imports this package, and so does `coseed --help`.
 _HOMES = {
     "AgentError": "coseed.runtime",
-    "ArmResult": "coseed.results",
-    "BatchedAgent": "coseed.agents.lq.own",
-    "Briefing": "coseed.agents.lq.briefing",
-    "Episode": "coseed.agents.lq.episode",
+    "ArmResult": "coseed.analysis.results",
+    "BatchedAgent": "coseed.agents.lq.user.base",
+    "Briefing": "coseed.agents.lq.user.briefing",
+    "Episode": "coseed.agents.lq.learners.episode",
     "InputError": "coseed.runtime",
-    "Learner": "coseed.agents.lq.learners",
-    "PlainAgent": "coseed.agents.lq.own",
-    "Results": "coseed.results",
+    "Learner": "coseed.agents.lq.learners.base",
+    "PlainAgent": "coseed.agents.lq.user.base",
+    "Results": "coseed.analysis.results",
     "RunError": "coseed.runtime",
-    "Study": "coseed.loading",
-    "load": "coseed.loading",
-    "open_results": "coseed.results",
+    "Study": "coseed.config.loading",
+    "load": "coseed.config.loading",
+    "open_results": "coseed.analysis.results",
     "pettingzoo_env": "coseed.environments",
     "ray_session": "coseed.runtime",
-    "report": "coseed.running",
-    "resume": "coseed.running",
-    "run": "coseed.running",
-    "schema": "coseed.json_schema",
-    "solve": "coseed.running",
+    "report": "coseed.api",
+    "resume": "coseed.api",
+    "run": "coseed.api",
+    "schema": "coseed.config.json_schema",
+    "solve": "coseed.api",
 }
 __all__ = list(_HOMES)
 

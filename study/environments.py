@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from importlib.util import find_spec
 from typing import Any
 
-from coseed.loading import Source, Study, load
+from coseed.config.loading import Source, Study, load
+from coseed.errors import InputError
 from coseed.lq.spec import FamilySpec as LinearSpec
-from coseed.runtime.errors import InputError
 
 
 def pettingzoo_env(

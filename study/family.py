@@ -138,7 +138,7 @@ class Needs(NamedTuple):
 
 
 class UsersAgent(NamedTuple):
-    """An agent of the runtime that runs a class of the user's, and what `coseed.vetting` needs to check it."""
+    """An agent of the runtime that runs a class of the user's, and what is needed to vet it."""
 
     kind: type
     options: Mapping[str, Any]

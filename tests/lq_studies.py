@@ -7,7 +7,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 import coseed
-from coseed.overrides import merged
+from coseed.config.overrides import merged
 from coseed.presets import preset_text
 from tests.paper import System
 

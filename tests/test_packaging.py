@@ -5,7 +5,7 @@ import zipfile
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
-FOLDERS = {"study": "coseed", "runtime": "coseed/runtime", "plant": "coseed/plant", "agents": "coseed/agents"}
+FOLDERS = {"study": "coseed", **{name: f"coseed/{name}" for name in ("numerics", "runtime", "plant", "agents")}}
 
 
 def test_the_wheel_holds_every_source_file_under_one_name(tmp_path):

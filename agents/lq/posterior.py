@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from coseed.agents.lq.knowledge import Prior
-from coseed.plant.lq.lanes import WIDTH, add_scaled, load, store, whole_lanes, zeros
-from coseed.plant.lq.linalg import add_multiple, apply, assign, cholesky, invert, multiply, product, transpose_into
-from coseed.runtime.arrays import Floats, Ints, Words
-from coseed.runtime.jit import bind, inline_kernel, kernel, pinned, short_loops
+from coseed.agents.lq.config import Prior
+from coseed.numerics.arrays import Floats, Ints, Words
+from coseed.numerics.jit import bind, inline_kernel, kernel, pinned, short_loops
+from coseed.numerics.linalg import add_multiple, apply, assign, cholesky, invert, multiply, product, transpose_into
+from coseed.numerics.simd import WIDTH, add_scaled, load, store, whole_lanes, zeros
 from coseed.runtime.sampler import Sampler, draw_normals
 
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from coseed.runtime.arrays import Floats
-from coseed.runtime.errors import AgentError
+from coseed.errors import AgentError
+from coseed.numerics.arrays import Floats
 
 
 def as_floats(value: Any, shape: tuple[int, ...], source: str, meaning: str, lenient: bool = False) -> Floats:

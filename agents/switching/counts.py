@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from coseed.numerics.arrays import Ints
+from coseed.numerics.jit import bind, kernel
 from coseed.plant.switching.model import Indices
-from coseed.runtime.arrays import Ints
-from coseed.runtime.jit import bind, kernel
 from coseed.runtime.state import Saved
 
 

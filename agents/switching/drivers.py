@@ -7,15 +7,15 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from coseed.numerics.arrays import Floats, Words
+from coseed.numerics.draws import uniform
+from coseed.numerics.jit import bind, kernel
 from coseed.plant.switching.messages import NOBODY
 from coseed.plant.switching.model import Indices
 from coseed.plant.switching.picking import Lotteries, dense_lotteries, pick
-from coseed.runtime.arrays import Floats, Words
-from coseed.runtime.draws import uniform
-from coseed.runtime.jit import bind, kernel
 from coseed.runtime.protocols import Observation
 from coseed.runtime.state import Saved
-from coseed.runtime.watch import GENERATORS, Watch
+from coseed.runtime.user_code.watch import GENERATORS, Watch
 
 
 @kernel

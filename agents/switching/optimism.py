@@ -9,10 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from coseed.agents.switching.counts import Columns
+from coseed.numerics.arrays import Floats, Ints
+from coseed.numerics.jit import allocating_kernel, inline_kernel, kernel
 from coseed.plant.switching.exact import add_fees, choose_controllers
 from coseed.plant.switching.model import Choices, Costs, Indices
-from coseed.runtime.arrays import Floats, Ints
-from coseed.runtime.jit import allocating_kernel, inline_kernel, kernel
 
 _SHELL_GAPS = (460_316, 90_927, 17_961, 3_548, 701, 132, 23, 4, 1)
 

@@ -11,11 +11,11 @@ import numpy as np
 from coseed.agents.switching.bernstein import AgentBounds, EnvironmentBounds, plan_by_bounds
 from coseed.agents.switching.radii import Layer
 from coseed.agents.switching.switcher import Briefing, LearningSwitcher, Schedule
+from coseed.numerics.arrays import Floats
+from coseed.numerics.draws import log
+from coseed.numerics.jit import bind
 from coseed.plant.switching.messages import SharedCounts, Steps
 from coseed.plant.switching.model import Choices
-from coseed.runtime.arrays import Floats
-from coseed.runtime.draws import log
-from coseed.runtime.jit import bind
 
 
 class _Widening(NamedTuple):

@@ -10,11 +10,11 @@ import numpy as np
 
 from coseed.agents.switching.counts import Columns
 from coseed.agents.switching.switcher import Briefing, LearningSwitcher, Schedule
+from coseed.numerics.arrays import Floats, Ints, Words
+from coseed.numerics.draws import fill_uniforms, log, normal_quantile, uniform
+from coseed.numerics.jit import allocating_kernel, bind, kernel
 from coseed.plant.switching.exact import backward_induction
 from coseed.plant.switching.model import Choices, Transitions
-from coseed.runtime.arrays import Floats, Ints, Words
-from coseed.runtime.draws import fill_uniforms, log, normal_quantile, uniform
-from coseed.runtime.jit import allocating_kernel, bind, kernel
 
 _STICKS = 4  # the last takes what is left, an eighth of the prior's weight on average
 _ATTEMPTS = 256  # addresses for one gamma draw, each attempt of which succeeds 19 times in 20

@@ -6,8 +6,8 @@ from typing import Literal
 
 import numpy as np
 
-from coseed.runtime.arrays import Floats, Ints
-from coseed.runtime.draws import log
+from coseed.numerics.arrays import Floats, Ints
+from coseed.numerics.draws import log
 
 Layer = Literal["environment", "agents", "one-layer"]
 

@@ -7,9 +7,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from coseed.agents.switching.counts import TransitionCounts
+from coseed.numerics.arrays import Floats, Ints
 from coseed.plant.switching.messages import SharedCounts, Steps, Tally
 from coseed.plant.switching.model import Choices, Costs, Indices
-from coseed.runtime.arrays import Floats, Ints
 from coseed.runtime.protocols import Observation
 from coseed.runtime.state import Saved
 

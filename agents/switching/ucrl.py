@@ -5,8 +5,8 @@ import numpy as np
 from coseed.agents.switching.optimism import AgentSets, EnvironmentSets, plan_optimistically
 from coseed.agents.switching.radii import Layer, Radii
 from coseed.agents.switching.switcher import Briefing, LearningSwitcher, Schedule
+from coseed.numerics.jit import bind
 from coseed.plant.switching.model import Choices
-from coseed.runtime.jit import bind
 
 
 class OptimisticSwitcher(LearningSwitcher):

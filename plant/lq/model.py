@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from coseed.runtime.arrays import Floats, Ints
+from coseed.numerics.arrays import Floats, Ints
 
 Sparse = Any  # scipy.sparse.csr_array, which has no type stubs
 

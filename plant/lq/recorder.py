@@ -5,7 +5,9 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from coseed.plant.lq.linalg import plain
+from coseed.numerics.arrays import Floats, Ints
+from coseed.numerics.jit import bind, inline_kernel, kernel, short_loops
+from coseed.numerics.linalg import plain
 from coseed.plant.lq.messages import (
     EPISODE_START,
     EPISODES,
@@ -16,8 +18,6 @@ from coseed.plant.lq.messages import (
     SNAPSHOT,
     SNAPSHOT_PARTS,
 )
-from coseed.runtime.arrays import Floats, Ints
-from coseed.runtime.jit import bind, inline_kernel, kernel, short_loops
 from coseed.runtime.state import Saved
 
 EVENTS = (

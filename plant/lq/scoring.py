@@ -6,12 +6,12 @@ That reads the large matrices of many known systems an eighth as often.
 
 from typing import NamedTuple
 
-from coseed.plant.lq.lanes import WIDTH, add_scaled, load, store, whole_lanes, zeros
-from coseed.plant.lq.linalg import multiply, transpose_into
-from coseed.plant.lq.physics import Optima, Physics, Replicas
-from coseed.plant.lq.sparse import Rows, row_times_lanes
-from coseed.runtime.arrays import Floats
-from coseed.runtime.jit import inline_kernel, kernel, short_loops
+from coseed.numerics.arrays import Floats
+from coseed.numerics.jit import inline_kernel, kernel, short_loops
+from coseed.numerics.linalg import multiply, transpose_into
+from coseed.numerics.simd import WIDTH, add_scaled, load, store, whole_lanes, zeros
+from coseed.numerics.sparse import Rows, row_times_lanes
+from coseed.plant.lq.dynamics import Optima, Physics, Replicas
 
 
 class Sheet(NamedTuple):

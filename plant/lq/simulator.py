@@ -6,13 +6,13 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from coseed.plant.lq.lanes import WIDTH
+from coseed.numerics.arrays import Floats, Ints, Mask, Words
+from coseed.numerics.jit import bind, pinned
+from coseed.numerics.simd import WIDTH
+from coseed.plant.lq.dynamics import Optima, Physics, Replicas, advance
 from coseed.plant.lq.messages import BEACON
-from coseed.plant.lq.physics import Optima, Physics, Replicas, advance
 from coseed.plant.lq.recorder import Recorder
 from coseed.plant.lq.scoring import Sheet, score
-from coseed.runtime.arrays import Floats, Ints, Mask, Words
-from coseed.runtime.jit import bind, pinned
 from coseed.runtime.protocols import Round
 from coseed.runtime.state import Saved
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from coseed.numerics.arrays import Floats
+from coseed.numerics.jit import allocating_kernel, bind, kernel
 from coseed.plant.switching.model import Choices, Costs, Environment, Indices, Team, Transitions
-from coseed.runtime.arrays import Floats
-from coseed.runtime.jit import allocating_kernel, bind, kernel
 
 _TIE = 1e-12  # a gain of this relative size is rounding, and no reason to hand over control
 

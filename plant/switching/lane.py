@@ -7,10 +7,10 @@ from itertools import product
 
 import numpy as np
 
+from coseed.numerics.arrays import Floats
 from coseed.plant.switching.exact import direct_control
 from coseed.plant.switching.lane_states import ACTIONS, CELL_COSTS, CELLS, STATES, TRAFFIC, VIEWS, WALL, LaneState
 from coseed.plant.switching.model import Environment, Indices, Transitions
-from coseed.runtime.arrays import Floats
 
 _CELL_CHANCES = {
     "no-car": {"road": 0.7, "grass": 0.2, "stone": 0.1, "car": 0.0, WALL: 1.0},

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from coseed.runtime.arrays import Floats, Mask
+from coseed.numerics.arrays import Floats, Mask
 
 Indices = NDArray[np.int32]
 Choices = NDArray[np.uint8]  # switching policies; the last three axes are (step, previous agent, state)

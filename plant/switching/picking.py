@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from coseed.numerics.arrays import Floats, Ints
+from coseed.numerics.jit import kernel
 from coseed.plant.switching.model import Indices
-from coseed.runtime.arrays import Floats, Ints
-from coseed.runtime.jit import kernel
 
 
 class Lotteries(NamedTuple):

@@ -7,8 +7,8 @@ from zipfile import BadZipFile
 
 import numpy as np
 
+from coseed.errors import InputError
 from coseed.plant.switching.model import Choices
-from coseed.runtime.errors import InputError
 
 
 @dataclass(frozen=True, eq=False)

@@ -4,12 +4,12 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from coseed.numerics.arrays import Floats, Ints, Words
+from coseed.numerics.draws import mix
+from coseed.numerics.jit import bind, kernel
 from coseed.plant.switching.exact import TeamProblem
 from coseed.plant.switching.messages import NOBODY
 from coseed.plant.switching.model import Choices, Costs, Environment, Indices, Team
-from coseed.runtime.arrays import Floats, Ints, Words
-from coseed.runtime.draws import mix
-from coseed.runtime.jit import bind, kernel
 from coseed.runtime.state import Saved
 
 KEPT_EPISODES = 8  # whose paths are kept, early and late in the run

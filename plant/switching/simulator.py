@@ -5,13 +5,13 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from coseed.numerics.arrays import Ints, Mask, Words
+from coseed.numerics.draws import uniform
+from coseed.numerics.jit import bind, kernel
 from coseed.plant.switching.messages import NOBODY, SharedCounts, Steps, Tally
 from coseed.plant.switching.model import Choices, Environment, Indices, Team
 from coseed.plant.switching.picking import Lotteries, dense_lotteries, pick, sparse_lotteries
 from coseed.plant.switching.recorder import Paths, Recorder
-from coseed.runtime.arrays import Ints, Mask, Words
-from coseed.runtime.draws import uniform
-from coseed.runtime.jit import bind, kernel
 from coseed.runtime.protocols import Round
 from coseed.runtime.state import Saved
 

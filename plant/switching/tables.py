@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from coseed.errors import InputError
+from coseed.numerics.arrays import Floats, Ints, Mask
 from coseed.plant.switching.model import Environment, Indices, Transitions
-from coseed.runtime.arrays import Floats, Ints, Mask
-from coseed.runtime.errors import InputError
 
 MAX_PAIRS = 10_000_000  # of a state and an action
 MAX_COST = 1e100  # so that no total overflows

@@ -1,17 +1,17 @@
 """The quick checks of an LQ arm: all that its keys and the sizes of its matrices decide."""
 
 from coseed.family import Context, Needs
+from coseed.lq.build_agents.roster import check_references, watched_count
+from coseed.lq.build_plant.systems import outline_of
 from coseed.lq.footprint import check_least, checked_result_bytes
-from coseed.lq.roster import check_references, watched_count
 from coseed.lq.spec import FamilySpec
-from coseed.lq.systems import outline_of
 
 
 def check_keys(spec: FamilySpec, context: Context) -> None:
     """All but whether the run fits on this machine."""
     outline = outline_of(spec, context)
     check_references(spec, outline.sizes.systems)
-    from coseed.lq.team import check_team  # the learners load Numba, which the other checks do without
+    from coseed.lq.build_agents.plan import check_team  # the learners load Numba, which the other checks do without
 
     check_team(spec, outline, context)
 

@@ -6,20 +6,20 @@ from functools import partial
 
 import numpy as np
 
-from coseed.agents.lq.catalog import revision_of
-from coseed.agents.lq.own import PlainAgent
-from coseed.files import Arrays
-from coseed.lq.divergence import divergence_limits
-from coseed.lq.factories import Factories
-from coseed.lq.priors import true_optima
+from coseed.agents.lq.learners.catalog import revision_of
+from coseed.agents.lq.user.base import PlainAgent
+from coseed.lq.build_agents.factories import Factories
+from coseed.lq.build_agents.plan import Team
+from coseed.lq.build_agents.users_agents import users_agents
+from coseed.lq.build_plant.divergence import divergence_limits
+from coseed.lq.build_plant.priors import true_optima
+from coseed.lq.build_plant.systems import System
 from coseed.lq.spec import FamilySpec
-from coseed.lq.systems import System
-from coseed.lq.team import Team
-from coseed.lq.users_agents import users_agents
-from coseed.plant.lq.physics import Optima
+from coseed.numerics.keys import derive_keys
+from coseed.plant.lq.dynamics import Optima
 from coseed.plant.lq.simulator import LinearPlant, Recording, Wiring
 from coseed.runtime.job import Job
-from coseed.runtime.keys import derive_keys
+from coseed.storage.files import Arrays
 
 
 class LinearExperiment:

@@ -5,11 +5,11 @@ from collections.abc import Container, Iterator, Sequence
 import numpy as np
 from matplotlib.axes import Axes
 
+from coseed.analysis.results import ArmResult, Results
+from coseed.analysis.statistics import median_with_interval
+from coseed.numerics.arrays import Floats
 from coseed.reporting.drawing import COLORS, Chart, curve, label, log_time, panels, plain_ticks, widest
 from coseed.reporting.overview import heat_map
-from coseed.results import ArmResult, Results
-from coseed.runtime.arrays import Floats
-from coseed.statistics import median_with_interval
 
 _MOST_STRIPS = 40
 _DISTANCES = {"sample": "Samples", "gain": "Gains", "posterior": "Posteriors", "estimate": "Estimates"}

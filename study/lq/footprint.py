@@ -6,9 +6,9 @@ These are rough counts. Once the plant is solved, weighing.py measures.
 
 from collections.abc import Mapping, Sequence
 
-from coseed.lq.shapes import Sizes
+from coseed.lq.build_plant.shapes import Sizes
 from coseed.lq.spec import FamilySpec
-from coseed.runtime.memory import Need, require_memory, require_together
+from coseed.runtime.system.memory import Need, require_memory, require_together
 
 _MOST_REPLICAS = 500  # beyond this a round's fixed cost no longer shows
 _BATCH_BYTES = 64 * 2**20

@@ -8,11 +8,11 @@ from dataclasses import replace
 from itertools import takewhile
 from typing import Any, NamedTuple
 
+from coseed.errors import InputError
 from coseed.family import Context
-from coseed.labels import Axis, Table, is_frame, numbering, orders, shown
 from coseed.lq.models import apply_model, is_same_time
-from coseed.matrices import blaming, matrix_of, own_tables, table_of, taken
-from coseed.runtime.errors import InputError
+from coseed.matrices.labels import Axis, Table, is_frame, numbering, orders, shown
+from coseed.matrices.values import blaming, matrix_of, own_tables, table_of, taken
 
 Axes = dict[str, tuple[Axis, Axis]]  # what each key's rows and columns run along
 

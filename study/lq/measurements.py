@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from coseed.files import Arrays
+from coseed.storage.files import Arrays
 
 _MOST_BLAMED = 12
 

@@ -8,12 +8,12 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 from pydantic import PlainSerializer, WrapValidator
 
+from coseed.errors import InputError
 from coseed.family import Context
-from coseed.labels import Labels
-from coseed.matrices import Matrix, blaming, is_file, matrix_of, named_table
-from coseed.matrix_files import ARCHIVES, split_reference, variables
-from coseed.runtime.arrays import Floats
-from coseed.runtime.errors import InputError
+from coseed.matrices.files import ARCHIVES, split_reference, variables
+from coseed.matrices.labels import Labels
+from coseed.matrices.values import Matrix, blaming, is_file, matrix_of, named_table
+from coseed.numerics.arrays import Floats
 
 _UNSPECIFIED = -1.0  # MATLAB's period of a discrete model that has none
 _PERIODS = ("ts", "dt", "tsam", "tsamp", "tsample", "sampletime", "samplingtime", "sampleperiod", "samplingperiod")

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import PlainSerializer, PlainValidator, ValidationInfo
 
 from coseed.family import BadKeyError
-from coseed.matrices import to_matrix
+from coseed.matrices.values import to_matrix
 
 _MATRIX = "matrix"  # { matrix = "K.csv" } arrives as an array
 

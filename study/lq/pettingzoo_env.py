@@ -8,13 +8,13 @@ from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
 from coseed.family import Context
-from coseed.lq.divergence import divergence_limits
-from coseed.lq.priors import true_optima
+from coseed.lq.build_plant.divergence import divergence_limits
+from coseed.lq.build_plant.priors import true_optima
+from coseed.lq.build_plant.systems import build_system
 from coseed.lq.spec import FamilySpec
-from coseed.lq.systems import build_system
+from coseed.numerics.arrays import Floats
+from coseed.numerics.keys import derive_keys
 from coseed.plant.lq.simulator import LinearPlant, Recording, Wiring
-from coseed.runtime.arrays import Floats
-from coseed.runtime.keys import derive_keys
 
 
 class LinearEnv(ParallelEnv):  # type: ignore[misc]

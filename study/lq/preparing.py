@@ -2,20 +2,20 @@
 
 import numpy as np
 
-from coseed.agents.lq.catalog import LEARNERS
-from coseed.agents.lq.learners import Optimal
+from coseed.agents.lq.learners.base import Optimal
+from coseed.agents.lq.learners.catalog import LEARNERS
+from coseed.errors import InputError
 from coseed.family import Context
+from coseed.lq.build_agents.factories import Factories
+from coseed.lq.build_agents.plan import Team
+from coseed.lq.build_plant.priors import true_optima
+from coseed.lq.build_plant.systems import System, build_system, outline_of
 from coseed.lq.experiment import LinearExperiment
-from coseed.lq.factories import Factories
 from coseed.lq.footprint import check_least
-from coseed.lq.priors import true_optima
 from coseed.lq.spec import FamilySpec
-from coseed.lq.systems import System, build_system, outline_of
-from coseed.lq.team import Team
 from coseed.lq.weighing import fitting_batch
-from coseed.plant.lq.planning import Planner, PlanningModel
-from coseed.runtime.errors import InputError
-from coseed.runtime.keys import derive_keys
+from coseed.numerics.keys import derive_keys
+from coseed.plant.lq.optimal.planning import Planner, PlanningModel
 
 
 def _check_learners(spec: FamilySpec, system: System, team: Team, factories: Factories) -> None:

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from coseed.lq.systems import System
-from coseed.plant.lq.reduction import beside
+from coseed.lq.build_plant.systems import System
+from coseed.plant.lq.optimal.reduction import beside
 
 _LARGEST_SHOWN = 500  # states of a system whose whole gain is written out
 

@@ -183,8 +183,8 @@ class FamilySpec(Spec):
         return self.learner.name == "centralized"
 
     def solve(self, context: Context) -> dict[str, Any]:
+        from coseed.lq.build_plant.systems import build_system
         from coseed.lq.checks import check_keys
-        from coseed.lq.systems import build_system
 
         check_keys(self, context)
         system = build_system(self, context)

@@ -3,9 +3,12 @@
 import tracemalloc
 from dataclasses import replace
 
-from coseed.agents.lq.catalog import LEARNERS
-from coseed.lq.choices import Choice
-from coseed.lq.factories import Factories
+from coseed.agents.lq.learners.catalog import LEARNERS
+from coseed.errors import InputError
+from coseed.lq.build_agents.factories import Factories
+from coseed.lq.build_agents.plan import Team
+from coseed.lq.build_agents.recipes import Choice
+from coseed.lq.build_plant.systems import System
 from coseed.lq.footprint import (
     agents_need,
     batch_need,
@@ -16,14 +19,11 @@ from coseed.lq.footprint import (
     seat_bytes,
 )
 from coseed.lq.spec import FamilySpec
-from coseed.lq.systems import System
-from coseed.lq.team import Team
-from coseed.runtime.arrays import Floats
-from coseed.runtime.codec import encode
-from coseed.runtime.errors import InputError
-from coseed.runtime.keys import derive_keys
-from coseed.runtime.memory import Need, overhead, require_together
+from coseed.numerics.arrays import Floats
+from coseed.numerics.keys import derive_keys
 from coseed.runtime.state import state_of
+from coseed.runtime.system.memory import Need, overhead, require_together
+from coseed.runtime.wire.codec import encode
 
 _SMALL_BYTES = 2**22  # by the rough count, below which a team is not worth measuring
 _STATE_COPIES = 6  # in the last checkpoint, and in the next while it is gathered, encoded and sealed

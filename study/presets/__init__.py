@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from coseed.runtime.errors import InputError
+from coseed.errors import InputError
 
 
 def presets() -> dict[str, Path]:

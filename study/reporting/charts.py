@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from coseed.analysis.results import ArmResult, Results
+from coseed.errors import InputError
 from coseed.family import family_hook, suggestion
 from coseed.reporting import curves, overview
 from coseed.reporting.drawing import COLORS, Chart, style
 from coseed.reporting.fonts import drawable
-from coseed.results import ArmResult, Results
-from coseed.runtime.errors import InputError
 
 _SAMPLED = 6
 

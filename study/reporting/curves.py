@@ -5,6 +5,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from matplotlib.axes import Axes
 
+from coseed.analysis.results import ArmResult, Results
+from coseed.analysis.statistics import mean_at_least, median_with_interval
+from coseed.numerics.arrays import Floats
 from coseed.reporting.drawing import (
     COLORS,
     Chart,
@@ -16,10 +19,7 @@ from coseed.reporting.drawing import (
     plain_ticks,
     without_round_off,
 )
-from coseed.results import ArmResult, Results
-from coseed.runtime.arrays import Floats
-from coseed.statistics import mean_at_least, median_with_interval
-from coseed.tables import NOUNS
+from coseed.reporting.tables import NOUNS
 
 Curve = tuple[Floats, Floats, Floats | None]  # steps, centre and band
 

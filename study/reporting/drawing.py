@@ -22,11 +22,11 @@ from matplotlib.scale import SymmetricalLogTransform
 from matplotlib.ticker import FixedLocator, FuncFormatter, LogLocator, MaxNLocator, NullLocator
 from rich.cells import cell_len
 
-from coseed.comparisons import LAST_DIGITS
-from coseed.phrases import number, printable
+from coseed.analysis.comparisons import LAST_DIGITS
+from coseed.analysis.results import SIGNATURE, ArmResult
+from coseed.formatting import number, printable
+from coseed.numerics.arrays import Floats
 from coseed.reporting.fonts import drawable, families
-from coseed.results import SIGNATURE, ArmResult
-from coseed.runtime.arrays import Floats
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart, and three more.
 COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333", "#7b4fa3", "#8c6d31", "#999999")

@@ -10,7 +10,8 @@ from matplotlib import colormaps
 from matplotlib.axis import Axis
 from matplotlib.colors import LogNorm, Normalize, SymLogNorm
 
-from coseed.phrases import number, settings, short_keys, short_value
+from coseed.analysis.results import ArmResult, Results
+from coseed.formatting import number, settings, short_keys, short_value
 from coseed.reporting.drawing import (
     COLORS,
     WIDTH,
@@ -24,8 +25,7 @@ from coseed.reporting.drawing import (
     widest,
     without_round_off,
 )
-from coseed.results import ArmResult, Results
-from coseed.tables import NOUNS
+from coseed.reporting.tables import NOUNS
 
 _MOST_LISTED = 60
 _MOST_TICKS = 25

@@ -6,15 +6,14 @@ from pathlib import Path
 
 from jinja2 import Environment, StrictUndefined
 
-from coseed import tables
-from coseed.comparisons import advice
-from coseed.manifest import Manifest
-from coseed.phrases import printable
-from coseed.reporting import sheets
+from coseed.analysis.comparisons import advice
+from coseed.analysis.results import REPORT, SHEETS, ArmResult, Results
+from coseed.analysis.summary import up_to_date
+from coseed.formatting import printable
+from coseed.reporting import sheets, tables
 from coseed.reporting.charts import draw, featured, spelt_out
 from coseed.reporting.drawing import Chart
-from coseed.results import REPORT, SHEETS, ArmResult, Results
-from coseed.summary import up_to_date
+from coseed.storage.manifest import Manifest
 
 
 def _page(results: Results, arms: Sequence[ArmResult], charts: Sequence[Chart], pictures: Mapping[str, bytes]) -> str:

@@ -7,10 +7,10 @@ from typing import IO, Any
 
 import numpy as np
 
-from coseed.files import Arrays
-from coseed.phrases import printable
-from coseed.results import Results
-from coseed.tables import NOUNS
+from coseed.analysis.results import Results
+from coseed.formatting import printable
+from coseed.reporting.tables import NOUNS
+from coseed.storage.files import Arrays
 
 MOST_CURVE_ROWS = 100_000
 

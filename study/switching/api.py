@@ -2,13 +2,13 @@
 
 from typing import TYPE_CHECKING
 
-from coseed.loading import Source, Study, load
+from coseed.config.loading import Source, Study, load
+from coseed.errors import InputError
 from coseed.plant.switching.model import Environment, Team
 from coseed.plant.switching.policy import SwitchingPolicy
-from coseed.runtime.errors import InputError
 
 if TYPE_CHECKING:
-    from coseed.results import ArmResult
+    from coseed.analysis.results import ArmResult
     from coseed.switching.pettingzoo_env import SwitchingEnv
 
 

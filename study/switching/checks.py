@@ -1,7 +1,7 @@
 """The quick checks of a switching arm: all that shows without calling a driver or planning."""
 
+from coseed.errors import InputError
 from coseed.family import Context, Needs
-from coseed.runtime.errors import InputError
 from coseed.switching.footprint import check_batch, checked_result_bytes
 from coseed.switching.problems import check_problem
 from coseed.switching.spec import FamilySpec

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from coseed.agents.switching.drivers import DriverGenerator, checked_action
-from coseed.runtime.arrays import Floats
-from coseed.runtime.errors import InputError
+from coseed.errors import InputError
+from coseed.numerics.arrays import Floats
 
 _CALLS, _CALLS_A_STATE = 50_000, 5_000
 _SUSPECTS = 4

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from coseed.agents.switching.drivers import AddressedDriver, DriverGenerator, checked_action, inconsistency
-from coseed.classes import find_class
+from coseed.errors import InputError
 from coseed.family import UsersAgent
+from coseed.numerics.arrays import Floats
 from coseed.plant.switching import tables
 from coseed.plant.switching.model import Environment
-from coseed.runtime.arrays import Floats
-from coseed.runtime.errors import InputError
-from coseed.runtime.shipping import copied
+from coseed.runtime.user_code.shipping import copied
 from coseed.switching.driver_agreement import check_agreement
+from coseed.user_code.classes import find_class
 
 MAX_CALLS = 100_000_000
 _TRIAL_CALLS = 1_000

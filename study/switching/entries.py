@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from coseed.labels import Table, label, numbering, shown
-from coseed.runtime.arrays import Floats
+from coseed.matrices.labels import Table, label, numbering, shown
+from coseed.numerics.arrays import Floats
 
 _NAMES = {
     "state": "s from source src fromstate statefrom idstatefrom idstate stateid currentstate states",

@@ -11,16 +11,16 @@ from coseed.agents.switching.psrl import SamplingSwitcher
 from coseed.agents.switching.radii import Radii
 from coseed.agents.switching.switcher import Briefing, FixedSwitcher, Schedule
 from coseed.agents.switching.ucrl import OptimisticSwitcher
+from coseed.analysis.recorded_steps import recorded_steps
 from coseed.family import Context
-from coseed.files import Arrays
-from coseed.grid import recorded_steps
+from coseed.numerics.arrays import Words
+from coseed.numerics.keys import derive_keys
 from coseed.plant.switching.exact import TeamProblem
 from coseed.plant.switching.recorder import kept_episodes
 from coseed.plant.switching.simulator import SwitchingPlant
-from coseed.runtime.arrays import Words
 from coseed.runtime.job import Job
-from coseed.runtime.keys import derive_keys
 from coseed.runtime.protocols import Agent
+from coseed.storage.files import Arrays
 from coseed.switching.driver_classes import users_drivers
 from coseed.switching.footprint import largest_batch
 from coseed.switching.problems import Lineup, Problem

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from coseed.analysis.results import ArmResult, Results
 from coseed.reporting.drawing import COLORS, Chart, curve, label, panels, plain_ticks, text
-from coseed.results import ArmResult, Results
 from coseed.switching.measurements import usage
 from coseed.switching.road_picture import road
 

@@ -1,9 +1,9 @@
 """How much memory a switching arm needs, so that one that cannot fit is refused before it starts."""
 
+from coseed.errors import InputError
 from coseed.plant.switching.model import Environment
-from coseed.runtime.codec import MAX_ARRAY_BYTES
-from coseed.runtime.errors import InputError
-from coseed.runtime.memory import require_memory
+from coseed.runtime.system.memory import require_memory
+from coseed.runtime.wire.codec import MAX_ARRAY_BYTES
 from coseed.switching.spec import FamilySpec
 
 _MOST_REPLICAS = 250

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from coseed.runtime.errors import InputError
+from coseed.errors import InputError
 from coseed.switching.gymnasium_walk import Outcomes, copied_layers, disagreement, layers_of
 
 

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from coseed.runtime.arrays import Floats
-from coseed.runtime.errors import InputError
+from coseed.errors import InputError
+from coseed.numerics.arrays import Floats
 
 _FEWEST_STEPS, _MOST_STEPS, _STEPS_PER_OUTCOME = 5_000, 30_000, 8
 _SHORT_EPISODE = 25  # most episodes are cut short, since some environments draw their hidden state in `reset`

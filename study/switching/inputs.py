@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from coseed.errors import InputError
 from coseed.family import Context
-from coseed.labels import Axis, Table, numbering, orders, shown
-from coseed.matrices import blaming, own_tables, table_of, taken
-from coseed.runtime.errors import InputError
+from coseed.matrices.labels import Axis, Table, numbering, orders, shown
+from coseed.matrices.values import blaming, own_tables, table_of, taken
 from coseed.switching.entries import has_costs, read_by_name
 from coseed.switching.table_keys import is_driver
 

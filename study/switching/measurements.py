@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from coseed.files import Arrays
-from coseed.runtime.arrays import Floats
+from coseed.numerics.arrays import Floats
+from coseed.storage.files import Arrays
 
 
 def usage(arrays: Arrays, points: Any) -> tuple[Floats, Floats]:

@@ -6,9 +6,9 @@ import numpy as np
 from gymnasium import spaces
 from pettingzoo import AECEnv
 
+from coseed.numerics.keys import derive_keys
 from coseed.plant.switching.model import Environment, Team
 from coseed.plant.switching.simulator import Dynamics, next_state
-from coseed.runtime.keys import derive_keys
 
 SWITCHER = "switcher_0"
 

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from coseed.agents.switching.drivers import build_driver
+from coseed.errors import InputError
 from coseed.family import Context
+from coseed.numerics.arrays import Floats
 from coseed.plant.switching import lane, tables
 from coseed.plant.switching.lane_states import TRAFFIC
 from coseed.plant.switching.model import Environment, Indices, Team, switch_matrix
-from coseed.runtime.arrays import Floats
-from coseed.runtime.errors import InputError
 from coseed.switching.driver_classes import driver_class, tabulate
 from coseed.switching.footprint import check_policies
 from coseed.switching.gymnasium_tables import gymnasium_tables

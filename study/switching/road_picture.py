@@ -10,9 +10,9 @@ from matplotlib.colors import to_rgb
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
+from coseed.analysis.results import ArmResult
 from coseed.plant.switching.lane_states import STATES, WALL
 from coseed.reporting.drawing import COLORS, Chart, panels, text
-from coseed.results import ArmResult
 
 _CELL_COLORS = {"road": "#e2e2e2", "grass": "#b9dfae", "stone": "#9a9a9a", "car": "#222222", "unseen": "#fafafa"}
 _MOST_ROWS = 30

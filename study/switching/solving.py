@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from coseed.files import Arrays
 from coseed.plant.switching import lane
 from coseed.plant.switching.exact import TeamProblem, direct_control
 from coseed.plant.switching.model import Environment, Team, switch_matrix
+from coseed.storage.files import Arrays
 from coseed.switching.problems import Problem
 
 _FIGURE_1_STARTS = (("no-car",), ("light", "heavy"))

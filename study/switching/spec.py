@@ -6,10 +6,10 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
+from coseed.errors import InputError
 from coseed.family import BadKeyError, Context, Experiment, Needs, Section, Spec, suggestion
-from coseed.matrices import Matrix
+from coseed.matrices.values import Matrix
 from coseed.plant.switching.tables import MAX_COST
-from coseed.runtime.errors import InputError
 from coseed.switching.gymnasium_tables import gymnasium_tables
 from coseed.switching.options import Options
 from coseed.switching.table_keys import Labels, Policy, Table

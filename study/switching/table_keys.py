@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import numpy as np
 from pydantic import PlainSerializer, ValidationInfo, WithJsonSchema, WrapValidator
 
-from coseed.matrices import Matrix, named_table
+from coseed.matrices.values import Matrix, named_table
 
 BUILT_IN_DRIVERS = ("machine", "noisy", "uniform")
 _CLASS_NAME = re.compile(r"[\w.]+(?<!\.npz)(?<!\.mat):[\w.]+", re.IGNORECASE)

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from coseed.errors import InputError
 from coseed.family import Context
 from coseed.plant.switching.model import Environment
-from coseed.runtime.errors import InputError
 from coseed.switching.problems import shared_environment
 from coseed.switching.spec import AgentSpec, FamilySpec, Learner
 

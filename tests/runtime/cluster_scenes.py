@@ -13,7 +13,7 @@ from unittest import mock
 
 from benchmarks.watching import loopback_cluster, wait_until
 from coseed.runtime import InputError, RunError, Settings, ray_session, run
-from coseed.runtime.engine import Task, run_tasks
+from coseed.runtime.scheduler import Task, run_tasks
 from tests.runtime.toys import toy_job
 
 
@@ -70,7 +70,7 @@ def play(cluster, folder):
         yield "lost pin", refusal(lambda: lose_a_node((lost["nodes"][0],)))
 
         shutil.copytree(Path(sys.modules["coseed"].__file__).parent, folder / "coseed")
-        with (folder / "coseed/runtime/codec.py").open("a") as file:
+        with (folder / "coseed/runtime/wire/codec.py").open("a") as file:
             file.write("# another version\n")
         add("old", PYTHONPATH=os.pathsep.join([str(folder), os.environ["PYTHONPATH"]]))
         yield "other coseed", refusal(lambda: run(toy_job(), settings()))

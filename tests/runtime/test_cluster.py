@@ -47,7 +47,7 @@ def test_a_lost_node_costs_one_restart_from_the_checkpoint_and_is_not_chosen_aga
         (
             "other coseed",
             "InputError: runtime.address",
-            "node old has another coseed than the driver (coseed.runtime.codec",
+            "node old has another coseed than the driver (coseed.runtime.wire.codec",
         ),
     ],
 )

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
-from coseed.runtime.codec import MalformedMessageError, decode, encode
+from coseed.runtime.wire.codec import MalformedMessageError, decode, encode
 
 seeded = settings(derandomize=True, deadline=None, max_examples=200)
 numeric = arrays.boolean_dtypes() | arrays.integer_dtypes() | arrays.floating_dtypes()

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 
-from coseed.runtime import memory
+from coseed.runtime.system import memory
 
 GIB = 2**30
 

@@ -1,8 +1,8 @@
 import pytest
 
-from coseed.runtime.errors import InputError
-from coseed.runtime.memory import PROCESS_BYTES, require_room
-from coseed.runtime.ray_engine.placement import Board, Node, team_count
+from coseed.errors import InputError
+from coseed.runtime.engines.ray.placement import Board, Node, team_count
+from coseed.runtime.system.memory import PROCESS_BYTES, require_room
 
 
 def node(name, cores, seats=100, group="any"):

@@ -16,7 +16,7 @@ import pytest
 import coseed
 from benchmarks.watching import COSEED, ROOT, Command, wait_until
 from coseed.runtime import InputError, RunError, ray_session, run
-from coseed.runtime.ray_engine.attaching import check_reachable
+from coseed.runtime.engines.ray.attaching import check_reachable
 from tests.namespaces import ISOLATED, endpoints, require_namespaces, traced
 from tests.runtime.toys import expected_total, toy_job
 
@@ -255,7 +255,7 @@ LARGE = """
 from functools import partial
 import numpy as np
 from coseed.runtime import Job, run
-from coseed.runtime.ray_engine import session
+from coseed.runtime.engines.ray import session
 
 class Heavy:
     def __init__(self, load): self.result = lambda: load

@@ -11,11 +11,11 @@ import psutil
 import pytest
 
 from benchmarks.watching import titled, wait_until
+from coseed.errors import InputError
 from coseed.runtime import AgentError, RunError, Settings, run
 from coseed.runtime.checkpoint import seal, unseal
-from coseed.runtime.codec import encode
-from coseed.runtime.engine import Task, run_tasks
-from coseed.runtime.errors import InputError
+from coseed.runtime.scheduler import Task, run_tasks
+from coseed.runtime.wire.codec import encode
 from tests.runtime.toys import BUILT, SAVING, die, expected_total, hang, once, toy_job
 
 EVERY_STEP = Settings(checkpoint_every=1e-9, max_restarts=9)
@@ -100,7 +100,7 @@ def test_states_too_large_for_a_frame_cost_the_checkpoints_but_not_the_run(monke
         return len(written)
 
     assert checkpoints() == 20
-    monkeypatch.setattr("coseed.runtime.host.MAX_FRAME_BYTES", 8)
+    monkeypatch.setattr("coseed.runtime.wire.host.MAX_FRAME_BYTES", 8)
     assert checkpoints() == 0
 
 

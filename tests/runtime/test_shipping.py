@@ -6,7 +6,7 @@ import sys
 
 SHIP = """
 import library, mine
-from coseed.runtime.shipping import ship
+from coseed.runtime.user_code.shipping import ship
 print(b"LIBRARY" in ship(library.work), b"MINE" in ship(mine.work))
 """
 
@@ -23,7 +23,8 @@ def test_a_library_on_pythonpath_counts_as_installed_but_a_file_beside_it_does_n
 
 RECEIVER = """
 import pickle
-from coseed.runtime import shipping, sources
+from coseed.runtime.user_code import shipping
+from coseed.runtime.user_code import sources
 shipping.unship(pickle.dumps((sources.Sources("/studies"), pickle.dumps(None))))
 pickle.kept = shipping  # as in a worker, the module outlives the import system
 """

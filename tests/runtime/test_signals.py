@@ -7,7 +7,7 @@ import sys
 import psutil
 
 from benchmarks.watching import wait_until
-from coseed.runtime.signals import ENDING, ShieldedProcess
+from coseed.runtime.system.signals import ENDING, ShieldedProcess
 
 PARENT = "import subprocess; print('alive', flush=True); subprocess.run(['sleep', '60']); input()"
 

@@ -11,11 +11,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from coseed.runtime.errors import AgentError, ProcessLostError, RunError
-from coseed.runtime.joining import Listener, new_secret, serve
+from coseed.errors import AgentError, ProcessLostError, RunError
 from coseed.runtime.protocols import Round
-from coseed.runtime.sockets import SocketChannel
-from coseed.runtime.transport import EncodedTransport
+from coseed.runtime.wire.handshake import Listener, new_secret, serve
+from coseed.runtime.wire.stream import SocketChannel
+from coseed.runtime.wire.transport import EncodedTransport
 
 NAMES = ["agent 1", "agent 2"]
 
@@ -147,7 +147,7 @@ def test_a_nearby_stranger_gets_no_pipes_and_an_agent_that_dies_at_the_door_is_l
 
 CROWD = """
 import resource, socket, sys
-from coseed.runtime.joining import Listener, new_secret
+from coseed.runtime.wire.handshake import Listener, new_secret
 
 listener, secrets = Listener("127.0.0.1"), [new_secret() for _ in range(40)]
 for secret in secrets:
@@ -166,7 +166,7 @@ def test_only_the_hard_limit_on_open_files_keeps_agents_out(hard, said):
 
 FORKING = """
 import os, sys
-from coseed.runtime.joining import Address, serve
+from coseed.runtime.wire.handshake import Address, serve
 
 def fork_and_die(request):
     if not os.fork():

@@ -3,7 +3,7 @@ from typing import ClassVar
 import numpy as np
 import pytest
 
-from coseed.runtime.errors import InputError
+from coseed.errors import InputError
 from coseed.runtime.state import Saved
 
 

@@ -8,7 +8,7 @@ import pytest
 
 import coseed
 from benchmarks.watching import COSEED, ROOT, Command
-from coseed.runtime.ray_engine import configuring, session
+from coseed.runtime.engines.ray import configuring, session
 
 ODD_STREAMS = """
 import sys, threading

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import coseed
-from coseed.comparisons import Finals, compare
+from coseed.analysis.comparisons import Finals, compare
 from tests.lq_studies import papers_study
 
 BASE = np.random.default_rng(0).lognormal(3, 1, 40)

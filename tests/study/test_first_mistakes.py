@@ -3,7 +3,7 @@
 import pytest
 
 import coseed
-from coseed.overrides import parse_assignment
+from coseed.config.overrides import parse_assignment
 
 HEAD = 'kind = "lq"\nreplicas = 2\nhorizon = 5\n[unknown]\nB = [0, 1]\n'
 A = "A = [[1, 1], [0, 1]]\n"

@@ -34,13 +34,13 @@ def run(study, changes):
     ],
 )
 def test_a_study_too_large_for_memory_is_refused_before_it_is_solved(monkeypatch, study, changes, message):
-    monkeypatch.setattr("coseed.lq.systems._solve", lambda *_: pytest.fail("it was solved"))
+    monkeypatch.setattr("coseed.lq.build_plant.systems._solve", lambda *_: pytest.fail("it was solved"))
     with pytest.raises(coseed.InputError, match=f"{message}.* GiB"):
         run(study, changes)
 
 
 def test_too_many_separate_agents_are_refused_before_the_fleet_is_built(monkeypatch):
-    monkeypatch.setattr("coseed.lq.systems._solve", lambda *_: pytest.fail("it was built"))
+    monkeypatch.setattr("coseed.lq.build_plant.systems._solve", lambda *_: pytest.fail("it was built"))
     with pytest.raises(coseed.InputError, match=r"^runtime\.agents_per_actor: 1,000,001 separate agents"):
         run(FLEET, {"known.count": 1_000_000})
 
@@ -54,7 +54,7 @@ def test_a_sweep_is_refused_once_its_models_fill_memory(monkeypatch):
 
 
 def test_a_folder_in_use_is_refused_before_the_plant_is_solved(monkeypatch, tmp_path):
-    monkeypatch.setattr("coseed.lq.systems._solve", lambda *_: pytest.fail("it was solved"))
+    monkeypatch.setattr("coseed.lq.build_plant.systems._solve", lambda *_: pytest.fail("it was solved"))
     (tmp_path / "notes.txt").touch()
     with pytest.raises(coseed.InputError, match="holds other files"):
         coseed.run(PLANT, out=tmp_path)

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import coseed
-from coseed.grid import recorded_steps
-from coseed.growth import growth
-from coseed.terminal import print_results
+from coseed.analysis.growth import growth
+from coseed.analysis.recorded_steps import recorded_steps
+from coseed.cli.terminal import print_results
 
 pytestmark = pytest.mark.filterwarnings("error")
 T = recorded_steps(5_000)

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import coseed
-from coseed.overrides import parse_assignment
+from coseed.config.overrides import parse_assignment
 from coseed.presets import presets
 from tests.lq_studies import job_of, papers_study
 

@@ -17,8 +17,8 @@ from scipy import sparse
 from scipy.io import savemat
 
 import coseed
-from coseed.matrix_files import MAX_TEXT_BYTES
-from coseed.matrix_text import read_table
+from coseed.matrices.files import MAX_TEXT_BYTES
+from coseed.matrices.text import read_table
 
 A, B = np.array([[1.01, -0.25], [0, 1234.5]]), np.array([0.5, 1.0])
 STUDY = 'kind = "lq"\nhorizon = 1\nreplicas = 1\n[unknown]\nA = [[1, 0], [0, 1]]\nB = [0, 1]\n'

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import coseed
-from coseed.lq.shapes import Weight
-from coseed.overrides import merged
-from coseed.plant.lq.assumptions import violation
+from coseed.config.overrides import merged
+from coseed.lq.build_plant.shapes import Weight
+from coseed.plant.lq.optimal.assumptions import violation
 
 PLANT = {"kind": "lq", "horizon": 5, "replicas": 2, "unknown": {"A": 1, "B": 1}, "runtime": {"engine": "local"}}
 FLEET = merged(PLANT, {"known": [{"random": {}, "count": 2_000}], "runtime.agents_per_actor": 10_000})
@@ -16,11 +16,11 @@ SKIP = {"kind": "skip", "at": 1}
 @pytest.fixture
 def nothing_costly(monkeypatch):
     for name in (
-        "coseed.lq.fleets._draw",
-        "coseed.lq.systems._solve",
-        "coseed.lq.systems._from_whole",
-        "coseed.lq.shapes._has_factor",
-        "coseed.lq.roster.derive_keys",
+        "coseed.lq.build_plant.fleets._draw",
+        "coseed.lq.build_plant.systems._solve",
+        "coseed.lq.build_plant.systems._from_whole",
+        "coseed.lq.build_plant.shapes._has_factor",
+        "coseed.lq.build_agents.roster.derive_keys",
         "coseed.plant.switching.lane.noisy_driver",
     ):
         monkeypatch.setattr(name, lambda *_, name=name: pytest.fail(f"{name} was called"))

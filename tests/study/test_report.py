@@ -13,7 +13,7 @@ from typer.testing import CliRunner
 
 import coseed
 from coseed.cli import app
-from coseed.terminal import print_results
+from coseed.cli.terminal import print_results
 from tests.lq_studies import papers_study
 
 NAMES = ["<script>alert(1)</script>", '=SUM(A1),"100%"', r"$\frac{$ [red]x", "_hidden", "bell\a\x1b[2J 漢"]

@@ -11,10 +11,9 @@ import pandas as pd
 import pytest
 
 import coseed
-from coseed import tables
-from coseed.files import write_arrays
-from coseed.reporting import page, sheets
-from coseed.results import read_stored
+from coseed.analysis.results import read_stored
+from coseed.reporting import page, sheets, tables
+from coseed.storage.files import write_arrays
 from tests.lq_studies import papers_study, run_one
 
 SKIP = {"seeds.sampler": "stream", "faults": [{"kind": "skip", "agent": 3, "at": 1}]}

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from coseed.statistics import describe, mean_at_least, median_with_interval, paired, ruin, sign_test
+from coseed.analysis.statistics import describe, mean_at_least, median_with_interval, paired, ruin, sign_test
 
 TRIALS = 2_000  # a coverage of 95% is then measured to within 1.5%, at three standard errors
 

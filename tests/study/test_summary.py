@@ -11,9 +11,9 @@ import pytest
 
 import coseed
 from benchmarks.coverage import LOCK_IN
-from coseed.phrases import interval
-from coseed.summary import Summary
-from coseed.terminal import print_results
+from coseed.analysis.summary import Summary
+from coseed.cli.terminal import print_results
+from coseed.formatting import interval
 from tests.lq_studies import papers_study
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 import coseed
-from coseed.terminal import print_results
+from coseed.cli.terminal import print_results
 
 
 @pytest.mark.parametrize("width", [50, 80])

@@ -11,7 +11,7 @@ import pytest
 
 import coseed
 from coseed import InputError
-from coseed.runtime.ray_engine.session import SPARES
+from coseed.runtime.engines.ray.session import SPARES
 
 STUDY = """
 kind = "lq"

@@ -16,9 +16,9 @@ import pytest
 from scipy.stats import qmc
 
 import coseed
-from coseed.agents.lq.recommended import Recommended
-from coseed.runtime.engine import run_tasks
-from coseed.runtime.entropy import unseeded_generators
+from coseed.agents.lq.learners.recommended import Recommended
+from coseed.runtime.scheduler import run_tasks
+from coseed.runtime.user_code.entropy import unseeded_generators
 from tests.lq_studies import digest, papers_study, run_one
 
 
@@ -446,7 +446,7 @@ def test_only_users_code_is_tried_and_a_sweep_only_for_new_options(monkeypatch):
             counts.append(len(tasks))
             run_tasks(tasks, **rest)
 
-        monkeypatch.setattr("coseed.vetting.run_tasks", counting)
+        monkeypatch.setattr("coseed.execution.vetting.run_tasks", counting)
         arms = len(coseed.run(tables))
         return sum(counts) - arms
 

@@ -10,8 +10,8 @@ import pytest
 from scipy.linalg import solve_discrete_are
 
 import coseed
-from coseed.runtime.codec import decode
-from coseed.runtime.team import LocalTeam
+from coseed.runtime.engines.local import LocalTeam
+from coseed.runtime.wire.codec import decode
 from tests.lq_studies import digest, papers_study, random_system, run_one, study_of
 
 EVERY_FAULT = [

@@ -5,8 +5,8 @@ import pytest
 from scipy.linalg import solve_discrete_are
 
 import coseed
-from coseed.runtime.codec import decode, encode
 from coseed.runtime.protocols import Observation
+from coseed.runtime.wire.codec import decode, encode
 from tests.lq_studies import digest, papers_study, run_one
 
 SHORT = {"horizon": 60, "replicas": 3}

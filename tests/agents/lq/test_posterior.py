@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from coseed.agents.lq.knowledge import Prior
+from coseed.agents.lq.config import Prior
 from coseed.agents.lq.posterior import Posterior, absorb
-from coseed.runtime.keys import derive_keys
+from coseed.numerics.keys import derive_keys
 from coseed.runtime.sampler import Sampler
 from tests.lq_studies import definite
 

@@ -5,7 +5,7 @@ import pytest
 from scipy.optimize import minimize_scalar
 from scipy.stats import multivariate_normal
 
-from coseed.agents.lq.recommended import Recommended
+from coseed.agents.lq.learners.recommended import Recommended
 from tests.agents.lq.test_units import alone
 from tests.lq_studies import definite, digest, run_one
 

@@ -8,11 +8,11 @@ import pytest
 from scipy.linalg import block_diag
 
 import coseed
-from coseed.lq.systems import build_system
-from coseed.plant.lq import truncation
-from coseed.plant.lq.planning import Planner, regulator
-from coseed.plant.lq.reduction import beside
-from coseed.plant.lq.riccati import solve_riccati
+from coseed.lq.build_plant.systems import build_system
+from coseed.numerics.riccati.solve import solve_riccati
+from coseed.plant.lq.optimal import truncation
+from coseed.plant.lq.optimal.planning import Planner, regulator
+from coseed.plant.lq.optimal.reduction import beside
 from tests import precise
 from tests.lq_studies import definite, papers_study, random_system, run_one, study_of
 from tests.paper import System

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import coseed
-from coseed.plant.lq import solution
+from coseed.plant.lq.optimal import solution
 from tests import paper
 from tests.lq_studies import papers_study, random_system, run_one, study_of
 

@@ -11,8 +11,8 @@ from coseed.agents.switching.switcher import Schedule
 from coseed.plant.switching import simulator
 from coseed.plant.switching.messages import NOBODY
 from coseed.runtime import derive_keys, run
-from coseed.runtime.codec import decode, encode
-from coseed.runtime.team import LocalTeam
+from coseed.runtime.engines.local import LocalTeam
+from coseed.runtime.wire.codec import decode, encode
 from tests.switching_problems import LOCAL, briefing, job, random_problem
 
 WORLD, TEAM = random_problem(0, terminal=[5])

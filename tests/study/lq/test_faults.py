@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from coseed.runtime.errors import InputError
+from coseed.errors import InputError
+from coseed.numerics.keys import derive_keys
 from coseed.runtime.faults import Fault, Faulty
-from coseed.runtime.keys import derive_keys
 from coseed.runtime.protocols import Observation
 from tests.lq_studies import digest, job_of, papers_study, run_one
 

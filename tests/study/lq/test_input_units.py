@@ -5,8 +5,8 @@ import pytest
 from scipy.linalg import expm
 
 import coseed
+from coseed.lq.build_plant.shapes import Weight
 from coseed.lq.models import sampled
-from coseed.lq.shapes import Weight
 
 UNITS = [np.array(units) for units in ([1, 1, 1], [1e-6, 1e6, 1], [1e6, 1e-6, 1e-6], [1e-7] * 3, [1e-6, 1e-6, 1e6])]
 

@@ -10,9 +10,9 @@ import numpy as np
 import pytest
 
 import coseed
-from coseed.runtime.codec import decode, encode
-from coseed.runtime.keys import derive_keys
-from coseed.runtime.shipping import ship
+from coseed.numerics.keys import derive_keys
+from coseed.runtime.user_code.shipping import ship
+from coseed.runtime.wire.codec import decode, encode
 from tests.lq_studies import job_of, random_system, run_one, study_of
 
 SEED = 0x5EED_1234_5678

@@ -9,7 +9,7 @@ import pytest
 from scipy.io import savemat
 
 import coseed
-from coseed.likeness import misplaced
+from coseed.matrices.likeness import misplaced
 
 X, U = ["pos", "vel", "acc"], ["force", "torque"]
 AXES = {"A": (X, X), "B": (X, U), "Q": (X, X), "R": (U, U), "noise": (X, X)}

@@ -7,9 +7,9 @@ from scipy import signal
 from scipy.io import savemat
 
 import coseed
-from coseed.files import jsonable
-from coseed.resolved import resolve, restore
-from coseed.user_code import UsersCode
+from coseed.storage.files import jsonable
+from coseed.storage.stored_study import resolve, restore
+from coseed.user_code.modules import UsersCode
 from tests.lq_studies import digest, random_system, run_one, study_of
 
 BASE = {"kind": "lq", "horizon": 30, "replicas": 2, "learner": {"name": "optimal"}, "runtime": {"engine": "local"}}

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import coseed
-from coseed.runtime.shipping import ship
+from coseed.runtime.user_code.shipping import ship
 from coseed.switching import SwitchingPolicy, learned_policy, optimal_policy, switching_env
 from tests.switching_problems import dense_laws, random_problem
 

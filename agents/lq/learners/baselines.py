@@ -1,0 +1,104 @@
+"""The usual alternatives to Thompson sampling. Their defaults were tuned on the same plants as `recommended`."""
+
+import math
+
+import numpy as np
+
+from coseed.agents.lq.config import Knowledge
+from coseed.agents.lq.learners.base import Learner, ThompsonSampling, number
+from coseed.agents.lq.learners.closed_loop import (
+    add_scaled,
+    corner,
+    inner,
+    regressors,
+    state_covariance,
+    times,
+    transposed,
+)
+from coseed.agents.lq.learners.natural_units import natural_variances
+from coseed.agents.lq.learners.widening import OPEN
+from coseed.agents.lq.posterior import Posterior
+from coseed.numerics.arrays import Floats, Ints
+from coseed.numerics.jit import allocating_kernel, bind
+from coseed.numerics.linalg import add_into, copy_into, plain, product, solve
+from coseed.numerics.riccati.solve import solve_into
+from coseed.plant.lq.optimal.planning import PlanningModel, Scratch, fill_in
+from coseed.runtime.sampler import Sampler
+
+_LARGEST_UNIT = 4.0  # of probing, in natural units
+_LONG_RUN = 1000  # steps over which a closed loop's average cost is taken
+
+
+class CertaintyEquivalence(Learner):
+    """Plays the gain of the posterior's mean, and adds noise whose variance falls as 1 / sqrt(t).
+
+    The noise starts at `probing`, and is `opening` in the first steps, one for each input. Both are counted in
+    inputs that, by the prior, move x1 as much as its noise does, but in no more than a few natural units. They
+    shrink as the prior grows sure of an input's effect.
+    """
+
+    def __init__(self, knowledge: Knowledge, probing: float = 0.125, opening: float = 2.0) -> None:
+        super().__init__(knowledge)
+        prior, planning, (d, p) = knowledge.prior, knowledge.planning, knowledge.prior.mean.shape
+        w, B, variances = np.trace(prior.noise) / d, prior.mean[:, d:], np.diag(prior.cov)[d:]
+        effects = variances + w * np.diag(product(B.T, solve(prior.noise, B))) / d
+        natural = natural_variances(planning, prior.noise, p - d)[d:]
+        units = np.minimum(np.sqrt(w / effects), _LARGEST_UNIT * np.sqrt(w / natural))
+        doubts = np.minimum(1, np.sqrt((1 + OPEN) * variances / effects))
+        self.probes = self.keep("probes", (units * doubts)[:, None] * np.eye(p - d, len(planning.R)))
+        self._probing, self._opening, self._inputs = number("probing", probing), number("opening", opening), p - d
+
+    def probing(self, step: int) -> float:
+        return self._opening if step <= self._inputs else self._probing / math.sqrt(math.sqrt(step))
+
+
+class PatientThompsonSampling(ThompsonSampling):
+    """Keeps each sample for at least `min_episode` steps, however fast the posterior shrinks."""
+
+    def __init__(self, knowledge: Knowledge, min_episode: int = 2) -> None:
+        super().__init__(knowledge)
+        self.min_episode = min(math.ceil(number("min_episode", min_episode, least=1)), knowledge.horizon)
+
+
+@allocating_kernel
+def _descend(
+    models: Floats, means: Floats, spreads: Floats, W: Floats, radius: float, planning: PlanningModel, scratch: Scratch
+) -> None:
+    """Replace each model by the cheapest point of the confidence ellipsoid, by the cost's slope at that model."""
+    (n, inputs), (d, p) = planning.B.shape, models.shape[1:]
+    A, B, P, K, closed, work = scratch
+    for index in range(len(models)):
+        model, spread = models[index], spreads[index]
+        fill_in(model, planning, scratch)
+        if not solve_into(P, K, closed, A, B, planning.Q, planning.R, work):
+            continue
+        add_into(K, planning.offset)
+        C, Z = corner(closed, n, n), regressors(corner(K, inputs, n), d, p - d)
+        pull = times(times(corner(P, d, n), C), state_covariance(C, W, _LONG_RUN))
+        slope = times(pull, transposed(times(spread, Z)))  # along the columns of the posterior's factor
+        direction = times(W, slope)
+        length = math.sqrt(inner(slope, direction))
+        if 0 < length < math.inf:
+            copy_into(model, means[index])
+            add_scaled(model, -radius / length, times(direction, spread))
+
+
+class Optimism(Learner):
+    """Plans for the model of least optimal cost within `radius` standard deviations of the posterior's mean.
+
+    That problem is not convex. It is solved to first order around a sample, as the mean can be a flat point.
+    """
+
+    def __init__(self, knowledge: Knowledge, radius: float = 1.0) -> None:
+        super().__init__(knowledge)
+        noise, planning, cube = knowledge.prior.noise, knowledge.planning, np.empty((0, 0, 0))
+        row_cov = plain(noise * (len(noise) / np.trace(noise)))
+        self._fixed = (row_cov, number("radius", radius), planning, Scratch.of(planning))
+        self._descend = bind(_descend, cube, cube, cube, *self._fixed)
+
+    def model_batch(self, posterior: Posterior, sampler: Sampler, replicas: Ints, step: int, attempt: int) -> Floats:
+        models = posterior.sample(replicas, sampler, step, attempt)
+        if not attempt:  # the optimist's next try would be rejected like the first
+            means, spreads = posterior.describe(replicas)
+            self._descend(models, means, spreads, *self._fixed)
+        return models

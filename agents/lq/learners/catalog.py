@@ -1,0 +1,21 @@
+"""The built-in learners, by the names that a study gives them."""
+
+from coseed.agents.lq.learners.base import Learner, Optimal, ThompsonSampling
+from coseed.agents.lq.learners.baselines import CertaintyEquivalence, Optimism, PatientThompsonSampling
+from coseed.agents.lq.learners.recommended import Recommended
+
+LEARNERS: dict[str, type[Learner]] = {
+    "recommended": Recommended,
+    "ts-marl": ThompsonSampling,
+    "ts-min-episode": PatientThompsonSampling,
+    "certainty-equivalence": CertaintyEquivalence,
+    "optimistic": Optimism,
+    "optimal": Optimal,
+    "centralized": ThompsonSampling,
+}
+_REVISIONS: dict[type, int] = {Recommended: 1, CertaintyEquivalence: 1, Optimism: 1}
+
+
+def revision_of(kind: type) -> int:
+    """How often a fix has changed the bits of this learner, or of the built-in one that it extends."""
+    return sum(_REVISIONS.get(base, 0) for base in kind.__mro__)

@@ -1,0 +1,143 @@
+"""Calling a learner. Kernels check nothing, so all that a user's hook returns is checked here."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from coseed.agents.lq.learners.base import COST_TO_GO, Learner
+from coseed.agents.lq.learners.episode import Episode
+from coseed.agents.lq.posterior import Posterior
+from coseed.agents.lq.returned import as_floats
+from coseed.errors import AgentError
+from coseed.numerics.arrays import Floats, Ints
+from coseed.plant.lq.optimal.planning import Planner
+from coseed.runtime.faults import Faulty
+from coseed.runtime.sampler import Sampler
+
+_GAIN_ATTEMPT = -2  # where the gain hook draws, apart from the models and the probing noise
+_MEANINGS = {
+    "model": "[A B] side by side",
+    "gain": "a row for each of (u1, c) and a column for each of (x1, s), like episode.gain",
+    "model_batch": "[A B] for each of the replicas",
+    "gain_batch": "like planner.gains[replicas]",
+}
+
+
+def _author(kind: type, *methods: str) -> type:
+    """The class that has the last word on any of these methods."""
+    return next(base for base in kind.__mro__ if any(name in vars(base) for name in methods))
+
+
+def _is_users(kind: type, *methods: str) -> bool:
+    return not _author(kind, *methods).__module__.startswith("coseed.agents.")
+
+
+def has_batched_hook(kind: type) -> bool:
+    return _is_users(kind, "model_batch") or _is_users(kind, "gain_batch")
+
+
+def learners_attributes(agent: Any) -> dict[str, Any] | None:
+    """What the agent's learner, if it has one, holds besides its notes. All replicas of a batch share it."""
+    learner = getattr(agent.agent if isinstance(agent, Faulty) else agent, "learner", None)
+    if learner is None:
+        return None
+    apart = [learner.knowledge, learner.common_state, learner.notes, *learner.notes.values()]
+    return {name: value for name, value in vars(learner).items() if not any(value is one for one in apart)}
+
+
+class Hooks:
+    """A learner's hooks in batched form. `gains` is None if it plays its models' own gains."""
+
+    def __init__(self, learner: Learner, posterior: Posterior, sampler: Sampler, planner: Planner) -> None:
+        kind = type(learner)
+        self._learner, self._name = learner, kind.__name__
+        self._posterior, self._sampler, self._planner = posterior, sampler, planner
+        if not hasattr(learner, "notes"):
+            raise AgentError(f"{self._name}.__init__ must call super().__init__(knowledge).")
+        self.min_episode = self._length(learner.min_episode, "min_episode is")
+        _, states, inputs = planner.gains.shape
+        if np.size(learner.probes):
+            self._check_kept("probes", learner.probes, (posterior.shape[1] - posterior.shape[0], inputs))
+        if COST_TO_GO in learner.notes:
+            planner.values = self._check_kept(COST_TO_GO, learner.notes[COST_TO_GO], (states, states))
+        self.probing = self._probing if _is_users(kind, "probing") else learner.probing
+        self.longest_episode = self._longest if _is_users(kind, "longest_episode") else learner.longest_episode
+        self.models: Callable[[Ints, int, int], Floats] = partial(learner.model_batch, posterior, sampler)
+        if _is_users(kind, "model", "model_batch"):
+            self.models = self._models
+        self.gains = None if _author(kind, "gain", "gain_batch") is Learner else self._gains
+
+    def _is_batched(self, hook: str) -> bool:
+        return f"{hook}_batch" in vars(_author(type(self._learner), hook, f"{hook}_batch"))
+
+    def _check_kept(self, name: str, matrices: Floats, shape: tuple[int, int]) -> Floats:
+        """Kernels work on these in place."""
+        kept = any(matrices is note for note in self._learner.notes.values())
+        if not (kept and matrices.shape[1:] == shape and matrices.dtype == np.float64):
+            raise AgentError(f'{self._name}: {name} must come from self.keep("{name}", np.zeros({shape})).')
+        return matrices
+
+    def _length(self, steps: Any, source: str) -> int:
+        if not isinstance(steps, Integral) or not 1 <= int(steps) <= 2**62:
+            raise AgentError(f"{self._name}.{source} {steps!r}. It must be a whole number of steps, from 1.")
+        return int(steps)
+
+    def _longest(self, step: int) -> int | None:
+        steps = self._learner.longest_episode(step)
+        return None if steps is None else self._length(steps, "longest_episode returned")
+
+    def _probing(self, step: int) -> float:
+        size: Any = self._learner.probing(step)
+        if not isinstance(size, Real) or not 0 <= float(size) < math.inf:
+            raise AgentError(f"{self._name}.probing returned {size!r}. It must be a finite number, from 0.")
+        return float(size)
+
+    def _checked(self, hook: str, value: Any, shape: tuple[int, ...]) -> Floats:
+        array = as_floats(value, shape, f"{self._name}.{hook} returned {{}}", _MEANINGS[hook], lenient=True)
+        if not np.isfinite(array).all():
+            raise AgentError(f"{self._name}.{hook} returned NaN or infinity. Every entry must be finite.")
+        return array
+
+    def _models(self, replicas: Ints, step: int, attempt: int) -> Floats:
+        shape = self._posterior.shape
+        if not self._is_batched("model"):
+            return self._each("model", replicas, step, attempt, shape)
+        models = self._learner.model_batch(self._posterior, self._sampler, replicas.copy(), step, attempt)
+        return self._checked("model_batch", models, (len(replicas), *shape))
+
+    def _gains(self, replicas: Ints, step: int) -> Floats:
+        _, states, inputs = self._planner.gains.shape
+        if not self._is_batched("gain"):
+            return self._each("gain", replicas, step, _GAIN_ATTEMPT, (inputs, states)).transpose(0, 2, 1)
+        gains = self._learner.gain_batch(self._posterior, self._sampler, replicas.copy(), step, self._planner)
+        return self._checked("gain_batch", gains, (len(replicas), states, inputs))
+
+    def _each(self, hook: str, replicas: Ints, step: int, attempt: int, shape: tuple[int, ...]) -> Floats:
+        learner, out = self._learner, np.empty((len(replicas), *shape))
+        attributes = vars(learner).copy()
+        for index, replica in enumerate(replicas.tolist()):
+            notes = {name: note[replica].copy() for name, note in learner.notes.items()}
+            episode = Episode(self._posterior, self._sampler, self._planner, replica, step, attempt, notes)
+            out[index] = self._checked(hook, getattr(learner, hook)(episode), shape)
+            for name, value in episode.notes.items():
+                self._store(name, value, replica)
+        for name, value in vars(learner).items():
+            if name not in attributes or attributes[name] is not value:
+                raise AgentError(
+                    f"{self._name}.{hook} set self.{name}, which all replicas of a batch share. "
+                    f'Call self.keep("{name}", ...) in __init__, and use episode.notes["{name}"].'
+                )
+        return out
+
+    def _store(self, name: str, value: Any, replica: int) -> None:
+        if name not in self._learner.notes:
+            raise AgentError(f'{self._name} has no note {name!r}. Call self.keep("{name}", ...) in __init__.')
+        note, source = self._learner.notes[name], f"{self._name} set the note {name!r} to"
+        as_floats(value, note.shape[1:], source + " {}", "as it was kept", lenient=True)
+        if not np.can_cast(np.asarray(value).dtype, note.dtype, "same_kind"):
+            raise AgentError(f"{source} {value!r}, but it was kept as {note.dtype}. Keep a float, such as 0.0.")
+        note[replica] = np.reshape(value, note.shape[1:])

@@ -1,0 +1,160 @@
+"""Widening a prior that the data contradict, one column of [A B] at a time.
+
+The data alone are kept as a posterior whose prior is all but flat, with precision F'F and mean T. Under a prior
+with mean M and covariance C, the columns of F(T - M)' have the covariance I + FCF', in units of the noise.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from coseed.agents.lq.config import Prior
+from coseed.agents.lq.learners.closed_loop import add_scaled, corner, identity, times, transposed
+from coseed.agents.lq.posterior import absorb
+from coseed.numerics.arrays import Floats, Ints
+from coseed.numerics.draws import log
+from coseed.numerics.jit import allocating_kernel
+from coseed.numerics.linalg import (
+    add_into,
+    assign,
+    copy_into,
+    dot,
+    eliminate,
+    factor_each,
+    gauss_jordan,
+    plain,
+    product,
+)
+from coseed.numerics.simd import WIDTH
+
+FLAT = 1e20  # times the natural variances
+TIE = 1 + 1e-6  # candidates within this factor are equal, so that rounding does not choose between them
+_DOUBTFUL, _REFUTED = 5.0, 18.0  # a right prior fails a test with a chance below exp(-5), or exp(-18)
+_HINT = 0.25  # the same, for each factor e by which an open column's variance would have to grow
+OPEN = 4.0  # a prior leaves an input's effect open if its mean is within two standard deviations of zero
+_PATIENCE = 200  # steps over which such a prior is widened to the natural variance
+_BLAME_INPUTS = 3.0  # where either explains a surprise; a gain for too large a B is the harmless mistake
+
+
+class Priors(NamedTuple):
+    """For each replica: the prior that was stated, the data alone, and the posterior that they lead to."""
+
+    means: Floats
+    covs: Floats
+    refuted: Ints  # 1 once the data have contradicted the prior as a whole
+    added: Floats  # to each column's variance
+    data_factors: Floats
+    data_weights: Floats
+    natural: Floats  # for all replicas: the variances of `natural_variances`
+    whiten: Floats  # and the matrix that makes a row of noise, times it, have the covariance wI
+
+
+def doubting_guesses(prior: Prior, whiten: Floats) -> Floats:
+    """The prior's covariance, if the columns that it leaves open may be any multiple of their mean, within about 1.
+
+    A mean that overstates A and B together fits the data of its own gain, and makes probing look too dear.
+    """
+    effects = product(prior.mean.T, whiten)
+    effects[np.sum(effects**2, axis=1) > OPEN * len(whiten) * np.diag(prior.cov)] = 0
+    return plain(prior.cov + product(effects, effects.T))
+
+
+@allocating_kernel
+def is_open(priors: Priors, r: int, column: int) -> bool:
+    """Whether the prior, as widened, leaves it open what this column is."""
+    effect = times(transposed(priors.means[r])[column : column + 1], priors.whiten)[0]
+    variance = priors.covs[r, column, column] + priors.added[r, column]
+    return bool(dot(effect, effect) <= OPEN * len(effect) * variance)
+
+
+@allocating_kernel
+def _covariance(priors: Priors, r: int) -> Floats:
+    cov = corner(priors.covs[r], len(priors.natural), len(priors.natural))
+    for j in range(len(cov)):
+        cov[j, j] += priors.added[r, j]
+    return cov
+
+
+@allocating_kernel
+def _surprises(priors: Priors, r: int) -> tuple[Floats, Floats]:
+    """The slope of the data's log likelihood along each column of the prior's mean, a row each, and its covariance."""
+    d, p = priors.means[r].shape
+    F, errors = np.empty((p, p)), np.empty((p, d))
+    for i in range(p):
+        root = math.sqrt(priors.data_weights[r, i])
+        assign(F[i], root, priors.data_factors[r, i][d:])
+        assign(errors[i], root, priors.data_factors[r, i][:d])
+    add_scaled(errors, -1.0, times(F, transposed(priors.means[r])))
+    errors, Ft = times(errors, priors.whiten), transposed(F)
+    spread = times(times(F, _covariance(priors, r)), Ft)
+    add_into(spread, identity(p, p))
+    gauss_jordan(spread, F, errors)
+    return times(Ft, errors), times(Ft, F)
+
+
+@allocating_kernel
+def _most_surprising(slopes: Floats, cov: Floats, rarities: Floats) -> int:
+    """The column that explains most, among those beyond Laurent and Massart's bound on a chi-square; or -1."""
+    p, d = slopes.shape
+    worst, most = -1, 0.0
+    for j in range(p):
+        if cov[j, j] > 0:
+            chi = dot(slopes[j], slopes[j]) / cov[j, j]
+            score, rarity = chi * _BLAME_INPUTS if j >= d else chi, rarities[j]
+            if chi > d + 2 * math.sqrt(d * rarity) + 2 * rarity and score > TIE * most:
+                worst, most = j, score
+    return worst
+
+
+@allocating_kernel
+def _rebuild(factors: Floats, weights: Floats, priors: Priors, r: int) -> None:
+    """Make the posterior that of the widened prior, which counts as one row of data for each column."""
+    d, p = priors.means[r].shape
+    root, rows = np.zeros((1, p, p)), identity(p, p)
+    factor_each(root, _covariance(priors, r).reshape(1, p, p))
+    eliminate(root[0], rows, np.empty((p, 0)))
+    targets, row = times(rows, transposed(priors.means[r])), np.zeros((1, d + p + WIDTH))
+    copy_into(factors[r], priors.data_factors[r])
+    assign(weights[r], 1.0, priors.data_weights[r])
+    for i in range(p):
+        assign(row[0][:d], 1.0, targets[i])
+        assign(row[0][d:], 1.0, rows[i])
+        absorb(factors, weights, np.full(1, r), row, np.ones(1))
+
+
+@allocating_kernel
+def widen(factors: Floats, weights: Floats, priors: Priors, r: int, age: int) -> bool:
+    """Bring a replica's posterior up to date with what its data say of the prior. True if they have just refuted it."""
+    d, p = priors.means[r].shape
+    added, was_refuted, uninformed = priors.added[r], priors.refuted[r], True
+    is_stale = age == 1 or dot(added, added) > 0
+    assign(added, float(was_refuted), priors.natural)
+    for j in range(d, p):
+        uninformed &= is_open(priors, r, j)
+    if uninformed and not was_refuted:  # too small a B would never be probed, and so never be contradicted
+        for j in range(d, p):
+            added[j] = max(0.0, min(1.0, age / _PATIENCE) * priors.natural[j] - priors.covs[r, j, j])
+    slopes, cov = _surprises(priors, r)
+    if not was_refuted and _most_surprising(slopes, cov, np.full(p, _DOUBTFUL if uninformed else _REFUTED)) >= 0:
+        priors.refuted[r] = 1
+        assign(added, 1.0, priors.natural)
+        slopes, cov = _surprises(priors, r)
+
+    rarities = np.full(p, _DOUBTFUL if priors.refuted[r] else math.inf)
+    for j in range(d, p):
+        if uninformed and cov[j, j] > 0:  # the size of such a B is anyone's guess, so a hint is enough to raise it
+            rarities[j] = _HINT * min(max(log(1 / (cov[j, j] * priors.natural[j])), 2.0), 12.0)
+    for _ in range(p):
+        j = _most_surprising(slopes, cov, rarities)
+        if j < 0:
+            break
+        # The variance that makes the data most likely leaves this column a chi-square of d.
+        kept = d * cov[j, j] / dot(slopes[j], slopes[j])
+        added[j] += (1 / kept - 1) / cov[j, j]
+        along, shrink = transposed(cov[j : j + 1]), (kept - 1) / cov[j, j]
+        add_scaled(slopes, shrink, times(along, slopes[j : j + 1]))
+        add_scaled(cov, shrink, times(along, transposed(along)))
+    if is_stale or dot(added, added) > 0:
+        _rebuild(factors, weights, priors, r)
+    return bool(priors.refuted[r] > was_refuted)

@@ -1,0 +1,1 @@
+"""The host of users' own agents."""

@@ -1,0 +1,46 @@
+"""The ledger of a user's agent, from which the recorder tells whether agents agree."""
+
+from hashlib import blake2b
+from typing import Any
+
+import numpy as np
+
+from coseed.numerics.arrays import Mask
+from coseed.plant.lq.messages import EPISODE_START, EPISODES, GAIN_HASH, LEDGER, LEDGER_COLUMNS
+
+
+def _bits(gain: Any) -> bytes:
+    return b"" if gain is None else np.asarray(gain, float).tobytes()
+
+
+class GainLedger:
+    """An episode is a run of steps with the same gain. A gain may have been changed in place."""
+
+    def __init__(self, replicas: int) -> None:
+        self._ledger = np.zeros((replicas, LEDGER_COLUMNS), np.int64)
+        self._last: list[bytes | None] = [None] * replicas
+        self._last_batch: bytes | None = None
+
+    def note(self, step: int, gains: Any, mask: Mask | None) -> dict[str, bytes] | None:
+        """The report for the recorder, if any replica's gain has changed."""
+        try:  # at once, since in most steps nothing has changed
+            batch = gains.tobytes() if isinstance(gains, np.ndarray) else b"".join(gains)
+        except TypeError:  # not all are arrays in C order
+            batch = b"".join(map(_bits, gains))
+        if batch == self._last_batch:
+            return None
+        current = list(map(_bits, gains))
+        last, self._last, self._last_batch = self._last, list(current), batch
+        for row, (now, before) in enumerate(zip(current, last, strict=True)):
+            if now != before and (mask is None or mask[row]):
+                entry, plain = self._ledger[row], (np.frombuffer(now) + 0.0).tobytes()  # the sum turns -0.0 into 0.0
+                digest = int.from_bytes(blake2b(plain, digest_size=8).digest(), "little", signed=True)
+                if entry[GAIN_HASH] != digest:
+                    entry[GAIN_HASH], entry[EPISODE_START], entry[EPISODES] = digest, step, entry[EPISODES] + 1
+        return {LEDGER: self._ledger.tobytes()}
+
+    def state(self) -> Any:
+        return self._ledger
+
+    def restore(self, state: Any) -> None:
+        self._ledger[...] = state

@@ -1,0 +1,97 @@
+"""The randomness of a user's agent, for a batch of replicas, under the study's [seeds].
+
+`stream` is one sequence, read in order. `keyed` starts a sequence of its own at every step, so a draw is a
+function of the seed, the step and the draws before it in that step.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from coseed.numerics.arrays import Floats, Ints, Mask, Words
+from coseed.numerics.draws import philox
+from coseed.numerics.jit import bind, kernel
+from coseed.runtime.sampler import Sampler, SamplerMode, draw_normals
+
+_GENERATOR = -2  # an attempt at which nothing else is drawn
+
+
+@kernel
+def _fill_seeds(seeds: Words, cursors: Words, step: int) -> None:
+    for r in range(len(seeds)):
+        seeds[r, 0], seeds[r, 1], seeds[r, 2], seeds[r, 3] = philox(cursors[r], 0, step, _GENERATOR)
+
+
+@kernel
+def _fill_normals(out: Floats, mask: Mask, cursors: Words, step: int, calls: Ints) -> None:
+    for r in range(len(out)):
+        if mask[r]:
+            draw_normals(out[r], cursors[r], step, calls[r])
+            calls[r] += 1
+
+
+class Dice:
+    """Step 0 is the time at which agents are built."""
+
+    def __init__(self, keys: Words, mode: SamplerMode) -> None:
+        self.sampler, self._keyed, self._step = Sampler(keys, mode), mode == "keyed", 0
+        self._calls, self._everyone = np.zeros(len(keys), np.int64), np.ones(len(keys), bool)
+        self._seeds = np.zeros((len(keys), 4), np.uint64)
+        self.generators: dict[int, np.random.Generator] = {}
+        self._starts: dict[int, tuple[Any, dict[str, Any]]] = {}  # a bit generator, and a state that views _seeds
+        self._fill_seeds = bind(_fill_seeds, self._seeds, self.sampler.cursors, 0)
+        self._fill_normals = bind(_fill_normals, np.empty((1, 1)), self._everyone, self.sampler.cursors, 0, self._calls)
+
+    def turn_to(self, step: int) -> None:
+        if step != self._step:
+            self._step = step
+            self._calls.fill(0)
+            if self._keyed and self._starts:
+                self._start(self._starts.values())
+
+    def _start(self, starts: Any) -> None:
+        self._fill_seeds(self._seeds, self.sampler.cursors, self._step * self._keyed)
+        for bits, state in starts:
+            bits.state = state
+
+    def generator(self, row: int, entropy: Sequence[int] = ()) -> np.random.Generator:
+        """Made on first use, so that an agent that draws nothing pays nothing. `entropy` is for `spawn` alone."""
+        if row not in self.generators:
+            bits = np.random.SFC64(list(entropy) or self.sampler.cursors[row, :2].tolist())
+            self.generators[row] = np.random.Generator(bits)
+            self._starts[row] = bits, {**bits.state, "state": {"state": self._seeds[row]}}
+            self._start([self._starts[row]])
+        return self.generators[row]
+
+    def normals(self, count: int, mask: Mask | None) -> Floats:
+        out, chosen = np.zeros((len(self._calls), count)), self._everyone if mask is None else np.array(mask)
+        if chosen.dtype != bool or chosen.shape != self._everyone.shape:
+            raise ValueError(f"the mask must hold True or False for each of the {len(out)} replicas.")
+        self._fill_normals(out, chosen, self.sampler.cursors, self._step, self._calls)
+        return out
+
+    def skip(self, mask: Mask, plain: bool) -> None:
+        self.sampler.skip(mask)
+        for row in np.flatnonzero(mask).tolist() if plain else ():
+            self.generator(row).standard_normal()
+
+    def reseed(self, mask: Mask, keys: Words, step: int) -> None:
+        self.sampler.reseed(mask, keys, step)
+        self.rewind(mask)
+
+    def rewind(self, mask: Mask) -> None:
+        self.sampler.rewind(mask)
+        self._start([start for row, start in self._starts.items() if mask[row]])
+
+    def state(self) -> dict[str, Any] | None:
+        bits = {row: start[0] for row, start in self._starts.items()}
+        if any(one.seed_seq.n_children_spawned for one in bits.values()):  # a count that cannot be set again
+            return None
+        generators = {row: one.state | {"entropy": one.seed_seq.entropy} for row, one in bits.items()}
+        return {"cursors": self.sampler.cursors, "generators": generators}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.sampler.cursors[...] = state["cursors"]
+        for row, saved in state["generators"].items():
+            self.generator(row, saved.get("entropy", ())).bit_generator.state = saved

@@ -1,0 +1,1 @@
+"""The discrete-time algebraic Riccati equation. `solve` is the way in."""

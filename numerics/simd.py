@@ -1,0 +1,143 @@
+"""Eight numbers of a matrix row at once, for kernels on small matrices.
+
+A compiler vectorises a loop only when it is long. These operations work element by element, without fused
+multiplication, so they give the bits of the plain loop on any CPU, whatever the width of its registers.
+"""
+
+from functools import reduce
+from math import prod
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, register_model
+
+from coseed.numerics.arrays import Floats
+
+WIDTH = 8
+_VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
+_INDEX, _ALIGNMENT = ir.IntType(64), ir.IntType(32)(8)
+
+
+class _LanesType(types.Type):  # type: ignore[misc]
+    def __init__(self) -> None:
+        super().__init__("Lanes")
+
+
+@register_model(_LanesType)
+class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, _VECTOR)
+
+
+_LANES = _LanesType()
+
+
+def whole_lanes(*shape: int) -> Floats:
+    """Zeros with spare columns, so that no lane is cut short or straddles two cache lines."""
+    shape = (*shape[:-1], -(-shape[-1] // WIDTH) * WIDTH)
+    block = np.zeros(prod(shape) + WIDTH)
+    start = -block.ctypes.data // block.itemsize % WIDTH
+    return block[start : start + prod(shape)].reshape(shape)
+
+
+def _broadcast(builder: Any, value: Any) -> Any:
+    empty = ir.VectorType(value.type, WIDTH)(None)
+    first = builder.insert_element(empty, value, _INDEX(0))
+    return builder.shuffle_vector(first, empty, ir.VectorType(ir.IntType(32), WIDTH)(None))
+
+
+def _before(builder: Any, index: Any) -> Any:
+    return builder.icmp_signed("<", ir.VectorType(_INDEX, WIDTH)(list(range(WIDTH))), _broadcast(builder, index))
+
+
+def _locate(context: Any, builder: Any, row_type: Any, row: Any, start: Any) -> tuple[Any, Any, Any]:
+    """The lanes' address, whether all of them lie inside the row, and which do."""
+    array = context.make_array(row_type)(context, builder, row)
+    left = builder.sub(builder.extract_value(array.shape, 0), start)
+    address = builder.bitcast(builder.gep(array.data, [start]), _VECTOR.as_pointer())
+    return address, builder.icmp_signed(">=", left, _INDEX(WIDTH)), _before(builder, left)
+
+
+def _call(builder: Any, name: str, returns: Any, *arguments: Any) -> Any:
+    kind = ir.FunctionType(returns, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), arguments)
+
+
+def _is_row(row: Any) -> bool:
+    return bool(row.ndim == 1 and row.layout == "C" and row.dtype == types.float64)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def load(context: Any, row: Any, start: Any) -> Any:
+    """row[start : start + 8], with zeros past the row's end."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address, whole, inside = _locate(context, builder, row, *arguments)
+        lanes = cgutils.alloca_once(builder, _VECTOR)
+        with builder.if_else(whole) as (plain, masked):
+            with plain:
+                builder.store(builder.load(address, align=8), lanes)
+            with masked:
+                name = "llvm.masked.load.v8f64.p0"
+                builder.store(_call(builder, name, _VECTOR, address, _ALIGNMENT, inside, _VECTOR(None)), lanes)
+        return builder.load(lanes)
+
+    return (_LANES(row, types.intp), generate) if _is_row(row) else None
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def store(context: Any, row: Any, start: Any, lanes: Any) -> Any:
+    """row[start : start + 8] = lanes, up to the row's end."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address, whole, inside = _locate(context, builder, row, *arguments[:2])
+        with builder.if_else(whole) as (plain, masked):
+            with plain:  # a masked store would stall the load that follows it
+                builder.store(arguments[2], address, align=8)
+            with masked:
+                name = "llvm.masked.store.v8f64.p0"
+                _call(builder, name, ir.VoidType(), arguments[2], address, _ALIGNMENT, inside)
+
+    return (types.void(row, types.intp, _LANES), generate) if _is_row(row) else None
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def zeros(context: Any) -> Any:
+    return _LANES(), lambda *_: _VECTOR(None)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def add_scaled(context: Any, total: Any, factor: Any, lanes: Any) -> Any:
+    """total + factor * lanes, where `factor` is one number or eight."""
+    each = factor == _LANES
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        factors = arguments[1] if each else _broadcast(builder, arguments[1])
+        return builder.fadd(arguments[0], builder.fmul(factors, arguments[2]))
+
+    return _LANES(_LANES, _LANES if each else types.float64, _LANES), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def splice(context: Any, low: Any, index: Any, value: Any, high: Any) -> Any:
+    """The lanes of `low` before `index`, then `value`, then those of `high`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        low, index, value, high = arguments
+        front = builder.select(_before(builder, index), low, _broadcast(builder, value))
+        return builder.select(_before(builder, builder.add(index, _INDEX(1))), front, high)
+
+    return _LANES(_LANES, types.intp, types.float64, _LANES), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def add_up(context: Any, lanes: Any) -> Any:
+    """The sum of the lanes, from the first to the last."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return reduce(builder.fadd, (builder.extract_element(arguments[0], _INDEX(i)) for i in range(WIDTH)))
+
+    return types.float64(_LANES), generate

@@ -1,0 +1,155 @@
+"""From a value of the unknown parameter to the team's gain: equations (10) and (13), and the support's test.
+
+Agents plan on the state (x1, s) and the input (u1, c). s summarises the estimates of the known systems, and
+c corrects their own laws: a known system's input is K~ x + its columns of c L. On the dense path s holds the
+estimates themselves and L is the identity, which is the paper's law (12) written in another order.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from coseed.numerics.arrays import Floats, Ints
+from coseed.numerics.jit import bind, kernel
+from coseed.numerics.linalg import add_into, add_multiple, assign, copy_into, multiply, plain
+from coseed.numerics.riccati.doubling import radius_below
+from coseed.numerics.riccati.solve import Regulators, solve_into, solve_riccati, workspace
+from coseed.numerics.simd import whole_lanes
+
+
+class PlanningModel(NamedTuple):
+    """A Riccati problem whose rows for system 1 are still to be filled in. Public knowledge.
+
+    Its input is counted from `offset` times the state, which rids the cost of a cross term.
+    `movable` has a row for each mode that a sample can move; it is empty where the others do not matter.
+    `left_out` is the part of each state's cost-to-go that the problem's P does not hold.
+    """
+
+    A: Floats
+    B: Floats
+    Q: Floats
+    R: Floats
+    offset: Floats
+    movable: Floats
+    movable_transposed: Floats
+    left_out: Floats
+
+
+class Scratch(NamedTuple):
+    A: Floats
+    B: Floats
+    P: Floats
+    K: Floats
+    closed: Floats
+    work: Floats
+
+    @staticmethod
+    def of(model: PlanningModel) -> "Scratch":
+        n, m = model.B.shape
+        A, B, P, K, closed = whole_lanes(5, max(n, m), max(n, m))
+        A[:n, :n], B[:n, :m] = model.A, model.B
+        return Scratch(A[:n], B[:n], P[:n], K[:m], closed[:n], workspace(n, m, model.left_out))
+
+
+@kernel
+def fill_in(theta: Floats, model: PlanningModel, scratch: Scratch) -> None:
+    d = len(theta)
+    for i in range(d):
+        assign(scratch.A[i], 1.0, theta[i][:d])
+        assign(scratch.B[i], 1.0, theta[i][d:])
+        for j in range(theta.shape[1] - d):
+            add_multiple(scratch.A[i], theta[i, d + j], model.offset[j])
+
+
+def regulator(model: PlanningModel, theta: Floats) -> Regulators | None:
+    """The one solution for a parameter, without a stack's leading axis. Its K includes the offset."""
+    (n, m), scratch = model.B.shape, Scratch.of(model)
+    fill_in(plain(theta), model, scratch)
+    stacks = solve_riccati(scratch.A[None, :, :n], scratch.B[None, :, :m], model.Q[None], model.R[None], model.left_out)
+    found = Regulators(*(stack[0] for stack in stacks))
+    return found._replace(K=found.K + model.offset) if found.solved else None
+
+
+@kernel
+def _in_support(model: PlanningModel, delta: float, scratch: Scratch) -> bool:
+    closed, modes = scratch.closed, len(model.movable)
+    if modes:
+        half, closed = scratch.work[2][:modes], scratch.work[3][:modes]
+        multiply(half, model.movable, scratch.closed)
+        multiply(closed, half, model.movable_transposed)
+    return radius_below(closed, delta, scratch.work)
+
+
+@kernel
+def _plan_each(
+    gains: Floats,
+    samples: Floats,
+    values: Floats,
+    replicas: Ints,
+    thetas: Floats,
+    truths: Floats,
+    delta: float,
+    model: PlanningModel,
+    scratch: Scratch,
+) -> int:
+    rejected = 0
+    A, B, P, K, closed, work = scratch
+    for i in range(len(replicas)):
+        replica = replicas[i]
+        fill_in(thetas[i], model, scratch)
+        accepted = solve_into(P, K, closed, A, B, model.Q, model.R, work)
+        if accepted and len(truths):
+            fill_in(truths[min(replica, len(truths) - 1)], model, scratch)
+            multiply(closed, B, K)
+            add_into(closed, A)
+        if accepted and _in_support(model, delta, scratch):
+            copy_into(samples[replica], thetas[i])
+            if len(values):
+                copy_into(values[replica], P)
+            for row in range(len(K)):
+                for column in range(len(A)):
+                    gains[replica, column, row] = K[row, column] + model.offset[row, column]
+        else:
+            replicas[rejected] = replica
+            rejected += 1
+    return rejected
+
+
+class Planner:
+    """Holds, for each replica, the last accepted parameter [A B] of system 1 and its gain.
+
+    `gains[r]` is transposed: the input (u1, c) is the row (x1, s) times it. A parameter is accepted if its
+    closed loop has a spectral radius below `delta`; given `truths`, if that holds of the true system instead.
+    """
+
+    def __init__(
+        self,
+        model: PlanningModel,
+        shape: tuple[int, int],
+        replicas: int,
+        delta: float = 1.0,
+        truths: Floats | None = None,
+    ) -> None:
+        n, m = model.B.shape
+        self.model = model
+        self.gains = np.zeros((replicas, n, m))
+        self.samples = np.zeros((replicas, *shape))
+        self.values = np.zeros((0, n, n))  # given a matrix for each replica, it gets each accepted parameter's P
+
+        self._scratch = Scratch.of(model)
+        self._fixed = (
+            self.samples[:0] if truths is None else plain(truths),
+            float(delta),
+            model,
+            self._scratch,
+        )
+        nobody = np.empty(0, np.int64)
+        self._plan = bind(_plan_each, self.gains, self.samples, self.values, nobody, self.samples, *self._fixed)
+
+    def adopt(self, replicas: Ints, thetas: Floats) -> Ints:
+        """Try thetas[i] for replicas[i]. Returns the replicas whose try was rejected, reusing `replicas`."""
+        return replicas[: self._plan(self.gains, self.samples, self.values, replicas, thetas, *self._fixed)]
+
+    def cost_to_go(self) -> Floats:
+        """P of the parameter that was tried last."""
+        return self._scratch.P[:, : len(self._scratch.P)].copy()

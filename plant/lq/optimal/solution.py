@@ -1,0 +1,147 @@
+"""Lemma 1: the optimal team and its cost, for a known parameter of system 1."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from scipy import sparse
+
+from coseed.numerics.arrays import Floats
+from coseed.numerics.linalg import cholesky, plain, product
+from coseed.numerics.riccati.solve import solve_riccati
+from coseed.numerics.sparse import rows_of
+from coseed.plant.lq.dynamics import Optima, Physics
+from coseed.plant.lq.model import Model, gather, scatter
+from coseed.plant.lq.optimal.assumptions import MAX_DENSE, UnsolvableError, fault, irreducible, unsolvable
+from coseed.plant.lq.optimal.planning import regulator
+from coseed.plant.lq.optimal.reduction import Coordinates, beside, dense_coordinates, with_movable_modes
+from coseed.plant.lq.optimal.regulators import remainder
+from coseed.plant.lq.optimal.truncation import MAX_RANK, reduced_coordinates
+
+_WORTH_REDUCING = 0.75  # of the dense path's states and inputs
+
+
+@dataclass(frozen=True)
+class Optimum:
+    """`gain` is in planning coordinates, transposed. `P` is the planning model's cost-to-go."""
+
+    theta: Floats
+    gain: Floats
+    P: Floats
+    cost: float
+    auxiliary_cost: float
+    centralized_cost: float
+
+
+class Problem:
+    """A model, with all that can be worked out once for every replica, agent and episode.
+
+    `theta` is a parameter [A B] of system 1 at which the reduction is checked.
+    """
+
+    def __init__(
+        self,
+        model: Model,
+        theta: Floats,
+        key_of: Callable[[int], str] = lambda system: f"system {system + 1}",
+        path: Literal["auto", "dense", "reduced"] = "auto",
+    ) -> None:
+        self.model, self._key_of = model, key_of
+        self.rest = remainder(model, key_of)
+        self.coordinates = self._choose_coordinates(theta, path)
+        self.known_costs: Floats = np.add.reduceat((self.rest.P * model.noise).sum(axis=1), model.states[:-1])[1:]
+
+    def _choose_coordinates(self, theta: Floats, path: str) -> Coordinates:
+        model = self.model
+        states, inputs = model.B.shape
+        fits, coupled = max(states, inputs) <= MAX_DENSE, model.known_costs_are_coupled()
+        forced = path == "reduced" or not fits
+        if not coupled and (forced or (path == "auto" and states - model.d > 2)):
+            most = MAX_RANK if forced else min(MAX_RANK, states - model.d)
+            worthwhile = np.inf if forced else _WORTH_REDUCING * (states - model.d + inputs - model.m)
+            try:
+                if reduced := reduced_coordinates(model, self.rest, theta, most, worthwhile):
+                    return reduced
+            except UnsolvableError:
+                if error := self._fault(theta):
+                    raise error from None
+                if not fits:
+                    raise
+        if not fits and coupled:
+            raise irreducible()
+        if not fits:
+            raise irreducible(
+                f"known: the systems reach system 1's cost through more than {MAX_RANK} combinations of states"
+            )
+        return dense_coordinates(model, self.rest)
+
+    def coordinates_for(self, delta: float) -> Coordinates:
+        return with_movable_modes(self.model, self.rest, self.coordinates, delta)
+
+    def optimum(self, theta: Floats) -> Optimum:
+        """Raises InputError where Assumption 1 fails."""
+        model, coordinates, d = self.model, self.coordinates, self.model.d
+        found = regulator(coordinates.planning, theta)
+        if found is None:
+            raise self._fault(theta) or unsolvable(self._key_of(0))
+        P = found.P
+        P11 = P[:d, :d] + coordinates.P0[:d, :d].toarray()
+        auxiliary = float(np.sum(P11 * model.noise[:d, :d].toarray()))
+        centralized = float((coordinates.P0 * model.noise).sum() + np.sum(P * self._planning_noise))
+        return Optimum(theta, plain(found.K.T), P, auxiliary + float(self.known_costs.sum()), auxiliary, centralized)
+
+    @cached_property
+    def _planning_noise(self) -> Floats:
+        T = beside(self.model.d, self.coordinates.V)
+        return product(T, self.model.noise @ T.T)
+
+    def _fault(self, theta: Floats) -> UnsolvableError | None:
+        """The known systems are stabilizable and detectable, so a fault can lie only in system 1's own modes."""
+        d, m, rest = self.model.d, self.model.m, self.rest
+        A, B, Q, R = theta[:, :d], theta[:, d:], rest.Q[:d, :d].toarray(), rest.R[:m, :m].toarray()
+        alone = solve_riccati(A[None], B[None], Q[None], R[None])
+        return None if alone.solved[0] else fault(self._key_of(0), A, B, Q)
+
+    def radius(self, optimum: Optimum) -> float:
+        """The spectral radius of the optimal closed loop A + BK, less the modes that a reduction leaves out."""
+        d, m, K = self.model.d, self.model.m, optimum.gain.T
+        top = optimum.theta[:, d:] @ K[:m]
+        top[:, :d] += optimum.theta[:, :d]
+        loop = np.vstack([top, self.coordinates.dynamics.T @ np.vstack([np.eye(len(K.T)), K])])
+        return float(abs(np.linalg.eigvals(loop)).max())
+
+    @cached_property
+    def physics(self) -> Physics:
+        model, rest, coordinates = self.model, self.rest, self.coordinates
+        d, m = model.d, model.m
+        factors = [(cholesky(gather(model.noise, x, x)), x, x) for _, x, _ in model.by_size()]
+        moves = beside(m, (model.B[d:, m:].T @ coordinates.V.T))
+        return Physics(
+            dynamics=rows_of(sparse.hstack([model.A, model.B])),
+            cost=rows_of(sparse.block_diag([model.Q, model.R])),
+            noise_factor=rows_of(scatter(model.noise.shape, factors)),
+            local_gain=rows_of(rest.K[m:, d:]),
+            local_loop=rows_of(rest.A[d:, d:]),
+            input_weight=rows_of(model.R + model.B.T @ coordinates.P0 @ model.B),
+            summary=plain(coordinates.V),
+            corrections=plain(coordinates.L.T),
+            moves=plain(moves.T),
+        )
+
+    def optima(self, optima: list[Optimum], centralized: bool) -> Optima:
+        """What the plant needs to score each replica: one optimum for all, or one each."""
+        d, m = self.model.d, self.model.m
+        effect = beside(m, np.eye(len(self.coordinates.V)))[m:]
+        effect[:, :m] = self.coordinates.planning.B[d:, :m]
+        weights = []
+        for optimum in optima:
+            whole = np.vstack([np.pad(optimum.theta[:, d:], ((0, 0), (0, len(effect)))), effect])
+            weights.append(product(whole.T, optimum.P, whole).T)
+        return Optima(
+            theta=plain([optimum.theta for optimum in optima]),
+            gain=plain([optimum.gain.T for optimum in optima]),
+            move_weight=plain(weights),
+            cost=plain([optimum.centralized_cost if centralized else optimum.cost for optimum in optima]),
+        )

@@ -1,0 +1,170 @@
+"""The driver's side of the `ray` engine: making, loading and watching a team's actors."""
+
+import threading
+from collections.abc import Sequence
+from concurrent.futures import CancelledError
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+import ray
+
+from coseed.errors import InputError, ProcessLostError, RunError, StuckError
+from coseed.runtime.engines.local import POLL_SECONDS
+from coseed.runtime.engines.ray.actors import AgentActor, PlantActor
+from coseed.runtime.engines.ray.nodes import live_nodes, on, roll_call
+from coseed.runtime.engines.ray.placement import Board, Node, team_count, usable
+from coseed.runtime.engines.ray.session import SPARES
+from coseed.runtime.job import Job, Settings
+from coseed.runtime.user_code.shipping import ship
+from coseed.runtime.wire.handshake import new_secret
+from coseed.runtime.wire.stream import FIRST_STEP_ALLOWANCE
+from coseed.runtime.wire.transport import actor_name
+
+_START_SECONDS = 300  # for Ray to start one more process, or to give a node up
+_SPARE_SECONDS = 5
+
+
+@cache
+def _actor_classes() -> tuple[Any, Any]:
+    # Actors that ask for a CPU wait for ever when there is none, a restarted one would answer from a blank
+    # state, and Ray's record of every call would grow with the run.
+    options: dict[str, Any] = {"num_cpus": 0, "max_restarts": 0, "max_task_retries": 0, "enable_task_events": False}
+    remote = ray.remote(**options)
+    return remote(PlantActor), remote(AgentActor)
+
+
+class RayTeam:
+    """For one thread at a time. Every wait ends soon after `stopping` is set."""
+
+    def __init__(self, settings: Settings, size: int, board: Board, stopping: threading.Event) -> None:
+        self._settings, self._size, self._board, self._stopping = settings, size, board, stopping
+        self._allowance = settings.deadline * FIRST_STEP_ALLOWANCE
+        self._nodes: list[Node] = []
+        self._actors: list[Any] = []
+        self._names: list[str] = []
+        self._serving: dict[Any, int] = {}  # the calls in which agents answer the plant, and their actors
+        self._idle = False  # the last job ran to its end
+
+    def start(self, job: Job, saved: dict[str, Any] | None) -> None:
+        seating, settings = job.seating, self._settings
+        self._names, self._serving = ["the plant", *map(actor_name, seating)], {}
+        self._idle = False
+        self._hire(1 + len(seating))
+        plant, *hosts = self._actors[: 1 + len(seating)]
+        by_calls = settings.transport == "ray"
+        address = None if by_calls else self._ask_plant(plant.listen.remote())
+        secrets = [new_secret() for _ in seating]
+        for place, (host, names, secret) in enumerate(zip(hosts, seating, secrets, strict=True), 1):
+            states = {index: saved["agents"][index] for index in names} if saved else None
+            agents = ship(({index: job.agents[index] for index in names}, names, states))
+            self._serving[host.load.remote(agents, address, secret)] = place
+        while by_calls and self._serving:
+            self._get(*self._serving.popitem(), self._allowance, "was not built")
+        shipped = ship((job.plant, seating, saved and saved | {"agents": None}))
+        self._ask_plant(plant.load.remote(shipped, secrets, hosts if by_calls else [], settings.deadline))
+
+    def call(self, method: str, *arguments: Any) -> Any:
+        value = self._ask_plant(self._actors[0].call.remote(method, *arguments))
+        self._idle = method == "finish"
+        return value
+
+    def close(self) -> None:
+        for place, actor in enumerate(self._actors):
+            if SPARES and self._idle:
+                SPARES[place > 0].append(actor)
+            else:
+                ray.kill(actor)
+        self._board.give_back(self._nodes)
+        self._actors, self._nodes, self._serving = [], [], {}
+
+    def lost_among(self, nodes: Sequence[Node]) -> set[Node]:
+        def wait(call: Any) -> None:
+            if not self._wait([call], _START_SECONDS):
+                raise RunError(f"a node of the cluster started no process within {_START_SECONDS} s. See Ray's logs.")
+
+        return roll_call(nodes, wait)
+
+    def _place(self) -> None:
+        lost: set[Node] = set()
+        while not self._nodes:
+            if not (nodes := [node for node in live_nodes() if node not in lost]):
+                raise RunError("no node of the cluster can start a process. See Ray's logs.")
+            try:
+                self._nodes = self._board.take(nodes, self._settings.placement, self._size)
+            except InputError as error:  # the name was good when the run began
+                raise RunError(f"a node was lost. {error}") from None
+            if len(nodes) + len(lost) > 1 and (silent := self.lost_among(self._nodes)):
+                lost |= silent
+                self.close()
+
+    def _spare(self, place: int) -> Any:
+        """An actor that an earlier run has left, and that still lives; or None."""
+        while SPARES:
+            try:
+                actor = SPARES[place > 0].pop()  # other teams take from the same list
+            except IndexError:
+                break
+            with suppress(ProcessLostError, StuckError):
+                self._get(actor.__ray_ready__.remote(), place, _SPARE_SECONDS, "gave no answer")
+                return actor
+            ray.kill(actor)
+        return None
+
+    def _hire(self, count: int) -> None:
+        self._place()
+        places = range(len(self._actors), count)
+        for place in places:
+            kind = _actor_classes()[place > 0]
+            self._actors.append(self._spare(place) or kind.options(scheduling_strategy=on(self._nodes[place])).remote())
+        for place, ready in [(place, self._actors[place].__ray_ready__.remote()) for place in places]:
+            self._get(ready, place, _START_SECONDS + count, "was not started by Ray")
+
+    def _wait(self, calls: list[Any], seconds: float) -> list[Any]:
+        # Polls are counted, not timed, so that a suspended driver does not wake up past its deadline.
+        for _ in range(1 + int(seconds / POLL_SECONDS)):
+            if self._stopping.is_set():
+                raise CancelledError
+            if done := ray.wait(calls, timeout=POLL_SECONDS)[0]:
+                return list(done)
+        return []
+
+    def _ask_plant(self, call: Any) -> Any:
+        try:
+            # Longer than the plant itself waits for an agent, which it can name.
+            return self._get(call, 0, 2 * self._allowance + 1, "gave no answer")
+        except StuckError:
+            # A node that is cut off looks just like a stuck agent, until Ray gives it up.
+            if lost := self.lost_among(self._nodes):
+                raise ProcessLostError(f"node {lost.pop().names[0]} was lost") from None
+            raise
+
+    def _get(self, call: Any, place: int, seconds: float, failure: str) -> Any:
+        """The result of a call to the actor at `place`, unless an agent's process fails first."""
+        while done := self._wait([call, *self._serving], seconds):
+            name = self._names[self._serving.pop(done[0], place)]
+            try:
+                value = ray.get(done[0])
+            except ray.exceptions.RayTaskError as error:
+                raise RunError(f"{name} failed:\n{error}") from None
+            except ray.exceptions.OutOfMemoryError:
+                raise ProcessLostError(f"{name} was ended by Ray, because its node ran out of memory") from None
+            except ray.exceptions.RayError as error:
+                raise ProcessLostError(f"{name} was lost") from error
+            if isinstance(value, RunError):
+                raise value
+            if done[0] == call:
+                return value
+        raise StuckError(
+            f"{self._names[place]} {failure} within {seconds:g} s. If it is only slow, raise runtime.deadline."
+        )
+
+
+def ray_teams(settings: Settings, size: int, jobs: int, stopping: threading.Event) -> list[RayTeam]:
+    """Teams of `size` processes, none of them started yet. Refuses a cluster that cannot run them."""
+    nodes, board = live_nodes(), Board()
+    count = team_count(nodes, settings.placement, size, settings.teams, jobs)
+    teams = [RayTeam(settings, size, board, stopping) for _ in range(count)]
+    if settings.address is not None:
+        teams[0].lost_among(usable(nodes, settings.placement))
+    return teams

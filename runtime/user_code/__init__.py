@@ -1,0 +1,1 @@
+"""Shipping users' code to other processes, saving its state, and watching what it does."""

@@ -1,0 +1,1 @@
+"""How the plant and its agents trade messages."""

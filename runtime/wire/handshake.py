@@ -1,0 +1,175 @@
+"""How the agents' processes reach the plant, and how it keeps others out.
+
+An actor joins by sending its secret, which it got over a Ray call and which also says whose place it takes.
+The plant sends nothing to a connection that has not, and stops listening once everybody has joined.
+An actor on the plant's machine is then handed a pipe for each direction, which costs a third of a socket's time.
+"""
+
+import errno
+import hmac
+import os
+import resource
+import secrets
+import selectors
+import socket
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from time import monotonic
+from typing import NamedTuple
+
+from coseed.errors import ProcessLostError, RunError, StuckError
+from coseed.runtime.wire.stream import Frames
+
+SECRET_BYTES = 32
+_MAX_STRANGERS = 256
+_CONNECT_SECONDS = 20
+_OTHER_FILES = 1024  # that the plant's process may have open, strangers included
+
+
+class Address(NamedTuple):
+    """`nearby` names an abstract unix socket, which only the same machine finds."""
+
+    host: str
+    port: int
+    nearby: str | None
+
+
+def new_secret() -> bytes:
+    return secrets.token_bytes(SECRET_BYTES)
+
+
+def _connect(address: Address) -> socket.socket:
+    if address.nearby:
+        connection = socket.socket(socket.AF_UNIX)
+        if connection.connect_ex(address.nearby) == 0:
+            return connection
+        connection.close()
+    return socket.create_connection(address[:2], _CONNECT_SECONDS)
+
+
+def _over_tcp(connection: socket.socket) -> Frames:
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+    return Frames(os.dup(connection.fileno()), os.dup(connection.fileno()))
+
+
+def _welcome(connection: socket.socket) -> Frames:
+    """The plant's end. If the actor has died meanwhile, the first round says so."""
+    with connection:
+        if connection.family != socket.AF_UNIX:
+            return _over_tcp(connection)
+        (their_incoming, outgoing), (incoming, their_outgoing) = os.pipe(), os.pipe()
+        with suppress(OSError):
+            socket.send_fds(connection, [b"."], [their_incoming, their_outgoing])
+        os.close(their_incoming)
+        os.close(their_outgoing)
+        return Frames(incoming, outgoing)
+
+
+def _enter(connection: socket.socket, secret: bytes) -> Frames:
+    with connection:
+        connection.sendall(secret)
+        if connection.family != socket.AF_UNIX:
+            return _over_tcp(connection)
+        if len(pipes := socket.recv_fds(connection, 1, 2)[1]) < 2:
+            raise EOFError
+        return Frames(*pipes)
+
+
+def serve(address: Address, secret: bytes, respond: Callable[[memoryview], bytes]) -> None:
+    """Join the plant and answer it until it hangs up or dies, which the driver hears of by itself."""
+    try:
+        connection = _connect(address)
+    except OSError as error:  # the plant may just have died, so the team tries again
+        raise ProcessLostError(
+            f"an agent could not reach the plant at {address.host} ({error.strerror or error}); "
+            'if only Ray\'s ports are open, set runtime.transport = "ray"'
+        ) from None
+    with suppress(EOFError, OSError), closing(_enter(connection, secret)) as frames:
+        send, receive = frames.send, frames.receive
+        while True:
+            send(respond(receive()))
+
+
+@contextmanager
+def _room_for(actors: int) -> Iterator[None]:
+    """Each actor takes two descriptors, and a node from `ray start` keeps its shell's low soft limit."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 2 * actors + _OTHER_FILES)), hard))
+    try:
+        yield
+    except OSError as error:
+        if error.errno != errno.EMFILE:
+            raise
+        raise RunError(
+            f"the plant may open {hard:,} files, which is too few for {actors:,} actors. "
+            "Raise runtime.agents_per_actor, or `ulimit -Hn` on its node."
+        ) from None
+
+
+class Listener:
+    """Waits on one interface for the holders of some secrets."""
+
+    def __init__(self, host: str) -> None:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        self._doors = [socket.create_server((host, 0), family=family, backlog=socket.SOMAXCONN)]
+        nearby = f"\0coseed-{secrets.token_hex(16)}" if sys.platform == "linux" else None
+        if nearby:
+            self._doors.append(socket.socket(socket.AF_UNIX))
+            self._doors[1].bind(nearby)
+            self._doors[1].listen(socket.SOMAXCONN)
+        self.address = Address(host, self._doors[0].getsockname()[1], nearby)
+
+    def admit(self, expected: Sequence[bytes], names: Sequence[str], seconds: float) -> list[Frames]:
+        """The connection of each secret's holder. Closes the listener and every other connection."""
+        joined: dict[int, Frames] = {}
+        greetings: dict[socket.socket, bytes] = {}
+        stop = monotonic() + seconds
+        with _room_for(len(expected)), ExitStack() as stack, selectors.DefaultSelector() as selector:
+
+            def forget(connection: socket.socket) -> socket.socket:
+                selector.unregister(connection)
+                del greetings[connection]
+                return connection
+
+            for door in self._doors:
+                stack.enter_context(door).setblocking(False)
+                selector.register(door, selectors.EVENT_READ)
+            while len(joined) < len(expected) and monotonic() < stop:
+                ready = {key.fileobj for key, _ in selector.select(stop - monotonic())}
+                for connection in [known for known in greetings if known in ready]:
+                    greeting = _read_more(connection, greetings[connection])
+                    if greeting and len(greeting) < SECRET_BYTES:
+                        greetings[connection] = greeting
+                        continue
+                    places = [i for i, secret in enumerate(expected) if hmac.compare_digest(secret, greeting)]
+                    if places and places[0] not in joined:
+                        joined[places[0]] = _welcome(forget(connection))
+                    else:
+                        forget(connection).close()
+                for door in (door for door in self._doors if door in ready):
+                    if len(greetings) >= _MAX_STRANGERS + len(expected):
+                        forget(next(iter(greetings))).close()
+                    with suppress(BlockingIOError, ConnectionError):
+                        connection = door.accept()[0]
+                        greetings[connection] = b""
+                        selector.register(connection, selectors.EVENT_READ)
+            for connection in list(greetings):
+                forget(connection).close()
+        if missing := [name for place, name in enumerate(names) if place not in joined]:
+            for frames in joined.values():
+                frames.close()
+            raise StuckError(
+                f"{missing[0]} did not reach the plant at {self.address.host} within {seconds:g} s. If it is slow "
+                'to build, raise runtime.deadline; if only Ray\'s ports are open, set runtime.transport = "ray".'
+            )
+        return [joined[place] for place in range(len(expected))]
+
+
+def _read_more(connection: socket.socket, greeting: bytes) -> bytes:
+    """The greeting so far, or nothing if the connection has ended."""
+    try:
+        more = connection.recv(SECRET_BYTES - len(greeting))
+    except OSError:
+        return b""
+    return more and greeting + more

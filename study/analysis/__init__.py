@@ -1,0 +1,1 @@
+"""From an arm's arrays to estimates, comparisons and result objects."""

@@ -1,0 +1,215 @@
+"""The command line. It imports the rest on demand, so that help and refusals are quick."""
+
+import atexit
+import gc
+import os
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+if TYPE_CHECKING:
+    from coseed.analysis.results import Results
+
+BAD_INPUT, RUN_FAILED = 2, 1
+
+app = typer.Typer(
+    help="Decentralized learning control, with each agent in its own process.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+StudyName = Annotated[str, typer.Argument(metavar="STUDY", help="A study file, or a preset's name.")]
+Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A results folder.")]
+Engine = Annotated[str | None, typer.Option(metavar="ray|local", help="One process an agent, or one in all.")]
+Address = Annotated[str | None, typer.Option(metavar="HOST:PORT", help="Attach to a running Ray cluster.")]
+Assignments = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a key of the study.")]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of a table.")]
+
+
+def _say(message: str) -> None:
+    print(message, file=sys.stderr)
+
+
+@contextmanager
+def _exit_status(folder: Callable[[], Path | None] = lambda: None) -> Iterator[None]:
+    """Turn errors into one message and the exit status. What users' code prints goes to standard error."""
+    import logging
+
+    from coseed.cli.interrupts import Interrupted, interruptible
+    from coseed.errors import InputError, RunError, memory_explained
+
+    class Warn(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            _say(f"warning: {record.getMessage()}")
+
+    logging.getLogger("coseed").handlers = [Warn()]
+    warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
+    try:
+        with interruptible(), redirect_stdout(sys.stderr), memory_explained():
+            yield
+    except InputError as error:
+        _say(f"error: {error}")
+        raise typer.Exit(BAD_INPUT) from None
+    except (RunError, OSError, Interrupted) as error:
+        from shlex import quote
+
+        if isinstance(error, OSError) and error.filename:
+            _say(f"error: {error.filename}: {error.strerror}.")
+        else:
+            _say("Interrupted." if isinstance(error, Interrupted) else f"error: {error}")
+        if (path := folder()) and (path / "study.json").exists():
+            _say(f"Finished work is kept. To go on: coseed resume {quote(str(path))}")
+        raise typer.Exit(error.status if isinstance(error, Interrupted) else RUN_FAILED) from None
+
+
+def _changes(assignments: list[str] | None) -> dict[str, Any]:
+    from coseed.config.overrides import parse_assignment
+
+    return dict(map(parse_assignment, assignments or ()))
+
+
+def _show(results: "Results", as_json: bool) -> None:
+    from coseed.cli.terminal import print_results
+    from coseed.storage.files import to_json
+
+    if as_json:
+        sys.stdout.write(to_json(results.summary | {"out": str(results.path)}))
+    else:
+        print_results(results)
+
+
+@app.command()
+def run(
+    study: StudyName,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: a new folder under results/.")] = None,
+    engine: Engine = None,
+    address: Address = None,
+    arm: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Run only this arm; may be repeated.")] = None,
+    assignments: Assignments = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the run that --out holds.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Run a study, print its summary, and write its results and report."""
+    with _exit_status(lambda: folder):
+        from coseed.config.loading import load
+
+        folder = out
+        loaded = load(study, _changes(assignments))
+        from coseed import api
+        from coseed.cli.terminal import progress_bar
+        from coseed.storage.folder import fresh_folder
+
+        folder = out or fresh_folder(loaded.name)
+        try:
+            with progress_bar(loaded.name) as progress:
+                results = api.run(
+                    loaded,
+                    out=folder,
+                    engine=engine,
+                    address=address,
+                    arms=arm or (),
+                    overwrite=overwrite,
+                    progress=progress,
+                )
+        finally:
+            if out is None:  # a refused study leaves nothing behind
+                with suppress(OSError):
+                    folder.rmdir()
+                with suppress(OSError):
+                    folder.parent.rmdir()
+    _show(results, as_json)
+
+
+@app.command()
+def solve(
+    study: StudyName,
+    arm: Annotated[str | None, typer.Option(metavar="NAME", help="Default: the first arm.")] = None,
+    assignments: Assignments = None,
+    as_json: Json = False,
+) -> None:
+    """Check the assumptions, and print the optimal cost and policy for known parameters."""
+    with _exit_status():
+        from coseed import api
+
+        solution = api.solve(study, arm=arm, set=_changes(assignments))
+    from coseed.cli.terminal import print_solution
+    from coseed.storage.files import to_json
+
+    if as_json:
+        sys.stdout.write(to_json(solution))
+    else:
+        print_solution(solution)
+
+
+@app.command()
+def resume(
+    folder: Folder,
+    engine: Engine = None,
+    address: Address = None,
+    assignments: Assignments = None,
+    as_json: Json = False,
+) -> None:
+    """Finish an interrupted run. --set may change keys of [runtime] only."""
+    with _exit_status(lambda: folder):
+        from coseed import api
+        from coseed.cli.terminal import progress_bar
+
+        with progress_bar(folder.name) as progress:
+            results = api.resume(folder, engine=engine, address=address, set=_changes(assignments), progress=progress)
+    _show(results, as_json)
+
+
+@app.command()
+def report(
+    folder: Folder,
+    arm: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Draw this arm's curves; may be repeated.")
+    ] = None,
+) -> None:
+    """Draw the report of a finished run again."""
+    with _exit_status():
+        from coseed import api
+        from coseed.formatting import printable
+
+        page = api.report(folder, arms=arm or ())
+    print(f"Report: {printable(str(page))}")
+
+
+@app.command()
+def presets(name: Annotated[str | None, typer.Argument(metavar="[NAME]")] = None) -> None:
+    """List the presets, or print one as a file to edit."""
+    with _exit_status():
+        from coseed.presets import preset_text, presets
+
+        width = max(map(len, presets()))
+        listing = (f"{preset:{width}}  {preset_text(preset).splitlines()[0].lstrip('# ')}\n" for preset in presets())
+        text = preset_text(name) if name else "".join(listing)
+    sys.stdout.write(text)
+
+
+@app.command()
+def schema(kind: Annotated[str | None, typer.Argument(metavar="[lq|switching]")] = None) -> None:
+    """Print the JSON Schema of study files, for an editor."""
+    with _exit_status():
+        from coseed.config import json_schema
+        from coseed.storage.files import to_json
+
+        text = to_json(json_schema.schema(kind))
+    sys.stdout.write(text)
+
+
+def main() -> None:
+    # The libraries' many objects live to the end. Sweeping them, then and at exit, takes a sixth of a short run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    for name in ("stdout", "stderr"):
+        if getattr(sys, name) is None:  # the command was started with it closed
+            setattr(sys, name, open(os.devnull, "w"))  # noqa: SIM115
+    app(prog_name="coseed")

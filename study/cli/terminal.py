@@ -1,0 +1,138 @@
+"""What the commands show in a terminal: progress, the table of results, and a solution."""
+
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from coseed.analysis.results import REPORT, ArmResult, Results
+from coseed.execution.batches import Progress
+from coseed.formatting import counted, printable
+from coseed.reporting import tables
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+_MOST_LISTED = 30
+_NAME_WIDTH = 12  # a longer word in a name may be broken
+
+
+@contextmanager
+def progress_bar(name: str) -> Iterator[Progress]:
+    if not sys.stderr.isatty():
+        yield lambda share: None
+        return
+    from rich import progress
+    from rich.console import Console
+
+    name = printable(name)
+    columns = (progress.TextColumn("{task.description}", markup=False), progress.BarColumn())
+    clock = (progress.TaskProgressColumn(), progress.TimeElapsedColumn())
+    with progress.Progress(*columns, *clock, console=Console(stderr=True), transient=True, refresh_per_second=4) as bar:
+        task = bar.add_task(f"{name}: starting (a first run also compiles)", total=None)
+        yield lambda share: bar.update(task, description=name, total=1, completed=share)
+
+
+def _print_table(console: "Console", rows: Sequence[tables.Row]) -> None:
+    """The columns that would squeeze the names go into a table of their own."""
+    name, *headings = rows[0]
+    gap = 1 + (console.width >= 100)
+    longest = max(len(word) for row in rows for word in (name, *row[name].value.split()))
+    room, parts = 0, list[list[str]]()
+    for heading in headings:
+        width = gap + max(map(len, [*heading.split(), *(text for row in rows for text in row[heading])]))
+        if width > room:
+            room = console.width - min(longest, _NAME_WIDTH)
+            parts.append([name])
+        parts[-1].append(heading)
+        room -= width
+    for part in parts:
+        if part is not parts[0]:
+            console.print()
+        _print_columns(console, [{heading: row[heading] for heading in part} for row in rows])
+
+
+def _print_columns(console: "Console", rows: Sequence[tables.Row]) -> None:
+    """Details go under their values. Names wrap, and numbers stay whole while there is room."""
+    from rich import box
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, int(console.width >= 100), 0, 0))
+    for place, heading in enumerate(rows[0]):
+        words, whole = Text(heading.replace(" ", "\n")), place > 0
+        table.add_column(words, justify="right" if place else "left", no_wrap=whole, overflow="fold")
+    for row in rows:
+        table.add_row(*(Text.assemble(value, (detail and f"\n{detail}", "dim")) for value, detail in row.values()))
+    console.print(table)
+
+
+def _print_costs(console: "Console", results: Results, arms: Sequence[ArmResult]) -> None:
+    for apart in (False, True):
+        if rows := tables.costs(results, [arm for arm in arms if arm.summary["apart"] == apart]):
+            console.print("\nListed apart, against another optimum:" if apart else "")
+            _print_table(console, [{key: row[key] for key in row if key != tables.SHARE_RUINED} for row in rows])
+    if rest := results.arms[len(arms) :]:
+        counts = {
+            "ruined": sum(arm.summary["ruined"]["replicas"] for arm in rest),
+            "diverged": sum(arm.summary.get("diverged", 0) for arm in rest),
+        } | {word: sum(arm.summary["growth"][word] for arm in rest) for word in tables.PACES}
+        tallies = "".join(f", {counted(count, 'replica')} {word}" for word, count in counts.items() if count)
+        console.print(f"and {counted(len(rest), 'more arm')}{tallies}")
+    console.print()
+    for line in tables.glossary(results.arms):
+        console.print(line, style="dim")
+    for mark, place in tables.notes(results).items():
+        console.print(f"({place}) {printable(mark)}")
+
+
+def print_results(results: Results) -> None:
+    from rich.console import Console
+
+    from coseed.analysis.comparisons import advice
+    from coseed.analysis.summary import up_to_date
+
+    results = up_to_date(results)
+    console = Console(markup=False, highlight=False, emoji=False)
+    console.width = console.width if console.is_terminal else 100
+    console.print(f"{printable(results.study['name'])}: {tables.headline(results)}, with 95% intervals", style="bold")
+    first, pairs = results.arms[0], tables.comparisons(results)
+    noun, grid = tables.NOUNS[first.summary["growth"]["of"]], tables.grid(results)
+    arms = results.arms[:_MOST_LISTED]
+    if grid and len(results.arms) > _MOST_LISTED:  # the grid tells the rest
+        arms = [arm for arm in results if arm.variant == first.variant]
+    _print_costs(console, results, arms)
+    if 0 < len(grid) <= _MOST_LISTED < len(pairs):
+        console.print(f"\nThe median change in {noun} against {printable(first.variant)}, replica by replica:\n")
+        _print_table(console, [{key: tables.Cell(cell.value) for key, cell in row.items()} for row in grid])
+    elif 0 < len(pairs) <= _MOST_LISTED:
+        console.print(f"\nPaired comparisons of {noun}:")
+        for row in pairs:
+            console.print(f"  {row['arm'].value} against {row['against'].value}: {row['verdict'].value}")
+    if sentence := advice(results.summary["comparisons"]):
+        console.print(sentence)
+    if results.path is not None:
+        console.print(f"\nResults: {printable(str(results.path))}", soft_wrap=True)
+        if (page := results.path / REPORT).exists():
+            console.print(f"Report:  {printable(str(page))}", soft_wrap=True)
+
+
+def _lines(value: Any, indent: str) -> Iterator[str]:
+    for key, part in value.items():
+        label = f"{indent}{key.replace('_', ' ')}:"
+        if isinstance(part, Mapping):
+            yield from (label, *_lines(part, indent + "  "))
+        elif isinstance(part, list) and part and isinstance(part[0], Mapping):
+            for number, entry in enumerate(part, 1):
+                yield from (f"{label} {number}", *_lines(entry, indent + "  "))
+        elif isinstance(part, list):
+            text = np.array2string(np.array(part), precision=6, suppress_small=True, threshold=200, max_line_width=110)
+            yield from (label, *(f"{indent}  {line}" for line in text.splitlines()))
+        elif part is not None:
+            yield f"{label} {part:.15g}" if isinstance(part, float) else f"{label} {part}"
+
+
+def print_solution(solution: Mapping[str, Any]) -> None:
+    print("\n".join(_lines(solution, "")))

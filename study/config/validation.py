@@ -1,0 +1,101 @@
+"""Turning one arm's tables into a spec, or into one message that names the key, the cause and the remedy."""
+
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from pydantic import ValidationError
+
+from coseed.errors import InputError
+from coseed.family import KINDS, BadKeyError, Context, Spec, family_hook, spec_class, suggestion
+from coseed.matrices.labels import is_frame
+from coseed.matrices.values import is_file
+
+
+def _path(tables: Any, location: tuple[Any, ...], missing: bool) -> list[str]:
+    """The keys of an error's location, less pydantic's names for the branches of a union."""
+    path = []
+    for index, part in enumerate(location):
+        if (isinstance(tables, Mapping) and part in tables) or (
+            isinstance(tables, list | tuple) and isinstance(part, int) and part < len(tables)
+        ):
+            tables = tables[part]
+            path.append(str(part))
+        elif missing and index == len(location) - 1:
+            path.append(str(part))
+    return path
+
+
+def _where_to_add(tables: Mapping[str, Any], key: str) -> str:
+    """In TOML, a key that is added at the end of a file lands in the last table."""
+    for name, value in tables.items():
+        for table in value if isinstance(value, list) else [value]:
+            if isinstance(table, Mapping) and key in table:
+                return f"It stands in [{name}]; move it above the first table."
+    return "Add it above the first table."
+
+
+def _wish(message: str) -> str:
+    """Pydantic writes a bound such as 1e100 out in full."""
+    return re.sub(r"\b\d{17,}\b", lambda digits: f"{float(digits[0]):g}", message.removeprefix("Input should "))
+
+
+def _explain(tables: Mapping[str, Any], error: ValidationError) -> str:
+    problems = error.errors()
+    first = problems[0]
+    path = _path(tables, first["loc"], first["type"] == "missing")
+    cause = first.get("ctx", {}).get("error")
+    if isinstance(cause, BadKeyError):
+        path.append(cause.key)
+    if cause is not None:
+        message = str(cause)
+    elif first["type"] == "missing":
+        message = f"this key is required. {_where_to_add(tables, path[0]) if len(path) == 1 else 'Add it.'}"
+    elif first["type"] == "list_type" and isinstance(first["input"], Mapping) and len(path) == 1:
+        message = (
+            f"it must be a list of tables. Head each with [[{path[0]}]], in double brackets; "
+            f"in Python or --set, give {path[0]} a list."
+        )
+    else:
+        wishes = dict.fromkeys(
+            "be a table" if problem["type"] == "model_type" else _wish(problem["msg"])
+            for problem in problems
+            if _path(tables, problem["loc"], False) == path
+        )
+        given = repr(first["input"])
+        message = (
+            f"{given if len(given) <= 60 else given[:57] + '...'} is not allowed. It should {', or '.join(wishes)}."
+        )
+    return f"{'.'.join(path) or 'study'}: {message}"
+
+
+def _sources(given: Any, read: Any, kept: Any, key: str = "") -> Iterator[tuple[str, Any]]:
+    """By dotted key, the values that say more than the arrays that they become: files, models and labelled tables.
+
+    `read` is what the family's `inputs` made of `given`, and `kept` what the spec made of that.
+    """
+    if given is not read and all(isinstance(one, Mapping) for one in (given, read, kept)):
+        for name in read:
+            yield from _sources(given.get(name), read[name], kept.get(name), f"{key}.{name}")
+    elif given is not read and isinstance(given, list | tuple) and isinstance(read, list):
+        for index, parts in enumerate(zip(given, read, kept, strict=True)):
+            yield from _sources(*parts, f"{key}.{index}")
+    elif isinstance(read, np.ndarray) and read.shape != np.shape(kept):
+        return  # the spec has added to it, so the source no longer fits
+    elif given is not read or is_file(given) or is_frame(given):
+        yield key[1:], given
+
+
+def validate(tables: Mapping[str, Any], context: Context) -> tuple[Spec, dict[str, Any]]:
+    """The spec, and the changes that put its sources back in place of their arrays."""
+    kind = tables.get("kind")
+    if kind not in KINDS:
+        cause = "this key is required" if kind is None else f"{kind!r} is not a kind of study"
+        raise InputError(f"kind: {cause}. {suggestion(str(kind), KINDS)}")
+    read = family_hook(kind, "inputs")(tables, context)
+    try:
+        spec = spec_class(kind).model_validate(read, context=context)
+    except ValidationError as error:
+        raise InputError(_explain(read, error)) from None
+    return spec, dict(_sources(tables, read, spec.model_dump()))

@@ -1,0 +1,1 @@
+"""Preparing a study's arms, checking users' code, and running the batches."""

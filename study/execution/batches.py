@@ -1,0 +1,131 @@
+"""Running the batches of a study that a store does not hold yet, and joining them into arms."""
+
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from coseed.config.loading import Study
+from coseed.execution.vetting import Batch, Vetting
+from coseed.family import Experiment, Spec
+from coseed.runtime.engines.ray.session import ray_session
+from coseed.runtime.job import Settings
+from coseed.runtime.scheduler import Outcome, Task, check_resources
+from coseed.runtime.user_code.opened_files import Opened
+from coseed.storage.files import Arrays
+from coseed.storage.folder import MemoryStore
+
+Progress = Callable[[float], None]
+
+
+def batch_size(spec: Spec, experiment: Experiment, arms: int) -> int:
+    """The size asked for; otherwise equal batches, as large as pays, and enough for every team asked for."""
+    if spec.runtime.batch:
+        return spec.runtime.batch
+    count = max(-(-spec.replicas // experiment.largest_batch), -(-(spec.runtime.teams or 1) // arms))
+    return -(-spec.replicas // count)
+
+
+def check_room(study: Study, experiments: Sequence[Experiment], sizes: Sequence[int]) -> None:
+    """Refuse a study that this machine or its cluster cannot run, before anything is written or replaced."""
+    needs: dict[Settings, tuple[int, int]] = {}
+    for arm, experiment, size in zip(study.arms, experiments, sizes, strict=True):
+        actors, jobs = needs.get(settings := arm.spec.runtime.settings(), (0, 0))
+        needs[settings] = max(actors, experiment.actors), jobs + -(-arm.spec.replicas // size)
+    for settings, (actors, jobs) in needs.items():
+        check_resources(settings, actors, jobs)
+
+
+def _join(parts: Sequence[Arrays]) -> Arrays:
+    names = dict.fromkeys(name for part in parts for name in part)
+    joined = {name: np.concatenate([part[name] for part in parts if name in part]) for name in names}
+    totals = {name: np.asarray(joined[name].sum()) for name in ("seconds", "restarts")}
+    return joined | totals | {"processes": np.unique(joined["processes"])}
+
+
+class Batches:
+    """`on_arm` is called with each arm's index and arrays once it is stored."""
+
+    def __init__(
+        self,
+        study: Study,
+        experiments: Sequence[Experiment],
+        sizes: Sequence[int],
+        store: MemoryStore,
+        on_arm: Callable[[int, Arrays], None],
+    ) -> None:
+        self._study, self._experiments, self._store, self._on_arm = study, experiments, store, on_arm
+        self._replicas = [
+            [range(arm.spec.replicas)[first : first + size] for first in range(0, arm.spec.replicas, size)]
+            for arm, size in zip(study.arms, sizes, strict=True)
+        ]
+        self._missing = {
+            arm: {batch for batch in batches if not store.has((arm, batch.start))}
+            for arm, batches in enumerate(self._replicas)
+            if not store.has((arm, None))
+        }
+
+    def run(self, progress: Progress, on_opened: Callable[[Opened], None]) -> None:
+        groups: dict[Settings, list[Batch]] = {}
+        for arm, missing in self._missing.items():
+            if not missing:
+                self._finish_arm(arm, {})
+            for batch in sorted(missing, key=lambda batch: batch.start):
+                groups.setdefault(self._study.arms[arm].spec.runtime.settings(), []).append((arm, batch))
+        total = sum(self._experiments[arm].last_step * len(batch) for group in groups.values() for arm, batch in group)
+        reached: dict[Batch, int] = {}
+        done, lock = 0, threading.Lock()  # each team reports from its own thread
+
+        def on_step(batch: Batch, step: int) -> None:
+            nonlocal done
+            with lock:
+                done += (step - reached.get(batch, 0)) * len(batch[1])
+                reached[batch] = step
+                progress(done / total)
+
+        vetting = Vetting(self._study, self._experiments, on_opened)  # first, since compiling builds learners
+        for arm in self._missing:
+            self._experiments[arm].compile()
+        with ExitStack() as stack:
+            addresses = [settings.address for settings in groups if settings.engine == "ray"]
+            may_repeat = any(self._experiments[arm].users_agents for arm in self._missing)
+            if len(addresses) > 1 or (addresses and may_repeat):
+                stack.enter_context(ray_session(addresses[0]))
+            for settings, group in groups.items():
+                tasks = [self._task(batch, partial(on_step, batch)) for batch in group]
+                actors = max(self._experiments[arm].actors for arm, _ in group)
+                vetting.run_tasks(tasks, group, settings, actors, partial(self._take, group))
+        if done < total:  # a plant's last round may stand for many steps
+            progress(1.0)
+
+    def _task(self, batch: Batch, on_step: Callable[[int], None]) -> Task:
+        (arm, replicas), store = batch, self._store
+        part = (arm, replicas.start)
+        job = partial(self._experiments[arm].job, replicas)
+        return Task(job, on_step, partial(store.save_checkpoint, part), partial(store.checkpoint, part))
+
+    def _take(self, group: Sequence[Batch], index: int, outcome: Outcome) -> None:
+        arm, replicas = group[index]
+        facts: dict[str, Any] = {
+            "seconds": [outcome.seconds],
+            "restarts": [outcome.restarts],
+            "processes": outcome.processes,
+        }
+        arrays = outcome.result | {name: np.array(value) for name, value in facts.items()}
+        if len(self._missing[arm]) > 1:
+            self._store.write((arm, replicas.start), arrays)
+        else:
+            self._finish_arm(arm, {replicas: arrays})
+        self._missing[arm].remove(replicas)  # only now: other teams still hand in their work if that failed
+
+    def _finish_arm(self, arm: int, at_hand: dict[range, Arrays]) -> None:
+        store, batches = self._store, self._replicas[arm]
+        parts = [at_hand.get(batch) or store.read((arm, batch.start)) for batch in batches]
+        arrays = _join(parts) | self._experiments[arm].arrays()
+        store.write((arm, None), arrays)
+        for batch in batches:
+            store.discard((arm, batch.start))
+        self._on_arm(arm, arrays)

@@ -1,0 +1,1 @@
+"""From an LQ study's keys to its agents."""

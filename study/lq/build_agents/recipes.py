@@ -1,0 +1,111 @@
+"""Which class each agent runs, with which options and prior: [learner], as [[agents]] changes it."""
+
+import inspect
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from coseed.agents.lq.learners.base import Learner, Optimal
+from coseed.agents.lq.learners.catalog import LEARNERS
+from coseed.agents.lq.user.base import BatchedAgent, PlainAgent
+from coseed.errors import InputError
+from coseed.family import suggestion
+from coseed.lq.build_plant.priors import learning_noise, prior_cov, prior_mean
+from coseed.lq.build_plant.systems import Outline
+from coseed.lq.options import arguments
+from coseed.lq.spec import FamilySpec
+from coseed.numerics.arrays import Floats
+from coseed.user_code.classes import check_options, find_class
+
+
+@dataclass(frozen=True, eq=False)
+class Choice:
+    """`key` is the table that holds the options."""
+
+    kind: type
+    options: dict[str, Any]
+    prior_mean: Floats
+    prior_cov: Floats | None
+    noise: Floats
+    key: str
+
+    @property
+    def whole(self) -> bool:
+        """Whether the class is a whole agent, plain or batched, rather than a `Learner` inside the built-in one."""
+        return not issubclass(self.kind, Learner)
+
+    @property
+    def batched(self) -> bool:
+        return issubclass(self.kind, BatchedAgent)
+
+
+def _check_methods(kind: type, key: str) -> None:
+    if getattr(kind, "act", None) in (None, PlainAgent.act, BatchedAgent.act):
+        raise InputError(
+            f"{key}: {kind.__name__} has no method act(self, step, x1, x), and is not a coseed.Learner. Add one."
+        )
+    base = BatchedAgent if issubclass(kind, BatchedAgent) else PlainAgent
+    for name in ("act", "learn"):
+        wanted = list(inspect.signature(getattr(base, name)).parameters)
+        if inspect.isfunction(method := inspect.getattr_static(kind, name, None)):
+            try:
+                inspect.signature(method).bind(*wanted)
+            except TypeError:
+                raise InputError(
+                    f"{key}: {kind.__name__}.{name} has other arguments. Write it as {name}({', '.join(wanted)})."
+                ) from None
+
+
+def _kind(name: str | type, folder: Path, key: str) -> type:
+    if isinstance(name, str) and ":" not in name:
+        if name not in LEARNERS:
+            own = 'A class of your own is written "my_module:MyAgent".'
+            raise InputError(f"{key}: there is no learner {name!r}. {suggestion(name, list(LEARNERS))} {own}")
+        return LEARNERS[name]
+    kind = find_class(name, folder, key)
+    if not issubclass(kind, Learner):
+        _check_methods(kind, key)
+    return kind
+
+
+def choose(spec: FamilySpec, outline: Outline, folder: Path, overrides: Sequence[int]) -> Choice:
+    """The choice of the agents that these entries of [[agents]] name. The last entry wins."""
+    d, p = outline.sizes.d, outline.sizes.d + outline.sizes.m
+    tables = {"learner": spec.learner} | {f"agents.{index}": spec.agents[index] for index in overrides}
+
+    def setting(name: str) -> tuple[str, Any]:
+        given = [(key, value) for key, table in tables.items() if (value := getattr(table, name)) is not None]
+        return given[-1] if given else ("learner", None)
+
+    key, name = setting("name")
+    kind = _kind(name, folder, f"{key}.name")
+    if name == "centralized" != spec.learner.name:
+        raise InputError(f"{key}.name: a centralized learner replaces the whole team. Set it as learner.name.")
+    noise = outline.noise.corner(d)
+    if issubclass(kind, Learner):
+        noise = np.eye(d) if kind is Optimal else learning_noise(spec, outline)
+    # Options belong to the learner that they were written for, not to one that a later table names.
+    options_key, options = setting("options")
+    if list(tables).index(options_key) < list(tables).index(key):
+        options_key, options = key, {}
+    shown, first = getattr(name, "__name__", name), "knowledge" if issubclass(kind, Learner) else "briefing"
+    check_options(kind, options, options_key, shown, first)
+    mean, cov = prior_mean(*setting("prior_mean"), d, p), prior_cov(*setting("prior_cov"), p)
+    return Choice(kind, arguments(options), mean, cov, noise, options_key)
+
+
+def check_each_table(spec: FamilySpec, outline: Outline, folder: Path) -> None:
+    """What can be checked without knowing which entries of [[agents]] meet in one agent."""
+    choose(spec, outline, folder, ())
+    renamed = any(table.name is not None for table in spec.agents)
+    for index, table in enumerate(spec.agents):
+        has_both = table.name is not None and table.options is not None
+        if table.share == 0 or table.agent == []:
+            continue
+        if has_both or not renamed or len(spec.agents) == 1:  # no other entry decides whose options these are
+            choose(spec, outline, folder, (index,))
+        elif table.name is not None:
+            _kind(table.name, folder, f"agents.{index}.name")

@@ -1,0 +1,195 @@
+"""Where a run keeps its finished work and its checkpoints: in a results folder, or in memory."""
+
+import fcntl
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from coseed.analysis.results import STUDY, SUMMARY, arm_file, batch_files, read_stored, read_study, run_files
+from coseed.errors import InputError
+from coseed.storage.files import Arrays, is_whole, to_json, write_arrays
+from coseed.storage.manifest import MANIFEST, Manifest, remove_leftovers, report_files
+from coseed.storage.stored_study import INPUTS
+
+Part = tuple[int, int | None]  # an arm, and the first replica of a batch or None for the whole arm
+
+
+class MemoryStore:
+    path: Path | None = None
+
+    def __init__(self) -> None:
+        self._arrays: dict[Part, Arrays] = {}
+
+    def has(self, part: Part) -> bool:
+        return part in self._arrays
+
+    def read(self, part: Part) -> Arrays:
+        return self._arrays[part]
+
+    def write(self, part: Part, arrays: Arrays) -> None:
+        self._arrays[part] = arrays
+
+    def discard(self, part: Part) -> None:
+        self._arrays.pop(part, None)
+
+    def checkpoint(self, part: Part) -> bytes | None:
+        return None
+
+    def save_checkpoint(self, part: Part, checkpoint: bytes) -> None:
+        pass  # the engine holds the latest one itself
+
+    def write_study(self, study: dict[str, Any]) -> None:
+        pass
+
+    def finish(self, summary: dict[str, Any]) -> None:
+        pass
+
+
+def _files(part: Part) -> tuple[str, ...]:
+    """Its arrays and, for a batch, its checkpoint."""
+    arm, first = part
+    return (arm_file(arm),) if first is None else batch_files(arm, first)
+
+
+class FolderStore(MemoryStore):
+    path: Path
+
+    def __init__(self, path: Path) -> None:
+        self.path, self._manifest = path, Manifest(path)
+
+    def has(self, part: Part) -> bool:
+        return (self.path / _files(part)[0]).is_file()
+
+    def read(self, part: Part) -> Arrays:
+        arrays: Arrays = read_stored(self.path / _files(part)[0])
+        return arrays
+
+    def write(self, part: Part, arrays: Arrays) -> None:
+        name, *checkpoints = _files(part)
+        with self._manifest.writing(name) as file:
+            write_arrays(file, arrays)
+        for name in checkpoints:
+            self._manifest.remove(name)
+
+    def discard(self, part: Part) -> None:
+        for name in _files(part):
+            self._manifest.remove(name)
+
+    def checkpoint(self, part: Part) -> bytes | None:
+        file = self.path / _files(part)[1]
+        return file.read_bytes() if file.is_file() else None
+
+    def save_checkpoint(self, part: Part, checkpoint: bytes) -> None:
+        self._manifest.write(_files(part)[1], checkpoint)
+
+    def check_free(self, overwrite: bool) -> bool:
+        """Refuse a folder that a new run may not use. True if it holds a run that is to be replaced."""
+        if all(file.name == MANIFEST for file in self.path.iterdir()):
+            return False
+        try:
+            read_study(self.path)
+        except InputError:
+            raise InputError(f"--out {self.path}: the folder holds other files. Name a new or empty folder.") from None
+        if not overwrite:
+            remedy = "Name another folder" if (self.path / SUMMARY).exists() else "Finish it with `coseed resume`"
+            raise InputError(f"--out {self.path}: the folder already holds a run. {remedy}, or pass --overwrite.")
+        return True
+
+    def begin(self, study: dict[str, Any], inputs: Arrays, overwrite: bool) -> None:
+        """Store the study. An earlier run is removed only if asked, and only the files that are as it wrote them."""
+        manifest = self._manifest
+        if replacing := self.check_free(overwrite):
+            manifest.check_writable([*run_files(study), *report_files(study)])
+            # The summary goes first, so that half a run never reads as finished.
+            for name in sorted(manifest.names(), key=lambda name: name != SUMMARY):
+                if name != STUDY and manifest.is_ours(name):
+                    manifest.remove(name)
+            manifest.tidy()
+        try:
+            self.write_study(study)  # first, since it marks the folder as ours
+            if inputs:
+                with manifest.writing(INPUTS) as file:
+                    write_arrays(file, inputs)
+        except BaseException:
+            if not replacing:  # so that the folder is as it was
+                manifest.remove(STUDY)
+                (self.path / MANIFEST).unlink(missing_ok=True)
+            raise
+
+    def write_study(self, study: dict[str, Any]) -> None:
+        self._manifest.write(STUDY, to_json(study).encode())
+
+    def _in_progress(self) -> list[str]:
+        return [name for name in self._manifest.names() if name.startswith("partial/")]
+
+    def damaged(self) -> list[str]:
+        work = [name for name in self._manifest.names() if name == SUMMARY or name.endswith(".npz")]
+        return [name for name in work if name != INPUTS and not is_whole(self.path / name)]
+
+    def is_finished(self, arms: int) -> bool:
+        return (
+            (self.path / SUMMARY).is_file()
+            and not self._in_progress()
+            and all(self.has((arm, None)) for arm in range(arms))
+        )
+
+    def reopen(self, study: dict[str, Any], damaged: list[str]) -> None:
+        """Make the run an unfinished one that lacks these files, so that their work is done again."""
+        manifest = self._manifest
+        strangers = [name for name in run_files(study) if not manifest.was_written(name)]
+        manifest.check_writable(strangers + [SUMMARY] * (SUMMARY not in damaged))
+        for name in (SUMMARY, *damaged):
+            manifest.remove(name)
+        for name in damaged:
+            warnings.warn(f"{self.path / name} was damaged, so its work is done again.", stacklevel=3)
+
+    def finish(self, summary: dict[str, Any]) -> None:
+        self._manifest.write(SUMMARY, to_json(summary).encode())
+        for name in self._in_progress():
+            self._manifest.remove(name)
+        self._manifest.tidy()
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[FolderStore]:
+    """The folder, made if need be, for this run alone. The system frees the lock however the run ends."""
+    made = not os.path.lexists(path)
+    try:
+        path.mkdir(parents=True, exist_ok=True)
+        descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
+    except OSError as error:
+        raise InputError(f"{path}: cannot make this folder: {error.strerror}. Name another with --out.") from None
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            made = False
+            raise InputError(f"{path}: another run is using this folder. Wait for it, or name another.") from None
+        except OSError:
+            pass  # a file system without locks, as on some clusters
+        remove_leftovers(path)
+        yield FolderStore(path.absolute())
+    finally:
+        with suppress(OSError):
+            if made:
+                path.rmdir()  # only if the run left nothing in it
+        os.close(descriptor)
+
+
+def fresh_folder(name: str) -> Path:
+    """Make results/NAME, or results/NAME-2 and so on if that is taken."""
+    number = 1
+    while True:
+        path = Path("results", name if number == 1 else f"{name}-{number}")
+        try:
+            path.mkdir(parents=True)
+            return path
+        except OSError as error:
+            if not os.path.lexists(path):
+                raise InputError(
+                    f"{path}: cannot make this folder: {error.strerror}. Name another with --out."
+                ) from None
+        number += 1
