@@ -16,7 +16,7 @@ from coseed.plant.lq.optimal.planning import Planner
 from coseed.plant.lq.optimal.solution import Problem
 from coseed.runtime import Observation, Settings
 from coseed.runtime.checkpoint import seal
-from coseed.runtime.engines.local import LocalTeam
+from coseed.runtime.engines.local import LocalGroup
 from coseed.storage.files import write_bytes
 from tests import paper
 
@@ -153,7 +153,7 @@ def checkpoints():
     }
     with coseed.ray_session(), tempfile.TemporaryDirectory() as folder:
         for name, study in studies.items():
-            team = LocalTeam()
+            team = LocalGroup()
             team.start(first_job(study), None)
             team.call("advance", 0.5)
             (seconds,) = in_turns(lambda: timed(lambda: write_bytes(Path(folder, "c"), seal(team.call("save")))))  # noqa: B023

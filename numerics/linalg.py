@@ -10,7 +10,7 @@ import numpy as np
 
 from coseed.numerics.arrays import Floats
 from coseed.numerics.jit import allocating_kernel, inline_kernel, kernel, short_loops
-from coseed.numerics.simd import WIDTH, add_scaled, add_up, load, splice, store, zeros
+from coseed.numerics.simd import WIDTH, add_up, load, multiply_add, splice, store, zeros
 
 _DEPTH = 16  # rows of the right factor that are read side by side, few enough for the prefetcher
 _BACKWARD_ERROR = 1e-13
@@ -21,12 +21,12 @@ _SHORT_SUM = 48
 @inline_kernel
 def _combine(x: Floats, M: Floats, first: int, stop: int, column: int, total: object) -> object:
     for k in range(np.uint64(first), np.uint64(stop)):
-        total = add_scaled(total, x[k], load(M[k], column))
+        total = multiply_add(total, x[k], load(M[k], column))
     return total
 
 
 @inline_kernel
-def apply(out: Floats, x: Floats, M: Floats) -> None:
+def vecmat(out: Floats, x: Floats, M: Floats) -> None:
     """out = x M"""
     for column in range(0, len(out), WIDTH):
         store(out, column, _combine(x, M, 0, min(_DEPTH, len(M)), column, zeros()))
@@ -48,8 +48,8 @@ def multiply(out: Floats, A: Floats, B: Floats) -> None:
             t0 = t1 = t2 = t3 = t4 = zeros()
             for k in range(len(B)):
                 b = load(B[k], column)
-                t0, t1, t2 = add_scaled(t0, a0[k], b), add_scaled(t1, a1[k], b), add_scaled(t2, a2[k], b)
-                t3, t4 = add_scaled(t3, a3[k], b), add_scaled(t4, a4[k], b)
+                t0, t1, t2 = multiply_add(t0, a0[k], b), multiply_add(t1, a1[k], b), multiply_add(t2, a2[k], b)
+                t3, t4 = multiply_add(t3, a3[k], b), multiply_add(t4, a4[k], b)
             store(out[i], column, t0)
             store(out[i1], column, t1)
             store(out[i2], column, t2)
@@ -61,14 +61,14 @@ def multiply(out: Floats, A: Floats, B: Floats) -> None:
 def add_multiple(row: Floats, factor: float, other: Floats) -> None:
     """row += factor * other"""
     for column in range(0, len(row), WIDTH):
-        store(row, column, add_scaled(load(row, column), factor, load(other, column)))
+        store(row, column, multiply_add(load(row, column), factor, load(other, column)))
 
 
 @inline_kernel
 def assign(row: Floats, factor: float, other: Floats) -> None:
     """row = factor * other, cut or filled with zeros to the length of `row`."""
     for column in range(0, len(row), WIDTH):
-        store(row, column, add_scaled(zeros(), factor, load(other, column)))
+        store(row, column, multiply_add(zeros(), factor, load(other, column)))
 
 
 @inline_kernel
@@ -107,7 +107,7 @@ def squared_norm(M: Floats) -> float:
         row = M[i][: len(M)]
         for column in range(0, len(M), WIDTH):
             entries = load(row, column)
-            total = add_scaled(total, entries, entries)
+            total = multiply_add(total, entries, entries)
     return float(add_up(total))
 
 
@@ -115,7 +115,7 @@ def squared_norm(M: Floats) -> float:
 def _add_pivots(total: object, factors: Floats, pivots: tuple[object, ...], after: int) -> object:
     for k in range(WIDTH):
         if k > after:
-            total = add_scaled(total, factors[k], pivots[k])
+            total = multiply_add(total, factors[k], pivots[k])
     return total
 
 
@@ -131,7 +131,7 @@ def _replay(X: Floats, M: Floats, first: int, first_column: int) -> None:
         pivots = (*half, load(Z[4], c), load(Z[5], c), load(Z[6], c), load(Z[7], c))
         for i in range(WIDTH):
             factors = F[i][first:]
-            store(Z[i], c, _add_pivots(add_scaled(zeros(), factors[i], pivots[i]), factors, pivots, i))
+            store(Z[i], c, _add_pivots(multiply_add(zeros(), factors[i], pivots[i]), factors, pivots, i))
         for row in range(len(X)):
             if not first <= row < first + WIDTH:
                 store(X[row], c, _add_pivots(load(X[row], c), M[row][first:], pivots, -1))
@@ -161,11 +161,11 @@ def gauss_jordan(M: Floats, X: Floats, Y: Floats) -> None:
         for row in range(size):
             if row != i:
                 factor, old = -M[row, i] * inverse, load(M[row], first)
-                store(M[row], first, splice(old, lane, factor, add_scaled(old, factor, pivots)))
+                store(M[row], first, splice(old, lane, factor, multiply_add(old, factor, pivots)))
                 if at_once:
                     add_multiple(X[row], factor, X[i])
                     add_multiple(Y[row], factor, Y[i])
-        store(M[i], first, splice(pivots, lane, inverse, add_scaled(zeros(), inverse, pivots)))
+        store(M[i], first, splice(pivots, lane, inverse, multiply_add(zeros(), inverse, pivots)))
         if at_once:
             assign(X[i], inverse, X[i])
             assign(Y[i], inverse, Y[i])
@@ -249,7 +249,7 @@ def _solves(M: Floats, X: Floats, right: Floats, scales: Floats) -> bool:
 
 
 @allocating_kernel
-def eliminate(M: Floats, X: Floats, Y: Floats) -> None:
+def solve_inplace(M: Floats, X: Floats, Y: Floats) -> None:
     """X, Y = M^-1 X, M^-1 Y, in whatever units. Destroys M; a singular M leaves NaN."""
     short_loops()
     given, first, second = np.empty(M.shape), np.empty(X.shape), np.empty(Y.shape)
@@ -281,10 +281,10 @@ def factor_each(factors: Floats, matrices: Floats) -> None:
 @allocating_kernel
 def _solve_each(matrices: Floats, solutions: Floats, nothing: Floats) -> None:
     for index in range(len(matrices)):
-        eliminate(matrices[index], solutions[index], nothing)
+        solve_inplace(matrices[index], solutions[index], nothing)
 
 
-def plain(M: object) -> Floats:
+def as_float_array(M: object) -> Floats:
     """M as the one kind of array that kernels are compiled for."""
     array = np.ascontiguousarray(M, np.float64)
     return array if array.flags.behaved else array.copy()
@@ -293,7 +293,7 @@ def plain(M: object) -> Floats:
 def product(*factors: Floats) -> Floats:
     def times(A: Floats, B: Floats) -> Floats:
         out = np.empty((len(A), B.shape[1]))
-        multiply(out, plain(A), plain(B))
+        multiply(out, as_float_array(A), as_float_array(B))
         return out
 
     return reduce(times, factors)
@@ -320,7 +320,7 @@ def invert(M: Floats) -> Floats:
 
 def cholesky(matrices: Floats) -> Floats:
     """The lower triangular factor of a positive semidefinite matrix, or of each in a stack."""
-    stack = plain(matrices).reshape(-1, *matrices.shape[-2:])
+    stack = as_float_array(matrices).reshape(-1, *matrices.shape[-2:])
     factors = np.zeros_like(stack)
     factor_each(factors, stack)
     return factors.reshape(matrices.shape)

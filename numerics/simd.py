@@ -110,7 +110,7 @@ def zeros(context: Any) -> Any:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def add_scaled(context: Any, total: Any, factor: Any, lanes: Any) -> Any:
+def multiply_add(context: Any, total: Any, factor: Any, lanes: Any) -> Any:
     """total + factor * lanes, where `factor` is one number or eight."""
     each = factor == _LANES
 

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from coseed.numerics.arrays import Floats
 from coseed.numerics.jit import inline_kernel
-from coseed.numerics.simd import add_scaled, load, zeros
+from coseed.numerics.simd import load, multiply_add, zeros
 
 
 class Rows(NamedTuple):
@@ -45,5 +45,5 @@ def row_times_lanes(M: Rows, row: int, X: Floats) -> object:
     """`row_times` for the first eight columns of X at once."""
     total = zeros()
     for entry in range(M.starts[np.uint64(row)], M.starts[np.uint64(row + 1)]):
-        total = add_scaled(total, M.values[entry], load(X[M.columns[entry]], 0))
+        total = multiply_add(total, M.values[entry], load(X[M.columns[entry]], 0))
     return total

@@ -56,7 +56,7 @@ def perturb(values: Floats, fault: Fault, mask: Mask, step: int) -> None:
     _jitter(rows, np.empty(rows.shape[1]), fault.keys, mask, step, fault.size * 2.0**-52)
 
 
-class Fallible(Protocol):
+class FaultTarget(Protocol):
     """An agent that takes in observations apart from deciding, since either can happen without the other."""
 
     def receive(self, observation: Observation, now: int) -> None:
@@ -65,7 +65,7 @@ class Fallible(Protocol):
     def decide(self, step: int, mask: Mask | None) -> Any:
         """Answer for the replicas in the mask, from what has arrived."""
 
-    def suffer(self, fault: Fault, mask: Mask, step: int) -> None:
+    def apply_fault(self, fault: Fault, mask: Mask, step: int) -> None:
         """Undergo a skip, a reseed, a restart or a round-off."""
 
     def restore(self, state: Any) -> None: ...
@@ -75,10 +75,10 @@ def _distinct(steps: Ints) -> tuple[int, ...]:
     return tuple(sorted(set(steps.tolist())))
 
 
-class Faulty:
+class FaultInjector:
     """An agent behind a faulty link. The link keeps order: a late observation holds up those behind it."""
 
-    def __init__(self, factory: Callable[[], Fallible], faults: Sequence[Fault]) -> None:
+    def __init__(self, factory: Callable[[], FaultTarget], faults: Sequence[Fault]) -> None:
         self.agent, self._faults = factory(), faults
         replicas = len(faults[0].keys)
         self._hits = np.empty(replicas, bool)
@@ -99,7 +99,7 @@ class Faulty:
                 elif fault.kind == "delay":
                     delays, on_time = np.maximum(delays, hits * fault.size), False
                 else:
-                    self.agent.suffer(fault, hits, step)
+                    self.agent.apply_fault(fault, hits, step)
         if on_time:
             self.agent.receive(observation, step)
         else:

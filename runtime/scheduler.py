@@ -12,14 +12,14 @@ from typing import Any
 
 from coseed.errors import InputError, ProcessLostError, RunError, memory_explained
 from coseed.runtime.checkpoint import seal, unseal
-from coseed.runtime.engines.local import POLL_SECONDS, LocalTeam, Team
+from coseed.runtime.engines.local import POLL_SECONDS, LocalGroup, ProcessGroup
 from coseed.runtime.engines.ray.session import is_connected, ray_session
 from coseed.runtime.job import Job, Settings
 from coseed.runtime.system.memory import RAY_BYTES, available_memory, require_room
 from coseed.runtime.system.signals import signals_held
 from coseed.runtime.wire.codec import decode
 
-LEG_SECONDS = 0.25  # between reports of progress
+TIME_SLICE_SECONDS = 0.25  # between reports of progress
 _log = logging.getLogger("coseed")
 
 
@@ -43,16 +43,16 @@ class Task:
     last_checkpoint: Callable[[], bytes | None] = lambda: None
 
 
-def _drive(team: Team, task: Task, settings: Settings, stopping: threading.Event) -> Outcome:
+def _drive(team: ProcessGroup, task: Task, settings: Settings, stopping: threading.Event) -> Outcome:
     job, checkpoint = task.job(), task.last_checkpoint()
-    leg = min(LEG_SECONDS, settings.checkpoint_every)
+    time_slice = min(TIME_SLICE_SECONDS, settings.checkpoint_every)
     restarts = 0
     while True:
         try:
             team.start(job, None if checkpoint is None else unseal(checkpoint))
             saved_at = monotonic()
             while not stopping.is_set():
-                step, over = team.call("advance", leg)
+                step, over = team.call("advance", time_slice)
                 task.on_step(step)
                 if over:
                     result, seconds, processes = decode(team.call("finish"))
@@ -86,21 +86,21 @@ def _check_this_machine(settings: Settings, actors: int, jobs: int) -> None:
 
 
 @contextmanager
-def _teams(settings: Settings, actors: int, jobs: int, stopping: threading.Event) -> Iterator[Sequence[Team]]:
+def _teams(settings: Settings, actors: int, jobs: int, stopping: threading.Event) -> Iterator[Sequence[ProcessGroup]]:
     _check_this_machine(settings, actors, jobs)
-    teams: Sequence[Team]
+    teams: Sequence[ProcessGroup]
     with ExitStack() as stack:
         if settings.engine == "ray":
             stack.enter_context(ray_session(settings.address))
-            from coseed.runtime.engines.ray.groups import ray_teams
+            from coseed.runtime.engines.ray.groups import ray_groups
 
-            teams = ray_teams(settings, 1 + actors, jobs, stopping)
+            teams = ray_groups(settings, 1 + actors, jobs, stopping)
         elif (count := min(settings.teams or 1, jobs)) > 1:
-            from coseed.runtime.engines.worker import WorkerTeam
+            from coseed.runtime.engines.worker import WorkerGroup
 
-            teams = [WorkerTeam(stopping) for _ in range(count)]
+            teams = [WorkerGroup(stopping) for _ in range(count)]
         else:
-            teams = [LocalTeam()]
+            teams = [LocalGroup()]
         yield teams
 
 
@@ -120,7 +120,7 @@ def run_tasks(
     """Run tasks of at most `actors` agent processes each, and hand over each outcome in this thread."""
     stopping = threading.Event()
     with _teams(settings, actors, len(tasks), stopping) as teams:
-        if isinstance(teams[0], LocalTeam):  # in this thread, for debuggers and profilers
+        if isinstance(teams[0], LocalGroup):  # in this thread, for debuggers and profilers
             for index, task in enumerate(tasks):
                 on_outcome(index, _drive(teams[0], task, settings, stopping))
             return
@@ -129,7 +129,7 @@ def run_tasks(
             waiting.put(entry)
         ended: SimpleQueue[tuple[int, Outcome] | BaseException] = SimpleQueue()
 
-        def work(team: Team) -> None:
+        def work(team: ProcessGroup) -> None:
             """Only this thread touches the team, so nothing can start a process after it has closed it."""
             try:
                 while not stopping.is_set():

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from coseed.agents.switching.drivers import TableDriver
-from coseed.agents.switching.switcher import Briefing
+from coseed.agents.switching.switcher import SwitcherConfig
 from coseed.plant.switching import lane, tables
 from coseed.plant.switching.model import Team, switch_matrix
 from coseed.plant.switching.simulator import SwitchingPlant
@@ -38,7 +38,7 @@ def dense_laws(environment):
 
 
 def briefing(environment, team, **told):
-    return Briefing(environment.horizon, team.costs_in(environment), team.names, **told)
+    return SwitcherConfig(environment.horizon, team.costs_in(environment), team.names, **told)
 
 
 def job(environment, teams, switchers, marks, replicas, **sharing):

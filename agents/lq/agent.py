@@ -5,10 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from coseed.agents.lq.config import Knowledge
-from coseed.agents.lq.kernels import Law, Lesson, apply_gain, hash_gains, start_episodes, update_posterior
+from coseed.agents.lq.config import AgentConfig
+from coseed.agents.lq.kernels import (
+    ControlLaw,
+    RegressionRows,
+    apply_gain,
+    hash_gains,
+    start_episodes,
+    update_posterior,
+)
 from coseed.agents.lq.learners.base import Learner
-from coseed.agents.lq.state import Memory
+from coseed.agents.lq.state import AgentState
 from coseed.errors import AgentError
 from coseed.numerics.arrays import Floats, Ints, Mask
 from coseed.numerics.jit import bind, pinned
@@ -26,8 +33,8 @@ def _rows(observed: Any, shape: tuple[int, ...]) -> Floats:
     return rows
 
 
-class Teammate(Memory):
-    def __init__(self, knowledge: Knowledge, learner: Callable[[Knowledge], Learner]) -> None:
+class LearningAgent(AgentState):
+    def __init__(self, knowledge: AgentConfig, learner: Callable[[AgentConfig], Learner]) -> None:
         super().__init__(knowledge, learner)
         count, seat, (d, p) = self.replicas, knowledge.seat, knowledge.prior.mean.shape
         self._everyone, self._starting = np.ones(count, bool), np.empty(count, np.int64)
@@ -37,12 +44,14 @@ class Teammate(Memory):
         self._pinned = belief = pinned(self.belief)
         self._weight = 1 / self.posterior.noise_level
         rows, copied = whole_lanes(2, count, d + p)
-        lesson = Lesson(np.empty(count, np.int64), rows, np.empty(count), copied, *self.learner.data_alone)
-        self._lesson = pinned(lesson)
+        regression = RegressionRows(np.empty(count, np.int64), rows, np.empty(count), copied, *self.learner.data_alone)
+        self._regression = pinned(regression)
         fixed = knowledge.estimator, seat.local_gain, seat.corrections, self.learner.probes, self.sampler.cursors
         plans = whole_lanes(count, len(knowledge.planning.R))
-        self._law = pinned(Law(*fixed, plans, np.empty(count * (p - d)), np.empty(len(knowledge.estimator))))
-        self._update_posterior = bind(update_posterior, 0, matrix, matrix, self._everyone, belief, 0.0, self._lesson)
+        self._law = pinned(ControlLaw(*fixed, plans, np.empty(count * (p - d)), np.empty(len(knowledge.estimator))))
+        self._update_posterior = bind(
+            update_posterior, 0, matrix, matrix, self._everyone, belief, 0.0, self._regression
+        )
         self._start_episodes = bind(start_episodes, 0, self._starting, self._everyone, belief, 0)
         self._hash_gains = bind(hash_gains, 0, self.belief.ledger, self.belief.gains)
         self._apply_gain = bind(apply_gain, 0, matrix, matrix, belief, self._law, 0.0)
@@ -58,7 +67,7 @@ class Teammate(Memory):
         if beacon is not None and observation.step == now:
             self.follow(beacon, observation.mask)
         x1, u1 = _rows(x1, self._x1_shape), self._not_sent if u1 is None else _rows(u1, self._u1_shape)
-        self._update_posterior(observation.step, x1, u1, arrived, self._pinned, self._weight, self._lesson)
+        self._update_posterior(observation.step, x1, u1, arrived, self._pinned, self._weight, self._regression)
         if observation.own is not None:
             own = _rows(observation.own, self.own.shape)
             self.own = own if observation.mask is None else np.where(arrived[:, None], own, self.own)
@@ -73,7 +82,7 @@ class Teammate(Memory):
             self.belief.state[:, self.posterior.shape[0] :] = product(self.own, self.knowledge.summary)
         actions = np.empty(self._action_shape)
         self._apply_gain(step, actions, self.own, self._pinned, self._law, self.hooks.probing(step))
-        return actions, self.report(step) if self.news or step in self.knowledge.snapshot_steps else None
+        return actions, self.report(step) if self.report_due or step in self.knowledge.snapshot_steps else None
 
     def _choose_gains(self, replicas: Ints, step: int) -> None:
         """Sample the truncated posterior by rejection, and compute the gain (13)."""
@@ -90,4 +99,4 @@ class Teammate(Memory):
         if longest := hooks.longest_episode(step):
             self.belief.previous_length[replicas] = longest - 1
         self._hash_gains(step, self.belief.ledger, self.belief.gains)
-        self.news = True
+        self.report_due = True

@@ -19,7 +19,7 @@ class Prior:
 
 
 @dataclass(frozen=True)
-class Seat:
+class AgentGroup:
     """The systems (from 0) that one agent object acts for: one, or several neighbours who believe the same.
 
     Their known systems' inputs are `local_gain` times their `states` states, plus c times `corrections`.
@@ -32,7 +32,7 @@ class Seat:
 
 
 @dataclass(frozen=True)
-class Knowledge:
+class AgentConfig:
     """`estimator` maps (x1, s, u1, c) to the next s. `input_memory` is the number of steps for which u1 must
     be remembered; 0 if it is observed. `snapshot_steps` are those at which the recorder wants the belief.
 
@@ -40,7 +40,7 @@ class Knowledge:
     parameter, and `summary`, which turns all known states into s for a centralized learner.
     """
 
-    seat: Seat
+    seat: AgentGroup
     planning: PlanningModel
     estimator: Floats
     prior: Prior

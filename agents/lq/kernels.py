@@ -9,7 +9,7 @@ from coseed.agents.lq.posterior import absorb
 from coseed.numerics.arrays import Floats, Ints, Mask, Words
 from coseed.numerics.draws import mix, to_normals
 from coseed.numerics.jit import kernel, short_loops
-from coseed.numerics.linalg import add_multiple, apply, copy_into
+from coseed.numerics.linalg import add_multiple, copy_into, vecmat
 from coseed.numerics.sparse import Rows, row_times
 from coseed.plant.lq.messages import EPISODE_START, EPISODES, GAIN_HASH
 from coseed.runtime.sampler import draw_uniforms
@@ -33,7 +33,7 @@ class Belief(NamedTuple):
     inputs: Floats  # the last few u1, as this agent works them out
 
 
-class Lesson(NamedTuple):
+class RegressionRows(NamedTuple):
     """Room for the replicas that learn in a step, and for each one's row (next x1, x1, u1) and its weight."""
 
     replicas: Ints
@@ -46,7 +46,7 @@ class Lesson(NamedTuple):
 
 @kernel
 def update_posterior(
-    step: int, x1: Floats, u1: Floats, arrived: Mask, belief: Belief, weight: float, lesson: Lesson
+    step: int, x1: Floats, u1: Floats, arrived: Mask, belief: Belief, weight: float, regression: RegressionRows
 ) -> None:
     """Learn from the move to `x1`, where the state before it was seen too. An empty `u1` is inferred."""
     short_loops()
@@ -57,26 +57,26 @@ def update_posterior(
             continue
         state = belief.state[r]
         if step > 1 and belief.seen_at[r] == step - 1:
-            row, applied = lesson.rows[count], u1[r] if len(u1) else belief.inputs[r, slot]
+            row, applied = regression.rows[count], u1[r] if len(u1) else belief.inputs[r, slot]
             for i in range(d):
                 row[i], row[d:][i] = x1[r, i], state[i]
             for i in range(len(applied)):
                 row[2 * d :][i] = applied[i]
-            lesson.replicas[count], lesson.weights[count] = r, weight
+            regression.replicas[count], regression.weights[count] = r, weight
             count += 1
         for i in range(d):
             state[i] = x1[r, i]
         belief.seen_at[r] = step
-    learning = lesson.replicas[:count]
-    if len(lesson.data_weights):
-        copy_into(lesson.copied_rows[:count], lesson.rows)
-    absorb(belief.factors, belief.weights, learning, lesson.rows, lesson.weights)
-    if len(lesson.data_weights):
+    learning = regression.replicas[:count]
+    if len(regression.data_weights):
+        copy_into(regression.copied_rows[:count], regression.rows)
+    absorb(belief.factors, belief.weights, learning, regression.rows, regression.weights)
+    if len(regression.data_weights):
         for index in range(count):
-            lesson.weights[index] = weight
-        absorb(lesson.data_factors, lesson.data_weights, learning, lesson.copied_rows, lesson.weights)
+            regression.weights[index] = weight
+        absorb(regression.data_factors, regression.data_weights, learning, regression.copied_rows, regression.weights)
     for index in range(count):
-        belief.shrinkage[lesson.replicas[index]] *= lesson.weights[index] / weight
+        belief.shrinkage[regression.replicas[index]] *= regression.weights[index] / weight
 
 
 @kernel
@@ -107,7 +107,7 @@ def hash_gains(step: int, ledger: Ints, gains: Floats) -> None:
             ledger[r, GAIN_HASH] = np.int64(running)
 
 
-class Law(NamedTuple):
+class ControlLaw(NamedTuple):
     """The fixed part of an agent's control law, and room for each replica's (u1, c) and its probing noise."""
 
     estimator: Floats
@@ -121,7 +121,7 @@ class Law(NamedTuple):
 
 
 @kernel
-def _probe(step: int, size: float, m: int, law: Law) -> None:
+def _probe(step: int, size: float, m: int, law: ControlLaw) -> None:
     short_loops()
     for r in range(len(law.plans)):
         draw_uniforms(law.noise[r * m :][:m], law.cursors[r], step, PROBING)
@@ -137,7 +137,7 @@ def _probe(step: int, size: float, m: int, law: Law) -> None:
 
 
 @kernel
-def apply_gain(step: int, actions: Floats, own: Floats, belief: Belief, law: Law, probing: float) -> None:
+def apply_gain(step: int, actions: Floats, own: Floats, belief: Belief, law: ControlLaw, probing: float) -> None:
     """The action (12) and the next estimate (20), both with this agent's own gain.
 
     `actions` has columns for u1 first, if the seat includes agent 1.
@@ -148,7 +148,7 @@ def apply_gain(step: int, actions: Floats, own: Floats, belief: Belief, law: Law
     leading, row = actions.shape[1] - known, law.row
     slot = step % belief.inputs.shape[1]
     for r in range(len(actions)):
-        apply(law.plans[r], belief.state[r], belief.gains[r])
+        vecmat(law.plans[r], belief.state[r], belief.gains[r])
     if probing:
         _probe(step, probing, m, law)
     for r in range(len(actions)):
@@ -157,12 +157,12 @@ def apply_gain(step: int, actions: Floats, own: Floats, belief: Belief, law: Law
             belief.inputs[r, slot, i] = planned[i]
         for i in range(leading):
             action[i] = planned[i]
-        apply(action[leading:], planned[m:], law.corrections)
+        vecmat(action[leading:], planned[m:], law.corrections)
         for i in range(states):
             row[i] = state[i]
         for i in range(len(row) - states):
             row[states:][i] = planned[i]
-        apply(state[d:], row, law.estimator)
+        vecmat(state[d:], row, law.estimator)
     for r in range(len(actions)):
         for i in range(known):
             actions[r][leading:][i] += row_times(law.local_gain, i, own[r])

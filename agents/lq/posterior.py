@@ -12,8 +12,8 @@ import numpy as np
 from coseed.agents.lq.config import Prior
 from coseed.numerics.arrays import Floats, Ints, Words
 from coseed.numerics.jit import bind, inline_kernel, kernel, pinned, short_loops
-from coseed.numerics.linalg import add_multiple, apply, assign, cholesky, invert, multiply, product, transpose_into
-from coseed.numerics.simd import WIDTH, add_scaled, load, store, whole_lanes, zeros
+from coseed.numerics.linalg import add_multiple, assign, cholesky, invert, multiply, product, transpose_into, vecmat
+from coseed.numerics.simd import WIDTH, load, multiply_add, store, whole_lanes, zeros
 from coseed.runtime.sampler import Sampler, draw_normals
 
 
@@ -37,11 +37,11 @@ def absorb(factors: Floats, weights: Floats, replicas: Ints, rows: Floats, remai
             remaining[index] *= kept
             for column in range(0, len(line), WIDTH):
                 values, old = load(row, column), load(line, column)
-                store(row, column, add_scaled(values, -entry, old))
-                store(line, column, add_scaled(add_scaled(zeros(), kept, old), gained, values))
+                store(row, column, multiply_add(values, -entry, old))
+                store(line, column, multiply_add(multiply_add(zeros(), kept, old), gained, values))
 
 
-class _Room(NamedTuple):
+class _Workspace(NamedTuple):
     """The posterior, and room to work on one replica's matrices. `columns` holds a result's transpose."""
 
     factors: Floats
@@ -64,13 +64,13 @@ def _substitute(out: Floats, columns: Floats, factor: Floats, total: Floats) -> 
         row = columns[i]
         if len(out) == len(factor):  # the covariance's factor, which is triangular; a mean has fewer rows
             row = row[: -(-i // WIDTH) * WIDTH]
-        apply(total[: len(row)], factor[i][d:], columns[:i])
+        vecmat(total[: len(row)], factor[i][d:], columns[:i])
         add_multiple(row, -1.0, total)
     transpose_into(out, columns)
 
 
 @kernel
-def _sample(out: Floats, replicas: Ints, cursors: Words, step: int, attempt: int, room: _Room) -> None:
+def _sample(out: Floats, replicas: Ints, cursors: Words, step: int, attempt: int, room: _Workspace) -> None:
     short_loops()
     d, p = out.shape[1:]
     for index in range(len(replicas)):
@@ -85,7 +85,7 @@ def _sample(out: Floats, replicas: Ints, cursors: Words, step: int, attempt: int
 
 
 @kernel
-def _describe(means: Floats, spreads: Floats, replicas: Ints, room: _Room) -> None:
+def _describe(means: Floats, spreads: Floats, replicas: Ints, room: _Workspace) -> None:
     short_loops()
     d, p = means.shape[1:]
     for index in range(len(replicas)):
@@ -111,7 +111,7 @@ class Posterior:
         self.weights = np.tile(1 / np.diag(root) ** 2, (replicas, 1))
         normals = np.empty((d, p))
         spare = (whole_lanes(*shape) for shape in ((d, p), (p, d), (p, p), (p,)))
-        self._room = pinned(_Room(self.factors, self.weights, self.row_factor, normals, normals.ravel(), *spare))
+        self._room = pinned(_Workspace(self.factors, self.weights, self.row_factor, normals, normals.ravel(), *spare))
         cube, everyone = self.factors, np.arange(replicas)
         self._sample = bind(_sample, cube, everyone, np.zeros((0, 0), np.uint64), 0, 0, self._room)
         self._describe = bind(_describe, cube, cube, everyone, self._room)

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from coseed.agents.lq.config import Knowledge
+from coseed.agents.lq.config import AgentConfig
 from coseed.agents.lq.kernels import UNSTARTED, Belief
 from coseed.agents.lq.learners.base import Learner
 from coseed.agents.lq.learners.hooks import Hooks
@@ -20,7 +20,7 @@ from coseed.runtime.state import Saved
 _BELIEF_1 = "factors weights shrinkage ledger previous_length samples gains state seen_at inputs"  # version 1's tuple
 
 
-class Memory(Saved):
+class AgentState(Saved):
     saved: ClassVar = {
         "factors": "belief.factors",
         "weights": "belief.weights",
@@ -37,7 +37,7 @@ class Memory(Saved):
         "notes": "learner",
     }
 
-    def __init__(self, knowledge: Knowledge, learner: Callable[[Knowledge], Learner]) -> None:
+    def __init__(self, knowledge: AgentConfig, learner: Callable[[AgentConfig], Learner]) -> None:
         self.knowledge = knowledge
         self.replicas = count = len(knowledge.keys)
         d, p = knowledge.prior.mean.shape
@@ -61,7 +61,7 @@ class Memory(Saved):
         )
         self.learner.common_state = self.belief.state
         self.own = np.zeros((count, knowledge.seat.states))
-        self.news = False  # whether the ledger has changed since it was last reported
+        self.report_due = False  # whether the ledger has changed since it was last reported
         self._common = (*self.belief, *self.learner.notes.values())
         self._blank = [part[0].copy() for part in self._common]
         self._leads = 0 in knowledge.seat.systems
@@ -75,7 +75,7 @@ class Memory(Saved):
         self.own = self.own.copy()  # it may be an array that was received
         super().restore(state)
 
-    def suffer(self, fault: Fault, mask: Mask, step: int) -> None:
+    def apply_fault(self, fault: Fault, mask: Mask, step: int) -> None:
         if fault.kind == "skip":
             self.sampler.skip(mask)
         elif fault.kind == "reseed":
@@ -104,22 +104,22 @@ class Memory(Saved):
         for part, new in zip(self._common, belief, strict=True):
             part[replicas] = new
         self.belief.ledger[replicas, EPISODES:] = tallies
-        self.news = True
+        self.report_due = True
 
     def report(self, step: int) -> dict[str, Any]:
         knowledge, belief = self.knowledge, self.belief
         report: dict[str, Any] = {}
-        if self.news and knowledge.reports:
+        if self.report_due and knowledge.reports:
             report[LEDGER] = belief.ledger.tobytes()
         if step in knowledge.snapshot_steps:
             means, spreads = self.posterior.describe(np.arange(self.replicas))
             parts = belief.samples.copy(), belief.gains.copy(), means, spreads, belief.state[:, len(means[0]) :].copy()
             report[SNAPSHOT] = tuple([part.reshape(self.replicas, -1) for part in parts])
-        if self._leads and knowledge.beacon_every and self.news:
+        if self._leads and knowledge.beacon_every and self.report_due:
             due = (belief.ledger[:, EPISODE_START] == step).nonzero()[0]
             if knowledge.beacon_every > 1:
                 due = due[belief.ledger[due, EPISODES] % knowledge.beacon_every == 0]
             if len(due):
                 report[BEACON] = (due, tuple(part.take(due, 0) for part in (*self._common, self.sampler.positions)))
-        self.news = False
+        self.report_due = False
         return report

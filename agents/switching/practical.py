@@ -10,7 +10,7 @@ import numpy as np
 
 from coseed.agents.switching.bernstein import AgentBounds, EnvironmentBounds, plan_by_bounds
 from coseed.agents.switching.radii import Layer
-from coseed.agents.switching.switcher import Briefing, LearningSwitcher, Schedule
+from coseed.agents.switching.switcher import LearningSwitcher, Schedule, SwitcherConfig
 from coseed.numerics.arrays import Floats
 from coseed.numerics.draws import log
 from coseed.numerics.jit import bind
@@ -35,7 +35,7 @@ class PracticalSwitcher(LearningSwitcher):
 
     def __init__(
         self,
-        briefing: Briefing,
+        briefing: SwitcherConfig,
         replicas: int,
         schedule: Schedule,
         episodes: int,

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from coseed.agents.switching.counts import Columns
-from coseed.agents.switching.switcher import Briefing, LearningSwitcher, Schedule
+from coseed.agents.switching.switcher import LearningSwitcher, Schedule, SwitcherConfig
 from coseed.numerics.arrays import Floats, Ints, Words
 from coseed.numerics.draws import fill_uniforms, log, normal_quantile, uniform
 from coseed.numerics.jit import allocating_kernel, bind, kernel
@@ -78,7 +78,7 @@ def _blank(entries: int) -> Transitions:
 
 
 class SamplingSwitcher(LearningSwitcher):
-    def __init__(self, briefing: Briefing, keys: Words, schedule: Schedule) -> None:
+    def __init__(self, briefing: SwitcherConfig, keys: Words, schedule: Schedule) -> None:
         super().__init__(briefing, len(keys), schedule)
         self._keys, self._laws = keys, self.transitions.visits.shape[1]
         self._values, self._views = np.empty(self.policy_shape[2:]), np.zeros(self.choices.shape[1:])

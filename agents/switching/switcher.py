@@ -15,7 +15,7 @@ from coseed.runtime.state import Saved
 
 
 @dataclass(frozen=True)
-class Briefing:
+class SwitcherConfig:
     """All that a switcher knows at the start. It holds no transition law, and no policy but the `known`.
 
     `law_of[s, a]` numbers the pairs that are declared to share a law, and `view_of[agent][s]` the states that
@@ -50,7 +50,7 @@ class LearningSwitcher(Saved):
 
     saved: ClassVar = {"transitions": "transitions", "choices": "choices", "due": "due"}
 
-    def __init__(self, briefing: Briefing, replicas: int, schedule: Schedule, layers: int = 2) -> None:
+    def __init__(self, briefing: SwitcherConfig, replicas: int, schedule: Schedule, layers: int = 2) -> None:
         self.briefing, self.schedule, self.layers = briefing, schedule, layers
         agents, (states, actions) = len(briefing.names), briefing.costs.environment.shape
         self.policy_shape = (replicas, briefing.horizon, agents, states)

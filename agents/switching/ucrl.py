@@ -4,7 +4,7 @@ import numpy as np
 
 from coseed.agents.switching.optimism import AgentSets, EnvironmentSets, plan_optimistically
 from coseed.agents.switching.radii import Layer, Radii
-from coseed.agents.switching.switcher import Briefing, LearningSwitcher, Schedule
+from coseed.agents.switching.switcher import LearningSwitcher, Schedule, SwitcherConfig
 from coseed.numerics.jit import bind
 from coseed.plant.switching.model import Choices
 
@@ -12,7 +12,9 @@ from coseed.plant.switching.model import Choices
 class OptimisticSwitcher(LearningSwitcher):
     """After a plan, `values[replica, previous, s]` is the optimistic cost of an episode."""
 
-    def __init__(self, briefing: Briefing, replicas: int, schedule: Schedule, radii: Radii, layers: int = 2) -> None:
+    def __init__(
+        self, briefing: SwitcherConfig, replicas: int, schedule: Schedule, radii: Radii, layers: int = 2
+    ) -> None:
         super().__init__(briefing, replicas, schedule, layers)
         self._radii = radii
         _, _, agents, states = self.policy_shape

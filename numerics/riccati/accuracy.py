@@ -14,7 +14,7 @@ from coseed.numerics.arrays import Floats
 from coseed.numerics.jit import kernel, short_loops
 from coseed.numerics.linalg import add_into, assign, copy_into, multiply, transpose_into
 from coseed.numerics.riccati.doubling import DOUBLINGS, S_INVERSE
-from coseed.numerics.simd import WIDTH, add_scaled, add_up, load, store, zeros
+from coseed.numerics.simd import WIDTH, add_up, load, multiply_add, store, zeros
 
 VECTORS = 11
 LEFT_OUT, NATURAL, _COST, SIZE, PER_SIZE, PER_REACH, PER_ROW, PUSH, _SPREAD, _PER_GAIN, ERROR = range(VECTORS)
@@ -139,8 +139,8 @@ def carry(closed: Floats, summing: bool, until: float, work: Floats) -> float:
             squares = zeros()
             for i in range(n):
                 entries = load(power[i][:n], column)
-                squares = add_scaled(squares, entries, entries)
-            store(spread, column, add_scaled(load(spread, column), steps, squares))
+                squares = multiply_add(squares, entries, entries)
+            store(spread, column, multiply_add(load(spread, column), steps, squares))
             norm += add_up(squares)
         if not norm < np.inf:
             break

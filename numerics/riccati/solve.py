@@ -11,7 +11,7 @@ import numpy as np
 
 from coseed.numerics.arrays import Floats, Mask
 from coseed.numerics.jit import kernel, short_loops
-from coseed.numerics.linalg import assign, plain
+from coseed.numerics.linalg import as_float_array, assign
 from coseed.numerics.riccati.accuracy import ERROR, LEFT_OUT, NATURAL, PER_REACH, PUSH, VECTORS, error_of, natural_sizes
 from coseed.numerics.riccati.doubling import by_doubling, radius_below
 from coseed.numerics.riccati.refinement import SLOTS, balanced_start, refine
@@ -83,5 +83,7 @@ def solve_riccati(A: Floats, B: Floats, Q: Floats, R: Floats, left_out: Floats |
         raise ValueError(f"the shapes {A.shape}, {B.shape}, {Q.shape} and {R.shape} do not fit together")
     shapes = (n, n), (m, n), (n, n), (), (n,), (m,)
     out = Regulators(np.empty(count, bool), *(np.empty((count, *shape)) for shape in shapes))
-    _solve_each(out, plain(A), plain(B), plain(Q), plain(R), workspace(n, m, left_out))
+    _solve_each(
+        out, as_float_array(A), as_float_array(B), as_float_array(Q), as_float_array(R), workspace(n, m, left_out)
+    )
     return out

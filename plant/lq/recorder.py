@@ -7,7 +7,7 @@ import numpy as np
 
 from coseed.numerics.arrays import Floats, Ints
 from coseed.numerics.jit import bind, inline_kernel, kernel, short_loops
-from coseed.numerics.linalg import plain
+from coseed.numerics.linalg import as_float_array
 from coseed.plant.lq.messages import (
     EPISODE_START,
     EPISODES,
@@ -197,7 +197,7 @@ class Recorder(Saved):
         dissent, episodes, exhausted = self._counts.transpose(2, 3, 1, 0)
         return {
             **dict(zip(EVENTS, self._events.T, strict=True)),
-            **dict(zip(DISTANCES, plain(np.where(over[:, None], np.nan, distances)), strict=True)),
+            **dict(zip(DISTANCES, as_float_array(np.where(over[:, None], np.nan, distances)), strict=True)),
             "dissenting_steps": dissent,
             "episodes": episodes,
             "exhausted": exhausted,

@@ -12,7 +12,7 @@ from coseed.numerics.simd import WIDTH
 from coseed.plant.lq.dynamics import Optima, Physics, Replicas, advance
 from coseed.plant.lq.messages import BEACON
 from coseed.plant.lq.recorder import Recorder
-from coseed.plant.lq.scoring import Sheet, score
+from coseed.plant.lq.scoring import ScoreWorkspace, score
 from coseed.runtime.protocols import Round
 from coseed.runtime.state import Saved
 
@@ -133,7 +133,7 @@ class LinearPlant(Saved):
         world = pinned(replicas), pinned(physics), pinned(optima)
         self._waiting = 0  # steps that are not scored yet
         self._moving = (*world, wiring.centralized)
-        self._scoring = (*world, pinned(Sheet.of(physics, optima)))
+        self._scoring = (*world, pinned(ScoreWorkspace.of(physics, optima)))
         self._advance, self._score = bind(advance, 0, 0, *self._moving), bind(score, 0, *self._scoring)
 
     def observe(self) -> Round | None:

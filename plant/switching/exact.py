@@ -79,7 +79,7 @@ class Usage:
     switches: float
 
 
-class TeamProblem:
+class SwitchingMDP:
     """One team in one environment. A policy is an array of agents over (step, previous agent, state)."""
 
     def __init__(self, environment: Environment, team: Team) -> None:
@@ -124,14 +124,14 @@ class TeamProblem:
         each = np.eye(len(self.team.names))
 
         def count(control: Floats, switch: Floats) -> float:
-            return TeamProblem(free, replace(self.team, control_costs=control, switch_costs=switch)).cost(policy)
+            return SwitchingMDP(free, replace(self.team, control_costs=control, switch_costs=switch)).cost(policy)
 
         return Usage(np.array([count(row, 0 * each) for row in each]), count(0 * each[0], 1 - each))
 
 
-def direct_control(environment: Environment) -> TeamProblem:
+def direct_control(environment: Environment) -> SwitchingMDP:
     """The plain MDP, as switching without fees among agents that each always take one action."""
     actions = environment.actions
     policies = np.repeat(np.eye(actions)[:, None, :], environment.states, axis=1)
     team = Team(tuple(map(str, range(actions))), policies, np.zeros(actions), np.zeros((actions, actions)))
-    return TeamProblem(environment, team)
+    return SwitchingMDP(environment, team)

@@ -7,7 +7,7 @@ import numpy as np
 from coseed.numerics.arrays import Floats, Ints, Words
 from coseed.numerics.draws import mix
 from coseed.numerics.jit import bind, kernel
-from coseed.plant.switching.exact import TeamProblem
+from coseed.plant.switching.exact import SwitchingMDP
 from coseed.plant.switching.messages import NOBODY
 from coseed.plant.switching.model import Choices, Costs, Environment, Indices, Team
 from coseed.runtime.state import Saved
@@ -80,7 +80,7 @@ class Recorder(Saved):
     }
 
     def __init__(self, environment: Environment, team: Team, replicas: int, marks: Ints) -> None:
-        self.problem = TeamProblem(environment, team)
+        self.problem = SwitchingMDP(environment, team)
         self._optimal_cost = self.problem.cost(self.problem.optimal_policy())
         self._costs, self._marks, self._kept = (
             team.costs_in(environment),

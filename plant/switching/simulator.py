@@ -19,20 +19,20 @@ _BLOCK_STEPS = 8192  # of one replica, over all teams; bounds the size of a mess
 _SWITCHERS_TURN = -1
 
 
-class Dynamics(NamedTuple):
+class TransitionSampler(NamedTuple):
     start: Lotteries
     laws: Lotteries
     law_of: Indices
     terminal: Mask
 
     @classmethod
-    def of(cls, environment: Environment) -> "Dynamics":
+    def of(cls, environment: Environment) -> "TransitionSampler":
         start, laws = dense_lotteries(environment.start[None]), sparse_lotteries(*environment.transitions)
         return cls(start, laws, environment.law_of, environment.terminal)
 
 
 @kernel
-def next_state(dynamics: Dynamics, key: Words, episode: int, step: int, state: int, action: int) -> int:
+def next_state(dynamics: TransitionSampler, key: Words, episode: int, step: int, state: int, action: int) -> int:
     """The state at `step`, after an action in the state before. At step 0 these two are ignored."""
     if step == 0:
         return pick(dynamics.start, 0, uniform(key, episode, step))
@@ -47,7 +47,7 @@ def _advance(
     asked: Indices,
     turns: Mask,
     policies: Choices,
-    dynamics: Dynamics,
+    dynamics: TransitionSampler,
     keys: Words,
     first: int,
     step: int,
@@ -93,7 +93,7 @@ class _TeamInPlay(Saved):
         "asking": "asking",
     }
 
-    def __init__(self, recorder: Recorder, dynamics: Dynamics, keys: Words, block: int, switcher: int) -> None:
+    def __init__(self, recorder: Recorder, dynamics: TransitionSampler, keys: Words, block: int, switcher: int) -> None:
         self.recorder, self.switcher, self._dynamics, self._keys = recorder, switcher, dynamics, keys
         self.names = recorder.problem.team.names
         self.policies = np.zeros((len(keys), *recorder.problem.shape), np.uint8)
@@ -156,7 +156,7 @@ class SwitchingPlant(Saved):
         self._environment, self._share_environment, self._same = environment, share_environment, same
         self._end = int(marks[-1])
         self._block = min(self._end, max(1, _BLOCK_STEPS // (environment.horizon * len(teams))))
-        dynamics, switcher = Dynamics.of(environment), 0
+        dynamics, switcher = TransitionSampler.of(environment), 0
         self._teams: list[_TeamInPlay] = []
         for team, team_keys in zip(teams, keys, strict=True):
             recorder = Recorder(environment, team, len(team_keys), marks)

@@ -10,7 +10,7 @@ from coseed.runtime.wire.transport import DirectChannel, DirectTransport, Encode
 POLL_SECONDS = 0.1  # how soon a wait notices that the run is being stopped
 
 
-class Team(Protocol):
+class ProcessGroup(Protocol):
     def start(self, job: Job, saved: dict[str, Any] | None) -> None:
         """Build the job's plant and agents, from a decoded checkpoint if there is one."""
 
@@ -21,7 +21,7 @@ class Team(Protocol):
         """End the team's processes. A later `start` makes new ones."""
 
 
-class LocalTeam:
+class LocalGroup:
     """Holds everything in this process."""
 
     def start(self, job: Job, saved: dict[str, Any] | None) -> None:

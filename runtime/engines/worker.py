@@ -11,7 +11,7 @@ from multiprocessing.connection import Connection, Pipe
 from typing import Any
 
 from coseed.errors import ProcessLostError, RunError, result_or_error
-from coseed.runtime.engines.local import POLL_SECONDS, LocalTeam
+from coseed.runtime.engines.local import POLL_SECONDS, LocalGroup
 from coseed.runtime.engines.ray.session import ONE_THREAD
 from coseed.runtime.job import Job
 from coseed.runtime.user_code.shipping import ship, unship
@@ -28,7 +28,7 @@ def _end_with_parent() -> None:
 def serve(descriptor: int) -> None:
     """Answer the parent's calls until it dies, which ends this process even inside a stuck agent."""
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    pipe, team = Connection(descriptor), LocalTeam()
+    pipe, team = Connection(descriptor), LocalGroup()
 
     def answer(request: bytes) -> Any:
         method, arguments = unship(request)
@@ -39,7 +39,7 @@ def serve(descriptor: int) -> None:
             pipe.send(result_or_error("the plant", partial(answer, pipe.recv_bytes())))
 
 
-class WorkerTeam:
+class WorkerGroup:
     """For one thread at a time. Every wait ends soon after `stopping` is set."""
 
     def __init__(self, stopping: threading.Event) -> None:

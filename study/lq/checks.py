@@ -2,23 +2,23 @@
 
 from coseed.family import Context, Needs
 from coseed.lq.build_agents.roster import check_references, watched_count
-from coseed.lq.build_plant.systems import outline_of
+from coseed.lq.build_plant.systems import plant_spec_of
 from coseed.lq.footprint import check_least, checked_result_bytes
 from coseed.lq.spec import FamilySpec
 
 
 def check_keys(spec: FamilySpec, context: Context) -> None:
     """All but whether the run fits on this machine."""
-    outline = outline_of(spec, context)
-    check_references(spec, outline.sizes.systems)
+    plant_spec = plant_spec_of(spec, context)
+    check_references(spec, plant_spec.sizes.systems)
     from coseed.lq.build_agents.plan import check_team  # the learners load Numba, which the other checks do without
 
-    check_team(spec, outline, context)
+    check_team(spec, plant_spec, context)
 
 
 def check_arm(spec: FamilySpec, context: Context) -> Needs:
-    outline = outline_of(spec, context)
-    sizes = outline.sizes
+    plant_spec = plant_spec_of(spec, context)
+    sizes = plant_spec.sizes
     check_references(spec, sizes.systems)
     actors = 1 if spec.is_centralized else -(-sizes.systems // spec.runtime.agents_per_actor)
     check_least(spec, sizes, seats=actors)

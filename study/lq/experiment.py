@@ -9,7 +9,7 @@ import numpy as np
 from coseed.agents.lq.learners.catalog import revision_of
 from coseed.agents.lq.user.base import PlainAgent
 from coseed.lq.build_agents.factories import Factories
-from coseed.lq.build_agents.plan import Team
+from coseed.lq.build_agents.plan import AgentPlan
 from coseed.lq.build_agents.users_agents import users_agents
 from coseed.lq.build_plant.divergence import divergence_limits
 from coseed.lq.build_plant.priors import true_optima
@@ -24,14 +24,14 @@ from coseed.storage.files import Arrays
 
 class LinearExperiment:
     def __init__(
-        self, spec: FamilySpec, system: System, team: Team, factories: Factories, batch: int, warnings: list[str]
+        self, spec: FamilySpec, system: System, team: AgentPlan, factories: Factories, batch: int, warnings: list[str]
     ) -> None:
         self._spec, self._system, self._team, self._factories = spec, system, team, factories
         model, observed = system.problem.model, spec.learner.input == "observed"
         self._wiring = Wiring(model.states, model.inputs, team.seats, observed, spec.is_centralized)
         self.last_step, self.actors, self.largest_batch = spec.horizon, len(team.actors), batch
         self.marks, self.warnings = team.marks(), warnings
-        self.revision = sum(revision_of(choice.kind) for choice in team.played)
+        self.revision = sum(revision_of(recipe.kind) for recipe in team.played)
         self.users_agents = users_agents(team)
 
     def _optima(self, replicas: range) -> Optima:
@@ -49,7 +49,7 @@ class LinearExperiment:
         owners = [team.roster.seed_owners[seat.start] for seat in seats]
         keys = {owner: derive_keys(spec.seed, replicas, "sampler", owner + 1) for owner in set(owners)}
         agents = [
-            factories.agent(team.choice(seat.start), seat, replicas, keys[owner], optima.theta)
+            factories.agent(team.recipe(seat.start), seat, replicas, keys[owner], optima.theta)
             for seat, owner in zip(seats, owners, strict=True)
         ]
         numbers = iter(range(len(agents)))
@@ -64,11 +64,11 @@ class LinearExperiment:
         truths = self._optima(one).theta
         kinds = [(seat.start in roster.faults, *roster.overrides.get(seat.start, ())) for seat in self._team.seats]
         for seat in dict(zip(kinds, self._team.seats, strict=True)).values():
-            choice = self._team.choice(seat.start)
-            if choice.whole:  # the kernels are the adapter's
-                choice = replace(choice, kind=PlainAgent, options={})
+            recipe = self._team.recipe(seat.start)
+            if recipe.whole:  # the kernels are the adapter's
+                recipe = replace(recipe, kind=PlainAgent, options={})
             with suppress(Exception):  # the agent's own process reports it, with its name
-                self._factories.agent(choice, seat, one, keys, truths)()
+                self._factories.agent(recipe, seat, one, keys, truths)()
 
     def arrays(self) -> Arrays:
         return {

@@ -7,9 +7,9 @@ from coseed.agents.lq.learners.catalog import LEARNERS
 from coseed.errors import InputError
 from coseed.family import Context
 from coseed.lq.build_agents.factories import Factories
-from coseed.lq.build_agents.plan import Team
+from coseed.lq.build_agents.plan import AgentPlan
 from coseed.lq.build_plant.priors import true_optima
-from coseed.lq.build_plant.systems import System, build_system, outline_of
+from coseed.lq.build_plant.systems import System, build_system, plant_spec_of
 from coseed.lq.experiment import LinearExperiment
 from coseed.lq.footprint import check_least
 from coseed.lq.spec import FamilySpec
@@ -18,27 +18,27 @@ from coseed.numerics.keys import derive_keys
 from coseed.plant.lq.optimal.planning import Planner, PlanningModel
 
 
-def _check_learners(spec: FamilySpec, system: System, team: Team, factories: Factories) -> None:
+def _check_learners(spec: FamilySpec, system: System, team: AgentPlan, factories: Factories) -> None:
     """What shows only once the plant is solved."""
     theta = system.optimum.theta
     if spec.draws_plants:
         true_optima(spec, system, spec.seed, range(1))
-    for choice in team.played:
-        if choice.options and choice.kind in LEARNERS.values():  # users' code is run by its agent alone
-            knowledge = factories.knowledge(choice, range(1), derive_keys(0, [0], "sampler"), theta[None])
+    for recipe in team.played:
+        if recipe.options and recipe.kind in LEARNERS.values():  # users' code is run by its agent alone
+            knowledge = factories.knowledge(recipe, range(1), derive_keys(0, [0], "sampler"), theta[None])
             try:
-                choice.kind(knowledge, **choice.options)
+                recipe.kind(knowledge, **recipe.options)
             except (TypeError, ValueError) as error:
-                raise InputError(f"{choice.key}.options: {error}") from None
+                raise InputError(f"{recipe.key}.options: {error}") from None
 
 
 def check_learners(spec: FamilySpec, system: System, context: Context) -> None:
     """What `prepare_arm` checks of the learners, for `solve`."""
-    team, coordinates = Team(spec, system.outline, context), system.problem.coordinates_for(spec.learner.delta)
+    team, coordinates = AgentPlan(spec, system.plant_spec, context), system.problem.coordinates_for(spec.learner.delta)
     _check_learners(spec, system, team, Factories(spec, system.problem, coordinates, team))
 
 
-def _warnings(spec: FamilySpec, system: System, team: Team, planning: PlanningModel) -> list[str]:
+def _warnings(spec: FamilySpec, system: System, team: AgentPlan, planning: PlanningModel) -> list[str]:
     theta = system.optimum.theta
     warnings = [*system.warnings] + [
         f"faults.{index}.at: step {fault.at} is past the horizon, so this fault never strikes."
@@ -48,7 +48,7 @@ def _warnings(spec: FamilySpec, system: System, team: Team, planning: PlanningMo
     if spec.learner.beacon and team.objects:
         warnings.append("learner.beacon: plain and batched agents neither send a beacon nor follow one.")
     planner = Planner(planning, theta.shape, 1, spec.learner.delta)
-    learns = any(choice.kind is not Optimal and not choice.whole for choice in team.played)
+    learns = any(recipe.kind is not Optimal and not recipe.whole for recipe in team.played)
     if learns and not spec.draws_plants and len(planner.adopt(np.zeros(1, np.int64), theta[None])):
         warnings.append(
             f"learner.delta: the true plant's optimal closed loop is not within {spec.learner.delta}, so it "
@@ -59,8 +59,8 @@ def _warnings(spec: FamilySpec, system: System, team: Team, planning: PlanningMo
 
 def prepare_arm(spec: FamilySpec, context: Context) -> LinearExperiment:
     """For an arm that has passed `check_arm`."""
-    outline = outline_of(spec, context)
-    sizes, team = outline.sizes, Team(spec, outline, context)
+    plant_spec = plant_spec_of(spec, context)
+    sizes, team = plant_spec.sizes, AgentPlan(spec, plant_spec, context)
     seats, objects = len(team.seats), team.objects
     check_least(spec, sizes, seats, objects, team.roster.faults)
 

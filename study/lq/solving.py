@@ -3,7 +3,7 @@
 from typing import Any
 
 from coseed.lq.build_plant.systems import System
-from coseed.plant.lq.optimal.reduction import beside
+from coseed.plant.lq.optimal.reduction import with_identity
 
 _LARGEST_SHOWN = 500  # states of a system whose whole gain is written out
 
@@ -27,6 +27,6 @@ def describe(system: System) -> dict[str, Any]:
     }
     if model.states[-1] <= _LARGEST_SHOWN:
         local = problem.rest.K.toarray()
-        solution["K"] = local + beside(m, coordinates.L).T @ optimum.gain.T @ beside(d, coordinates.V)
+        solution["K"] = local + with_identity(m, coordinates.L).T @ optimum.gain.T @ with_identity(d, coordinates.V)
         solution["K_local"] = local[m:, d:]
     return solution

@@ -19,7 +19,7 @@ AgentNumber = Annotated[int, Field(ge=1)]
 _ZERO, _ONE = Field(default_factory=lambda: np.array(0.0)), Field(default_factory=lambda: np.array(1.0))
 
 
-class Dynamics(Section):
+class DynamicsSpec(Section):
     """The keys that every table of systems has. `coseed.lq.inputs` has turned `model` into A and B."""
 
     A: Block | None = None
@@ -40,7 +40,7 @@ class Dynamics(Section):
         return self
 
 
-class Unknown(Dynamics):
+class Unknown(DynamicsSpec):
     """System 1."""
 
     draw: Literal["fixed", "prior"] = "fixed"
@@ -64,7 +64,7 @@ class RandomFleet(Section):
     coupling: float = Field(1.0, ge=0)
 
 
-class Known(Dynamics):
+class Known(DynamicsSpec):
     A1: Block | None = None
     B1: Block | None = None
     count: int | None = Field(None, ge=0, le=MAX_KNOWN_SYSTEMS)
@@ -76,7 +76,7 @@ class Cost(Section):
     R: Block | None = None
 
 
-class Learner(Section):
+class LearnerSpec(Section):
     name: Name = "recommended"
     options: Options = Field(default_factory=dict)
     prior_mean: Block = _ZERO
@@ -153,7 +153,7 @@ class FamilySpec(Spec):
     system: WholeSystem | None = None
     known: list[Known] = Field(default_factory=list)
     cost: Cost = Cost()
-    learner: Learner = Learner()
+    learner: LearnerSpec = LearnerSpec()
     agents: list[Override] = Field(default_factory=list)
     seeds: Seeds = Seeds()
     faults: list[FaultSpec] = Field(default_factory=list)

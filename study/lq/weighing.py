@@ -6,8 +6,8 @@ from dataclasses import replace
 from coseed.agents.lq.learners.catalog import LEARNERS
 from coseed.errors import InputError
 from coseed.lq.build_agents.factories import Factories
-from coseed.lq.build_agents.plan import Team
-from coseed.lq.build_agents.recipes import Choice
+from coseed.lq.build_agents.plan import AgentPlan
+from coseed.lq.build_agents.recipes import AgentRecipe
 from coseed.lq.build_plant.systems import System
 from coseed.lq.footprint import (
     agents_need,
@@ -30,13 +30,13 @@ _STATE_COPIES = 6  # in the last checkpoint, and in the next while it is gathere
 _SAVING_BYTES = 16_000  # of the objects that hold a seat's state on its way into a checkpoint
 
 
-def _weigh(factories: Factories, choice: Choice, theta: Floats) -> tuple[int, int]:
+def _weigh(factories: Factories, recipe: AgentRecipe, theta: Floats) -> tuple[int, int]:
     """The bytes of an agent, and of each replica's state in it. The nearest built-in learner stands for a user's."""
-    kind = next((kind for kind in choice.kind.__mro__ if kind in LEARNERS.values()), LEARNERS["ts-marl"])
+    kind = next((kind for kind in recipe.kind.__mro__ if kind in LEARNERS.values()), LEARNERS["ts-marl"])
 
     def build(replicas: range) -> object:
         keys = derive_keys(0, replicas, "sampler")
-        return factories.agent(replace(choice, kind=kind, options={}), range(1), replicas, keys, theta[None])()
+        return factories.agent(replace(recipe, kind=kind, options={}), range(1), replicas, keys, theta[None])()
 
     pair = build(range(2))  # also loads the kernels, which all agents share
     tracing = tracemalloc.is_tracing()
@@ -51,16 +51,18 @@ def _weigh(factories: Factories, choice: Choice, theta: Floats) -> tuple[int, in
     return size, len(encode(state_of(pair))) - len(encode(state_of(single)))
 
 
-def fitting_batch(spec: FamilySpec, system: System, team: Team, factories: Factories, planned: tuple[int, ...]) -> int:
+def fitting_batch(
+    spec: FamilySpec, system: System, team: AgentPlan, factories: Factories, planned: tuple[int, ...]
+) -> int:
     """The most replicas that should travel together. Agents, replicas, checkpoints and results must fit at once."""
-    sizes, seats, teams = system.outline.sizes, len(team.seats), spec.runtime.teams or 1
+    sizes, seats, teams = system.plant_spec.sizes, len(team.seats), spec.runtime.teams or 1
     largest = largest_batch(sizes, planned, seats, team.objects)
     if spec.runtime.address is not None:
         return largest
     batch = min(spec.replicas, spec.runtime.batch or largest)
     seat, replica = seat_bytes(planned), replica_bytes(sizes, planned, seats, team.objects)
     if seats * seat + batch * replica > _SMALL_BYTES:
-        weights = [_weigh(factories, choice, system.optimum.theta) for choice in team.played if not choice.whole]
+        weights = [_weigh(factories, recipe, system.optimum.theta) for recipe in team.played if not recipe.whole]
         seat = _SAVING_BYTES + max((size for size, _ in weights), default=seat)
         states = seats * max((state for _, state in weights), default=0) + 16 * (sizes.states + sizes.inputs)
         replica += _STATE_COPIES * states

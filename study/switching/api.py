@@ -43,9 +43,9 @@ def learned_policy(arm: "ArmResult", replica: int = 0, team: int = 0) -> Switchi
 
 def optimal_policy(study: Source | Study, team: int = 0, arm: str | None = None) -> SwitchingPolicy:
     """The best policy for a known environment and known agents. By default, of the first arm."""
-    from coseed.plant.switching.exact import TeamProblem
+    from coseed.plant.switching.exact import SwitchingMDP
 
-    problem = TeamProblem(*_team(study, team, arm))
+    problem = SwitchingMDP(*_team(study, team, arm))
     return SwitchingPolicy(problem.team.names, problem.optimal_policy())
 
 

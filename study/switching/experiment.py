@@ -9,13 +9,13 @@ from coseed.agents.switching.drivers import ClassDriver, TableDriver
 from coseed.agents.switching.practical import PracticalSwitcher
 from coseed.agents.switching.psrl import SamplingSwitcher
 from coseed.agents.switching.radii import Radii
-from coseed.agents.switching.switcher import Briefing, FixedSwitcher, Schedule
+from coseed.agents.switching.switcher import FixedSwitcher, Schedule, SwitcherConfig
 from coseed.agents.switching.ucrl import OptimisticSwitcher
 from coseed.analysis.recorded_steps import recorded_steps
 from coseed.family import Context
 from coseed.numerics.arrays import Words
 from coseed.numerics.keys import derive_keys
-from coseed.plant.switching.exact import TeamProblem
+from coseed.plant.switching.exact import SwitchingMDP
 from coseed.plant.switching.recorder import kept_episodes
 from coseed.plant.switching.simulator import SwitchingPlant
 from coseed.runtime.job import Job
@@ -23,14 +23,14 @@ from coseed.runtime.protocols import Agent
 from coseed.storage.files import Arrays
 from coseed.switching.driver_classes import users_drivers
 from coseed.switching.footprint import largest_batch
-from coseed.switching.problems import Lineup, Problem
+from coseed.switching.problems import Lineup, SwitchingProblem
 from coseed.switching.solving import fee_arrays, human_of, team_arrays
-from coseed.switching.spec import FamilySpec, Learner
+from coseed.switching.spec import FamilySpec, LearnerSpec
 
 _GROWTH = 0.02
 
 
-def schedule_of(learner: Learner) -> Schedule:
+def schedule_of(learner: LearnerSpec) -> Schedule:
     """Unless told otherwise, the paper's radii plan every episode, and other learners at 2% growth."""
     if learner.replan_every is not None or learner.replan_growth is not None:
         return Schedule(learner.replan_every or 1, learner.replan_growth or 0.0)
@@ -38,7 +38,7 @@ def schedule_of(learner: Learner) -> Schedule:
 
 
 class SwitchingExperiment:
-    def __init__(self, spec: FamilySpec, problem: Problem, context: Context) -> None:
+    def __init__(self, spec: FamilySpec, problem: SwitchingProblem, context: Context) -> None:
         self._spec, self._problem, self._context = spec, problem, context
         self._steps, lineups = recorded_steps(spec.episodes), problem.lineups
         self._two_layers = spec.learner.name in ("ucrl2-mc", "psrl-mc")
@@ -76,10 +76,10 @@ class SwitchingExperiment:
         }
         return [mark for mark, applies in marks.items() if applies]
 
-    def _briefing(self, lineup: Lineup) -> Briefing:
+    def _briefing(self, lineup: Lineup) -> SwitcherConfig:
         world, team = self._problem.environment, lineup.team
         views = {seat: driver.views for seat, driver in enumerate(lineup.drivers) if driver.views is not None}
-        return Briefing(
+        return SwitcherConfig(
             horizon=world.horizon,
             costs=team.costs_in(world),
             names=team.names,
@@ -92,7 +92,7 @@ class SwitchingExperiment:
     def _switcher(self, lineup: Lineup, keys: Words) -> Callable[[], Agent]:
         learner, episodes = self._spec.learner, self._spec.episodes
         if learner.name in ("alone", "optimal"):
-            exact = TeamProblem(self._problem.environment, lineup.team)
+            exact = SwitchingMDP(self._problem.environment, lineup.team)
             fixed = (
                 exact.optimal_policy()
                 if learner.name == "optimal"

@@ -8,7 +8,7 @@ from pettingzoo import AECEnv
 
 from coseed.numerics.keys import derive_keys
 from coseed.plant.switching.model import Environment, Team
-from coseed.plant.switching.simulator import Dynamics, next_state
+from coseed.plant.switching.simulator import TransitionSampler, next_state
 
 SWITCHER = "switcher_0"
 
@@ -25,7 +25,7 @@ class SwitchingEnv(AECEnv):  # type: ignore[misc]
 
     def __init__(self, environment: Environment, team: Team) -> None:
         super().__init__()
-        self.environment, self.team, self._dynamics = environment, team, Dynamics.of(environment)
+        self.environment, self.team, self._dynamics = environment, team, TransitionSampler.of(environment)
         self._drivers = [f"driver_{index}" for index in range(len(team.names))]
         self.possible_agents = [SWITCHER, *self._drivers]
         self.observation_spaces = {

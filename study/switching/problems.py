@@ -44,7 +44,7 @@ class Lineup:
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
+class SwitchingProblem:
     """`laws` are the declared numbers of the state-action pairs, if any."""
 
     environment: Environment
@@ -153,7 +153,7 @@ def check_problem(spec: FamilySpec, context: Context) -> Environment:
     return world
 
 
-def build_problem(spec: FamilySpec, context: Context) -> Problem:
+def build_problem(spec: FamilySpec, context: Context) -> SwitchingProblem:
     world, laws = _world(spec, context)
     lineups = []
     for index, team in enumerate(spec.teams):
@@ -167,4 +167,4 @@ def build_problem(spec: FamilySpec, context: Context) -> Problem:
             stack = partial(np.array, [driver.policy for driver in drivers])
             lineups.append(Lineup(Team(names, context.once(tuple(drivers), stack), fees, switch), team.agents, drivers))
     _check_sameness(lineups)
-    return Problem(world, laws, lineups, spec.environment.name == "lane")
+    return SwitchingProblem(world, laws, lineups, spec.environment.name == "lane")

@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 
 from coseed.plant.switching import lane
-from coseed.plant.switching.exact import TeamProblem, direct_control
+from coseed.plant.switching.exact import SwitchingMDP, direct_control
 from coseed.plant.switching.model import Environment, Team, switch_matrix
 from coseed.storage.files import Arrays
-from coseed.switching.problems import Problem
+from coseed.switching.problems import SwitchingProblem
 
 _FIGURE_1_STARTS = (("no-car",), ("light", "heavy"))
 _CONTROL_GRID, _SWITCH_GRID = np.array([0, 0.2, 0.4, 1, 2, 4]), np.array([0, 0.2, 1, 2, 4, 10])
 
 
 def _costs(environment: Environment, team: Team) -> dict[str, Any]:
-    problem = TeamProblem(environment, team)
+    problem = SwitchingMDP(environment, team)
     alone = {name: problem.cost(problem.alone(agent)) for agent, name in enumerate(team.names)}
     return {"optimal_cost": problem.cost(problem.optimal_policy()), "alone": alone}
 
@@ -28,7 +28,7 @@ def _without_fees(team: Team) -> Team:
 
 def _optimal_usage(environment: Environment, team: Team) -> tuple[Any, float]:
     """Each agent's share of the steps, and the switches in an episode."""
-    problem = TeamProblem(environment, team)
+    problem = SwitchingMDP(environment, team)
     usage = problem.usage(problem.optimal_policy())
     return usage.steps / (usage.steps.sum() or 1), usage.switches
 
@@ -43,7 +43,7 @@ def _figure_1(horizon: int, team: Team) -> dict[str, dict[str, Any]]:
     return costs
 
 
-def describe(problem: Problem) -> dict[str, Any]:
+def describe(problem: SwitchingProblem) -> dict[str, Any]:
     """Costs are of one episode, and `optimal_cost` is the sum over the teams."""
     world = problem.environment
     teams: list[dict[str, Any]] = []
@@ -69,7 +69,7 @@ def _round_number(value: float) -> float:
     return max(step for step in (1, 2, 5) if step == 1 or step * power <= value) * power
 
 
-def fee_arrays(problem: Problem) -> Arrays:
+def fee_arrays(problem: SwitchingProblem) -> Arrays:
     """The first team's optimal use of its human over a grid of the two costs, and Figure 1 of the lane task.
 
     The grid's unit is about what free switching gains, in a step, over the worst agent alone.
@@ -98,7 +98,7 @@ def fee_arrays(problem: Problem) -> Arrays:
     return arrays
 
 
-def team_arrays(problem: Problem) -> Arrays:
+def team_arrays(problem: SwitchingProblem) -> Arrays:
     """The teams' names, padded with "", and the first team's fees and optimal use of its human."""
     names = [lineup.team.names for lineup in problem.lineups]
     team, width = problem.lineups[0].team, max(map(len, names))

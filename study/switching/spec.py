@@ -136,7 +136,7 @@ class TeamSpec(Section):
         return self
 
 
-class Learner(Section):
+class LearnerSpec(Section):
     name: Literal["ucrl2-mc", "ucrl2", "psrl-mc", "alone", "optimal"] = "ucrl2-mc"
     agent: str | None = None
     radii: Literal["practical", "published", "theory"] = "practical"
@@ -153,7 +153,7 @@ class FamilySpec(Spec):
     switch_cost: Matrix = Field(default_factory=lambda: np.array(0.0))
     environment: EnvironmentSpec
     teams: list[TeamSpec] = Field(min_length=1)
-    learner: Learner = Learner()
+    learner: LearnerSpec = LearnerSpec()
 
     @property
     def team_count(self) -> int:

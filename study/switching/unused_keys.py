@@ -9,7 +9,7 @@ from coseed.errors import InputError
 from coseed.family import Context
 from coseed.plant.switching.model import Environment
 from coseed.switching.problems import shared_environment
-from coseed.switching.spec import AgentSpec, FamilySpec, Learner
+from coseed.switching.spec import AgentSpec, FamilySpec, LearnerSpec
 
 
 def _given(spec: FamilySpec) -> Iterator[tuple[str, Any, bool, str]]:
@@ -25,7 +25,7 @@ def _given(spec: FamilySpec) -> Iterator[tuple[str, Any, bool, str]]:
         "replan_growth": (learns, "switchers that learn"),
     }
     for key, (used, user) in uses.items():
-        if (value := getattr(learner, key)) != Learner.model_fields[key].default:
+        if (value := getattr(learner, key)) != LearnerSpec.model_fields[key].default:
             yield f"learner.{key}", value, used, user
     for index, team in enumerate(spec.teams):
         for seat, agent in enumerate(team.agents):

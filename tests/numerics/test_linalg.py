@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from coseed.numerics.linalg import apply, cholesky, gauss_jordan, product, solve
+from coseed.numerics.linalg import cholesky, gauss_jordan, product, solve, vecmat
 
 seeded = settings(derandomize=True, deadline=None, max_examples=60)
 
@@ -18,7 +18,7 @@ def test_products_have_the_bits_of_the_plain_loop(rows, depth, columns, seed):
     assert np.array_equal(product(A, B), expected)
     for x, row in zip(A, expected, strict=True):
         guarded = np.full(columns + 8, 7.0)
-        apply(guarded[:columns], x, B)
+        vecmat(guarded[:columns], x, B)
         assert np.array_equal(guarded, [*row, *[7] * 8])
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from coseed.errors import InputError
-from coseed.runtime.engines.ray.placement import Board, Node, team_count
+from coseed.runtime.engines.ray.placement import Node, NodeLoad, team_count
 from coseed.runtime.system.memory import PROCESS_BYTES, require_room
 
 
@@ -14,7 +14,7 @@ def take(board, nodes, placement, size):
 
 
 def test_teams_sit_together_and_fill_nodes_by_their_cores():
-    nodes, board = [node("h", 0), node("a", 4), node("b", 8)], Board()
+    nodes, board = [node("h", 0), node("a", 4), node("b", 8)], NodeLoad()
     assert team_count(nodes, "together", 4, None, 100) == 3
     assert sorted(take(board, nodes, "together", 4) for _ in range(3)) == ["aaaa", "bbbb", "bbbb"]
     board.give_back([nodes[1]] * 4)
@@ -22,19 +22,19 @@ def test_teams_sit_together_and_fill_nodes_by_their_cores():
 
 
 def test_a_team_leaves_its_node_only_when_the_memory_is_used_up():
-    assert take(Board(), [node("a", 64, seats=3), node("b", 1, seats=5)], "together", 5) == "bbbbb"
-    assert take(Board(), [node("a", 64, seats=3), node("b", 1, seats=4)], "together", 5) == "aaabb"
+    assert take(NodeLoad(), [node("a", 64, seats=3), node("b", 1, seats=5)], "together", 5) == "bbbbb"
+    assert take(NodeLoad(), [node("a", 64, seats=3), node("b", 1, seats=4)], "together", 5) == "aaabb"
 
 
 def test_spread_uses_every_node_before_any_twice():
-    assert take(Board(), [node("h", 0), node("a", 64), node("b", 2), node("c", 1)], "spread", 7) == "abcabca"
+    assert take(NodeLoad(), [node("h", 0), node("a", 64), node("b", 2), node("c", 1)], "spread", 7) == "abcabca"
 
 
 def test_pins_name_the_plants_node_and_then_the_agents_in_turn():
     nodes = [node("h", 0), node("a", 1, group="lab"), node("b", 1, group="lab")]
-    assert take(Board(), nodes, ["h", "b", "a"], 5) == "hbaba"
-    assert take(Board(), nodes, ["b"], 3) == "bbb"
-    assert take(Board(), nodes, ["h", "lab"], 3) == "hab"
+    assert take(NodeLoad(), nodes, ["h", "b", "a"], 5) == "hbaba"
+    assert take(NodeLoad(), nodes, ["b"], 3) == "bbb"
+    assert take(NodeLoad(), nodes, ["h", "lab"], 3) == "hab"
     with pytest.raises(InputError, match=r"runtime\.placement: no live node is called 'c'.*a, b, h"):
         team_count(nodes, ["a", "c"], 3, None, 1)
 

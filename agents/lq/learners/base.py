@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from coseed.agents.lq.config import Knowledge
+from coseed.agents.lq.config import AgentConfig
 from coseed.agents.lq.learners.episode import Episode
 from coseed.agents.lq.posterior import Posterior
 from coseed.numerics.arrays import Floats, Ints
@@ -18,7 +18,7 @@ from coseed.runtime.state import Saved
 COST_TO_GO = "cost-to-go"  # a learner that keeps this note finds the accepted model's P there
 
 
-def number(name: str, value: Any, least: int = 0) -> float:
+def check_number(name: str, value: Any, least: int = 0) -> float:
     """An option of a built-in learner, checked."""
     if isinstance(value, bool) or not isinstance(value, Real) or not least <= float(value) < math.inf:
         raise ValueError(f"{name} is {value!r}. Make it a finite number, from {least}.")
@@ -34,7 +34,7 @@ class Learner(Saved):
 
     min_episode = 1  # no stopping rule ends an episode sooner
 
-    def __init__(self, knowledge: Knowledge) -> None:
+    def __init__(self, knowledge: AgentConfig) -> None:
         self.knowledge = knowledge
         self.notes: dict[str, Any] = {}
         # If kept, probing adds each row of a replica's matrix to the input (u1, c), with a random sign.

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from coseed.agents.lq.config import Knowledge
-from coseed.agents.lq.learners.base import Learner, ThompsonSampling, number
+from coseed.agents.lq.config import AgentConfig
+from coseed.agents.lq.learners.base import Learner, ThompsonSampling, check_number
 from coseed.agents.lq.learners.closed_loop import (
     add_scaled,
     corner,
@@ -20,7 +20,7 @@ from coseed.agents.lq.learners.widening import OPEN
 from coseed.agents.lq.posterior import Posterior
 from coseed.numerics.arrays import Floats, Ints
 from coseed.numerics.jit import allocating_kernel, bind
-from coseed.numerics.linalg import add_into, copy_into, plain, product, solve
+from coseed.numerics.linalg import add_into, as_float_array, copy_into, product, solve
 from coseed.numerics.riccati.solve import solve_into
 from coseed.plant.lq.optimal.planning import PlanningModel, Scratch, fill_in
 from coseed.runtime.sampler import Sampler
@@ -37,7 +37,7 @@ class CertaintyEquivalence(Learner):
     shrink as the prior grows sure of an input's effect.
     """
 
-    def __init__(self, knowledge: Knowledge, probing: float = 0.125, opening: float = 2.0) -> None:
+    def __init__(self, knowledge: AgentConfig, probing: float = 0.125, opening: float = 2.0) -> None:
         super().__init__(knowledge)
         prior, planning, (d, p) = knowledge.prior, knowledge.planning, knowledge.prior.mean.shape
         w, B, variances = np.trace(prior.noise) / d, prior.mean[:, d:], np.diag(prior.cov)[d:]
@@ -46,7 +46,11 @@ class CertaintyEquivalence(Learner):
         units = np.minimum(np.sqrt(w / effects), _LARGEST_UNIT * np.sqrt(w / natural))
         doubts = np.minimum(1, np.sqrt((1 + OPEN) * variances / effects))
         self.probes = self.keep("probes", (units * doubts)[:, None] * np.eye(p - d, len(planning.R)))
-        self._probing, self._opening, self._inputs = number("probing", probing), number("opening", opening), p - d
+        self._probing, self._opening, self._inputs = (
+            check_number("probing", probing),
+            check_number("opening", opening),
+            p - d,
+        )
 
     def probing(self, step: int) -> float:
         return self._opening if step <= self._inputs else self._probing / math.sqrt(math.sqrt(step))
@@ -55,9 +59,9 @@ class CertaintyEquivalence(Learner):
 class PatientThompsonSampling(ThompsonSampling):
     """Keeps each sample for at least `min_episode` steps, however fast the posterior shrinks."""
 
-    def __init__(self, knowledge: Knowledge, min_episode: int = 2) -> None:
+    def __init__(self, knowledge: AgentConfig, min_episode: int = 2) -> None:
         super().__init__(knowledge)
-        self.min_episode = min(math.ceil(number("min_episode", min_episode, least=1)), knowledge.horizon)
+        self.min_episode = min(math.ceil(check_number("min_episode", min_episode, least=1)), knowledge.horizon)
 
 
 @allocating_kernel
@@ -89,11 +93,11 @@ class Optimism(Learner):
     That problem is not convex. It is solved to first order around a sample, as the mean can be a flat point.
     """
 
-    def __init__(self, knowledge: Knowledge, radius: float = 1.0) -> None:
+    def __init__(self, knowledge: AgentConfig, radius: float = 1.0) -> None:
         super().__init__(knowledge)
         noise, planning, cube = knowledge.prior.noise, knowledge.planning, np.empty((0, 0, 0))
-        row_cov = plain(noise * (len(noise) / np.trace(noise)))
-        self._fixed = (row_cov, number("radius", radius), planning, Scratch.of(planning))
+        row_cov = as_float_array(noise * (len(noise) / np.trace(noise)))
+        self._fixed = (row_cov, check_number("radius", radius), planning, Scratch.of(planning))
         self._descend = bind(_descend, cube, cube, cube, *self._fixed)
 
     def model_batch(self, posterior: Posterior, sampler: Sampler, replicas: Ints, step: int, attempt: int) -> Floats:

@@ -15,7 +15,7 @@ from coseed.agents.lq.returned import as_floats
 from coseed.errors import AgentError
 from coseed.numerics.arrays import Floats, Ints
 from coseed.plant.lq.optimal.planning import Planner
-from coseed.runtime.faults import Faulty
+from coseed.runtime.faults import FaultInjector
 from coseed.runtime.sampler import Sampler
 
 _GAIN_ATTEMPT = -2  # where the gain hook draws, apart from the models and the probing noise
@@ -42,7 +42,7 @@ def has_batched_hook(kind: type) -> bool:
 
 def learners_attributes(agent: Any) -> dict[str, Any] | None:
     """What the agent's learner, if it has one, holds besides its notes. All replicas of a batch share it."""
-    learner = getattr(agent.agent if isinstance(agent, Faulty) else agent, "learner", None)
+    learner = getattr(agent.agent if isinstance(agent, FaultInjector) else agent, "learner", None)
     if learner is None:
         return None
     apart = [learner.knowledge, learner.common_state, learner.notes, *learner.notes.values()]

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from coseed.agents.lq.config import Knowledge, Prior
-from coseed.agents.lq.learners.base import COST_TO_GO, Learner, number
+from coseed.agents.lq.config import AgentConfig, Prior
+from coseed.agents.lq.learners.base import COST_TO_GO, Learner, check_number
 from coseed.agents.lq.learners.closed_loop import (
     add_scaled,
     corner,
@@ -27,7 +27,7 @@ from coseed.agents.lq.learners.widening import FLAT, TIE, Priors, doubting_guess
 from coseed.agents.lq.posterior import Posterior
 from coseed.numerics.arrays import Floats, Ints
 from coseed.numerics.jit import allocating_kernel, bind, pinned
-from coseed.numerics.linalg import add_into, apply, assign, dot, eliminate, invert, plain, transpose_into
+from coseed.numerics.linalg import add_into, as_float_array, assign, dot, invert, solve_inplace, transpose_into, vecmat
 from coseed.numerics.riccati.solve import solve_into
 from coseed.plant.lq.optimal.planning import Planner, PlanningModel, Scratch, fill_in
 from coseed.runtime.sampler import Sampler
@@ -77,7 +77,7 @@ def _optimal_play(P: Floats, A: Floats, B: Floats, R: Floats, m: int) -> tuple[F
     S, K, moves = times(BtP, B), np.zeros(BtP.shape), identity(len(R), m)
     add_into(S, R)
     add_scaled(K, -1.0, times(BtP, A))
-    eliminate(S, K, moves)
+    solve_inplace(S, K, moves)
     return K, transposed(moves)
 
 
@@ -88,7 +88,7 @@ def _caution(moves: Floats, cov_u: Floats, cov_uz: Floats, price: float) -> Floa
     system, pull = identity(m, m), np.zeros(cov_uz.shape)
     add_scaled(system, price, times(cov_u, moves))
     add_scaled(pull, price, cov_uz)
-    eliminate(system, pull, np.empty((m, 0)))
+    solve_inplace(system, pull, np.empty((m, 0)))
     return times(transposed(moves), pull)
 
 
@@ -106,8 +106,8 @@ def _design_probes(probes: Floats, moves: Floats, doubt: Floats, target: float, 
         for i in range(m):
             if doubt[i, i] * moves[i, i] > TIE * doubt[worst, worst] * moves[worst, worst]:
                 worst = i
-        apply(probe, doubt[worst], moves)
-        apply(reach[0], probe, doubt)
+        vecmat(probe, doubt[worst], moves)
+        vecmat(reach[0], probe, doubt)
         cost, variance = dot(doubt[worst], probe), dot(reach[0], probe)
         if not (cost > 0 and variance * target > cost):
             probes[row:] = 0.0
@@ -202,7 +202,7 @@ class Recommended(Learner):
     """`caution` is the share of the model's uncertainty that the gain is charged for. `curiosity` scales the
     information that probing aims for. Neither the horizon nor any scale of the plant is assumed."""
 
-    def __init__(self, knowledge: Knowledge, caution: float = 0.1, curiosity: float = 1.0) -> None:
+    def __init__(self, knowledge: AgentConfig, caution: float = 0.1, curiosity: float = 1.0) -> None:
         super().__init__(knowledge)
         prior, planning = knowledge.prior, knowledge.planning
         d, p = shape = prior.mean.shape
@@ -210,15 +210,23 @@ class Recommended(Learner):
         flat = Posterior(Prior(prior.mean, np.diag(FLAT * natural), prior.noise), 1)
         self.data_alone = self.keep("data factors", flat.factors[0]), self.keep("data weights", flat.weights[0])
         self.probes = self.keep("probes", np.zeros((p - d, len(planning.R))))
-        whiten = plain(invert(flat.row_factor).T)
-        stated = self.keep("prior mean", plain(prior.mean)), self.keep("prior cov", doubting_guesses(prior, whiten))
+        whiten = as_float_array(invert(flat.row_factor).T)
+        stated = (
+            self.keep("prior mean", as_float_array(prior.mean)),
+            self.keep("prior cov", doubting_guesses(prior, whiten)),
+        )
         widened = self.keep("refuted", 0), self.keep("added", np.zeros(p))
         priors = Priors(*stated, *widened, *self.data_alone, natural, whiten)
         values = self.keep(COST_TO_GO, resting_cost_to_go(planning, shape))  # until a model is accepted, it is zero
         hopeful, born = _with_imagined_inputs(planning, d), self.keep("born", 0)
-        fixed = (plain(prior.noise), flat.row_factor, priors, hopeful, Scratch.of(hopeful))
+        fixed = (as_float_array(prior.noise), flat.row_factor, priors, hopeful, Scratch.of(hopeful))
         self._design = pinned(_Design(born, values, self.probes, *fixed))
-        self._settings = self._design, flat.noise_level, number("caution", caution), number("curiosity", curiosity)
+        self._settings = (
+            self._design,
+            flat.noise_level,
+            check_number("caution", caution),
+            check_number("curiosity", curiosity),
+        )
         cube, table = values, flat.weights
         self._widen = bind(_widen_each, cube, table, born, 0, self._design)
         self._discount = bind(_discount, cube, cube, born, 0, self._design)

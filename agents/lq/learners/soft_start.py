@@ -8,7 +8,7 @@ from coseed.agents.lq.learners.closed_loop import corner, times, transposed
 from coseed.agents.lq.learners.widening import Priors, is_open
 from coseed.numerics.arrays import Floats
 from coseed.numerics.jit import allocating_kernel
-from coseed.numerics.linalg import assign, dot, eliminate
+from coseed.numerics.linalg import assign, dot, solve_inplace
 
 _FIRST_PROBE, _USUAL_PROBE = 1e-4, 0.5  # in natural units
 _RAMP = 8.0  # the most by which a probe may exceed the root of the summed squares of all earlier inputs
@@ -52,5 +52,5 @@ def restraint(K: Floats, moves: Floats, state: Floats, largest: Floats) -> Float
         size, limit = abs(dot(K[j], state)), _FEEDBACK * largest[j]
         if size > limit:
             assign(excess[j], 1 - limit / size, K[j])
-    eliminate(corner(moves, m, m), excess, np.empty((m, 0)))
+    solve_inplace(corner(moves, m, m), excess, np.empty((m, 0)))
     return times(transposed(moves), excess)

@@ -17,14 +17,14 @@ from coseed.numerics.draws import log
 from coseed.numerics.jit import allocating_kernel
 from coseed.numerics.linalg import (
     add_into,
+    as_float_array,
     assign,
     copy_into,
     dot,
-    eliminate,
     factor_each,
     gauss_jordan,
-    plain,
     product,
+    solve_inplace,
 )
 from coseed.numerics.simd import WIDTH
 
@@ -57,7 +57,7 @@ def doubting_guesses(prior: Prior, whiten: Floats) -> Floats:
     """
     effects = product(prior.mean.T, whiten)
     effects[np.sum(effects**2, axis=1) > OPEN * len(whiten) * np.diag(prior.cov)] = 0
-    return plain(prior.cov + product(effects, effects.T))
+    return as_float_array(prior.cov + product(effects, effects.T))
 
 
 @allocating_kernel
@@ -113,7 +113,7 @@ def _rebuild(factors: Floats, weights: Floats, priors: Priors, r: int) -> None:
     d, p = priors.means[r].shape
     root, rows = np.zeros((1, p, p)), identity(p, p)
     factor_each(root, _covariance(priors, r).reshape(1, p, p))
-    eliminate(root[0], rows, np.empty((p, 0)))
+    solve_inplace(root[0], rows, np.empty((p, 0)))
     targets, row = times(rows, transposed(priors.means[r])), np.zeros((1, d + p + WIDTH))
     copy_into(factors[r], priors.data_factors[r])
     assign(weights[r], 1.0, priors.data_weights[r])

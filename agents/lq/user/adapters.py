@@ -14,7 +14,7 @@ from coseed.agents.lq.returned import as_floats
 from coseed.agents.lq.user.base import BatchedAgent, PlainAgent
 from coseed.agents.lq.user.briefing import Briefing, KnownSystem, PublicModel, changeable_part
 from coseed.agents.lq.user.gain_ledger import GainLedger
-from coseed.agents.lq.user.randomness import Dice
+from coseed.agents.lq.user.randomness import AgentRandomness
 from coseed.errors import AgentError
 from coseed.numerics.arrays import Floats, Mask, Words
 from coseed.runtime.faults import Fault, perturb
@@ -28,7 +28,7 @@ _RETURNED, _INPUTS = "act returned {}", "a number for each of this agent's input
 
 
 @dataclass(frozen=True)
-class Assignment:
+class UserAgentConfig:
     """All that an adapter is built from. `agent` counts from 1, and `prior` is the mean and the covariance."""
 
     kind: type
@@ -46,7 +46,7 @@ class Assignment:
 class Adapter:
     """Keeps the newest states that have arrived. The user's code gets only copies, which it may write into."""
 
-    def __init__(self, assignment: Assignment) -> None:
+    def __init__(self, assignment: UserAgentConfig) -> None:
         self._assignment, count, model = assignment, len(assignment.replicas), assignment.model
         self._width = int(model.inputs[assignment.agent] - model.inputs[assignment.agent - 1])
         self._x1 = np.zeros((count, model.states[1]))
@@ -55,7 +55,7 @@ class Adapter:
         self._all_seen_at = 0  # the step of every replica's x1, or 0 if they differ
         self._roundoffs: list[tuple[Fault, Mask]] = []
         self._everyone = np.ones(count, bool)
-        self._dice = Dice(assignment.keys, assignment.sampler)
+        self._randomness = AgentRandomness(assignment.keys, assignment.sampler)
         learn = getattr(assignment.kind, "learn", None)
         self._learns = learn not in (None, PlainAgent.learn, BatchedAgent.learn)
         self._briefings: dict[int | None, Briefing] = {}
@@ -67,7 +67,7 @@ class Adapter:
         given = self._assignment
         agent: Any = object.__new__(given.kind)
         briefing = self._briefings[row] = Briefing(
-            given.model, given.prior, given.agent, given.horizon, self._dice, row
+            given.model, given.prior, given.agent, given.horizon, self._randomness, row
         )
         if hasattr(agent, "__dict__"):
             vars(agent).update(deepcopy(self._class_data))
@@ -85,7 +85,7 @@ class Adapter:
         return self.decide(observation.step, observation.mask)
 
     def receive(self, observation: Observation, now: int) -> None:
-        self._dice.turn_to(now)
+        self._randomness.turn_to(now)
         (x1, u1, _), step, arrived = observation.shared, observation.step, observation.mask
         x1, before = x1.copy(), self._x1
         for fault, struck in self._roundoffs:
@@ -103,7 +103,7 @@ class Adapter:
             self._learn(step - 1, before.copy(), None if u1 is None else u1.copy(), x1.copy(), moved)
 
     def decide(self, step: int, mask: Mask | None) -> Any:
-        self._dice.turn_to(step)
+        self._randomness.turn_to(step)
         self._roundoffs.clear()
         actions = self._act(step, self._x1.copy(), self._x.copy(), mask)
         if not math.isfinite(np.vdot(actions, actions)):
@@ -114,34 +114,34 @@ class Adapter:
     def _replica(self, row: Any) -> str:
         return f"replica {self._assignment.replicas[row]}"
 
-    def suffer(self, fault: Fault, mask: Mask, step: int) -> None:
+    def apply_fault(self, fault: Fault, mask: Mask, step: int) -> None:
         """A round-off changes the last bits of the x1 that arrives in this step."""
         if fault.kind == "skip":
-            self._dice.skip(mask, plain=None not in self._briefings)
+            self._randomness.skip(mask, plain=None not in self._briefings)
         elif fault.kind == "reseed":
-            self._dice.reseed(mask, fault.keys, step)
+            self._randomness.reseed(mask, fault.keys, step)
         elif fault.kind == "roundoff":
             self._roundoffs.append((fault, mask.copy()))
         else:
             self._x1, self._x = (np.where(mask[:, None], 0.0, states) for states in (self._x1, self._x))
             self._seen_at[mask], self._all_seen_at = 0, 0
-            self._dice.turn_to(0)
-            self._dice.rewind(mask)
+            self._randomness.turn_to(0)
+            self._randomness.rewind(mask)
             self._restart(mask)
 
     def _given(self) -> dict[str, object]:
         """The objects that a restored adapter has made again by itself."""
         given: dict[str, object] = {f"briefing {row}": briefing for row, briefing in self._briefings.items()}
         given |= {f"agent {index}": agent for index, agent in enumerate(self.agents)}
-        return given | {f"rng {row}": generator for row, generator in self._dice.generators.items()}
+        return given | {f"rng {row}": generator for row, generator in self._randomness.generators.items()}
 
     @property
     def _saves_itself(self) -> bool:
         return all(callable(getattr(self._assignment.kind, name, None)) for name in ("state", "restore"))
 
     def state(self) -> dict[str, Any] | None:
-        dice = self._dice.state()
-        if dice is None:
+        randomness = self._randomness.state()
+        if randomness is None:
             return None
         if self._saves_itself:
             agents = [agent.state() for agent in self.agents]
@@ -156,10 +156,10 @@ class Adapter:
         except (NotPlainError, RecursionError):
             return None
         inbox, ledger = (self._x1, self._x, self._seen_at), self._ledger and self._ledger.state()
-        return {"agents": packed, "dice": dice, "inbox": inbox, "ledger": ledger}
+        return {"agents": packed, "dice": randomness, "inbox": inbox, "ledger": ledger}
 
     def restore(self, state: dict[str, Any]) -> None:
-        self._dice.restore(state["dice"])
+        self._randomness.restore(state["dice"])
         self._x1, self._x, self._seen_at = (part.copy() for part in state["inbox"])
         if self._ledger:
             self._ledger.restore(state["ledger"])

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from coseed.agents.lq.user.randomness import Dice
+from coseed.agents.lq.user.randomness import AgentRandomness
 from coseed.numerics.arrays import Floats, Ints, Mask
 from coseed.numerics.sparse import Rows
 
@@ -62,13 +62,19 @@ class Briefing:
     """
 
     def __init__(
-        self, model: PublicModel, prior: tuple[Floats, Floats], agent: int, horizon: int, dice: Dice, row: int | None
+        self,
+        model: PublicModel,
+        prior: tuple[Floats, Floats],
+        agent: int,
+        horizon: int,
+        randomness: AgentRandomness,
+        row: int | None,
     ) -> None:
-        self._model, self._prior, self._dice, self._row = model, prior, dice, row
+        self._model, self._prior, self._randomness, self._row = model, prior, randomness, row
         self.agent, self.agents, self.horizon = agent, len(model.states) - 1, horizon
         self.d, self.m = int(model.states[1]), int(model.inputs[1])
         self.total_states, self.total_inputs = int(model.states[-1]), int(model.inputs[-1])
-        self.replicas = len(dice.sampler.cursors) if row is None else None
+        self.replicas = len(randomness.sampler.cursors) if row is None else None
 
     @cached_property
     def prior_mean(self) -> Floats:
@@ -90,13 +96,13 @@ class Briefing:
         """Agents with a common seed get the same numbers from it."""
         if self._row is None:
             raise TypeError("a batched agent has no single rng. Draw with briefing.normals(count).")
-        return self._dice.generator(self._row)
+        return self._randomness.generator(self._row)
 
     def normals(self, count: int, mask: Mask | None = None) -> Floats:
         """For a batched agent: `count` standard normals for each replica, and zeros outside the mask."""
         if self._row is not None:
             raise TypeError("normals is for batched agents. Draw from briefing.rng.")
-        return self._dice.normals(count, mask)
+        return self._randomness.normals(count, mask)
 
     def system(self, number: int) -> KnownSystem:
         """The blocks of one system, counted from 1."""

@@ -31,7 +31,7 @@ def _fill_normals(out: Floats, mask: Mask, cursors: Words, step: int, calls: Int
             calls[r] += 1
 
 
-class Dice:
+class AgentRandomness:
     """Step 0 is the time at which agents are built."""
 
     def __init__(self, keys: Words, mode: SamplerMode) -> None:

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from coseed.numerics.arrays import Floats
-from coseed.numerics.linalg import plain, product
+from coseed.numerics.linalg import as_float_array, product
 from coseed.numerics.riccati.solve import Regulators
 from coseed.plant.lq.model import Model
-from coseed.plant.lq.optimal.regulators import Remainder
+from coseed.plant.lq.optimal.regulators import LocalRegulators
 from coseed.plant.lq.optimal.units import Units, inverse, irregular, spread
 
 _PROBES = 4  # known states at which the gain and the cost-to-go are read
@@ -73,7 +73,7 @@ class Questions:
     `units` are those of `model`, if they are not the study's. They must be diagonal.
     """
 
-    def __init__(self, model: Model, rest: Remainder, theta: Floats, units: Units | None) -> None:
+    def __init__(self, model: Model, rest: LocalRegulators, theta: Floats, units: Units | None) -> None:
         d, m = model.d, model.m
         pattern = irregular((model.states[-1] - d) * _PROBES).reshape(-1, _PROBES)
         self._noise = np.sqrt(model.noise.diagonal())
@@ -110,4 +110,4 @@ class Questions:
         plan = np.hstack([K[:, :d] * self._given_x1, product(K[:, d:], product(V, self._given_z))])
         known = product(plan[m:].T, L).T
         known[:, d:] += self._own_given
-        return plain(np.vstack([plan[:m], known]) * self._per_u)
+        return as_float_array(np.vstack([plan[:m], known]) * self._per_u)

@@ -11,7 +11,7 @@ import numpy as np
 
 from coseed.numerics.arrays import Floats, Ints
 from coseed.numerics.jit import bind, kernel
-from coseed.numerics.linalg import add_into, add_multiple, assign, copy_into, multiply, plain
+from coseed.numerics.linalg import add_into, add_multiple, as_float_array, assign, copy_into, multiply
 from coseed.numerics.riccati.doubling import radius_below
 from coseed.numerics.riccati.solve import Regulators, solve_into, solve_riccati, workspace
 from coseed.numerics.simd import whole_lanes
@@ -64,7 +64,7 @@ def fill_in(theta: Floats, model: PlanningModel, scratch: Scratch) -> None:
 def regulator(model: PlanningModel, theta: Floats) -> Regulators | None:
     """The one solution for a parameter, without a stack's leading axis. Its K includes the offset."""
     (n, m), scratch = model.B.shape, Scratch.of(model)
-    fill_in(plain(theta), model, scratch)
+    fill_in(as_float_array(theta), model, scratch)
     stacks = solve_riccati(scratch.A[None, :, :n], scratch.B[None, :, :m], model.Q[None], model.R[None], model.left_out)
     found = Regulators(*(stack[0] for stack in stacks))
     return found._replace(K=found.K + model.offset) if found.solved else None
@@ -138,7 +138,7 @@ class Planner:
 
         self._scratch = Scratch.of(model)
         self._fixed = (
-            self.samples[:0] if truths is None else plain(truths),
+            self.samples[:0] if truths is None else as_float_array(truths),
             float(delta),
             model,
             self._scratch,

@@ -12,12 +12,12 @@ import numpy as np
 from scipy import sparse
 
 from coseed.numerics.arrays import Floats, Ints
-from coseed.numerics.linalg import invert, long_product, plain, product, solve
+from coseed.numerics.linalg import as_float_array, invert, long_product, product, solve
 from coseed.numerics.riccati.doubling import radius_below
 from coseed.numerics.riccati.solve import workspace
 from coseed.plant.lq.model import Model, Sparse, gather, scatter
 from coseed.plant.lq.optimal.planning import PlanningModel
-from coseed.plant.lq.optimal.regulators import Remainder, remainder
+from coseed.plant.lq.optimal.regulators import LocalRegulators, local_regulators
 from coseed.plant.lq.optimal.subspace import dominant_span, orthonormal
 from coseed.plant.lq.optimal.units import inverse
 
@@ -38,7 +38,7 @@ class Coordinates:
     reduced: bool
 
 
-def beside(size: int, M: Floats) -> Floats:
+def with_identity(size: int, M: Floats) -> Floats:
     """diag(I, M)"""
     out = np.zeros((size + M.shape[0], size + M.shape[1]))
     out[:size, :size], out[size:, size:] = np.eye(size), M
@@ -47,24 +47,24 @@ def beside(size: int, M: Floats) -> Floats:
 
 def _planning(A: Floats, B: Floats, Q: Floats, R: Floats, offset: Floats, left_out: Floats) -> PlanningModel:
     none = np.empty((0, 0))
-    return PlanningModel(*map(plain, (A, B, (Q + Q.T) / 2, (R + R.T) / 2, offset, none, none, left_out)))
+    return PlanningModel(*map(as_float_array, (A, B, (Q + Q.T) / 2, (R + R.T) / 2, offset, none, none, left_out)))
 
 
-def dense_coordinates(model: Model, rest: Remainder) -> Coordinates:
+def dense_coordinates(model: Model, rest: LocalRegulators) -> Coordinates:
     A, B, Q, R, offset = (M.toarray() for M in (model.A, model.B, model.Q, model.R, -rest.K))
     planning = _planning(A, B, Q, R, offset, np.zeros(len(A)))
-    dynamics = plain(sparse.hstack([rest.A, model.B]).toarray()[model.d :].T)
+    dynamics = as_float_array(sparse.hstack([rest.A, model.B]).toarray()[model.d :].T)
     V, L = np.eye(len(planning.A) - model.d), np.eye(len(planning.R) - model.m)
     return Coordinates(V, L, dynamics, planning, sparse.csr_array(model.Q.shape), reduced=False)
 
 
-def _seeds(model: Model, rest: Remainder) -> Floats:
+def _seeds(model: Model, rest: LocalRegulators) -> Floats:
     """The directions of z that meet x1 or u1 in the cost."""
     d, m = model.d, model.m
-    return plain(sparse.vstack([rest.Q[:d, d:], rest.N[d:, :m].T]).toarray())
+    return as_float_array(sparse.vstack([rest.Q[:d, d:], rest.N[d:, :m].T]).toarray())
 
 
-def _corrections(model: Model, rest: Remainder, V: Floats) -> tuple[Floats, Ints]:
+def _corrections(model: Model, rest: LocalRegulators, V: Floats) -> tuple[Floats, Ints]:
     """A basis of the corrections that are worth their cost, and how many of them each leading part of V needs."""
     d, m = model.d, model.m
     inverses = [(invert(gather(rest.R, u, u)), u - m, u - m) for _, _, u in model.by_size(first=1)]
@@ -74,7 +74,7 @@ def _corrections(model: Model, rest: Remainder, V: Floats) -> tuple[Floats, Ints
     return L, ranks[d + m :]
 
 
-def _truncations(model: Model, rest: Remainder, V: Floats, by_halves: bool) -> Callable[[int], Coordinates]:
+def _truncations(model: Model, rest: LocalRegulators, V: Floats, by_halves: bool) -> Callable[[int], Coordinates]:
     """A function from a number of V's leading rows to the coordinates that keep only those."""
 
     def project(left: Floats, M: Sparse, right: Floats) -> Floats:
@@ -85,7 +85,7 @@ def _truncations(model: Model, rest: Remainder, V: Floats, by_halves: bool) -> C
         return long_product(left, half)
 
     L, needed = _corrections(model, rest, V)
-    T, U = beside(model.d, V), beside(model.m, L)
+    T, U = with_identity(model.d, V), with_identity(model.m, L)
     A, B, N = project(T, rest.A, T), project(T, model.B, U), project(T, rest.N, U)
     Q, R = project(T, rest.Q, T), project(U, rest.R, U)
     left_out = product(T * T, rest.P.diagonal()[:, None])[:, 0]
@@ -95,14 +95,14 @@ def _truncations(model: Model, rest: Remainder, V: Floats, by_halves: bool) -> C
         offset = -solve(R[u, u], N[x, u].T)
         shifted, cost = A[x, x] + product(B[x, u], offset), Q[x, x] + product(N[x, u], offset)
         planning = _planning(shifted, B[x, u], cost, R[u, u], offset, left_out[x])
-        dynamics = plain(np.hstack([A[x, x], B[x, u]])[model.d :].T)
+        dynamics = as_float_array(np.hstack([A[x, x], B[x, u]])[model.d :].T)
         return Coordinates(V[:rank], L[: needed[rank]], dynamics, planning, rest.P, reduced=True)
 
     return truncation
 
 
 def truncations(
-    model: Model, rest: Remainder, most: int, by_halves: bool
+    model: Model, rest: LocalRegulators, most: int, by_halves: bool
 ) -> tuple[int, Callable[[int], Coordinates]] | None:
     """The size of the dominant span, and a function to its truncations. None if it has more than `most` dimensions."""
     V = dominant_span(sparse.csr_array(rest.A[model.d :, model.d :].T), _seeds(model, rest), most)
@@ -110,10 +110,10 @@ def truncations(
 
 
 def _radius_below(M: Floats, bound: float) -> bool:
-    return radius_below(plain(M), bound, workspace(len(M), 1))
+    return radius_below(as_float_array(M), bound, workspace(len(M), 1))
 
 
-def with_movable_modes(model: Model, rest: Remainder, coordinates: Coordinates, delta: float) -> Coordinates:
+def with_movable_modes(model: Model, rest: LocalRegulators, coordinates: Coordinates, delta: float) -> Coordinates:
     """Exempt from the test against `delta` those modes of the known systems that no sample moves.
 
     These are the modes that the cost does not tie to system 1, and those that nothing drives.
@@ -123,7 +123,7 @@ def with_movable_modes(model: Model, rest: Remainder, coordinates: Coordinates, 
         return coordinates
     if model.known_costs_are_coupled():  # then they are regulated as one system
         model = replace(model, states=model.states[[0, 1, -1]], inputs=model.inputs[[0, 1, -1]])
-        rest = remainder(model, lambda _: "known")
+        rest = local_regulators(model, lambda _: "known")
     C = coordinates.dynamics[d : d + size].T if coordinates.reduced else rest.A[d:, d:].toarray()
     if _radius_below(C, delta):
         return coordinates
@@ -138,6 +138,6 @@ def with_movable_modes(model: Model, rest: Remainder, coordinates: Coordinates, 
     driven = dominant_span(product(seen, C, seen.T), product(drives, seen.T), size, product)
     assert driven is not None
     modes = product(driven, seen)
-    movable, back = beside(d, modes * sizes), plain(beside(d, modes * per_size).T)
+    movable, back = with_identity(d, modes * sizes), as_float_array(with_identity(d, modes * per_size).T)
     planning = coordinates.planning._replace(movable=movable, movable_transposed=back)
     return replace(coordinates, planning=planning)

@@ -14,7 +14,7 @@ from coseed.plant.lq.optimal.assumptions import violation
 
 
 @dataclass(frozen=True)
-class Remainder:
+class LocalRegulators:
     """The whole system in terms of v = u - Kx, where K = diag(0, K~) is the known systems' own law.
 
     P = diag(0, P~) is their own cost-to-go, and A holds their closed loops C. Completing the square leaves
@@ -33,7 +33,7 @@ class Remainder:
     doubt: float
 
 
-def remainder(model: Model, key_of: Callable[[int], str]) -> Remainder:
+def local_regulators(model: Model, key_of: Callable[[int], str]) -> LocalRegulators:
     """Solve each known system alone. `key_of` names a system, by its index, in an error."""
     values, gains, doubt = [], [], 0.0
     per_state, push = np.ones(model.states[-1]), np.ones(model.inputs[-1])
@@ -49,10 +49,10 @@ def remainder(model: Model, key_of: Callable[[int], str]) -> Remainder:
     A, B, R = model.A + model.B @ K, model.B, model.R
     Q, N = model.Q + K.T @ R @ K + A.T @ P @ A - P, K.T @ R + A.T @ P @ B
     A, Q, N, R = map(sparse.csr_array, (A, Q, N, R + B.T @ P @ B))
-    return Remainder(P, K, A, Q, N, R, per_state, push, doubt)
+    return LocalRegulators(P, K, A, Q, N, R, per_state, push, doubt)
 
 
-def resummed(model: Model, rest: Remainder) -> Remainder:
+def resummed(model: Model, rest: LocalRegulators) -> LocalRegulators:
     """The remainder with less rounding in system 1's corners, which are sums over all known systems.
 
     The known systems' own blocks of Q and N hold only rounding errors, and are dropped. A basis would spread them

@@ -9,15 +9,15 @@ import numpy as np
 from scipy import sparse
 
 from coseed.numerics.arrays import Floats
-from coseed.numerics.linalg import cholesky, plain, product
+from coseed.numerics.linalg import as_float_array, cholesky, product
 from coseed.numerics.riccati.solve import solve_riccati
 from coseed.numerics.sparse import rows_of
 from coseed.plant.lq.dynamics import Optima, Physics
 from coseed.plant.lq.model import Model, gather, scatter
 from coseed.plant.lq.optimal.assumptions import MAX_DENSE, UnsolvableError, fault, irreducible, unsolvable
 from coseed.plant.lq.optimal.planning import regulator
-from coseed.plant.lq.optimal.reduction import Coordinates, beside, dense_coordinates, with_movable_modes
-from coseed.plant.lq.optimal.regulators import remainder
+from coseed.plant.lq.optimal.reduction import Coordinates, dense_coordinates, with_identity, with_movable_modes
+from coseed.plant.lq.optimal.regulators import local_regulators
 from coseed.plant.lq.optimal.truncation import MAX_RANK, reduced_coordinates
 
 _WORTH_REDUCING = 0.75  # of the dense path's states and inputs
@@ -49,7 +49,7 @@ class Problem:
         path: Literal["auto", "dense", "reduced"] = "auto",
     ) -> None:
         self.model, self._key_of = model, key_of
-        self.rest = remainder(model, key_of)
+        self.rest = local_regulators(model, key_of)
         self.coordinates = self._choose_coordinates(theta, path)
         self.known_costs: Floats = np.add.reduceat((self.rest.P * model.noise).sum(axis=1), model.states[:-1])[1:]
 
@@ -90,11 +90,13 @@ class Problem:
         P11 = P[:d, :d] + coordinates.P0[:d, :d].toarray()
         auxiliary = float(np.sum(P11 * model.noise[:d, :d].toarray()))
         centralized = float((coordinates.P0 * model.noise).sum() + np.sum(P * self._planning_noise))
-        return Optimum(theta, plain(found.K.T), P, auxiliary + float(self.known_costs.sum()), auxiliary, centralized)
+        return Optimum(
+            theta, as_float_array(found.K.T), P, auxiliary + float(self.known_costs.sum()), auxiliary, centralized
+        )
 
     @cached_property
     def _planning_noise(self) -> Floats:
-        T = beside(self.model.d, self.coordinates.V)
+        T = with_identity(self.model.d, self.coordinates.V)
         return product(T, self.model.noise @ T.T)
 
     def _fault(self, theta: Floats) -> UnsolvableError | None:
@@ -117,7 +119,7 @@ class Problem:
         model, rest, coordinates = self.model, self.rest, self.coordinates
         d, m = model.d, model.m
         factors = [(cholesky(gather(model.noise, x, x)), x, x) for _, x, _ in model.by_size()]
-        moves = beside(m, (model.B[d:, m:].T @ coordinates.V.T))
+        moves = with_identity(m, (model.B[d:, m:].T @ coordinates.V.T))
         return Physics(
             dynamics=rows_of(sparse.hstack([model.A, model.B])),
             cost=rows_of(sparse.block_diag([model.Q, model.R])),
@@ -125,23 +127,23 @@ class Problem:
             local_gain=rows_of(rest.K[m:, d:]),
             local_loop=rows_of(rest.A[d:, d:]),
             input_weight=rows_of(model.R + model.B.T @ coordinates.P0 @ model.B),
-            summary=plain(coordinates.V),
-            corrections=plain(coordinates.L.T),
-            moves=plain(moves.T),
+            summary=as_float_array(coordinates.V),
+            corrections=as_float_array(coordinates.L.T),
+            moves=as_float_array(moves.T),
         )
 
     def optima(self, optima: list[Optimum], centralized: bool) -> Optima:
         """What the plant needs to score each replica: one optimum for all, or one each."""
         d, m = self.model.d, self.model.m
-        effect = beside(m, np.eye(len(self.coordinates.V)))[m:]
+        effect = with_identity(m, np.eye(len(self.coordinates.V)))[m:]
         effect[:, :m] = self.coordinates.planning.B[d:, :m]
         weights = []
         for optimum in optima:
             whole = np.vstack([np.pad(optimum.theta[:, d:], ((0, 0), (0, len(effect)))), effect])
             weights.append(product(whole.T, optimum.P, whole).T)
         return Optima(
-            theta=plain([optimum.theta for optimum in optima]),
-            gain=plain([optimum.gain.T for optimum in optima]),
-            move_weight=plain(weights),
-            cost=plain([optimum.centralized_cost if centralized else optimum.cost for optimum in optima]),
+            theta=as_float_array([optimum.theta for optimum in optima]),
+            gain=as_float_array([optimum.gain.T for optimum in optima]),
+            move_weight=as_float_array(weights),
+            cost=as_float_array([optimum.centralized_cost if centralized else optimum.cost for optimum in optima]),
         )

@@ -11,7 +11,7 @@ import numpy as np
 
 from coseed.numerics.arrays import Floats, Ints
 from coseed.numerics.jit import kernel
-from coseed.numerics.linalg import add_multiple, apply, assign, dot, plain
+from coseed.numerics.linalg import add_multiple, as_float_array, assign, dot, vecmat
 from coseed.plant.lq.model import Sparse
 
 EXACT = 1e-14  # a cut below which only rounding errors remain
@@ -41,7 +41,7 @@ def _pivoted_factor(factor: Floats, Z: Floats, cut: float, norms: Floats, direct
             return rank
         for i in range(len(Z)):
             direction[i] = Z[i, pivot] / size
-        apply(factor[rank], direction, Z)
+        vecmat(factor[rank], direction, Z)
     return 0
 
 
@@ -50,7 +50,7 @@ def _compress(Z: Floats, cut: float) -> Floats:
     if not Z.size:
         return Z[:0]
     factor = np.empty((min(Z.shape), Z.shape[1]))
-    return factor[: _pivoted_factor(factor, plain(Z).copy(), cut, np.empty(Z.shape[1]), np.empty(len(Z)))]
+    return factor[: _pivoted_factor(factor, as_float_array(Z).copy(), cut, np.empty(Z.shape[1]), np.empty(len(Z)))]
 
 
 @kernel
@@ -81,7 +81,7 @@ def _gram_schmidt(rows: Floats, ranks: Ints) -> None:
 
 def orthonormal(rows: Floats) -> tuple[Floats, Ints]:
     """An orthonormal basis and `ranks`, such that its first ranks[k] rows span the first k `rows`."""
-    basis, ranks = plain(rows).copy(), np.zeros(len(rows) + 1, np.int64)
+    basis, ranks = as_float_array(rows).copy(), np.zeros(len(rows) + 1, np.int64)
     _gram_schmidt(basis, ranks)
     return basis[: ranks[-1]].copy(), ranks
 

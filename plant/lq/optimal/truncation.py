@@ -9,13 +9,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from coseed.numerics.arrays import Floats
-from coseed.numerics.linalg import plain
+from coseed.numerics.linalg import as_float_array
 from coseed.plant.lq.model import Model
 from coseed.plant.lq.optimal.answers import Answer, Questions
 from coseed.plant.lq.optimal.assumptions import UnsolvableError, too_delicate
 from coseed.plant.lq.optimal.planning import regulator
 from coseed.plant.lq.optimal.reduction import Coordinates, truncations
-from coseed.plant.lq.optimal.regulators import Remainder, remainder, resummed
+from coseed.plant.lq.optimal.regulators import LocalRegulators, local_regulators, resummed
 from coseed.plant.lq.optimal.subspace import EXACT
 from coseed.plant.lq.optimal.units import Units, balanced_units, odd_units, spread
 
@@ -43,14 +43,14 @@ class _Span:
     """
 
     def __init__(
-        self, model: Model, rest: Remainder, theta: Floats, most: int, balanced: bool, units: Units | None = None
+        self, model: Model, rest: LocalRegulators, theta: Floats, most: int, balanced: bool, units: Units | None = None
     ) -> None:
         self._model, self._rest, self._theta = model, rest, theta
         self._questions = Questions(model, rest, theta, units)
         self._units = balanced_units(model, rest) if balanced else None
         if self._units:  # the known systems are solved anew, since their P then has all its digits in every direction
             model = self._units.model(model)
-            rest = resummed(model, remainder(model, str))
+            rest = resummed(model, local_regulators(model, str))
         self._truncations = truncations(model, rest, most, by_halves=balanced)
         self.too_large = self._truncations is None
         self.whole = self._solve(self._truncations[0]) if self._truncations else None
@@ -59,7 +59,12 @@ class _Span:
         assert self._truncations
         cut, units, d, m = self._truncations[1](rank), self._units, self._model.d, self._model.m
         if units:
-            cut = replace(cut, V=plain(cut.V @ units.x[d:, d:]), L=plain(cut.L @ units.per_u[m:, m:]), P0=self._rest.P)
+            cut = replace(
+                cut,
+                V=as_float_array(cut.V @ units.x[d:, d:]),
+                L=as_float_array(cut.L @ units.per_u[m:, m:]),
+                P0=self._rest.P,
+            )
         found = regulator(cut.planning, self._theta)
         return found and _Solved(cut, found.K, self._questions.answer(cut.V, cut.L, found), float(found.doubt))
 
@@ -101,7 +106,7 @@ class _Span:
 
 
 def reduced_coordinates(
-    model: Model, rest: Remainder, theta: Floats, most: int, worthwhile: float
+    model: Model, rest: LocalRegulators, theta: Floats, most: int, worthwhile: float
 ) -> Coordinates | None:
     """Coordinates that are accurate at `theta`. Raises UnsolvableError if there are none.
 
@@ -131,4 +136,4 @@ def reduced_coordinates(
 def _twin(model: Model, theta: Floats) -> _Span:
     units = odd_units(model)
     other = units.model(model)
-    return _Span(other, remainder(other, str), units.theta(theta), 2 * MAX_RANK, balanced=True, units=units)
+    return _Span(other, local_regulators(other, str), units.theta(theta), 2 * MAX_RANK, balanced=True, units=units)

@@ -7,9 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from coseed.numerics.arrays import Floats
-from coseed.numerics.linalg import cholesky, invert, plain
+from coseed.numerics.linalg import as_float_array, cholesky, invert
 from coseed.plant.lq.model import Model, Sparse, gather, scatter
-from coseed.plant.lq.optimal.regulators import Remainder
+from coseed.plant.lq.optimal.regulators import LocalRegulators
 
 _FLATTEST = 1e-12  # the least cost-to-go that a direction is taken to have, against its states'
 
@@ -47,14 +47,14 @@ class Units(NamedTuple):
 
     def theta(self, theta: Floats) -> Floats:
         d, m = len(theta), theta.shape[1] - len(theta)
-        return plain(self.x[:d, :d] @ theta @ sparse.block_diag([self.per_x[:d, :d], self.per_u[:m, :m]]))
+        return as_float_array(self.x[:d, :d] @ theta @ sparse.block_diag([self.per_x[:d, :d], self.per_u[:m, :m]]))
 
 
 def _diagonals(factors: Floats) -> tuple[Sparse, Sparse]:
     return sparse.diags_array(factors, format="csr"), sparse.diags_array(1 / factors, format="csr")
 
 
-def balanced_units(model: Model, rest: Remainder) -> Units:
+def balanced_units(model: Model, rest: LocalRegulators) -> Units:
     """Units in which each known system has the cost-to-go I, so that its own closed loop shrinks every state.
 
     States that the cost never sees are dropped. System 1 keeps its units, so that its parameter stays the same.

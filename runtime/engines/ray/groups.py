@@ -12,8 +12,8 @@ import ray
 from coseed.errors import InputError, ProcessLostError, RunError, StuckError
 from coseed.runtime.engines.local import POLL_SECONDS
 from coseed.runtime.engines.ray.actors import AgentActor, PlantActor
-from coseed.runtime.engines.ray.nodes import live_nodes, on, roll_call
-from coseed.runtime.engines.ray.placement import Board, Node, team_count, usable
+from coseed.runtime.engines.ray.nodes import live_nodes, on, probe_nodes
+from coseed.runtime.engines.ray.placement import Node, NodeLoad, team_count, usable
 from coseed.runtime.engines.ray.session import SPARES
 from coseed.runtime.job import Job, Settings
 from coseed.runtime.user_code.shipping import ship
@@ -34,10 +34,10 @@ def _actor_classes() -> tuple[Any, Any]:
     return remote(PlantActor), remote(AgentActor)
 
 
-class RayTeam:
+class RayGroup:
     """For one thread at a time. Every wait ends soon after `stopping` is set."""
 
-    def __init__(self, settings: Settings, size: int, board: Board, stopping: threading.Event) -> None:
+    def __init__(self, settings: Settings, size: int, board: NodeLoad, stopping: threading.Event) -> None:
         self._settings, self._size, self._board, self._stopping = settings, size, board, stopping
         self._allowance = settings.deadline * FIRST_STEP_ALLOWANCE
         self._nodes: list[Node] = []
@@ -50,7 +50,7 @@ class RayTeam:
         seating, settings = job.seating, self._settings
         self._names, self._serving = ["the plant", *map(actor_name, seating)], {}
         self._idle = False
-        self._hire(1 + len(seating))
+        self._start_actors(1 + len(seating))
         plant, *hosts = self._actors[: 1 + len(seating)]
         by_calls = settings.transport == "ray"
         address = None if by_calls else self._ask_plant(plant.listen.remote())
@@ -83,7 +83,7 @@ class RayTeam:
             if not self._wait([call], _START_SECONDS):
                 raise RunError(f"a node of the cluster started no process within {_START_SECONDS} s. See Ray's logs.")
 
-        return roll_call(nodes, wait)
+        return probe_nodes(nodes, wait)
 
     def _place(self) -> None:
         lost: set[Node] = set()
@@ -111,7 +111,7 @@ class RayTeam:
             ray.kill(actor)
         return None
 
-    def _hire(self, count: int) -> None:
+    def _start_actors(self, count: int) -> None:
         self._place()
         places = range(len(self._actors), count)
         for place in places:
@@ -160,11 +160,11 @@ class RayTeam:
         )
 
 
-def ray_teams(settings: Settings, size: int, jobs: int, stopping: threading.Event) -> list[RayTeam]:
+def ray_groups(settings: Settings, size: int, jobs: int, stopping: threading.Event) -> list[RayGroup]:
     """Teams of `size` processes, none of them started yet. Refuses a cluster that cannot run them."""
-    nodes, board = live_nodes(), Board()
+    nodes, board = live_nodes(), NodeLoad()
     count = team_count(nodes, settings.placement, size, settings.teams, jobs)
-    teams = [RayTeam(settings, size, board, stopping) for _ in range(count)]
+    teams = [RayGroup(settings, size, board, stopping) for _ in range(count)]
     if settings.address is not None:
         teams[0].lost_among(usable(nodes, settings.placement))
     return teams

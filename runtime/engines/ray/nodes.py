@@ -49,7 +49,7 @@ def _checksummer() -> Callable[[Sequence[str]], dict[str, int | None]]:
     return checksums
 
 
-def roll_call(nodes: Iterable[Node], wait: Callable[[Any], object]) -> set[Node]:
+def probe_nodes(nodes: Iterable[Node], wait: Callable[[Any], object]) -> set[Node]:
     """The nodes that are lost. Ray lists a dead node as alive for many seconds, so each is asked in person.
 
     `wait` returns once a call has ended. Refuses a node whose coseed differs from this one.

@@ -54,7 +54,7 @@ def team_count(nodes: Sequence[Node], placement: Placement, size: int, asked: in
     return count
 
 
-class Board:
+class NodeLoad:
     """The processes that the teams of one run hold on each node."""
 
     def __init__(self) -> None:

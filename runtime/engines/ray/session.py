@@ -42,7 +42,7 @@ _REGISTERING_SECONDS = 1.0
 
 _turn = threading.Condition()  # guards the two below, and the start and the end of a session
 _open: list[str | None] = []  # the address of the session that this module has open, if it has one
-_guests: list[None] = []  # an entry for each run that uses a connection that it did not make
+_borrowers: list[None] = []  # an entry for each run that uses a connection that it did not make
 SPARES: list[list[Any]] = []  # with `keep_actors`, the idle actors for plants and those for agents
 
 
@@ -183,16 +183,16 @@ def ray_session(address: str | None = None, *, keep_actors: bool = False) -> Ite
                 SPARES.extend([[], []] if keep_actors else [])
                 stack.callback(SPARES.clear)
                 # Ray dies with the thread that started it, so that thread waits for runs in other threads.
-                stack.callback(_turn.wait_for, lambda: not _guests)
+                stack.callback(_turn.wait_for, lambda: not _borrowers)
             elif address is not None and _open not in ([], [address]):
                 raise InputError(
                     f"runtime.address: this process is connected to another Ray than {address}. "
                     "Run this study outside that ray_session(), or give the session the address."
                 )
             else:
-                _guests.append(None)
+                _borrowers.append(None)
                 stack.callback(_turn.notify_all)
-                stack.callback(_guests.pop)
+                stack.callback(_borrowers.pop)
         with _full_disk_explained():
             yield
     finally:

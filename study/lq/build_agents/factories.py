@@ -5,14 +5,14 @@ from copy import deepcopy
 from functools import cached_property, partial
 from typing import Any
 
-from coseed.agents.lq.agent import Teammate
-from coseed.agents.lq.config import Knowledge, Prior, Seat
+from coseed.agents.lq.agent import LearningAgent
+from coseed.agents.lq.config import AgentConfig, AgentGroup, Prior
 from coseed.agents.lq.learners.base import Optimal
-from coseed.agents.lq.user.adapters import Assignment, BatchedAdapter, PlainAdapter
+from coseed.agents.lq.user.adapters import BatchedAdapter, PlainAdapter, UserAgentConfig
 from coseed.agents.lq.user.briefing import PublicModel
 from coseed.analysis.recorded_steps import recorded_steps
-from coseed.lq.build_agents.plan import Team
-from coseed.lq.build_agents.recipes import Choice
+from coseed.lq.build_agents.plan import AgentPlan
+from coseed.lq.build_agents.recipes import AgentRecipe
 from coseed.lq.build_plant.priors import prior_of
 from coseed.lq.spec import FamilySpec
 from coseed.numerics.arrays import Floats, Words
@@ -20,30 +20,32 @@ from coseed.numerics.keys import derive_keys
 from coseed.numerics.sparse import diagonal_block, rows_of
 from coseed.plant.lq.optimal.reduction import Coordinates
 from coseed.plant.lq.optimal.solution import Problem
-from coseed.runtime.faults import Fault, Faulty
+from coseed.runtime.faults import Fault, FaultInjector
 
 
 class Factories:
     """`steps` are the recorded ones, and `reports` says whether agents report their gains."""
 
-    def __init__(self, spec: FamilySpec, problem: Problem, coordinates: Coordinates, team: Team) -> None:
+    def __init__(self, spec: FamilySpec, problem: Problem, coordinates: Coordinates, team: AgentPlan) -> None:
         self._spec, self._problem, self._coordinates, self._roster = spec, problem, coordinates, team.roster
-        self._priors: dict[Choice, Prior] = {}
+        self._priors: dict[AgentRecipe, Prior] = {}
         self.steps = recorded_steps(spec.horizon)
         self._snapshot_steps = frozenset(self.steps.tolist())
         # A whole agent's gain has a layout of its own, so it cannot be compared with a learner's.
         self.reports = spec.record.disagreement and team.objects in (0, len(team.seats))
 
-    def agent(self, choice: Choice, systems: range, replicas: range, keys: Words, truths: Floats) -> Callable[[], Any]:
+    def agent(
+        self, recipe: AgentRecipe, systems: range, replicas: range, keys: Words, truths: Floats
+    ) -> Callable[[], Any]:
         factory: Callable[[], Any]
-        if choice.whole:
-            assignment = self._assignment(choice, systems.stop, replicas, keys)
-            factory = partial(BatchedAdapter if choice.batched else PlainAdapter, assignment)
+        if recipe.whole:
+            assignment = self._user_config(recipe, systems.stop, replicas, keys)
+            factory = partial(BatchedAdapter if recipe.batched else PlainAdapter, assignment)
         else:
-            learner = partial(choice.kind, **deepcopy(choice.options))
-            factory = partial(Teammate, self.knowledge(choice, systems, keys, truths), learner)
+            learner = partial(recipe.kind, **deepcopy(recipe.options))
+            factory = partial(LearningAgent, self.knowledge(recipe, systems, keys, truths), learner)
         faults = self._faults(systems.start, replicas)
-        return partial(Faulty, factory, faults) if faults else factory
+        return partial(FaultInjector, factory, faults) if faults else factory
 
     @cached_property
     def _public_model(self) -> PublicModel:
@@ -51,17 +53,17 @@ class Factories:
         matrices = (model.A, model.B, model.Q, model.R, model.noise, self._problem.rest.K)
         return PublicModel(model.states, model.inputs, *map(rows_of, matrices))
 
-    def _prior(self, choice: Choice) -> Prior:
-        if choice not in self._priors:
+    def _prior(self, recipe: AgentRecipe) -> Prior:
+        if recipe not in self._priors:
             planning = self._coordinates.planning
-            self._priors[choice] = prior_of(choice.prior_mean, choice.prior_cov, planning, choice.noise)
-        return self._priors[choice]
+            self._priors[recipe] = prior_of(recipe.prior_mean, recipe.prior_cov, planning, recipe.noise)
+        return self._priors[recipe]
 
-    def _assignment(self, choice: Choice, agent: int, replicas: range, keys: Words) -> Assignment:
-        prior = self._prior(choice)
-        return Assignment(
-            kind=choice.kind,
-            options=choice.options,
+    def _user_config(self, recipe: AgentRecipe, agent: int, replicas: range, keys: Words) -> UserAgentConfig:
+        prior = self._prior(recipe)
+        return UserAgentConfig(
+            kind=recipe.kind,
+            options=recipe.options,
             model=self._public_model,
             prior=(prior.mean, prior.cov),
             agent=agent,
@@ -72,16 +74,16 @@ class Factories:
             reports=self.reports,
         )
 
-    def knowledge(self, choice: Choice, systems: range, keys: Words, truths: Floats) -> Knowledge:
+    def knowledge(self, recipe: AgentRecipe, systems: range, keys: Words, truths: Floats) -> AgentConfig:
         spec = self._spec
-        told, oracle = choice.kind is Optimal, spec.learner.support == "oracle"
+        told, oracle = recipe.kind is Optimal, spec.learner.support == "oracle"
         longest_delay = max((fault.steps for fault in spec.faults if fault.kind == "delay"), default=0)
         watched = self.reports and any(system in systems for system in self._roster.watched)
-        return Knowledge(
+        return AgentConfig(
             seat=self._seat(systems),
             planning=self._coordinates.planning,
             estimator=self._coordinates.dynamics,
-            prior=self._prior(choice),
+            prior=self._prior(recipe),
             horizon=spec.horizon,
             keys=keys,
             sampler=spec.seeds.sampler,
@@ -96,12 +98,12 @@ class Factories:
             summary=self._problem.physics.summary.T.copy() if spec.is_centralized else None,
         )
 
-    def _seat(self, systems: range) -> Seat:
+    def _seat(self, systems: range) -> AgentGroup:
         model, physics = self._problem.model, self._problem.physics
         bounds = [max(1, systems.start), systems.stop]
         (first, stop), inputs = model.states[bounds] - model.d, slice(*(model.inputs[bounds] - model.m))
         local_gain = diagonal_block(physics.local_gain, inputs, first)
-        return Seat(systems, int(stop - first), local_gain, self._coordinates.L[:, inputs].copy())
+        return AgentGroup(systems, int(stop - first), local_gain, self._coordinates.L[:, inputs].copy())
 
     def _faults(self, agent: int, replicas: range) -> list[Fault]:
         spec, faults = self._spec, []

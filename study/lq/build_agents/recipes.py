@@ -14,7 +14,7 @@ from coseed.agents.lq.user.base import BatchedAgent, PlainAgent
 from coseed.errors import InputError
 from coseed.family import suggestion
 from coseed.lq.build_plant.priors import learning_noise, prior_cov, prior_mean
-from coseed.lq.build_plant.systems import Outline
+from coseed.lq.build_plant.systems import PlantSpec
 from coseed.lq.options import arguments
 from coseed.lq.spec import FamilySpec
 from coseed.numerics.arrays import Floats
@@ -22,7 +22,7 @@ from coseed.user_code.classes import check_options, find_class
 
 
 @dataclass(frozen=True, eq=False)
-class Choice:
+class AgentRecipe:
     """`key` is the table that holds the options."""
 
     kind: type
@@ -71,9 +71,9 @@ def _kind(name: str | type, folder: Path, key: str) -> type:
     return kind
 
 
-def choose(spec: FamilySpec, outline: Outline, folder: Path, overrides: Sequence[int]) -> Choice:
+def choose(spec: FamilySpec, plant_spec: PlantSpec, folder: Path, overrides: Sequence[int]) -> AgentRecipe:
     """The choice of the agents that these entries of [[agents]] name. The last entry wins."""
-    d, p = outline.sizes.d, outline.sizes.d + outline.sizes.m
+    d, p = plant_spec.sizes.d, plant_spec.sizes.d + plant_spec.sizes.m
     tables = {"learner": spec.learner} | {f"agents.{index}": spec.agents[index] for index in overrides}
 
     def setting(name: str) -> tuple[str, Any]:
@@ -84,9 +84,9 @@ def choose(spec: FamilySpec, outline: Outline, folder: Path, overrides: Sequence
     kind = _kind(name, folder, f"{key}.name")
     if name == "centralized" != spec.learner.name:
         raise InputError(f"{key}.name: a centralized learner replaces the whole team. Set it as learner.name.")
-    noise = outline.noise.corner(d)
+    noise = plant_spec.noise.corner(d)
     if issubclass(kind, Learner):
-        noise = np.eye(d) if kind is Optimal else learning_noise(spec, outline)
+        noise = np.eye(d) if kind is Optimal else learning_noise(spec, plant_spec)
     # Options belong to the learner that they were written for, not to one that a later table names.
     options_key, options = setting("options")
     if list(tables).index(options_key) < list(tables).index(key):
@@ -94,18 +94,18 @@ def choose(spec: FamilySpec, outline: Outline, folder: Path, overrides: Sequence
     shown, first = getattr(name, "__name__", name), "knowledge" if issubclass(kind, Learner) else "briefing"
     check_options(kind, options, options_key, shown, first)
     mean, cov = prior_mean(*setting("prior_mean"), d, p), prior_cov(*setting("prior_cov"), p)
-    return Choice(kind, arguments(options), mean, cov, noise, options_key)
+    return AgentRecipe(kind, arguments(options), mean, cov, noise, options_key)
 
 
-def check_each_table(spec: FamilySpec, outline: Outline, folder: Path) -> None:
+def check_each_table(spec: FamilySpec, plant_spec: PlantSpec, folder: Path) -> None:
     """What can be checked without knowing which entries of [[agents]] meet in one agent."""
-    choose(spec, outline, folder, ())
+    choose(spec, plant_spec, folder, ())
     renamed = any(table.name is not None for table in spec.agents)
     for index, table in enumerate(spec.agents):
         has_both = table.name is not None and table.options is not None
         if table.share == 0 or table.agent == []:
             continue
         if has_both or not renamed or len(spec.agents) == 1:  # no other entry decides whose options these are
-            choose(spec, outline, folder, (index,))
+            choose(spec, plant_spec, folder, (index,))
         elif table.name is not None:
             _kind(table.name, folder, f"agents.{index}.name")

@@ -35,7 +35,7 @@ def _check_zeros(name: str, M: Floats, allowed: Mask, rows: Ints, columns: Ints,
         )
 
 
-class Whole:
+class JointPlantSpec:
     """The table with its shapes and sizes checked. `states` and `inputs` are the bounds of the systems' blocks."""
 
     def __init__(self, table: WholeSystem) -> None:

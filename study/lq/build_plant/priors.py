@@ -7,7 +7,7 @@ from coseed.agents.lq.learners.natural_units import natural_variances
 from coseed.agents.lq.posterior import Posterior
 from coseed.errors import InputError
 from coseed.lq.build_plant.shapes import Weight, shaped
-from coseed.lq.build_plant.systems import Outline, System
+from coseed.lq.build_plant.systems import PlantSpec, System
 from coseed.lq.spec import FamilySpec
 from coseed.numerics.arrays import Floats, Words
 from coseed.numerics.keys import derive_keys
@@ -35,11 +35,11 @@ def prior_of(mean: Floats, cov: Floats | None, planning: PlanningModel, noise: F
     return Prior(mean, np.diag(natural_variances(planning, noise, p - d)) if cov is None else cov, noise)
 
 
-def learning_noise(spec: FamilySpec, outline: Outline) -> Floats:
+def learning_noise(spec: FamilySpec, plant_spec: PlantSpec) -> Floats:
     """System 1's noise covariance, which a posterior needs to be positive definite."""
-    d = outline.sizes.d
+    d = plant_spec.sizes.d
     try:
-        return Weight(f"{spec.plant_key}.noise", outline.noise.corner(d), d, "like A", definite=True).matrix()
+        return Weight(f"{spec.plant_key}.noise", plant_spec.noise.corner(d), d, "like A", definite=True).matrix()
     except InputError as error:
         raise InputError(f'{error} Only learning needs this: learner.name = "optimal" does without.') from None
 
@@ -51,7 +51,7 @@ def true_optima(spec: FamilySpec, system: System, seed: int, replicas: range) ->
     learner, (d, p) = spec.learner, system.optimum.theta.shape
     mean, cov = prior_mean("learner", learner.prior_mean, d, p), prior_cov("learner", learner.prior_cov, p)
     planning = system.problem.coordinates_for(learner.delta).planning
-    prior = prior_of(mean, cov, planning, learning_noise(spec, system.outline))
+    prior = prior_of(mean, cov, planning, learning_noise(spec, system.plant_spec))
     thetas = _draw_truths(spec.plant_key, prior, planning, learner.delta, derive_keys(seed, replicas, "plant"))
     return [system.problem.optimum(theta) for theta in thetas]
 

@@ -11,7 +11,7 @@ from coseed.family import Context
 from coseed.formatting import counted
 from coseed.lq.build_plant.blocks import Blocks
 from coseed.lq.build_plant.fleets import Fleet
-from coseed.lq.build_plant.joint import Whole
+from coseed.lq.build_plant.joint import JointPlantSpec
 from coseed.lq.models import sampled
 from coseed.lq.spec import FamilySpec
 from coseed.numerics.arrays import Floats
@@ -20,32 +20,33 @@ from coseed.plant.lq.optimal.assumptions import UnsolvableError
 if TYPE_CHECKING:
     from coseed.plant.lq.optimal.solution import Optimum, Problem
 
-Outline = Blocks | Whole
+PlantSpec = Blocks | JointPlantSpec
 
 
 @dataclass(frozen=True)
 class System:
     """`optimum` holds the true parameter, and `x0` is the whole first state."""
 
-    outline: Outline
+    plant_spec: PlantSpec
     problem: "Problem"
     optimum: "Optimum"
     x0: Floats
     warnings: tuple[str, ...] = ()
 
 
-def outline_of(spec: FamilySpec, context: Context) -> Outline:
+def plant_spec_of(spec: FamilySpec, context: Context) -> PlantSpec:
     """The plant with its shapes and sizes checked. Arms with the same matrices share one."""
     tables = spec.model_dump(include={"unknown", "known", "cost", "system"}, exclude={spec.plant_key: {"draw"}})
-    key = ("outline", context.fingerprint(tables))
-    return context.once(key, lambda: Blocks(spec) if spec.system is None else Whole(spec.system))
+    key = ("plant spec", context.fingerprint(tables))
+    return context.once(key, lambda: Blocks(spec) if spec.system is None else JointPlantSpec(spec.system))
 
 
 def build_system(spec: FamilySpec, context: Context) -> System:
-    outline = outline_of(spec, context)
+    plant_spec = plant_spec_of(spec, context)
     try:
         return context.once(
-            ("system", outline), lambda: _from_whole(outline) if isinstance(outline, Whole) else _from_blocks(outline)
+            ("system", plant_spec),
+            lambda: _from_whole(plant_spec) if isinstance(plant_spec, JointPlantSpec) else _from_blocks(plant_spec),
         )
     except UnsolvableError as error:
         raise UnsolvableError(f"{error}{_if_continuous(spec, str(error))}") from None
@@ -62,7 +63,7 @@ def _if_continuous(spec: FamilySpec, message: str) -> str:
     return " A was taken to be discrete. If the model is continuous, give sample_time."
 
 
-def _from_whole(whole: Whole) -> System:
+def _from_whole(whole: JointPlantSpec) -> System:
     A, B, Q, R, noise = whole.matrices()
     from scipy import sparse
 

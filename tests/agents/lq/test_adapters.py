@@ -10,7 +10,7 @@ import pytest
 from scipy.linalg import solve_discrete_are
 
 import coseed
-from coseed.runtime.engines.local import LocalTeam
+from coseed.runtime.engines.local import LocalGroup
 from coseed.runtime.wire.codec import decode
 from tests.lq_studies import digest, papers_study, random_system, run_one, study_of
 
@@ -86,7 +86,7 @@ def study(kind, changes=None):
 
 def team_after(tables, steps):
     loaded = coseed.load(tables)
-    job, team = loaded.arms[0].spec.prepare(loaded.context).job(range(tables["replicas"])), LocalTeam()
+    job, team = loaded.arms[0].spec.prepare(loaded.context).job(range(tables["replicas"])), LocalGroup()
     team.start(job, None)
     for _ in range(steps):
         team.call("advance", 0)

@@ -10,7 +10,7 @@ from coseed.agents.switching.radii import Radii
 from coseed.agents.switching.switcher import Schedule
 from coseed.agents.switching.ucrl import OptimisticSwitcher
 from coseed.plant.switching import lane
-from coseed.plant.switching.exact import TeamProblem
+from coseed.plant.switching.exact import SwitchingMDP
 from coseed.runtime import derive_keys
 from tests.switching_problems import briefing, lane_team, play, random_problem
 
@@ -32,7 +32,7 @@ def test_every_learner_ends_far_better_than_any_agent_alone(name, seed):
     environment, team = random_problem(seed, states=12, agents=3, horizon=6, terminal=[0])
     switcher = learner(name, briefing(environment, team), 4, 4000)
     (result,) = play(environment, [team], [switcher], [3000, 4000], range(4))
-    problem = TeamProblem(environment, team)
+    problem = SwitchingMDP(environment, team)
     alone = min(problem.cost(problem.alone(agent)) for agent in range(3)) - problem.cost(problem.optimal_policy())
     assert np.diff(result["regret"]).mean() / 1000 < alone / 10
 
@@ -43,7 +43,7 @@ def test_at_the_theoretical_radii_the_machine_keeps_control_and_the_plan_is_opti
     (result,) = play(road, [team], [switcher], [2000])
     assert result["control"][0, -1].tolist() == [20_000, 0]
     assert result["regret"][0, -1] == pytest.approx(2000 * (9.40556881 - 4.14058275))
-    problem = TeamProblem(road, team)
+    problem = SwitchingMDP(road, team)
     assert np.all(switcher.values[0, 0] <= problem.values(problem.optimal_policy()))
 
 

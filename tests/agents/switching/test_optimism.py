@@ -12,7 +12,7 @@ from coseed.agents.switching.optimism import (
     lowest_over_successors,
     plan_optimistically,
 )
-from coseed.plant.switching.exact import TeamProblem
+from coseed.plant.switching.exact import SwitchingMDP
 from tests.switching_problems import dense_laws, random_problem
 
 
@@ -114,7 +114,7 @@ def test_the_planner_matches_theorem_1_by_linear_programs():
 @pytest.mark.parametrize("seed", range(10))
 def test_the_plan_is_optimistic_when_the_truth_lies_in_the_sets(seed):
     environment, team = random_problem(seed, states=30, agents=3, horizon=6)
-    rng, laws, problem = np.random.default_rng(seed), dense_laws(environment), TeamProblem(environment, team)
+    rng, laws, problem = np.random.default_rng(seed), dense_laws(environment), SwitchingMDP(environment, team)
     optimal, gaps = problem.values(problem.optimal_policy()), []
     for samples in (3, 300, 3 * 10**8):
         seen, centres = rng.multinomial(samples, laws), rng.multinomial(samples, team.policies) / samples

@@ -12,7 +12,7 @@ from coseed.lq.build_plant.systems import build_system
 from coseed.numerics.riccati.solve import solve_riccati
 from coseed.plant.lq.optimal import truncation
 from coseed.plant.lq.optimal.planning import Planner, regulator
-from coseed.plant.lq.optimal.reduction import beside
+from coseed.plant.lq.optimal.reduction import with_identity
 from tests import precise
 from tests.lq_studies import definite, papers_study, random_system, run_one, study_of
 from tests.paper import System
@@ -163,7 +163,9 @@ def agents_gain(solved, sample):
     coordinates, (d, width) = solved.problem.coordinates, sample.shape
     planner = Planner(coordinates.planning, sample.shape, 1)
     assert not len(planner.adopt(np.zeros(1, np.int64), sample[None]))
-    return solved.problem.rest.K + beside(width - d, coordinates.L).T @ planner.gains[0].T @ beside(d, coordinates.V)
+    return solved.problem.rest.K + with_identity(width - d, coordinates.L).T @ planner.gains[0].T @ with_identity(
+        d, coordinates.V
+    )
 
 
 @pytest.mark.parametrize("price", PRICES)

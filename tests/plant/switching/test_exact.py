@@ -6,7 +6,7 @@ import pytest
 
 from coseed.agents.switching.switcher import FixedSwitcher
 from coseed.plant.switching import lane
-from coseed.plant.switching.exact import TeamProblem
+from coseed.plant.switching.exact import SwitchingMDP
 from tests.switching_problems import dense_laws, lane_team, play, random_problem
 
 
@@ -30,14 +30,14 @@ def cost_over_all_paths(environment, team, policy):
 @pytest.mark.parametrize("seed", range(3))
 def test_evaluation_is_the_sum_over_all_paths(seed, terminal):
     environment, team = random_problem(seed, states=3, actions=2, agents=3, horizon=3, terminal=terminal)
-    problem = TeamProblem(environment, team)
+    problem = SwitchingMDP(environment, team)
     policy = np.random.default_rng(seed).integers(3, size=problem.shape)
     assert problem.cost(policy) == pytest.approx(cost_over_all_paths(environment, team, policy), abs=1e-12)
 
 
 @pytest.mark.parametrize(("seed", "agents", "horizon"), [(0, 2, 3), (1, 2, 3), (2, 2, 2), (3, 3, 1)])
 def test_the_optimum_is_the_best_of_all_policies(seed, agents, horizon):
-    problem = TeamProblem(*random_problem(seed, states=2, agents=agents, horizon=horizon))
+    problem = SwitchingMDP(*random_problem(seed, states=2, agents=agents, horizon=horizon))
     every = np.array(list(product(range(agents), repeat=np.prod(problem.shape)))).reshape(-1, *problem.shape)
     assert problem.cost(problem.optimal_policy()) == pytest.approx(min(map(problem.cost, every)), abs=1e-11)
 
@@ -48,7 +48,7 @@ def test_evaluation_matches_rollouts(task):
         environment, team = lane.environment(), lane_team()
     else:
         environment, team = random_problem(4, agents=3, terminal=[2])
-    problem, replicas, episodes = TeamProblem(environment, team), 30, 2000
+    problem, replicas, episodes = SwitchingMDP(environment, team), 30, 2000
     policy = np.random.default_rng(0).integers(len(team.names), size=problem.shape).astype(np.uint8)
     switcher = FixedSwitcher(policy, replicas, episodes)
     (measured,) = play(environment, [team], [switcher], [episodes], range(replicas))
@@ -63,11 +63,11 @@ def test_evaluation_matches_rollouts(task):
 def test_equal_agents_without_fees_never_switch():
     environment, team = random_problem(0)
     twins = replace(team, policies=team.policies[[0, 0]], control_costs=np.zeros(2), switch_costs=np.zeros((2, 2)))
-    problem = TeamProblem(environment, twins)
+    problem = SwitchingMDP(environment, twins)
     assert problem.usage(problem.optimal_policy()).switches == 0
 
 
 @pytest.mark.parametrize("policy", [np.zeros((4, 2, 5), int), np.full((4, 2, 6), 2), np.full((4, 2, 6), -1)])
 def test_a_policy_that_does_not_fit_is_refused(policy):
     with pytest.raises(ValueError, match="shape"):
-        TeamProblem(*random_problem(0)).cost(policy)
+        SwitchingMDP(*random_problem(0)).cost(policy)

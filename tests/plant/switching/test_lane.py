@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 
 from coseed.plant.switching import lane
-from coseed.plant.switching.exact import TeamProblem, direct_control
+from coseed.plant.switching.exact import SwitchingMDP, direct_control
 from coseed.plant.switching.lane_states import CELL_COSTS, state_number
 from tests.switching_problems import dense_laws, lane_team
 
 
 def costs(environment, team):
     """The machine alone, the human alone, optimal switching and the best driving."""
-    problem, driving = TeamProblem(environment, team), direct_control(environment)
+    problem, driving = SwitchingMDP(environment, team), direct_control(environment)
     policies = (problem.alone(0), problem.alone(1), problem.optimal_policy())
     return [*map(problem.cost, policies), driving.cost(driving.optimal_policy())]
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from coseed.plant.switching import lane
-from coseed.plant.switching.exact import TeamProblem
+from coseed.plant.switching.exact import SwitchingMDP
 from coseed.plant.switching.lane_states import state_number
 from coseed.plant.switching.policy import SwitchingPolicy
 from coseed.runtime import InputError
@@ -11,7 +11,7 @@ from tests.switching_problems import lane_team
 
 @pytest.fixture(scope="module")
 def policy():
-    return SwitchingPolicy(("machine", "Zoë"), TeamProblem(lane.environment(), lane_team()).optimal_policy())
+    return SwitchingPolicy(("machine", "Zoë"), SwitchingMDP(lane.environment(), lane_team()).optimal_policy())
 
 
 def test_a_loaded_policy_says_who_should_have_control(policy, tmp_path):

@@ -11,7 +11,7 @@ from coseed.agents.switching.switcher import Schedule
 from coseed.plant.switching import simulator
 from coseed.plant.switching.messages import NOBODY
 from coseed.runtime import derive_keys, run
-from coseed.runtime.engines.local import LocalTeam
+from coseed.runtime.engines.local import LocalGroup
 from coseed.runtime.wire.codec import decode, encode
 from tests.switching_problems import LOCAL, briefing, job, random_problem
 
@@ -46,7 +46,7 @@ def test_results_do_not_depend_on_the_size_of_a_block(whole, monkeypatch):
 
 
 def test_a_run_that_is_restored_after_every_round_gives_the_same_result(whole):
-    team, saved, over = LocalTeam(), None, False
+    team, saved, over = LocalGroup(), None, False
     while not over:
         team.start(two_teams(), saved)
         _, over = team.call("advance", 0)

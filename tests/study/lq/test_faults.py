@@ -5,7 +5,7 @@ import pytest
 
 from coseed.errors import InputError
 from coseed.numerics.keys import derive_keys
-from coseed.runtime.faults import Fault, Faulty
+from coseed.runtime.faults import Fault, FaultInjector
 from coseed.runtime.protocols import Observation
 from tests.lq_studies import digest, job_of, papers_study, run_one
 
@@ -169,12 +169,12 @@ class Listener:
     def decide(self, step, mask):
         return None
 
-    def suffer(self, fault, mask, step):
+    def apply_fault(self, fault, mask, step):
         self.suffered.append(mask.copy())
 
 
 def listen(kind, first, last, rate, size, replicas, steps):
-    faulty = Faulty(Listener, [Fault(kind, first, last, rate, size, derive_keys(0, range(replicas), "test"))])
+    faulty = FaultInjector(Listener, [Fault(kind, first, last, rate, size, derive_keys(0, range(replicas), "test"))])
     for step in range(1, steps + 1):
         faulty.act(Observation(step, None, None))
     return faulty.agent

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import coseed
-from coseed.plant.switching.exact import TeamProblem, direct_control
+from coseed.plant.switching.exact import SwitchingMDP, direct_control
 from coseed.plant.switching.model import Team
 from coseed.runtime import InputError
 from coseed.switching.problems import build_problem
@@ -21,7 +21,7 @@ def test_the_exact_cost_is_minus_gymnasiums_mean_return():
     assert (world.states, world.actions, world.horizon) == (17, 4, 100)
     driving = direct_control(world)
     actions = driving.optimal_policy()[0, 0]
-    problem = TeamProblem(world, Team(("only",), np.eye(4)[actions][None], np.zeros(1), np.zeros((1, 1))))
+    problem = SwitchingMDP(world, Team(("only",), np.eye(4)[actions][None], np.zeros(1), np.zeros((1, 1))))
     returns = []
     for episode in range(1000):
         (state, _), over, cut = lake.reset(seed=None if episode else 0), False, False
