@@ -18,9 +18,8 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from benchmarks.kills import kills
-from benchmarks.short_study import ARMS, SHORT, digests, run_arguments, undisturbed
-from benchmarks.watching import COSEED, Command, wait_until
+from tests.kills import ARMS, SHORT, digests, kills, run_arguments, undisturbed
+from tests.processes import COSEED, Command, wait_until
 
 
 def _finish(command):

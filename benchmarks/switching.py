@@ -13,10 +13,10 @@ from functools import partial
 import numpy as np
 
 import coseed
-from benchmarks.switching_traps import HELD_OUT, TRAPS, locked
 from coseed.plant.switching.exact import direct_control
 from coseed.runtime import Settings, run
 from coseed.switching import switching_env
+from tests.switching_traps import HELD_OUT, TRAPS, locked
 
 SEEDS = 5
 PUBLISHED = {"learner.radii": "published"}

@@ -1,3 +1,4 @@
+import re
 import shutil
 import subprocess
 import sys
@@ -19,3 +20,8 @@ def test_the_wheel_holds_every_source_file_under_one_name(tmp_path):
     subprocess.run([sys.executable, "-c", build], cwd=tmp_path, check=True, capture_output=True)
     with zipfile.ZipFile(next((tmp_path / "dist").iterdir())) as wheel:
         assert {name for name in wheel.namelist() if ".dist-info/" not in name} == expected
+
+
+def test_benchmarks_use_the_tests_helpers_and_never_the_reverse():
+    importing = re.compile(r"^\s*(from|import) benchmarks\b", re.M)
+    assert [file for file in ROOT.glob("tests/**/*.py") if importing.search(file.read_text())] == []

@@ -11,8 +11,8 @@ import psutil
 import pytest
 
 import coseed
-from benchmarks.watching import ROOT, Command, wait_until
 from tests.namespaces import ISOLATED, require_namespaces
+from tests.processes import ROOT, Command, wait_until
 
 STUDY = """
 kind = "lq"

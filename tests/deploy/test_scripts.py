@@ -7,8 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.watching import ROOT, Command
 from tests.namespaces import ISOLATED, require_namespaces
+from tests.processes import ROOT, Command
 
 DEPLOY = ROOT / "deploy"
 DEBIAN_HOST = """

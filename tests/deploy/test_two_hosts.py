@@ -8,8 +8,8 @@ import tempfile
 from pathlib import Path
 
 import coseed
-from benchmarks.watching import ROOT, Command
 from tests.namespaces import ISOLATED, endpoints, require_namespaces, traced
+from tests.processes import ROOT, Command
 
 # Ray finds its own address by pointing a UDP socket at these, which sends nothing.
 ROUTE_LOOKUPS = {("8.8.8.8", 53), ("2001:4860:4860::8888", 53)}

@@ -11,9 +11,9 @@ import tempfile
 from pathlib import Path
 from unittest import mock
 
-from benchmarks.watching import loopback_cluster, wait_until
 from coseed.runtime import InputError, RunError, Settings, ray_session, run
 from coseed.runtime.scheduler import Task, run_tasks
+from tests.processes import loopback_cluster, wait_until
 from tests.runtime.toys import toy_job
 
 

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from benchmarks.watching import ROOT, Command
+from tests.processes import ROOT, Command
 from tests.runtime.toys import expected_total
 
 

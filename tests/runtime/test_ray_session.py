@@ -14,10 +14,10 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 import coseed
-from benchmarks.watching import COSEED, ROOT, Command, wait_until
 from coseed.runtime import InputError, RunError, ray_session, run
 from coseed.runtime.engines.ray.attaching import check_reachable
 from tests.namespaces import ISOLATED, endpoints, require_namespaces, traced
+from tests.processes import COSEED, ROOT, Command, wait_until
 from tests.runtime.toys import expected_total, toy_job
 
 # An interface that leads nowhere, so that Ray has an outward address to prefer.

@@ -10,12 +10,12 @@ from functools import partial
 import psutil
 import pytest
 
-from benchmarks.watching import titled, wait_until
 from coseed.errors import InputError
 from coseed.runtime import AgentError, RunError, Settings, run
 from coseed.runtime.checkpoint import seal, unseal
 from coseed.runtime.scheduler import Task, run_tasks
 from coseed.runtime.wire.codec import encode
+from tests.processes import titled, wait_until
 from tests.runtime.toys import BUILT, SAVING, die, expected_total, hang, once, toy_job
 
 EVERY_STEP = Settings(checkpoint_every=1e-9, max_restarts=9)

@@ -6,8 +6,8 @@ import sys
 
 import psutil
 
-from benchmarks.watching import wait_until
 from coseed.runtime.system.signals import ENDING, ShieldedProcess
+from tests.processes import wait_until
 
 PARENT = "import subprocess; print('alive', flush=True); subprocess.run(['sleep', '60']); input()"
 

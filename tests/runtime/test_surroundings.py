@@ -7,8 +7,8 @@ import sys
 import pytest
 
 import coseed
-from benchmarks.watching import COSEED, ROOT, Command
 from coseed.runtime.engines.ray import configuring, session
+from tests.processes import COSEED, ROOT, Command
 
 ODD_STREAMS = """
 import sys, threading
@@ -92,7 +92,7 @@ def test_no_setting_depends_on_a_variable_that_ray_reads_at_import():
 
 OPEN_CLUSTER = """
 import os
-from benchmarks.watching import loopback_cluster
+from tests.processes import loopback_cluster
 from coseed.runtime import InputError, ray_session
 
 with loopback_cluster(tokens=False) as cluster:

@@ -8,11 +8,11 @@ from pathlib import Path
 import pytest
 
 import coseed
-from benchmarks.watching import COSEED, ROOT, Command
 from coseed import InputError
 from coseed.storage.folder import locked
 from tests.lq_studies import papers_study
 from tests.namespaces import require_namespaces
+from tests.processes import COSEED, ROOT, Command
 
 STUDY = papers_study({"runtime.batch": 2, "runtime.checkpoint_every": 1e-9}, horizon=20) | {
     "arms": {"common": {}, "independent": {"seeds": {"mode": "independent"}}}

@@ -10,10 +10,10 @@ import pandas as pd
 import pytest
 
 import coseed
-from benchmarks.coverage import LOCK_IN
 from coseed.analysis.summary import Summary
 from coseed.cli.terminal import print_results
 from coseed.formatting import interval
+from tests.intervals import LOCK_IN
 from tests.lq_studies import papers_study
 
 

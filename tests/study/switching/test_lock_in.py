@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import coseed
-from benchmarks.switching_traps import HELD_OUT, TRAPS, locked
+from tests.switching_traps import HELD_OUT, TRAPS, locked
 
 QUICK = {"learner.replan_growth": 0.1, "runtime.teams": 1}
 

@@ -10,14 +10,16 @@ import signal
 import sys
 import tempfile
 import time
+from functools import cache
 from pathlib import Path
 
 import psutil
 
 import coseed
-from benchmarks.short_study import ARMS, SHORT, digests, run_arguments, undisturbed
-from benchmarks.watching import Command, loopback_cluster, titled, wait_until
+from tests.processes import Command, loopback_cluster, titled, wait_until
 
+ARMS = ["common", "independent"]
+SHORT = {"horizon": 10_000, "replicas": 4, "runtime.batch": 2, "runtime.checkpoint_every": 0.05}
 VICTIMS = ("agent", "plant", "driver", "node", "interrupt")
 MOMENTS = ("start-up", "stepping", "checkpoint", "final write")
 _TITLES = {"agent": "ray::AgentActor", "plant": "ray::PlantActor", "node": "ray::PlantActor"}
@@ -30,6 +32,20 @@ fsync = os.fsync
 os.fsync = lambda descriptor: (time.sleep(0.02), fsync(descriptor))
 runpy.run_module("coseed", run_name="__main__")
 """
+
+
+def run_arguments(out, changes, arms=ARMS):
+    options = [f"--set={key}={value}" for key, value in changes.items()] + [f"--arm={arm}" for arm in arms]
+    return ["run", "ts-marl", "--json", "--out", out, *options]
+
+
+def digests(summary):
+    return [arm["digest"] for arm in summary["arms"]]
+
+
+@cache
+def undisturbed():
+    return digests(coseed.run("ts-marl", engine="local", arms=ARMS, set=SHORT | {"runtime.batch": 4}).summary)
 
 
 def moment_of(out):

@@ -1,8 +1,8 @@
-"""A seeded sample of benchmarks/kills.py, which asserts for itself. Staged kills are in test_recovery.py."""
+"""A seeded sample of tests/kills.py, which asserts for itself. Staged kills are in test_recovery.py."""
 
 import pytest
 
-from benchmarks.kills import kill_trial
+from tests.kills import kill_trial
 
 
 @pytest.mark.parametrize(

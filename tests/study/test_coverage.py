@@ -2,7 +2,7 @@
 
 import pytest
 
-from benchmarks.coverage import LOCK_IN, PACKED, coverage, false_verdicts, population
+from tests.intervals import LOCK_IN, PACKED, coverage, false_verdicts, population
 
 STUDIES = {
     "lq": ("ts-marl", PACKED | {"replicas": 300, "horizon": 500}, ["common", "independent"]),
