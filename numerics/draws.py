@@ -5,15 +5,17 @@ word, by Wichura's algorithm AS 241 (1988), so that the n-th normal never depend
 """
 
 import math
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core.base import BaseContext
+from numba.core.typing import Context, Signature
 from numba.extending import intrinsic
 
 from coseed.numerics.arrays import Floats, Words
-from coseed.numerics.jit import inline_kernel, kernel
+from coseed.numerics.jit import Intrinsic, inline_kernel, kernel
 
 _MULTIPLIERS = (np.uint64(0xD2E7470EE14C6C93), np.uint64(0xCA5A826395121157))
 _KEY_STEPS = (np.uint64(0x9E3779B97F4A7C15), np.uint64(0xBB67AE8584CAA73B))
@@ -45,8 +47,12 @@ _SQRT_HALF_BITS = np.float64(0.7071067811865476).view(np.int64)
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def _high_word(context: Any, left: Any, right: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, words: Any) -> Any:
+def _high_word(typing: Context, left: types.Integer, right: types.Integer) -> Intrinsic:
+    """The upper 64 bits of a product."""
+
+    def generate(
+        context: BaseContext, builder: ir.IRBuilder, signature: Signature, words: Sequence[ir.Value]
+    ) -> ir.Value:
         wide = ir.IntType(128)
         product = builder.mul(*(builder.zext(word, wide) for word in words))
         return builder.trunc(builder.lshr(product, wide(64)), ir.IntType(64))
@@ -97,6 +103,7 @@ def log(x: float) -> float:
 
 @inline_kernel
 def normal_quantile(p: float) -> float:
+    """The inverse of the standard normal distribution function."""
     offset = p - 0.5
     if abs(offset) <= 0.425:
         x = 0.180625 - offset * offset

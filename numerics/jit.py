@@ -6,22 +6,31 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache
 from hashlib import blake2b
 from importlib.util import resolve_name
 from pathlib import Path
 from pickle import UnpicklingError
-from typing import Any, TypeVar, cast
+from types import FunctionType
+from typing import Self, TypeVar, cast
 
+import llvmlite
 import numba
-from numba.core.caching import FunctionCache
+import numpy as np
+from numba.core.base import BaseContext
+from numba.core.caching import CompileResultCacheImpl, FunctionCache, _CacheLocator
+from numba.core.compiler import CompileResult
+from numba.core.dispatcher import Dispatcher
+from numba.core.typing import Context, Signature
 from numba.extending import intrinsic
 
 from coseed.errors import InputError
 from coseed.numerics.pinning import pinned as pinned  # by way of this module, it is in every kernel's fingerprint
 
-F = TypeVar("F", bound=Callable[..., Any])
-_UNUSABLE = (OSError, EOFError, UnpicklingError)  # a cache that is full, forbidden or damaged
+F = TypeVar("F", bound=Callable[..., object])
+Intrinsic = tuple[Signature, Callable[..., object]]  # an operation's types, and the function that emits its code
+# A cache that is full, forbidden or damaged, or whose index names a class that this installation lacks.
+_UNUSABLE = (OSError, EOFError, UnpicklingError, ImportError, AttributeError)
 
 
 def _imports(statements: Iterable[ast.AST], package: str | None) -> Iterator[str]:
@@ -48,60 +57,77 @@ def _source(module_name: str) -> tuple[bytes, set[str]]:
 
 @cache
 def _fingerprint(module_name: str) -> str:
-    """A hash of a module's source and of all that it imports, directly or not.
+    """A hash of the compiler's version, of a module's source, and of all that it imports, directly or not.
 
     Numba's own cache watches one file only, and would serve a kernel built from an outdated callee.
     """
     reached = [module_name]
     for name in reached:
         reached += sorted(other for other in _source(name)[1] if other in sys.modules and other not in reached)
-    return blake2b(b"".join(_source(name)[0] for name in reached), digest_size=8).hexdigest()
+    compiler = f"{numba.__version__} {llvmlite.__version__} {np.__version__}".encode()
+    return blake2b(b"\0".join([compiler, *(_source(name)[0] for name in reached)]), digest_size=8).hexdigest()
 
 
-def _cache_on_disk(dispatcher: Any) -> None:
-    """Under the fingerprint, in the user's cache or else beside the source. Failing both, each process compiles."""
-    function, chosen = dispatcher.py_func, numba.config.CACHE_DIR
-    users = chosen or os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    for root in (users, Path(function.__code__.co_filename).with_name("__pycache__")):
-        numba.config.CACHE_DIR = folder = os.path.join(root, "coseed", _fingerprint(function.__module__))
+class _Locator(_CacheLocator):  # type: ignore[misc]
+    """A folder named by a kernel's fingerprint and module, and so shared by all installations of the same source."""
+
+    def __init__(self, function: FunctionType, file: str, root: str | Path) -> None:
+        self._function, self._py_file, self._root = function, file, root
+
+    def get_cache_path(self) -> str:
+        return os.path.join(self._root, "coseed", self.get_source_stamp(), self._function.__module__)
+
+    def get_source_stamp(self) -> str:
+        return _fingerprint(self._function.__module__)
+
+    def get_disambiguator(self) -> str:
+        return str(self._function.__code__.co_firstlineno)
+
+    @classmethod
+    def from_function(cls, function: FunctionType, file: str) -> Self | None:
+        """In the user's cache, or else beside the source."""
+        users = numba.config.CACHE_DIR or os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+        for root in (users, Path(file).with_name("__pycache__")):
+            with suppress(OSError):
+                locator = cls(function, file, root)
+                locator.ensure_cache_path()
+                return locator
+        return None
+
+
+class _DiskCache(FunctionCache):  # type: ignore[misc]
+    """Numba's cache, with a lock for writers, and with no failure that stops a run."""
+
+    class _impl_class(CompileResultCacheImpl):  # type: ignore[misc]
+        _locator_classes = (_Locator,)
+
+    def load_overload(self, signature: Signature, context: BaseContext) -> CompileResult | None:
+        """Numba does not sync its files, so a power cut can leave one cut short. The kernel is then compiled again."""
         try:
-            disk = FunctionCache(function)
-        except RuntimeError:
-            continue
-        finally:
-            numba.config.CACHE_DIR = chosen
-        if disk.cache_path.startswith(folder):  # Numba's own second choices know nothing of the fingerprint
-            disk.save_overload = partial(_save_alone, disk.save_overload, disk.cache_path)
-            disk.load_overload = partial(_load_or_forget, disk.load_overload, disk.flush)
-            dispatcher._cache = disk
-            return
+            return super().load_overload(signature, context)
+        except _UNUSABLE:
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Signature, compiled: CompileResult) -> None:
+        """Save if there is room. Without the lock, two processes that save one kernel for different types or CPUs
+        can pick the same file name, and leave the index pointing at each other's code."""
+        with suppress(*_UNUSABLE), open(os.path.join(self.cache_path, "lock"), "wb") as lock:
+            with suppress(OSError):  # some network file systems have no locks
+                fcntl.flock(lock, fcntl.LOCK_EX)
+            super().save_overload(signature, compiled)
 
 
 def _compile(function: F, **options: bool) -> F:
     if numba.config.DISABLE_JIT:
         raise InputError("NUMBA_DISABLE_JIT: coseed's kernels cannot run as plain Python. Unset it.")
     dispatcher = numba.njit(error_model="numpy", no_cfunc_wrapper=True, **options)(function)
-    _cache_on_disk(dispatcher)
+    with suppress(RuntimeError):  # no folder can be written, so each process compiles
+        disk = _DiskCache(function)
+        if isinstance(disk._impl.locator, _Locator):  # NUMBA_CACHE_LOCATOR_CLASSES can name one that would go stale
+            dispatcher._cache = disk
     return cast(F, dispatcher)
-
-
-def _load_or_forget(load: Callable[..., Any], forget: Callable[[], None], *arguments: Any) -> Any:
-    """Numba does not sync its files, so a power cut can leave one cut short. The kernel is then compiled again."""
-    try:
-        return load(*arguments)
-    except _UNUSABLE:
-        with suppress(OSError):
-            forget()
-        return None
-
-
-def _save_alone(save: Callable[..., None], folder: str, *arguments: Any) -> None:
-    """Save if there is room. Numba takes no lock, so two processes that save one kernel for different types or
-    CPUs can pick the same file name, and leave the index pointing at each other's code."""
-    with suppress(*_UNUSABLE), open(os.path.join(folder, "lock"), "wb") as lock:
-        with suppress(OSError):  # some network file systems have no locks
-            fcntl.flock(lock, fcntl.LOCK_EX)
-        save(*arguments)
 
 
 def kernel(function: F) -> F:
@@ -120,14 +146,14 @@ def allocating_kernel(function: F) -> F:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def short_loops(context: Any) -> Any:
+def short_loops(typing: Context) -> Intrinsic:
     """In a kernel, keeps LLVM from unrolling and vectorising, which slows loops of a few turns and the compiler."""
     return numba.types.void(), lambda context, builder, *_: builder.function.attributes.add("optsize")
 
 
-def bind(function: F, *example: Any) -> F:
+def bind(function: F, *example: object) -> F:
     """Compile or load a kernel now, for arguments like `example`, and return a call that skips dispatch.
 
     The call checks no types, so later arguments must match the example's dtypes, ranks and contiguity.
     """
-    return cast(F, cast(Any, function).compile(tuple(map(numba.typeof, example))))
+    return cast(F, cast(Dispatcher, function).compile(tuple(map(numba.typeof, example))))

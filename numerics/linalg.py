@@ -10,7 +10,7 @@ import numpy as np
 
 from coseed.numerics.arrays import Floats
 from coseed.numerics.jit import allocating_kernel, inline_kernel, kernel, short_loops
-from coseed.numerics.simd import WIDTH, add_up, load, multiply_add, splice, store, zeros
+from coseed.numerics.simd import WIDTH, Lanes, add_up, load, multiply_add, splice, store, zeros
 
 _DEPTH = 16  # rows of the right factor that are read side by side, few enough for the prefetcher
 _BACKWARD_ERROR = 1e-13
@@ -19,7 +19,8 @@ _SHORT_SUM = 48
 
 
 @inline_kernel
-def _combine(x: Floats, M: Floats, first: int, stop: int, column: int, total: object) -> object:
+def _combine(x: Floats, M: Floats, first: int, stop: int, column: int, total: Lanes) -> Lanes:
+    """total + x[first:stop] M[first:stop], for the eight columns from `column`."""
     for k in range(np.uint64(first), np.uint64(stop)):
         total = multiply_add(total, x[k], load(M[k], column))
     return total
@@ -100,7 +101,7 @@ def dot(x: Floats, y: Floats) -> float:
 
 @kernel
 def squared_norm(M: Floats) -> float:
-    """Of a square matrix."""
+    """The squared Frobenius norm of a square matrix."""
     short_loops()
     total = zeros()
     for i in range(len(M)):
@@ -112,7 +113,7 @@ def squared_norm(M: Floats) -> float:
 
 
 @inline_kernel
-def _add_pivots(total: object, factors: Floats, pivots: tuple[object, ...], after: int) -> object:
+def _add_pivots(total: Lanes, factors: Floats, pivots: tuple[Lanes, ...], after: int) -> Lanes:
     for k in range(WIDTH):
         if k > after:
             total = multiply_add(total, factors[k], pivots[k])
@@ -268,6 +269,7 @@ def solve_inplace(M: Floats, X: Floats, Y: Floats) -> None:
 
 @kernel
 def factor_each(factors: Floats, matrices: Floats) -> None:
+    """Write the Cholesky factor of each matrix of a stack into zeros. A vanishing pivot leaves its column zero."""
     for index in range(len(matrices)):
         L, M = factors[index], matrices[index]
         for j in range(len(M)):
@@ -291,6 +293,8 @@ def as_float_array(M: object) -> Floats:
 
 
 def product(*factors: Floats) -> Floats:
+    """The product of the matrices, from left to right."""
+
     def times(A: Floats, B: Floats) -> Floats:
         out = np.empty((len(A), B.shape[1]))
         multiply(out, as_float_array(A), as_float_array(B))
@@ -315,6 +319,7 @@ def solve(M: Floats, X: Floats) -> Floats:
 
 
 def invert(M: Floats) -> Floats:
+    """The inverse of a matrix, or of each in a stack."""
     return solve(M, np.broadcast_to(np.eye(M.shape[-1]), M.shape))
 
 

@@ -1,13 +1,16 @@
 """Sparse matrices in the form that kernels take, so that an actor need not import SciPy."""
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from coseed.numerics.arrays import Floats
 from coseed.numerics.jit import inline_kernel
-from coseed.numerics.simd import load, multiply_add, zeros
+from coseed.numerics.simd import Lanes, load, multiply_add, zeros
+
+if TYPE_CHECKING:
+    from scipy.sparse import sparray
 
 
 class Rows(NamedTuple):
@@ -18,7 +21,8 @@ class Rows(NamedTuple):
     values: Floats
 
 
-def rows_of(matrix: Any) -> Rows:
+def rows_of(matrix: "sparray") -> Rows:
+    """A copy of a SciPy matrix, without zeros or repeated entries."""
     csr = matrix.tocsr(copy=True)
     csr.sum_duplicates()
     csr.eliminate_zeros()
@@ -34,6 +38,7 @@ def diagonal_block(M: Rows, rows: slice, first_column: int) -> Rows:
 
 @inline_kernel
 def row_times(M: Rows, row: int, x: Floats) -> float:
+    """M[row] x"""
     total = 0.0
     for entry in range(M.starts[np.uint64(row)], M.starts[np.uint64(row + 1)]):
         total += M.values[entry] * x[M.columns[entry]]
@@ -41,9 +46,9 @@ def row_times(M: Rows, row: int, x: Floats) -> float:
 
 
 @inline_kernel
-def row_times_lanes(M: Rows, row: int, X: Floats) -> object:
+def row_times_lanes(M: Rows, row: int, X: Floats) -> Lanes:
     """`row_times` for the first eight columns of X at once."""
-    total = zeros()
+    total: Lanes = zeros()
     for entry in range(M.starts[np.uint64(row)], M.starts[np.uint64(row + 1)]):
         total = multiply_add(total, M.values[entry], load(X[M.columns[entry]], 0))
     return total

@@ -44,6 +44,18 @@ def test_two_processes_that_compile_at_once_both_leave_their_kernel_in_the_cache
     assert subprocess.check_output([sys.executable, "-c", check], **options).split() == [b"2", b"0.5", b"2"]
 
 
+def test_copies_of_a_source_share_their_kernels_whatever_their_folders_and_times(tmp_path):
+    command = [sys.executable, "-c", "from doubling import twice; print(twice(1), len(twice.stats.cache_hits))"]
+    variables, printed = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}, []
+    for copy, source in enumerate([KERNEL, KERNEL.replace("x + x", "x - x"), KERNEL]):
+        file = tmp_path / str(copy) / "doubling.py"
+        file.parent.mkdir()
+        file.write_text(source)
+        os.utime(file, (copy, copy))
+        printed.append(subprocess.check_output(command, cwd=file.parent, env=variables))
+    assert printed == [b"2 0\n", b"0 0\n", b"2 1\n"]
+
+
 @pytest.mark.parametrize(("pattern", "left"), [("*.nbi", 0), ("*.nbc", 100)])
 def test_a_damaged_cache_is_mended(tmp_path, pattern, left):
     (tmp_path / "doubling.py").write_text(KERNEL)

@@ -6,21 +6,14 @@ import numpy as np
 
 from coseed.agents.lq.config import AgentConfig
 from coseed.agents.lq.learners.base import Learner, ThompsonSampling, check_number
-from coseed.agents.lq.learners.closed_loop import (
-    add_scaled,
-    corner,
-    inner,
-    regressors,
-    state_covariance,
-    times,
-    transposed,
-)
+from coseed.agents.lq.learners.closed_loop import regressors
 from coseed.agents.lq.learners.natural_units import natural_variances
 from coseed.agents.lq.learners.widening import OPEN
 from coseed.agents.lq.posterior import Posterior
 from coseed.numerics.arrays import Floats, Ints
 from coseed.numerics.jit import allocating_kernel, bind
 from coseed.numerics.linalg import add_into, as_float_array, copy_into, product, solve
+from coseed.numerics.matrices import add_scaled, corner, inner, state_covariance, times, transposed
 from coseed.numerics.riccati.solve import solve_into
 from coseed.plant.lq.optimal.planning import PlanningModel, Scratch, fill_in
 from coseed.runtime.sampler import Sampler

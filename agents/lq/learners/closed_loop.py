@@ -1,62 +1,12 @@
-"""Kernels on the small matrices with which learners reason about a closed loop.
+"""What the regression sees of a closed loop.
 
 Matrices here are in the planning coordinates: the state is (x1, s) and the input (u1, c).
 """
 
-import numpy as np
-
 from coseed.numerics.arrays import Floats
-from coseed.numerics.jit import allocating_kernel, kernel
-from coseed.numerics.linalg import add_into, add_multiple, copy_into, dot, multiply, transpose_into
-
-_SETTLED = 1e-6  # the share that a doubling adds to each variance
-_EXPLODED = 100  # the mean of a power's diagonal for x1, which depends on neither units nor the coordinates of s
-
-
-@allocating_kernel
-def corner(M: Floats, rows: int, columns: int) -> Floats:
-    """A copy of M's upper left corner."""
-    out = np.empty((rows, columns))
-    copy_into(out, M)
-    return out
-
-
-@allocating_kernel
-def times(A: Floats, B: Floats) -> Floats:
-    out = np.empty((len(A), B.shape[1]))
-    multiply(out, A, B)
-    return out
-
-
-@allocating_kernel
-def transposed(M: Floats) -> Floats:
-    out = np.empty((M.shape[1], len(M)))
-    transpose_into(out, M)
-    return out
-
-
-@allocating_kernel
-def identity(rows: int, columns: int) -> Floats:
-    out = np.zeros((rows, columns))
-    for i in range(min(rows, columns)):
-        out[i, i] = 1.0
-    return out
-
-
-@kernel
-def inner(A: Floats, B: Floats) -> float:
-    """tr(A'B), over the corner that A covers."""
-    total = 0.0
-    for i in range(len(A)):
-        total += dot(A[i], B[i])
-    return total
-
-
-@kernel
-def add_scaled(out: Floats, factor: float, M: Floats) -> None:
-    """out += factor * M, over the corner that both cover."""
-    for i in range(min(len(out), len(M))):
-        add_multiple(out[i], factor, M[i])
+from coseed.numerics.jit import allocating_kernel
+from coseed.numerics.linalg import copy_into
+from coseed.numerics.matrices import identity
 
 
 @allocating_kernel
@@ -65,18 +15,3 @@ def regressors(K: Floats, d: int, m: int) -> Floats:
     Z = identity(d + m, K.shape[1])
     copy_into(Z[d:], K)
     return Z
-
-
-@allocating_kernel
-def state_covariance(closed: Floats, noise: Floats, steps: int) -> Floats:
-    """After about `steps` steps under system 1's noise, by doubling. It stops early if the loop explodes."""
-    X, power, first = np.zeros(closed.shape), closed, identity(len(noise), len(noise))
-    add_scaled(X, 1.0, noise)
-    growing = True
-    while steps > 0 and growing and abs(inner(first, power)) < _EXPLODED * len(first):
-        later, growing = times(times(power, X), transposed(power)), False
-        for i in range(len(X)):
-            growing |= later[i, i] > _SETTLED * X[i, i]
-        add_into(X, later)
-        power, steps = times(power, power), (steps - 1) // 2
-    return X

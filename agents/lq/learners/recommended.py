@@ -11,16 +11,7 @@ import numpy as np
 
 from coseed.agents.lq.config import AgentConfig, Prior
 from coseed.agents.lq.learners.base import COST_TO_GO, Learner, check_number
-from coseed.agents.lq.learners.closed_loop import (
-    add_scaled,
-    corner,
-    identity,
-    inner,
-    regressors,
-    state_covariance,
-    times,
-    transposed,
-)
+from coseed.agents.lq.learners.closed_loop import regressors
 from coseed.agents.lq.learners.natural_units import natural_variances, resting_cost_to_go
 from coseed.agents.lq.learners.soft_start import largest_inputs, restrain_probes, restraint
 from coseed.agents.lq.learners.widening import FLAT, TIE, Priors, doubting_guesses, widen
@@ -28,6 +19,7 @@ from coseed.agents.lq.posterior import Posterior
 from coseed.numerics.arrays import Floats, Ints
 from coseed.numerics.jit import allocating_kernel, bind, pinned
 from coseed.numerics.linalg import add_into, as_float_array, assign, dot, invert, solve_inplace, transpose_into, vecmat
+from coseed.numerics.matrices import add_scaled, corner, identity, inner, state_covariance, times, transposed
 from coseed.numerics.riccati.solve import solve_into
 from coseed.plant.lq.optimal.planning import Planner, PlanningModel, Scratch, fill_in
 from coseed.runtime.sampler import Sampler

@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from coseed.agents.lq.learners.closed_loop import corner, times, transposed
 from coseed.agents.lq.learners.widening import Priors, is_open
 from coseed.numerics.arrays import Floats
 from coseed.numerics.jit import allocating_kernel
 from coseed.numerics.linalg import assign, dot, solve_inplace
+from coseed.numerics.matrices import corner, times, transposed
 
 _FIRST_PROBE, _USUAL_PROBE = 1e-4, 0.5  # in natural units
 _RAMP = 8.0  # the most by which a probe may exceed the root of the summed squares of all earlier inputs

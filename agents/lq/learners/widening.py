@@ -10,7 +10,6 @@ from typing import NamedTuple
 import numpy as np
 
 from coseed.agents.lq.config import Prior
-from coseed.agents.lq.learners.closed_loop import add_scaled, corner, identity, times, transposed
 from coseed.agents.lq.posterior import absorb
 from coseed.numerics.arrays import Floats, Ints
 from coseed.numerics.draws import log
@@ -26,6 +25,7 @@ from coseed.numerics.linalg import (
     product,
     solve_inplace,
 )
+from coseed.numerics.matrices import add_scaled, corner, identity, times, transposed
 from coseed.numerics.simd import WIDTH
 
 FLAT = 1e20  # times the natural variances

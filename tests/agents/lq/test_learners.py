@@ -5,8 +5,8 @@ from scipy.optimize import approx_fprime
 
 import coseed
 from coseed.agents.lq.learners.baselines import Optimism
-from coseed.agents.lq.learners.closed_loop import state_covariance
 from coseed.agents.lq.learners.recommended import Recommended, _design_probes
+from coseed.numerics.matrices import state_covariance
 from coseed.presets import preset_text
 from tests.lq_studies import definite, digest, papers_study, random_system, run_one, study_of
 
