@@ -29,7 +29,7 @@ def fleet(count, changes=None):
 
 def first_job(study):
     spec = study.arms[0].spec
-    return spec.prepare(study.context).job(range(spec.replicas))
+    return study.family.prepare(spec, study.context).job(range(spec.replicas))
 
 
 def gain():

@@ -63,7 +63,7 @@ def dense_sets(switcher, episode):
 def time_plans(seed, episodes=20_000):
     """The CPU seconds of a run's last plans, when the counts are fullest: coseed's, and the dense version's."""
     study = coseed.load("switching", PUBLISHED | {"episodes": episodes, "learner.replan_growth": 0.02})
-    job = study.arms[0].spec.prepare(study.context).job(range(seed, seed + 1))
+    job = study.family.prepare(study.arms[0].spec, study.context).job(range(seed, seed + 1))
     switcher, timings = job.agents[0](), []
     plan, briefing = switcher.plan, switcher.briefing
 

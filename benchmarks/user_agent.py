@@ -66,7 +66,7 @@ def study(kind):
 
 def job_of(kind):
     loaded = study(kind)
-    return loaded.arms[0].spec.prepare(loaded.context).job(range(REPLICAS))
+    return loaded.family.prepare(loaded.arms[0].spec, loaded.context).job(range(REPLICAS))
 
 
 def bare_seconds(kind, trace):

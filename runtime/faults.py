@@ -2,17 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from coseed.numerics.arrays import Floats, Ints, Mask, Words
 from coseed.numerics.draws import fill_uniforms, uniform
 from coseed.numerics.jit import bind, kernel
-from coseed.runtime.protocols import Observation
+from coseed.runtime.protocols import FaultKind, Observation
 from coseed.runtime.state import state_of
 
-FaultKind = Literal["skip", "reseed", "restart", "roundoff", "drop", "delay"]
 _NEVER = -1
 
 

@@ -6,9 +6,11 @@ Lists arrive as tuples, and arrays arrive read-only.
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 from coseed.numerics.arrays import Mask
+
+FaultKind = Literal["skip", "reseed", "restart", "roundoff", "drop", "delay"]
 
 
 @dataclass(slots=True)

@@ -44,7 +44,7 @@ def _with_its_code(study: Study) -> Iterator[tuple[Study, UsersCode]]:
     """A loaded study may be run again after an edit, so nothing that is made from its classes stays with it."""
     code = UsersCode([arm.spec.model_dump() for arm in study.arms], study.context.folder)
     if code.is_used:
-        study = replace(study, context=replace(study.context, cache=dict(study.context.cache)))
+        study = replace(study, context=study.context.forked())
     with code.imported():
         yield study, code
 
@@ -217,7 +217,7 @@ def solve(study: Source | Study, *, arm: str | None = None, set: Mapping[str, An
     Solves the first arm unless another is named.
     """
     study = load(study, set)
-    chosen = (study.select([arm]) if arm else study).arms[0]
+    chosen = study.arm(arm)
     with _with_its_code(replace(study, arms=[chosen])) as (study, _):
-        solution: dict[str, Any] = jsonable(chosen.spec.solve(study.context))
+        solution: dict[str, Any] = jsonable(study.family.solve(chosen.spec, study.context))
     return solution | {"arm": chosen.name}

@@ -6,7 +6,6 @@ from typing import Any
 
 from coseed.config.loading import Source, Study, load
 from coseed.errors import InputError
-from coseed.lq.spec import FamilySpec as LinearSpec
 
 
 def pettingzoo_env(
@@ -19,13 +18,4 @@ def pettingzoo_env(
     if not find_spec("pettingzoo"):
         raise InputError("PettingZoo is not installed. Run: pip install pettingzoo")
     loaded = load(study, set)
-    spec = (loaded.select([arm]) if arm else loaded).arms[0].spec
-    if not isinstance(spec, LinearSpec):
-        from coseed.switching import switching_env
-
-        return switching_env(loaded, team, arm)
-    if team:
-        raise InputError(f"there is no team {team}. An lq study has one; leave it out.")
-    from coseed.lq.pettingzoo_env import LinearEnv
-
-    return LinearEnv(spec, loaded.context)
+    return loaded.family.pettingzoo_env(loaded.arm(arm).spec, loaded.context, team)

@@ -1,133 +1,28 @@
 """What a problem family offers, so that commands, arms, sweeps, results and recovery are written once.
 
-A family is a subclass of `Spec` in `coseed.<kind>.spec`. That module is imported to validate a study, so it
-must not import Numba or SciPy; `solve`, `check` and `prepare` import what they need.
-
-A family has `coseed.<kind>.inputs`, whose function of that name turns models and labelled tables into arrays before
-validation. It changes copies of the tables, and leaves all other values as the objects that they are.
-
-A family may also have `coseed.<kind>.measurements`, whose function of that name takes an arm's arrays and returns
-more keys for its summary, and `coseed.<kind>.figures`, which `coseed.reporting.drawing` describes.
+To add a family, subclass `Family` and enter it in `FAMILIES`. Every layer reaches the families through this module,
+so it imports them only when asked, and the classes of higher layers only as annotations.
 """
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
-from difflib import get_close_matches
-from hashlib import blake2b
-from importlib import import_module
-from importlib.util import find_spec
-from pathlib import Path
-from typing import Any, Literal, NamedTuple, Protocol, TypeVar
+from __future__ import annotations
 
-import numpy as np
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Protocol, TypeVar
+
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from coseed.runtime.job import Job, Settings
+from coseed.runtime.job import Job
 
-KINDS = ("lq", "switching")
-MAX_REPLICAS = 1_000_000
-T = TypeVar("T")
-_NUMBERS = (int, float, int | None, float | None)  # pydantic would read a bool as one of them
+if TYPE_CHECKING:
+    from pettingzoo import AECEnv, ParallelEnv
 
+    from coseed.analysis.results import ArmResult, Results
+    from coseed.config.context import Context
+    from coseed.config.sections import Spec
+    from coseed.reporting.drawing import Chart
 
-def suggestion(word: str, choices: Sequence[str]) -> str:
-    close = get_close_matches(word, choices, 1) or [choice for choice in choices if choice.lower() == word.lower()]
-    return f"Did you mean {close[0]!r}?" if close else f"Choose from: {', '.join(choices)}."
-
-
-class BadKeyError(ValueError):
-    """Raised by a section's validator, to blame one of its keys rather than the whole section."""
-
-    def __init__(self, key: str, message: str) -> None:
-        super().__init__(message)
-        self.key = key
-
-
-class Section(BaseModel):
-    """A table of the study file."""
-
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True, use_attribute_docstrings=False
-    )
-
-    @model_validator(mode="before")
-    @classmethod
-    def _check_keys(cls, table: Any) -> Any:
-        if isinstance(table, Mapping):
-            for key, value in table.items():
-                if key not in cls.model_fields:
-                    raise BadKeyError(str(key), f"unknown key. {suggestion(str(key), list(cls.model_fields))}")
-                if isinstance(value, bool) and cls.model_fields[key].annotation in _NUMBERS:
-                    raise BadKeyError(key, f"{str(value).lower()} is not allowed. It should be a number.")
-        return table
-
-
-class Runtime(Section):
-    """How a study is run. Nothing here changes a result."""
-
-    engine: Literal["ray", "local"] = Settings.engine
-    transport: Literal["socket", "ray"] = Settings.transport
-    address: str | None = None
-    batch: int | None = Field(None, ge=1)
-    agents_per_actor: int = Field(1, ge=1)
-    teams: int | None = Field(None, ge=1, le=1_000)
-    placement: Literal["together", "spread"] | tuple[str, ...] = "together"
-    deadline: float = Field(Settings.deadline, gt=0, le=1e7)
-    checkpoint_every: float = Field(Settings.checkpoint_every, gt=0)
-    max_restarts: int = Field(Settings.max_restarts, ge=0)
-
-    @model_validator(mode="after")
-    def _address_needs_ray(self) -> "Runtime":
-        if self.address is not None and self.engine != "ray":
-            raise BadKeyError("address", 'only the ray engine attaches to a cluster. Remove it, or set engine = "ray".')
-        return self
-
-    @field_validator("placement", mode="before")
-    @classmethod
-    def _known_placement(cls, value: Any) -> Any:
-        names = isinstance(value, list | tuple) and value and all(isinstance(name, str) for name in value)
-        if not names and not (isinstance(value, str) and value in ("together", "spread")):
-            raise ValueError('it is not a placement. Write "together", "spread", or a list of node names.')
-        return value
-
-    def settings(self) -> Settings:
-        return Settings(**self.model_dump(exclude={"batch", "agents_per_actor"}))
-
-
-@dataclass
-class Context:
-    """Shared by the arms of a study. Files and modules are looked up in `folder`; `cache` saves repeating
-    work from arm to arm. Validators find it as `info.context`.
-
-    `matrices` has what became of the caller's lists and arrays, by their ids. The caller may change them between
-    calls, so each pass over the arms has its own.
-    """
-
-    folder: Path
-    cache: dict[Any, Any] = field(default_factory=dict)
-    matrices: dict[int, Any] = field(default_factory=dict)
-
-    def once(self, key: tuple[Any, ...], make: Callable[[], T]) -> T:
-        """What `make` returns, made once for all the arms that have the same key."""
-        if key not in self.cache:
-            self.cache[key] = make()
-        value: T = self.cache[key]
-        return value
-
-    def fingerprint(self, value: Any) -> Hashable:
-        """A key for `once`, from a spec's values. A large matrix that many arms share is read only once."""
-        if isinstance(value, Mapping):
-            return tuple((key, self.fingerprint(part)) for key, part in value.items())
-        if isinstance(value, list | tuple):
-            return tuple(map(self.fingerprint, value))
-        if not isinstance(value, np.ndarray):
-            return value if isinstance(value, type) else repr(value)
-        if value.size <= 100:
-            return value.shape, value.tobytes()
-        # The array is kept beside its digest, so that no other takes its id.
-        digest, _ = self.once(("digest", id(value)), lambda: (blake2b(value.tobytes()).digest(), value))
-        return value.shape, digest
+S = TypeVar("S", bound="Spec")
 
 
 class Needs(NamedTuple):
@@ -174,33 +69,78 @@ class Experiment(Protocol):
         """The arm's arrays that have no axis of replicas; at least `steps`, the points of the curves."""
 
 
-class Spec(Section):
-    """One arm of a study. `model_dump()` must validate to the same spec, since `resume` reads it back."""
+class Family(ABC, Generic[S]):
+    """A kind of study: its keys, how an arm is solved and run, and what it adds to the results.
 
-    kind: str
-    replicas: int = Field(ge=1, le=MAX_REPLICAS)
-    seed: int = 0
-    runtime: Runtime = Runtime()
+    A family is imported to validate a study, so each method imports Numba, SciPy and Matplotlib only when called.
 
-    def solve(self, context: Context) -> dict[str, Any]:
+    Attributes
+    ----------
+    name
+        The value of `kind` in a study file.
+    spec
+        The class of one arm's keys.
+    unit
+        What the points of a curve count, such as "step".
+    measures
+        The names of the arrays that hold an arm's cumulative costs. Verdicts go by the last, which is never negative.
+    """
+
+    name: str
+    spec: type[S]
+    unit: str
+    measures: tuple[str, ...]
+
+    @abstractmethod
+    def inputs(self, tables: Mapping[str, Any], context: Context) -> Mapping[str, Any]:
+        """An arm's tables with arrays in place of models and labelled tables, ready for validation.
+
+        It changes copies of the tables, and leaves all other values as the objects that they are.
+        """
+
+    def check_arms(self, specs: Sequence[S], context: Context) -> None:
+        """Raise InputError for what shows only when all arms of a study are seen together."""
+
+    @abstractmethod
+    def solve(self, spec: S, context: Context) -> dict[str, Any]:
         """The solution for known parameters, as JSON values; at least `optimal_cost`."""
-        raise NotImplementedError
 
-    def check(self, context: Context) -> Needs:
-        """Raises InputError for whatever shows quickly: shapes, sizes, names and references. It solves nothing."""
-        raise NotImplementedError
+    @abstractmethod
+    def check(self, spec: S, context: Context) -> Needs:
+        """Raise InputError for whatever shows quickly: shapes, sizes, names and references. It solves nothing."""
 
-    def prepare(self, context: Context) -> Experiment:
-        """Raises InputError for all that `check` does, and for what shows only in solving the problem."""
-        raise NotImplementedError
+    @abstractmethod
+    def prepare(self, spec: S, context: Context) -> Experiment:
+        """Check an arm and solve its problem."""
+
+    @abstractmethod
+    def measurements(self, arrays: dict[str, NDArray[Any]]) -> dict[str, Any]:
+        """The keys that the family adds to an arm's summary, from the arm's arrays."""
+
+    @abstractmethod
+    def figures(self, results: Results, arms: Sequence[ArmResult]) -> Iterable[Chart]:
+        """The figures that the family adds to the report. `arms` are those whose curves are drawn."""
+
+    @abstractmethod
+    def pettingzoo_env(self, spec: S, context: Context, team: int) -> ParallelEnv | AECEnv:
+        """The plant of one team of an arm, as a PettingZoo environment."""
 
 
-def spec_class(kind: str) -> type[Spec]:
-    spec: type[Spec] = import_module(f"coseed.{kind}.spec").FamilySpec
-    return spec
+def _lq() -> Family[Any]:
+    from coseed.lq.family import LinearFamily
+
+    return LinearFamily()
 
 
-def family_hook(kind: str, name: str) -> Any:
-    """The function `name` of the family's module of that name, or None if it has none."""
-    module = f"coseed.{kind}.{name}"
-    return getattr(import_module(module), name) if kind in KINDS and find_spec(module) else None
+def _switching() -> Family[Any]:
+    from coseed.switching.family import SwitchingFamily
+
+    return SwitchingFamily()
+
+
+FAMILIES = {"lq": _lq, "switching": _switching}
+
+
+def family_of(kind: str) -> Family[Spec]:
+    """The family that a valid `kind` names."""
+    return FAMILIES[kind]()

@@ -33,7 +33,7 @@ def job_of(study):
     """The job that runs all replicas of a study's first arm."""
     loaded = coseed.load(study)
     spec = loaded.arms[0].spec
-    return spec.prepare(loaded.context).job(range(spec.replicas))
+    return loaded.family.prepare(spec, loaded.context).job(range(spec.replicas))
 
 
 def definite(rng, size):

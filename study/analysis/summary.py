@@ -10,7 +10,7 @@ from coseed.analysis.comparisons import MEASURES, Finals, compare, pairing, refe
 from coseed.analysis.growth import growth
 from coseed.analysis.results import Results, digest_of
 from coseed.analysis.statistics import describe, ruin
-from coseed.family import Experiment, family_hook
+from coseed.family import Experiment, family_of
 from coseed.storage.files import Arrays, jsonable
 
 
@@ -72,8 +72,7 @@ class Summary:
         costs = arrays["optimal_cost"]
         entry["optimal_cost"] = costs.mean() if np.ptp(costs) else costs.flat[0]
         entry.update(estimates(finals, arrays))
-        if measurements := family_hook(self._kind, "measurements"):
-            entry.update(measurements(arrays))
+        entry.update(family_of(self._kind).measurements(arrays))
         entry["digest"] = digest_of(arrays)
         entry.update(seconds=arrays["seconds"], restarts=arrays["restarts"], processes=len(arrays["processes"]))
         self.missing.discard(arm)

@@ -8,8 +8,9 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema
 
+from coseed.config.errors import suggestion
 from coseed.errors import InputError
-from coseed.family import KINDS, spec_class, suggestion
+from coseed.family import FAMILIES, family_of
 
 Schema = dict[str, Any]
 _POSITION = r"\d+"
@@ -34,7 +35,7 @@ class _Family:
     def __init__(self, kind: str) -> None:
         texts = tomllib.loads(files("coseed").joinpath("descriptions.toml").read_text("utf-8"))
         self._texts = texts["common"] | texts[kind]
-        source = spec_class(kind).model_json_schema(schema_generator=_Quiet)
+        source = family_of(kind).spec.model_json_schema(schema_generator=_Quiet)
         self._kind, self._models = kind, source.pop("$defs")
         self.definitions: Schema = {}
         tables = self._resolved(source)
@@ -122,9 +123,9 @@ def _required(node: Schema) -> Schema:
 
 def schema(kind: str | None = None) -> Schema:
     """The JSON Schema (draft 7) of study files of one kind, or of every kind."""
-    if kind is not None and kind not in KINDS:
-        raise InputError(f"{kind!r} is not a kind of study. {suggestion(kind, KINDS)}")
-    families = [_Family(one) for one in ([kind] if kind else KINDS)]
+    if kind is not None and kind not in FAMILIES:
+        raise InputError(f"{kind!r} is not a kind of study. {suggestion(kind, list(FAMILIES))}")
+    families = [_Family(one) for one in ([kind] if kind else FAMILIES)]
     return {
         "$schema": "http://json-schema.org/draft-07/schema#",
         "title": "A coseed study",

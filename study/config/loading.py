@@ -11,11 +11,14 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from coseed.config.blame import each_arm
+from coseed.config.context import Context
+from coseed.config.errors import explain, suggestion
 from coseed.config.overrides import merged
-from coseed.config.toml_errors import explain
+from coseed.config.sections import Spec
+from coseed.config.selection import select_arms
 from coseed.config.validation import validate
 from coseed.errors import InputError
-from coseed.family import Context, Spec, family_hook, suggestion
+from coseed.family import Family, family_of
 from coseed.presets import preset_text, presets
 
 MAX_FILE_BYTES = 16 * 2**20
@@ -49,17 +52,22 @@ class Study:
     arms: Sequence[Arm]
     context: Context
 
+    @property
+    def family(self) -> Family[Spec]:
+        """The problem family that the study's `kind` names."""
+        return family_of(self.arms[0].spec.kind)
+
+    def arm(self, name: str | None = None) -> Arm:
+        """The first arm with this name or of this variant, or without a name the study's first."""
+        return (self.select([name]) if name else self).arms[0]
+
     def select(self, names: Sequence[str]) -> "Study":
         """Only the arms with these names, or of these variants."""
-        known = list(dict.fromkeys([arm.variant for arm in self.arms] + [arm.name for arm in self.arms]))
-        for name in names:
-            if name not in known:
-                raise InputError(f"--arm {name}: the study has no such arm. {suggestion(name, known[:20])}")
-        return replace(self, arms=[arm for arm in self.arms if arm.name in names or arm.variant in names])
+        return replace(self, arms=select_arms(self.arms, names))
 
     def changed(self, changes: Mapping[str, Any]) -> "Study":
         """The study with dotted keys set in every arm, whatever the arm had set."""
-        context = replace(self.context, matrices={})
+        context = self.context.for_one_pass()
 
         def validated(arm: Arm) -> Arm:
             tables = merged(merged(arm.spec.model_dump(), arm.sources), changes)
@@ -143,8 +151,7 @@ def _expand(tables: dict[str, Any], pinned: Sequence[str], context: Context) -> 
         return Arm(point.name, point.variant, point.labels, *validate(swept, context))
 
     arms = _detached(each_arm(list(points.values()), validated))
-    if refuse_unused := family_hook(arms[0].spec.kind, "unused_keys"):
-        refuse_unused([arm.spec for arm in arms], context)
+    family_of(arms[0].spec.kind).check_arms([arm.spec for arm in arms], context)
     return arms
 
 
@@ -168,4 +175,4 @@ def load(source: Source | Study, set: Mapping[str, Any] | None = None) -> Study:
         tables["sweep"] = _axes(tables.get("sweep", {})) | {key[6:].strip("\"'"): v for key, v in swept.items()}
     if "sweep" in changes:
         tables["sweep"] = changes.pop("sweep")
-    return Study(name, _expand(merged(tables, changes), list(changes), replace(context, matrices={})), context)
+    return Study(name, _expand(merged(tables, changes), list(changes), context.for_one_pass()), context)

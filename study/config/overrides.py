@@ -4,7 +4,7 @@ import tomllib
 from collections.abc import Mapping
 from typing import Any
 
-from coseed.config.toml_errors import remedy_for
+from coseed.config.errors import remedy_for
 from coseed.errors import InputError
 
 

@@ -7,8 +7,11 @@ from typing import Any
 import numpy as np
 from pydantic import ValidationError
 
+from coseed.config.context import Context
+from coseed.config.errors import BadKeyError, suggestion
+from coseed.config.sections import Spec
 from coseed.errors import InputError
-from coseed.family import KINDS, BadKeyError, Context, Spec, family_hook, spec_class, suggestion
+from coseed.family import FAMILIES, family_of
 from coseed.matrices.labels import is_frame
 from coseed.matrices.values import is_file
 
@@ -90,12 +93,13 @@ def _sources(given: Any, read: Any, kept: Any, key: str = "") -> Iterator[tuple[
 def validate(tables: Mapping[str, Any], context: Context) -> tuple[Spec, dict[str, Any]]:
     """The spec, and the changes that put its sources back in place of their arrays."""
     kind = tables.get("kind")
-    if kind not in KINDS:
+    if not isinstance(kind, str) or kind not in FAMILIES:
         cause = "this key is required" if kind is None else f"{kind!r} is not a kind of study"
-        raise InputError(f"kind: {cause}. {suggestion(str(kind), KINDS)}")
-    read = family_hook(kind, "inputs")(tables, context)
+        raise InputError(f"kind: {cause}. {suggestion(str(kind), list(FAMILIES))}")
+    family = family_of(kind)
+    read = family.inputs(tables, context)
     try:
-        spec = spec_class(kind).model_validate(read, context=context)
+        spec = family.spec.model_validate(read, context=context)
     except ValidationError as error:
         raise InputError(_explain(read, error)) from None
     return spec, dict(_sources(tables, read, spec.model_dump()))

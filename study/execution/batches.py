@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from coseed.config.loading import Study
+from coseed.config.sections import Spec
 from coseed.execution.vetting import Batch, Vetting
-from coseed.family import Experiment, Spec
+from coseed.family import Experiment
 from coseed.runtime.engines.ray.session import ray_session
 from coseed.runtime.job import Settings
 from coseed.runtime.scheduler import Outcome, Task, check_resources

@@ -1,9 +1,11 @@
 """From a study's arms to experiments. Every arm passes the quick checks before the first is solved."""
 
 from coseed.config.blame import each_arm
+from coseed.config.context import Context
 from coseed.config.loading import Study
+from coseed.config.sections import Spec
 from coseed.errors import InputError
-from coseed.family import Context, Experiment, Needs, Spec
+from coseed.family import Experiment, Needs, family_of
 from coseed.runtime.engines.ray.session import is_connected
 from coseed.runtime.scheduler import check_resources
 from coseed.runtime.system.memory import available_memory, require_memory
@@ -32,7 +34,7 @@ class _Growth:
 
 
 def _needs(spec: Spec, context: Context) -> Needs:
-    needs, batch = spec.check(context), min(spec.runtime.batch or 1, spec.replicas)
+    needs, batch = family_of(spec.kind).check(spec, context), min(spec.runtime.batch or 1, spec.replicas)
     if batch > (most := max(1, spec.replicas * MAX_ARRAY_BYTES // needs.result_bytes)):
         raise InputError(f"runtime.batch: the result of {batch:,} replicas is over 4 GiB. Lower it to {most:,}.")
     return needs
@@ -59,7 +61,7 @@ def prepare(study: Study, in_memory: bool = False) -> list[Experiment]:
     """`in_memory` says that there is no results folder, so that every arm's arrays must fit at once."""
     _check(study, in_memory)
     experiments, growth = [], _Growth(len(study.arms))
-    for experiment in each_arm(study.arms, lambda arm: arm.spec.prepare(study.context), witnesses=1):
+    for experiment in each_arm(study.arms, lambda arm: study.family.prepare(arm.spec, study.context), witnesses=1):
         experiments.append(experiment)
         growth.count_arm()
     return experiments

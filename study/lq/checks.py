@@ -1,13 +1,14 @@
 """The quick checks of an LQ arm: all that its keys and the sizes of its matrices decide."""
 
-from coseed.family import Context, Needs
+from coseed.config.context import Context
+from coseed.family import Needs
 from coseed.lq.build_agents.roster import check_references, watched_count
 from coseed.lq.build_plant.systems import plant_spec_of
 from coseed.lq.footprint import check_least, checked_result_bytes
-from coseed.lq.spec import FamilySpec
+from coseed.lq.spec import LinearSpec
 
 
-def check_keys(spec: FamilySpec, context: Context) -> None:
+def check_keys(spec: LinearSpec, context: Context) -> None:
     """All but whether the run fits on this machine."""
     plant_spec = plant_spec_of(spec, context)
     check_references(spec, plant_spec.sizes.systems)
@@ -16,7 +17,7 @@ def check_keys(spec: FamilySpec, context: Context) -> None:
     check_team(spec, plant_spec, context)
 
 
-def check_arm(spec: FamilySpec, context: Context) -> Needs:
+def check_arm(spec: LinearSpec, context: Context) -> Needs:
     plant_spec = plant_spec_of(spec, context)
     sizes = plant_spec.sizes
     check_references(spec, sizes.systems)

@@ -14,7 +14,7 @@ from coseed.lq.build_agents.users_agents import users_agents
 from coseed.lq.build_plant.divergence import divergence_limits
 from coseed.lq.build_plant.priors import true_optima
 from coseed.lq.build_plant.systems import System
-from coseed.lq.spec import FamilySpec
+from coseed.lq.spec import LinearSpec
 from coseed.numerics.keys import derive_keys
 from coseed.plant.lq.dynamics import Optima
 from coseed.plant.lq.simulator import LinearPlant, Recording, Wiring
@@ -24,7 +24,7 @@ from coseed.storage.files import Arrays
 
 class LinearExperiment:
     def __init__(
-        self, spec: FamilySpec, system: System, team: AgentPlan, factories: Factories, batch: int, warnings: list[str]
+        self, spec: LinearSpec, system: System, team: AgentPlan, factories: Factories, batch: int, warnings: list[str]
     ) -> None:
         self._spec, self._system, self._team, self._factories = spec, system, team, factories
         model, observed = system.problem.model, spec.learner.input == "observed"

@@ -7,7 +7,7 @@ These are rough counts. Once the plant is solved, weighing.py measures.
 from collections.abc import Mapping, Sequence
 
 from coseed.lq.build_plant.shapes import Sizes
-from coseed.lq.spec import FamilySpec
+from coseed.lq.spec import LinearSpec
 from coseed.runtime.system.memory import Need, require_memory, require_together
 
 _MOST_REPLICAS = 500  # beyond this a round's fixed cost no longer shows
@@ -61,7 +61,7 @@ def batch_need(batch: int, each: int) -> Need:
     return Need(batch * each, f"runtime.batch: {batch:,} replicas at once", "Lower it.")
 
 
-def delays_need(spec: FamilySpec, sizes: Sizes, faults: Mapping[int, Sequence[int]], batch: int) -> Need:
+def delays_need(spec: LinearSpec, sizes: Sizes, faults: Mapping[int, Sequence[int]], batch: int) -> Need:
     """A late observation holds up those behind it, so a link queues one for each step of its longest delay."""
     steps = [min(fault.steps, spec.horizon) * (fault.kind == "delay") for fault in spec.faults]
     queued = sum(max(steps[index] for index in indices) for indices in faults.values())
@@ -73,7 +73,7 @@ def delays_need(spec: FamilySpec, sizes: Sizes, faults: Mapping[int, Sequence[in
 
 
 def check_least(
-    spec: FamilySpec, sizes: Sizes, seats: int, objects: int = 0, faults: Mapping[int, Sequence[int]] | None = None
+    spec: LinearSpec, sizes: Sizes, seats: int, objects: int = 0, faults: Mapping[int, Sequence[int]] | None = None
 ) -> None:
     """The least that a team can need, whatever its plant's solution."""
     if spec.runtime.address is None:
@@ -83,14 +83,14 @@ def check_least(
         require_together([agents_need(seats, seat_bytes(planned)), replicas, delays])
 
 
-def _result_bytes(spec: FamilySpec, sizes: Sizes, watched: int) -> tuple[int, int]:
+def _result_bytes(spec: LinearSpec, sizes: Sizes, watched: int) -> tuple[int, int]:
     """Of the arm's curves, and of its traces."""
     each = min(_POINTS, spec.horizon) * (2 + 8 * watched * spec.record.disagreement) + sizes.d * (sizes.d + sizes.m)
     traces = 8 * len(spec.record.trace) * spec.horizon * (sizes.states + sizes.inputs + 2 + watched)
     return 8 * spec.replicas * each, traces
 
 
-def result_needs(spec: FamilySpec, sizes: Sizes, watched: int) -> tuple[Need, Need]:
+def result_needs(spec: LinearSpec, sizes: Sizes, watched: int) -> tuple[Need, Need]:
     """The arm's arrays must fit a few times over while they are joined and summarised."""
     curves, traces = _result_bytes(spec, sizes, watched)
     return (
@@ -99,7 +99,7 @@ def result_needs(spec: FamilySpec, sizes: Sizes, watched: int) -> tuple[Need, Ne
     )
 
 
-def checked_result_bytes(spec: FamilySpec, sizes: Sizes, watched: int) -> int:
+def checked_result_bytes(spec: LinearSpec, sizes: Sizes, watched: int) -> int:
     curves, traces = result_needs(spec, sizes, watched)
     require_memory(*curves)
     require_memory(*traces, limit=6 * 2**30)

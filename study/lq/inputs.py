@@ -8,8 +8,8 @@ from dataclasses import replace
 from itertools import takewhile
 from typing import Any, NamedTuple
 
+from coseed.config.context import Context
 from coseed.errors import InputError
-from coseed.family import Context
 from coseed.lq.models import apply_model, is_same_time
 from coseed.matrices.labels import Axis, Table, is_frame, numbering, orders, shown
 from coseed.matrices.values import blaming, matrix_of, own_tables, table_of, taken
@@ -41,10 +41,14 @@ def _has_header(table: Table, name: str, states: int | None) -> bool:
     return bool(rows - 1 == states and (name != "x0" or columns == 1 != states))
 
 
+def _below_header(table: Table) -> Table:
+    return replace(table, values=table.values[1:])
+
+
 def _ordered(table: Table, key: str, axes: tuple[Axis, Axis], states: int | None, context: Context) -> Any:
     name, (down, across) = key.rpartition(".")[2], axes
     if table.may_have_header and _has_header(table, name, states):
-        table = context.once(("below header", table), lambda: replace(table, values=table.values[1:]))
+        table = context.once(_below_header, table)
     if {"col", "column", "j"} & {*map(str.lower, table.columns)} and "value" in map(str.lower, table.columns):
         raise ValueError("it lists entries by row and column. Save the matrix in full, or as Matrix Market.")
     rows, columns = table.values.shape

@@ -8,8 +8,8 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 from pydantic import PlainSerializer, WrapValidator
 
+from coseed.config.context import Context
 from coseed.errors import InputError
-from coseed.family import Context
 from coseed.matrices.files import ARCHIVES, split_reference, variables
 from coseed.matrices.labels import Labels
 from coseed.matrices.values import Matrix, blaming, is_file, matrix_of, named_table
@@ -162,7 +162,7 @@ def _shared_file(table: Mapping[str, Any], context: Context, key: str) -> str | 
         return None
     reference = f"{name}:{struct}" if struct else name
     with blaming(f"{key}.A"):
-        held = context.once(("variables", reference), lambda: variables(reference, context.folder))
+        held = context.once(variables, reference, context.folder)
     return reference if {"A", "B"} <= held.keys() or {"a", "b"} <= held.keys() else None
 
 
@@ -183,7 +183,7 @@ def apply_model(table: dict[str, Any], context: Context, key: str) -> Model:
     file = _shared_file(table, context, key) if source is None else str(source) if is_file(source) else None
     with blaming(f"{key}.{'A' if source is None else 'model'}"):
         if file is not None:
-            model = context.once(("model", file), lambda: _from_file(file, context))
+            model = context.once(_from_file, file, context)
         else:
             model = Model() if source is None else _from_object(source, context)
     if model.period == 0 and sample_time is None:
@@ -223,11 +223,7 @@ def apply_model(table: dict[str, Any], context: Context, key: str) -> Model:
                     "Divide all four matrices by E as you mean it, and give them as A, B, A1 and B1."
                 )
         with blaming(f"{key}.model", file):
-            A, B = (
-                context.once(("explicit", file), lambda: _explicit(model, context))
-                if file
-                else _explicit(model, context)
-            )
+            A, B = context.once_by(file, _explicit, model, context) if file else _explicit(model, context)
     table |= {"model": None, "A": A, "B": B, "sample_time": None if model.period else sample_time}
     return model._replace(period=step)
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import PlainSerializer, PlainValidator, ValidationInfo
 
-from coseed.family import BadKeyError
+from coseed.config.errors import BadKeyError
 from coseed.matrices.values import to_matrix
 
 _MATRIX = "matrix"  # { matrix = "K.csv" } arrives as an array

@@ -7,11 +7,11 @@ import numpy as np
 from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
-from coseed.family import Context
+from coseed.config.context import Context
 from coseed.lq.build_plant.divergence import divergence_limits
 from coseed.lq.build_plant.priors import true_optima
 from coseed.lq.build_plant.systems import build_system
-from coseed.lq.spec import FamilySpec
+from coseed.lq.spec import LinearSpec
 from coseed.numerics.arrays import Floats
 from coseed.numerics.keys import derive_keys
 from coseed.plant.lq.simulator import LinearPlant, Recording, Wiring
@@ -28,7 +28,7 @@ class LinearEnv(ParallelEnv):  # type: ignore[misc]
     metadata: ClassVar[dict[str, Any]] = {"name": "coseed_lq_v0", "render_modes": [], "is_parallelizable": True}
     render_mode = None
 
-    def __init__(self, spec: FamilySpec, context: Context) -> None:
+    def __init__(self, spec: LinearSpec, context: Context) -> None:
         self._spec, self._system = spec, build_system(spec, context)
         self._model = model = self._system.problem.model
         self._sends_input = spec.learner.input == "observed"

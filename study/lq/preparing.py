@@ -4,21 +4,21 @@ import numpy as np
 
 from coseed.agents.lq.learners.base import Optimal
 from coseed.agents.lq.learners.catalog import LEARNERS
+from coseed.config.context import Context
 from coseed.errors import InputError
-from coseed.family import Context
 from coseed.lq.build_agents.factories import Factories
 from coseed.lq.build_agents.plan import AgentPlan
 from coseed.lq.build_plant.priors import true_optima
 from coseed.lq.build_plant.systems import System, build_system, plant_spec_of
 from coseed.lq.experiment import LinearExperiment
 from coseed.lq.footprint import check_least
-from coseed.lq.spec import FamilySpec
+from coseed.lq.spec import LinearSpec
 from coseed.lq.weighing import fitting_batch
 from coseed.numerics.keys import derive_keys
 from coseed.plant.lq.optimal.planning import Planner, PlanningModel
 
 
-def _check_learners(spec: FamilySpec, system: System, team: AgentPlan, factories: Factories) -> None:
+def _check_learners(spec: LinearSpec, system: System, team: AgentPlan, factories: Factories) -> None:
     """What shows only once the plant is solved."""
     theta = system.optimum.theta
     if spec.draws_plants:
@@ -32,13 +32,13 @@ def _check_learners(spec: FamilySpec, system: System, team: AgentPlan, factories
                 raise InputError(f"{recipe.key}.options: {error}") from None
 
 
-def check_learners(spec: FamilySpec, system: System, context: Context) -> None:
+def check_learners(spec: LinearSpec, system: System, context: Context) -> None:
     """What `prepare_arm` checks of the learners, for `solve`."""
     team, coordinates = AgentPlan(spec, system.plant_spec, context), system.problem.coordinates_for(spec.learner.delta)
     _check_learners(spec, system, team, Factories(spec, system.problem, coordinates, team))
 
 
-def _warnings(spec: FamilySpec, system: System, team: AgentPlan, planning: PlanningModel) -> list[str]:
+def _warnings(spec: LinearSpec, system: System, team: AgentPlan, planning: PlanningModel) -> list[str]:
     theta = system.optimum.theta
     warnings = [*system.warnings] + [
         f"faults.{index}.at: step {fault.at} is past the horizon, so this fault never strikes."
@@ -57,7 +57,7 @@ def _warnings(spec: FamilySpec, system: System, team: AgentPlan, planning: Plann
     return warnings
 
 
-def prepare_arm(spec: FamilySpec, context: Context) -> LinearExperiment:
+def prepare_arm(spec: LinearSpec, context: Context) -> LinearExperiment:
     """For an arm that has passed `check_arm`."""
     plant_spec = plant_spec_of(spec, context)
     sizes, team = plant_spec.sizes, AgentPlan(spec, plant_spec, context)

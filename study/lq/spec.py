@@ -1,14 +1,15 @@
 """The keys of an LQ study. docs/study-file.md explains them."""
 
-import warnings
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
-from coseed.family import BadKeyError, Context, Experiment, Needs, Section, Spec
+from coseed.config.errors import BadKeyError
+from coseed.config.sections import Section, Spec
 from coseed.lq.models import Block
 from coseed.lq.options import Name, Options
+from coseed.runtime.protocols import FaultKind
 
 MAX_HORIZON = 10**9
 MAX_KNOWN_SYSTEMS = 1_000_000
@@ -123,7 +124,7 @@ class Override(Selection):
 
 
 class FaultSpec(Selection):
-    kind: Literal["skip", "reseed", "restart", "roundoff", "drop", "delay"]
+    kind: FaultKind
     at: int | None = Field(None, ge=1)
     until: int | None = Field(None, ge=1)
     rate: float | None = Field(None, ge=0, le=1)
@@ -145,7 +146,7 @@ class Record(Section):
     trace: list[Annotated[int, Field(ge=0)]] = Field(default_factory=list)
 
 
-class FamilySpec(Spec):
+class LinearSpec(Spec):
     kind: Literal["lq"]
     horizon: int = Field(ge=1, le=MAX_HORIZON)
     diverge_at: float | None = Field(None, gt=0, le=1e100)
@@ -181,28 +182,3 @@ class FamilySpec(Spec):
     @property
     def is_centralized(self) -> bool:
         return self.learner.name == "centralized"
-
-    def solve(self, context: Context) -> dict[str, Any]:
-        from coseed.lq.build_plant.systems import build_system
-        from coseed.lq.checks import check_keys
-
-        check_keys(self, context)
-        system = build_system(self, context)
-        for message in system.warnings:
-            warnings.warn(message, stacklevel=3)
-        from coseed.lq.preparing import check_learners
-        from coseed.lq.solving import describe
-
-        check_learners(self, system, context)
-        return describe(system)
-
-    def check(self, context: Context) -> Needs:
-        from coseed.lq.checks import check_arm
-
-        return check_arm(self, context)
-
-    def prepare(self, context: Context) -> Experiment:
-        self.check(context)
-        from coseed.lq.preparing import prepare_arm
-
-        return prepare_arm(self, context)

@@ -18,7 +18,7 @@ from coseed.lq.footprint import (
     result_needs,
     seat_bytes,
 )
-from coseed.lq.spec import FamilySpec
+from coseed.lq.spec import LinearSpec
 from coseed.numerics.arrays import Floats
 from coseed.numerics.keys import derive_keys
 from coseed.runtime.state import state_of
@@ -52,7 +52,7 @@ def _weigh(factories: Factories, recipe: AgentRecipe, theta: Floats) -> tuple[in
 
 
 def fitting_batch(
-    spec: FamilySpec, system: System, team: AgentPlan, factories: Factories, planned: tuple[int, ...]
+    spec: LinearSpec, system: System, team: AgentPlan, factories: Factories, planned: tuple[int, ...]
 ) -> int:
     """The most replicas that should travel together. Agents, replicas, checkpoints and results must fit at once."""
     sizes, seats, teams = system.plant_spec.sizes, len(team.seats), spec.runtime.teams or 1

@@ -14,7 +14,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from coseed.family import suggestion
+from coseed.config.errors import suggestion
 from coseed.matrices.labels import Table
 from coseed.matrices.text import read_table
 

@@ -8,8 +8,8 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import PlainSerializer, PlainValidator, ValidationInfo, WithJsonSchema
 
+from coseed.config.context import Context
 from coseed.errors import InputError
-from coseed.family import Context
 from coseed.matrices.files import ARCHIVES, check_entries, read_file
 from coseed.matrices.labels import Axis, Order, Table, frame_table, is_frame, orders
 from coseed.numerics.arrays import Floats
@@ -23,10 +23,10 @@ def named_table(reference: str, context: Context, key: str = "") -> Table:
     """A file's contents, read once for all arms. An archive's variable is by default named like the key."""
     with suppress(ValueError):  # a number in quotes
         return Table(np.array(float(reference)))
-    if ("file", reference) in context.cache:  # stored with a run
-        return context.once(("table", reference, ""), lambda: Table(context.cache["file", reference]))
+    if reference in context.stored:
+        return context.once_by(reference, Table, context.stored[reference])
     default = key.rpartition(".")[2] * any(suffix in reference.lower() for suffix in ARCHIVES)
-    return context.once(("table", reference, default), lambda: read_file(reference, context.folder, default))
+    return context.once(read_file, reference, context.folder, default)
 
 
 @contextmanager
@@ -44,17 +44,14 @@ def table_of(value: Any, context: Context, key: str) -> Table | None:
     """The table in a text file or in pandas. Other values have no labels."""
     with blaming(key):
         if is_frame(value):
-            if id(value) not in context.matrices:
-                context.matrices[id(value)] = frame_table(value), value
-            table: Table = context.matrices[id(value)][0]
-            return table
+            return context.once_for_objects(frame_table, value)
         table = named_table(str(value), context, key) if is_file(value) else Table(None)
     return table if table.flat else None
 
 
 def taken(table: Table, order: tuple[Order, Order], context: Context) -> Any:
     """The table's values in this order, as one array for all arms."""
-    return context.once(("taken", table, order), lambda: table.taken(*order))
+    return context.once(Table.taken, table, *order)
 
 
 def own_tables(tables: dict[str, Any], key: str) -> list[tuple[str, dict[str, Any]]]:
@@ -106,21 +103,22 @@ def _checked(value: Any) -> Floats:
     return array
 
 
+def _in_own_order(table: Table, key: str) -> Floats:
+    return _checked(table.taken(*orders(table, key, Axis(), Axis())))
+
+
 def matrix_of(value: Any, context: Context, key: str = "") -> Floats:
     """Arms that have the same file, list or array share one matrix. Labels are followed as far as they go alone."""
     if not is_file(value) and np.isscalar(value):
         return _checked(value)
     source = named_table(str(value), context, key) if is_file(value) else value
     source = table_of(value, context, key) if is_frame(value) else source
-    known = context.cache.setdefault("matrices of files", {}) if is_file(value) else context.matrices
-    if id(source) not in known:
-        try:
-            values = source.taken(*orders(source, key, Axis(), Axis())) if isinstance(source, Table) else source
-            known[id(source)] = _checked(values), source  # the source keeps its id taken
-        except ValueError as error:
-            raise ValueError(f"{value}: {error}" if is_file(value) else str(error)) from None
-    matrix: Floats = known[id(source)][0]
-    return matrix
+    if not isinstance(source, Table):
+        return context.once_for_objects(_checked, source)
+    try:
+        return context.once_by(source, _in_own_order, source, key)
+    except ValueError as error:
+        raise ValueError(f"{value}: {error}" if is_file(value) else str(error)) from None
 
 
 def to_matrix(value: Any, info: ValidationInfo) -> Floats:

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from coseed.analysis.results import ArmResult, Results
+from coseed.config.errors import suggestion
 from coseed.errors import InputError
-from coseed.family import family_hook, suggestion
+from coseed.family import family_of
 from coseed.reporting import curves, overview
 from coseed.reporting.drawing import COLORS, Chart, style
 from coseed.reporting.fonts import drawable
@@ -48,6 +49,5 @@ def spelt_out(results: Results) -> dict[str, str]:
 def draw(results: Results, arms: Sequence[ArmResult]) -> list[Chart]:
     with style(_names(results)):
         charts = [*overview.figures(results), *curves.figures(results, arms)]
-        if figures := family_hook(results.kind, "figures"):
-            charts += figures(results, arms)
+        charts += family_of(results.kind).figures(results, arms)
     return charts

@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
+from coseed.config.context import Context
 from coseed.config.loading import Arm, Study
 from coseed.config.validation import validate
 from coseed.errors import InputError
-from coseed.family import Context
 from coseed.storage.files import Arrays, to_json
 from coseed.user_code.data_files import DataFiles
 from coseed.user_code.modules import UsersCode
@@ -74,7 +74,7 @@ def restore(document: Mapping[str, Any], inputs: Arrays) -> Study:
             "Undo the change, or start a new run. `coseed resume --set` changes keys of [runtime]."
         )
     folder = Path(document["folder"]) if Path(document["folder"]).is_dir() else Path.cwd()
-    context = Context(folder, {("file", f"{INPUTS}:{name}"): M for name, M in inputs.items()})
+    context = Context(folder, {f"{INPUTS}:{name}": M for name, M in inputs.items()})
     arms = [Arm(arm["name"], arm["variant"], arm["sweep"], *validate(arm["spec"], context)) for arm in document["arms"]]
     return Study(document["name"], arms, context)
 

@@ -18,16 +18,14 @@ def _check(name: str, index: int, count: int) -> None:
 
 
 def _team(source: Source | Study, team: int, arm: str | None) -> tuple[Environment, Team]:
-    from coseed.switching.problems import build_problem
-    from coseed.switching.spec import FamilySpec
+    from coseed.switching.problems import build_team
+    from coseed.switching.spec import SwitchingSpec
 
     study = load(source)
-    spec = (study.select([arm]) if arm else study).arms[0].spec
-    if not isinstance(spec, FamilySpec):
+    spec = study.arm(arm).spec
+    if not isinstance(spec, SwitchingSpec):
         raise InputError(f'kind: this study is {spec.kind!r}. Give one of kind "switching".')
-    problem = build_problem(spec, study.context)
-    _check("team", team, len(problem.lineups))
-    return problem.environment, problem.lineups[team].team
+    return build_team(spec, study.context, team)
 
 
 def learned_policy(arm: "ArmResult", replica: int = 0, team: int = 0) -> SwitchingPolicy:

@@ -12,7 +12,7 @@ from coseed.agents.switching.radii import Radii
 from coseed.agents.switching.switcher import FixedSwitcher, Schedule, SwitcherConfig
 from coseed.agents.switching.ucrl import OptimisticSwitcher
 from coseed.analysis.recorded_steps import recorded_steps
-from coseed.family import Context
+from coseed.config.context import Context
 from coseed.numerics.arrays import Words
 from coseed.numerics.keys import derive_keys
 from coseed.plant.switching.exact import SwitchingMDP
@@ -25,7 +25,7 @@ from coseed.switching.driver_classes import users_drivers
 from coseed.switching.footprint import largest_batch
 from coseed.switching.problems import Lineup, SwitchingProblem
 from coseed.switching.solving import fee_arrays, human_of, team_arrays
-from coseed.switching.spec import FamilySpec, LearnerSpec
+from coseed.switching.spec import LearnerSpec, SwitchingSpec
 
 _GROWTH = 0.02
 
@@ -38,7 +38,7 @@ def schedule_of(learner: LearnerSpec) -> Schedule:
 
 
 class SwitchingExperiment:
-    def __init__(self, spec: FamilySpec, problem: SwitchingProblem, context: Context) -> None:
+    def __init__(self, spec: SwitchingSpec, problem: SwitchingProblem, context: Context) -> None:
         self._spec, self._problem, self._context = spec, problem, context
         self._steps, lineups = recorded_steps(spec.episodes), problem.lineups
         self._two_layers = spec.learner.name in ("ucrl2-mc", "psrl-mc")
@@ -144,8 +144,7 @@ class SwitchingExperiment:
 
     def arrays(self) -> Arrays:
         first = self._problem.lineups[0]
-        others = np.delete(first.team.control_costs, human_of(first.team)).tobytes()
-        key = ("fees", first.team.names, others, *first.drivers)
-        grids = self._context.once(key, partial(fee_arrays, self._problem))
+        others = np.delete(first.team.control_costs, human_of(first.team))
+        grids = self._context.once_by((first.team.names, others, first.drivers), fee_arrays, self._problem)
         points = {"steps": self._steps, "kept_episodes": kept_episodes(self._spec.episodes)}
         return points | team_arrays(self._problem) | grids

@@ -4,7 +4,7 @@ from coseed.errors import InputError
 from coseed.plant.switching.model import Environment
 from coseed.runtime.system.memory import require_memory
 from coseed.runtime.wire.codec import MAX_ARRAY_BYTES
-from coseed.switching.spec import FamilySpec
+from coseed.switching.spec import SwitchingSpec
 
 _MOST_REPLICAS = 250
 _BATCH_BYTES = 512 * 2**20
@@ -12,13 +12,13 @@ _MESSAGE_BYTES = 2**20  # a block's steps and their copies
 _POINTS = 200
 
 
-def _sizes(spec: FamilySpec, world: Environment) -> tuple[int, int, int]:
+def _sizes(spec: SwitchingSpec, world: Environment) -> tuple[int, int, int]:
     """The number of teams, the most agents in one, and the choices in a policy of that team."""
     agents = max(len(team.agents) for team in spec.teams)
     return spec.team_count, agents, world.horizon * agents * world.states
 
 
-def _replica_bytes(spec: FamilySpec, world: Environment) -> int:
+def _replica_bytes(spec: SwitchingSpec, world: Environment) -> int:
     teams, agents, choices = _sizes(spec, world)
     laws = int(world.law_of.max()) + 1
     possible = len(world.transitions.laws) * world.costs.size // laws * agents
@@ -26,16 +26,16 @@ def _replica_bytes(spec: FamilySpec, world: Environment) -> int:
     return _MESSAGE_BYTES + teams * (8 * choices + 32 * (agents + 1) * world.costs.size + 12 * seen)
 
 
-def largest_batch(spec: FamilySpec, world: Environment) -> int:
+def largest_batch(spec: SwitchingSpec, world: Environment) -> int:
     return max(1, min(_MOST_REPLICAS, _BATCH_BYTES // _replica_bytes(spec, world)))
 
 
-def check_policies(spec: FamilySpec, world: Environment) -> None:
+def check_policies(spec: SwitchingSpec, world: Environment) -> None:
     drivers = spec.driver_count
     require_memory(16 * drivers * world.costs.size, f"teams: the policies of {drivers:,} agents", "Use fewer.")
 
 
-def check_batch(spec: FamilySpec, world: Environment) -> None:
+def check_batch(spec: SwitchingSpec, world: Environment) -> None:
     if spec.runtime.address is None:
         batch = min(spec.replicas, spec.runtime.batch or 1)
         require_memory(
@@ -45,7 +45,7 @@ def check_batch(spec: FamilySpec, world: Environment) -> None:
         )
 
 
-def checked_result_bytes(spec: FamilySpec, world: Environment) -> int:
+def checked_result_bytes(spec: SwitchingSpec, world: Environment) -> int:
     """The size of the arm's arrays, which must fit a few times over while they are joined and summarised."""
     teams, agents, choices = _sizes(spec, world)
     if teams * choices > MAX_ARRAY_BYTES:

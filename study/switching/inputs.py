@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from coseed.config.context import Context
 from coseed.errors import InputError
-from coseed.family import Context
 from coseed.matrices.labels import Axis, Table, numbering, orders, shown
 from coseed.matrices.values import blaming, own_tables, table_of, taken
 from coseed.switching.entries import has_costs, read_by_name
@@ -38,7 +38,7 @@ class _Reader:
             read: Any = table
             if name in ("transitions", "costs", "policy"):
                 is_entries = isinstance(value, Mapping)
-                read = self._context.once((table, name, is_entries), lambda: read_by_name(table, name, is_entries))
+                read = self._context.once(read_by_name, table, name, is_entries)
             owner[name] = self._dense(read, key, name) if isinstance(read, Table) else read
 
     def _dense(self, table: Table, key: str, name: str) -> Any:

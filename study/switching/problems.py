@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from coseed.agents.switching.drivers import build_driver
+from coseed.config.context import Context
 from coseed.errors import InputError
-from coseed.family import Context
 from coseed.numerics.arrays import Floats
 from coseed.plant.switching import lane, tables
 from coseed.plant.switching.lane_states import TRAFFIC
@@ -18,7 +18,7 @@ from coseed.switching.driver_classes import driver_class, tabulate
 from coseed.switching.footprint import check_policies
 from coseed.switching.gymnasium_tables import gymnasium_tables
 from coseed.switching.options import stored
-from coseed.switching.spec import AgentSpec, EnvironmentSpec, FamilySpec
+from coseed.switching.spec import AgentSpec, EnvironmentSpec, SwitchingSpec
 
 MAX_CHOICES = 100_000_000  # of one policy: horizon x agents x states
 LANE_HORIZON = 10
@@ -97,7 +97,7 @@ def _driver(agent: AgentSpec, sigma: float | None, world: Environment, context: 
     return Driver(policy, None if agent.alike is False else views, make, exact)
 
 
-def _check_size(spec: FamilySpec, world: Environment) -> None:
+def _check_size(spec: SwitchingSpec, world: Environment) -> None:
     agents = max(len(team.agents) for team in spec.teams)
     if (choices := world.horizon * agents * world.states) > MAX_CHOICES:
         raise InputError(
@@ -124,23 +124,21 @@ def _check_sameness(lineups: list[Lineup]) -> None:
 
 
 def shared_environment(spec: EnvironmentSpec, context: Context) -> Environment:
-    place = context.fingerprint(spec.model_dump(exclude={"laws"}))
-    return context.once(("environment", place), partial(_environment, spec))
+    return context.once_by(spec.model_dump(exclude={"laws"}), _environment, spec)
 
 
-def _world(spec: FamilySpec, context: Context) -> tuple[Environment, Indices | None]:
+def _world(spec: SwitchingSpec, context: Context) -> tuple[Environment, Indices | None]:
     world = shared_environment(spec.environment, context)
     _check_size(spec, world)
-    labels = spec.environment.laws
-    return world, context.once(("laws", id(world), context.fingerprint(labels)), partial(_laws, labels, world))
+    return world, context.once(_laws, spec.environment.laws, world)
 
 
 def _shared_driver(agent: AgentSpec, sigma: float | None, world: Environment, context: Context, key: str) -> Driver:
-    source = context.fingerprint((agent.policy, sigma, stored(agent.options), agent.samples, agent.alike))
-    return context.once(("driver", id(world), source), partial(_driver, agent, sigma, world, context, key))
+    source = world, agent.policy, sigma, stored(agent.options), agent.samples, agent.alike
+    return context.once_by(source, _driver, agent, sigma, world, context, key)
 
 
-def check_problem(spec: FamilySpec, context: Context) -> Environment:
+def check_problem(spec: SwitchingSpec, context: Context) -> Environment:
     """Checks the environment and the tables, and finds the classes. It leaves the costly drivers untabulated."""
     world, _ = _world(spec, context)
     for index, team in enumerate(spec.teams):
@@ -153,7 +151,11 @@ def check_problem(spec: FamilySpec, context: Context) -> Environment:
     return world
 
 
-def build_problem(spec: FamilySpec, context: Context) -> SwitchingProblem:
+def _policies(drivers: list[Driver]) -> Floats:
+    return np.array([driver.policy for driver in drivers])
+
+
+def build_problem(spec: SwitchingSpec, context: Context) -> SwitchingProblem:
     world, laws = _world(spec, context)
     lineups = []
     for index, team in enumerate(spec.teams):
@@ -164,7 +166,14 @@ def build_problem(spec: FamilySpec, context: Context) -> SwitchingProblem:
             for seat, agent in enumerate(team.agents):
                 sigma = agent.sigma[copy] if isinstance(agent.sigma, list) else agent.sigma
                 drivers.append(_shared_driver(agent, sigma, world, context, f"teams.{index}.agents.{seat}"))
-            stack = partial(np.array, [driver.policy for driver in drivers])
-            lineups.append(Lineup(Team(names, context.once(tuple(drivers), stack), fees, switch), team.agents, drivers))
+            lineups.append(Lineup(Team(names, context.once(_policies, drivers), fees, switch), team.agents, drivers))
     _check_sameness(lineups)
     return SwitchingProblem(world, laws, lineups, spec.environment.name == "lane")
+
+
+def build_team(spec: SwitchingSpec, context: Context, team: int) -> tuple[Environment, Team]:
+    """The environment, and the team with this number from 0."""
+    if not 0 <= team < spec.team_count:
+        raise InputError(f"there is no team {team}. Give one from 0 to {spec.team_count - 1}.")
+    problem = build_problem(spec, context)
+    return problem.environment, problem.lineups[team].team

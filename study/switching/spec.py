@@ -1,13 +1,17 @@
 """The keys of a switching study. docs/switching.md explains them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import cache, partial
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
+from coseed.config.context import Context
+from coseed.config.errors import BadKeyError, suggestion
+from coseed.config.sections import Section, Spec
 from coseed.errors import InputError
-from coseed.family import BadKeyError, Context, Experiment, Needs, Section, Spec, suggestion
 from coseed.matrices.values import Matrix
 from coseed.plant.switching.tables import MAX_COST
 from coseed.switching.gymnasium_tables import gymnasium_tables
@@ -27,6 +31,11 @@ def _is_empty(value: Any) -> bool:
     if isinstance(value, np.ndarray):
         return not value.size
     return value is None or (isinstance(value, list | tuple | dict | set | range) and not value)
+
+
+def _tabulated(made: Any, start: Any) -> Callable[[int | None], Mapping[str, Any]]:
+    """The tables of an environment by horizon, so that arms share the walk through it."""
+    return cache(partial(gymnasium_tables, made, start=start))
 
 
 class EnvironmentSpec(Section):
@@ -52,14 +61,12 @@ class EnvironmentSpec(Section):
                 raise BadKeyError(key, "this key does not go with an environment that is already made. Remove it.")
         made, start = table["gymnasium"], table.get("start")
         horizon = cls(name="lane", horizon=table.get("horizon")).horizon  # validated before it is used
-        # Arms share the walk through it. What is kept beside the result keeps the ids taken.
-        known = (info.context.matrices if info.context else {}).setdefault(id(made), {})
-        if (horizon, id(start)) not in known:
-            try:
-                known[horizon, id(start)] = gymnasium_tables(made, horizon, start=start), made, start
-            except InputError as error:
-                raise BadKeyError(*str(error).removeprefix("environment.").split(": ", 1)) from None
-        return {**table, **known[horizon, id(start)][0], "gymnasium": None, "options": None}
+        context: Context = info.context or Context(Path.cwd())
+        try:
+            tabulated = context.once_for_objects(_tabulated, made, start)(horizon)
+        except InputError as error:
+            raise BadKeyError(*str(error).removeprefix("environment.").split(": ", 1)) from None
+        return {**table, **tabulated, "gymnasium": None, "options": None}
 
     @field_validator("terminal", mode="before")
     @classmethod
@@ -147,7 +154,7 @@ class LearnerSpec(Section):
     share: bool = True
 
 
-class FamilySpec(Spec):
+class SwitchingSpec(Spec):
     kind: Literal["switching"]
     episodes: int = Field(ge=1, le=MAX_EPISODES)
     switch_cost: Matrix = Field(default_factory=lambda: np.array(0.0))
@@ -164,7 +171,7 @@ class FamilySpec(Spec):
         return sum(max(team.sizes) * len(team.agents) for team in self.teams)
 
     @model_validator(mode="after")
-    def _teams_fit(self) -> "FamilySpec":
+    def _teams_fit(self) -> "SwitchingSpec":
         if (teams := self.team_count) > MAX_TEAMS:
             raise BadKeyError("teams", f"there are {teams:,}, and the limit is {MAX_TEAMS:,}. Use fewer.")
         for index, team in enumerate(self.teams):
@@ -189,21 +196,3 @@ class FamilySpec(Spec):
                         f"{agent.built_in!r} drives the lane task only. Give a table or a class.",
                     )
         return self
-
-    def solve(self, context: Context) -> dict[str, Any]:
-        from coseed.switching.problems import build_problem
-        from coseed.switching.solving import describe
-
-        return describe(build_problem(self, context))
-
-    def check(self, context: Context) -> Needs:
-        from coseed.switching.checks import check_arm
-
-        return check_arm(self, context)
-
-    def prepare(self, context: Context) -> Experiment:
-        self.check(context)
-        from coseed.switching.experiment import SwitchingExperiment
-        from coseed.switching.problems import build_problem
-
-        return SwitchingExperiment(self, build_problem(self, context), context)

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from coseed.config.context import Context
 from coseed.errors import InputError
-from coseed.family import Context
 from coseed.plant.switching.model import Environment
 from coseed.switching.problems import shared_environment
-from coseed.switching.spec import AgentSpec, FamilySpec, LearnerSpec
+from coseed.switching.spec import AgentSpec, LearnerSpec, SwitchingSpec
 
 
-def _given(spec: FamilySpec) -> Iterator[tuple[str, Any, bool, str]]:
+def _given(spec: SwitchingSpec) -> Iterator[tuple[str, Any, bool, str]]:
     """Each such key that is not at its default: its value, whether this arm uses it, and what does."""
     learner = spec.learner
     optimistic, learns = learner.name in ("ucrl2-mc", "ucrl2"), learner.name not in ("alone", "optimal")
@@ -43,7 +43,7 @@ def _check_terminal_costs(world: Environment) -> None:
         )
 
 
-def unused_keys(specs: Sequence[FamilySpec], context: Context) -> None:
+def unused_keys(specs: Sequence[SwitchingSpec], context: Context) -> None:
     given = [entry for spec in specs for entry in _given(spec)]
     used = {(key, value) for key, value, is_used, _ in given if is_used}
     for key, value, _, user in given:

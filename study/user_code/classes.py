@@ -10,8 +10,8 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
+from coseed.config.errors import suggestion
 from coseed.errors import InputError
-from coseed.family import suggestion
 from coseed.runtime.user_code.sources import current_sources, top_of
 from coseed.user_code.modules import UsersCode
 

@@ -83,7 +83,7 @@ def test_cross_terms_with_system_1_or_within_a_system_are_not_limited():
     Q = np.eye(2_003)
     Q[0, 1:] = Q[1:, 0] = Q[1, 2] = Q[2, 1] = 1e-3
     study = coseed.load(FLEET, {"known.random.states": 2, "known.count": 1_001, "cost.Q": Q})
-    assert study.arms[0].spec.check(study.context).actors == 1
+    assert study.family.check(study.arms[0].spec, study.context).actors == 1
 
 
 @pytest.mark.parametrize("size", [3, 501])

@@ -14,7 +14,7 @@ from coseed.analysis.recorded_steps import recorded_steps
 from coseed.lq.build_agents.plan import AgentPlan
 from coseed.lq.build_agents.recipes import AgentRecipe
 from coseed.lq.build_plant.priors import prior_of
-from coseed.lq.spec import FamilySpec
+from coseed.lq.spec import LinearSpec
 from coseed.numerics.arrays import Floats, Words
 from coseed.numerics.keys import derive_keys
 from coseed.numerics.sparse import diagonal_block, rows_of
@@ -26,7 +26,7 @@ from coseed.runtime.faults import Fault, FaultInjector
 class Factories:
     """`steps` are the recorded ones, and `reports` says whether agents report their gains."""
 
-    def __init__(self, spec: FamilySpec, problem: Problem, coordinates: Coordinates, team: AgentPlan) -> None:
+    def __init__(self, spec: LinearSpec, problem: Problem, coordinates: Coordinates, team: AgentPlan) -> None:
         self._spec, self._problem, self._coordinates, self._roster = spec, problem, coordinates, team.roster
         self._priors: dict[AgentRecipe, Prior] = {}
         self.steps = recorded_steps(spec.horizon)

@@ -3,15 +3,15 @@
 from functools import cached_property
 
 from coseed.agents.lq.learners.base import Optimal
+from coseed.config.context import Context
 from coseed.errors import InputError
-from coseed.family import Context
 from coseed.lq.build_agents.recipes import AgentRecipe, check_each_table, choose
 from coseed.lq.build_agents.roster import Roster
 from coseed.lq.build_plant.systems import PlantSpec
-from coseed.lq.spec import FamilySpec
+from coseed.lq.spec import LinearSpec
 
 
-def check_team(spec: FamilySpec, plant_spec: PlantSpec, context: Context) -> None:
+def check_team(spec: LinearSpec, plant_spec: PlantSpec, context: Context) -> None:
     """Takes no longer for a larger fleet, so it leaves out what depends on whom a share picks."""
     if plant_spec.sizes.systems > 1_000 and any(table.share for table in (*spec.agents, *spec.faults)):
         check_each_table(spec, plant_spec, context.folder)
@@ -22,7 +22,7 @@ def check_team(spec: FamilySpec, plant_spec: PlantSpec, context: Context) -> Non
 class AgentPlan:
     """`played` are the choices that some agent runs. Agents are counted from 0."""
 
-    def __init__(self, spec: FamilySpec, plant_spec: PlantSpec, context: Context) -> None:
+    def __init__(self, spec: LinearSpec, plant_spec: PlantSpec, context: Context) -> None:
         self._spec = spec
         self.roster = roster = Roster(spec, plant_spec.sizes.systems)
         tables = dict.fromkeys([(), *map(tuple, roster.overrides.values())])

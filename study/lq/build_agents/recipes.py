@@ -11,12 +11,12 @@ import numpy as np
 from coseed.agents.lq.learners.base import Learner, Optimal
 from coseed.agents.lq.learners.catalog import LEARNERS
 from coseed.agents.lq.user.base import BatchedAgent, PlainAgent
+from coseed.config.errors import suggestion
 from coseed.errors import InputError
-from coseed.family import suggestion
 from coseed.lq.build_plant.priors import learning_noise, prior_cov, prior_mean
 from coseed.lq.build_plant.systems import PlantSpec
 from coseed.lq.options import arguments
-from coseed.lq.spec import FamilySpec
+from coseed.lq.spec import LinearSpec
 from coseed.numerics.arrays import Floats
 from coseed.user_code.classes import check_options, find_class
 
@@ -71,7 +71,7 @@ def _kind(name: str | type, folder: Path, key: str) -> type:
     return kind
 
 
-def choose(spec: FamilySpec, plant_spec: PlantSpec, folder: Path, overrides: Sequence[int]) -> AgentRecipe:
+def choose(spec: LinearSpec, plant_spec: PlantSpec, folder: Path, overrides: Sequence[int]) -> AgentRecipe:
     """The choice of the agents that these entries of [[agents]] name. The last entry wins."""
     d, p = plant_spec.sizes.d, plant_spec.sizes.d + plant_spec.sizes.m
     tables = {"learner": spec.learner} | {f"agents.{index}": spec.agents[index] for index in overrides}
@@ -97,7 +97,7 @@ def choose(spec: FamilySpec, plant_spec: PlantSpec, folder: Path, overrides: Seq
     return AgentRecipe(kind, arguments(options), mean, cov, noise, options_key)
 
 
-def check_each_table(spec: FamilySpec, plant_spec: PlantSpec, folder: Path) -> None:
+def check_each_table(spec: LinearSpec, plant_spec: PlantSpec, folder: Path) -> None:
     """What can be checked without knowing which entries of [[agents]] meet in one agent."""
     choose(spec, plant_spec, folder, ())
     renamed = any(table.name is not None for table in spec.agents)

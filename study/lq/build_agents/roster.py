@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from coseed.errors import InputError
-from coseed.lq.spec import FamilySpec, Selection
+from coseed.lq.spec import LinearSpec, Selection
 from coseed.numerics.keys import derive_keys
 
 _WATCHED = 12
@@ -21,11 +21,11 @@ def _numbers(selection: Selection) -> list[int]:
     return [selection.agent] if isinstance(selection.agent, int) else selection.agent or []
 
 
-def _groups(spec: FamilySpec) -> list[list[int]]:
+def _groups(spec: LinearSpec) -> list[list[int]]:
     return (spec.seeds.groups or []) if spec.seeds.mode in (None, "groups") else []
 
 
-def check_references(spec: FamilySpec, agents: int) -> None:
+def check_references(spec: LinearSpec, agents: int) -> None:
     """That the agents and the replicas which the arm names exist."""
     if spec.is_centralized and (spec.faults or spec.agents):
         key = "faults" if spec.faults else "agents"
@@ -44,7 +44,7 @@ def check_references(spec: FamilySpec, agents: int) -> None:
         raise InputError(f"record.trace: there is no replica {highest}. Name one from 0 to {spec.replicas - 1}.")
 
 
-def watched_count(spec: FamilySpec, agents: int) -> int:
+def watched_count(spec: LinearSpec, agents: int) -> int:
     return min(_WATCHED, agents) if spec.record.agents is None else len({1, *spec.record.agents})
 
 
@@ -52,7 +52,7 @@ class Roster:
     """`seed_owners[n]` is the agent whose seed agent n uses. `faults` and `overrides` hold positions in the
     study's lists, for the agents that have any. The spec must have passed `check_references`."""
 
-    def __init__(self, spec: FamilySpec, agents: int) -> None:
+    def __init__(self, spec: LinearSpec, agents: int) -> None:
         self._spec, self.agents = spec, agents
         self.faults = self._by_agent("faults", spec.faults)
         self.overrides = self._by_agent("agents", spec.agents)

@@ -8,7 +8,7 @@ from coseed.errors import InputError
 from coseed.lq.build_plant.fleets import Fleet
 from coseed.lq.build_plant.shapes import Sizes, Weight, dynamics, shaped
 from coseed.lq.footprint import check_fleets, check_whole_weight
-from coseed.lq.spec import MAX_KNOWN_SYSTEMS, MAX_SIZE, FamilySpec
+from coseed.lq.spec import MAX_KNOWN_SYSTEMS, MAX_SIZE, LinearSpec
 from coseed.numerics.arrays import Floats, Ints
 from coseed.plant.lq.optimal.assumptions import MAX_DENSE, irreducible
 
@@ -21,7 +21,7 @@ def _couples(M: Floats, bounds: Ints) -> bool:
 class Blocks:
     """A, B, Q, R, `noise` and `x0` are system 1's. `cost` has those of the whole system's Q and R that are given."""
 
-    def __init__(self, spec: FamilySpec) -> None:
+    def __init__(self, spec: LinearSpec) -> None:
         unknown = spec.unknown
         assert unknown is not None and unknown.A is not None and unknown.B is not None
         self.A, self.B = dynamics("unknown", unknown.A, unknown.B, MAX_SIZE)

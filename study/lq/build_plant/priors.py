@@ -8,7 +8,7 @@ from coseed.agents.lq.posterior import Posterior
 from coseed.errors import InputError
 from coseed.lq.build_plant.shapes import Weight, shaped
 from coseed.lq.build_plant.systems import PlantSpec, System
-from coseed.lq.spec import FamilySpec
+from coseed.lq.spec import LinearSpec
 from coseed.numerics.arrays import Floats, Words
 from coseed.numerics.keys import derive_keys
 from coseed.plant.lq.optimal.planning import Planner, PlanningModel
@@ -35,7 +35,7 @@ def prior_of(mean: Floats, cov: Floats | None, planning: PlanningModel, noise: F
     return Prior(mean, np.diag(natural_variances(planning, noise, p - d)) if cov is None else cov, noise)
 
 
-def learning_noise(spec: FamilySpec, plant_spec: PlantSpec) -> Floats:
+def learning_noise(spec: LinearSpec, plant_spec: PlantSpec) -> Floats:
     """System 1's noise covariance, which a posterior needs to be positive definite."""
     d = plant_spec.sizes.d
     try:
@@ -44,7 +44,7 @@ def learning_noise(spec: FamilySpec, plant_spec: PlantSpec) -> Floats:
         raise InputError(f'{error} Only learning needs this: learner.name = "optimal" does without.') from None
 
 
-def true_optima(spec: FamilySpec, system: System, seed: int, replicas: range) -> list[Optimum]:
+def true_optima(spec: LinearSpec, system: System, seed: int, replicas: range) -> list[Optimum]:
     """The one given plant's optimum, or that of a plant drawn for each replica."""
     if not spec.draws_plants:
         return [system.optimum]

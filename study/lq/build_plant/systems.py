@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from coseed.family import Context
+from coseed.config.context import Context
 from coseed.formatting import counted
 from coseed.lq.build_plant.blocks import Blocks
 from coseed.lq.build_plant.fleets import Fleet
 from coseed.lq.build_plant.joint import JointPlantSpec
 from coseed.lq.models import sampled
-from coseed.lq.spec import FamilySpec
+from coseed.lq.spec import LinearSpec
 from coseed.numerics.arrays import Floats
 from coseed.plant.lq.optimal.assumptions import UnsolvableError
 
@@ -34,25 +34,25 @@ class System:
     warnings: tuple[str, ...] = ()
 
 
-def plant_spec_of(spec: FamilySpec, context: Context) -> PlantSpec:
+def plant_spec_of(spec: LinearSpec, context: Context) -> PlantSpec:
     """The plant with its shapes and sizes checked. Arms with the same matrices share one."""
     tables = spec.model_dump(include={"unknown", "known", "cost", "system"}, exclude={spec.plant_key: {"draw"}})
-    key = ("plant spec", context.fingerprint(tables))
-    return context.once(key, lambda: Blocks(spec) if spec.system is None else JointPlantSpec(spec.system))
+    if spec.system is None:
+        return context.once_by(tables, Blocks, spec)
+    return context.once_by(tables, JointPlantSpec, spec.system)
 
 
-def build_system(spec: FamilySpec, context: Context) -> System:
+def build_system(spec: LinearSpec, context: Context) -> System:
     plant_spec = plant_spec_of(spec, context)
     try:
-        return context.once(
-            ("system", plant_spec),
-            lambda: _from_whole(plant_spec) if isinstance(plant_spec, JointPlantSpec) else _from_blocks(plant_spec),
-        )
+        if isinstance(plant_spec, JointPlantSpec):
+            return context.once(_from_whole, plant_spec)
+        return context.once(_from_blocks, plant_spec)
     except UnsolvableError as error:
         raise UnsolvableError(f"{error}{_if_continuous(spec, str(error))}") from None
 
 
-def _if_continuous(spec: FamilySpec, message: str) -> str:
+def _if_continuous(spec: LinearSpec, message: str) -> str:
     """A likely cause, if the A that the message blames has no positive trace, as is rare in discrete time."""
     tables = {spec.plant_key: getattr(spec, spec.plant_key)} | {f"known.{n}": one for n, one in enumerate(spec.known)}
     table = tables.get(re.split("[ :]", message)[0])

@@ -86,7 +86,7 @@ def study(kind, changes=None):
 
 def team_after(tables, steps):
     loaded = coseed.load(tables)
-    job, team = loaded.arms[0].spec.prepare(loaded.context).job(range(tables["replicas"])), LocalGroup()
+    job, team = loaded.family.prepare(loaded.arms[0].spec, loaded.context).job(range(tables["replicas"])), LocalGroup()
     team.start(job, None)
     for _ in range(steps):
         team.call("advance", 0)

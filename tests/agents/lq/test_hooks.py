@@ -113,7 +113,7 @@ def test_a_restart_resets_the_notes_of_its_replicas_only():
 @pytest.mark.parametrize("learner", [Counting, "recommended"])
 def test_notes_survive_a_checkpoint(learner):
     loaded = coseed.load(study(learner))
-    factory = loaded.arms[0].spec.prepare(loaded.context).job(range(3)).agents[0]
+    factory = loaded.family.prepare(loaded.arms[0].spec, loaded.context).job(range(3)).agents[0]
     rng = np.random.default_rng(0)
     observations = [Observation(t, (*rng.normal(size=(2, 3, 3)), None), None) for t in range(1, 60)]
     first, second = factory(), factory()

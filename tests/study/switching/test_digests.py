@@ -26,7 +26,7 @@ def test_each_learner_keeps_its_bits(arm, radii):
 def test_only_the_arms_with_practical_radii_are_run_again_on_resuming_an_old_folder():
     def mended(radii):
         study = coseed.load("switching", SMALL | {"learner.radii": radii})
-        return {arm.name for arm in study.arms if arm.spec.prepare(study.context).revision}
+        return {arm.name for arm in study.arms if study.family.prepare(arm.spec, study.context).revision}
 
     assert mended("practical") == {"ucrl2-mc", "ucrl2", "declared"}
     assert not mended("published")

@@ -122,7 +122,7 @@ def test_an_interrupted_run_resumes_from_its_checkpoint(tmp_path):
 @pytest.mark.parametrize("name", ["ucrl2-mc", "ucrl2", "psrl-mc"])
 def test_no_process_is_sent_what_it_may_not_know(name):
     study = coseed.load(small(learner={"name": name}), {"teams.0.agents.0.known": True})
-    job = study.arms[0].spec.prepare(study.context).job(range(1))
+    job = study.family.prepare(study.arms[0].spec, study.context).job(range(1))
     world, first, second = job.plant.args[0], *job.plant.args[1][0].policies
     secrets = {"law": world.transitions.probabilities, "luck": job.plant.args[2][0], "a": first, "b": second}
 

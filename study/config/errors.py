@@ -1,7 +1,10 @@
-"""Remedies for text that is not TOML. Most such text follows the habits of MATLAB or Python."""
+"""The parts of a message about bad input: the key to blame, the name that was meant, and remedies for bad TOML."""
 
 import re
+from collections.abc import Sequence
+from difflib import get_close_matches
 
+# Most text that is not TOML follows the habits of MATLAB or Python.
 _REMEDIES = {
     r"[\u00a0\u201c\u201d]": "Replace the no-break spaces or curly quotes with plain ones.",
     r'"[^"]*\\': "Write a path with / in place of each backslash.",
@@ -14,6 +17,19 @@ _REMEDIES = {
     r"\{[^=]*:": "Write a table like { key = 1 }.",
     r"=\s*[A-Za-z]": "Put text in quotes.",
 }
+
+
+class BadKeyError(ValueError):
+    """Raised by a section's validator, to blame one of its keys rather than the whole section."""
+
+    def __init__(self, key: str, message: str) -> None:
+        super().__init__(message)
+        self.key = key
+
+
+def suggestion(word: str, choices: Sequence[str]) -> str:
+    close = get_close_matches(word, choices, 1) or [choice for choice in choices if choice.lower() == word.lower()]
+    return f"Did you mean {close[0]!r}?" if close else f"Choose from: {', '.join(choices)}."
 
 
 def remedy_for(line: str) -> str:

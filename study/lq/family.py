@@ -1,0 +1,73 @@
+"""The linear-quadratic family."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from coseed.config.context import Context
+from coseed.errors import InputError
+from coseed.family import Experiment, Family, Needs
+from coseed.lq.inputs import inputs
+from coseed.lq.spec import LinearSpec
+
+if TYPE_CHECKING:
+    from coseed.analysis.results import ArmResult, Results
+    from coseed.lq.pettingzoo_env import LinearEnv
+    from coseed.reporting.drawing import Chart
+    from coseed.storage.files import Arrays
+
+
+class LinearFamily(Family[LinearSpec]):
+    """Agents that learn to control coupled linear systems at a quadratic cost."""
+
+    name = "lq"
+    spec = LinearSpec
+    unit = "step"
+    measures = ("regret", "excess")
+
+    def inputs(self, tables: Mapping[str, Any], context: Context) -> Mapping[str, Any]:
+        return inputs(tables, context)
+
+    def solve(self, spec: LinearSpec, context: Context) -> dict[str, Any]:
+        from coseed.lq.build_plant.systems import build_system
+        from coseed.lq.checks import check_keys
+
+        check_keys(spec, context)
+        system = build_system(spec, context)
+        for message in system.warnings:
+            warnings.warn(message, stacklevel=3)
+        from coseed.lq.preparing import check_learners
+        from coseed.lq.solving import describe
+
+        check_learners(spec, system, context)
+        return describe(system)
+
+    def check(self, spec: LinearSpec, context: Context) -> Needs:
+        from coseed.lq.checks import check_arm
+
+        return check_arm(spec, context)
+
+    def prepare(self, spec: LinearSpec, context: Context) -> Experiment:
+        self.check(spec, context)
+        from coseed.lq.preparing import prepare_arm
+
+        return prepare_arm(spec, context)
+
+    def measurements(self, arrays: Arrays) -> dict[str, Any]:
+        from coseed.lq.measurements import measurements
+
+        return measurements(arrays)
+
+    def figures(self, results: Results, arms: Sequence[ArmResult]) -> Iterable[Chart]:
+        from coseed.lq.figures import figures
+
+        return figures(results, arms)
+
+    def pettingzoo_env(self, spec: LinearSpec, context: Context, team: int) -> LinearEnv:
+        if team:
+            raise InputError(f"there is no team {team}. An lq study has one; leave it out.")
+        from coseed.lq.pettingzoo_env import LinearEnv
+
+        return LinearEnv(spec, context)

@@ -1,0 +1,68 @@
+"""The switching family."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from coseed.config.context import Context
+from coseed.family import Experiment, Family, Needs
+from coseed.switching.inputs import inputs
+from coseed.switching.spec import SwitchingSpec
+
+if TYPE_CHECKING:
+    from coseed.analysis.results import ArmResult, Results
+    from coseed.reporting.drawing import Chart
+    from coseed.storage.files import Arrays
+    from coseed.switching.pettingzoo_env import SwitchingEnv
+
+
+class SwitchingFamily(Family[SwitchingSpec]):
+    """Switchers that learn which agent of a team should be in control."""
+
+    name = "switching"
+    spec = SwitchingSpec
+    unit = "episode"
+    measures = ("regret",)
+
+    def inputs(self, tables: Mapping[str, Any], context: Context) -> Mapping[str, Any]:
+        return inputs(tables, context)
+
+    def check_arms(self, specs: Sequence[SwitchingSpec], context: Context) -> None:
+        from coseed.switching.unused_keys import unused_keys
+
+        unused_keys(specs, context)
+
+    def solve(self, spec: SwitchingSpec, context: Context) -> dict[str, Any]:
+        from coseed.switching.problems import build_problem
+        from coseed.switching.solving import describe
+
+        return describe(build_problem(spec, context))
+
+    def check(self, spec: SwitchingSpec, context: Context) -> Needs:
+        from coseed.switching.checks import check_arm
+
+        return check_arm(spec, context)
+
+    def prepare(self, spec: SwitchingSpec, context: Context) -> Experiment:
+        self.check(spec, context)
+        from coseed.switching.experiment import SwitchingExperiment
+        from coseed.switching.problems import build_problem
+
+        return SwitchingExperiment(spec, build_problem(spec, context), context)
+
+    def measurements(self, arrays: Arrays) -> dict[str, Any]:
+        from coseed.switching.measurements import measurements
+
+        return measurements(arrays)
+
+    def figures(self, results: Results, arms: Sequence[ArmResult]) -> Iterable[Chart]:
+        from coseed.switching.figures import figures
+
+        return figures(results, arms)
+
+    def pettingzoo_env(self, spec: SwitchingSpec, context: Context, team: int) -> SwitchingEnv:
+        from coseed.switching.pettingzoo_env import SwitchingEnv
+        from coseed.switching.problems import build_team
+
+        return SwitchingEnv(*build_team(spec, context, team))
