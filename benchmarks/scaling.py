@@ -48,7 +48,7 @@ def gain():
     compare("a gain for N = 1,000", episode, theirs, "SciPy's dense solve")
     compare("the same with the reduction, which is built once", episode + basis, theirs, "SciPy's dense solve")
     V, L = system.problem.coordinates.V, system.problem.coordinates.L
-    ours = system.problem.rest.K.toarray() + paper.block_diag(np.eye(3), L.T) @ planner.gains[0].T @ paper.block_diag(
+    ours = system.problem.local.K.toarray() + paper.block_diag(np.eye(3), L.T) @ planner.gains[0].T @ paper.block_diag(
         np.eye(3), V
     )
     print(f"the gains differ by {np.linalg.norm(ours - dense[1]):.2g}")

@@ -26,7 +26,7 @@ def describe(system: System) -> dict[str, Any]:
         "K_local": None,
     }
     if model.states[-1] <= _LARGEST_SHOWN:
-        local = problem.rest.K.toarray()
+        local = problem.local.K.toarray()
         solution["K"] = local + with_identity(m, coordinates.L).T @ optimum.gain.T @ with_identity(d, coordinates.V)
         solution["K_local"] = local[m:, d:]
     return solution

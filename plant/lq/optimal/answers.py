@@ -73,19 +73,19 @@ class Questions:
     `units` are those of `model`, if they are not the study's. They must be diagonal.
     """
 
-    def __init__(self, model: Model, rest: LocalRegulators, theta: Floats, units: Units | None) -> None:
+    def __init__(self, model: Model, local: LocalRegulators, theta: Floats, units: Units | None) -> None:
         d, m = model.d, model.m
         pattern = irregular((model.states[-1] - d) * _PROBES).reshape(-1, _PROBES)
         self._noise = np.sqrt(model.noise.diagonal())
-        self._states = np.hstack([pattern * size[d:, None] for size in (rest.per_state, self._noise)])
-        self._own_inputs, noises = rest.K[m:, d:] @ self._states, self._states[:, _PROBES:]
-        self._own_cost = np.sum(noises * (rest.P[d:, d:] @ noises))
-        self.imbalance = spread(self._noise[d:] * inverse(rest.per_state[d:]))
+        self._states = np.hstack([pattern * size[d:, None] for size in (local.per_state, self._noise)])
+        self._own_inputs, noises = local.K[m:, d:] @ self._states, self._states[:, _PROBES:]
+        self._own_cost = np.sum(noises * (local.P[d:, d:] @ noises))
+        self.imbalance = spread(self._noise[d:] * inverse(local.per_state[d:]))
         x, u = (units.x.diagonal(), units.per_u.diagonal()) if units else map(np.ones, model.B.shape)
         self._given_x1, self._given_z, self._per_u = x[:d], pattern * x[d:, None], u[:, None]
-        self._own_given, self._reach = rest.K[m:, d:] @ self._given_z, inverse(rest.per_state[d:])
-        self._W, self._theta, self._push = model.noise[:d, :d].toarray(), theta, rest.push[m:]
-        self._weights = abs(np.concatenate([rest.Q.diagonal()[:d], rest.R.diagonal()[:m]]))
+        self._own_given, self._reach = local.K[m:, d:] @ self._given_z, inverse(local.per_state[d:])
+        self._W, self._theta, self._push = model.noise[:d, :d].toarray(), theta, local.push[m:]
+        self._weights = abs(np.concatenate([local.Q.diagonal()[:d], local.R.diagonal()[:m]]))
 
     def answer(self, V: Floats, L: Floats, found: Regulators) -> Answer:
         d, m, P, K = len(self._W), len(found.K) - len(L), found.P, found.K

@@ -50,31 +50,31 @@ def _planning(A: Floats, B: Floats, Q: Floats, R: Floats, offset: Floats, left_o
     return PlanningModel(*map(as_float_array, (A, B, (Q + Q.T) / 2, (R + R.T) / 2, offset, none, none, left_out)))
 
 
-def dense_coordinates(model: Model, rest: LocalRegulators) -> Coordinates:
-    A, B, Q, R, offset = (M.toarray() for M in (model.A, model.B, model.Q, model.R, -rest.K))
+def dense_coordinates(model: Model, local: LocalRegulators) -> Coordinates:
+    A, B, Q, R, offset = (M.toarray() for M in (model.A, model.B, model.Q, model.R, -local.K))
     planning = _planning(A, B, Q, R, offset, np.zeros(len(A)))
-    dynamics = as_float_array(sparse.hstack([rest.A, model.B]).toarray()[model.d :].T)
+    dynamics = as_float_array(sparse.hstack([local.A, model.B]).toarray()[model.d :].T)
     V, L = np.eye(len(planning.A) - model.d), np.eye(len(planning.R) - model.m)
     return Coordinates(V, L, dynamics, planning, sparse.csr_array(model.Q.shape), reduced=False)
 
 
-def _seeds(model: Model, rest: LocalRegulators) -> Floats:
+def _seeds(model: Model, local: LocalRegulators) -> Floats:
     """The directions of z that meet x1 or u1 in the cost."""
     d, m = model.d, model.m
-    return as_float_array(sparse.vstack([rest.Q[:d, d:], rest.N[d:, :m].T]).toarray())
+    return as_float_array(sparse.vstack([local.Q[:d, d:], local.N[d:, :m].T]).toarray())
 
 
-def _corrections(model: Model, rest: LocalRegulators, V: Floats) -> tuple[Floats, Ints]:
+def _corrections(model: Model, local: LocalRegulators, V: Floats) -> tuple[Floats, Ints]:
     """A basis of the corrections that are worth their cost, and how many of them each leading part of V needs."""
     d, m = model.d, model.m
-    inverses = [(invert(gather(rest.R, u, u)), u - m, u - m) for _, _, u in model.by_size(first=1)]
+    inverses = [(invert(gather(local.R, u, u)), u - m, u - m) for _, _, u in model.by_size(first=1)]
     size = model.B.shape[1] - m
-    pulls = np.hstack([rest.N[:d, m:].T.toarray(), rest.R[m:, :m].toarray(), model.B[d:, m:].T @ V.T])
+    pulls = np.hstack([local.N[:d, m:].T.toarray(), local.R[m:, :m].toarray(), model.B[d:, m:].T @ V.T])
     L, ranks = orthonormal((scatter((size, size), inverses) @ pulls).T)
     return L, ranks[d + m :]
 
 
-def _truncations(model: Model, rest: LocalRegulators, V: Floats, by_halves: bool) -> Callable[[int], Coordinates]:
+def _truncations(model: Model, local: LocalRegulators, V: Floats, by_halves: bool) -> Callable[[int], Coordinates]:
     """A function from a number of V's leading rows to the coordinates that keep only those."""
 
     def project(left: Floats, M: Sparse, right: Floats) -> Floats:
@@ -84,11 +84,11 @@ def _truncations(model: Model, rest: LocalRegulators, V: Floats, by_halves: bool
         half[:first] = long_product(M[:first].toarray(), right.T)  # system 1's rows are full
         return long_product(left, half)
 
-    L, needed = _corrections(model, rest, V)
+    L, needed = _corrections(model, local, V)
     T, U = with_identity(model.d, V), with_identity(model.m, L)
-    A, B, N = project(T, rest.A, T), project(T, model.B, U), project(T, rest.N, U)
-    Q, R = project(T, rest.Q, T), project(U, rest.R, U)
-    left_out = product(T * T, rest.P.diagonal()[:, None])[:, 0]
+    A, B, N = project(T, local.A, T), project(T, model.B, U), project(T, local.N, U)
+    Q, R = project(T, local.Q, T), project(U, local.R, U)
+    left_out = product(T * T, local.P.diagonal()[:, None])[:, 0]
 
     def truncation(rank: int) -> Coordinates:
         x, u = slice(model.d + rank), slice(model.m + needed[rank])
@@ -96,24 +96,24 @@ def _truncations(model: Model, rest: LocalRegulators, V: Floats, by_halves: bool
         shifted, cost = A[x, x] + product(B[x, u], offset), Q[x, x] + product(N[x, u], offset)
         planning = _planning(shifted, B[x, u], cost, R[u, u], offset, left_out[x])
         dynamics = as_float_array(np.hstack([A[x, x], B[x, u]])[model.d :].T)
-        return Coordinates(V[:rank], L[: needed[rank]], dynamics, planning, rest.P, reduced=True)
+        return Coordinates(V[:rank], L[: needed[rank]], dynamics, planning, local.P, reduced=True)
 
     return truncation
 
 
 def truncations(
-    model: Model, rest: LocalRegulators, most: int, by_halves: bool
+    model: Model, local: LocalRegulators, most: int, by_halves: bool
 ) -> tuple[int, Callable[[int], Coordinates]] | None:
     """The size of the dominant span, and a function to its truncations. None if it has more than `most` dimensions."""
-    V = dominant_span(sparse.csr_array(rest.A[model.d :, model.d :].T), _seeds(model, rest), most)
-    return None if V is None else (len(V), _truncations(model, rest, V, by_halves))
+    V = dominant_span(sparse.csr_array(local.A[model.d :, model.d :].T), _seeds(model, local), most)
+    return None if V is None else (len(V), _truncations(model, local, V, by_halves))
 
 
 def _radius_below(M: Floats, bound: float) -> bool:
     return radius_below(as_float_array(M), bound, workspace(len(M), 1))
 
 
-def with_movable_modes(model: Model, rest: LocalRegulators, coordinates: Coordinates, delta: float) -> Coordinates:
+def with_movable_modes(model: Model, local: LocalRegulators, coordinates: Coordinates, delta: float) -> Coordinates:
     """Exempt from the test against `delta` those modes of the known systems that no sample moves.
 
     These are the modes that the cost does not tie to system 1, and those that nothing drives.
@@ -123,16 +123,16 @@ def with_movable_modes(model: Model, rest: LocalRegulators, coordinates: Coordin
         return coordinates
     if model.known_costs_are_coupled():  # then they are regulated as one system
         model = replace(model, states=model.states[[0, 1, -1]], inputs=model.inputs[[0, 1, -1]])
-        rest = local_regulators(model, lambda _: "known")
-    C = coordinates.dynamics[d : d + size].T if coordinates.reduced else rest.A[d:, d:].toarray()
+        local = local_regulators(model, lambda _: "known")
+    C = coordinates.dynamics[d : d + size].T if coordinates.reduced else local.A[d:, d:].toarray()
     if _radius_below(C, delta):
         return coordinates
-    sizes = np.sqrt(coordinates.planning.left_out[d:]) if coordinates.reduced else inverse(rest.per_state[d:])
+    sizes = np.sqrt(coordinates.planning.left_out[d:]) if coordinates.reduced else inverse(local.per_state[d:])
     per_size = inverse(sizes)
     C = sizes[:, None] * C * per_size
     seen: Floats | None = np.eye(size)
     if not coordinates.reduced:  # a reduction has left out the modes that are not tied
-        seen = dominant_span(sparse.csr_array(C.T), _seeds(model, rest) * per_size, size)
+        seen = dominant_span(sparse.csr_array(C.T), _seeds(model, local) * per_size, size)
     assert seen is not None
     drives = np.delete(coordinates.dynamics, slice(d, d + size), axis=0) * sizes
     driven = dominant_span(product(seen, C, seen.T), product(drives, seen.T), size, product)

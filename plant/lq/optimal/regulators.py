@@ -52,7 +52,7 @@ def local_regulators(model: Model, key_of: Callable[[int], str]) -> LocalRegulat
     return LocalRegulators(P, K, A, Q, N, R, per_state, push, doubt)
 
 
-def resummed(model: Model, rest: LocalRegulators) -> LocalRegulators:
+def resummed(model: Model, local: LocalRegulators) -> LocalRegulators:
     """The remainder with less rounding in system 1's corners, which are sums over all known systems.
 
     The known systems' own blocks of Q and N hold only rounding errors, and are dropped. A basis would spread them
@@ -60,11 +60,14 @@ def resummed(model: Model, rest: LocalRegulators) -> LocalRegulators:
     """
     d, m = model.d, model.m
     G = sparse.hstack([model.A[:, :d], model.B[:, :m]]).toarray()
-    H = long_product(G.T, rest.P @ G)
+    H = long_product(G.T, local.P @ G)
 
     def cornered(M: Sparse, corner: Floats, opposite: Sparse | None = None) -> Sparse:
         i, j = corner.shape
         return sparse.block_array([[sparse.csr_array(corner), M[:i, j:]], [M[i:, :j], opposite]], format="csr")
 
-    Q, R = cornered(rest.Q, model.Q[:d, :d] + H[:d, :d]), cornered(rest.R, model.R[:m, :m] + H[d:, d:], rest.R[m:, m:])
-    return replace(rest, Q=Q, N=cornered(rest.N, H[:d, d:]), R=R)
+    Q, R = (
+        cornered(local.Q, model.Q[:d, :d] + H[:d, :d]),
+        cornered(local.R, model.R[:m, :m] + H[d:, d:], local.R[m:, m:]),
+    )
+    return replace(local, Q=Q, N=cornered(local.N, H[:d, d:]), R=R)

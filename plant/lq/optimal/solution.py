@@ -36,22 +36,43 @@ class Optimum:
 
 
 class Problem:
-    """A model, with all that can be worked out once for every replica, agent and episode.
+    """The team's control problem, with all that can be worked out from public knowledge, once for every episode.
 
-    `theta` is a parameter [A B] of system 1 at which the reduction is checked.
+    It holds no true parameter, so agents can be built from it alone.
+
+    Parameters
+    ----------
+    model
+        All of the plant but system 1's [A B].
+    nominal
+        A solvable [A B] of system 1, such as the prior's mean, at which the reduction is checked. It decides how
+        many coordinates are kept, and so the last bits of every gain.
+    key_of
+        From a system's index to its name in an error.
+    path
+        Whether to plan on the whole state or on a reduction. "auto" reduces where that is accurate and pays.
+
+    Attributes
+    ----------
+    local
+        The known systems' own regulators.
+    coordinates
+        The coordinates in which agents plan.
+    known_costs
+        Each known system's cost under its own noise.
     """
 
     def __init__(
         self,
         model: Model,
-        theta: Floats,
+        nominal: Floats,
         key_of: Callable[[int], str] = lambda system: f"system {system + 1}",
         path: Literal["auto", "dense", "reduced"] = "auto",
     ) -> None:
         self.model, self._key_of = model, key_of
-        self.rest = local_regulators(model, key_of)
-        self.coordinates = self._choose_coordinates(theta, path)
-        self.known_costs: Floats = np.add.reduceat((self.rest.P * model.noise).sum(axis=1), model.states[:-1])[1:]
+        self.local = local_regulators(model, key_of)
+        self.coordinates = self._choose_coordinates(nominal, path)
+        self.known_costs: Floats = np.add.reduceat((self.local.P * model.noise).sum(axis=1), model.states[:-1])[1:]
 
     def _choose_coordinates(self, theta: Floats, path: str) -> Coordinates:
         model = self.model
@@ -62,7 +83,7 @@ class Problem:
             most = MAX_RANK if forced else min(MAX_RANK, states - model.d)
             worthwhile = np.inf if forced else _WORTH_REDUCING * (states - model.d + inputs - model.m)
             try:
-                if reduced := reduced_coordinates(model, self.rest, theta, most, worthwhile):
+                if reduced := reduced_coordinates(model, self.local, theta, most, worthwhile):
                     return reduced
             except UnsolvableError:
                 if error := self._fault(theta):
@@ -75,13 +96,14 @@ class Problem:
             raise irreducible(
                 f"known: the systems reach system 1's cost through more than {MAX_RANK} combinations of states"
             )
-        return dense_coordinates(model, self.rest)
+        return dense_coordinates(model, self.local)
 
     def coordinates_for(self, delta: float) -> Coordinates:
-        return with_movable_modes(self.model, self.rest, self.coordinates, delta)
+        """The coordinates of agents that accept a sample only if its closed loop's radius is below `delta`."""
+        return with_movable_modes(self.model, self.local, self.coordinates, delta)
 
     def optimum(self, theta: Floats) -> Optimum:
-        """Raises InputError where Assumption 1 fails."""
+        """The optimal team if system 1's [A B] is `theta`. Raises InputError where Assumption 1 fails."""
         model, coordinates, d = self.model, self.coordinates, self.model.d
         found = regulator(coordinates.planning, theta)
         if found is None:
@@ -101,8 +123,8 @@ class Problem:
 
     def _fault(self, theta: Floats) -> UnsolvableError | None:
         """The known systems are stabilizable and detectable, so a fault can lie only in system 1's own modes."""
-        d, m, rest = self.model.d, self.model.m, self.rest
-        A, B, Q, R = theta[:, :d], theta[:, d:], rest.Q[:d, :d].toarray(), rest.R[:m, :m].toarray()
+        d, m, local = self.model.d, self.model.m, self.local
+        A, B, Q, R = theta[:, :d], theta[:, d:], local.Q[:d, :d].toarray(), local.R[:m, :m].toarray()
         alone = solve_riccati(A[None], B[None], Q[None], R[None])
         return None if alone.solved[0] else fault(self._key_of(0), A, B, Q)
 
@@ -116,7 +138,7 @@ class Problem:
 
     @cached_property
     def physics(self) -> Physics:
-        model, rest, coordinates = self.model, self.rest, self.coordinates
+        model, local, coordinates = self.model, self.local, self.coordinates
         d, m = model.d, model.m
         factors = [(cholesky(gather(model.noise, x, x)), x, x) for _, x, _ in model.by_size()]
         moves = with_identity(m, (model.B[d:, m:].T @ coordinates.V.T))
@@ -124,8 +146,8 @@ class Problem:
             dynamics=rows_of(sparse.hstack([model.A, model.B])),
             cost=rows_of(sparse.block_diag([model.Q, model.R])),
             noise_factor=rows_of(scatter(model.noise.shape, factors)),
-            local_gain=rows_of(rest.K[m:, d:]),
-            local_loop=rows_of(rest.A[d:, d:]),
+            local_gain=rows_of(local.K[m:, d:]),
+            local_loop=rows_of(local.A[d:, d:]),
             input_weight=rows_of(model.R + model.B.T @ coordinates.P0 @ model.B),
             summary=as_float_array(coordinates.V),
             corrections=as_float_array(coordinates.L.T),

@@ -43,15 +43,15 @@ class _Span:
     """
 
     def __init__(
-        self, model: Model, rest: LocalRegulators, theta: Floats, most: int, balanced: bool, units: Units | None = None
+        self, model: Model, local: LocalRegulators, theta: Floats, most: int, balanced: bool, units: Units | None = None
     ) -> None:
-        self._model, self._rest, self._theta = model, rest, theta
-        self._questions = Questions(model, rest, theta, units)
-        self._units = balanced_units(model, rest) if balanced else None
+        self._model, self._local, self._theta = model, local, theta
+        self._questions = Questions(model, local, theta, units)
+        self._units = balanced_units(model, local) if balanced else None
         if self._units:  # the known systems are solved anew, since their P then has all its digits in every direction
             model = self._units.model(model)
-            rest = resummed(model, local_regulators(model, str))
-        self._truncations = truncations(model, rest, most, by_halves=balanced)
+            local = resummed(model, local_regulators(model, str))
+        self._truncations = truncations(model, local, most, by_halves=balanced)
         self.too_large = self._truncations is None
         self.whole = self._solve(self._truncations[0]) if self._truncations else None
 
@@ -63,7 +63,7 @@ class _Span:
                 cut,
                 V=as_float_array(cut.V @ units.x[d:, d:]),
                 L=as_float_array(cut.L @ units.per_u[m:, m:]),
-                P0=self._rest.P,
+                P0=self._local.P,
             )
         found = regulator(cut.planning, self._theta)
         return found and _Solved(cut, found.K, self._questions.answer(cut.V, cut.L, found), float(found.doubt))
@@ -91,10 +91,10 @@ class _Span:
         """By an estimate of the error that costs nothing, and that mostly overstates it."""
         if not self.whole:
             return False
-        model, rest, m = self._model, self._rest, self._model.m
-        doubt = rest.doubt + self.whole.doubt + EXACT * self._questions.imbalance
+        model, local, m = self._model, self._local, self._model.m
+        doubt = local.doubt + self.whole.doubt + EXACT * self._questions.imbalance
         if not self._units:
-            mixed = (rest.per_state[model.d :], rest.push[m:], np.sqrt(model.R.diagonal()[m:]))
+            mixed = (local.per_state[model.d :], local.push[m:], np.sqrt(model.R.diagonal()[m:]))
             doubt += EXACT * sum(map(spread, mixed)) + _ROUNDING / 4 * model.systems
         return doubt * max(1, self.whole.answer.cancellation) * max(1, self.whole.answer.magnified / 3) <= _TOLERANCE
 
@@ -106,7 +106,7 @@ class _Span:
 
 
 def reduced_coordinates(
-    model: Model, rest: LocalRegulators, theta: Floats, most: int, worthwhile: float
+    model: Model, local: LocalRegulators, theta: Floats, most: int, worthwhile: float
 ) -> Coordinates | None:
     """Coordinates that are accurate at `theta`. Raises UnsolvableError if there are none.
 
@@ -116,12 +116,12 @@ def reduced_coordinates(
     def worth(cut: Coordinates) -> Coordinates | None:
         return cut if len(cut.V) + len(cut.L) <= worthwhile else None
 
-    given = _Span(model, rest, theta, most, balanced=False)
+    given = _Span(model, local, theta, most, balanced=False)
     cut = worth(given.shortest()) if given.whole else None
     if (given.whole and not cut) or given.is_beyond_doubt() or (given.too_large and worthwhile < np.inf):
         return cut
     try:
-        balanced = _Span(model, rest, theta, most, balanced=True)
+        balanced = _Span(model, local, theta, most, balanced=True)
         if given.agrees_with(balanced):
             return cut
         if balanced.too_large:

@@ -54,7 +54,7 @@ def _diagonals(factors: Floats) -> tuple[Sparse, Sparse]:
     return sparse.diags_array(factors, format="csr"), sparse.diags_array(1 / factors, format="csr")
 
 
-def balanced_units(model: Model, rest: LocalRegulators) -> Units:
+def balanced_units(model: Model, local: LocalRegulators) -> Units:
     """Units in which each known system has the cost-to-go I, so that its own closed loop shrinks every state.
 
     States that the cost never sees are dropped. System 1 keeps its units, so that its parameter stays the same.
@@ -63,11 +63,11 @@ def balanced_units(model: Model, rest: LocalRegulators) -> Units:
     forth = [(np.eye(model.d)[None], first, first)]
     back = forth.copy()
     for _, x, _ in model.by_size(first=1):
-        rows, columns = rest.per_state[x][:, :, None], rest.per_state[x][:, None, :]
-        root = cholesky(rows * gather(rest.P, x, x) * columns + _FLATTEST * np.eye(x.shape[1])).mT
+        rows, columns = local.per_state[x][:, :, None], local.per_state[x][:, None, :]
+        root = cholesky(rows * gather(local.P, x, x) * columns + _FLATTEST * np.eye(x.shape[1])).mT
         forth.append((root * inverse(columns), x, x))
         back.append((rows * invert(root), x, x))
-    return Units(scatter(rest.P.shape, forth), scatter(rest.P.shape, back), *_diagonals(rest.push))
+    return Units(scatter(local.P.shape, forth), scatter(local.P.shape, back), *_diagonals(local.push))
 
 
 def odd_units(model: Model) -> Units:

@@ -50,7 +50,7 @@ class Factories:
     @cached_property
     def _public_model(self) -> PublicModel:
         model = self._problem.model
-        matrices = (model.A, model.B, model.Q, model.R, model.noise, self._problem.rest.K)
+        matrices = (model.A, model.B, model.Q, model.R, model.noise, self._problem.local.K)
         return PublicModel(model.states, model.inputs, *map(rows_of, matrices))
 
     def _prior(self, recipe: AgentRecipe) -> Prior:

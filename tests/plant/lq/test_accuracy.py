@@ -163,7 +163,7 @@ def agents_gain(solved, sample):
     coordinates, (d, width) = solved.problem.coordinates, sample.shape
     planner = Planner(coordinates.planning, sample.shape, 1)
     assert not len(planner.adopt(np.zeros(1, np.int64), sample[None]))
-    return solved.problem.rest.K + with_identity(width - d, coordinates.L).T @ planner.gains[0].T @ with_identity(
+    return solved.problem.local.K + with_identity(width - d, coordinates.L).T @ planner.gains[0].T @ with_identity(
         d, coordinates.V
     )
 
