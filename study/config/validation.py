@@ -90,13 +90,16 @@ def _sources(given: Any, read: Any, kept: Any, key: str = "") -> Iterator[tuple[
         yield key[1:], given
 
 
-def validate(tables: Mapping[str, Any], context: Context) -> tuple[Spec, dict[str, Any]]:
-    """The spec, and the changes that put its sources back in place of their arrays."""
-    kind = tables.get("kind")
+def checked_kind(kind: object) -> str:
     if not isinstance(kind, str) or kind not in FAMILIES:
         cause = "this key is required" if kind is None else f"{kind!r} is not a kind of study"
         raise InputError(f"kind: {cause}. {suggestion(str(kind), list(FAMILIES))}")
-    family = family_of(kind)
+    return kind
+
+
+def validate(tables: Mapping[str, Any], context: Context) -> tuple[Spec, dict[str, Any]]:
+    """The spec, and the changes that put its sources back in place of their arrays."""
+    family = family_of(checked_kind(tables.get("kind")))
     read = family.inputs(tables, context)
     try:
         spec = family.spec.model_validate(read, context=context)

@@ -1,4 +1,4 @@
-"""The keys of an LQ study. docs/study-file.md explains them."""
+"""The keys of an LQ study."""
 
 from typing import Annotated, Literal, Self
 
@@ -24,13 +24,27 @@ class DynamicsSpec(Section):
     """The keys that every table of systems has. `coseed.lq.inputs` has turned `model` into A and B."""
 
     A: Block | None = None
+    """The state matrix in x' = Ax + Bu + w. Like every matrix, it is a list of rows, a number if it is 1 x 1, or a file
+    such as `"A.csv"` or `"rig.mat:A"`. One system has at most 200 states."""
     B: Block | None = None
+    """The input matrix. A flat list that is as long as the state is one column. One system has at most 200 inputs."""
     model: str | None = None
+    """A `.mat` or `.npz` file that holds A and B, in place of those two keys. From Python it may also be a state-space
+    object of python-control or SciPy."""
     sample_time: float | None = Field(None, gt=0)
+    """The time between two steps, in the model's unit of time. It says that the dynamics are continuous, and they are
+    sampled with a zero-order hold. All systems must have the same."""
     Q: Block = _ONE
+    """The weight of the state in each step's cost x'Qx + u'Ru. It is positive semidefinite, and a number means that
+    multiple of I. The default is 1."""
     R: Block = _ONE
+    """The weight of the input in each step's cost. It is positive definite, and a number means that multiple of I. The
+    default is 1."""
     noise: Block = _ONE
+    """The covariance of the noise w in one step. A number means that multiple of I, and the default is 1. For learning,
+    system 1's must be positive definite."""
     x0: Block = _ZERO
+    """The state at step 1. The default is zero."""
 
     @model_validator(mode="after")
     def _has_dynamics(self) -> Self:
@@ -45,54 +59,104 @@ class Unknown(DynamicsSpec):
     """System 1."""
 
     draw: Literal["fixed", "prior"] = "fixed"
+    """With `"fixed"`, system 1 is the one that is given. With `"prior"`, each replica draws its own A and B from the
+    learner's prior, cut down to the models whose closed loop is within `learner.delta`."""
 
 
 class WholeSystem(Unknown):
-    """All systems in one A and B. `states` and `inputs` are their sizes, system 1's first."""
+    """All systems in one A and B."""
 
     states: list[Annotated[int, Field(ge=1)]] = Field(min_length=1)
+    """The number of states of each system, with system 1 first. Their sum is at most 2,000."""
     inputs: list[Annotated[int, Field(ge=1)]] = Field(min_length=1)
+    """The number of inputs of each agent, with agent 1 first. Their sum is at most 2,000."""
 
 
 class RandomFleet(Section):
     """Different systems from a seed. The first systems of a larger fleet are those of a smaller one."""
 
     seed: int = 0
+    """The seed of this draw, which does not depend on the study's seed."""
     states: int = Field(1, ge=1, le=MAX_SIZE)
+    """The number of states of each system, up to 200."""
     inputs: int = Field(1, ge=1, le=MAX_SIZE)
-    A: tuple[float, float] | None = None  # the default depends on the draw: see `Fleet.stable_range`
+    """The number of inputs of each system, up to 200."""
+    A: tuple[float, float] | None = None
+    """The range from which A's eigenvalues are drawn uniformly; A is upper triangular. The default is [0.5, 1.05], or a
+    stable range for systems that are too large to be stabilized in double precision."""
     B: tuple[float, float] = (0.5, 1.5)
+    """The range from which B's entries are drawn uniformly."""
     coupling: float = Field(1.0, ge=0)
+    """The standard deviation of the entries of A1 and B1, which are drawn from a normal distribution."""
 
 
 class Known(DynamicsSpec):
+    """One or more known systems, x' = Ax + Bu + A1 x1 + B1 u1 + w."""
+
     A1: Block | None = None
+    """The matrix by which system 1's state enters this system's next state. The default is zero."""
     B1: Block | None = None
+    """The matrix by which agent 1's input enters this system's next state. The default is zero."""
     count: int | None = Field(None, ge=0, le=MAX_KNOWN_SYSTEMS)
+    """The number of systems in this table. Each matrix is shared by all of them, or has a leading axis with an entry
+    for each. The default is the length of that axis, or else 1. A table holds up to 10^8 matrix entries."""
     random: RandomFleet | None = None
+    """Draws those of A, B, A1 and B1 that are not given, differently for each system. A larger `count` begins with the
+    systems of a smaller one."""
 
 
 class Cost(Section):
+    """Weights that may couple the systems."""
+
     Q: Block | None = None
+    """The weight of all states together, in the order of the systems. It replaces the systems' own `Q`."""
     R: Block | None = None
+    """The weight of all inputs together, in the order of the agents. It replaces the systems' own `R`."""
 
 
 class LearnerSpec(Section):
+    """The keys of [learner]."""
+
     name: Name = "recommended"
+    """A built-in learner, or `"my_module:MyAgent"` for a class in a module beside the study file. From Python it may be
+    the class itself. The built-in learners are `"recommended"`, `"ts-marl"`, `"ts-min-episode"`,
+    `"certainty-equivalence"`, `"optimistic"`, and the two references `"centralized"` and `"optimal"`."""
     options: Options = Field(default_factory=dict)
+    """The keyword arguments of the learner's class. `{ matrix = "K.csv" }` arrives as an array. In an arm, `{}` clears
+    the study's options."""
     prior_mean: Block = _ZERO
-    prior_cov: Block | None = None  # the default is in natural units: see `natural_variances`
+    """The prior mean of system 1's [A B], as a matrix or as one number for every entry. The default is zero."""
+    prior_cov: Block | None = None
+    """The prior covariance of the columns of [A B]. A number means that multiple of I. By default each entry has
+    variance 1 in the problem's natural units, so that no result depends on yours."""
     delta: float = Field(1.0, gt=0, le=1)
+    """A model is accepted only if the spectral radius of its optimal closed loop is below this number, which is above 0
+    and at most 1."""
     support: Literal["sample", "oracle"] = "sample"
+    """With `"sample"`, a model's gain is tested on the model's own closed loop. With `"oracle"`, it is tested on the
+    true plant, and the arm is marked."""
     input: Literal["observed", "inferred"] = "observed"
+    """With `"observed"`, the agents are sent agent 1's previous input. With `"inferred"`, it is not sent, and each
+    agent works it out from its own gain."""
     attempts: int = Field(100, ge=1, le=1_000_000)
-    beacon: int = Field(0, ge=0)  # 0 is never, so that a sweep can turn it off
+    """The number of models that are tried at the start of an episode before the previous gain is kept, up to
+    1,000,000."""
+    beacon: int = Field(0, ge=0)
+    """The number of episodes between two beacons, in which agent 1 sends its belief for the others to take over. An arm
+    with beacons is marked, and their bytes are counted. 0 means never."""
 
 
 class Seeds(Section):
+    """The keys of [seeds]."""
+
     mode: Literal["common", "independent", "groups"] | None = None
+    """`"common"` gives all agents one seed, `"independent"` gives each its own, and `"groups"` gives one to each of
+    `groups`. The default is `"groups"` if they are given, and otherwise `"common"`."""
     groups: list[list[AgentNumber]] | None = None
+    """Lists of the agents that share a seed, such as `[[1, 2], [3]]`. The agents in no list form one more group."""
     sampler: Literal["keyed", "stream"] = "keyed"
+    """With `"keyed"`, a random number depends on the seed, the step and the attempt, so an extra draw does no harm.
+    With `"stream"`, the numbers form one sequence that is read in order."""
 
     @model_validator(mode="after")
     def _groups_are_given(self) -> "Seeds":
@@ -105,7 +169,10 @@ class Selection(Section):
     """Some of the agents: by number from 1, or a share of them that the study's seed picks."""
 
     agent: AgentNumber | list[AgentNumber] | None = None
+    """The agent that this table applies to, by its number from 1, or a list of them."""
     share: float | None = Field(None, ge=0, le=1)
+    """In place of `agent`, the share of all agents that this table applies to, from 0 to 1. The study's seed picks
+    which."""
 
     @model_validator(mode="after")
     def _selects_once(self) -> "Selection":
@@ -118,18 +185,32 @@ class Override(Selection):
     """Agents whose learner differs from the others'."""
 
     name: Name | None = None
+    """The learner of these agents, in place of `learner.name`."""
     options: Options | None = None
+    """The keyword arguments of these agents' learner, in place of `learner.options`."""
     prior_mean: Block | None = None
+    """The prior mean of these agents, in place of `learner.prior_mean`."""
     prior_cov: Block | None = None
+    """The prior covariance of these agents, in place of `learner.prior_cov`."""
 
 
 class FaultSpec(Selection):
+    """A simulated fault, with the agents that it strikes and its time."""
+
     kind: FaultKind
+    """What happens to the agent. It uses up one extra random number (`"skip"`), moves to a seed of its own
+    (`"reseed"`), loses all that it has learned (`"restart"`), has its posterior changed in the last bits
+    (`"roundoff"`), or gets the step's observation never (`"drop"`) or late (`"delay"`)."""
     at: int | None = Field(None, ge=1)
+    """The step, from 1, at which the fault strikes. With `until` or `rate`, it is the first such step."""
     until: int | None = Field(None, ge=1)
+    """The last step at which the fault strikes. The default is `at` without a `rate`, and the horizon with one."""
     rate: float | None = Field(None, ge=0, le=1)
+    """The probability that the fault strikes, in each step and each replica. Without it, the fault is certain."""
     steps: int = Field(1, ge=0, le=MAX_DELAY)
+    """The length of a delay in steps, up to 10,000. A late observation holds up those behind it."""
     ulps: int = Field(4, ge=1, le=2**40)
+    """The size of a round-off, in units in the last place."""
 
     @model_validator(mode="after")
     def _has_a_time(self) -> "FaultSpec":
@@ -141,24 +222,49 @@ class FaultSpec(Selection):
 
 
 class Record(Section):
+    """The keys of [record]."""
+
     disagreement: bool = True
+    """Whether the agents report their gains and beliefs to the recorder, so that they can be compared."""
     agents: list[AgentNumber] | None = Field(None, max_length=256)
+    """Up to 256 agents that get curves of their own, beside agent 1. By default there are up to 12, and those with a
+    fault, a learner or a seed of their own come first."""
     trace: list[Annotated[int, Field(ge=0)]] = Field(default_factory=list)
+    """The replicas, counted from 0, whose states and inputs are kept at every step. The traces of one arm may take up
+    to 1.5 GiB."""
 
 
 class LinearSpec(Spec):
+    """One arm of a linear-quadratic study."""
+
     kind: Literal["lq"]
+    """The problem family. In `"lq"`, agents learn to control coupled linear systems at a quadratic cost."""
     horizon: int = Field(ge=1, le=MAX_HORIZON)
+    """The number of steps of each replica, up to 10^9."""
     diverge_at: float | None = Field(None, gt=0, le=1e100)
+    """A replica stops, and counts as diverged, when the size of a state exceeds this number. By default it does so when
+    one state or one input alone costs 10^12 times what is usual, which is the optimal cost of a step plus that of the
+    way home from `x0`."""
     unknown: Unknown | None = None
+    """System 1, which agent 1 runs. Its A and B are hidden from all agents."""
     system: WholeSystem | None = None
+    """The whole plant in one A and B, in place of `unknown`, `known` and `cost`. System 1 may act on every system, and
+    any other only on itself. The noises of different systems must be independent."""
     known: list[Known] = Field(default_factory=list)
+    """The known systems, which agents 2, 3 and so on run. System 1 may act on them. There may be none, or up to
+    1,000,000."""
     cost: Cost = Cost()
+    """The weights of the whole plant, with cross terms between the systems."""
     learner: LearnerSpec = LearnerSpec()
+    """What the agents run, and what they believe at the start."""
     agents: list[Override] = Field(default_factory=list)
+    """Agents whose learner or prior differs from the others'. If several tables name an agent, the last wins."""
     seeds: Seeds = Seeds()
+    """Which agents share their randomness."""
     faults: list[FaultSpec] = Field(default_factory=list)
+    """Simulated faults. They are timed in steps, so a run with them is as reproducible as one without."""
     record: Record = Record()
+    """What is measured beside the cost."""
 
     @model_validator(mode="after")
     def _has_one_plant(self) -> Self:

@@ -1,4 +1,4 @@
-"""The keys of a switching study. docs/switching.md explains them."""
+"""The keys of a switching study."""
 
 from collections.abc import Callable, Mapping
 from functools import cache, partial
@@ -39,16 +39,36 @@ def _tabulated(made: Any, start: Any) -> Callable[[int | None], Mapping[str, Any
 
 
 class EnvironmentSpec(Section):
+    """The task: a built-in one, a Gymnasium environment, or tables."""
+
     name: Literal["lane"] | None = None
+    """A built-in task. In `"lane"`, a car drives up three lanes and avoids obstacles."""
     gymnasium: str | None = None
+    """The id of a Gymnasium environment that has discrete spaces and a transition table. From Python it may also be the
+    environment itself."""
     transitions: Table | None = None
+    """The probabilities P(s' | s, a), with the shape (states, actions, states) or (states x actions, states), or as `{
+    entries = ... }`. There may be up to 10,000,000 pairs of a state and an action."""
     horizon: int | None = Field(None, ge=1, le=MAX_HORIZON)
+    """The number of steps of an episode, up to 10,000. The default is 10 for the lane task, and the shortest time limit
+    of a Gymnasium environment. Horizon x agents x states may be up to 100,000,000."""
     traffic: Annotated[list[Traffic], Field(min_length=1)] | Traffic | None = None
+    """The levels of traffic in which the lane task may start, each as likely as the others. The default is all
+    three."""
     options: Options | None = None
+    """The keyword arguments of `gymnasium.make`."""
     costs: Table | None = None
+    """With `transitions`, the cost of a step for each state and action, or for each state, or as `{ entries = ... }`.
+    The size of a cost is at most 1e100."""
     start: Matrix | None = None
+    """The first state, counted from 0, or a probability for each state. The default is state 0, or a Gymnasium
+    environment's own."""
     terminal: Matrix | None = None
+    """With `transitions`, the states that end an episode. No step is taken there, so they need no transitions and no
+    policy."""
     laws: Labels = False
+    """Tells the switchers which pairs of a state and an action share a transition law, by a label for each pair. `true`
+    gives the lane task's own 36 labels. The labels are checked, and the arm is marked."""
 
     @model_validator(mode="before")
     @classmethod
@@ -91,15 +111,32 @@ class EnvironmentSpec(Section):
 
 
 class AgentSpec(Section):
+    """An agent that can be given control."""
+
     name: str = Field(min_length=1, max_length=100)
+    """The agent's name in the results. The report follows the agent named `"human"`, or else the last."""
     policy: Policy
+    """How the agent picks its actions: `"uniform"`, the lane task's `"machine"` or `"noisy"`, a table, or
+    `"my_module:MyDriver"` for a class. A table has a probability for each state and action, or an action for each
+    state."""
     sigma: Sigma | Annotated[list[Sigma], Field(min_length=1, max_length=MAX_TEAMS)] | None = None
+    """The standard deviation of the error with which a `"noisy"` driver sees the cost of each cell ahead. A list makes
+    one team for each of its entries."""
     options: Options = Field(default_factory=dict)
+    """The keyword arguments of a driver's class."""
     samples: int = Field(1_000, ge=1, le=1_000_000)
+    """The number of calls in each state from which the policy of a class is estimated, if it has no method
+    `probabilities`. It is at most 1,000,000."""
     cost: float = Field(0.0, ge=-MAX_COST, le=MAX_COST)
+    """The control cost, which is charged for each step in which this agent has control."""
     known: bool = False
+    """Whether the switcher is told this agent's policy. If so, the arm is marked."""
     same: bool = False
+    """Whether the agents of this name are the same in all teams, which then pool their counts of them. This is checked,
+    and the arm is marked."""
     alike: Labels = False
+    """Tells the switcher in which states this agent acts alike, by a label for each state. `true` gives a built-in
+    driver's own labels. The labels are checked, and the arm is marked."""
 
     @property
     def built_in(self) -> str | None:
@@ -124,8 +161,11 @@ class TeamSpec(Section):
     """`count` teams, or one for each entry of a list of sigmas."""
 
     agents: list[AgentSpec] = Field(min_length=1, max_length=MAX_AGENTS)
+    """The agents that can be given control, up to 100. The first has it before the first step."""
     switch_cost: Matrix | None = None
+    """This team's cost of switching, in place of the study's `switch_cost`."""
     count: int | None = Field(None, ge=1, le=MAX_TEAMS)
+    """The number of copies of this team. The default is 1, or the length of a list of `sigma`."""
 
     @property
     def sizes(self) -> set[int]:
@@ -144,23 +184,47 @@ class TeamSpec(Section):
 
 
 class LearnerSpec(Section):
+    """How each team's switcher learns."""
+
     name: Literal["ucrl2-mc", "ucrl2", "psrl-mc", "alone", "optimal"] = "ucrl2-mc"
+    """The algorithm. `"ucrl2-mc"` learns the environment and the agents apart and plans optimistically, `"ucrl2"`
+    learns them as one, and `"psrl-mc"` plans for a draw from the posterior. Of the two references, `"alone"` never
+    switches, and `"optimal"` is given the optimal policy."""
     agent: str | None = None
+    """With `name = "alone"`, the name of the agent that always has control."""
     radii: Literal["practical", "published", "theory"] = "practical"
+    """The confidence bounds of `"ucrl2-mc"` and `"ucrl2"`. The `"practical"` ones follow the spread of the outcomes
+    seen, the `"published"` ones are those of the authors' code, and only `"theory"` carries the paper's regret
+    bound."""
     multiplier: float = Field(1.0, gt=0, le=1e6)
+    """A factor on every radius, or on the level of the practical radii. A larger one explores more."""
     delta: float = Field(0.1, ge=1e-100, lt=1)
+    """The confidence parameter of the `"theory"` and `"published"` radii, between 0 and 1."""
     replan_every: int | None = Field(None, ge=1, le=MAX_EPISODES)
+    """The fewest episodes between two plans. Without this key and `replan_growth`, the `"theory"` and `"published"`
+    radii plan in every episode, and the other learners at a growth of 0.02."""
     replan_growth: float | None = Field(None, ge=0, le=100)
+    """The share by which the number of episodes must grow between two plans, such as 0.02 for 2%."""
     share: bool = True
+    """Whether the teams pool their counts of the environment's transitions."""
 
 
 class SwitchingSpec(Spec):
+    """One arm of a switching study."""
+
     kind: Literal["switching"]
+    """The problem family. In `"switching"`, a switcher learns which agent of a team should have control."""
     episodes: int = Field(ge=1, le=MAX_EPISODES)
+    """The number of episodes of each team, up to 100,000,000. Episodes x horizon x teams may be up to 2,000,000,000."""
     switch_cost: Matrix = Field(default_factory=lambda: np.array(0.0))
+    """The cost of a change of controller. It is one number for every change, or a matrix with a row for each previous
+    agent and a column for each next one. The default is 0."""
     environment: EnvironmentSpec
+    """The task. Give exactly one of its keys `name`, `gymnasium` and `transitions`."""
     teams: list[TeamSpec] = Field(min_length=1)
+    """The teams, each with a switcher of its own. With their copies there may be up to 1,000."""
     learner: LearnerSpec = LearnerSpec()
+    """How the switchers learn. A key that no arm would use is refused."""
 
     @property
     def team_count(self) -> int:

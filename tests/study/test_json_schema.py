@@ -38,10 +38,12 @@ def test_the_command_prints_a_schema():
     assert not lq.is_valid(tomllib.loads(SWITCHING))
 
 
-def test_every_key_has_a_line_in_descriptions_toml():
-    keys = {name: one for name, one in SCHEMA["definitions"].items() if not name.endswith(("-arm", "-sweep"))}
-    assert "lq.faults.rate" in keys
-    assert [name for name, one in keys.items() if "description" not in one] == []
+def test_every_key_is_described_in_a_sentence():
+    keys = {
+        (name, key): one for name, table in SCHEMA["definitions"].items() for key, one in table["properties"].items()
+    }
+    assert "probability" in keys["lq.FaultSpec", "rate"]["description"]
+    assert [place for place, one in keys.items() if not one["description"].endswith(".")] == []
 
 
 def test_every_preset_and_example_is_valid():
@@ -57,6 +59,7 @@ def test_every_preset_and_example_is_valid():
         LQ + 'arms.a.faults = [{ kind = "skip", agent = 1, at = 2 }]\narms.b."learner.options.x" = 1',
         LQ + '[sweep]\n"learner.prior_cov" = [0.1, [[1, 0], [0, 1]]]\nknown.count = [1, 2]\nlearner.options.x = [1]',
         LQ + '[sweep]\nseeds = [{ mode = "common" }, { groups = [[1]] }]\n"known.0.random.A" = [[0, 1]]',
+        LQ + 'faults = [{ agent = 1, at = 2 }]\nsweep."faults.kind" = ["skip", "drop"]',
         LQ.replace("horizon = 5", "sweep.horizon = [1, 2]"),
         SWITCHING + 'arms.a.teams.agents.1.known = true\nsweep."teams.0.agents.1.cost" = [0, 1]',
         SWITCHING + "arms.a.teams.agents.1.policy = { entries = [[0, 0, 1]] }\narms.b.environment.laws = true",
