@@ -7,14 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from coseed.analysis.statistics import RISK, is_ruined, paired, ruin_threshold, sign_test
+from coseed.analysis.statistics import LAST_DIGITS, RISK, is_ruined, paired, ruin_threshold, sign_test
 from coseed.formatting import counted, number
 from coseed.numerics.arrays import Floats
 from coseed.storage.files import Arrays
 
 MEASURES = ("regret", "excess")  # verdicts go by the last one that an arm has, which is never negative
 _ROUND_OFF = 1e-9
-LAST_DIGITS = 1e-14  # of the optimal policy's total cost
 _LARGEST_TELLING_RATIO = 1e6
 _TOO_FEW = "too few replicas to tell"
 _RISK_ON_COST, _RISK_ON_RUIN = RISK * 2 / 3, RISK / 3  # a study's, which its comparisons share

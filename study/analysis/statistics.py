@@ -15,7 +15,9 @@ from coseed.numerics.arrays import Floats
 
 QUANTILES = (0.05, 0.25, 0.75, 0.95)
 RISK = 0.05
-_RUINED_OVER_MEDIAN, _RUINED_OVER_OPTIMUM = 10, 0.01
+LAST_DIGITS = 1e-14  # the share of the optimal policy's total cost that may be round-off
+SHARE_THAT_MATTERS = 0.01  # of the same
+_RUINED_OVER_MEDIAN = 10
 
 
 def quantile(ordered: Floats, share: float) -> Floats:
@@ -86,7 +88,7 @@ def describe(values: Floats, *, signed: bool) -> dict[str, Any]:
 
 def ruin_threshold(median: Any, optimal_total: float) -> float:
     """Far above the typical replica's cost, and enough to matter even where that is zero."""
-    return float(max(_RUINED_OVER_MEDIAN * median, _RUINED_OVER_OPTIMUM * optimal_total))
+    return float(max(_RUINED_OVER_MEDIAN * median, SHARE_THAT_MATTERS * optimal_total))
 
 
 def is_ruined(values: Floats, threshold: float) -> Any:

@@ -33,7 +33,7 @@ def estimates(finals: Finals, arrays: Arrays) -> dict[str, Any]:
     columns = zip(finals.measures, finals.values.T, strict=True)
     return {measure: describe(values, signed=measure != last) for measure, values in columns} | {
         "ruined": ruin(finals.costs, finals.optimal_total),
-        "growth": {"of": last} | growth(arrays["steps"], arrays[last], finals.round_off),
+        "growth": {"of": last} | growth(arrays["steps"], arrays[last], finals.optimal_total),
     }
 
 

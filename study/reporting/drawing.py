@@ -22,8 +22,8 @@ from matplotlib.scale import SymmetricalLogTransform
 from matplotlib.ticker import FixedLocator, FuncFormatter, LogLocator, MaxNLocator, NullLocator
 from rich.cells import cell_len
 
-from coseed.analysis.comparisons import LAST_DIGITS
 from coseed.analysis.results import SIGNATURE, ArmResult
+from coseed.analysis.statistics import LAST_DIGITS
 from coseed.formatting import number, printable
 from coseed.numerics.arrays import Floats
 from coseed.reporting.fonts import drawable, families

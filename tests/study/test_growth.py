@@ -76,6 +76,39 @@ def test_a_steady_cost_that_starts_late_has_no_exponent():
     assert found == NOTHING | {"linear": 10, "status": "superlinear"}
 
 
+@pytest.mark.parametrize("curve", RUNAWAYS)
+def test_a_rise_that_stays_far_below_the_optimal_cost_is_neither_runaway_nor_superlinear(curve):
+    curves = np.tile(curve, (10, 1))
+    assert growth(T, curves, 1e3 * curve[-1])["status"] == "transient"
+    assert growth(T, curves, 1e3 * curve[-1])["runaway"] == 0
+    assert growth(T, curves, curve[-1] - curve[-12])["runaway"] == 10
+
+
+def test_a_noisy_rate_that_stays_above_the_optimal_cost_is_linear():
+    rng = np.random.default_rng(4)
+    rates = 2 * np.repeat(rng.lognormal(0, 0.5, (100, 20)), 250, axis=1)  # the optimal cost is 1 a step
+    stuck, healthy = rates.cumsum(axis=1)[:, T - 1], (rates / np.sqrt(np.arange(1, 5_001))).cumsum(axis=1)[:, T - 1]
+    assert growth(T, stuck, 5_000)["linear"] == 100
+    assert growth(T, 1e3 * healthy, 5_000)["linear"] == 0
+    assert 5 <= growth(T, np.vstack([stuck[:10], healthy]), 5_000)["linear"] <= 10
+
+
+def test_the_words_for_a_zone_with_a_sure_prior_and_for_a_healthy_satellite():
+    def of(plant, learner=(), **changes):
+        study = {"kind": "lq", "horizon": 2_000, "replicas": 50, "unknown": plant, "learner": dict(learner)}
+        return coseed.run(study | changes, engine="local").arms[0].summary["growth"]
+
+    A, B = np.array([[0.847, 0.1145], [0.00916, 0.98866]]), np.array([[5.528e-4], [2.829e-6]])
+    zone = {"A": A, "B": B, "Q": np.diag([1.0, 0]), "R": 1e-6, "noise": np.diag([2.5e-3, 1e-4])}
+    spread = np.diag([5.2e-7, 1.3e-5, 1.04e-12])
+    right = of(zone, {"prior_mean": np.hstack([A, B]), "prior_cov": spread})
+    assert right["status"] != "superlinear" and right["runaway"] == 0
+    in_kilowatts = {"name": "ts-marl", "prior_mean": np.hstack([A, B / 1e3]), "prior_cov": 1e-4 * spread}
+    assert of(zone, in_kilowatts)["linear"] > 25
+    satellite = {"A": [[1, 0.5], [0, 1]], "B": [[0.0025], [0.01]], "Q": 1e6, "R": 400, "noise": 1e-10}
+    assert of(satellite, replicas=400, seed=3)["runaway"] == 0
+
+
 def test_the_table_says_when_a_loop_runs_away(capsys):
     # The gain stays near zero, so the state's variance grows exponentially, linearly or not at all.
     learner = {"name": "ts-marl", "prior_mean": [[0.5, 0]], "prior_cov": 1e-30}
