@@ -128,4 +128,5 @@ class Briefing:
 
 def changeable_part(briefing: Briefing) -> dict[str, Any]:
     """All that its agent may have changed or added, for a checkpoint."""
-    return {name: value for name, value in vars(briefing).items() if name not in ("_model", "_prior", "_dice", "_row")}
+    given = ("_model", "_prior", "_randomness", "_row")
+    return {name: value for name, value in vars(briefing).items() if name not in given}
