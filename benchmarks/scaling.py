@@ -105,7 +105,7 @@ def agent_costs(count):
         agent, seconds = job.agents[1]().agent, {True: [], False: []}
         for observation in heard:
             took = timed(lambda: agent.act(observation))  # noqa: B023
-            seconds[agent.belief.shrinkage[0] == 1].append(took)
+            seconds[agent.posterior.shrinkage[0] == 1].append(took)
         return np.median(seconds[False]), np.median(seconds[True])
 
     return replay

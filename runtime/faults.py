@@ -9,7 +9,7 @@ import numpy as np
 from coseed.numerics.arrays import Floats, Ints, Mask, Words
 from coseed.numerics.draws import fill_uniforms, uniform
 from coseed.numerics.jit import bind, kernel
-from coseed.runtime.protocols import FaultKind, Observation
+from coseed.runtime.protocols import Agent, FaultKind, Observation
 from coseed.runtime.state import state_of
 
 _NEVER = -1
@@ -55,7 +55,7 @@ def perturb(values: Floats, fault: Fault, mask: Mask, step: int) -> None:
     _jitter(rows, np.empty(rows.shape[1]), fault.keys, mask, step, fault.size * 2.0**-52)
 
 
-class FaultTarget(Protocol):
+class FaultTarget(Agent, Protocol):
     """An agent that takes in observations apart from deciding, since either can happen without the other."""
 
     def receive(self, observation: Observation, now: int) -> None:

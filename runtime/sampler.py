@@ -17,6 +17,12 @@ from coseed.runtime.state import Saved
 SamplerMode = Literal["keyed", "stream"]
 _POSITION, _STREAMING = 2, 3
 
+# A keyed draw's address is a step and an attempt. The models that an agent tries have the attempts from 0 up.
+PROBING = -1
+GAIN_HOOK = -2  # a learner's `gain`
+USERS_GENERATOR = -2  # a user's agent has no hooks
+NEXT_DRAW = 2**32  # added for each further draw within one call of a hook
+
 
 @inline_kernel
 def draw_uniforms(out: Floats, cursor: Words, step: int, attempt: int) -> None:

@@ -1,102 +1,84 @@
-"""The paper's algorithm box, for agent 1 and for agent n alike, with the sampling left to a `Learner`."""
+"""The algorithm box of TS-MARL, for agent 1 and agent n alike. Equation numbers are the paper's.
+
+The choice of a model is left to a `Learner`. tests/paper.py has the same box in plain NumPy, for one replica.
+"""
 
 from collections.abc import Callable
-from typing import Any
+from functools import partial
 
-import numpy as np
-
+from coseed.agents.lq.belief import Belief
 from coseed.agents.lq.config import AgentConfig
-from coseed.agents.lq.kernels import (
-    ControlLaw,
-    RegressionRows,
-    apply_gain,
-    hash_gains,
-    start_episodes,
-    update_posterior,
-)
+from coseed.agents.lq.control_law import ControlLaw
+from coseed.agents.lq.episodes import Episodes
+from coseed.agents.lq.faults import apply_fault
+from coseed.agents.lq.inbox import Inbox
 from coseed.agents.lq.learners.base import Learner
-from coseed.agents.lq.state import AgentState
-from coseed.errors import AgentError
-from coseed.numerics.arrays import Floats, Ints, Mask
-from coseed.numerics.jit import bind, pinned
-from coseed.numerics.linalg import product
-from coseed.numerics.simd import whole_lanes
-from coseed.plant.lq.messages import EXHAUSTED
+from coseed.agents.lq.learners.hooks import Hooks
+from coseed.agents.lq.reporting import Reporter
+from coseed.agents.lq.sync.base import SyncPolicy
+from coseed.numerics.arrays import Ints, Mask
+from coseed.plant.lq.messages import Answer
+from coseed.plant.lq.optimal.planning import Planner
 from coseed.runtime.protocols import Observation
+from coseed.runtime.sampler import Sampler
 
 
-def _rows(observed: Any, shape: tuple[int, ...]) -> Floats:
-    """An observation as kernels take it. They would read any other array's bytes as floats."""
-    rows = np.ascontiguousarray(observed, float)
-    if rows.shape != shape:
-        raise AgentError(f"it was sent an observation of shape {rows.shape}. It needs {shape}, a row for each replica.")
-    return rows
+class LearningAgent:
+    """The built-in agent, for a batch of replicas."""
 
+    def __init__(
+        self,
+        config: AgentConfig,
+        learner: Callable[[AgentConfig], Learner],
+        sync: Callable[[Belief, bool], SyncPolicy] = SyncPolicy,
+    ) -> None:
+        count, (d, p) = len(config.keys), config.prior.mean.shape
+        self.config, self.learner, sampler = config, learner(config), Sampler(config.keys, config.sampler)
+        self.inbox = Inbox(count, d, p - d, config.group.states, len(config.planning.A) - d, config.input_memory)
+        self.planner = Planner(config.planning, (d, p), count, config.delta, config.privileges.oracle)
+        self.hooks = Hooks(self.learner, sampler, self.planner, self.inbox)
+        self.posterior = self.hooks.posterior
+        self.episodes = Episodes(self.posterior.shrinkage, self.hooks.min_episode)
+        self.control_law = ControlLaw(config, self.inbox, self.planner.gains, self.learner.probes, sampler)
+        self.belief = Belief(self.posterior, self.episodes, self.planner, self.inbox, self.learner, sampler)
+        self.sync, self.reporter = sync(self.belief, 0 in config.group.systems), Reporter(self.belief, config.reporting)
+        self.state, self.restore = self.belief.state, self.belief.restore
+        self.apply_fault = partial(apply_fault, self.belief)
 
-class LearningAgent(AgentState):
-    def __init__(self, knowledge: AgentConfig, learner: Callable[[AgentConfig], Learner]) -> None:
-        super().__init__(knowledge, learner)
-        count, seat, (d, p) = self.replicas, knowledge.seat, knowledge.prior.mean.shape
-        self._everyone, self._starting = np.ones(count, bool), np.empty(count, np.int64)
-        self._not_sent = matrix = np.empty((0, 0))
-        self._action_shape = (count, (p - d) * (0 in seat.systems) + seat.corrections.shape[1])
-        self._x1_shape, self._u1_shape = (count, d), (count, p - d)
-        self._pinned = belief = pinned(self.belief)
-        self._weight = 1 / self.posterior.noise_level
-        rows, copied = whole_lanes(2, count, d + p)
-        regression = RegressionRows(np.empty(count, np.int64), rows, np.empty(count), copied, *self.learner.data_alone)
-        self._regression = pinned(regression)
-        fixed = knowledge.estimator, seat.local_gain, seat.corrections, self.learner.probes, self.sampler.cursors
-        plans = whole_lanes(count, len(knowledge.planning.R))
-        self._law = pinned(ControlLaw(*fixed, plans, np.empty(count * (p - d)), np.empty(len(knowledge.estimator))))
-        self._update_posterior = bind(
-            update_posterior, 0, matrix, matrix, self._everyone, belief, 0.0, self._regression
-        )
-        self._start_episodes = bind(start_episodes, 0, self._starting, self._everyone, belief, 0)
-        self._hash_gains = bind(hash_gains, 0, self.belief.ledger, self.belief.gains)
-        self._apply_gain = bind(apply_gain, 0, matrix, matrix, belief, self._law, 0.0)
-
-    def act(self, observation: Observation) -> Any:
+    def act(self, observation: Observation) -> Answer:
         self.receive(observation, observation.step)
         return self.decide(observation.step, observation.mask)
 
     def receive(self, observation: Observation, now: int) -> None:
-        """Observe the new states, and update the posterior by (17) and (18)."""
-        x1, u1, beacon = observation.shared
-        arrived = self._everyone if observation.mask is None else observation.mask
-        if beacon is not None and observation.step == now:
-            self.follow(beacon, observation.mask)
-        x1, u1 = _rows(x1, self._x1_shape), self._not_sent if u1 is None else _rows(u1, self._u1_shape)
-        self._update_posterior(observation.step, x1, u1, arrived, self._pinned, self._weight, self._regression)
-        if observation.own is not None:
-            own = _rows(observation.own, self.own.shape)
-            self.own = own if observation.mask is None else np.where(arrived[:, None], own, self.own)
+        x1, u1, peer_message = observation.shared
+        if peer_message and observation.step == now:
+            self.sync.incoming(peer_message, observation.mask)
+        # Observe the new states, and form the regressor Z = (x1, u1) of the step before.
+        rows = self.inbox.take(observation.step, x1, u1, observation.own, observation.mask)
+        # Update the posterior by (17) and (18).
+        self.posterior.update(rows)
 
-    def decide(self, step: int, mask: Mask | None) -> Any:
-        """Start an episode where (19) says so, apply (12), and move the estimates on by (20)."""
-        running = self._everyone if mask is None else mask
-        starting = self._start_episodes(step, self._starting, running, self._pinned, self.hooks.min_episode)
-        if starting:
-            self._choose_gains(self._starting[:starting], step)
-        if self.knowledge.summary is not None:  # a centralized learner sees what the others estimate
-            self.belief.state[:, self.posterior.shape[0] :] = product(self.own, self.knowledge.summary)
-        actions = np.empty(self._action_shape)
-        self._apply_gain(step, actions, self.own, self._pinned, self._law, self.hooks.probing(step))
-        return actions, self.report(step) if self.report_due or step in self.knowledge.snapshot_steps else None
+    def decide(self, step: int, mask: Mask | None) -> Answer:
+        # Start an episode where one of the stopping rules (19) holds.
+        starting = self.episodes.start(step, mask)
+        if starting is not None:
+            self._plan(starting, step)
+        # Apply the control law (12), and move the estimates on by (20).
+        action = self.control_law.apply(step, self.hooks.probing(step))
+        return Answer(action, self.sync.outgoing(step, starting), self.reporter.report(step))
 
-    def _choose_gains(self, replicas: Ints, step: int) -> None:
-        """Sample the truncated posterior by rejection, and compute the gain (13)."""
-        hooks, waiting = self.hooks, replicas.copy()
-        for attempt in range(self.knowledge.attempts):
-            waiting = self.planner.adopt(waiting, hooks.models(waiting, step, attempt))
-            if not len(waiting):
+    def _plan(self, replicas: Ints, step: int) -> None:
+        # Draw a model until it lies in the support, and compute its gain by (13).
+        rejected = replicas.copy()
+        for attempt in range(self.config.attempts):
+            rejected = self.planner.adopt(rejected, self.hooks.models(rejected, step, attempt))
+            if not len(rejected):
                 break
         else:
-            self.belief.ledger[waiting, EXHAUSTED] += 1  # these keep their previous gain
-        # TS-MARL needs neither of the next two: other learners may have a gain and a schedule of their own.
-        if hooks.gains:
-            self.belief.gains[replicas] = hooks.gains(replicas, step)
-        if longest := hooks.longest_episode(step):
-            self.belief.previous_length[replicas] = longest - 1
-        self._hash_gains(step, self.belief.ledger, self.belief.gains)
-        self.report_due = True
+            self.episodes.note_exhausted(rejected)  # these keep their previous gain
+        # Beyond the paper, a learner may have a gain and an episode length of its own.
+        if self.hooks.gains:
+            self.planner.gains[replicas] = self.hooks.gains(replicas, step)
+        if longest := self.hooks.longest_episode(step):
+            self.episodes.limit(replicas, longest)
+        self.episodes.note_gains(replicas, self.planner.gains)

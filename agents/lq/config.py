@@ -1,4 +1,4 @@
-"""All that an LQ agent is built from. Apart from `truths`, it is public knowledge and the agent's own seed."""
+"""All that a built-in agent is built from. Apart from `Privileges`, it is public knowledge and the agent's own seed."""
 
 from dataclasses import dataclass
 
@@ -10,8 +10,17 @@ from coseed.runtime.sampler import SamplerMode
 
 @dataclass(frozen=True)
 class Prior:
-    """A Gaussian on [A B] with the row covariance noise / w and the column covariance `cov`, where w is the
-    mean of the diagonal of `noise`, system 1's noise covariance."""
+    """A Gaussian prior on system 1's [A B].
+
+    Attributes
+    ----------
+    mean
+        The mean, with A and B side by side.
+    cov
+        The column covariance. The row covariance is `noise` divided by the mean of its diagonal.
+    noise
+        The covariance of system 1's noise.
+    """
 
     mean: Floats
     cov: Floats
@@ -20,39 +29,72 @@ class Prior:
 
 @dataclass(frozen=True)
 class AgentGroup:
-    """The systems (from 0) that one agent object acts for: one, or several neighbours who believe the same.
+    """The agents that one object acts for: one, or several neighbours who are bound to believe the same."""
 
-    Their known systems' inputs are `local_gain` times their `states` states, plus c times `corrections`.
-    """
+    systems: range  # counted from 0
+    states: int  # of their known systems
+    local_gain: Rows  # those systems' inputs are this times their states,
+    corrections: Floats  # plus c times this
 
-    systems: range
-    states: int
-    local_gain: Rows
-    corrections: Floats
+
+@dataclass(frozen=True)
+class Reporting:
+    """What the recorder wants to hear."""
+
+    ledger: bool = False
+    snapshot_steps: frozenset[int] = frozenset()
+
+
+@dataclass(frozen=True)
+class Privileges:
+    """What goes beyond the information structure. The results are marked wherever a field is set."""
+
+    truths: Floats | None = None  # the true [A B], for the learner `optimal`: one for all replicas, or one for each
+    oracle: Floats | None = None  # the same, where models are tested on the true plant
+    summary: Floats | None = None  # turns all known states into s, for a centralized learner
 
 
 @dataclass(frozen=True)
 class AgentConfig:
-    """`estimator` maps (x1, s, u1, c) to the next s. `input_memory` is the number of steps for which u1 must
-    be remembered; 0 if it is observed. `snapshot_steps` are those at which the recorder wants the belief.
+    """What a built-in agent and its `Learner` are built from.
 
-    Two fields break the information structure, and are None unless the results say so: `truths`, the true
-    parameter, and `summary`, which turns all known states into s for a centralized learner.
+    Attributes
+    ----------
+    planning
+        The team's Riccati problem on the state (x1, s) and the input (u1, c), without system 1's [A B].
+    estimate_dynamics
+        The matrix that takes the row (x1, s, u1, c) to the next s.
+    group
+        The agents that this object acts for, and their known systems' own regulators.
+    prior
+        The prior on system 1's [A B].
+    horizon
+        The number of steps of the run.
+    keys
+        The key of this agent's sampler, a row for each replica of the batch.
+    sampler
+        Whether draws are addressed by step (``"keyed"``) or read in order (``"stream"``).
+    delta
+        The largest spectral radius of a model's closed loop that is accepted.
+    attempts
+        The most models that are tried at the start of an episode.
+    input_memory
+        The number of steps for which the agent must remember the u1 that it worked out.
+    reporting
+        What the agent reports for measurement.
+    privileges
+        Knowledge that the information structure does not allow, for the reference learners.
     """
 
-    seat: AgentGroup
     planning: PlanningModel
-    estimator: Floats
+    estimate_dynamics: Floats
+    group: AgentGroup
     prior: Prior
     horizon: int
     keys: Words
-    sampler: SamplerMode
-    delta: float
-    attempts: int
-    input_memory: int
-    beacon_every: int
-    reports: bool
-    snapshot_steps: frozenset[int]
-    oracle: bool = False
-    truths: Floats | None = None
-    summary: Floats | None = None
+    sampler: SamplerMode = "keyed"
+    delta: float = 1.0
+    attempts: int = 1000
+    input_memory: int = 1
+    reporting: Reporting = Reporting()
+    privileges: Privileges = Privileges()

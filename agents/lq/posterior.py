@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from coseed.agents.lq.config import Prior
+from coseed.agents.lq.inbox import Regression
 from coseed.numerics.arrays import Floats, Ints, Words
 from coseed.numerics.jit import bind, inline_kernel, kernel, pinned, short_loops
 from coseed.numerics.linalg import add_multiple, assign, cholesky, invert, multiply, product, transpose_into, vecmat
@@ -55,6 +56,26 @@ class _Workspace(NamedTuple):
     total: Floats
 
 
+class Factored(NamedTuple):
+    """The arrays of a `Posterior`, and room for a weight for each row of data."""
+
+    factors: Floats
+    weights: Floats
+    shrinkage: Floats
+    row_weights: Floats
+
+
+@kernel
+def learn(count: int, weight: float, regression: Regression, posterior: Factored) -> None:
+    """Absorb the regression's first `count` rows, each with this weight."""
+    short_loops()
+    for index in range(count):
+        posterior.row_weights[index] = weight
+    absorb(posterior.factors, posterior.weights, regression.replicas[:count], regression.rows, posterior.row_weights)
+    for index in range(count):
+        posterior.shrinkage[regression.replicas[index]] *= posterior.row_weights[index] / weight
+
+
 @kernel
 def _substitute(out: Floats, columns: Floats, factor: Floats, total: Floats) -> None:
     """out = (L^-1 columns)'. Destroys `columns`."""
@@ -70,61 +91,91 @@ def _substitute(out: Floats, columns: Floats, factor: Floats, total: Floats) -> 
 
 
 @kernel
-def _sample(out: Floats, replicas: Ints, cursors: Words, step: int, attempt: int, room: _Workspace) -> None:
+def _sample(out: Floats, replicas: Ints, cursors: Words, step: int, attempt: int, workspace: _Workspace) -> None:
     short_loops()
     d, p = out.shape[1:]
     for index in range(len(replicas)):
         r = replicas[index]
-        draw_normals(room.flat_normals, cursors[r], step, attempt)
-        multiply(room.noise, room.row_factor, room.normals)
+        draw_normals(workspace.flat_normals, cursors[r], step, attempt)
+        multiply(workspace.noise, workspace.row_factor, workspace.normals)
         for i in range(p):
-            spread = 1 / math.sqrt(room.weights[r, i])
+            spread = 1 / math.sqrt(workspace.weights[r, i])
             for j in range(d):
-                room.columns[i, j] = room.factors[r, i, j] + spread * room.noise[j, i]
-        _substitute(out[index], room.columns, room.factors[r], room.total)
+                workspace.columns[i, j] = workspace.factors[r, i, j] + spread * workspace.noise[j, i]
+        _substitute(out[index], workspace.columns, workspace.factors[r], workspace.total)
 
 
 @kernel
-def _describe(means: Floats, spreads: Floats, replicas: Ints, room: _Workspace) -> None:
+def _describe(means: Floats, spreads: Floats, replicas: Ints, workspace: _Workspace) -> None:
     short_loops()
     d, p = means.shape[1:]
     for index in range(len(replicas)):
         r = replicas[index]
         for i in range(p):
-            assign(room.columns[i], 1.0, room.factors[r, i][:d])
-            assign(room.square[i], 1.0, room.total[:0])
-            room.square[i, i] = 1 / math.sqrt(room.weights[r, i])
-        _substitute(means[index], room.columns, room.factors[r], room.total)
-        _substitute(spreads[index], room.square, room.factors[r], room.total)
+            assign(workspace.columns[i], 1.0, workspace.factors[r, i][:d])
+            assign(workspace.square[i], 1.0, workspace.total[:0])
+            workspace.square[i, i] = 1 / math.sqrt(workspace.weights[r, i])
+        _substitute(means[index], workspace.columns, workspace.factors[r], workspace.total)
+        _substitute(spreads[index], workspace.square, workspace.factors[r], workspace.total)
+
+
+def factored(mean: Floats, cov: Floats) -> tuple[Floats, Floats]:
+    """One replica's `factors` and `weights` for this Gaussian."""
+    root = cholesky(cov)
+    L = np.tril(np.diag(root)[:, None] * invert(root), -1) + np.eye(len(cov))
+    return np.hstack([product(L, mean.T), L]), 1 / np.diag(root) ** 2
 
 
 class Posterior:
-    """Row i of `factors[r]` holds row i of L times the transposed mean, then row i of L. `weights` is D."""
+    """The Gaussian posterior on system 1's [A B], for each replica of a batch.
 
-    def __init__(self, prior: Prior, replicas: int) -> None:
+    This is the agent's estimator. A learner that estimates in another way returns a subclass from `make_posterior`.
+
+    Parameters
+    ----------
+    prior
+        The prior of every replica.
+    regression
+        Where `update` finds each step's data. Its length is the number of replicas.
+
+    Attributes
+    ----------
+    factors, weights
+        The precision L'DL. Row i of ``factors[r]`` holds row i of L times the transposed mean, then row i of L.
+        `weights` is the diagonal of D.
+    shrinkage
+        The determinant of each replica's covariance, over its value when the episode began.
+    """
+
+    def __init__(self, prior: Prior, regression: Regression) -> None:
         self.shape = d, p = prior.mean.shape
-        self.noise_level = float(np.trace(prior.noise)) / d
+        self.noise_level, count = float(np.trace(prior.noise)) / d, len(regression.replicas)
         self.row_factor = cholesky(prior.noise / self.noise_level)
-        root = cholesky(prior.cov)
-        L = np.tril(np.diag(root)[:, None] * invert(root), -1) + np.eye(p)
-        self.factors = np.tile(np.hstack([product(L, prior.mean.T), L]), (replicas, 1, 1))
-        self.weights = np.tile(1 / np.diag(root) ** 2, (replicas, 1))
-        normals = np.empty((d, p))
+        self.factors, self.weights = (np.repeat(part[None], count, axis=0) for part in factored(prior.mean, prior.cov))
+        self.shrinkage, normals = np.ones(count), np.empty((d, p))
+        held = self.factors, self.weights, self.row_factor
         spare = (whole_lanes(*shape) for shape in ((d, p), (p, d), (p, p), (p,)))
-        self._room = pinned(_Workspace(self.factors, self.weights, self.row_factor, normals, normals.ravel(), *spare))
-        cube, everyone = self.factors, np.arange(replicas)
-        self._sample = bind(_sample, cube, everyone, np.zeros((0, 0), np.uint64), 0, 0, self._room)
-        self._describe = bind(_describe, cube, cube, everyone, self._room)
+        self._workspace = pinned(_Workspace(*held, normals, normals.ravel(), *spare))
+        arrays = Factored(self.factors, self.weights, self.shrinkage, np.empty(count))
+        self._learning = 1 / self.noise_level, pinned(regression), pinned(arrays)
+        cube, everyone = self.factors, regression.replicas
+        self._learn = bind(learn, 0, *self._learning)
+        self._sample = bind(_sample, cube, everyone, np.zeros((0, 0), np.uint64), 0, 0, self._workspace)
+        self._describe = bind(_describe, cube, cube, everyone, self._workspace)
+
+    def update(self, rows: int) -> None:
+        """Learn from the regression's first `rows` rows, which are destroyed."""
+        self._learn(rows, *self._learning)
 
     def sample(self, replicas: Ints, sampler: Sampler, step: int, attempt: int) -> Floats:
-        """One draw of [A B] for each of `replicas`: the mean plus normals, row by row, through both factors."""
+        """One draw of [A B] for each of `replicas`, from the numbers of `sampler` at this `step` and `attempt`."""
         out = np.empty((len(replicas), *self.shape))
-        self._sample(out, replicas, sampler.cursors, step, attempt, self._room)
+        self._sample(out, replicas, sampler.cursors, step, attempt, self._workspace)
         return out
 
     def describe(self, replicas: Ints) -> tuple[Floats, Floats]:
-        """The means, and upper triangular factors F of the column covariances F'F."""
+        """For each of `replicas`, the mean, and the upper triangular factor F of the column covariance F'F."""
         d, p = self.shape
         means, spreads = np.empty((len(replicas), d, p)), np.empty((len(replicas), p, p))
-        self._describe(means, spreads, replicas, self._room)
+        self._describe(means, spreads, replicas, self._workspace)
         return means, spreads

@@ -1,15 +1,15 @@
 """Checking the numbers that users' code returned, before they reach a kernel."""
 
 import math
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from coseed.errors import AgentError
 from coseed.numerics.arrays import Floats
 
 
-def as_floats(value: Any, shape: tuple[int, ...], source: str, meaning: str, lenient: bool = False) -> Floats:
+def as_floats(value: ArrayLike, shape: tuple[int, ...], source: str, meaning: str, lenient: bool = False) -> Floats:
     """A new array of this shape, whose last axis the value may leave out if its length is 1.
 
     `lenient` also takes truth values, and a flat list for a matrix of one row. In the error, the value stands at

@@ -1,92 +1,71 @@
-"""One step of the true system for a batch of replicas."""
+"""The true system of equations (1) and (2), for a batch of replicas. It knows nothing of agents or of costs."""
 
-from typing import NamedTuple
+from functools import partial
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
 from coseed.numerics.arrays import Floats, Ints, Words
 from coseed.numerics.draws import fill_uniforms, mix, to_normals
-from coseed.numerics.jit import kernel, short_loops
+from coseed.numerics.jit import bind, kernel, pinned, short_loops
 from coseed.numerics.linalg import assign, dot
+from coseed.numerics.simd import WIDTH
 from coseed.numerics.sparse import Rows, row_times
+from coseed.runtime.state import Saved
 
 
-class Physics(NamedTuple):
-    """What all replicas share. `dynamics` and `cost` act on (x, u).
+class TrueSystem(NamedTuple):
+    """x' = Ax + Bu + w, from `x0`."""
 
-    S = R + B'PB is never formed: it is `input_weight`, plus each optimum's `move_weight` on what `moves`
-    makes of an input, namely u1 and the known inputs' effect on s.
-    """
-
-    dynamics: Rows
-    cost: Rows
-    noise_factor: Rows
-    local_gain: Rows
-    local_loop: Rows
-    input_weight: Rows
-    summary: Floats
-    corrections: Floats
-    moves: Floats
+    theta: Floats  # system 1's [A B]: one for all replicas, or one for each
+    known: Rows  # the whole system's [A B], with system 1's rows left at zero
+    noise_factor: Rows  # the Cholesky factor of w's covariance
+    x0: Floats
+    limits: Floats  # of each state and input, beyond which a replica has diverged
 
 
-class Optima(NamedTuple):
-    """The true parameter and its solution. The leading axis has one entry, or one for each replica."""
-
-    theta: Floats
-    gain: Floats
-    move_weight: Floats
-    cost: Floats
-
-
-class Replicas(NamedTuple):
-    """`xu` holds the state, then the input. `private` is the part of z that only its own agent can know."""
+class History(NamedTuple):
+    """Each replica's last few steps, in the slots that `advance` was given."""
 
     xu: Floats
-    private: Floats
-    regret: Floats
-    excess: Floats
+    noise: Floats  # of the known systems
+
+
+class _Replicas(NamedTuple):
+    xu: Floats
     hashes: Words
     diverged_at: Ints
     noise_keys: Words
-    limits: Floats  # of each state and input, beyond which a replica has diverged
-    normals: Floats  # room for one step's, of all replicas in a row
-    following: Floats  # room for one replica's next state
-    waiting_xu: Floats  # the steps that are still to be scored
-    waiting_private: Floats
+    normals: Floats  # one step's, of all replicas in a row
+    next_x: Floats  # of one replica
 
 
 @kernel
-def advance(step: int, waiting: int, replicas: Replicas, physics: Physics, optima: Optima, shared: bool) -> bool:
-    """Put this step behind the `waiting` ones, and move to the next state. True if a replica diverged in it.
-
-    With `shared` the controller sees every state, so nothing is private.
-    """
+def _advance(replicas: _Replicas, system: TrueSystem, history: History, step: int, slot: int) -> bool:
     short_loops()
-    following = replicas.following
-    n, d = len(following), optima.theta.shape[1]
+    next_x = replicas.next_x
+    n, d = len(next_x), system.theta.shape[1]
     for r in range(len(replicas.xu)):
         fill_uniforms(replicas.normals[r * n :][:n], replicas.noise_keys[r], step, 0, 0)
-        assign(replicas.waiting_xu[r, waiting], 1.0, replicas.xu[r])
-        assign(replicas.waiting_private[r, waiting], 1.0, replicas.private[r])
+        assign(history.xu[r, slot], 1.0, replicas.xu[r])
     to_normals(replicas.normals)
     diverged = False
     for r in range(len(replicas.xu)):
         if replicas.diverged_at[r]:
             continue
-        xu, private, theta = replicas.xu[r], replicas.private[r], optima.theta[min(r, len(optima.theta) - 1)]
-        normals, before = replicas.normals[r * n :], replicas.waiting_private[r, waiting]
+        xu, theta = replicas.xu[r], system.theta[min(r, len(system.theta) - 1)]
+        normals, noise = replicas.normals[r * n :], history.noise[r, slot]
         for i in range(d):
             drift = dot(theta[i][:d], xu) + dot(theta[i][d:], xu[n:])
-            following[i] = drift + row_times(physics.noise_factor, i, normals)
+            next_x[i] = drift + row_times(system.noise_factor, i, normals)
         for i in range(n - d):
-            noise = row_times(physics.noise_factor, d + i, normals)
-            following[d:][i] = row_times(physics.dynamics, d + i, xu) + noise
-            private[i] = 0.0 if shared else row_times(physics.local_loop, i, before) + noise
+            noise[i] = w = row_times(system.noise_factor, d + i, normals)
+            next_x[d:][i] = row_times(system.known, d + i, xu) + w
         bounded = True
         for i in range(n):
-            xu[i] = following[i]
+            xu[i] = next_x[i]
         for i in range(len(xu)):
-            bounded &= abs(xu[i]) <= replicas.limits[i]
+            bounded &= abs(xu[i]) <= system.limits[i]
         if bounded:
             running = replicas.hashes[r]
             for i in range(len(xu)):
@@ -95,7 +74,26 @@ def advance(step: int, waiting: int, replicas: Replicas, physics: Physics, optim
         else:
             for i in range(n):
                 xu[i] = 0.0
-            replicas.regret[r] = replicas.excess[r] = np.inf
             replicas.diverged_at[r] = step
             diverged = True
     return diverged
+
+
+class LinearDynamics(Saved):
+    """Write the input into `u`, and call `advance(step, slot)`. It returns whether a replica has just diverged.
+
+    `hashes` depend on every state and input so far. `diverged_at` is 0 for a replica that still runs.
+    """
+
+    saved: ClassVar = {"xu": "xu", "hashes": "hashes", "diverged_at": "diverged_at"}
+
+    def __init__(self, system: TrueSystem, noise_keys: Words) -> None:
+        count, n, d = len(noise_keys), len(system.x0), system.theta.shape[1]
+        self.xu = xu = np.zeros((count, len(system.limits)))
+        self.x, self.u = xu[:, :n], xu[:, n:]
+        self.x[...] = system.x0
+        self.hashes, self.diverged_at = np.zeros(count, np.uint64), np.zeros(count, np.int64)
+        self.history = History(np.zeros((count, WIDTH, xu.shape[1])), np.zeros((count, WIDTH, n - d)))
+        replicas = _Replicas(xu, self.hashes, self.diverged_at, noise_keys, np.empty(count * n), np.empty(n))
+        fixed = pinned(replicas), pinned(system), pinned(self.history)
+        self.advance = partial(bind(_advance, *fixed, 0, 0), *fixed)

@@ -1,19 +1,54 @@
 """What the LQ plant and its agents say to each other. Every array has a row for each replica.
 
-The plant sends all agents `(x1, u1, beacon)`: system 1's state, agent 1's previous input (None in the first
-step and under `input = "inferred"`), and agent 1's last beacon or None. Each is also sent the states of its
-own known systems, or None. An agent answers `(action, report)`, where `report` is None or a dict:
-
-| Key      | Goes to      | Holds |
-|----------|--------------|-------|
-| LEDGER   | the recorder | the bytes of an int64 array with the columns below, whenever it has changed |
-| SNAPSHOT | the recorder | one array for each name in SNAPSHOT_PARTS, at the recorded steps |
-| BEACON   | every agent  | the replicas concerned, and agent 1's belief in them |
+Between processes a message travels as a plain tuple, so a receiver unpacks it in the order of these fields.
 """
 
-LEDGER, SNAPSHOT, BEACON = "ledger", "snapshot", "beacon"
+from typing import NamedTuple
 
-GAIN_HASH, EPISODE_START, EPISODES, EXHAUSTED = range(4)
+import numpy as np
+from numpy.typing import NDArray
+
+from coseed.numerics.arrays import Floats, Ints
+
+GAIN_HASH, EPISODE_START, EPISODES, EXHAUSTED = range(4)  # the columns of an agent's ledger
 LEDGER_COLUMNS = 4
 
-SNAPSHOT_PARTS = ("sample", "gain", "mean", "spread", "estimate")
+
+class PeerMessage(NamedTuple):
+    """What agent 1 tells all agents, one step later. The plant counts its bytes and does not read it."""
+
+    replicas: Ints
+    arrays: tuple[NDArray[np.generic], ...]  # with a row for each of `replicas`
+
+
+class Common(NamedTuple):
+    """The part of an observation that every agent gets. Each also gets the states of its own known systems."""
+
+    x1: Floats
+    u1: Floats | None  # of the step before; None in the first step, and where agents infer it
+    peer_message: PeerMessage | None
+
+
+class Snapshot(NamedTuple):
+    """An agent's belief at a recorded step, with each replica's part flattened."""
+
+    sample: Floats
+    gain: Floats
+    mean: Floats
+    spread: Floats
+    estimate: Floats
+
+
+class Report(NamedTuple):
+    """What an agent tells the recorder. It never reaches another agent."""
+
+    ledger: bytes | None  # of an int64 array, whenever it has changed
+    snapshot: Snapshot | None
+
+
+class Answer(NamedTuple):
+    """An agent's answer to an observation."""
+
+    action: Floats
+    peer_message: PeerMessage | None
+    report: Report | None

@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from coseed.numerics.arrays import Floats, Ints
+from coseed.numerics.linalg import cholesky
+from coseed.numerics.sparse import Rows, rows_of
 
 Sparse = Any  # scipy.sparse.csr_array, which has no type stubs
 
@@ -61,6 +64,17 @@ class Model:
             members = first + np.flatnonzero((sizes == size).all(axis=1))
             states, inputs = self.states[members, None], self.inputs[members, None]
             yield members, states + np.arange(size[0]), inputs + np.arange(size[1])
+
+    @cached_property
+    def dynamics(self) -> Rows:
+        """[A B], for kernels."""
+        return rows_of(sparse.hstack([self.A, self.B]))
+
+    @cached_property
+    def noise_factor(self) -> Rows:
+        """The Cholesky factor of the noise's covariance, for kernels."""
+        factors = [(cholesky(gather(self.noise, x, x)), x, x) for _, x, _ in self.by_size()]
+        return rows_of(scatter(self.noise.shape, factors))
 
     def known_costs_are_coupled(self) -> bool:
         """Whether the cost has a cross term between two known systems."""

@@ -1,9 +1,10 @@
 """Measures how far the agents agree, from their reports. Nothing here is ever sent to an agent."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from coseed.numerics.arrays import Floats, Ints
 from coseed.numerics.jit import bind, inline_kernel, kernel, short_loops
@@ -13,10 +14,9 @@ from coseed.plant.lq.messages import (
     EPISODES,
     EXHAUSTED,
     GAIN_HASH,
-    LEDGER,
     LEDGER_COLUMNS,
-    SNAPSHOT,
-    SNAPSHOT_PARTS,
+    Report,
+    Snapshot,
 )
 from coseed.runtime.state import Saved
 
@@ -36,20 +36,19 @@ DISTANCES = (
     "estimate_distance",
     "estimation_error",
 )
-Snapshot = tuple[Floats, ...]
 
 
 @inline_kernel
 def _majority_gain(ledgers: Ints, r: int, sizes: Ints) -> int:
     """The gain of more than half of the agents (Boyer and Moore's vote), or else the first agent's."""
     candidate, lead = ledgers[0, r, GAIN_HASH], 0
-    for seat in range(len(sizes)):
-        lead += sizes[seat] if ledgers[seat, r, GAIN_HASH] == candidate else -sizes[seat]
+    for group in range(len(sizes)):
+        lead += sizes[group] if ledgers[group, r, GAIN_HASH] == candidate else -sizes[group]
         if lead < 0:
-            candidate, lead = ledgers[seat, r, GAIN_HASH], -lead
+            candidate, lead = ledgers[group, r, GAIN_HASH], -lead
     lead = 0
-    for seat in range(len(sizes)):
-        lead += sizes[seat] if ledgers[seat, r, GAIN_HASH] == candidate else -sizes[seat]
+    for group in range(len(sizes)):
+        lead += sizes[group] if ledgers[group, r, GAIN_HASH] == candidate else -sizes[group]
     return candidate if lead > 0 else ledgers[0, r, GAIN_HASH]  # type: ignore[no-any-return]
 
 
@@ -63,11 +62,11 @@ def _compare(
         if diverged_at[r]:
             continue
         majority, dissenter = _majority_gain(ledgers, r, sizes), 0
-        for seat in range(len(sizes)):
-            if ledgers[seat, r, GAIN_HASH] != majority:
-                dissent[seat, r] += 1
-                dissenter = dissenter or firsts[seat]
-            if ledgers[seat, r, EPISODE_START] != ledgers[0, r, EPISODE_START] and not events[r, _EPISODES_SPLIT]:
+        for group in range(len(sizes)):
+            if ledgers[group, r, GAIN_HASH] != majority:
+                dissent[group, r] += 1
+                dissenter = dissenter or firsts[group]
+            if ledgers[group, r, EPISODE_START] != ledgers[0, r, EPISODE_START] and not events[r, _EPISODES_SPLIT]:
                 events[r, _EPISODES_SPLIT] = step
         if dissenter:
             split = True
@@ -88,7 +87,7 @@ def _squared_distance(total: float, row: Floats, other: Floats) -> float:
 
 
 @kernel
-def _measure(out: Floats, snapshot: Snapshot, reference: Snapshot, thetas: Floats) -> None:
+def _measure(out: Floats, snapshot: tuple[Floats, ...], reference: tuple[Floats, ...], thetas: Floats) -> None:
     """The squares of the DISTANCES. The mean and the spread together make the posterior's."""
     short_loops()
     for r in range(out.shape[1]):
@@ -100,9 +99,10 @@ def _measure(out: Floats, snapshot: Snapshot, reference: Snapshot, thetas: Float
 
 
 class Recorder(Saved):
-    """`seats` lists the systems (from 0) that each runtime agent speaks for, and `watched` those with curves.
+    """The record of who disagreed and when, and of how far apart the watched agents' beliefs were.
 
-    Agreement is measured only if every seat reports its gain. Distances are to the first seat.
+    `groups` lists the systems (from 0) that each agent object speaks for, and `watched` those with curves.
+    Agreement is measured only if every group reports its gain. Distances are to the first group.
     """
 
     saved: ClassVar = {
@@ -115,32 +115,32 @@ class Recorder(Saved):
     }
 
     def __init__(
-        self, seats: Sequence[range], watched: Sequence[int], points: int, thetas: Floats, diverged_at: Ints
+        self, groups: Sequence[range], watched: Sequence[int], points: int, thetas: Floats, diverged_at: Ints
     ) -> None:
         replicas = len(diverged_at)
-        self._seats, self._diverged_at = seats, diverged_at
+        self._groups, self._diverged_at = groups, diverged_at
         self._thetas = thetas.reshape(len(thetas), -1)
-        self._watched = [next(i for i, seat in enumerate(seats) if system in seat) for system in watched]
+        self._watched = [next(i for i, group in enumerate(groups) if system in group) for system in watched]
         self._ledgers: dict[int, bytes] = {}
         self._split = False
         self._events = np.zeros((replicas, len(EVENTS)), np.int64)
-        self._dissent = np.zeros((len(seats), replicas), np.int64)
+        self._dissent = np.zeros((len(groups), replicas), np.int64)
         self._distances = np.full((points, len(watched), len(DISTANCES), replicas), np.nan)
         self._counts = np.zeros((points, len(watched), 3, replicas), np.int64)
         self._table: tuple[Ints, Ints, Ints] | None = None
         nothing = np.zeros(0, np.int64)
         example = (np.zeros((0, 0, 0), np.int64), nothing, nothing)
         self._compare = bind(_compare, 0, *example, diverged_at, self._events, self._dissent)
-        snapshot = (np.zeros((0, 0)),) * len(SNAPSHOT_PARTS)
+        snapshot = (np.zeros((0, 0)),) * len(Snapshot._fields)
         self._measure = bind(_measure, snapshot[0], snapshot, snapshot, self._thetas)
         self._voters: tuple[Ints, Ints] = (nothing, nothing)
 
-    def note(self, step: int, reports: Mapping[int, Any]) -> None:
+    def note(self, step: int, reports: Mapping[int, Report]) -> None:
         """Take one step's reports. Costs next to nothing while the agents' ledgers are the same."""
         changed = False
-        for seat, report in reports.items():
-            if LEDGER in report:
-                self._ledgers[seat], changed = report[LEDGER], True
+        for group, (ledger, _) in reports.items():
+            if ledger:
+                self._ledgers[group], changed = ledger, True
         if changed:
             self._table = None
         if self._split or (changed and not self._unanimous()):
@@ -151,12 +151,12 @@ class Recorder(Saved):
         return ledgers.count(ledgers[0]) == len(ledgers)
 
     def _tabulate(self) -> tuple[Ints, Ints, Ints]:
-        """The reporting seats' ledgers, how many agents each speaks for, and the number of the first."""
+        """The reporting groups' ledgers, how many agents each speaks for, and the number of the first."""
         if self._table is None:
             if len(self._voters[0]) != len(self._ledgers):
                 self._ledgers = dict(sorted(self._ledgers.items()))
-                seats = [self._seats[seat] for seat in self._ledgers]
-                self._voters = np.array([len(s) for s in seats]), np.array([s.start + 1 for s in seats])
+                groups = [self._groups[group] for group in self._ledgers]
+                self._voters = np.array([len(s) for s in groups]), np.array([s.start + 1 for s in groups])
             shape = (len(self._ledgers), len(self._events), LEDGER_COLUMNS)
             self._table = np.ndarray(shape, np.int64, b"".join(self._ledgers.values())), *self._voters
         return self._table
@@ -172,24 +172,25 @@ class Recorder(Saved):
     def _rows(self) -> dict[int, int]:
         """For each watched agent that reports, its row in the table."""
         order = list(self._ledgers)
-        return {column: order.index(seat) for column, seat in enumerate(self._watched) if seat in self._ledgers}
+        return {column: order.index(group) for column, group in enumerate(self._watched) if group in self._ledgers}
 
-    def record(self, point: int, reports: Mapping[int, Any]) -> None:
+    def record(self, point: int, reports: Mapping[int, Report]) -> None:
         """Fill one point of the watched agents' curves."""
         ledgers, counts, distances = self._tabulate()[0], self._counts[point], self._distances[point]
         reference = last_row = None
         for column, row in self._rows().items():
             counts[column, 0], counts[column, 1:] = self._dissent[row], ledgers[row, :, EPISODES:].T
-            if row == last_row:  # neighbours who share a seat
+            _, snapshot = reports.get(self._watched[column], (None, None))
+            if row == last_row:  # neighbours in one group
                 distances[column] = distances[column - 1]
-            elif snapshot := reports.get(self._watched[column], {}).get(SNAPSHOT):
+            elif snapshot:
                 reference = reference or snapshot
                 self._measure(distances[column], snapshot, reference, self._thetas)
             last_row = row
 
-    def result(self, steps: Ints) -> dict[str, Any]:
+    def result(self, steps: Ints) -> dict[str, NDArray[np.generic]]:
         """Events for each replica, and curves as (replicas, watched, points)."""
-        if len(self._ledgers) < len(self._seats):
+        if len(self._ledgers) < len(self._groups):
             return {}
         ledgers, sizes, _ = self._tabulate()
         distances = np.sqrt(self._distances.transpose(2, 3, 1, 0))

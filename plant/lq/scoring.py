@@ -4,18 +4,46 @@ Neither feeds back into a trajectory, so up to eight steps wait and are scored s
 That reads the large matrices of many known systems an eighth as often.
 """
 
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
-from coseed.numerics.arrays import Floats
-from coseed.numerics.jit import inline_kernel, kernel, short_loops
+import numpy as np
+
+from coseed.numerics.arrays import Floats, Ints
+from coseed.numerics.jit import bind, inline_kernel, kernel, pinned, short_loops
 from coseed.numerics.linalg import multiply, transpose_into
 from coseed.numerics.simd import WIDTH, load, multiply_add, store, whole_lanes, zeros
-from coseed.numerics.sparse import Rows, row_times_lanes
-from coseed.plant.lq.dynamics import Optima, Physics, Replicas
+from coseed.numerics.sparse import Rows, row_times, row_times_lanes
+from coseed.plant.lq.dynamics import History, LinearDynamics
+from coseed.runtime.state import Saved
 
 
-class ScoreWorkspace(NamedTuple):
-    """Room for one replica's waiting steps: a row for each variable, a column for each step."""
+class ScoringModel(NamedTuple):
+    """The cost, and the optimal team against which it is measured.
+
+    S = R + B'PB is never formed: it is `input_weight`, plus `move_weight` on what `moves` makes of an input,
+    namely u1 and the known inputs' effect on s.
+    """
+
+    cost: Rows  # on (x, u)
+    local_gain: Rows  # of the known systems' own regulators
+    local_loop: Rows  # their closed loop
+    input_weight: Rows
+    summary: Floats  # from the known states to s
+    corrections: Floats  # from c to the known inputs
+    moves: Floats
+    gain: Floats  # this and the next two have one entry for all replicas, or one for each
+    move_weight: Floats
+    optimal_cost: Floats
+
+
+class _Scores(NamedTuple):
+    totals: Floats  # the regret, then the excess cost
+    private: Floats  # the part of each known state that only its own agent can know
+    diverged_at: Ints
+
+
+class _Workspace(NamedTuple):
+    """One replica's waiting steps: a row for each variable, a column for each step."""
 
     xu: Floats
     common: Floats
@@ -25,12 +53,6 @@ class ScoreWorkspace(NamedTuple):
     move: Floats
     weighted: Floats
     sums: Floats
-
-    @staticmethod
-    def of(physics: Physics, optima: Optima) -> "ScoreWorkspace":
-        (planned, states), (moves, inputs) = optima.gain.shape[1:], physics.moves.shape
-        sizes = (len(physics.cost.starts) - 1, physics.summary.shape[1], states, planned, inputs, moves, moves, 2)
-        return ScoreWorkspace(*(whole_lanes(size, WIDTH) for size in sizes))
 
 
 @inline_kernel
@@ -42,43 +64,83 @@ def _quadratic_form(M: Rows, X: Floats) -> object:
 
 
 @inline_kernel
-def _excess_cost(physics: Physics, gain: Floats, weight: Floats, sheet: ScoreWorkspace) -> object:
-    """(u^ - Kx^)' S (u^ - Kx^), where x^ and u^ leave out the private part, which `sheet.common` holds on entry."""
-    xu, common, state, best, error, move, weighted, _ = sheet
-    n, m = len(xu) - len(error), len(error) - len(physics.corrections)
+def _excess_cost(model: ScoringModel, gain: Floats, weight: Floats, workspace: _Workspace) -> object:
+    """(u^ - Kx^)' S (u^ - Kx^), where x^ and u^ leave out the private part, which `common` holds on entry."""
+    xu, common, state, best, error, move, weighted, _ = workspace
+    n, m = len(xu) - len(error), len(error) - len(model.corrections)
     d = n - len(common)
     for i in range(len(common)):
         store(common[i], 0, multiply_add(load(xu[d + i], 0), -1.0, load(common[i], 0)))
     for i in range(d):
         store(state[i], 0, load(xu[i], 0))
-    multiply(state[d:], physics.summary, common)
+    multiply(state[d:], model.summary, common)
     multiply(best, gain, state)
-    multiply(error[m:], physics.corrections, best[m:])
+    multiply(error[m:], model.corrections, best[m:])
     for i in range(m):
         store(error[i], 0, multiply_add(load(xu[n + i], 0), -1.0, load(best[i], 0)))
     for i in range(m, len(error)):
-        beyond_own_law = multiply_add(load(xu[n + i], 0), -1.0, row_times_lanes(physics.local_gain, i - m, xu[d:]))
+        beyond_own_law = multiply_add(load(xu[n + i], 0), -1.0, row_times_lanes(model.local_gain, i - m, xu[d:]))
         store(error[i], 0, multiply_add(beyond_own_law, -1.0, load(error[i], 0)))
-    multiply(move, physics.moves, error)
+    multiply(move, model.moves, error)
     multiply(weighted, weight, move)
     total = zeros()
     for i in range(len(move)):
         total = multiply_add(total, load(move[i], 0), load(weighted[i], 0))
-    return multiply_add(_quadratic_form(physics.input_weight, error), 1.0, total)
+    return multiply_add(_quadratic_form(model.input_weight, error), 1.0, total)
+
+
+@inline_kernel
+def _follow_private(out: Floats, private: Floats, noise: Floats, loop: Rows) -> None:
+    """Fill a column of `out` for each row of `noise`, and move `private` on by as many steps."""
+    for lane in range(len(noise)):
+        for i in range(len(private)):
+            out[i, lane] = private[i]
+        for i in range(len(private)):
+            private[i] = row_times(loop, i, out[:, lane]) + noise[lane, i]
 
 
 @kernel
-def score(waiting: int, replicas: Replicas, physics: Physics, optima: Optima, sheet: ScoreWorkspace) -> None:
-    """Add the costs of the steps that wait to each replica's totals."""
+def _score(
+    waiting: int, scores: _Scores, history: History, model: ScoringModel, workspace: _Workspace, centralized: bool
+) -> None:
     short_loops()
-    for r in range(len(replicas.xu)):
-        if replicas.diverged_at[r]:
+    regret, excess, sums = scores.totals[0], scores.totals[1], workspace.sums
+    for r in range(len(regret)):
+        if scores.diverged_at[r]:
+            regret[r] = excess[r] = np.inf
             continue
-        own = min(r, len(optima.cost) - 1)
-        transpose_into(sheet.xu, replicas.waiting_xu[r][:waiting])
-        transpose_into(sheet.common, replicas.waiting_private[r][:waiting])
-        store(sheet.sums[0], 0, _quadratic_form(physics.cost, sheet.xu))
-        store(sheet.sums[1], 0, _excess_cost(physics, optima.gain[own], optima.move_weight[own], sheet))
+        own = min(r, len(model.optimal_cost) - 1)
+        transpose_into(workspace.xu, history.xu[r][:waiting])
+        if centralized:
+            for i in range(len(workspace.common)):
+                store(workspace.common[i], 0, zeros())
+        else:
+            _follow_private(workspace.common, scores.private[r], history.noise[r][:waiting], model.local_loop)
+        store(sums[0], 0, _quadratic_form(model.cost, workspace.xu))
+        store(sums[1], 0, _excess_cost(model, model.gain[own], model.move_weight[own], workspace))
         for lane in range(waiting):
-            replicas.regret[r] += sheet.sums[0, lane] - optima.cost[own]
-            replicas.excess[r] += max(0.0, sheet.sums[1, lane])
+            regret[r] += sums[0, lane] - model.optimal_cost[own]
+            excess[r] += max(0.0, sums[1, lane])
+
+
+class Scorer(Saved):
+    """Adds up the costs of the steps in the dynamics' history. `totals` has a row of regret and one of excess cost.
+
+    A `centralized` controller sees every state, so for it nothing is private.
+    """
+
+    saved: ClassVar = {"totals": "totals", "private": "_private"}
+
+    def __init__(self, model: ScoringModel, dynamics: LinearDynamics, centralized: bool) -> None:
+        (count, width), known = dynamics.xu.shape, model.summary.shape[1]
+        (planned, states), (moves, inputs) = model.gain.shape[1:], model.moves.shape
+        self.totals, self._private = np.zeros((2, count)), dynamics.x[:, dynamics.x.shape[1] - known :].copy()
+        sizes = (width, known, states, planned, inputs, moves, moves, 2)
+        workspace = _Workspace(*(whole_lanes(size, WIDTH) for size in sizes))
+        scores = _Scores(self.totals, self._private, dynamics.diverged_at)
+        self._fixed = pinned(scores), pinned(dynamics.history), pinned(model), pinned(workspace), centralized
+        self._score = bind(_score, 0, *self._fixed)
+
+    def score(self, steps: int) -> None:
+        """Score the steps in the history's first slots."""
+        self._score(steps, *self._fixed)

@@ -110,7 +110,7 @@ class TriedPair(Pair):
         self._twins, self._batches = _Gap(_DOUBLE), _Gap(_SINGLE if rounds else _DOUBLE)
 
     def _judge(self, answers: Any, narrow: Observation, is_last: bool) -> Any:
-        ((wide_actions, _), (actions, _)), step = answers, narrow.step
+        ((wide_actions, *_), (actions, *_)), step = answers, narrow.step
         self._twins.add(actions, self._agents[2].act(narrow)[0], narrow.mask)
         self._batches.add(actions, wide_actions[self._rows], narrow.mask)
         if (step >= _SETTLING_STEPS or is_last) and (self._twins.is_open or self._batches.is_open):
@@ -172,7 +172,7 @@ class TrialPlant:
             return
         wide, narrow = self._plants
         wide.step({index: one for index, ((one, _), *_) in answers.items()})
-        narrow.step({index: (one[0][self._rows], other[1]) for index, ((one, other), *_) in answers.items()})
+        narrow.step({index: (one[0][self._rows], *other[1:]) for index, ((one, other), *_) in answers.items()})
 
     def result(self) -> Any:
         return sorted(self._findings, key=lambda finding: finding[1])

@@ -8,13 +8,16 @@ from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
 from coseed.config.context import Context
-from coseed.lq.build_plant.divergence import divergence_limits
 from coseed.lq.build_plant.priors import true_optima
 from coseed.lq.build_plant.systems import build_system
+from coseed.lq.build_plant.true_system import true_system
 from coseed.lq.spec import LinearSpec
 from coseed.numerics.arrays import Floats
 from coseed.numerics.keys import derive_keys
-from coseed.plant.lq.simulator import LinearPlant, Recording, Wiring
+from coseed.plant.lq.dynamics import LinearDynamics
+from coseed.plant.lq.scoring import Scorer
+
+_PARTS = ("_dynamics", "_scorer")
 
 
 class LinearEnv(ParallelEnv):  # type: ignore[misc]
@@ -54,41 +57,35 @@ class LinearEnv(ParallelEnv):  # type: ignore[misc]
     def reset(self, seed: int | None = None, options: Any = None) -> tuple[dict[str, Floats], dict[str, Any]]:
         """The episodes after a seed have the noise of the replicas 0, 1, ... of a study with that seed."""
         self._seed, self._episode = (self._seed, self._episode + 1) if seed is None else (seed, 0)
-        self._plant = self._new_plant()
+        self._build()
+        self._steps = 0
         self.agents = list(self.possible_agents)
         return self._observe(), {agent: {} for agent in self.agents}
 
-    def _new_plant(self) -> LinearPlant:
-        spec, system, model, replica = self._spec, self._system, self._model, range(self._episode, self._episode + 1)
-        return LinearPlant(
-            system.problem.physics,
-            system.problem.optima(true_optima(spec, system, self._seed, replica), centralized=False),
-            Wiring(model.states, model.inputs, [range(model.systems)], self._sends_input, centralized=False),
-            Recording(np.array([spec.horizon, spec.horizon + 1]), [], [], False),  # one more, to see the last state
-            system.x0,
-            derive_keys(self._seed, replica, "noise"),
-            divergence_limits(system, spec.diverge_at),
+    def _build(self) -> None:
+        spec, system, replica = self._spec, self._system, range(self._episode, self._episode + 1)
+        optima, keys = true_optima(spec, system, self._seed, replica), derive_keys(self._seed, replica, "noise")
+        self._dynamics = LinearDynamics(true_system(system, optima, spec.diverge_at), keys)
+        self._scorer = Scorer(
+            system.problem.scoring_model(optima, centralized=False), self._dynamics, centralized=False
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        """A plant is tied to its own memory, so a copy builds another and gives it this one's state."""
-        return {name: value.state() if name == "_plant" else value for name, value in vars(self).items()}
+        """Kernels are tied to their own memory, so a copy builds its parts anew and gives them these ones' states."""
+        return {name: value.state() if name in _PARTS else value for name, value in vars(self).items()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
-        if "_plant" in state:
-            self._plant = self._new_plant()
-            self._plant.restore(state["_plant"])
+        if "_dynamics" in state:
+            self._build()
+            for name in _PARTS:
+                getattr(self, name).restore(state[name])
 
     def _observe(self) -> dict[str, Floats]:
-        round, model = self._plant.observe(), self._model
-        assert round is not None
-        (x1, u1, _), known = round.shared, round.own[0]
-        self._x = np.concatenate([x1[0], [] if known is None else known[0]])
-        self._truncated, self._diverged = round.step > self._spec.horizon, round.masks is not None
-        common = np.concatenate([x1[0], np.zeros(model.m * self._sends_input) if u1 is None else u1[0]])
-        own = np.split(self._x[model.d :], model.states[1:-1] - model.d)
-        return {agent: np.concatenate([common, x]) for agent, x in zip(self.possible_agents, own, strict=True)}
+        model, x, u = self._model, self._dynamics.x[0], self._dynamics.u[0]
+        common = np.concatenate([x[: model.d], u[: model.m * self._sends_input]])
+        own = np.split(x[model.d :], model.states[1:-1] - model.d)
+        return {agent: np.concatenate([common, part]) for agent, part in zip(self.possible_agents, own, strict=True)}
 
     def _input(self, agent: str, actions: Mapping[str, Any]) -> Floats:
         action, shape = np.atleast_1d(np.asarray(actions.get(agent), float)), self.action_spaces[agent].shape
@@ -101,19 +98,21 @@ class LinearEnv(ParallelEnv):  # type: ignore[misc]
     def step(self, actions: Mapping[str, Any]) -> tuple[dict[str, Any], ...]:
         if not (agents := self.agents):
             raise RuntimeError("no episode is running. Call reset first.")
-        x, u = self._x, np.concatenate([self._input(agent, actions) for agent in agents])
+        x, u = self.state(), np.concatenate([self._input(agent, actions) for agent in agents])
         reward = -float(x @ (self._model.Q @ x) + u @ (self._model.R @ u))
-        self._plant.step({0: (u, None)})
+        self._steps += 1
+        self._dynamics.u[0] = u
+        diverged, truncated = self._dynamics.advance(self._steps, 0), self._steps == self._spec.horizon
+        self._scorer.score(1)
         observations, info = self._observe(), {}
-        if self._diverged or self._truncated:
-            result, self.agents = self._plant.result(), []
-            info = {name: np.inf if self._diverged else float(result[name][0, 0]) for name in ("regret", "excess")}
-        alike = (dict.fromkeys(agents, value) for value in (reward, self._diverged, self._truncated))
+        if diverged or truncated:
+            self.agents, info = [], dict(zip(("regret", "excess"), self._scorer.totals[:, 0].tolist(), strict=True))
+        alike = (dict.fromkeys(agents, value) for value in (reward, diverged, truncated))
         return observations, *alike, {agent: dict(info) for agent in agents}
 
     def state(self) -> Floats:
         """The states of all systems, which no agent sees."""
-        return self._x.copy()
+        return np.array(self._dynamics.x[0])
 
     def render(self) -> None:
         """There is no render mode."""

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from coseed.agents.lq.learners.base import Optimal
 from coseed.agents.lq.learners.catalog import LEARNERS
+from coseed.agents.lq.learners.thompson import Optimal
 from coseed.config.context import Context
 from coseed.errors import InputError
 from coseed.lq.build_agents.factories import Factories
@@ -25,7 +25,7 @@ def _check_learners(spec: LinearSpec, system: System, team: AgentPlan, factories
         true_optima(spec, system, spec.seed, range(1))
     for recipe in team.played:
         if recipe.options and recipe.kind in LEARNERS.values():  # users' code is run by its agent alone
-            knowledge = factories.knowledge(recipe, range(1), derive_keys(0, [0], "sampler"), theta[None])
+            knowledge = factories.config(recipe, range(1), derive_keys(0, [0], "sampler"), theta[None])
             try:
                 recipe.kind(knowledge, **recipe.options)
             except (TypeError, ValueError) as error:

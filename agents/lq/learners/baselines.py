@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from coseed.agents.lq.config import AgentConfig
-from coseed.agents.lq.learners.base import Learner, ThompsonSampling, check_number
-from coseed.agents.lq.learners.closed_loop import regressors
+from coseed.agents.lq.control_law import regressors
+from coseed.agents.lq.learners.base import Learner, check_number
 from coseed.agents.lq.learners.natural_units import natural_variances
 from coseed.agents.lq.learners.widening import OPEN
 from coseed.agents.lq.posterior import Posterior
@@ -30,6 +30,8 @@ class CertaintyEquivalence(Learner):
     shrink as the prior grows sure of an input's effect.
     """
 
+    is_built_in = True
+
     def __init__(self, knowledge: AgentConfig, probing: float = 0.125, opening: float = 2.0) -> None:
         super().__init__(knowledge)
         prior, planning, (d, p) = knowledge.prior, knowledge.planning, knowledge.prior.mean.shape
@@ -49,14 +51,6 @@ class CertaintyEquivalence(Learner):
         return self._opening if step <= self._inputs else self._probing / math.sqrt(math.sqrt(step))
 
 
-class PatientThompsonSampling(ThompsonSampling):
-    """Keeps each sample for at least `min_episode` steps, however fast the posterior shrinks."""
-
-    def __init__(self, knowledge: AgentConfig, min_episode: int = 2) -> None:
-        super().__init__(knowledge)
-        self.min_episode = min(math.ceil(check_number("min_episode", min_episode, least=1)), knowledge.horizon)
-
-
 @allocating_kernel
 def _descend(
     models: Floats, means: Floats, spreads: Floats, W: Floats, radius: float, planning: PlanningModel, scratch: Scratch
@@ -71,8 +65,8 @@ def _descend(
             continue
         add_into(K, planning.offset)
         C, Z = corner(closed, n, n), regressors(corner(K, inputs, n), d, p - d)
-        pull = times(times(corner(P, d, n), C), state_covariance(C, W, _LONG_RUN))
-        slope = times(pull, transposed(times(spread, Z)))  # along the columns of the posterior's factor
+        PCX = times(times(corner(P, d, n), C), state_covariance(C, W, _LONG_RUN))
+        slope = times(PCX, transposed(times(spread, Z)))  # along the columns of the posterior's factor
         direction = times(W, slope)
         length = math.sqrt(inner(slope, direction))
         if 0 < length < math.inf:
@@ -85,6 +79,8 @@ class Optimism(Learner):
 
     That problem is not convex. It is solved to first order around a sample, as the mean can be a flat point.
     """
+
+    is_built_in = True
 
     def __init__(self, knowledge: AgentConfig, radius: float = 1.0) -> None:
         super().__init__(knowledge)

@@ -1,8 +1,9 @@
 """The built-in learners, by the names that a study gives them."""
 
-from coseed.agents.lq.learners.base import Learner, Optimal, ThompsonSampling
-from coseed.agents.lq.learners.baselines import CertaintyEquivalence, Optimism, PatientThompsonSampling
+from coseed.agents.lq.learners.base import Learner
+from coseed.agents.lq.learners.baselines import CertaintyEquivalence, Optimism
 from coseed.agents.lq.learners.recommended import Recommended
+from coseed.agents.lq.learners.thompson import Optimal, PatientThompsonSampling, ThompsonSampling
 
 LEARNERS: dict[str, type[Learner]] = {
     "recommended": Recommended,

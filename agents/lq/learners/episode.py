@@ -9,15 +9,20 @@ from coseed.agents.lq.posterior import Posterior
 from coseed.numerics.arrays import Floats
 from coseed.numerics.linalg import product
 from coseed.plant.lq.optimal.planning import Planner
-from coseed.runtime.sampler import Sampler
-
-_NEXT_DRAW = 2**32  # added to the attempt, so that a hook's draws differ from each other and from later attempts'
+from coseed.runtime.sampler import NEXT_DRAW, Sampler
 
 
 class TeamProblem(NamedTuple):
-    """x' = Ax + Bu at the cost x'Qx + 2x'Nu + u'Ru, for the state x = (x1, s) and the input u = (u1, c).
+    """The team's problem x' = Ax + Bu at the cost x'Qx + 2x'Nu + u'Ru, with x = (x1, s) and u = (u1, c).
 
     s sums up the known systems and c corrects their own laws. Without known systems, this is system 1.
+
+    Attributes
+    ----------
+    A, B
+        The dynamics.
+    Q, R, N
+        The weights of the state, of the input and of their cross term.
     """
 
     A: Floats
@@ -28,9 +33,16 @@ class TeamProblem(NamedTuple):
 
 
 class Episode:
-    """One replica's posterior on [A B], its common randomness and its `notes`. Arrays are the caller's to change.
+    """What a `Learner`'s hook is shown of one replica when an episode starts. Every array is a copy.
 
-    `attempt` counts the models that were rejected at this `step`; it is negative in the `gain` hook.
+    Attributes
+    ----------
+    step
+        The step, counted from 1.
+    attempt
+        The number of models that were rejected at this step. It is negative in the `gain` hook.
+    notes
+        This replica's values of what `Learner.keep` declared, by name. The hook may change them.
     """
 
     def __init__(
@@ -49,11 +61,11 @@ class Episode:
 
     def _address(self) -> int:
         self._draws += 1
-        return self.attempt + (self._draws - 1) * _NEXT_DRAW
+        return self.attempt + (self._draws - 1) * NEXT_DRAW
 
     @cached_property
     def mean(self) -> Floats:
-        """Of [A B]."""
+        """The posterior's mean of [A B]."""
         mean: Floats = self._posterior.describe(np.array([self._replica]))[0][0]
         return mean
 

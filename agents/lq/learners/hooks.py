@@ -7,18 +7,18 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from coseed.agents.lq.learners.base import COST_TO_GO, Learner
+from coseed.agents.lq.inbox import Inbox
+from coseed.agents.lq.learners.base import Learner
 from coseed.agents.lq.learners.episode import Episode
-from coseed.agents.lq.posterior import Posterior
 from coseed.agents.lq.returned import as_floats
 from coseed.errors import AgentError
 from coseed.numerics.arrays import Floats, Ints
 from coseed.plant.lq.optimal.planning import Planner
 from coseed.runtime.faults import FaultInjector
-from coseed.runtime.sampler import Sampler
+from coseed.runtime.sampler import GAIN_HOOK, Sampler
 
-_GAIN_ATTEMPT = -2  # where the gain hook draws, apart from the models and the probing noise
 _MEANINGS = {
     "model": "[A B] side by side",
     "gain": "a row for each of (u1, c) and a column for each of (x1, s), like episode.gain",
@@ -33,7 +33,7 @@ def _author(kind: type, *methods: str) -> type:
 
 
 def _is_users(kind: type, *methods: str) -> bool:
-    return not _author(kind, *methods).__module__.startswith("coseed.agents.")
+    return not vars(_author(kind, *methods)).get("is_built_in")
 
 
 def has_batched_hook(kind: type) -> bool:
@@ -45,25 +45,24 @@ def learners_attributes(agent: Any) -> dict[str, Any] | None:
     learner = getattr(agent.agent if isinstance(agent, FaultInjector) else agent, "learner", None)
     if learner is None:
         return None
-    apart = [learner.knowledge, learner.common_state, learner.notes, *learner.notes.values()]
+    apart = [learner.knowledge, learner.notes, *learner.notes.values()]
     return {name: value for name, value in vars(learner).items() if not any(value is one for one in apart)}
 
 
 class Hooks:
     """A learner's hooks in batched form. `gains` is None if it plays its models' own gains."""
 
-    def __init__(self, learner: Learner, posterior: Posterior, sampler: Sampler, planner: Planner) -> None:
+    def __init__(self, learner: Learner, sampler: Sampler, planner: Planner, inbox: Inbox) -> None:
         kind = type(learner)
         self._learner, self._name = learner, kind.__name__
-        self._posterior, self._sampler, self._planner = posterior, sampler, planner
+        self._sampler, self._planner = sampler, planner
         if not hasattr(learner, "notes"):
             raise AgentError(f"{self._name}.__init__ must call super().__init__(knowledge).")
+        self.posterior = posterior = learner.make_posterior(inbox.regression)
+        learner.attach(planner, inbox.state)
         self.min_episode = self._length(learner.min_episode, "min_episode is")
-        _, states, inputs = planner.gains.shape
         if np.size(learner.probes):
-            self._check_kept("probes", learner.probes, (posterior.shape[1] - posterior.shape[0], inputs))
-        if COST_TO_GO in learner.notes:
-            planner.values = self._check_kept(COST_TO_GO, learner.notes[COST_TO_GO], (states, states))
+            self._check_probes((inbox.inputs.shape[2], planner.gains.shape[2]))
         self.probing = self._probing if _is_users(kind, "probing") else learner.probing
         self.longest_episode = self._longest if _is_users(kind, "longest_episode") else learner.longest_episode
         self.models: Callable[[Ints, int, int], Floats] = partial(learner.model_batch, posterior, sampler)
@@ -74,14 +73,14 @@ class Hooks:
     def _is_batched(self, hook: str) -> bool:
         return f"{hook}_batch" in vars(_author(type(self._learner), hook, f"{hook}_batch"))
 
-    def _check_kept(self, name: str, matrices: Floats, shape: tuple[int, int]) -> Floats:
-        """Kernels work on these in place."""
-        kept = any(matrices is note for note in self._learner.notes.values())
-        if not (kept and matrices.shape[1:] == shape and matrices.dtype == np.float64):
-            raise AgentError(f'{self._name}: {name} must come from self.keep("{name}", np.zeros({shape})).')
-        return matrices
+    def _check_probes(self, shape: tuple[int, int]) -> None:
+        """A kernel reads them in place."""
+        probes = self._learner.probes
+        is_kept = any(probes is note for note in self._learner.notes.values())
+        if not (is_kept and probes.shape[1:] == shape and probes.dtype == np.float64):
+            raise AgentError(f'{self._name}: probes must come from self.keep("probes", np.zeros({shape})).')
 
-    def _length(self, steps: Any, source: str) -> int:
+    def _length(self, steps: object, source: str) -> int:
         if not isinstance(steps, Integral) or not 1 <= int(steps) <= 2**62:
             raise AgentError(f"{self._name}.{source} {steps!r}. It must be a whole number of steps, from 1.")
         return int(steps)
@@ -91,29 +90,29 @@ class Hooks:
         return None if steps is None else self._length(steps, "longest_episode returned")
 
     def _probing(self, step: int) -> float:
-        size: Any = self._learner.probing(step)
+        size: object = self._learner.probing(step)
         if not isinstance(size, Real) or not 0 <= float(size) < math.inf:
             raise AgentError(f"{self._name}.probing returned {size!r}. It must be a finite number, from 0.")
         return float(size)
 
-    def _checked(self, hook: str, value: Any, shape: tuple[int, ...]) -> Floats:
+    def _checked(self, hook: str, value: ArrayLike, shape: tuple[int, ...]) -> Floats:
         array = as_floats(value, shape, f"{self._name}.{hook} returned {{}}", _MEANINGS[hook], lenient=True)
         if not np.isfinite(array).all():
             raise AgentError(f"{self._name}.{hook} returned NaN or infinity. Every entry must be finite.")
         return array
 
     def _models(self, replicas: Ints, step: int, attempt: int) -> Floats:
-        shape = self._posterior.shape
+        shape = self.posterior.shape
         if not self._is_batched("model"):
             return self._each("model", replicas, step, attempt, shape)
-        models = self._learner.model_batch(self._posterior, self._sampler, replicas.copy(), step, attempt)
+        models = self._learner.model_batch(self.posterior, self._sampler, replicas.copy(), step, attempt)
         return self._checked("model_batch", models, (len(replicas), *shape))
 
     def _gains(self, replicas: Ints, step: int) -> Floats:
         _, states, inputs = self._planner.gains.shape
         if not self._is_batched("gain"):
-            return self._each("gain", replicas, step, _GAIN_ATTEMPT, (inputs, states)).transpose(0, 2, 1)
-        gains = self._learner.gain_batch(self._posterior, self._sampler, replicas.copy(), step, self._planner)
+            return self._each("gain", replicas, step, GAIN_HOOK, (inputs, states)).transpose(0, 2, 1)
+        gains = self._learner.gain_batch(self.posterior, self._sampler, replicas.copy(), step, self._planner)
         return self._checked("gain_batch", gains, (len(replicas), states, inputs))
 
     def _each(self, hook: str, replicas: Ints, step: int, attempt: int, shape: tuple[int, ...]) -> Floats:
@@ -121,7 +120,7 @@ class Hooks:
         attributes = vars(learner).copy()
         for index, replica in enumerate(replicas.tolist()):
             notes = {name: note[replica].copy() for name, note in learner.notes.items()}
-            episode = Episode(self._posterior, self._sampler, self._planner, replica, step, attempt, notes)
+            episode = Episode(self.posterior, self._sampler, self._planner, replica, step, attempt, notes)
             out[index] = self._checked(hook, getattr(learner, hook)(episode), shape)
             for name, value in episode.notes.items():
                 self._store(name, value, replica)
@@ -133,7 +132,7 @@ class Hooks:
                 )
         return out
 
-    def _store(self, name: str, value: Any, replica: int) -> None:
+    def _store(self, name: str, value: ArrayLike, replica: int) -> None:
         if name not in self._learner.notes:
             raise AgentError(f'{self._name} has no note {name!r}. Call self.keep("{name}", ...) in __init__.')
         note, source = self._learner.notes[name], f"{self._name} set the note {name!r} to"

@@ -1,6 +1,6 @@
 """The recommended learner: a cautious gain for the posterior's mean, and probing that pays for itself.
 
-docs/learners.md has the derivation. Sigma is the posterior's column covariance, W is system 1's noise
+docs/method.md has the derivation. Sigma is the posterior's column covariance, W is system 1's noise
 covariance and w the mean of its diagonal, and S = R + B'PB is the cost of straying from the optimal input.
 """
 
@@ -9,16 +9,27 @@ from typing import NamedTuple
 
 import numpy as np
 
-from coseed.agents.lq.config import AgentConfig, Prior
-from coseed.agents.lq.learners.base import COST_TO_GO, Learner, check_number
-from coseed.agents.lq.learners.closed_loop import regressors
+from coseed.agents.lq.config import AgentConfig
+from coseed.agents.lq.control_law import regressors
+from coseed.agents.lq.inbox import Regression
+from coseed.agents.lq.learners.base import Learner, check_number
 from coseed.agents.lq.learners.natural_units import natural_variances, resting_cost_to_go
 from coseed.agents.lq.learners.soft_start import largest_inputs, restrain_probes, restraint
-from coseed.agents.lq.learners.widening import FLAT, TIE, Priors, doubting_guesses, widen
-from coseed.agents.lq.posterior import Posterior
+from coseed.agents.lq.learners.widening import FLAT, TIE, Priors, WideningPosterior, doubting_guesses
+from coseed.agents.lq.posterior import Posterior, factored
 from coseed.numerics.arrays import Floats, Ints
 from coseed.numerics.jit import allocating_kernel, bind, pinned
-from coseed.numerics.linalg import add_into, as_float_array, assign, dot, invert, solve_inplace, transpose_into, vecmat
+from coseed.numerics.linalg import (
+    add_into,
+    as_float_array,
+    assign,
+    cholesky,
+    dot,
+    invert,
+    solve_inplace,
+    transpose_into,
+    vecmat,
+)
 from coseed.numerics.matrices import add_scaled, corner, identity, inner, state_covariance, times, transposed
 from coseed.numerics.riccati.solve import solve_into
 from coseed.plant.lq.optimal.planning import Planner, PlanningModel, Scratch, fill_in
@@ -33,21 +44,13 @@ _SURGE = 10.0  # the cost-to-go of x1, over that of all noise so far, at which t
 class _Design(NamedTuple):
     """What a gain is designed from. `hopeful` is the planning model with an imagined input for each state of x1."""
 
-    born: Ints  # the step from which each replica counts its age, or 0 before its first episode
-    values: Floats
+    values: Floats  # the P of each replica's accepted model
     probes: Floats
     W: Floats
     row_factor: Floats
     priors: Priors
     hopeful: PlanningModel
     scratch: Scratch
-
-
-@allocating_kernel
-def _widen_each(factors: Floats, weights: Floats, replicas: Ints, step: int, design: _Design) -> None:
-    for r in replicas:
-        born = design.born[r] or step
-        design.born[r] = step if widen(factors, weights, design.priors, r, step + 1 - born) else born
 
 
 @allocating_kernel
@@ -58,8 +61,8 @@ def _discount(models: Floats, spreads: Floats, replicas: Ints, step: int, design
         columns, variance = transposed(spreads[index]), 0.0
         for j in range(d):
             variance += dot(columns[j], columns[j]) / (d * design.priors.natural[j])
-        doubt = min(1 / (step + 3 - design.born[replicas[index]]), math.sqrt(variance))
-        add_scaled(models[index], -doubt, models[index])
+        discount = min(1 / (step + 3 - design.priors.born[replicas[index]]), math.sqrt(variance))
+        add_scaled(models[index], -discount, models[index])
 
 
 @allocating_kernel
@@ -77,36 +80,36 @@ def _optimal_play(P: Floats, A: Floats, B: Floats, R: Floats, m: int) -> tuple[F
 def _caution(moves: Floats, cov_u: Floats, cov_uz: Floats, price: float) -> Floats:
     """Minus the change of gain that is best if z = (x1, u1) also costs `price` z' Sigma z."""
     m = len(moves)
-    system, pull = identity(m, m), np.zeros(cov_uz.shape)
+    system, change = identity(m, m), np.zeros(cov_uz.shape)
     add_scaled(system, price, times(cov_u, moves))
-    add_scaled(pull, price, cov_uz)
-    solve_inplace(system, pull, np.empty((m, 0)))
-    return times(transposed(moves), pull)
+    add_scaled(change, price, cov_uz)
+    solve_inplace(system, change, np.empty((m, 0)))
+    return times(transposed(moves), change)
 
 
 @allocating_kernel
-def _design_probes(probes: Floats, moves: Floats, doubt: Floats, target: float, steps: int) -> None:
-    """Fill the rows of `probes`, least known direction first. Destroys `doubt`, which is Sigma_uu / w.
+def _design_probes(probes: Floats, moves: Floats, Sigma_uu: Floats, target: float, steps: int) -> None:
+    """Fill the rows of `probes`, least known direction first. `Sigma_uu` comes divided by w, and is destroyed.
 
     Information about a direction of u1 is counted in the cost of the probing that would give it. Each row
     makes up, over `steps` steps, for what its direction lacks of `target`.
     """
     m = len(probes)
-    reach = np.empty((1, m))
+    Sigma_e = np.empty((1, m))
     for row in range(m):
         probe, worst = probes[row], 0
         for i in range(m):
-            if doubt[i, i] * moves[i, i] > TIE * doubt[worst, worst] * moves[worst, worst]:
+            if Sigma_uu[i, i] * moves[i, i] > TIE * Sigma_uu[worst, worst] * moves[worst, worst]:
                 worst = i
-        vecmat(probe, doubt[worst], moves)
-        vecmat(reach[0], probe, doubt)
-        cost, variance = dot(doubt[worst], probe), dot(reach[0], probe)
+        vecmat(probe, Sigma_uu[worst], moves)
+        vecmat(Sigma_e[0], probe, Sigma_uu)
+        cost, variance = dot(Sigma_uu[worst], probe), dot(Sigma_e[0], probe)
         if not (cost > 0 and variance * target > cost):
             probes[row:] = 0.0
             return
         known = cost / variance
         assign(probe, math.sqrt(min(target - known, _GROWTH * known) / (steps * cost)), probe)
-        add_scaled(doubt, -1 / variance, times(transposed(reach), reach))
+        add_scaled(Sigma_uu, -1 / variance, times(transposed(Sigma_e), Sigma_e))
 
 
 @allocating_kernel
@@ -146,7 +149,7 @@ def _revise(
     R, offset = corner(design.hopeful.R, inputs, inputs), design.hopeful.offset
     for index in range(len(replicas)):
         r, spread = replicas[index], spreads[index]
-        age, spread_u = step + 1 - design.born[r], transposed(spread)[d:]
+        age, spread_u = step + 1 - design.priors.born[r], transposed(spread)[d:]
         cov_u = times(spread_u, transposed(spread_u))
         fill_in(models[r], design.hopeful, design.scratch)
         C, B = corner(design.scratch.A, n, n), corner(design.scratch.B, n, inputs)
@@ -165,14 +168,14 @@ def _revise(
         add_scaled(K, -1.0, change)
         add_scaled(C, -1.0, times(B, change))
 
-        # With information E about a direction of u1, the gain's error costs `stake` / E at every step.
+        # With information E about a direction of u1, the gain's error costs `beta` / E at every step.
         X, P1 = state_covariance(C, W, age), corner(P, d, d)
-        pull, blur = times(P[:d], C), times(spread, regressors(K, d, m))
-        stake = inner(times(pull, X), times(W, pull))
-        stake += inner(times(blur, X), blur) * inner(times(P1, W), times(W, P1)) / w
-        doubt, target = np.zeros((m, m)), curiosity * math.sqrt(2 * stake * age)
-        add_scaled(doubt, 1 / w, cov_u)
-        _design_probes(design.probes[r], moves, doubt, target, 1 + age // _EPISODE_SHARE)
+        P1C, FZ = times(P[:d], C), times(spread, regressors(K, d, m))
+        beta = inner(times(P1C, X), times(W, P1C))
+        beta += inner(times(FZ, X), FZ) * inner(times(P1, W), times(W, P1)) / w
+        Sigma_uu, target = np.zeros((m, m)), curiosity * math.sqrt(2 * beta * age)
+        add_scaled(Sigma_uu, 1 / w, cov_u)
+        _design_probes(design.probes[r], moves, Sigma_uu, target, 1 + age // _EPISODE_SHARE)
 
         largest = largest_inputs(design.priors, r, w)
         restrain_probes(design.probes[r], largest)
@@ -194,35 +197,33 @@ class Recommended(Learner):
     """`caution` is the share of the model's uncertainty that the gain is charged for. `curiosity` scales the
     information that probing aims for. Neither the horizon nor any scale of the plant is assumed."""
 
+    is_built_in = True
+
     def __init__(self, knowledge: AgentConfig, caution: float = 0.1, curiosity: float = 1.0) -> None:
         super().__init__(knowledge)
         prior, planning = knowledge.prior, knowledge.planning
-        d, p = shape = prior.mean.shape
-        natural = natural_variances(planning, prior.noise, p - d)
-        flat = Posterior(Prior(prior.mean, np.diag(FLAT * natural), prior.noise), 1)
-        self.data_alone = self.keep("data factors", flat.factors[0]), self.keep("data weights", flat.weights[0])
+        (d, p), W = prior.mean.shape, as_float_array(prior.noise)
+        resting, w = resting_cost_to_go(planning, (d, p)), float(np.trace(W)) / d
+        natural, row_factor = natural_variances(planning, W, p - d, resting), cholesky(W / w)
+        whiten, flat = as_float_array(invert(row_factor).T), factored(prior.mean, np.diag(FLAT * natural))
+        data_alone = self.keep("data factors", flat[0]), self.keep("data weights", flat[1])
         self.probes = self.keep("probes", np.zeros((p - d, len(planning.R))))
-        whiten = as_float_array(invert(flat.row_factor).T)
-        stated = (
-            self.keep("prior mean", as_float_array(prior.mean)),
-            self.keep("prior cov", doubting_guesses(prior, whiten)),
-        )
+        stated = self.keep("prior mean", prior.mean), self.keep("prior cov", doubting_guesses(prior, whiten))
         widened = self.keep("refuted", 0), self.keep("added", np.zeros(p))
-        priors = Priors(*stated, *widened, *self.data_alone, natural, whiten)
-        values = self.keep(COST_TO_GO, resting_cost_to_go(planning, shape))  # until a model is accepted, it is zero
-        hopeful, born = _with_imagined_inputs(planning, d), self.keep("born", 0)
-        fixed = (as_float_array(prior.noise), flat.row_factor, priors, hopeful, Scratch.of(hopeful))
-        self._design = pinned(_Design(born, values, self.probes, *fixed))
-        self._settings = (
-            self._design,
-            flat.noise_level,
-            check_number("caution", caution),
-            check_number("curiosity", curiosity),
-        )
-        cube, table = values, flat.weights
-        self._widen = bind(_widen_each, cube, table, born, 0, self._design)
-        self._discount = bind(_discount, cube, cube, born, 0, self._design)
-        self._revise = bind(_revise, cube, born, 0, cube, cube, table, *self._settings)
+        values, hopeful = self.keep("cost-to-go", resting), _with_imagined_inputs(planning, d)
+        self._priors = Priors(self.keep("born", 0), *stated, *widened, *data_alone, natural, whiten)
+        self._design = pinned(_Design(values, self.probes, W, row_factor, self._priors, hopeful, Scratch.of(hopeful)))
+        self._settings = self._design, w, check_number("caution", caution), check_number("curiosity", curiosity)
+        cube, table, replicas = values, W, self._priors.born
+        self._discount = bind(_discount, cube, cube, replicas, 0, self._design)
+        self._revise = bind(_revise, cube, replicas, 0, cube, cube, table, *self._settings)
+
+    def make_posterior(self, regression: Regression) -> Posterior:
+        self._posterior = WideningPosterior(self.knowledge.prior, regression, self._priors)
+        return self._posterior
+
+    def attach(self, planner: Planner, states: Floats) -> None:
+        planner.values, self._states = self.notes["cost-to-go"], states
 
     def probing(self, step: int) -> float:
         return 1.0
@@ -232,7 +233,7 @@ class Recommended(Learner):
 
     def model_batch(self, posterior: Posterior, sampler: Sampler, replicas: Ints, step: int, attempt: int) -> Floats:
         if not attempt:
-            self._widen(posterior.factors, posterior.weights, replicas, step, self._design)
+            self._posterior.widen(replicas, step)
         models, spreads = posterior.describe(replicas)
         if attempt:
             models = posterior.sample(replicas, sampler, step, attempt)
@@ -241,5 +242,5 @@ class Recommended(Learner):
 
     def gain_batch(self, posterior: Posterior, sampler: Sampler, replicas: Ints, step: int, planner: Planner) -> Floats:
         gains, spreads = planner.gains[replicas], posterior.describe(replicas)[1]
-        self._revise(gains, replicas, step, planner.samples, spreads, self.common_state, *self._settings)
+        self._revise(gains, replicas, step, planner.samples, spreads, self._states, *self._settings)
         return gains

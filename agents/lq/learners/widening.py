@@ -10,10 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from coseed.agents.lq.config import Prior
-from coseed.agents.lq.posterior import absorb
+from coseed.agents.lq.inbox import Regression
+from coseed.agents.lq.posterior import Factored, Posterior, absorb, learn
 from coseed.numerics.arrays import Floats, Ints
 from coseed.numerics.draws import log
-from coseed.numerics.jit import allocating_kernel
+from coseed.numerics.jit import allocating_kernel, bind, kernel, pinned
 from coseed.numerics.linalg import (
     add_into,
     as_float_array,
@@ -26,7 +27,7 @@ from coseed.numerics.linalg import (
     solve_inplace,
 )
 from coseed.numerics.matrices import add_scaled, corner, identity, times, transposed
-from coseed.numerics.simd import WIDTH
+from coseed.numerics.simd import WIDTH, whole_lanes
 
 FLAT = 1e20  # times the natural variances
 TIE = 1 + 1e-6  # candidates within this factor are equal, so that rounding does not choose between them
@@ -40,6 +41,7 @@ _BLAME_INPUTS = 3.0  # where either explains a surprise; a gain for too large a 
 class Priors(NamedTuple):
     """For each replica: the prior that was stated, the data alone, and the posterior that they lead to."""
 
+    born: Ints  # the step from which it counts its age, or 0 before its first episode
     means: Floats
     covs: Floats
     refuted: Ints  # 1 once the data have contradicted the prior as a whole
@@ -50,13 +52,20 @@ class Priors(NamedTuple):
     whiten: Floats  # and the matrix that makes a row of noise, times it, have the covariance wI
 
 
+@kernel
+def _leaves_open(effect: Floats, variance: float) -> bool:
+    """`effect` is a column's mean, whitened."""
+    return bool(dot(effect, effect) <= OPEN * len(effect) * variance)
+
+
 def doubting_guesses(prior: Prior, whiten: Floats) -> Floats:
     """The prior's covariance, if the columns that it leaves open may be any multiple of their mean, within about 1.
 
     A mean that overstates A and B together fits the data of its own gain, and makes probing look too dear.
     """
     effects = product(prior.mean.T, whiten)
-    effects[np.sum(effects**2, axis=1) > OPEN * len(whiten) * np.diag(prior.cov)] = 0
+    for effect, variance in zip(effects, np.diag(prior.cov), strict=True):
+        effect *= _leaves_open(effect, variance)
     return as_float_array(prior.cov + product(effects, effects.T))
 
 
@@ -64,8 +73,7 @@ def doubting_guesses(prior: Prior, whiten: Floats) -> Floats:
 def is_open(priors: Priors, r: int, column: int) -> bool:
     """Whether the prior, as widened, leaves it open what this column is."""
     effect = times(transposed(priors.means[r])[column : column + 1], priors.whiten)[0]
-    variance = priors.covs[r, column, column] + priors.added[r, column]
-    return bool(dot(effect, effect) <= OPEN * len(effect) * variance)
+    return _leaves_open(effect, priors.covs[r, column, column] + priors.added[r, column])
 
 
 @allocating_kernel
@@ -124,37 +132,77 @@ def _rebuild(factors: Floats, weights: Floats, priors: Priors, r: int) -> None:
 
 
 @allocating_kernel
-def widen(factors: Floats, weights: Floats, priors: Priors, r: int, age: int) -> bool:
-    """Bring a replica's posterior up to date with what its data say of the prior. True if they have just refuted it."""
-    d, p = priors.means[r].shape
-    added, was_refuted, uninformed = priors.added[r], priors.refuted[r], True
-    is_stale = age == 1 or dot(added, added) > 0
-    assign(added, float(was_refuted), priors.natural)
-    for j in range(d, p):
-        uninformed &= is_open(priors, r, j)
-    if uninformed and not was_refuted:  # too small a B would never be probed, and so never be contradicted
-        for j in range(d, p):
-            added[j] = max(0.0, min(1.0, age / _PATIENCE) * priors.natural[j] - priors.covs[r, j, j])
-    slopes, cov = _surprises(priors, r)
-    if not was_refuted and _most_surprising(slopes, cov, np.full(p, _DOUBTFUL if uninformed else _REFUTED)) >= 0:
-        priors.refuted[r] = 1
-        assign(added, 1.0, priors.natural)
-        slopes, cov = _surprises(priors, r)
-
-    rarities = np.full(p, _DOUBTFUL if priors.refuted[r] else math.inf)
-    for j in range(d, p):
-        if uninformed and cov[j, j] > 0:  # the size of such a B is anyone's guess, so a hint is enough to raise it
-            rarities[j] = _HINT * min(max(log(1 / (cov[j, j] * priors.natural[j])), 2.0), 12.0)
+def _widen_columns(priors: Priors, r: int, slopes: Floats, cov: Floats, rarities: Floats) -> None:
+    """Give each column that is too surprising the variance that makes the data most likely."""
+    p, d = slopes.shape
     for _ in range(p):
         j = _most_surprising(slopes, cov, rarities)
         if j < 0:
             break
-        # The variance that makes the data most likely leaves this column a chi-square of d.
-        kept = d * cov[j, j] / dot(slopes[j], slopes[j])
-        added[j] += (1 / kept - 1) / cov[j, j]
+        kept = d * cov[j, j] / dot(slopes[j], slopes[j])  # it leaves this column a chi-square of d
+        priors.added[r, j] += (1 / kept - 1) / cov[j, j]
         along, shrink = transposed(cov[j : j + 1]), (kept - 1) / cov[j, j]
         add_scaled(slopes, shrink, times(along, slopes[j : j + 1]))
         add_scaled(cov, shrink, times(along, transposed(along)))
-    if is_stale or dot(added, added) > 0:
-        _rebuild(factors, weights, priors, r)
-    return bool(priors.refuted[r] > was_refuted)
+
+
+@allocating_kernel
+def _test_prior(priors: Priors, r: int, step: int) -> None:
+    """Work out anew what must be added to the prior's variances. A replica whose prior fails starts its age again."""
+    d, p = priors.means[r].shape
+    added, uninformed, age = priors.added[r], True, step + 1 - priors.born[r]
+    assign(added, float(priors.refuted[r]), priors.natural)
+    for j in range(d, p):
+        uninformed &= is_open(priors, r, j)
+    if uninformed and not priors.refuted[r]:  # too small a B would never be probed, and so never be contradicted
+        for j in range(d, p):
+            added[j] = max(0.0, min(1.0, age / _PATIENCE) * priors.natural[j] - priors.covs[r, j, j])
+    slopes, cov = _surprises(priors, r)
+    if not priors.refuted[r] and _most_surprising(slopes, cov, np.full(p, _DOUBTFUL if uninformed else _REFUTED)) >= 0:
+        priors.refuted[r], priors.born[r] = 1, step
+        assign(added, 1.0, priors.natural)
+        slopes, cov = _surprises(priors, r)
+    rarities = np.full(p, _DOUBTFUL if priors.refuted[r] else math.inf)
+    for j in range(d, p):
+        if uninformed and cov[j, j] > 0:  # the size of such a B is anyone's guess, so a hint is enough to raise it
+            rarities[j] = _HINT * min(max(log(1 / (cov[j, j] * priors.natural[j])), 2.0), 12.0)
+    _widen_columns(priors, r, slopes, cov, rarities)
+
+
+@allocating_kernel
+def _widen(replicas: Ints, step: int, posterior: Factored, priors: Priors) -> None:
+    for r in replicas:
+        priors.born[r] = priors.born[r] or step
+        is_stale = priors.born[r] == step or dot(priors.added[r], priors.added[r]) > 0
+        _test_prior(priors, r, step)
+        if is_stale or dot(priors.added[r], priors.added[r]) > 0:
+            _rebuild(posterior.factors, posterior.weights, priors, r)
+
+
+@kernel
+def _learn_both(count: int, weight: float, data: Regression, copy: Regression, both: Factored, alone: Factored) -> None:
+    copy_into(copy.rows[:count], data.rows)
+    learn(count, weight, data, both)
+    learn(count, weight, copy, alone)
+
+
+class WideningPosterior(Posterior):
+    """Also keeps the data alone. Their information, not the posterior's, ends an episode, however sure the prior is."""
+
+    def __init__(self, prior: Prior, regression: Regression, priors: Priors) -> None:
+        super().__init__(prior, regression)
+        ignored, row_weights = np.ones((2, len(self.shrinkage)))
+        both = pinned(Factored(self.factors, self.weights, ignored, row_weights))
+        alone = pinned(Factored(priors.data_factors, priors.data_weights, self.shrinkage, row_weights))
+        copy = regression._replace(rows=whole_lanes(*regression.rows.shape))
+        self._both = 1 / self.noise_level, pinned(regression), pinned(copy), both, alone
+        self._widening = both, pinned(priors)
+        self._learn_both = bind(_learn_both, 0, *self._both)
+        self._widen = bind(_widen, regression.replicas, 0, *self._widening)
+
+    def update(self, rows: int) -> None:
+        self._learn_both(rows, *self._both)
+
+    def widen(self, replicas: Ints, step: int) -> None:
+        """Bring these replicas' posteriors up to date with what their data say of the prior."""
+        self._widen(replicas, step, *self._widening)

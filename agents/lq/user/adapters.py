@@ -6,22 +6,26 @@ from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import repeat
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
+from coseed.agents.lq.inbox import Inbox
 from coseed.agents.lq.returned import as_floats
 from coseed.agents.lq.user.base import BatchedAgent, PlainAgent
 from coseed.agents.lq.user.briefing import Briefing, KnownSystem, PublicModel, changeable_part
 from coseed.agents.lq.user.gain_ledger import GainLedger
 from coseed.agents.lq.user.randomness import AgentRandomness
 from coseed.errors import AgentError
-from coseed.numerics.arrays import Floats, Mask, Words
+from coseed.numerics.arrays import Floats, Ints, Mask, Words
+from coseed.plant.lq.messages import Answer, Report
 from coseed.runtime.faults import Fault, perturb
 from coseed.runtime.protocols import Observation
 from coseed.runtime.sampler import SamplerMode
 from coseed.runtime.user_code.plain_data import NotPlainError, Packer, Unpacker
 
+T = TypeVar("T", bound=np.generic)
 _CONTAINERS = (list, dict, set, deque, np.ndarray, np.random.Generator)
 _BUFFERS = (np.ndarray, list)
 _RETURNED, _INPUTS = "act returned {}", "a number for each of this agent's inputs"
@@ -43,16 +47,21 @@ class UserAgentConfig:
     reports: bool
 
 
+def _spread(rows: NDArray[T], replicas: Ints | Mask, count: int) -> NDArray[T]:
+    """These replicas' rows, with zeros for the others."""
+    everyone = np.zeros((count, *rows.shape[1:]), rows.dtype)
+    everyone[replicas] = rows
+    return everyone
+
+
 class Adapter:
     """Keeps the newest states that have arrived. The user's code gets only copies, which it may write into."""
 
     def __init__(self, assignment: UserAgentConfig) -> None:
         self._assignment, count, model = assignment, len(assignment.replicas), assignment.model
         self._width = int(model.inputs[assignment.agent] - model.inputs[assignment.agent - 1])
-        self._x1 = np.zeros((count, model.states[1]))
-        self._x = np.zeros((count, model.states[assignment.agent] - model.states[assignment.agent - 1]))
-        self._seen_at = np.zeros(count, np.int64)
-        self._all_seen_at = 0  # the step of every replica's x1, or 0 if they differ
+        d, own = model.states[1], model.states[assignment.agent] - model.states[assignment.agent - 1]
+        self._d, self._inbox = int(d), Inbox(count, int(d), int(model.inputs[1]), int(own))
         self._roundoffs: list[tuple[Fault, Mask]] = []
         self._everyone = np.ones(count, bool)
         self._randomness = AgentRandomness(assignment.keys, assignment.sampler)
@@ -80,54 +89,54 @@ class Adapter:
         members = {name: value for base in self._assignment.kind.__mro__[::-1] for name, value in vars(base).items()}
         return {name: value for name, value in members.items() if isinstance(value, _CONTAINERS) and name[:2] != "__"}
 
-    def act(self, observation: Observation) -> Any:
+    def act(self, observation: Observation) -> Answer:
         self.receive(observation, observation.step)
         return self.decide(observation.step, observation.mask)
 
     def receive(self, observation: Observation, now: int) -> None:
         self._randomness.turn_to(now)
-        (x1, u1, _), step, arrived = observation.shared, observation.step, observation.mask
-        x1, before = x1.copy(), self._x1
+        x1, u1, _ = observation.shared
         for fault, struck in self._roundoffs:
-            perturb(x1, fault, struck, now)
-        x = x1 if observation.own is None else observation.own
-        if arrived is None:
-            moved = None if self._all_seen_at == step - 1 else self._seen_at == step - 1
-            self._x1, self._x, self._all_seen_at = x1, x, step
-            self._seen_at.fill(step)
-        else:
-            moved = arrived & (self._seen_at == step - 1)
-            self._x1, self._x = np.where(arrived[:, None], x1, before), np.where(arrived[:, None], x, self._x)
-            self._seen_at[arrived], self._all_seen_at = step, 0
-        if self._learns and step > 1 and (moved is None or moved.any()):
-            self._learn(step - 1, before.copy(), None if u1 is None else u1.copy(), x1.copy(), moved)
+            perturb(x1 := x1.copy(), fault, struck, now)
+        own = x1 if observation.own is None else observation.own
+        count = self._inbox.take(observation.step, x1, u1, own, observation.mask)
+        if count and self._learns:
+            d, (replicas, rows) = self._d, self._inbox.regression
+            next_x1, x1, u1 = (
+                rows[:count, :d].copy(),
+                rows[:count, d : 2 * d].copy(),
+                u1 if u1 is None else rows[:count, 2 * d : 2 * d + u1.shape[1]].copy(),
+            )
+            self._learn(observation.step - 1, x1, u1, next_x1, None if count == len(rows) else replicas[:count])
 
-    def decide(self, step: int, mask: Mask | None) -> Any:
+    def decide(self, step: int, mask: Mask | None) -> Answer:
         self._randomness.turn_to(step)
         self._roundoffs.clear()
-        actions = self._act(step, self._x1.copy(), self._x.copy(), mask)
-        if not math.isfinite(np.vdot(actions, actions)):
-            for row in np.flatnonzero(~np.isfinite(actions).all(axis=1))[:1]:
-                raise AgentError(f"act returned {actions[row]} in {self._replica(row)}. Return finite numbers.")
-        return actions, self._ledger and self._report(self._ledger, step, mask)
+        actions = self._act(step, self._inbox.state.copy(), self._inbox.own.copy(), mask)
+        if not math.isfinite(np.vdot(actions, actions)) and not np.isfinite(actions).all():
+            row = np.argmin(np.isfinite(actions).all(axis=1))
+            raise AgentError(f"act returned {actions[row]} in {self._replica(row)}. Return finite numbers.")
+        return Answer(actions, None, self._report(self._ledger, step, mask) if self._ledger else None)
 
     def _replica(self, row: Any) -> str:
         return f"replica {self._assignment.replicas[row]}"
 
     def apply_fault(self, fault: Fault, mask: Mask, step: int) -> None:
         """A round-off changes the last bits of the x1 that arrives in this step."""
-        if fault.kind == "skip":
-            self._randomness.skip(mask, plain=None not in self._briefings)
-        elif fault.kind == "reseed":
-            self._randomness.reseed(mask, fault.keys, step)
-        elif fault.kind == "roundoff":
-            self._roundoffs.append((fault, mask.copy()))
-        else:
-            self._x1, self._x = (np.where(mask[:, None], 0.0, states) for states in (self._x1, self._x))
-            self._seen_at[mask], self._all_seen_at = 0, 0
-            self._randomness.turn_to(0)
-            self._randomness.rewind(mask)
-            self._restart(mask)
+        match fault.kind:
+            case "skip":
+                self._randomness.skip(mask, plain=None not in self._briefings)
+            case "reseed":
+                self._randomness.reseed(mask, fault.keys, step)
+            case "roundoff":
+                self._roundoffs.append((fault, mask.copy()))
+            case "restart":
+                self._inbox.clear(mask)
+                self._randomness.turn_to(0)
+                self._randomness.rewind(mask)
+                self._restart(mask)
+            case kind:
+                raise NotImplementedError(f"a user's agent has no response to the fault {kind!r}")
 
     def _given(self) -> dict[str, object]:
         """The objects that a restored adapter has made again by itself."""
@@ -155,12 +164,12 @@ class Adapter:
             packed = Packer(self._given(), (KnownSystem,)).pack((agents, briefings))
         except (NotPlainError, RecursionError):
             return None
-        inbox, ledger = (self._x1, self._x, self._seen_at), self._ledger and self._ledger.state()
+        inbox, ledger = (self._inbox.state, self._inbox.own, self._inbox.seen_at), self._ledger and self._ledger.state()
         return {"agents": packed, "dice": randomness, "inbox": inbox, "ledger": ledger}
 
     def restore(self, state: dict[str, Any]) -> None:
         self._randomness.restore(state["dice"])
-        self._x1, self._x, self._seen_at = (part.copy() for part in state["inbox"])
+        self._inbox.state[...], self._inbox.own, self._inbox.seen_at[...] = state["inbox"]
         if self._ledger:
             self._ledger.restore(state["ledger"])
         agents, briefings = Unpacker(self._given(), (KnownSystem,)).unpack(state["agents"])
@@ -176,13 +185,13 @@ class Adapter:
     def _build_all(self) -> list[Any]:
         raise NotImplementedError
 
-    def _learn(self, step: int, x1: Floats, u1: Floats | None, next_x1: Floats, mask: Mask | None) -> None:
+    def _learn(self, step: int, x1: Floats, u1: Floats | None, next_x1: Floats, replicas: Ints | None) -> None:
         raise NotImplementedError
 
     def _act(self, step: int, x1: Floats, x: Floats, mask: Mask | None) -> Floats:
         raise NotImplementedError
 
-    def _report(self, ledger: GainLedger, step: int, mask: Mask | None) -> Any:
+    def _report(self, ledger: GainLedger, step: int, mask: Mask | None) -> Report | None:
         raise NotImplementedError
 
     def _restart(self, mask: Mask) -> None:
@@ -193,15 +202,13 @@ class PlainAdapter(Adapter):
     """One object of the user's for each replica."""
 
     def _build_all(self) -> list[Any]:
-        return [self._build(row) for row in range(len(self._seen_at))]
+        return [self._build(row) for row in range(len(self._everyone))]
 
     def _chosen(self, mask: Mask) -> list[Any]:
         return [self.agents[row] for row in np.flatnonzero(mask).tolist()]
 
-    def _learn(self, step: int, x1: Floats, u1: Floats | None, next_x1: Floats, mask: Mask | None) -> None:
-        agents = self.agents
-        if mask is not None:
-            agents, x1, u1, next_x1 = self._chosen(mask), x1[mask], None if u1 is None else u1[mask], next_x1[mask]
+    def _learn(self, step: int, x1: Floats, u1: Floats | None, next_x1: Floats, replicas: Ints | None) -> None:
+        agents = self.agents if replicas is None else [self.agents[row] for row in replicas.tolist()]
         moves = zip(agents, x1, repeat(None) if u1 is None else u1, next_x1, strict=False)
         for agent, before, applied, after in moves:
             agent.learn(step, before, applied, after)
@@ -224,13 +231,9 @@ class PlainAdapter(Adapter):
                 for answer, row in zip(answers, rows, strict=True)
             ]
             actions = np.reshape(each, shape)
-        if mask is None:
-            return actions
-        everyone = np.zeros((len(mask), self._width))
-        everyone[mask] = actions
-        return everyone
+        return actions if mask is None else _spread(actions, mask, len(mask))
 
-    def _report(self, ledger: GainLedger, step: int, mask: Mask | None) -> Any:
+    def _report(self, ledger: GainLedger, step: int, mask: Mask | None) -> Report | None:
         return ledger.note(step, [agent.gain for agent in self.agents], mask)
 
     def _restart(self, mask: Mask) -> None:
@@ -242,11 +245,13 @@ class BatchedAdapter(Adapter):
     def _build_all(self) -> list[Any]:
         return [self._build(None)]
 
-    def _learn(self, step: int, x1: Floats, u1: Floats | None, next_x1: Floats, mask: Mask | None) -> None:
-        for rows in (x1, u1, next_x1) if mask is not None else ():
-            if rows is not None:
-                rows[~mask] = 0  # type: ignore[operator]
-        self.agents[0].learn(step, x1, u1, next_x1, self._everyone.copy() if mask is None else mask)
+    def _learn(self, step: int, x1: Floats, u1: Floats | None, next_x1: Floats, replicas: Ints | None) -> None:
+        mask = self._everyone.copy()
+        if replicas is not None:
+            mask = _spread(mask[replicas], replicas, len(mask))
+            x1, next_x1 = _spread(x1, replicas, len(mask)), _spread(next_x1, replicas, len(mask))
+            u1 = None if u1 is None else _spread(u1, replicas, len(mask))
+        self.agents[0].learn(step, x1, u1, next_x1, mask)
 
     def _act(self, step: int, x1: Floats, x: Floats, mask: Mask | None) -> Floats:
         actions = as_floats(self.agents[0].act(step, x1, x), (len(x1), self._width), _RETURNED, _INPUTS)
@@ -254,7 +259,7 @@ class BatchedAdapter(Adapter):
             actions[~mask] = 0
         return actions
 
-    def _report(self, ledger: GainLedger, step: int, mask: Mask | None) -> Any:
+    def _report(self, ledger: GainLedger, step: int, mask: Mask | None) -> Report | None:
         gains, count = self.agents[0].gain, len(self._everyone)
         if gains is not None and np.shape(gains)[:1] != (count,):
             raise AgentError(f"gain has shape {np.shape(gains)}. Give it a row for each of the {count} replicas.")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from coseed.numerics.arrays import Mask
-from coseed.plant.lq.messages import EPISODE_START, EPISODES, GAIN_HASH, LEDGER, LEDGER_COLUMNS
+from coseed.plant.lq.messages import EPISODE_START, EPISODES, GAIN_HASH, LEDGER_COLUMNS, Report
 
 
 def _bits(gain: Any) -> bytes:
@@ -21,7 +21,7 @@ class GainLedger:
         self._last: list[bytes | None] = [None] * replicas
         self._last_batch: bytes | None = None
 
-    def note(self, step: int, gains: Any, mask: Mask | None) -> dict[str, bytes] | None:
+    def note(self, step: int, gains: Any, mask: Mask | None) -> Report | None:
         """The report for the recorder, if any replica's gain has changed."""
         try:  # at once, since in most steps nothing has changed
             batch = gains.tobytes() if isinstance(gains, np.ndarray) else b"".join(gains)
@@ -37,7 +37,7 @@ class GainLedger:
                 digest = int.from_bytes(blake2b(plain, digest_size=8).digest(), "little", signed=True)
                 if entry[GAIN_HASH] != digest:
                     entry[GAIN_HASH], entry[EPISODE_START], entry[EPISODES] = digest, step, entry[EPISODES] + 1
-        return {LEDGER: self._ledger.tobytes()}
+        return Report(self._ledger.tobytes(), None)
 
     def state(self) -> Any:
         return self._ledger

@@ -12,15 +12,13 @@ import numpy as np
 from coseed.numerics.arrays import Floats, Ints, Mask, Words
 from coseed.numerics.draws import philox
 from coseed.numerics.jit import bind, kernel
-from coseed.runtime.sampler import Sampler, SamplerMode, draw_normals
-
-_GENERATOR = -2  # an attempt at which nothing else is drawn
+from coseed.runtime.sampler import USERS_GENERATOR, Sampler, SamplerMode, draw_normals
 
 
 @kernel
 def _fill_seeds(seeds: Words, cursors: Words, step: int) -> None:
     for r in range(len(seeds)):
-        seeds[r, 0], seeds[r, 1], seeds[r, 2], seeds[r, 3] = philox(cursors[r], 0, step, _GENERATOR)
+        seeds[r, 0], seeds[r, 1], seeds[r, 2], seeds[r, 3] = philox(cursors[r], 0, step, USERS_GENERATOR)
 
 
 @kernel

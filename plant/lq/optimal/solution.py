@@ -9,16 +9,16 @@ import numpy as np
 from scipy import sparse
 
 from coseed.numerics.arrays import Floats
-from coseed.numerics.linalg import as_float_array, cholesky, product
+from coseed.numerics.linalg import as_float_array, product
 from coseed.numerics.riccati.solve import solve_riccati
-from coseed.numerics.sparse import rows_of
-from coseed.plant.lq.dynamics import Optima, Physics
-from coseed.plant.lq.model import Model, gather, scatter
+from coseed.numerics.sparse import Rows, rows_of
+from coseed.plant.lq.model import Model
 from coseed.plant.lq.optimal.assumptions import MAX_DENSE, UnsolvableError, fault, irreducible, unsolvable
 from coseed.plant.lq.optimal.planning import regulator
 from coseed.plant.lq.optimal.reduction import Coordinates, dense_coordinates, with_identity, with_movable_modes
 from coseed.plant.lq.optimal.regulators import local_regulators
 from coseed.plant.lq.optimal.truncation import MAX_RANK, reduced_coordinates
+from coseed.plant.lq.scoring import ScoringModel
 
 _WORTH_REDUCING = 0.75  # of the dense path's states and inputs
 
@@ -137,25 +137,30 @@ class Problem:
         return float(abs(np.linalg.eigvals(loop)).max())
 
     @cached_property
-    def physics(self) -> Physics:
-        model, local, coordinates = self.model, self.local, self.coordinates
+    def local_gain(self) -> Rows:
+        """From the known states to the known inputs, by each system's own regulator."""
+        return rows_of(self.local.K[self.model.m :, self.model.d :])
+
+    @cached_property
+    def _scoring(self) -> ScoringModel:
+        """What does not depend on system 1's parameter."""
+        model, coordinates, none = self.model, self.coordinates, np.empty(0)
         d, m = model.d, model.m
-        factors = [(cholesky(gather(model.noise, x, x)), x, x) for _, x, _ in model.by_size()]
-        moves = with_identity(m, (model.B[d:, m:].T @ coordinates.V.T))
-        return Physics(
-            dynamics=rows_of(sparse.hstack([model.A, model.B])),
+        return ScoringModel(
             cost=rows_of(sparse.block_diag([model.Q, model.R])),
-            noise_factor=rows_of(scatter(model.noise.shape, factors)),
-            local_gain=rows_of(local.K[m:, d:]),
-            local_loop=rows_of(local.A[d:, d:]),
+            local_gain=self.local_gain,
+            local_loop=rows_of(self.local.A[d:, d:]),
             input_weight=rows_of(model.R + model.B.T @ coordinates.P0 @ model.B),
             summary=as_float_array(coordinates.V),
             corrections=as_float_array(coordinates.L.T),
-            moves=as_float_array(moves.T),
+            moves=as_float_array(with_identity(m, (model.B[d:, m:].T @ coordinates.V.T)).T),
+            gain=none,
+            move_weight=none,
+            optimal_cost=none,
         )
 
-    def optima(self, optima: list[Optimum], centralized: bool) -> Optima:
-        """What the plant needs to score each replica: one optimum for all, or one each."""
+    def scoring_model(self, optima: list[Optimum], centralized: bool) -> ScoringModel:
+        """What the plant scores replicas against: one optimum for all, or one each."""
         d, m = self.model.d, self.model.m
         effect = with_identity(m, np.eye(len(self.coordinates.V)))[m:]
         effect[:, :m] = self.coordinates.planning.B[d:, :m]
@@ -163,9 +168,8 @@ class Problem:
         for optimum in optima:
             whole = np.vstack([np.pad(optimum.theta[:, d:], ((0, 0), (0, len(effect)))), effect])
             weights.append(product(whole.T, optimum.P, whole).T)
-        return Optima(
-            theta=as_float_array([optimum.theta for optimum in optima]),
+        return self._scoring._replace(
             gain=as_float_array([optimum.gain.T for optimum in optima]),
             move_weight=as_float_array(weights),
-            cost=as_float_array([optimum.centralized_cost if centralized else optimum.cost for optimum in optima]),
+            optimal_cost=as_float_array([one.centralized_cost if centralized else one.cost for one in optima]),
         )

@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from copy import deepcopy
 from functools import cached_property, partial
-from typing import Any
 
 from coseed.agents.lq.agent import LearningAgent
-from coseed.agents.lq.config import AgentConfig, AgentGroup, Prior
-from coseed.agents.lq.learners.base import Optimal
+from coseed.agents.lq.config import AgentConfig, AgentGroup, Prior, Privileges, Reporting
+from coseed.agents.lq.learners.thompson import Optimal
+from coseed.agents.lq.sync.base import SyncPolicy
+from coseed.agents.lq.sync.beacon import Beacon
 from coseed.agents.lq.user.adapters import BatchedAdapter, PlainAdapter, UserAgentConfig
 from coseed.agents.lq.user.briefing import PublicModel
 from coseed.analysis.recorded_steps import recorded_steps
@@ -20,7 +21,8 @@ from coseed.numerics.keys import derive_keys
 from coseed.numerics.sparse import diagonal_block, rows_of
 from coseed.plant.lq.optimal.reduction import Coordinates
 from coseed.plant.lq.optimal.solution import Problem
-from coseed.runtime.faults import Fault, FaultInjector
+from coseed.runtime.faults import Fault, FaultInjector, FaultTarget
+from coseed.runtime.protocols import Agent
 
 
 class Factories:
@@ -35,15 +37,18 @@ class Factories:
         self.reports = spec.record.disagreement and team.objects in (0, len(team.seats))
 
     def agent(
-        self, recipe: AgentRecipe, systems: range, replicas: range, keys: Words, truths: Floats
-    ) -> Callable[[], Any]:
-        factory: Callable[[], Any]
+        self, recipe: AgentRecipe, systems: range, replicas: range, keys: Words, truths: Floats | None = None
+    ) -> Callable[[], Agent]:
+        """`truths` are needed only where an agent has a privilege."""
+        factory: Callable[[], FaultTarget]
         if recipe.whole:
             assignment = self._user_config(recipe, systems.stop, replicas, keys)
             factory = partial(BatchedAdapter if recipe.batched else PlainAdapter, assignment)
         else:
             learner = partial(recipe.kind, **deepcopy(recipe.options))
-            factory = partial(LearningAgent, self.knowledge(recipe, systems, keys, truths), learner)
+            every = 0 if self._spec.is_centralized else self._spec.learner.beacon
+            sync = partial(Beacon, every=every) if every else SyncPolicy
+            factory = partial(LearningAgent, self.config(recipe, systems, keys, truths), learner, sync)
         faults = self._faults(systems.start, replicas)
         return partial(FaultInjector, factory, faults) if faults else factory
 
@@ -74,35 +79,33 @@ class Factories:
             reports=self.reports,
         )
 
-    def knowledge(self, recipe: AgentRecipe, systems: range, keys: Words, truths: Floats) -> AgentConfig:
-        spec = self._spec
-        told, oracle = recipe.kind is Optimal, spec.learner.support == "oracle"
+    def config(self, recipe: AgentRecipe, systems: range, keys: Words, truths: Floats | None = None) -> AgentConfig:
+        spec, is_told = self._spec, recipe.kind is Optimal
         longest_delay = max((fault.steps for fault in spec.faults if fault.kind == "delay"), default=0)
-        watched = self.reports and any(system in systems for system in self._roster.watched)
+        is_watched = self.reports and any(system in systems for system in self._roster.watched)
         return AgentConfig(
-            seat=self._seat(systems),
             planning=self._coordinates.planning,
-            estimator=self._coordinates.dynamics,
+            estimate_dynamics=self._coordinates.dynamics,
+            group=self._group(systems),
             prior=self._prior(recipe),
             horizon=spec.horizon,
             keys=keys,
             sampler=spec.seeds.sampler,
-            delta=1.0 if told else spec.learner.delta,
+            delta=1.0 if is_told else spec.learner.delta,
             attempts=spec.learner.attempts,
-            input_memory=1 + longest_delay if spec.learner.input == "inferred" else 0,
-            beacon_every=0 if spec.is_centralized else spec.learner.beacon,
-            reports=self.reports,
-            snapshot_steps=self._snapshot_steps if watched else frozenset(),
-            oracle=oracle,
-            truths=truths if told or oracle else None,
-            summary=self._problem.physics.summary.T.copy() if spec.is_centralized else None,
+            input_memory=1 + longest_delay if spec.learner.input == "inferred" else 1,
+            reporting=Reporting(self.reports, self._snapshot_steps if is_watched else frozenset()),
+            privileges=Privileges(
+                truths=truths if is_told else None,
+                oracle=truths if spec.learner.support == "oracle" else None,
+                summary=self._coordinates.V.T.copy() if spec.is_centralized else None,
+            ),
         )
 
-    def _seat(self, systems: range) -> AgentGroup:
-        model, physics = self._problem.model, self._problem.physics
-        bounds = [max(1, systems.start), systems.stop]
+    def _group(self, systems: range) -> AgentGroup:
+        model, bounds = self._problem.model, [max(1, systems.start), systems.stop]
         (first, stop), inputs = model.states[bounds] - model.d, slice(*(model.inputs[bounds] - model.m))
-        local_gain = diagonal_block(physics.local_gain, inputs, first)
+        local_gain = diagonal_block(self._problem.local_gain, inputs, first)
         return AgentGroup(systems, int(stop - first), local_gain, self._coordinates.L[:, inputs].copy())
 
     def _faults(self, agent: int, replicas: range) -> list[Fault]:

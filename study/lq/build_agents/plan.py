@@ -2,7 +2,7 @@
 
 from functools import cached_property
 
-from coseed.agents.lq.learners.base import Optimal
+from coseed.agents.lq.learners.thompson import Optimal
 from coseed.config.context import Context
 from coseed.errors import InputError
 from coseed.lq.build_agents.recipes import AgentRecipe, check_each_table, choose
@@ -20,14 +20,17 @@ def check_team(spec: LinearSpec, plant_spec: PlantSpec, context: Context) -> Non
 
 
 class AgentPlan:
-    """`played` are the choices that some agent runs. Agents are counted from 0."""
+    """Which recipe each agent follows, and which agents share an object or an actor.
+
+    `played` are the recipes that some agent follows. Agents are counted from 0."""
 
     def __init__(self, spec: LinearSpec, plant_spec: PlantSpec, context: Context) -> None:
         self._spec = spec
         self.roster = roster = Roster(spec, plant_spec.sizes.systems)
         tables = dict.fromkeys([(), *map(tuple, roster.overrides.values())])
         self._recipes = {overrides: choose(spec, plant_spec, context.folder, overrides) for overrides in tables}
-        self.played = list(self._recipes.values())[len(roster.overrides) == roster.agents :]
+        someone_is_plain = len(roster.overrides) < roster.agents
+        self.played = [recipe for overrides, recipe in self._recipes.items() if overrides or someone_is_plain]
         self._check_restarts()
         self._check_beacon()
 
@@ -52,8 +55,12 @@ class AgentPlan:
     def _check_restarts(self) -> None:
         for agent, faults in self.roster.faults.items():
             recipe = self.recipe(agent)
-            for index in faults if recipe.batched and not hasattr(recipe.kind, "restart") else ():
-                if self._spec.faults[index].kind == "restart":
+            for index in faults:
+                if (
+                    self._spec.faults[index].kind == "restart"
+                    and recipe.batched
+                    and not hasattr(recipe.kind, "restart")
+                ):
                     raise InputError(
                         f"faults.{index}.kind: {recipe.kind.__name__} is batched and cannot restart some replicas. "
                         "Give it a method restart(self, mask), which resets those rows."
@@ -62,7 +69,9 @@ class AgentPlan:
     def _check_beacon(self) -> None:
         """A beacon carries its learner's notes, which mean nothing to another learner."""
         leader = self.recipe(0)
-        for recipe in self.played if self._spec.learner.beacon and not leader.whole else ():
+        if leader.whole or not self._spec.learner.beacon:
+            return
+        for recipe in self.played:
             if not recipe.whole and recipe.kind is not leader.kind:
                 raise InputError(
                     f"learner.beacon: agent 1 runs {leader.kind.__name__}, whose belief an agent that runs "

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from coseed.agents.lq.learners.base import Learner, Optimal
+from coseed.agents.lq.learners.base import Learner
 from coseed.agents.lq.learners.catalog import LEARNERS
+from coseed.agents.lq.learners.thompson import Optimal
 from coseed.agents.lq.user.base import BatchedAgent, PlainAgent
 from coseed.config.errors import suggestion
 from coseed.errors import InputError
@@ -82,7 +83,7 @@ def choose(spec: LinearSpec, plant_spec: PlantSpec, folder: Path, overrides: Seq
 
     key, name = setting("name")
     kind = _kind(name, folder, f"{key}.name")
-    if name == "centralized" != spec.learner.name:
+    if name == "centralized" and not spec.is_centralized:
         raise InputError(f"{key}.name: a centralized learner replaces the whole team. Set it as learner.name.")
     noise = plant_spec.noise.corner(d)
     if issubclass(kind, Learner):

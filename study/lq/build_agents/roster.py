@@ -37,9 +37,8 @@ def check_references(spec: LinearSpec, agents: int) -> None:
     for key, numbers in named.items():
         if (highest := max(numbers, default=0)) > agents:
             raise InputError(f"{key}: there is no agent {highest}. Name one from 1 to {agents}.")
-    for number, times in Counter(grouped).most_common(1):
-        if times > 1:
-            raise InputError(f"seeds.groups: agent {number} comes twice. Put it in one group.")
+    if repeated := [number for number, times in Counter(grouped).items() if times > 1]:
+        raise InputError(f"seeds.groups: agent {repeated[0]} comes twice. Put it in one group.")
     if (highest := max(spec.record.trace, default=0)) >= spec.replicas:
         raise InputError(f"record.trace: there is no replica {highest}. Name one from 0 to {spec.replicas - 1}.")
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from coseed.agents.lq.config import Prior
+from coseed.agents.lq.inbox import Regression
 from coseed.agents.lq.learners.natural_units import natural_variances
 from coseed.agents.lq.posterior import Posterior
 from coseed.errors import InputError
@@ -58,7 +59,8 @@ def true_optima(spec: LinearSpec, system: System, seed: int, replicas: range) ->
 
 def _draw_truths(key: str, prior: Prior, planning: PlanningModel, delta: float, keys: Words) -> Floats:
     """One parameter for each key, from the prior cut down to those whose own closed loop is within `delta`."""
-    posterior, sampler = Posterior(prior, len(keys)), Sampler(keys)
+    d, p = prior.mean.shape
+    posterior, sampler = Posterior(prior, Regression.empty(len(keys), d, p - d)), Sampler(keys)
     planner = Planner(planning, posterior.shape, len(keys), delta)
     replicas = np.arange(len(keys))
     for attempt in range(_DRAWS):

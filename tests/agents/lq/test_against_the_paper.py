@@ -95,9 +95,9 @@ def test_lemma_3_beliefs_are_equal_to_the_bit(mode):
     while (round := plant.observe()) is not None:
         observations = [coseed.runtime.Observation(round.step, round.shared, own) for own in round.own.values()]
         plant.step(dict(enumerate(agent.act(seen) for agent, seen in zip(agents, observations, strict=True))))
-        first, *others = ([part.tobytes() for part in agent.belief] for agent in agents)
+        first, *others = ([part.tobytes() for part in agent.belief.arrays] for agent in agents)
         assert others == [first, first]
-    assert agents[0].belief.state[:, 3:].all(), "the estimates have moved"
+    assert agents[0].inbox.state[:, 3:].all(), "the estimates have moved"
 
 
 def known_systems_terms(system, horizon):

@@ -1,15 +1,18 @@
-"""When a replica has run away."""
+"""The true system that the plant runs, and when one of its replicas has run away."""
 
 import numpy as np
 
 from coseed.lq.build_plant.systems import System
 from coseed.numerics.arrays import Floats
+from coseed.numerics.linalg import as_float_array
+from coseed.plant.lq.dynamics import TrueSystem
+from coseed.plant.lq.optimal.solution import Optimum
 
 _RUNAWAY = 1e12  # times the optimal cost
 _LARGEST = 1e100  # so that no square overflows
 
 
-def divergence_limits(system: System, diverge_at: float | None) -> Floats:
+def _limits(system: System, diverge_at: float | None) -> Floats:
     """The largest size of each state, then of each input. By default, that at which it alone costs `_RUNAWAY` times
     what the optimal team pays for a step's noise and for the first state."""
     problem, model, x0 = system.problem, system.problem.model, system.x0
@@ -23,3 +26,10 @@ def divergence_limits(system: System, diverge_at: float | None) -> Floats:
     priced = (weights > 0) & (cost > 0)
     limits[priced] = np.minimum(_LARGEST, np.sqrt(_RUNAWAY * cost / weights[priced]))
     return limits
+
+
+def true_system(system: System, optima: list[Optimum], diverge_at: float | None) -> TrueSystem:
+    model, thetas = system.problem.model, as_float_array([optimum.theta for optimum in optima])
+    return TrueSystem(
+        thetas, model.dynamics, model.noise_factor, as_float_array(system.x0), _limits(system, diverge_at)
+    )

@@ -1,0 +1,117 @@
+"""The control law (12), with its probing noise, and the estimates of the known systems (20)."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from coseed.agents.lq.config import AgentConfig
+from coseed.agents.lq.inbox import Inbox
+from coseed.numerics.arrays import Floats, Words
+from coseed.numerics.draws import to_normals
+from coseed.numerics.jit import allocating_kernel, bind, kernel, pinned, short_loops
+from coseed.numerics.linalg import add_multiple, copy_into, product, vecmat
+from coseed.numerics.matrices import identity
+from coseed.numerics.simd import whole_lanes
+from coseed.numerics.sparse import Rows, row_times
+from coseed.runtime.sampler import PROBING, Sampler, draw_uniforms
+
+
+@allocating_kernel
+def regressors(K: Floats, d: int, m: int) -> Floats:
+    """Z with (x1, u1) = Z (x1, s) under the gain K."""
+    Z = identity(d + m, K.shape[1])
+    copy_into(Z[d:], K)
+    return Z
+
+
+class _Arrays(NamedTuple):
+    state: Floats  # this and the next are the inbox's
+    inputs: Floats
+    gains: Floats
+    estimate_dynamics: Floats
+    local_gain: Rows
+    corrections: Floats
+    probes: Floats
+    cursors: Words
+    planned: Floats  # room for each replica's (u1, c),
+    noise: Floats  # for their probing noise,
+    row: Floats  # and for one (x1, s, u1, c)
+
+
+@kernel
+def _probe(step: int, size: float, m: int, law: _Arrays) -> None:
+    short_loops()
+    for r in range(len(law.planned)):
+        draw_uniforms(law.noise[r * m :][:m], law.cursors[r], step, PROBING)
+    if not len(law.probes):
+        to_normals(law.noise)
+    for r in range(len(law.planned)):
+        planned, noise = law.planned[r], law.noise[r * m :]
+        for i in range(m):
+            if len(law.probes):
+                add_multiple(planned, math.copysign(size, noise[i] - 0.5), law.probes[r, i])
+            else:
+                planned[i] += size * noise[i]
+
+
+@kernel
+def _apply(step: int, actions: Floats, own: Floats, probing: float, law: _Arrays) -> None:
+    """`actions` has columns for u1 first, if the group includes agent 1."""
+    short_loops()
+    states, m = law.state.shape[1], law.inputs.shape[2]
+    d, known = states - law.estimate_dynamics.shape[1], law.corrections.shape[1]
+    leading, row = actions.shape[1] - known, law.row
+    slot = step % law.inputs.shape[1]
+    for r in range(len(actions)):
+        vecmat(law.planned[r], law.state[r], law.gains[r])
+    if probing:
+        _probe(step, probing, m, law)
+    for r in range(len(actions)):
+        state, action, planned = law.state[r], actions[r], law.planned[r]
+        for i in range(m):
+            law.inputs[r, slot, i] = planned[i]
+        for i in range(leading):
+            action[i] = planned[i]
+        vecmat(action[leading:], planned[m:], law.corrections)
+        for i in range(states):
+            row[i] = state[i]
+        for i in range(len(row) - states):
+            row[states:][i] = planned[i]
+        vecmat(state[d:], row, law.estimate_dynamics)
+    for r in range(len(actions)):
+        for i in range(known):
+            actions[r][leading:][i] += row_times(law.local_gain, i, own[r])
+
+
+class ControlLaw:
+    """Turns the inbox's states into a group's action, with whatever `gains` and `probes` hold at the time."""
+
+    def __init__(self, config: AgentConfig, inbox: Inbox, gains: Floats, probes: Floats, sampler: Sampler) -> None:
+        group, dynamics, (count, _, m) = config.group, config.estimate_dynamics, inbox.inputs.shape
+        self._inbox, self._summary = inbox, config.privileges.summary
+        self._shape = (count, m * (0 in group.systems) + group.corrections.shape[1])
+        arrays = _Arrays(
+            state=inbox.state,
+            inputs=inbox.inputs,
+            gains=gains,
+            estimate_dynamics=dynamics,
+            local_gain=group.local_gain,
+            corrections=group.corrections,
+            probes=probes,
+            cursors=sampler.cursors,
+            planned=whole_lanes(count, gains.shape[2]),
+            noise=np.empty(count * m),
+            row=np.empty(len(dynamics)),
+        )
+        self._arrays = pinned(arrays)
+        self._apply = bind(_apply, 0, np.empty((0, 0)), inbox.own, 0.0, self._arrays)
+
+    def apply(self, step: int, probing: float) -> Floats:
+        """The action. The estimates move on to the next step, by this agent's own gain."""
+        if self._summary is not None:  # a centralized learner sees what the others estimate
+            state = self._inbox.state
+            state[:, state.shape[1] - self._summary.shape[1] :] = product(self._inbox.own, self._summary)
+        actions = np.empty(self._shape)
+        self._apply(step, actions, self._inbox.own, probing, self._arrays)
+        return actions

@@ -1,0 +1,91 @@
+"""What has reached an agent, and the moves of system 1 that it has therefore seen whole."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from coseed.errors import AgentError
+from coseed.numerics.arrays import Floats, Ints, Mask
+from coseed.numerics.jit import bind, kernel, pinned, short_loops
+from coseed.numerics.simd import whole_lanes
+
+_NOT_SENT = np.empty((0, 0))
+
+
+class Regression(NamedTuple):
+    """One step's data: the replicas that have any, and for each the row (next x1, x1, u1)."""
+
+    replicas: Ints
+    rows: Floats
+
+    @staticmethod
+    def empty(replicas: int, d: int, m: int) -> "Regression":
+        return Regression(np.empty(replicas, np.int64), whole_lanes(replicas, 2 * d + m))
+
+
+class _Seen(NamedTuple):
+    state: Floats
+    seen_at: Ints
+    inputs: Floats
+    regression: Regression
+
+
+@kernel
+def _take(step: int, x1: Floats, u1: Floats, arrived: Mask, seen: _Seen) -> int:
+    short_loops()
+    d, slot, count = x1.shape[1], (step - 1) % seen.inputs.shape[1], 0
+    for r in range(len(x1)):
+        if not arrived[r]:
+            continue
+        state = seen.state[r]
+        if step > 1 and seen.seen_at[r] == step - 1:
+            row, applied = seen.regression.rows[count], u1[r] if len(u1) else seen.inputs[r, slot]
+            for i in range(d):
+                row[i], row[d:][i] = x1[r, i], state[i]
+            for i in range(len(applied)):
+                row[2 * d :][i] = applied[i]
+            seen.regression.replicas[count] = r
+            count += 1
+        for i in range(d):
+            state[i] = x1[r, i]
+        seen.seen_at[r] = step
+    return count
+
+
+def _rows(observed: ArrayLike, shape: tuple[int, ...]) -> Floats:
+    """An observation as kernels take it. They would read any other array's bytes as floats."""
+    rows = np.ascontiguousarray(observed, float)
+    if rows.shape != shape:
+        raise AgentError(f"it was sent an observation of shape {rows.shape}. It needs {shape}, a row for each replica.")
+    return rows
+
+
+class Inbox:
+    """The newest states that have arrived, with a row for each replica. System 1 has d states and m inputs.
+
+    `state` is x1, followed by room for the agent's `estimates`, and `seen_at` is the step of that x1, or 0.
+    `inputs` has room for the last few u1 as the agent works them out; they stand in for a u1 that is not sent.
+    """
+
+    def __init__(self, replicas: int, d: int, m: int, own: int, estimates: int = 0, input_memory: int = 1) -> None:
+        self.state, self.own = np.zeros((replicas, d + estimates)), np.zeros((replicas, own))
+        self.seen_at, self.inputs = np.zeros(replicas, np.int64), np.zeros((replicas, input_memory, m))
+        self.regression = Regression.empty(replicas, d, m)
+        self._x1_shape, self._u1_shape, self._everyone = (replicas, d), (replicas, m), np.ones(replicas, bool)
+        self._seen = pinned(_Seen(self.state, self.seen_at, self.inputs, self.regression))
+        self._take = bind(_take, 0, _NOT_SENT, _NOT_SENT, self._everyone, self._seen)
+
+    def take(self, step: int, x1: ArrayLike, u1: ArrayLike | None, own: ArrayLike | None, arrived: Mask | None) -> int:
+        """Take in that step's observation. Returns the number of rows that `regression` now holds."""
+        if own is not None:
+            own = _rows(own, self.own.shape)
+            self.own = own if arrived is None else np.where(arrived[:, None], own, self.own)
+        u1 = _NOT_SENT if u1 is None else _rows(u1, self._u1_shape)
+        return self._take(
+            step, _rows(x1, self._x1_shape), u1, self._everyone if arrived is None else arrived, self._seen
+        )
+
+    def clear(self, mask: Mask) -> None:
+        self.state[mask] = self.seen_at[mask] = self.inputs[mask] = 0
+        self.own = np.where(mask[:, None], 0.0, self.own)

@@ -1,0 +1,1 @@
+"""Ways in which agents stay in step, beyond sharing a seed."""

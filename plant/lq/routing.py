@@ -1,0 +1,90 @@
+"""Who sees what: information set (5), and the router that sends each agent that and nothing else."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from coseed.numerics.arrays import Floats, Ints, Mask
+from coseed.plant.lq.messages import Answer, Common, PeerMessage, Report
+from coseed.runtime.protocols import Round
+from coseed.runtime.state import Saved
+
+
+@dataclass(frozen=True)
+class InformationStructure:
+    """Every agent sees x1, the last u1 if `input_is_observed`, and its own systems' states.
+
+    `groups` lists the systems (from 0) of each agent object. `states` and `inputs` are as in `Model`.
+    """
+
+    states: Ints
+    inputs: Ints
+    groups: Sequence[range]
+    input_is_observed: bool
+    centralized: bool
+
+    def traffic(self, steps: int) -> dict[str, Ints]:
+        """Each agent's messages and payload in one replica of that many steps, without framing and peer messages."""
+        states, inputs = np.diff(self.states), np.diff(self.inputs)
+        heard = inputs[0] * (steps - 1) * self.input_is_observed
+        seen = states + states[0] * (np.arange(len(states)) > 0)
+        if self.centralized:
+            seen, inputs = self.states[-1:], self.inputs[-1:]
+        return {
+            "messages": np.full(len(seen), 2 * steps),
+            "bytes_received": 8 * (seen * steps + heard),
+            "bytes_sent": 8 * inputs * steps,
+        }
+
+
+class Router(Saved):
+    """Reads observations from `x` and `u`, writes actions into `u`, and relays agent 1's peer messages.
+
+    `relayed` counts those messages for each replica, and then their bytes.
+    """
+
+    saved: ClassVar = {"beacon": "_peer_message", "beacons": "relayed"}
+
+    def __init__(self, information: InformationStructure, x: Floats, u: Floats) -> None:
+        states, inputs, groups = information.states.tolist(), information.inputs.tolist(), information.groups
+        self._x1 = x[:, : states[1]]
+        self._u1 = u[:, : inputs[1]] if information.input_is_observed else None
+        self._sensors = [
+            (index, x[:, states[max(1, group.start)] : states[group.stop]])
+            for index, group in enumerate(groups)
+            if group.stop > 1
+        ]
+        self._actuators = [u[:, inputs[group.start] : inputs[group.stop]] for group in groups]
+        self._everyone: dict[int, Floats | None] = dict.fromkeys(range(len(groups)))
+        self._masks: dict[int, Mask] | None = None
+        self._peer_message: PeerMessage | None = None
+        self.relayed = np.zeros((2, len(x)), np.int64)
+
+    def observe(self, step: int) -> Round:
+        u1 = None if self._u1 is None or step == 1 else self._u1.copy()
+        own = self._everyone.copy()
+        for index, sensor in self._sensors:
+            own[index] = sensor.copy()
+        return Round(step, Common(self._x1.copy(), u1, self._peer_message), own, self._masks)
+
+    def deliver(self, answers: Mapping[int, Answer]) -> dict[int, Report]:
+        """Apply the actions, and return the reports of the agents that made one."""
+        reports, self._peer_message = {}, None
+        for index, (action, peer_message, report) in answers.items():
+            self._actuators[index][...] = action
+            if report:
+                reports[index] = report
+            if peer_message and index == 0:
+                self._relay(peer_message)
+        return reports
+
+    def _relay(self, message: PeerMessage) -> None:
+        replicas, arrays = self._peer_message = message
+        self.relayed[0][replicas] += 1
+        self.relayed[1][replicas] += sum([array.nbytes for array in arrays]) // len(replicas)
+
+    def keep_to(self, running: Mask) -> None:
+        """Address only these replicas from now on."""
+        self._masks = None if running.all() else dict.fromkeys(self._everyone, running)
