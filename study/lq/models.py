@@ -1,18 +1,29 @@
-"""A system's dynamics as its owner has them: a state-space object, a file of variables, or continuous time."""
+"""A system's dynamics as its owner has them: a state-space object, a file of variables, or continuous time.
+
+Of a .mat or .npz file, or a struct in one, these variables count besides A and B. Others, such as C and D, do not.
+
+- E: the model is E dx = Ax + Bu, and A and B are divided by E.
+- Ts or dt: 0 means continuous, and a positive number or -1 discrete. A discrete model is never sampled again.
+- StateName and InputName: the labels that the other matrices follow.
+- Delays must be 0. A variable that is named like a key, such as Q, needs that key, so that it is not lost.
+
+A struct without a sample time, names or delays of its own takes those that are stored beside it.
+"""
 
 import math
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, NamedTuple, Protocol
 
 import numpy as np
+from numpy.typing import ArrayLike
 from pydantic import PlainSerializer, WrapValidator
 
 from coseed.config.context import Context
 from coseed.errors import InputError
 from coseed.matrices.files import ARCHIVES, split_reference, variables
 from coseed.matrices.labels import Labels
-from coseed.matrices.values import Matrix, blaming, is_file, matrix_of, named_table
+from coseed.matrices.values import Keys, Matrix, blaming, is_file, matrix_of, named_table
 from coseed.numerics.arrays import Floats
 
 _UNSPECIFIED = -1.0  # MATLAB's period of a discrete model that has none
@@ -22,7 +33,7 @@ _WORST_CONDITION = 1e8  # of E, in the units that suit it best
 _LARGE = 1024.0
 
 
-def _no_cube(value: Any, handler: Callable[[Any], Floats]) -> Floats:
+def _no_cube(value: object, handler: Callable[[object], Floats]) -> Floats:
     M = handler(value)
     if is_file(value) and ".mat" in str(value).lower() and M.ndim == 3 and len(set(M.shape)) == 1 and M.size > 1:
         raise ValueError(
@@ -38,8 +49,8 @@ Block = Annotated[Matrix, WrapValidator(_no_cube), PlainSerializer(lambda array:
 class Model(NamedTuple):
     """E dx = Ax + Bu, with each matrix as an array or a file. `period` is 0 in continuous time, or None if unsaid."""
 
-    A: Any = None
-    B: Any = None
+    A: ArrayLike | None = None
+    B: ArrayLike | None = None
     E: Floats | None = None
     period: float | None = None
     states: Labels = ()
@@ -48,15 +59,23 @@ class Model(NamedTuple):
     outer_period: str = ""  # the variable that gave the period, if it lies outside the model's struct
 
 
-def _descriptor(E: Any, context: Context) -> Floats | None:
+class StateSpace(Protocol):
+    """What python-control's and SciPy's models have in common."""
+
+    A: Floats
+    B: Floats
+    dt: float | None
+
+
+def _descriptor(E: Floats | str | None, context: Context) -> Floats | None:
     """None for the identity, which MATLAB stores as an empty matrix."""
-    if E is None or 0 in np.shape(named_table(E, context).values if is_file(E) else E):
+    if E is None or 0 in np.shape(named_table(E, context).values if isinstance(E, str) else E):
         return None
     M = np.atleast_2d(matrix_of(E, context))
     return None if np.array_equal(M, np.eye(len(M))) else M
 
 
-def _from_object(model: Any, context: Context) -> Model:
+def _from_object(model: StateSpace, context: Context) -> Model:
     if not all(hasattr(model, name) for name in ("A", "B", "dt")):
         raise ValueError(
             f"a {type(model).__name__} is not a state-space model, and the cost needs states. "
@@ -69,7 +88,7 @@ def _from_object(model: Any, context: Context) -> Model:
     return Model(model.A, model.B, _descriptor(getattr(model, "E", None), context), period, states, inputs)
 
 
-def _period(stored: Mapping[str, Any]) -> float | None:
+def _period(stored: Mapping[str, Floats]) -> float | None:
     periods = set()
     for name, value in stored.items():
         if value.size > 1 or value.dtype.kind not in "biuf" or not (0 <= value < math.inf or value == _UNSPECIFIED):
@@ -97,7 +116,7 @@ def _from_file(reference: str, context: Context) -> Model:
         if name not in held:  # reading it fails, and says what the file holds instead
             named_table(f"{reference}{'.' if split_reference(reference)[1] else ':'}{name}", context)
 
-    def stored(is_wanted: Callable[[str], bool]) -> dict[str, Any]:
+    def stored(is_wanted: Callable[[str], bool]) -> dict[str, Floats]:
         """From the nearest scope that has any."""
         for scope in scopes:
             names = [name for name in scope if is_wanted(name.lower().replace("_", ""))]
@@ -152,7 +171,7 @@ def _explicit(model: Model, context: Context) -> tuple[Floats, Floats]:
     return solution[:, : len(A)], solution[:, len(A) :]
 
 
-def _shared_file(table: Mapping[str, Any], context: Context, key: str) -> str | None:
+def _shared_file(table: Keys, context: Context, key: str) -> str | None:
     """The file or struct whose variables A and B the table names one by one."""
     if not (is_file(table.get("A")) and is_file(table.get("B"))):
         return None
@@ -166,15 +185,15 @@ def _shared_file(table: Mapping[str, Any], context: Context, key: str) -> str | 
     return reference if {"A", "B"} <= held.keys() or {"a", "b"} <= held.keys() else None
 
 
-def _step(sample_time: Any) -> float | None:
+def _step(sample_time: float | str | None) -> float | None:
     """None also for a value that validation will refuse."""
     with suppress(TypeError, ValueError, OverflowError):
-        if not isinstance(sample_time, bool) and 0 < float(sample_time) < math.inf:
+        if sample_time and not isinstance(sample_time, bool) and 0 < float(sample_time) < math.inf:
             return float(sample_time)
     return None
 
 
-def apply_model(table: dict[str, Any], context: Context, key: str) -> Model:
+def apply_model(table: Keys, context: Context, key: str) -> Model:
     """Puts A and B in place of the table's `model`. The `period` that is returned is that of a step, if it is known."""
     source, sample_time = table.get("model"), table.get("sample_time")
     for name in ("A", "B") if source is not None else ():

@@ -10,13 +10,14 @@ import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, cast
 
 import numpy as np
 
 from coseed.config.errors import suggestion
 from coseed.matrices.labels import Table
 from coseed.matrices.text import read_table
+from coseed.numerics.arrays import Floats
 
 MAX_ENTRIES = 50_000_000
 MAX_TEXT_BYTES = 32 * 2**20
@@ -72,7 +73,7 @@ def _pick(names: Sequence[str], variable: str, default: str, note: str = "") -> 
     return variable
 
 
-def _read_npy(file: IO[bytes]) -> Any:
+def _read_npy(file: IO[bytes]) -> Floats:
     formats = np.lib.format
     read_header = formats.read_array_header_1_0 if formats.read_magic(file) == (1, 0) else formats.read_array_header_2_0
     shape, _, dtype = read_header(file)
@@ -84,14 +85,14 @@ def _read_npy(file: IO[bytes]) -> Any:
     return formats.read_array(file, allow_pickle=False)
 
 
-def _read_npz(path: Path, variable: str, default: str) -> Any:
+def _read_npz(path: Path, variable: str, default: str) -> Floats:
     with zipfile.ZipFile(path) as archive:
         members = {one.filename.removesuffix(".npy"): one for one in archive.infolist()}
         if not variable and {"format", "shape", "data"} <= members.keys():  # from scipy.sparse.save_npz
             from scipy.sparse import load_npz
 
             _check_bytes(sum(one.file_size for one in members.values()), 16 * MAX_ENTRIES, "Use a smaller model.")
-            return load_npz(path)
+            return cast(Floats, load_npz(path))
         with archive.open(members[_pick(list(members), variable, default)]) as file:
             return _read_npy(file)
 
@@ -105,7 +106,7 @@ def _unpacked_bytes(one_variable: bytes) -> int:
     return int(size)
 
 
-def _mat_variables(path: Path) -> dict[str, Any]:
+def _mat_variables(path: Path) -> dict[str, io.BytesIO | Floats]:
     """Each variable, as a MAT-file of its own that is yet to be unpacked; or, from version 4, its value."""
     from scipy.io import loadmat, matlab
 
@@ -124,7 +125,7 @@ def _mat_value(path: Path, variable: str, default: str | None) -> Any:
 
     parts, (name, *fields) = _mat_variables(path), variable.split(".")
     name = _pick([name for name in parts if name != "None"], name, default or "", _AN_OBJECT * ("None" in parts))
-    value = parts[name]
+    value: Any = parts[name]
     if isinstance(value, io.BytesIO):
         _check_bytes(_unpacked_bytes(value.getvalue()), 8 * MAX_ENTRIES + 1024, "Use a smaller model.")
         value = loadmat(value)[name]
@@ -137,10 +138,10 @@ def _mat_value(path: Path, variable: str, default: str | None) -> Any:
     return value
 
 
-def _read_mat(path: Path, variable: str, default: str) -> Any:
-    value = _mat_value(path, variable, default)
+def _read_mat(path: Path, variable: str, default: str) -> Floats:
+    value: Floats = _mat_value(path, variable, default)
     if value.dtype == object and all(cell.dtype.kind == "U" for cell in value.flat):  # a cell array of names
-        return np.array(["".join(cell.flat) for cell in value.flat])
+        return np.array(["".join(map(str, cell.flat)) for cell in value.flat])
     if value.dtype.kind == "U" and not default:  # a char matrix of names; no key takes one
         return value
     if value.dtype.kind not in "biufc":
@@ -150,12 +151,12 @@ def _read_mat(path: Path, variable: str, default: str) -> Any:
     return value.squeeze() if isinstance(value, np.ndarray) and value.ndim == 2 else value
 
 
-def _read_matrix_market(path: Path) -> Any:
+def _read_matrix_market(path: Path) -> Floats:
     from scipy.io import mminfo, mmread
 
     rows, columns, entries, layout, *_ = mminfo(path)
     check_entries((rows, columns) if layout == "array" else (entries,))
-    return mmread(path, spmatrix=False)
+    return cast(Floats, mmread(path, spmatrix=False))
 
 
 def _read_text(path: Path) -> Table:

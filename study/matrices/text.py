@@ -1,6 +1,15 @@
-"""A table of numbers in text: titles, then a header, then the rows, which may have labels.
+"""A table of numbers in text. The `csv` module splits the lines, NumPy converts the cells, and these rules do the rest.
 
-The `csv` module splits the lines and NumPy converts the cells. docs/own-plant.md states the rules for the rest.
+1. Blank lines, empty margins, and comments after # or % do not count.
+2. The separator is the first of `;`, `|` and tab that the last line holds. Without one it is the space, if that line
+   ends in numbers with spaces between them, and otherwise the comma.
+3. Lines of words above the numbers are titles, but the last is the header if it names every column. pandas' column
+   numbers are a header too, and so is a line that leaves out the column of row labels, as R writes it.
+4. The first column labels the rows if it holds names or quoted numbers, or if the header leaves it out. Any column does
+   whose heading says so, such as `index` or `state`. Every other cell must be a number.
+5. A file has one decimal mark, and may have marks for thousands.
+
+Where the text has a second reading, the `Table` says so, and a key that either would fit refuses it.
 """
 
 import csv
@@ -12,50 +21,58 @@ from itertools import dropwhile
 
 import numpy as np
 
-from coseed.matrices.labels import Table, index_columns, label, numbering, shown
+from coseed.matrices.labels import Labels, Table, index_columns, label, numbering, shown
 from coseed.numerics.arrays import Floats
 
 _SPELLINGS = str.maketrans({"\u2212": "-", "\u2013": "-", "\u00a0": " ", "\u202f": " ", "\u200b": None, "\ufeff": None})
 _ERROR = r"#N/A|#[A-Z/0]+[!?]|#+(?=[,;\t])"  # in a spreadsheet's cell
 _COMMENT = re.compile(rf"^\s*(?!{_ERROR})[#%].*|(?<=\d)[\s,;]+(?!{_ERROR})[#%] *[^\W\d].*")
 _VALUE = re.compile(rf"(?i)[+-]?([.,]?\d[\d.,' ]*([ed][+-]?\d+)?|nan|inf(inity)?)|n/?a|null|none|true|false|{_ERROR}")
-_DECIMAL = re.compile(r"[.,](?!\d{3}(?!\d))")  # a mark that cannot be one for thousands
+_WITH_COMMA = re.compile(r"[+-]?\d+(,\d+)?([eE][+-]?\d+)?;?")
 _MARGIN = ' \t,;|"\x1a'
-Rows = dict[int, list[str]]  # the cells of each line, by its number
+_MAY_BE_INDEX = (
+    "its first column may be data, or the numbers of its rows. Head it with `index`, save it with index=False, "
+    "or write its numbers with decimal points."
+)
+Lines = dict[int, str]  # by their numbers
+Rows = dict[int, list[str]]  # the cells of each line
 
 
 def _is_name(cell: str) -> bool:
     return bool(re.search(r"^\W*[^\W\d]|[^\W\d]{3}", cell)) and not _VALUE.fullmatch(cell)
 
 
-def _is_caption(cells: list[str]) -> bool:
-    """A title or a header. "about 0.5" is neither, but a cell to be refused."""
+def _is_words(cells: list[str]) -> bool:
+    """Whether a line is a title or a header. "about 0.5" is neither, but a cell to be refused."""
     is_remark = re.fullmatch(r"\S+ [+-]?\d+[.,]\d+", "\t".join(cells))
     return any(map(_is_name, cells)) and not any(map(_VALUE.fullmatch, cells)) and not is_remark
 
 
-def _counts(cells: list[str]) -> bool:
+def _count(length: int, start: int = 0) -> list[str]:
+    return [*map(str, range(start, start + length))]
+
+
+def _is_numbering(cells: list[str]) -> bool:
     """Whether the cells are the numbers from 0, or from 1, in any order."""
-    return any(set(cells) == set(map(str, range(start, start + len(cells)))) for start in (0, 1))
+    return any(set(cells) == set(_count(len(cells), start)) for start in (0, 1))
 
 
 def _counts_up(cells: list[str]) -> bool:
-    return len(cells) > 2 and _counts(cells) and cells == sorted(cells, key=int)
+    return len(cells) > 2 and cells in (_count(len(cells)), _count(len(cells), 1))
 
 
-def _any_integer(cells: Iterable[str]) -> bool:
-    return any(cell.lstrip("-").isdecimal() for cell in cells)
+def _are_whole(cells: Iterable[str]) -> set[bool]:
+    """pandas gives every float a decimal mark, so a whole number among floats is not one of its values."""
+    return {cell.lstrip("-").isdecimal() for cell in cells}
 
 
-def _separator(lines: list[str]) -> str:
-    """From the last row of numbers, since a title may hold anything."""
-    last = next((line for line in reversed(lines) if line.rstrip(_MARGIN)[-1:].isdecimal()), lines[-1])
-    last = re.sub(r",\s+", ", ", re.sub(r'"[^"]*"', "0", last)).strip()
-    is_spaced = "," not in last or re.fullmatch(r"\S*[^\s,]( +[+-]?(\d+|\d*[.,]\d+)([eE][+-]?\d+)?)+", last)
-    return next((mark for mark in (";|\t " if is_spaced else ";|\t") if mark in last), ",")
+def _separator(line: str) -> str:
+    line = re.sub(r",\s+", ", ", re.sub(r'"[^"]*"', "0", line)).strip()
+    is_spaced = "," not in line or re.fullmatch(r"\S*[^\s,]( +[+-]?(\d+|\d*[.,]\d+)([eE][+-]?\d+)?)+", line)
+    return next((mark for mark in (";|\t " if is_spaced else ";|\t") if mark in line), ",")
 
 
-def _split(lines: dict[int, str], separator: str) -> Rows:
+def _split(lines: Lines, separator: str) -> Rows:
     """The cells of each line, less the empty columns on the left."""
     texts = (" ".join(line.split()) if separator == " " else line for line in lines.values())
     reader, numbers, rows = csv.reader(texts, delimiter=separator, skipinitialspace=True), list(lines), {}
@@ -70,26 +87,77 @@ def _split(lines: dict[int, str], separator: str) -> Rows:
 
 
 def _trimmed(cells: list[str], width: int = 1) -> list[str]:
+    """The cells less the empty ones on the right, but at least `width` of them."""
     end = len(cells)
     while end > width and not cells[end - 1]:
         end -= 1
     return cells[:end]
 
 
-def _is_one_column(lines: dict[int, str], is_headed: bool) -> bool:
-    """Lines like 0,5 are standard CSV for two columns, unless a leading zero or a heading says otherwise."""
-    if not all(re.fullmatch(r"[+-]?\d+(,\d+)?([eE][+-]?\d+)?;?", line) for line in lines.values()):
-        return False
-    pairs = {number: line for number, line in lines.items() if "," in line}
-    if any(re.search(r",0\d", line) for line in pairs.values()) or (is_headed and len(pairs) < len(lines)):
-        return True
-    for number, line in pairs.items():
-        if is_headed or line.endswith(";"):
+def _first_row(rows: Rows) -> int:
+    """The first line below the titles and the header. pandas' own header is numbers, with a corner left out."""
+    numbers = list(dropwhile(lambda number: _is_words(rows[number]), rows))
+    if not numbers:
+        raise ValueError("it holds no numbers. Check that it is the right file.")
+    top, below = _trimmed(rows[numbers[0]]), [rows[number] for number in numbers[1:]]
+    is_short = "0" in top and _is_numbering(top) and all(len(_trimmed(cells)) == len(top) + 1 for cells in below)
+    if below and (is_short or (0 in index_columns(top) and _is_numbering(top[1:]))):
+        labels = [cells[0] for cells in below]
+        return numbers[_is_numbering(labels) or all(map(_is_name, labels))]
+    return numbers[0]
+
+
+def _one_column(rows: Rows, lines: Lines, is_headed: bool) -> tuple[Rows, str]:
+    """Lines like 0,5 may be one column with decimal commas. Returns the rows, and the doubt if they may be either."""
+    texts = {number: lines[number].strip() for number in rows}
+    pairs = {number: text for number, text in texts.items() if "," in text}
+    if not pairs or not all(map(_WITH_COMMA.fullmatch, texts.values())):
+        return rows, ""
+    if any(re.search(r",0\d", text) for text in pairs.values()) or (is_headed and len(pairs) < len(texts)):
+        return {number: [text.rstrip(";")] for number, text in texts.items()}, ""  # no CSV looks like this
+    number, text = next(iter(pairs.items()))
+    doubt = f"line {number}: {text!r} may be two numbers, or one with a decimal comma. Write decimal points"
+    if ";" in text or len(pairs) < len(texts):
+        raise ValueError(f"{doubt}, no semicolon at the end, and as many numbers on each line.")
+    if not is_headed and [text for text in texts.values() if text != "0,0"] == ["1,0", "0,1"]:
+        return rows, ""  # two unit vectors, the commonest B of all
+    return rows, f"{doubt}, as in {text.replace(',', '.')} or {text}.0, or give each of two columns a heading."
+
+
+def _rectangle(rows: Rows, least_width: int) -> Rows:
+    """The rows, less the empty columns on the right. All must have one length."""
+    rows, start = {number: _trimmed(cells, least_width) for number, cells in rows.items()}, min(rows)
+    for number, cells in rows.items():
+        if len(cells) != len(rows[start]):
             raise ValueError(
-                f"line {number}: {line!r} may be {'a row as in MATLAB' if ';' in line else 'two numbers'}, or one "
-                "number with a decimal comma. Write decimal points, or remove the heading and the semicolons."
+                f"line {number} has {len(cells)} entries, but line {start} has {len(rows[start])}. Give every row "
+                "the same number, with 0 for an empty cell and points as decimal marks, and put a # before a note."
             )
-    return False
+    return rows
+
+
+def _header(above: Rows, lines: Lines, first: list[str], start: int, width: int, separator: str) -> list[str]:
+    """A heading for each of `width` columns, or none. `first` is the first column, which begins on line `start`."""
+    lists = [n for n, cells in above.items() if separator != " " and len(cells) > 1 and " " not in "".join(cells)]
+    at = max(above)
+    header = above[at]
+    if at - 1 in lists and len(above[at - 1]) == len(header) == width:
+        raise ValueError(f"lines {at - 1} and {at} may both be its header. Put a # before the one that is not.")
+    if at not in lists and "matrix" in " ".join(header).lower():  # "State matrix" heads no column `state`
+        return []
+    if len(header) == width - 1:
+        is_no_title = at in lists or header[0].isdecimal() or lines[at][0] == " " != lines[start][0]
+        if _has_labels(first, lines, start) or _counts_up(first) or (is_no_title and all(map(str.isdecimal, first))):
+            return ["", *header]
+    if at in lists and len(header) != width:
+        raise ValueError(f"line {at} names {shown(header)}, but there are {width} columns. Name each one.")
+    return header if len(header) == width else []
+
+
+def _has_labels(first: list[str], lines: Lines, start: int) -> bool:
+    """Whether the first column holds names, or numbers that are quoted where no other cell is, as R writes them."""
+    is_quoted = (re.fullmatch(r'"\d+"[^"]+', line) for number, line in lines.items() if number >= start)
+    return all(map(_is_name, first)) or all(is_quoted)
 
 
 def _reading(cells: list[str], decimal: str, group: str) -> Floats:
@@ -102,108 +170,83 @@ def _reading(cells: list[str], decimal: str, group: str) -> Floats:
 
 
 def _numbers(rows: Rows, columns: list[int], separator: str) -> Floats:
-    """A file has one decimal mark. If both fit, they must give the same numbers."""
+    """The values under the decimal mark that fits every cell. If both fit, they must give the same numbers."""
     cells = [row[column] for row in rows.values() for column in columns]
-    text = "\n".join(cells)
-    mark = "," if "," in text else "."
-    # Only beside semicolons may 1.000 be a thousand.
-    is_sure = mark not in text or (mark == "." and separator != ";") or _DECIMAL.search(text)
-    if is_sure and not ("," in text and "." in text):
+    text = "\n".join(cells) + "\n"
+    # Programs write 1.500 for 1.5 only with a point in every cell. Semicolons come from where it means 1500.
+    is_padded = (separator == "\t" or len(columns) == 1) and re.search(r"\.\d\d0\n", text)
+    may_group = separator == ";" or (is_padded and text.count(".") < len(cells))
+    if "," not in text and not ("." in text and may_group and not re.search(r"\.(?!\d{3}\b)", text)):
         with suppress(ValueError):
-            values = np.array(cells if mark == "." else [cell.replace(",", ".") for cell in cells], float)
-            if np.isfinite(values).all():
+            if np.isfinite(values := np.array(cells, float)).all():
                 return values
     values, other = sorted((_reading(cells, ".", ","), _reading(cells, ",", ".")), key=lambda one: np.isnan(one).sum())
-    for place in np.flatnonzero(np.isnan(values) if np.isnan(other).any() else values != other)[:1]:
-        line, column, cell = list(rows)[place // len(columns)], columns[place % len(columns)], cells[place][:40]
-        if not np.isnan(values[place]):
-            raise ValueError(
-                f"line {line}: {cell!r} may have a decimal mark or a mark for thousands. Write it like 1.2340 or 1234."
-            )
-        cause = "is not a finite number" if np.isnan(other[place]) else "has another decimal mark than the rest"
-        cause = f"{cell!r} {cause}" if cell else "the cell is empty"
-        raise ValueError(f"line {line}, column {column + 1}: {cause}. Mend it, or put # before a note.")
-    return values
+    wrong = np.isnan(values) if np.isnan(other).any() else values != other
+    if not wrong.any():
+        return values
+    place = int(wrong.argmax())
+    line, column, cell = list(rows)[place // len(columns)], columns[place % len(columns)], cells[place][:40]
+    if not np.isnan(values[place]):
+        raise ValueError(
+            f"line {line}: {cell!r} may have a decimal mark or a mark for thousands. Write it like 1.2340 or 1234."
+        )
+    cause = "is not a finite number" if np.isnan(other[place]) else "has another decimal mark than the rest"
+    cause = f"{cell!r} {cause}" if cell else "the cell is empty"
+    raise ValueError(f"line {line}, column {column + 1}: {cause}. Mend it, or put # before a note.")
 
 
-def _first_row(rows: Rows) -> int:
-    """The first line below the titles and the header. pandas' own header is numbers, with a corner left out."""
-    numbers = list(dropwhile(lambda number: _is_caption(rows[number]), rows))
-    if not numbers:
-        raise ValueError("it holds no numbers. Check that it is the right file.")
-    top, below = _trimmed(rows[numbers[0]]), [rows[number] for number in numbers[1:]]
-    is_short = "0" in top and _counts(top) and all(len(_trimmed(cells)) == len(top) + 1 for cells in below)
-    if below and (is_short or (0 in index_columns(top) and _counts(top[1:]))):
-        labels = [cells[0] for cells in below]
-        return numbers[_counts(labels) or all(map(_is_name, labels))]
-    return numbers[0]
+def _may_be_index(rows: list[list[str]], header: list[str], is_below_words: bool) -> bool:
+    """Whether a first column that nothing marks as labels may still number the rows."""
+    first = [cells[0] for cells in rows]
+    if header:
+        return _counts_up(first) and not numbering(header)  # of u1 and u2, neither is an index
+    whole = _are_whole(cell for cells in rows for cell in cells[1:])
+    from_pandas = first == _count(len(rows)) and (whole == {False} or (whole == {True} and len(rows[0]) == 2))
+    return from_pandas or (is_below_words and _is_numbering(first))
 
 
-def _body(rows: Rows, lines: dict[int, str], header: list[str]) -> Rows:
-    """The rows, less the empty columns on the right. All must have one length."""
-    if len(header) < 2 and _is_one_column({number: lines[number].strip() for number in rows}, bool(header)):
-        return {number: [lines[number].strip(_MARGIN)] for number in rows}
-    rows, start = {number: _trimmed(cells, len(header) or 1) for number, cells in rows.items()}, min(rows)
-    for number, cells in rows.items():
-        if len(cells) != len(rows[start]):
-            raise ValueError(
-                f"line {number} has {len(cells)} entries, but line {start} has {len(rows[start])}. Give every row "
-                "the same number, with 0 for an empty cell and points as decimal marks, and put a # before a note."
-            )
-    return rows
+def _listed(comment: str) -> Labels:
+    """The words of a comment, which is how np.savetxt writes a header."""
+    text = re.sub(r"^[#%\s]*(.*:)?", "", comment).strip()
+    between = r"[,;|\t]" if re.search(r"[,;|\t]", text) else r" +(?![ (\[])"
+    return tuple(name.strip(" '\"") for name in re.split(between, text))
 
 
 def read_table(text: str) -> Table:
-    """Raises ValueError, with the line and the cause, for what is not one table of numbers or is ambiguous."""
+    """The table that the text holds. Raises ValueError, with the line and the cause, if it holds no single one."""
     with suppress(ValueError), warnings.catch_warnings(action="ignore"):  # several times faster, for bare numbers
         values = np.loadtxt(text.splitlines(), delimiter=",", comments=None, ndmin=2)
-        counts = any(len(edge) > 2 and (edge == np.arange(len(edge))).all() for edge in (*values[:1], *values.T[:1]))
+        counts = any((edge == np.arange(len(edge))).all() for edge in (*values[:1], *values.T[:1]))
         if values.shape[1] > 2 and np.isfinite(values).all() and not counts:
             return Table(values, flat=True)
     written = dict(enumerate(text.translate(_SPELLINGS).splitlines(), 1))
     lines = {n: _COMMENT.sub("", line) if "#" in line or "%" in line else line for n, line in written.items()}
     lines = {n: line for n, line in lines.items() if line.strip().strip(_MARGIN) not in ("", "sep=")}
-    separator = _separator(list(lines.values()) or ["0"])
+    separator = _separator(next(reversed(lines.values()), ""))
     rows = _split(lines, separator)
     start = _first_row(rows)
-    captions = {number: _trimmed(cells) for number, cells in rows.items() if number < start}
-    at = max(captions, default=0)
-    header = captions[at] if at and (len(captions[at]) > 1 or at == start - 1) else []
-    rows = _body({number: cells for number, cells in rows.items() if number >= start}, lines, header)
-    width, first = len(rows[start]), [cells[0] for cells in rows.values()]
+    above = {number: _trimmed(cells) for number, cells in rows.items() if number < start}
+    words = above[max(above)] if above and (len(above[max(above)]) > 1 or start - 1 in above) else []
+    rows, doubt = {number: cells for number, cells in rows.items() if number >= start}, ""
+    if len(words) < 2:
+        rows, doubt = _one_column(rows, lines, bool(words))
+    rows = _rectangle(rows, len(words) or 1)
+    body, first, width = list(rows.values()), [cells[0] for cells in rows.values()], len(rows[start])
+    header = _header(above, lines, first, start, width, separator) if words and not doubt else []
 
-    # A line of single words between separators is no title, so it has to be used.
-    lists = [n for n, cells in captions.items() if separator != " " and len(cells) > 1 and " " not in "".join(cells)]
-    if at - 1 in lists and len(captions[at - 1]) == len(header) == width:
-        raise ValueError(f"lines {at - 1} and {at} may both be its header. Put a # before the one that is not.")
-    if at not in lists and "matrix" in " ".join(header).lower():
-        header = []
-    is_labelled = all(map(_is_name, first)) or all(re.fullmatch(r'"\d+"[^"]+', lines[number]) for number in rows)
-    if is_short := len(header) == width - 1 > 0:  # R and pandas leave out the corner, but it may also be a title
-        is_sure = at in lists or header[0].isdecimal() or lines[at][0] == " " != lines[start][0]
-        is_labelled |= _counts_up(first) or (is_sure and all(map(str.isdecimal, first)))
-        header = ["", *header] if is_labelled else header
-    if at in lists and len(header) != width:
-        raise ValueError(f"line {at} names {shown(header)}, but there are {width} columns. Name each one.")
-    header = header if len(header) == width else []
-
-    labelling = sorted({*index_columns(header), *[0] * is_labelled})[: width - 1]
+    labelling = sorted({*index_columns(header), *[0] * _has_labels(first, lines, start)})[: width - 1]
     kept = [column for column in range(width) if column not in labelling]
-    names, left = tuple(header[column] for column in kept if header), [cells[kept[0]] for cells in rows.values()]
-    below = (cell for number, cells in rows.items() if number > start for cell in cells)
-    is_numbered = not header and len(rows) > 1 and rows[start] == [*map(str, range(width))]
-    is_named = len(names) > 1 and not numbering(names)  # unlike u1, u2, of which neither numbers the rows
-    # pandas counts rows from 0, and gives every float a point. Two rows prove nothing: B may well begin 0, 1.
-    beside = (cell for cells in rows.values() for cell in cells[1:])
-    is_indexed = width > 1 and not labelling and left[0] == "0" and _counts_up(left) and not _any_integer(beside)
+    if len(kept) > 1 and (header or not labelling):
+        names, data = [header[column] for column in kept if header], [[cells[i] for i in kept] for cells in body]
+        doubt = doubt or _MAY_BE_INDEX * _may_be_index(data, names, len(words) == width - 1)
+    below = (cell for cells in body[1:] for cell in cells)
     return Table(
         _numbers(rows, kept, separator).reshape(len(rows), -1),
-        tuple(label(cells[labelling[-1]]) for cells in rows.values()) if labelling else (),
-        names,
+        tuple(label(cells[labelling[-1]]) for cells in body) if labelling else (),
+        tuple(header[column] for column in kept if header),
         header[labelling[-1]] if header and labelling else "",
         flat=True,
-        comments=() if header else tuple(written[number] for number in range(1, start)),
-        may_have_header=is_numbered and not _any_integer(below),
-        may_have_index=_counts_up(left) if is_named else is_short and not header and _counts(left),
-        like_index=is_indexed and not header,
+        comments=() if header else tuple(_listed(written[number]) for number in range(1, start)),
+        may_have_header=not header and body[0] == _count(width) and _are_whole(below) == {False},
+        doubt=doubt,
     )

@@ -1,7 +1,7 @@
 """Matrices in a study: written out, passed as arrays or from pandas, or named as a file beside the study file."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Annotated, Any
 
@@ -11,11 +11,13 @@ from pydantic import PlainSerializer, PlainValidator, ValidationInfo, WithJsonSc
 from coseed.config.context import Context
 from coseed.errors import InputError
 from coseed.matrices.files import ARCHIVES, check_entries, read_file
-from coseed.matrices.labels import Axis, Order, Table, frame_table, is_frame, orders
+from coseed.matrices.labels import Axis, Table, frame_table, is_frame, orders
 from coseed.numerics.arrays import Floats
 
+Keys = dict[str, Any]  # a table of a study before validation, so its values may be anything
 
-def is_file(value: Any) -> bool:
+
+def is_file(value: object) -> bool:
     return isinstance(value, str | os.PathLike)
 
 
@@ -30,7 +32,7 @@ def named_table(reference: str, context: Context, key: str = "") -> Table:
 
 
 @contextmanager
-def blaming(key: str, value: Any = None) -> Iterator[None]:
+def blaming(key: str, value: object = None) -> Iterator[None]:
     """Turns a ValueError into an InputError that names the key, and the file if `value` is one."""
     try:
         yield
@@ -40,21 +42,16 @@ def blaming(key: str, value: Any = None) -> Iterator[None]:
         raise InputError(f"{key}: {value}: {error}" if is_file(value) else f"{key}: {error}") from None
 
 
-def table_of(value: Any, context: Context, key: str) -> Table | None:
+def table_of(value: object, context: Context, key: str) -> Table | None:
     """The table in a text file or in pandas. Other values have no labels."""
     with blaming(key):
         if is_frame(value):
             return context.once_for_objects(frame_table, value)
-        table = named_table(str(value), context, key) if is_file(value) else Table(None)
-    return table if table.flat else None
+        table = named_table(str(value), context, key) if is_file(value) else None
+    return table if table and table.flat else None
 
 
-def taken(table: Table, order: tuple[Order, Order], context: Context) -> Any:
-    """The table's values in this order, as one array for all arms."""
-    return context.once(Table.taken, table, *order)
-
-
-def own_tables(tables: dict[str, Any], key: str) -> list[tuple[str, dict[str, Any]]]:
+def own_tables(tables: Keys, key: str) -> list[tuple[str, Keys]]:
     """The table or the list of tables under `key`, with their dotted keys. Copies take their place, to be changed."""
     value = tables.get(key)
     if isinstance(value, Mapping):
@@ -66,7 +63,7 @@ def own_tables(tables: dict[str, Any], key: str) -> list[tuple[str, dict[str, An
     return [(f"{key}.{index}", table) for index, table in enumerate(tables[key]) if isinstance(table, dict)]
 
 
-def _check_parts(parts: Any) -> None:
+def _check_parts(parts: Iterable[object]) -> None:
     if any(hasattr(part, "toarray") for part in parts):
         raise ValueError(
             "it is a list of sparse matrices. Join them: those of a fleet with np.array([M.toarray() for M in them]), "
@@ -76,13 +73,13 @@ def _check_parts(parts: Any) -> None:
         raise ValueError("its parts have different labels, or the same in another order. Give them the same.")
 
 
-def _checked(value: Any) -> Floats:
-    if hasattr(value, "toarray"):
+def _checked(value: object) -> Floats:
+    if hasattr(value, "toarray") and hasattr(value, "shape"):
         check_entries(value.shape)
         value = value.toarray()
     if isinstance(value, list | tuple) or (isinstance(value, np.ndarray) and value.dtype == object and value.ndim):
         _check_parts(value)
-    if np.ma.is_masked(value) if hasattr(value, "mask") else False:
+    if hasattr(value, "mask") and np.ma.is_masked(value):
         raise ValueError("some of its entries are masked. Fill them in.")
     try:
         array = np.asarray(value)
@@ -107,7 +104,7 @@ def _in_own_order(table: Table, key: str) -> Floats:
     return _checked(table.taken(*orders(table, key, Axis(), Axis())))
 
 
-def matrix_of(value: Any, context: Context, key: str = "") -> Floats:
+def matrix_of(value: object, context: Context, key: str = "") -> Floats:
     """Arms that have the same file, list or array share one matrix. Labels are followed as far as they go alone."""
     if not is_file(value) and np.isscalar(value):
         return _checked(value)
@@ -121,11 +118,11 @@ def matrix_of(value: Any, context: Context, key: str = "") -> Floats:
         raise ValueError(f"{value}: {error}" if is_file(value) else str(error)) from None
 
 
-def to_matrix(value: Any, info: ValidationInfo) -> Floats:
+def to_matrix(value: object, info: ValidationInfo) -> Floats:
     return _checked(value) if info.context is None else matrix_of(value, info.context, info.field_name or "")
 
 
-def _nested(depth: int) -> dict[str, Any]:
+def _nested(depth: int) -> Keys:
     return {"type": ["number", "array"], "items": _nested(depth - 1), "minItems": 1} if depth else {"type": "number"}
 
 

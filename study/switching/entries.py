@@ -1,12 +1,16 @@
-"""Tables whose header names their columns: state, action, successor, and a probability, cost or reward."""
+"""Tables whose header names their columns: state, action, successor, and a probability, cost or reward.
+
+A heading is one of the names below, in any case, and may have a unit in brackets. A reward is minus the cost,
+and `value` is the table's own amount. A column that would go unused is refused. Without a header, the columns are
+those of `_COLUMNS`. One table with successors and rewards may serve as both transitions and costs.
+"""
 
 import re
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from coseed.matrices.labels import Table, label, numbering, shown
+from coseed.matrices.labels import UNIT, Table, label, numbering, shown
 from coseed.numerics.arrays import Floats
 
 _NAMES = {
@@ -25,48 +29,32 @@ _COLUMNS = {
     "costs": ("state", "action", "cost"),
     "policy": ("state", "action", "probability"),
 }
-_AMOUNTS = {"probability", "cost", "reward"}
-_NARROWER = {"value": _AMOUNTS, "state": {"successor"}}
-_BRACKETS = re.compile(r"[(\[]([^)\]]*)[)\]]?")
-_NEGATION = re.compile(r"(?<![a-z])(neg(at[a-z]+)?|minus)(?![a-z])|(^|[(\[])\s*[-\u2212]\s*[a-z]", re.IGNORECASE)
-_UNCLEAR = "unclear"
+_REWARD = re.compile(r"reward|[(\[].*(payoff|profit|utility)", re.IGNORECASE)
+_NO_UNIT = re.compile(rf"{_REWARD.pattern}|cost|penalty|loss|prob|chance|next|neg|minus|\W[-\u2212]", re.IGNORECASE)
 
 
-def _name(text: str) -> str:
-    return re.sub(r"[\s_.-]", "", _BRACKETS.sub("", text.lower()))
-
-
-def _bracketed_amounts(heading: str) -> set[str]:
-    """Shorter words may be units, such as c for cents."""
-    words = re.findall(r"[a-z]{3,}", " ".join(_BRACKETS.findall(heading.lower())))
-    return {_ROLES[word] for word in words if _ROLES.get(word) in _AMOUNTS}
+def _name(heading: str) -> str:
+    return re.sub(r"[\s_.\u2212-]", "", UNIT.sub("", heading.lower()))
 
 
 def _role(heading: str) -> str | None:
-    """Brackets may narrow a name down, as in Value (reward). Otherwise they hold units, which name no other amount."""
-    if (role := _ROLES.get(_name(heading))) is None:
-        return None
-    notes = [_ROLES.get(_name(note), "") for note in _BRACKETS.findall(heading)]
-    role = next((note for note in notes if note in _NARROWER.get(role, ())), role)
-    is_unclear = _bracketed_amounts(heading) - {role} or _NEGATION.search(heading) or (role == "value" and notes)
-    return _UNCLEAR if is_unclear else role
+    return _ROLES.get(_name(heading))
 
 
-def _unclear(heading: str) -> ValueError:
-    return ValueError(f"its column {heading!r} can be read in two ways. Name one thing in it, such as cost or reward.")
-
-
-def _is_reward(heading: str) -> bool:
-    """Of a dense table's column, whose heading also names an action."""
-    amounts = _bracketed_amounts(heading) | {word for word in ("cost", "reward") if word in heading.lower()}
-    if "reward" in amounts and (len(amounts) > 1 or _NEGATION.search(heading)):
-        raise _unclear(heading)
-    return "reward" in amounts
+def _check_sign(heading: str) -> None:
+    """Refuse a heading that says more than one name and a unit, since the rest may turn its meaning round."""
+    role, brackets = _role(heading), "".join(UNIT.findall(heading))
+    is_qualified = heading.startswith(("-", "\u2212")) or _NO_UNIT.search(brackets) or (role == "value" and brackets)
+    if is_qualified if role else _REWARD.search(heading):
+        raise ValueError(
+            f"its column {heading!r} can be read in two ways. Head it with one name, such as cost, reward "
+            "or next_state. With a column for each action, give costs, which are minus the rewards."
+        )
 
 
 def _headed(table: Table) -> Table:
     """The table with the header that np.savetxt writes as a comment."""
-    names = tuple(re.findall(r"[^#%\s,;]+", "".join(table.comments[-1:])))
+    names = table.comments[-1] if table.comments else ()
     return replace(table, columns=names) if len(names) == table.values.shape[1] and all(map(_role, names)) else table
 
 
@@ -88,9 +76,7 @@ def _by_name(table: Table, kind: str) -> dict[str, Floats]:
     columns: dict[str, Floats] = {}
     headings: dict[str, str] = {}
     for heading, column in zip(_headings(table), values, strict=True):
-        if (role := _role(heading)) == _UNCLEAR:
-            raise _unclear(heading)
-        role = {"reward": "cost", "value": _COLUMNS[kind][-1]}.get(role or "", role)
+        role = {"reward": "cost", "value": _COLUMNS[kind][-1]}.get(_role(heading) or "", _role(heading))
         if role is None or (kind == "policy" and role not in _COLUMNS[kind]):
             raise ValueError(
                 f"its column {heading!r} has no meaning here. "
@@ -117,7 +103,7 @@ def _expected_costs(columns: dict[str, Floats]) -> Floats:
     return columns["cost"] * columns["probability"] / np.where(total > 0, total, 1)
 
 
-def _by_position(table: Table, kind: str) -> Any:
+def _by_position(table: Table, kind: str) -> Floats:
     rows = table.values[:, np.argsort(numbering(table.columns))] if table.columns else table.values
     if table.columns or not np.array_equal(rows[0], np.arange(rows.shape[1])):
         return rows
@@ -126,20 +112,19 @@ def _by_position(table: Table, kind: str) -> Any:
     return rows[1:]  # pandas' column numbers, since no probability is 2 or 3
 
 
-def read_by_name(table: Table, kind: str, is_entries: bool) -> Table | dict[str, Any]:
+def read_by_name(table: Table, kind: str, is_entries: bool) -> Table | dict[str, Floats]:
     """A table of `kind` as { entries = rows }, or as a dense table whose labels are yet to be followed."""
     table, wanted = _headed(table), _COLUMNS[kind]
     headings = _headings(table)
     if is_entries and (not headings or numbering(headings)):
         return {"entries": _by_position(table, kind)}
+    if is_entries or kind == "costs":
+        for heading in headings:
+            _check_sign(heading)
     # A dense table's actions may well be called r or s.
-    is_named = any(len(_name(name)) > 2 and _role(name) in (*wanted[1:], "reward", _UNCLEAR) for name in table.columns)
+    is_named = any(len(_name(name)) > 2 and _role(name) in (*wanted[1:], "reward") for name in table.columns)
     if not (is_entries or is_named or (headings and all(map(_role, headings)))):
-        if kind != "costs" or not any(rewards := list(map(_is_reward, table.columns))):
-            return table
-        if not all(rewards):
-            raise ValueError(f"only some of its columns, {shown(table.columns)}, are rewards. Give all or none so.")
-        return replace(table, values=0.0 - table.values)
+        return table
     columns = _by_name(table, kind)
     one_a_state = {"costs": "cost", "policy": "action"}.get(kind)
     if set(columns) - {"state"} == {one_a_state}:

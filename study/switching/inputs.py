@@ -2,17 +2,19 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+
+import numpy as np
 
 from coseed.config.context import Context
 from coseed.errors import InputError
 from coseed.matrices.labels import Axis, Table, numbering, orders, shown
-from coseed.matrices.values import blaming, own_tables, table_of, taken
+from coseed.matrices.values import Keys, blaming, own_tables, table_of
+from coseed.numerics.arrays import Floats
 from coseed.switching.entries import has_costs, read_by_name
 from coseed.switching.table_keys import is_driver
 
 
-def _source(value: Any) -> Any:
+def _source(value: object) -> object:
     return value["entries"] if isinstance(value, Mapping) and list(value) == ["entries"] else value
 
 
@@ -29,23 +31,23 @@ class _Reader:
     def __init__(self, context: Context) -> None:
         self._context, self._states, self._actions = context, Axis(), Axis()
 
-    def follow(self, owner: dict[str, Any], key: str, name: str) -> None:
+    def follow(self, owner: Keys, key: str, name: str) -> None:
         value, key = owner.get(name), f"{key}.{name}"
         table = table_of(_source(value), self._context, key)
         if table is None:
             return
         with blaming(key, _source(value)):
-            read: Any = table
+            read: Table | dict[str, Floats] = table
             if name in ("transitions", "costs", "policy"):
                 is_entries = isinstance(value, Mapping)
                 read = self._context.once(read_by_name, table, name, is_entries)
             owner[name] = self._dense(read, key, name) if isinstance(read, Table) else read
 
-    def _dense(self, table: Table, key: str, name: str) -> Any:
-        if table.may_have_index and not table.columns and name == "costs":
-            raise ValueError("its first column may be an action's costs, or the states. Give every column a heading.")
-        _check_gaps(table)
+    def _dense(self, table: Table, key: str, name: str) -> Floats:
         rows, columns = table.values.shape
+        if table.doubt and not table.columns and name == "costs" and rows > 1:  # one column would fit as well
+            raise ValueError(table.doubt)
+        _check_gaps(table)
         down, across, labelled = self._states, self._actions, table
         if name == "transitions":  # a row for each state and action
             down, across = self._states if rows == columns else Axis(), self._states
@@ -53,28 +55,28 @@ class _Reader:
                 labelled = replace(table, rows=())
                 across.order(table.columns, key, defines=True)
                 firsts = table.rows[:: rows // columns]
-                if table.rows != tuple(name for name in firsts for _ in range(rows // columns)) or across.order(
-                    firsts, key
-                ):
+                if table.rows != tuple(np.repeat(firsts, rows // columns)) or across.order(firsts, key):
                     raise ValueError("its rows do not run by state, and within each by action. Sort them so.")
         elif rows == 1:
             down, across = Axis(), down
         order = orders(labelled, key, down, across, defines=across if name == "transitions" else None)
         # Beside a label, one number is that state's, and no state itself.
-        return table.values if table.heading and rows == columns == 1 else taken(table, order, self._context)
+        return (
+            table.values if table.heading and rows == columns == 1 else self._context.once(Table.taken, table, *order)
+        )
 
 
-def _seat(team: dict[str, Any], key: str, value: Any, names: list[str], context: Context) -> None:
+def _seat(team: Keys, key: str, value: object, names: list[str], context: Context) -> None:
     """Gives the team these costs of switching, in the order of its agents."""
     if (table := table_of(value, context, key)) is not None and (table.rows or table.columns):
         agents = Axis(names, "the team")
         with blaming(key, value):
-            team["switch_cost"] = taken(table, orders(table, key, agents, agents), context)
+            team["switch_cost"] = context.once(Table.taken, table, *orders(table, key, agents, agents))
 
 
-def inputs(tables: Mapping[str, Any], context: Context) -> Mapping[str, Any]:
+def inputs(given: Mapping[str, object], context: Context) -> Keys:
     """The tables with arrays in place of labelled ones. What is malformed is left for validation."""
-    tables, reader = dict(tables), _Reader(context)
+    tables, reader = dict(given), _Reader(context)
     for key, environment in own_tables(tables, "environment"):
         moves, costs = (
             table_of(_source(environment.get(name)), context, f"{key}.{name}") for name in ("transitions", "costs")

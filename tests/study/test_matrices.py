@@ -90,7 +90,10 @@ def test_a_first_row_like_column_numbers_stays_if_the_shape_needs_it(text, read,
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
-        (b"1,2\n3\n", "line 2 has 1 entries, but line 1 has 2"),
+        (b"1,2.5\n3\n", "line 2 has 1 entries, but line 1 has 2"),
+        (b"0,5\n3\n", "line 1: '0,5' may be two numbers, or one with a decimal comma"),
+        (b"0,5\n", "line 1: '0,5' may be two numbers"),
+        (b"1.500\t0\n0\t250\n", "line 1: '1.500' may have a decimal mark or a mark for thousands"),
         (b",0\n0,1\n7,3\n", "line 1, column 1: the cell is empty"),
         (b"NaN,NaN\n1,2\n3,4\n", "line 1, column 1: 'NaN'"),
         (b"#N/A,#N/A\n1,2\n3,4\n", "line 1, column 1: '#N/A'"),
@@ -99,9 +102,8 @@ def test_a_first_row_like_column_numbers_stays_if_the_shape_needs_it(text, read,
         (b"1.000;0\n0;2\n", "line 1: '1.000' may have a decimal mark or a mark for thousands"),
         (b"0,5;1.5\n0,25;2\n", "line 1, column 2: '1.5' has another decimal mark"),
         ("H\xf6he,Weg\n1,2\n3,4\n".encode("cp1252"), "not UTF-8"),
-        (b"gain\n0,5\n1,5\n", "line 2: '0,5' may be two numbers"),
-        (b"1,0;\n0,1;\n", "line 1: '1,0;' may be a row as in MATLAB"),
-        (b"x2,x1\n1,2\n3,4\n", "columns are named x2, x1"),
+        (b"1,0;\n0,1;\n", "line 1: '1,0;' may be two numbers.*no semicolon"),
+        (b"x2,x1\n1,2\n3,4\n", "its labels run x2, x1"),
         (b"u1,u2\n1,\n3,\n", "line 2, column 2: the cell is empty"),
         (b"0,dt\n1,dt\n", "line 1, column 2: 'dt'"),
         (b"dt,0\ndt,1\n", "'dt' is not a number"),
@@ -131,20 +133,22 @@ def test_doubtful_text_is_refused_with_its_cause(data, cause, read, tmp_path):
 @given(
     arrays(float, array_shapes(min_dims=2, max_dims=2, max_side=4), elements=st.floats(-1e20, 1e20)),
     st.sampled_from([(",", "."), (";", "."), (";", ","), ("\t", "."), ("\t", ","), (" ", ".")]),
-    st.sampled_from([(False, False), (True, False), (True, True)]),
+    st.booleans(),
+    st.booleans(),
 )
-def test_what_pandas_writes_is_read_exactly_or_called_ambiguous(M, marks, labels):
-    frame = pd.DataFrame(M, columns=[f"x{index}" for index in range(M.shape[1])])
-    text = frame.to_csv(sep=marks[0], decimal=marks[1], header=labels[0], index=labels[1] and marks[0] != " ")
+def test_what_pandas_writes_is_read_exactly_or_called_ambiguous(tmp_path_factory, M, marks, header, index):
+    """As B, since no other key leaves the number of columns open."""
+    file = tmp_path_factory.getbasetemp() / "pandas.csv"
+    frame = pd.DataFrame(M, columns=[f"u{column}" for column in range(M.shape[1])])
+    frame.to_csv(file, sep=marks[0], decimal=marks[1], header=header, index=index)
+    study = {"kind": "lq", "horizon": 1, "replicas": 1, "unknown": {"A": np.eye(len(M)), "B": file}}
     try:
-        values = read_table(text).values
-    except ValueError as error:
+        read = coseed.load(study).arms[0].spec.unknown.B
+    except coseed.InputError as error:
         assert " may " in str(error)
+        assert not header or marks != (",", ".")  # standard CSV under a header leaves nothing open
     else:
-        if values.shape != M.shape:  # a bare column of decimal commas is standard CSV for two columns
-            assert (M.shape[1], marks[1], labels[0]) == (1, ",", False)
-            M = np.loadtxt(io.StringIO(text), delimiter=",", ndmin=2)
-        np.testing.assert_array_equal(values, M)
+        np.testing.assert_array_equal(read, M.squeeze(), strict=True)
 
 
 @settings(max_examples=300, deadline=None, derandomize=True)
@@ -189,7 +193,15 @@ def test_an_only_variable_that_is_named_like_another_key_must_be_asked_for(read,
 
 @pytest.mark.parametrize(
     ("text", "first"),
-    [("1.500\t0\n0\t2", 1.5), ("1.500;0\n0;2,5", 1500), ("1.500;0\n0;2.5", 1.5), ("1,500;0\n0;2,5", 1.5)],
+    [
+        ("1.500\t0.000\n0.000\t2.000", 1.5),
+        ("1.125\t0\n0\t2", 1.125),
+        ("1.500\t0\n0\t2.5", 1.5),
+        ("1.500\t0\n0\t2.000.000", 1500),
+        ("1.500;0\n0;2,5", 1500),
+        ("1.500;0\n0;2.5", 1.5),
+        ("1,500;0\n0;2,5", 1.5),
+    ],
 )
 def test_the_separator_and_the_other_cells_settle_the_decimal_mark(text, first):
     assert read_table(text).values[0, 0] == first

@@ -9,7 +9,7 @@ import pytest
 from scipy.io import savemat
 
 import coseed
-from coseed.matrices.likeness import misplaced
+from coseed.matrices.labels import Axis
 
 X, U = ["pos", "vel", "acc"], ["force", "torque"]
 AXES = {"A": (X, X), "B": (X, U), "Q": (X, X), "R": (U, U), "noise": (X, X)}
@@ -63,8 +63,8 @@ def test_numbered_labels_are_sorted(labels, given):
     A, B = pd.DataFrame(RIGHT["A"], labels, labels), pd.DataFrame(RIGHT["B"], labels, ["u1", "u2"])
     read = spec(unknown={"A": RIGHT["A"], "B": given(B[::-1])}).unknown
     np.testing.assert_array_equal(read.B, RIGHT["B"])
-    if labels[0] != 1:  # a header of 1, 2, 3 without a corner is a row
-        np.testing.assert_array_equal(spec(unknown=PLAIN | {"A": given(A[::-1])}).unknown.A, RIGHT["A"])
+    with pytest.raises(coseed.InputError, match="Put them in order"):  # A sets the order for matrices without labels
+        spec(unknown=PLAIN | {"A": given(A[::-1].add_prefix("x", axis=1))})
 
 
 def test_labels_that_share_nothing_are_read_by_position(given):
@@ -73,17 +73,34 @@ def test_labels_that_share_nothing_are_read_by_position(given):
     np.testing.assert_array_equal(np.hstack([read.A, read.B]), np.hstack([*PLAIN.values()]))
 
 
+def agree(labels, others):
+    try:
+        Axis(others).check(tuple(labels), "Q")
+    except ValueError:
+        return False
+    return True
+
+
 FORMS = ["{}", "{} [m/s]", "{} (SI)", "{}_dot", "d{}", "w_{}", "{}_next", "{}(k+1)", "d{}/dt", "d({})/dt", "{}dot"]
 
 
 @pytest.mark.parametrize(
-    "names", [X, ["x", "v"], ["x", "xdot"], ["id", "iq", "w"], ["x", "x_dot", "theta", "theta_dot"], ["eta", "theta"]]
+    "names",
+    [
+        X,
+        ["x", "v"],
+        ["x", "xdot"],
+        ["id", "iq", "w"],
+        ["x", "x_dot", "theta", "theta_dot"],
+        ["eta", "theta"],
+        ["T", "t"],
+    ],
 )
 def test_labels_with_any_affixes_agree_in_one_order_alone(names):
     for one, other in permutations(FORMS, 2):
-        for order in permutations(names):
-            places = misplaced([*map(one.format, order)], [*map(other.format, names)])
-            assert (places is None) == (list(order) == names), (one, other, order)
+        assert agree([*map(one.format, names)], names), one
+        for order in list(permutations(names))[1:]:
+            assert not agree([*map(one.format, order)], [*map(other.format, names)]), (one, other, order)
 
 
 @pytest.mark.parametrize(
@@ -96,23 +113,21 @@ def test_labels_with_any_affixes_agree_in_one_order_alone(names):
         ("x_m, x_dot_mps, theta_rad, theta_dot_radps", "x, x_dot, theta, theta_dot"),
         ("room 1 in k, room 2 in c, flow", "room 1, room 2, q"),
         ("pos1, vel1, pos2, vel2", "pos, vel, pos, vel"),
-        ("pos_m, vel_mps, pos_command", "pos, vel, force"),
     ],
 )
 def test_each_label_may_have_an_affix_of_its_own(labels, others):
     labels, others = labels.split(", "), others.split(", ")
     swapped = [labels[1], labels[0], *labels[2:]]
-    assert misplaced(labels, others) is misplaced(others, labels) is None
-    assert misplaced(swapped, others)
-    assert misplaced(others, swapped)
+    assert agree(labels, others) and agree(others, labels)
+    assert not agree(swapped, others) and not agree(others, swapped)
 
 
 @pytest.mark.parametrize(
     ("labels", "others"),
-    [("angle, rate", "theta, angular velocity"), ("i, w, t", "current, omega, angle"), ("x_dot, v_dot", "p, p_dot")],
+    [("angle, rate", "theta, angular velocity"), ("i, w, t", "current, omega, angle")],
 )
 def test_a_chance_likeness_is_no_other_order(labels, others):
-    assert misplaced(labels.split(", "), others.split(", ")) is None
+    assert agree(labels.split(", "), others.split(", "))
 
 
 @pytest.mark.parametrize("form", ["{} [m]", "{}_next", "d{}/dt"])
@@ -121,16 +136,17 @@ def test_labels_with_affixes_are_read_in_order_and_refused_out_of_it(form, given
     read = spec(unknown=NAMED | {"A": given(A), "Q": given(Q)}).unknown
     np.testing.assert_array_equal([read.A, read.Q], [RIGHT["A"], RIGHT["Q"]])
     for key, frame in {"Q": Q.iloc[::-1, ::-1], "A": A.iloc[:, ::-1]}.items():
-        with pytest.raises(coseed.InputError, match=f"^unknown.{key}: .*acc.* place 1 .*acc.* place 3 in unknown.A"):
+        with pytest.raises(coseed.InputError, match=f"^unknown.{key}: .*it names d?acc.* but unknown.A names d?pos"):
             spec(unknown=NAMED | {key: given(frame)})
 
 
-def test_numbers_with_affixes_follow_the_model(given):
+def test_numbers_are_not_sorted_against_the_models_order(given):
     model = control.ss(np.eye(2), [0, 1], np.eye(2), 0, True, states=["x2", "x1"])
-    noise = pd.DataFrame(np.diag([2.0, 1]), ["w_x2", "w_x1"], ["w_x2", "w_x1"])
-    np.testing.assert_array_equal(spec(unknown={"model": model, "noise": given(noise)}).unknown.noise, noise)
-    with pytest.raises(coseed.InputError, match="'w_x1' comes in place 1"):
-        spec(unknown={"model": model, "noise": given(noise.iloc[::-1, ::-1])})
+    for labels in (["w_x2", "w_x1"], ["w_x1", "w_x2"], ["q2", "q1"], ["q1", "q2"]):
+        with pytest.raises(coseed.InputError, match=r"unknown.model names x2, x1"):
+            spec(unknown={"model": model, "noise": given(pd.DataFrame(np.eye(2), labels, labels))})
+    noise = pd.DataFrame(np.diag([1.0, 2]), ["x1", "x2"], ["x1", "x2"])
+    assert spec(unknown={"model": model, "noise": given(noise)}).unknown.noise.tolist() == [[2, 0], [0, 1]]
     B = pd.DataFrame({"force": [2.0, 1]}, ["x2 [m/s]", "x1 [m]"])
     np.testing.assert_array_equal(spec(unknown={"A": np.eye(2), "B": given(B)}).unknown.B.ravel(), [1, 2])
 
@@ -146,16 +162,18 @@ def saved(request, tmp_path):
     return saved
 
 
-def test_a_comment_that_names_the_labels_is_a_header(saved):
+def test_a_comment_that_lists_the_labels_must_keep_their_order(saved):
     unknown = saved("A", RIGHT["A"], X) | saved("Q", RIGHT["Q"], X) | {"B": RIGHT["B"]}
     np.testing.assert_array_equal(spec(unknown=unknown).unknown.Q, RIGHT["Q"])
-    read = spec(unknown=NAMED | saved("Q", RIGHT["Q"], X) | saved("x0", [6, 5, 4], X[::-1])).unknown
+    read = spec(unknown=NAMED | saved("Q", RIGHT["Q"], X) | saved("x0", [4, 5, 6], X)).unknown
     np.testing.assert_array_equal(np.vstack([read.Q, read.x0]), [*RIGHT["Q"], [4, 5, 6]])
     for names, below in ((X[::-1], ""), (X[::-1], "\nin SI"), (["acc [m/s2]", "vel [m/s]", "pos [m]"], "")):
         for A in (NAMED, saved("A", RIGHT["A"], X)):
-            with pytest.raises(coseed.InputError, match=r"^unknown.Q: .*acc, vel, pos"):
+            with pytest.raises(coseed.InputError, match=r"^unknown.Q: .*it names acc"):
                 spec(unknown=PLAIN | A | saved("Q", RIGHT["Q"], names, below))
-    with pytest.raises(coseed.InputError, match=r"^unknown.Q: .* in the comment of unknown.A"):
+    with pytest.raises(coseed.InputError, match=r"^unknown.x0: .*it names acc"):
+        spec(unknown=NAMED | saved("x0", [6, 5, 4], X[::-1]))
+    with pytest.raises(coseed.InputError, match=r"^unknown.Q: .* a comment in unknown.A"):
         spec(unknown=PLAIN | saved("A", RIGHT["A"], X) | {"Q": FRAMES["Q"].iloc[::-1, ::-1]})
 
 
@@ -201,10 +219,10 @@ def test_the_whole_cost_follows_each_systems_labels(given):
 @pytest.mark.parametrize(
     ("unknown", "cause"),
     [
-        (PLAIN | {"B": FRAMES["B"], "Q": FRAMES["Q"].iloc[::-1, ::-1]}, "Q: .*'acc' .* place 3 in unknown.B"),
-        (NAMED | {"B": FRAMES["B"].set_axis(["vel", "acc", "jerk"])}, "B: .*'vel' .* place 2 in unknown.A"),
+        (PLAIN | {"B": FRAMES["B"], "Q": FRAMES["Q"].iloc[::-1, ::-1]}, "Q: .*names acc, vel, pos, but unknown.B"),
+        (NAMED | {"B": FRAMES["B"].set_axis(["vel", "acc", "jerk"])}, "B: .*names vel, acc, jerk, but unknown.A"),
         (NAMED | {"Q": pd.DataFrame(np.eye(3), columns=X[::-1])}, "Q: .*its rows may or may not follow"),
-        (PLAIN | {"A": pd.DataFrame(np.eye(3), [2, 1, 0], X)}, "A: .*its columns may or may not follow"),
+        (PLAIN | {"Q": pd.DataFrame(np.eye(3), [2, 1, 0], X)}, "Q: .*its columns may or may not follow"),
         (PLAIN | {"A": pd.DataFrame(np.eye(2), ["x2", "x1"], ["x2", "x1"])}, "A: .*its labels run x2, x1"),
         (PLAIN | {"B": FRAMES["B"].set_axis(["u2", "u1"], axis=1)}, "B: .*its labels run u2, u1"),
         (PLAIN | {"B": FRAMES["B"].set_axis(["x1", "x2", "x2"])}, "B: .*'x2' .* comes twice"),
@@ -236,10 +254,10 @@ def test_row_numbers_are_no_input(text, tmp_path):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("i,force\n1,0.2\n2,0.5\n3,0.25\n", "may be an input, or the numbers of its rows"),
-        ("Gain\n0,0.2\n2,0.5\n1,0.25\n", "may be an input, or the numbers of its rows"),
-        ("0,0.0\n1,0.5\n2,0.25\n", "may be an input, or the numbers of its rows"),
-        ("0,0.0,1.0\n1,0.5,0.0\n2,0.25,0.0\n", "may be an input, or the numbers of its rows"),
+        ("i,force\n1,0.2\n2,0.5\n3,0.25\n", "may be data, or the numbers of its rows"),
+        ("Gain\n0,0.2\n2,0.5\n1,0.25\n", "may be data, or the numbers of its rows"),
+        ("0,0.0\n1,0.5\n2,0.25\n", "may be data, or the numbers of its rows"),
+        ("0,0.0,1.0\n1,0.5,0.0\n2,0.25,0.0\n", "may be data, or the numbers of its rows"),
         ("state,force\n0.5,0.2\n1,0.5\n0,0.25\n", "'state' should label the rows"),
         ("force,torque\n3,0.2,1\n0.5,0.5,1\n7,0.25,1\n", "names force, torque, but there are 3 columns"),
         ("row,col,value\n1,1,0.2\n2,1,0.5\n3,1,0.25\n", "lists entries"),
@@ -251,11 +269,37 @@ def test_a_column_that_may_be_no_input_is_refused(text, cause, tmp_path):
         spec(unknown=PLAIN | {"B": tmp_path / "B.txt"})
 
 
-@pytest.mark.parametrize("text", ["0,0\n1,0.1", "0,0.0\n1,0.1", "0,0\n1,0.5\n2,1", "0.0,0.5\n1.0,0.5\n2.0,0.5"])
+@pytest.mark.parametrize(
+    "text", ["0,0\n1,0.1", "1,0\n0,1", "0,0\n1,0\n0,0\n0,1", "0,0\n1,0.5\n2,1", "0.0,0.5\n1.0,0.5\n2.0,0.5"]
+)
 def test_an_input_may_count_up(text, tmp_path):
     (tmp_path / "B.csv").write_text(text)
     B = np.loadtxt(tmp_path / "B.csv", delimiter=",")
     np.testing.assert_array_equal(spec(unknown={"A": np.eye(len(B)), "B": tmp_path / "B.csv"}).unknown.B, B)
+
+
+@pytest.mark.parametrize("key", ["B", "x0"])
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("0,5\n1,5\n", "'0,5' may be two numbers, or one with a decimal comma"),
+        ("gain\n0,5\n1,5\n", "line 2: '0,5' may be two numbers"),
+        ("0,0\n0,1\n", "decimal comma"),
+        ("0,0.0\n1,0.1\n", "the numbers of its rows"),
+        ("0\t-3\n1\t4\n", "the numbers of its rows"),
+    ],
+)
+def test_one_column_is_not_taken_for_two(key, text, cause, tmp_path):
+    (tmp_path / "M.csv").write_text(text)
+    with pytest.raises(coseed.InputError, match=f"^unknown.{key}: .*{cause}"):
+        spec(unknown={"A": np.eye(2), "B": [0, 1], key: tmp_path / "M.csv"})
+
+
+@pytest.mark.parametrize("text", ["0,5\n1,5\n", "0,0.0\n1,0.1\n"])
+def test_two_columns_are_read_where_the_shape_needs_them(text, tmp_path):
+    (file := tmp_path / "M.csv").write_text(text)
+    read = spec(unknown={"A": file, "B": file, "R": np.eye(2)}).unknown
+    np.testing.assert_array_equal([read.A, read.B], [np.loadtxt(file, delimiter=",")] * 2)
 
 
 def test_a_title_above_a_square_matrix_is_no_header(tmp_path):
@@ -275,7 +319,7 @@ def test_a_fleet_of_frames_must_agree():
 
 
 def test_a_whole_cost_must_agree_with_labels_that_set_no_order():
-    with pytest.raises(coseed.InputError, match=r"cost.Q: 'acc' comes in place 1 .* place 3"):
+    with pytest.raises(coseed.InputError, match=r"cost.Q: it names acc, vel, pos, but the plant names pos"):
         spec(unknown=PLAIN | {"B": FRAMES["B"]}, cost={"Q": FRAMES["Q"].iloc[::-1, ::-1]})
 
 

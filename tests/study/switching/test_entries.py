@@ -56,10 +56,8 @@ def given(request, tmp_path_factory):
         ("# r,a,s\n5,0,0\n3,1,0\n2,0,1\n-4,0,2\n-1,1,2\n", COSTS),
         ("action,state,value\n1,0,4\n0,1,1\n1,1,6\n", [[0, 4], [1, 6], [0, 0]]),
         (",Action,State,Cost (EUR)\n7,1,0,4\n3,0,1,1\n5,0,1,2\n", [[0, 4], [3, 0], [0, 0]]),
-        ("state,action,Value (reward)\n0,0,5\n0,1,3\n1,0,2\n2,0,-4\n2,1,-1\n", COSTS),
-        ("State (s),Value [profit] (EUR)\n2,-12\n0,-0.5\n1,-3\n", BY_STATE),
+        ("State (s),Profit (EUR)\n2,-12\n0,-0.5\n1,-3\n", BY_STATE),
         ("state,Cost (p per action)\n0,0.5\n1,3\n2,12\n", BY_STATE),
-        ("state,Value (cost)\n0,0.5\n1,3\n2,12\n", BY_STATE),
         ("state,cost\n0,0.5\n1,3\n2,12\n", BY_STATE),
         ("reward,s\n-12,2\n-0.5,0\n-3,1\n", BY_STATE),
     ],
@@ -74,8 +72,6 @@ def test_costs_are_read_by_name(text, right, given):
     [
         ("reward\n-0.5\n-3\n-12\n", BY_STATE),
         ("state,a1,a0\n2,1,4\n0,-3,-5\n1,0,-2\n", COSTS),
-        ("reward wait,reward mend\n5,3\n2,0\n-4,-1\n", COSTS),
-        ("wait (profit),mend (profit)\n5,3\n2,0\n-4,-1\n", COSTS),
         ("l,r\n0,5\n1,3\n2,4\n", [[0, 5], [1, 3], [2, 4]]),
     ],
 )
@@ -90,7 +86,7 @@ def test_one_table_gives_transitions_and_rewards(given):
         cost(transitions=table)
 
 
-@pytest.mark.parametrize("successor", ["s2", "sp", "s_next", "State (next)"])
+@pytest.mark.parametrize("successor", ["s2", "sp", "s_next", "Next state"])
 def test_names_of_the_successor(successor, given):
     rows = "".join(f"{to},{state},{action},{p}\n" for (state, action, to), p in np.ndenumerate(P))
     assert cost(transitions={"entries": given(f"{successor},s,a,p\n{rows}")}) == expected(COSTS)
@@ -101,13 +97,28 @@ def test_a_state_may_be_called_s_2():
 
 
 @pytest.mark.parametrize(
-    "heading", ["Cost (reward)", "Reward [loss in EUR]", "Value (negative reward)", "Value (gain)", "-reward"]
+    "heading",
+    ["Cost (reward)", "Reward [loss in EUR]", "Cost (negated)", "Value (reward)", "Value (gain)", "-reward", "-cost"],
 )
 def test_a_heading_of_doubtful_sign_is_refused(heading, given):
-    entries, dense = given(f"state,action,{heading}\n0,0,5\n"), given(f"{heading}\n1\n2\n3\n")
-    for costs in ({"entries": entries}, dense, given("wait (-reward),mend (-reward)\n5,3\n2,0\n-4,-1\n")):
+    for costs in ({"entries": given(f"state,action,{heading}\n0,0,5\n")}, given(f"{heading}\n1\n2\n3\n")):
         with pytest.raises(coseed.InputError, match=r"^environment\.costs: .*two ways"):
             cost(costs=costs)
+
+
+@pytest.mark.parametrize("header", ["reward wait,reward mend", "wait (profit),mend (profit)"])
+def test_rewards_for_each_action_are_not_taken_for_costs(header, given):
+    with pytest.raises(coseed.InputError, match="give costs, which are minus the rewards"):
+        cost(costs=given(f"{header}\n5,3\n2,0\n-4,-1\n"))
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"), [("0,5\n3,0\n12,0\n", "decimal comma"), ("0,0.5\n1,3.0\n2,12.0\n", "the numbers of its rows")]
+)
+def test_a_cost_for_each_state_is_not_taken_for_two_actions(text, cause, tmp_path):
+    (tmp_path / "costs.csv").write_text(text)
+    with pytest.raises(coseed.InputError, match=cause):
+        cost(costs=tmp_path / "costs.csv")
 
 
 def test_policies_are_read_by_name(given):
@@ -125,7 +136,6 @@ def test_policies_are_read_by_name(given):
     [
         ("state,action,cost,discount\n0,0,5,0.9\n", "column 'discount' has no meaning"),
         ("state,action,gain\n0,0,5\n", "column 'gain' has no meaning"),
-        ("state,action,Value (EUR) reward\n0,0,5\n", "has no meaning"),
         ("state,action,cost,reward\n0,0,5,1\n", "'cost' and 'reward' both give the cost"),
         ("state,action,next_state,cost\n0,0,1,5\n", "depend on the successor"),
         ("state,action,next_state,p,cost\n0,0,1,0.3,5\n", "sum to 0.3"),
@@ -147,7 +157,7 @@ def test_tables_agree_in_their_names():
     assert cost(transitions=moves, costs=costs[::-1], start=pd.Series([0, 0, 1], states[::-1])) == expected(COSTS)
     with pytest.raises(coseed.InputError, match="do not run by state"):
         cost(transitions=moves[::-1])
-    with pytest.raises(coseed.InputError, match=r"policy: 'mend' .* place 2 in environment.costs"):
+    with pytest.raises(coseed.InputError, match=r"policy: it names mend, wait, but environment.costs names wait"):
         cost(costs=costs, policy=pd.DataFrame(0.5, states, actions[::-1]))
 
 
