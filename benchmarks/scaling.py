@@ -15,8 +15,8 @@ from coseed.lq.build_plant.systems import build_system
 from coseed.plant.lq.optimal.planning import Planner
 from coseed.plant.lq.optimal.solution import Problem
 from coseed.runtime import Observation, Settings
-from coseed.runtime.checkpoint import seal
 from coseed.runtime.engines.local import LocalGroup
+from coseed.runtime.loop import Lockstep
 from coseed.storage.files import write_bytes
 from tests import paper
 
@@ -155,8 +155,8 @@ def checkpoints():
         for name, study in studies.items():
             team = LocalGroup()
             team.start(first_job(study), None)
-            team.call("advance", 0.5)
-            (seconds,) = in_turns(lambda: timed(lambda: write_bytes(Path(folder, "c"), seal(team.call("save")))))  # noqa: B023
+            team.call(Lockstep.advance, 0.5)
+            (seconds,) = in_turns(lambda: timed(lambda: write_bytes(Path(folder, "c"), team.call(Lockstep.save))))  # noqa: B023
             print(
                 f"{name}: {duration(seconds)} a checkpoint, {seconds / Settings.checkpoint_every:.2%} of the interval"
             )

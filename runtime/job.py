@@ -1,21 +1,32 @@
 """What to run, and where."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field
+from typing import Literal, get_args
 
+from coseed.errors import InputError
 from coseed.runtime.protocols import Agent, Plant
 
-Placement = Literal["together", "spread"] | Sequence[str]
+EngineName = Literal["ray", "local"]
+TransportName = Literal["socket", "ray"]
+Placement = Literal["together", "spread"] | tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class Job:
     """One plant and its agents. Each is built in the process that holds it, by calling its factory.
 
-    An agent's process is sent its own factory and nothing else, so `functools.partial(MyAgent, ...)` lists
-    all that the agent knows at the start. The plant addresses agents by their index in `agents`.
-    `actors` lists the agents that share each process (default: one each); `names` are for error messages.
+    Parameters
+    ----------
+    plant : callable
+        The factory of the plant. It takes no arguments.
+    agents : sequence of callables
+        The factory of each agent. The plant addresses an agent by its index here. An agent's process is sent its own
+        factory and nothing else, so ``functools.partial(MyAgent, ...)`` lists all that the agent knows at the start.
+    actors : sequence of sequences of int, optional
+        The indices of the agents that share each process. By default each agent has a process to itself.
+    names : sequence of str, optional
+        What error messages call the agents. By default they are "agent 1", "agent 2" and so on.
     """
 
     plant: Callable[[], Plant]
@@ -24,8 +35,8 @@ class Job:
     names: Sequence[str] = ()
 
     @property
-    def seating(self) -> list[dict[int, str]]:
-        """For each actor, the index and the name of its agents."""
+    def agents_by_actor(self) -> list[dict[int, str]]:
+        """For each process of agents, a mapping from the index of each of its agents to that agent's name."""
         actors = self.actors or [[index] for index in range(len(self.agents))]
         names = self.names or [f"agent {index + 1}" for index in range(len(self.agents))]
         return [{index: names[index] for index in actor} for actor in actors]
@@ -33,13 +44,36 @@ class Job:
 
 @dataclass(frozen=True)
 class Settings:
-    """How jobs are run. None of this changes a result. docs/study-file.md explains each field."""
+    """How and where jobs are run. These are also keys of a study's ``[runtime]`` table. None changes a result."""
 
-    engine: Literal["ray", "local"] = "ray"
-    transport: Literal["socket", "ray"] = "socket"
+    engine: EngineName = "ray"
+    """With "ray", the plant and the agents run in Ray actors. With "local", they all run in one process."""
+
+    transport: TransportName = "socket"
+    """How steps travel between actors. "ray" uses plain actor calls, for networks that open only Ray's ports."""
+
     address: str | None = None
-    teams: int | None = None
+    """The head of a Ray cluster to attach to, as HOST:PORT, or "auto" for $RAY_ADDRESS or else this machine's Ray.
+    Without it, a private Ray is started on loopback."""
+
+    teams: int | None = field(default=None, metadata={"ge": 1, "le": 1_000})
+    """How many batches run side by side, each in processes of its own. By default that is one on the local engine,
+    and on Ray as many as have a core for each process, with at least one on each node when they are together."""
+
     placement: Placement = "together"
-    deadline: float = 60.0
-    checkpoint_every: float = 30.0
-    max_restarts: int = 3
+    """Where the processes of a batch go on a cluster: "together" on one node, "spread" over the nodes in turn, or
+    a list of node names, of which the first takes the plant and the others take the agents in turn."""
+
+    deadline: float = field(default=60.0, metadata={"gt": 0, "le": 1e7})
+    """The seconds that an agent on Ray has for an answer. It has ten times as long for its start and first step."""
+
+    checkpoint_every: float = field(default=30.0, metadata={"gt": 0})
+    """The seconds between the checkpoints of a batch."""
+
+    max_restarts: int = field(default=3, metadata={"ge": 0})
+    """How often each batch may start again from its last checkpoint, after one of its processes is lost."""
+
+    def __post_init__(self) -> None:
+        for key, names in (("engine", get_args(EngineName)), ("transport", get_args(TransportName))):
+            if (name := getattr(self, key)) not in names:
+                raise InputError(f"runtime.{key}: {name!r} is not known. Use {' or '.join(map(repr, names))}.")

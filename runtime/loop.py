@@ -1,24 +1,24 @@
 """The one loop that every engine runs, in the plant's process."""
 
 from time import perf_counter
-from typing import Any
 
-from coseed.runtime.state import state_of
+from coseed.runtime.protocols import Plant
+from coseed.runtime.state import Checkpoint, restore_to, state_of
 from coseed.runtime.wire.codec import encode
 from coseed.runtime.wire.host import process_name
 from coseed.runtime.wire.transport import Transport
 
 
 class Lockstep:
-    """Runs a plant against its agents in legs, between which the team is at rest and can be saved."""
+    """The loop of a plant and its agents. It runs in time slices, between which the job is at rest and can be saved."""
 
-    def __init__(self, plant: Any, transport: Transport, saved: dict[str, Any] | None) -> None:
+    def __init__(self, plant: Plant, transport: Transport, saved: Checkpoint | None) -> None:
         self._plant, self._transport = plant, transport
         self._seconds, self._step = 0.0, 0
         if saved:
-            plant.restore(saved["plant"])
-            self._seconds, self._step = saved["seconds"], saved["step"]
-        self._processes = transport.processes() | {process_name()}  # also waits until every agent is built
+            restore_to(plant, saved.plant)
+            self._seconds, self._step = saved.seconds, saved.step
+        self._processes = transport.processes() | {process_name()}
 
     def advance(self, seconds: float) -> tuple[int, bool]:
         """Run for about this long. Returns the last step taken, and whether the run is over."""
@@ -34,11 +34,11 @@ class Lockstep:
         return self._step, round is None
 
     def save(self) -> bytes | None:
-        """The team's state, or None if one of its members cannot be saved."""
+        """A sealed checkpoint, or None if the plant or an agent cannot be saved."""
         plant, agents = state_of(self._plant), self._transport.save()
         if plant is None or any(state is None for state in agents.values()):
             return None
-        return encode({"plant": plant, "agents": agents, "seconds": self._seconds, "step": self._step})
+        return Checkpoint(plant, agents, self._seconds, self._step).sealed()
 
     def finish(self) -> bytes:
         """The encoded result, the stepping time and the processes that took part."""

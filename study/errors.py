@@ -3,7 +3,9 @@
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TypeVar
+
+T = TypeVar("T")
 
 
 class InputError(ValueError):
@@ -23,7 +25,7 @@ class StuckError(AgentError):
 
 
 class ProcessLostError(RunError):
-    """A process of a team died. The team can start again from its checkpoint."""
+    """A process died. Its job can start again from its checkpoint."""
 
 
 def out_of_memory(who: str, error: MemoryError) -> str:
@@ -41,7 +43,7 @@ def memory_explained() -> Iterator[None]:
         raise RunError(out_of_memory("the run", error)) from None
 
 
-def result_or_error(who: str, call: Callable[[], Any]) -> Any:
+def result_or_error(who: str, call: Callable[[], T]) -> T | RunError:
     """What the call returns, or else a RunError that any process can read, whatever was raised."""
     try:
         return call()

@@ -8,11 +8,12 @@ import sys
 import tempfile
 import time
 from contextlib import contextmanager, suppress
+from inspect import signature
 from pathlib import Path
 
 import psutil
 
-from coseed.runtime.engines.ray.configuring import configured
+from coseed.runtime.engines.ray.compat import configured
 from coseed.runtime.engines.ray.janitor import MARKER
 from coseed.runtime.engines.ray.session import loopback_ray
 
@@ -126,8 +127,7 @@ class Command:
 @contextmanager
 def loopback_cluster(tokens=True):
     """A head without cores, to which `add_node` adds real nodes. It gives up a dead node within seconds."""
-    with loopback_ray() as folder, configured({} if tokens else {"RAY_AUTH_MODE": "disabled"}):
-        os.environ["RAY_TMPDIR"] = folder  # where the cluster notes its address
+    with loopback_ray(), configured({} if tokens else {"RAY_AUTH_MODE": "disabled"}):
         from ray.cluster_utils import Cluster
 
         health = {
@@ -136,10 +136,11 @@ def loopback_cluster(tokens=True):
             "health_check_failure_threshold": 3,
         }
         head = {"num_cpus": 0, "include_dashboard": False, "_system_config": health}
-        cluster = Cluster(initialize_head=True, head_node_args=head, enable_token_auth=tokens)
+        # Older Rays take the mode from the environment, and newer ones from this argument.
+        mode = {"enable_token_auth": tokens} if "enable_token_auth" in signature(Cluster).parameters else {}
+        cluster = Cluster(initialize_head=True, head_node_args=head, **mode)
         try:
             yield cluster
         finally:
             for node in cluster.list_all_nodes():
                 node.kill_all_processes(check_alive=False)
-            del os.environ["RAY_TMPDIR"]

@@ -1,4 +1,9 @@
-"""Refusing work that cannot fit in memory, before it starts."""
+"""Refusing work that cannot fit in memory, before it starts.
+
+The room is the memory that is free, within the caps of a container, a batch job and `ulimit`. Against it count a fixed
+size for each process and for Ray, and the needs that a family states. What users' own code allocates is not known.
+On a cluster, only the processes are counted.
+"""
 
 import resource
 from collections.abc import Sequence
@@ -23,7 +28,7 @@ _CGROUP_FILES = (
 
 
 class Need(NamedTuple):
-    """`what` names the key and, in the plural, the things that take the bytes."""
+    """An amount of memory. `what` names the key and, in the plural, the things that take it."""
 
     bytes: float
     what: str
@@ -73,10 +78,10 @@ def require_memory(needed: float, what: str, remedy: str, limit: float = float("
 
 def overhead(settings: Settings) -> int:
     """The least that a run on this machine takes beside its plants, agents and results."""
-    teams = settings.teams or 1
+    groups = settings.teams or 1
     if settings.engine == "ray":
-        return _LATER_BYTES + RAY_BYTES + 2 * teams * PROCESS_BYTES
-    return _LATER_BYTES + (teams > 1) * teams * PROCESS_BYTES
+        return _LATER_BYTES + RAY_BYTES + 2 * groups * PROCESS_BYTES
+    return _LATER_BYTES + (groups > 1) * groups * PROCESS_BYTES
 
 
 def require_together(needs: Sequence[Need], overhead: int = 0) -> None:
@@ -86,14 +91,14 @@ def require_together(needs: Sequence[Need], overhead: int = 0) -> None:
         require_memory(total + overhead, f"{what}, with the rest of the run,", remedy)
 
 
-def require_room(teams: int, size: int, room: float) -> None:
-    """Refuse `teams` teams of `size` processes each, if `room` bytes cannot hold them."""
-    seats = int(room // PROCESS_BYTES)
-    if size > seats:
+def require_room(groups: int, size: int, room: float) -> None:
+    """Refuse `groups` groups of `size` processes each, if `room` bytes cannot hold them."""
+    capacity = int(room // PROCESS_BYTES)
+    if size > capacity:
         what = f"runtime.agents_per_actor: the {size:,} processes of a team"
-        factor = -(-(size - 1) // max(1, seats - 1))
+        factor = -(-(size - 1) // max(1, capacity - 1))
         remedy = f"Make it at least {factor:,} times as large, so that agents share processes, or add nodes."
-        raise _refusal(size * PROCESS_BYTES, room, what, remedy if seats > 1 else "Use --engine local.")
-    if teams * size > seats:
-        what = f"runtime.teams: the {teams * size:,} processes of {teams:,} teams"
-        raise _refusal(teams * size * PROCESS_BYTES, room, what, f"Set it to {seats // size:,} or fewer.")
+        raise _refusal(size * PROCESS_BYTES, room, what, remedy if capacity > 1 else "Use --engine local.")
+    if groups * size > capacity:
+        what = f"runtime.teams: the {groups * size:,} processes of {groups:,} teams"
+        raise _refusal(groups * size * PROCESS_BYTES, room, what, f"Set it to {capacity // size:,} or fewer.")

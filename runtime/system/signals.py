@@ -1,7 +1,4 @@
-"""Keeping Ctrl-C and its kin away from the few stretches and processes that must not be left half done.
-
-Ray's workers load this file by itself, so it imports nothing of coseed.
-"""
+"""Keeping Ctrl-C and its kin away from the few stretches and processes that must not be left half done."""
 
 import signal
 import subprocess
@@ -61,7 +58,7 @@ class ShieldedProcess(subprocess.Popen[bytes]):
 
 
 def unshield() -> None:
-    """For a shielded process's child that runs users' code, which may start processes and signal them."""
+    """Let this thread, and the processes that it starts, hear signals although a shielded process started it."""
     heard = {signal.SIGTERM, signal.SIGHUP}  # Ctrl-C remains the driver's
     for number in heard & signal.sigpending():  # the driver has had it too, and Ray would print a crash report
         signal.sigwait([number])

@@ -1,13 +1,23 @@
-"""Messages as msgpack. An array is an extension: its type and shape, then its bytes. Never pickle."""
+"""Values as msgpack, for rounds, results and checkpoints. Never pickle.
+
+An array is an extension of type 1. It holds one byte for the length of its header, NumPy's name of its type in seven
+bytes, each axis's length in eight little-endian bytes, and then its numbers in row order.
+"""
 
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from math import prod
-from typing import Any
+from typing import Any, TypeAlias
 
 import msgpack
 import numpy as np
+from numpy.typing import NDArray
+
+Message: TypeAlias = """(
+    int | float | str | bytes | np.generic | NDArray[np.generic]
+    | Sequence[Message] | Mapping[str, Message] | Mapping[int, Message] | None
+)"""
 
 MAX_ARRAY_BYTES = 2**32 - 2**8  # msgpack's limit, less a header
 _ARRAY = 1
@@ -22,7 +32,7 @@ class MalformedMessageError(ValueError):
 
 
 @lru_cache(maxsize=1024)
-def _header(dtype: np.dtype[Any], shape: tuple[int, ...]) -> bytes:
+def _header(dtype: np.dtype[np.generic], shape: tuple[int, ...]) -> bytes:
     if dtype.kind not in _NUMERIC_KINDS:
         raise TypeError(f"a message can hold numeric arrays only, not one of {dtype}")
     if len(shape) > _MOST_AXES:
@@ -31,7 +41,7 @@ def _header(dtype: np.dtype[Any], shape: tuple[int, ...]) -> bytes:
 
 
 @lru_cache(maxsize=1024)
-def _layout(header: bytes) -> tuple[tuple[int, ...], np.dtype[Any], int]:
+def _layout(header: bytes) -> tuple[tuple[int, ...], np.dtype[np.generic], int]:
     _, name, *shape = struct.unpack(f"<B7s{len(header) // _WORD - 1}Q", header)
     dtype = np.dtype(name.rstrip(b"\0").decode())
     if dtype.kind not in _NUMERIC_KINDS:
@@ -39,7 +49,7 @@ def _layout(header: bytes) -> tuple[tuple[int, ...], np.dtype[Any], int]:
     return tuple(shape), dtype, len(header) + prod(shape) * dtype.itemsize
 
 
-def _pack_array(value: Any) -> Any:
+def _pack_array(value: object) -> object:
     if type(value) is np.ndarray or (isinstance(value, np.ndarray) and not np.ma.isMaskedArray(value)):
         # ExtType's own constructor checks its arguments in Python, at half the cost of a small message.
         return _new_tuple(msgpack.ExtType, (_ARRAY, _header(value.dtype, value.shape) + value.tobytes()))
@@ -50,7 +60,7 @@ def _pack_array(value: Any) -> Any:
     raise TypeError(f"a message cannot hold this {type(value).__name__}; send numbers, text or plain arrays")
 
 
-def _unpack_array(code: int, data: bytes) -> Any:
+def _unpack_array(code: int, data: bytes) -> NDArray[np.generic]:
     offset = data[0]
     shape, dtype, size = _layout(data[:offset])
     if code != _ARRAY or size != len(data):
@@ -58,17 +68,18 @@ def _unpack_array(code: int, data: bytes) -> Any:
     return np.ndarray(shape, dtype, data, offset)
 
 
-def encoder() -> Callable[[Any], bytes]:
+def encoder() -> Callable[[Message], bytes]:
     """An `encode` that reuses its buffer, for one thread."""
-    pack: Callable[[Any], bytes] = msgpack.Packer(default=_pack_array).pack
+    pack: Callable[[Message], bytes] = msgpack.Packer(default=_pack_array).pack
     return pack
 
 
-def encode(message: Any) -> bytes:
+def encode(message: Message) -> bytes:
     return encoder()(message)
 
 
 def decode(data: bytes | memoryview) -> Any:
+    """The message, in whatever shape its sender gave it. Lists become tuples, and arrays are read-only."""
     try:
         return msgpack.unpackb(data, ext_hook=_unpack_array, use_list=False, strict_map_key=False)
     except Exception as error:  # NumPy's parser of type names alone raises four kinds

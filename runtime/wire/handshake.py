@@ -1,8 +1,10 @@
 """How the agents' processes reach the plant, and how it keeps others out.
 
-An actor joins by sending its secret, which it got over a Ray call and which also says whose place it takes.
-The plant sends nothing to a connection that has not, and stops listening once everybody has joined.
-An actor on the plant's machine is then handed a pipe for each direction, which costs a third of a socket's time.
+An actor joins by sending its secret, which is new for each job, which it got over a Ray call, and
+which also says whose place it takes. The plant listens on its node's address only, sends nothing to a connection that
+has shown no secret, and stops listening once everybody has joined.
+On Linux, an actor on the plant's machine shows its secret on an abstract unix socket instead. It is then handed a pipe
+for each direction, which costs a third of a socket's time.
 """
 
 import errno
@@ -19,16 +21,16 @@ from time import monotonic
 from typing import NamedTuple
 
 from coseed.errors import ProcessLostError, RunError, StuckError
+from coseed.runtime.wire.messages import SECRET_BYTES
 from coseed.runtime.wire.stream import Frames
 
-SECRET_BYTES = 32
 _MAX_STRANGERS = 256
 _CONNECT_SECONDS = 20
 _OTHER_FILES = 1024  # that the plant's process may have open, strangers included
 
 
 class Address(NamedTuple):
-    """`nearby` names an abstract unix socket, which only the same machine finds."""
+    """Where a plant listens. `nearby` names an abstract unix socket, which only the same machine finds."""
 
     host: str
     port: int
@@ -80,7 +82,7 @@ def serve(address: Address, secret: bytes, respond: Callable[[memoryview], bytes
     """Join the plant and answer it until it hangs up or dies, which the driver hears of by itself."""
     try:
         connection = _connect(address)
-    except OSError as error:  # the plant may just have died, so the team tries again
+    except OSError as error:  # the plant may just have died, so the job starts again
         raise ProcessLostError(
             f"an agent could not reach the plant at {address.host} ({error.strerror or error}); "
             'if only Ray\'s ports are open, set runtime.transport = "ray"'
@@ -108,17 +110,17 @@ def _room_for(actors: int) -> Iterator[None]:
 
 
 class Listener:
-    """Waits on one interface for the holders of some secrets."""
+    """The plant's listening sockets, on one interface, until the holders of some secrets have joined."""
 
     def __init__(self, host: str) -> None:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        self._doors = [socket.create_server((host, 0), family=family, backlog=socket.SOMAXCONN)]
+        self._servers = [socket.create_server((host, 0), family=family, backlog=socket.SOMAXCONN)]
         nearby = f"\0coseed-{secrets.token_hex(16)}" if sys.platform == "linux" else None
         if nearby:
-            self._doors.append(socket.socket(socket.AF_UNIX))
-            self._doors[1].bind(nearby)
-            self._doors[1].listen(socket.SOMAXCONN)
-        self.address = Address(host, self._doors[0].getsockname()[1], nearby)
+            self._servers.append(socket.socket(socket.AF_UNIX))
+            self._servers[1].bind(nearby)
+            self._servers[1].listen(socket.SOMAXCONN)
+        self.address = Address(host, self._servers[0].getsockname()[1], nearby)
 
     def admit(self, expected: Sequence[bytes], names: Sequence[str], seconds: float) -> list[Frames]:
         """The connection of each secret's holder. Closes the listener and every other connection."""
@@ -132,9 +134,9 @@ class Listener:
                 del greetings[connection]
                 return connection
 
-            for door in self._doors:
-                stack.enter_context(door).setblocking(False)
-                selector.register(door, selectors.EVENT_READ)
+            for server in self._servers:
+                stack.enter_context(server).setblocking(False)
+                selector.register(server, selectors.EVENT_READ)
             while len(joined) < len(expected) and monotonic() < stop:
                 ready = {key.fileobj for key, _ in selector.select(stop - monotonic())}
                 for connection in [known for known in greetings if known in ready]:
@@ -147,11 +149,11 @@ class Listener:
                         joined[places[0]] = _welcome(forget(connection))
                     else:
                         forget(connection).close()
-                for door in (door for door in self._doors if door in ready):
+                for server in (server for server in self._servers if server in ready):
                     if len(greetings) >= _MAX_STRANGERS + len(expected):
                         forget(next(iter(greetings))).close()
                     with suppress(BlockingIOError, ConnectionError):
-                        connection = door.accept()[0]
+                        connection = server.accept()[0]
                         greetings[connection] = b""
                         selector.register(connection, selectors.EVENT_READ)
             for connection in list(greetings):

@@ -6,17 +6,15 @@ import socket
 import sys
 import traceback
 from collections.abc import Callable, Mapping
-from typing import Any
 
 from coseed.errors import AgentError, out_of_memory
 from coseed.numerics.arrays import Mask
 from coseed.runtime.protocols import Agent, Observation
-from coseed.runtime.state import state_of
-from coseed.runtime.wire.codec import decode, encode, encoder
-from coseed.runtime.wire.stream import MAX_FRAME_BYTES
+from coseed.runtime.state import restore_to, state_of
+from coseed.runtime.wire import messages
+from coseed.runtime.wire.codec import Message, decode, encode
+from coseed.runtime.wire.messages import IDENTIFY, ROUND, read_request
 
-ROUND, SAVE, IDENTIFY = range(3)
-ANSWERED, FAILED = range(2)
 _MANY = 16  # agents, beside whose building a collection takes little time
 
 
@@ -39,30 +37,30 @@ def _failure(name: str, when: str) -> AgentError:
 
 
 class Host:
-    """Builds agents, from their saved states if there are any, and calls them."""
+    """The agents of one process, built from their factories, and restored if there are saved states."""
 
     def __init__(
         self,
         factories: Mapping[int, Callable[[], Agent]],
         names: Mapping[int, str],
-        states: Mapping[int, Any] | None,
+        states: Mapping[int, Message] | None,
     ) -> None:
         if len(factories) > _MANY:
             gc.collect()  # the last job's agents may refer to themselves, and two such crowds may not fit
         self._names = names
-        self._encode = encoder()
-        self._agents: dict[int, Any] = {}
+        self._reply = messages.Writer().reply
+        self._agents: dict[int, Agent] = {}
         for index, factory in factories.items():
             try:
                 self._agents[index] = factory()
                 if states:
-                    self._agents[index].restore(states[index])
+                    restore_to(self._agents[index], states[index])
             except Exception as error:
                 raise _failure(names[index], "while being built") from error
 
     def answer(
-        self, step: int, shared: Any, own: Mapping[int, Any], masks: Mapping[int, Mask] | None
-    ) -> dict[int, Any]:
+        self, step: int, shared: Message, own: Mapping[int, Message], masks: Mapping[int, Mask] | None
+    ) -> dict[int, Message]:
         agents, answers = self._agents, {}
         try:
             for index, part in own.items():
@@ -72,7 +70,7 @@ class Host:
             raise _failure(self._names[index], f"at step {step}") from error
         return answers
 
-    def save(self) -> dict[int, Any]:
+    def save(self) -> dict[int, Message]:
         states = {}
         for index, agent in self._agents.items():
             try:
@@ -83,17 +81,13 @@ class Host:
 
     def respond(self, request: bytes | memoryview) -> bytes:
         """The encoded reply to an encoded request."""
-        kind, step, shared, (own, masks) = decode(request)
+        kind, step, shared, (own, masks) = read_request(request)
         try:
             if kind == ROUND:
-                return self._encode((ANSWERED, self.answer(step, shared, own, masks)))
-            if kind == IDENTIFY:
-                return encode((ANSWERED, {process_name(): None}))
-            reply = encode((ANSWERED, self.save()))
-            # States that no frame can hold cost the team its checkpoints, not its run.
-            return reply if len(reply) <= MAX_FRAME_BYTES else encode((ANSWERED, dict.fromkeys(self._agents)))
+                return self._reply(self.answer(step, shared, own, masks))
+            return messages.identity_reply(process_name()) if kind == IDENTIFY else messages.states_reply(self.save())
         except AgentError as error:
-            return encode((FAILED, str(error)))
+            return messages.failure_reply(str(error))
         except (TypeError, ValueError, OverflowError) as error:
             names = ", ".join(self._names[index] for index in own)
-            return encode((FAILED, f"{names} gave an answer at step {step} that cannot be sent: {error}"))
+            return messages.failure_reply(f"{names} gave an answer at step {step} that cannot be sent: {error}")

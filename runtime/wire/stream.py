@@ -1,21 +1,20 @@
-"""Length-prefixed frames between the plant and the agents' processes."""
+"""Carrying frames between the plant and the agents' processes, on sockets or pipes."""
 
 import os
 import select
-import struct
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from io import FileIO
+from math import inf
 from time import perf_counter
 from weakref import WeakSet
 
-from coseed.errors import ProcessLostError, RunError, StuckError
+from coseed.runtime.wire.messages import FRAME_LENGTH, MAX_FRAME_BYTES, framed
+from coseed.runtime.wire.transport import NoReplyError
 
-MAX_FRAME_BYTES = 2**31 - 1
-FIRST_STEP_ALLOWANCE = 10  # times the deadline: a first step may import and compile
 _POLLING_SECONDS = 1e-3
 _NAP_SECONDS = 0.1
 _LONGEST_REST = 256  # frames
-_LENGTH = struct.Struct("<I")
+_HEADER_BYTES = FRAME_LENGTH.size
 _ends: WeakSet[FileIO] = WeakSet()
 
 
@@ -26,12 +25,6 @@ def _close_ends() -> None:
 
 
 os.register_at_fork(after_in_child=_close_ends)
-
-
-def stuck(name: str, step: int, seconds: float) -> StuckError:
-    return StuckError(
-        f"{name} gave no answer at step {step} within {seconds:g} s. If it is only slow, raise runtime.deadline."
-    )
 
 
 class Frames:
@@ -50,16 +43,14 @@ class Frames:
         self._write: Callable[[bytes | memoryview], int | None] = self._outgoing.write
         self._buffer = memoryview(bytearray(1 << 14))
         self._rest = self._penalty = 0.0
-        self.deadline: float | None = None  # the seconds of silence after which a call raises BlockingIOError
+        self.deadline = inf  # the seconds of silence after which a call raises BlockingIOError
 
     def close(self) -> None:
         self._incoming.close()
         self._outgoing.close()
 
     def send(self, body: bytes) -> None:
-        if len(body) > MAX_FRAME_BYTES:
-            raise RunError("a message is larger than 2 GiB. Lower runtime.batch.")
-        frame = _LENGTH.pack(len(body)) + body
+        frame = framed(body)
         sent = self._write(frame) or 0
         while sent < len(frame):
             self._sleep(self._outgoing, select.POLLOUT)
@@ -68,14 +59,14 @@ class Frames:
     def receive(self) -> memoryview:
         """The next frame, valid until the next call. Raises EOFError once the peer has closed."""
         filled = self._read(self._buffer) or self._stay_awake()
-        if filled < _LENGTH.size:
-            filled = self._fill(filled, _LENGTH.size, len(self._buffer))
-        end = _LENGTH.size + _LENGTH.unpack_from(self._buffer)[0]
+        if filled < _HEADER_BYTES:
+            filled = self._fill(filled, _HEADER_BYTES, len(self._buffer))
+        end = _HEADER_BYTES + FRAME_LENGTH.unpack_from(self._buffer)[0]
         if filled != end:
-            if filled > end or end > MAX_FRAME_BYTES + _LENGTH.size:
+            if filled > end or end > MAX_FRAME_BYTES + _HEADER_BYTES:
                 raise ConnectionError("a frame of a wrong length")
             self._fill(filled, end, end)
-        return self._buffer[_LENGTH.size : end]
+        return self._buffer[_HEADER_BYTES:end]
 
     def _stay_awake(self) -> int:
         """Poll for a moment, offering the core to others: waking a sleeping core takes longer than a small step.
@@ -107,43 +98,32 @@ class Frames:
         return filled
 
     def _sleep(self, end: FileIO, event: int) -> None:
-        # Naps are counted, not timed, so that a suspended team does not wake up past its deadline.
+        # Naps are counted, not timed, so that a suspended job does not wake up past its deadline.
         poller, naps = select.poll(), 0
         poller.register(end, event)
         while not poller.poll(1000 * _NAP_SECONDS):
             naps += 1
-            if self.deadline is not None and naps * _NAP_SECONDS >= self.deadline:
+            if naps * _NAP_SECONDS >= self.deadline:
                 raise BlockingIOError
 
 
 class SocketChannel:
-    def __init__(self, connections: Sequence[Frames], names: Sequence[str], deadline: float) -> None:
-        self._connections, self._names, self._deadline = connections, names, deadline
-        self._slow_replies = dict.fromkeys(range(len(names)), 2)  # its greeting, then its first step
-        for frames in connections:
-            frames.deadline = deadline * FIRST_STEP_ALLOWANCE
+    """The channel that has a connection to each actor."""
 
-    def exchange(self, requests: Mapping[int, bytes], step: int) -> Iterator[memoryview]:
+    def __init__(self, connections: Sequence[Frames]) -> None:
+        self._connections = connections
+
+    def exchange(self, requests: Mapping[int, bytes], seconds: float) -> Iterator[memoryview]:
         connections = self._connections
         try:
             for actor, request in requests.items():
-                connections[actor].send(request)
+                frames = connections[actor]
+                frames.deadline = seconds
+                frames.send(request)
             for actor in requests:
                 yield connections[actor].receive()
-                if self._slow_replies:
-                    self._count_reply(actor)
-        except BlockingIOError:
-            allowance = FIRST_STEP_ALLOWANCE if actor in self._slow_replies else 1
-            raise stuck(self._names[actor], step, self._deadline * allowance) from None
-        except (EOFError, OSError):
-            raise ProcessLostError(f"{self._names[actor]} was lost at step {step}") from None
-
-    def _count_reply(self, actor: int) -> None:
-        left = self._slow_replies.pop(actor, 0) - 1
-        if left > 0:
-            self._slow_replies[actor] = left
-        elif left == 0:
-            self._connections[actor].deadline = self._deadline
+        except (EOFError, OSError) as error:
+            raise NoReplyError(actor, lost=not isinstance(error, BlockingIOError)) from None
 
     def close(self) -> None:
         for frames in self._connections:

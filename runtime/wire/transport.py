@@ -1,14 +1,16 @@
 """The plant's side of a round: addressing agents and gathering their answers. Does no I/O itself."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Protocol
+from math import inf
+from typing import Protocol
 
-from coseed.errors import AgentError, ProcessLostError
+from coseed.errors import ProcessLostError, StuckError
 from coseed.runtime.protocols import Round
-from coseed.runtime.wire.codec import decode, encoder
-from coseed.runtime.wire.host import FAILED, IDENTIFY, ROUND, SAVE, Host, process_name
+from coseed.runtime.wire.codec import MalformedMessageError, Message
+from coseed.runtime.wire.host import Host, process_name
+from coseed.runtime.wire.messages import Writer, identify_request, read_reply, save_request
 
-_FOUR_FIELDS = b"\x94"  # msgpack's mark of an array of four
+FIRST_STEP_ALLOWANCE = 10  # times the deadline: being built, and a first step, may import and compile
 
 
 def actor_name(agents: Mapping[int, str]) -> str:
@@ -16,33 +18,48 @@ def actor_name(agents: Mapping[int, str]) -> str:
     return f"the process of {first} to {others[-1]}" if others else first
 
 
-class Transport(Protocol):
-    def exchange(self, round: Round) -> dict[int, Any]: ...
+def stuck(failure: str, seconds: float) -> StuckError:
+    return StuckError(f"{failure} within {seconds:g} s. If it is only slow, raise runtime.deadline.")
 
-    def save(self) -> dict[int, Any]:
+
+class Transport(Protocol):
+    """All of a job's agents, as the loop sees them."""
+
+    def exchange(self, round: Round) -> dict[int, Message]: ...
+
+    def save(self) -> dict[int, Message]:
         """Every agent's state."""
 
-    def processes(self) -> set[str]: ...
+    def processes(self) -> set[str]:
+        """The processes that hold the agents. Waits until every agent is built."""
 
     def close(self) -> None: ...
 
 
-class Channel(Protocol):
-    """Carries one request to each of some actors, and one reply from each."""
+class NoReplyError(Exception):
+    """A channel's word that an actor is `lost`, or else silent for too long."""
 
-    def exchange(self, requests: Mapping[int, bytes], step: int) -> Iterable[bytes | memoryview]: ...
+    def __init__(self, actor: int, *, lost: bool) -> None:
+        self.actor, self.lost = actor, lost
+
+
+class Channel(Protocol):
+    """A carrier of bytes between the plant and its actors."""
+
+    def exchange(self, requests: Mapping[int, bytes], seconds: float) -> Iterable[bytes | memoryview]:
+        """Send each of some actors its request, and wait this long for each reply. May raise NoReplyError."""
 
     def close(self) -> None: ...
 
 
 class DirectTransport:
-    """Calls agents in this process, with the plant's own objects."""
+    """The transport to agents in this process, which are handed the plant's own objects."""
 
     def __init__(self, host: Host) -> None:
         self._answer = host.answer
         self.save = host.save
 
-    def exchange(self, round: Round) -> dict[int, Any]:
+    def exchange(self, round: Round) -> dict[int, Message]:
         return self._answer(round.step, round.shared, round.own, round.masks)
 
     def processes(self) -> set[str]:
@@ -53,12 +70,12 @@ class DirectTransport:
 
 
 class DirectChannel:
-    """Hands encoded requests to hosts in this process."""
+    """The channel to hosts in this process."""
 
     def __init__(self, hosts: Sequence[Host]) -> None:
         self._hosts = hosts
 
-    def exchange(self, requests: Mapping[int, bytes], step: int) -> list[bytes]:
+    def exchange(self, requests: Mapping[int, bytes], seconds: float) -> list[bytes]:
         return [self._hosts[actor].respond(request) for actor, request in requests.items()]
 
     def close(self) -> None:
@@ -66,52 +83,47 @@ class DirectChannel:
 
 
 class EncodedTransport:
-    """Sends each actor one msgpack message a round, whose shared part is encoded once for all."""
+    """The transport that sends each actor one encoded request a round. `actors` has the names of each one's agents."""
 
-    def __init__(self, channel: Channel, seating: Sequence[Mapping[int, str]]) -> None:
-        self._channel = channel
-        self._seating = dict(enumerate(seating))
-        self._actor_of = {index: actor for actor, agents in enumerate(seating) for index in agents}
-        self._encode = encoder()
+    def __init__(self, channel: Channel, actors: Sequence[Mapping[int, str]], deadline: float = inf) -> None:
+        self._channel, self._deadline = channel, deadline
+        self._actors = dict(enumerate(actors))
+        self._actor_of = {index: actor for actor, agents in enumerate(actors) for index in agents}
+        self._starting = set(self._actors)  # those that have yet to answer a round
+        self._requests = Writer().requests
         self._step = 0
         self.close = channel.close
 
-    def exchange(self, round: Round) -> dict[int, Any]:
-        encode, actor_of, masks = self._encode, self._actor_of, round.masks
-        parts: dict[int, dict[int, Any]] = {}
+    def exchange(self, round: Round) -> dict[int, Message]:
+        actor_of, self._step = self._actor_of, round.step
+        parts: dict[int, dict[int, Message]] = {}
         for index, part in round.own.items():
             parts.setdefault(actor_of[index], {})[index] = part
-        head = _FOUR_FIELDS + encode((ROUND, round.step, round.shared))[1:]
-        self._step = round.step
-        return self._gather(
-            {
-                actor: head + encode((own, masks and {i: masks[i] for i in own if i in masks}))
-                for actor, own in parts.items()
-            },
-            parts,
-        )
+        answers = self._gather(self._requests(round, parts), parts)
+        if self._starting:
+            self._starting.difference_update(parts)
+        return answers
 
-    def save(self) -> dict[int, Any]:
-        return self._gather(self._to_all(SAVE), self._seating)
+    def save(self) -> dict[int, Message]:
+        return self._gather(dict.fromkeys(self._actors, save_request(self._step)), self._actors)
 
     def processes(self) -> set[str]:
-        return set(self._gather(self._to_all(IDENTIFY), None))
+        return set(map(str, self._gather(dict.fromkeys(self._actors, identify_request(self._step)), {})))
 
-    def _to_all(self, kind: int) -> dict[int, bytes]:
-        return dict.fromkeys(self._seating, self._encode((kind, self._step, None, ({}, None))))
-
-    def _gather(self, requests: Mapping[int, bytes], asked: Mapping[int, Mapping[int, Any]] | None) -> dict[Any, Any]:
+    def _gather(self, requests: Mapping[int, bytes], asked: Mapping[int, Mapping[int, Message]]) -> dict[int, Message]:
         """The actors' replies, joined. Each must answer for exactly the agents that `asked` lists for it."""
-        answers = {}
-        for reply, actor in zip(self._channel.exchange(requests, self._step), requests, strict=False):
-            try:
-                status, content = decode(reply)
-                if status == FAILED:
-                    raise AgentError(content)
-                if asked and content.keys() != asked[actor].keys():
-                    raise ValueError("it answers for other agents")
-                answers.update(content)
-            except (ValueError, TypeError, AttributeError) as error:
-                name = actor_name(self._seating[actor])
-                raise ProcessLostError(f"{name} sent a malformed reply at step {self._step}") from error
+        answers, step, seconds = {}, self._step, self._deadline
+        if self._starting and not self._starting.isdisjoint(requests):
+            seconds *= FIRST_STEP_ALLOWANCE
+        try:
+            for reply, actor in zip(self._channel.exchange(requests, seconds), requests, strict=False):
+                answers.update(read_reply(reply, asked.get(actor)))
+        except MalformedMessageError as error:
+            name = actor_name(self._actors[actor])
+            raise ProcessLostError(f"{name} sent a malformed reply at step {step}") from error
+        except NoReplyError as error:
+            name = actor_name(self._actors[error.actor])
+            if error.lost:
+                raise ProcessLostError(f"{name} was lost at step {step}") from None
+            raise stuck(f"{name} gave no answer at step {step}", seconds) from None
         return answers

@@ -51,7 +51,7 @@ class ExtraJobs:
         """The first agent of each class in each process."""
         users = self._experiments[arm].users_agents
         firsts: dict[Hashable, int] = {}
-        for process, seats in enumerate(job.seating):
+        for process, seats in enumerate(job.agents_by_actor):
             for index in (index for index in seats if index in users):
                 firsts.setdefault((users[index].kind, None if self._is_local[arm] else process), index)
         return set(firsts.values())

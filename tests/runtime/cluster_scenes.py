@@ -72,7 +72,7 @@ def play(cluster, folder):
         shutil.copytree(Path(sys.modules["coseed"].__file__).parent, folder / "coseed")
         with (folder / "coseed/runtime/wire/codec.py").open("a") as file:
             file.write("# another version\n")
-        add("old", PYTHONPATH=os.pathsep.join([str(folder), os.environ["PYTHONPATH"]]))
+        add("old", PYTHONPATH=str(folder))
         yield "other coseed", refusal(lambda: run(toy_job(), settings()))
 
 

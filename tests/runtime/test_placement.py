@@ -1,29 +1,29 @@
 import pytest
 
 from coseed.errors import InputError
-from coseed.runtime.engines.ray.placement import Node, NodeLoad, team_count
+from coseed.runtime.engines.ray.placement import Node, NodeLoad, group_count
 from coseed.runtime.system.memory import PROCESS_BYTES, require_room
 
 
-def node(name, cores, seats=100, group="any"):
-    return Node(name, (name, group), cores, seats * PROCESS_BYTES)
+def node(name, cores, capacity=100, group="any"):
+    return Node(name, (name, group), cores, capacity * PROCESS_BYTES)
 
 
-def take(board, nodes, placement, size):
-    return "".join(chosen.id for chosen in board.take(nodes, placement, size))
+def take(load, nodes, placement, size):
+    return "".join(chosen.id for chosen in load.take(nodes, placement, size))
 
 
 def test_teams_sit_together_and_fill_nodes_by_their_cores():
-    nodes, board = [node("h", 0), node("a", 4), node("b", 8)], NodeLoad()
-    assert team_count(nodes, "together", 4, None, 100) == 3
-    assert sorted(take(board, nodes, "together", 4) for _ in range(3)) == ["aaaa", "bbbb", "bbbb"]
-    board.give_back([nodes[1]] * 4)
-    assert take(board, nodes, "together", 4) == "aaaa"
+    nodes, load = [node("h", 0), node("a", 4), node("b", 8)], NodeLoad()
+    assert group_count(nodes, "together", 4, None, 100) == 3
+    assert sorted(take(load, nodes, "together", 4) for _ in range(3)) == ["aaaa", "bbbb", "bbbb"]
+    load.give_back([nodes[1]] * 4)
+    assert take(load, nodes, "together", 4) == "aaaa"
 
 
 def test_a_team_leaves_its_node_only_when_the_memory_is_used_up():
-    assert take(NodeLoad(), [node("a", 64, seats=3), node("b", 1, seats=5)], "together", 5) == "bbbbb"
-    assert take(NodeLoad(), [node("a", 64, seats=3), node("b", 1, seats=4)], "together", 5) == "aaabb"
+    assert take(NodeLoad(), [node("a", 64, capacity=3), node("b", 1, capacity=5)], "together", 5) == "bbbbb"
+    assert take(NodeLoad(), [node("a", 64, capacity=3), node("b", 1, capacity=4)], "together", 5) == "aaabb"
 
 
 def test_spread_uses_every_node_before_any_twice():
@@ -36,15 +36,15 @@ def test_pins_name_the_plants_node_and_then_the_agents_in_turn():
     assert take(NodeLoad(), nodes, ["b"], 3) == "bbb"
     assert take(NodeLoad(), nodes, ["h", "lab"], 3) == "hab"
     with pytest.raises(InputError, match=r"runtime\.placement: no live node is called 'c'.*a, b, h"):
-        team_count(nodes, ["a", "c"], 3, None, 1)
+        group_count(nodes, ["a", "c"], 3, None, 1)
 
 
 @pytest.mark.parametrize(
-    ("cores", "seats", "asked", "jobs", "count"),
+    ("cores", "capacity", "asked", "jobs", "count"),
     [(2, 100, None, 9, 1), (16, 100, None, 9, 4), (16, 100, None, 2, 2), (16, 9, None, 9, 2), (2, 100, 5, 9, 5)],
 )
-def test_the_number_of_teams_on_one_machine(cores, seats, asked, jobs, count):
-    assert team_count([node("a", cores, seats)], "together", 4, asked, jobs) == count
+def test_the_number_of_teams_on_one_machine(cores, capacity, asked, jobs, count):
+    assert group_count([node("a", cores, capacity)], "together", 4, asked, jobs) == count
 
 
 def test_a_refusal_gives_a_setting_that_fits():

@@ -123,7 +123,7 @@ def test_kept_actors_serve_the_next_run_unless_they_died_or_their_run_failed():
 
 
 def ray_is_starting(command, out):
-    return any(log for ray in command.ray_folders() for log in ray.glob("*/logs/gcs*"))
+    return any(log for ray in command.ray_folders() for log in ray.glob("ray/*/logs/gcs*"))
 
 
 def a_team_is_stepping(command, out):

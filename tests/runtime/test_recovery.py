@@ -12,9 +12,8 @@ import pytest
 
 from coseed.errors import InputError
 from coseed.runtime import AgentError, RunError, Settings, run
-from coseed.runtime.checkpoint import seal, unseal
 from coseed.runtime.scheduler import Task, run_tasks
-from coseed.runtime.wire.codec import encode
+from coseed.runtime.state import Checkpoint, unseal
 from tests.processes import titled, wait_until
 from tests.runtime.toys import BUILT, SAVING, die, expected_total, hang, once, toy_job
 
@@ -100,7 +99,7 @@ def test_states_too_large_for_a_frame_cost_the_checkpoints_but_not_the_run(monke
         return len(written)
 
     assert checkpoints() == 20
-    monkeypatch.setattr("coseed.runtime.wire.host.MAX_FRAME_BYTES", 8)
+    monkeypatch.setattr("coseed.runtime.wire.messages.MAX_FRAME_BYTES", 8)
     assert checkpoints() == 0
 
 
@@ -125,8 +124,9 @@ def test_a_failure_ends_a_stuck_team_and_starts_no_further_job(tmp_path):
 
 
 def test_every_truncation_and_every_flipped_byte_of_a_checkpoint_is_noticed():
-    whole = seal(encode({"step": 3, "plant": b"abc"}))
-    assert unseal(whole) == {"step": 3, "plant": b"abc"}
+    checkpoint = Checkpoint(b"abc", {0: 1}, 0.5, 3)
+    whole = checkpoint.sealed()
+    assert unseal(whole) == checkpoint
     for place in range(len(whole)):
         assert unseal(whole[:place]) is None
         assert unseal(whole[:place] + bytes([whole[place] ^ 0x80]) + whole[place + 1 :]) is None

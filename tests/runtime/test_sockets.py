@@ -34,10 +34,14 @@ def all_that_arrives(connection):
             return b""
 
 
-def joined_pair(deadline=30):
+def ask(channel, step, deadline=30):
+    EncodedTransport(channel, [{0: "agent 1"}, {1: "agent 2"}], deadline).exchange(Round(step, None, {0: None}))
+
+
+def joined_pair():
     listener, secret = Listener("127.0.0.1"), new_secret()
     peer = connect(listener, secret)
-    return SocketChannel(listener.admit([secret], NAMES[:1], 30), NAMES[:1], deadline), peer
+    return SocketChannel(listener.admit([secret], NAMES[:1], 30)), peer
 
 
 def test_strangers_neither_disturb_the_team_nor_hear_anything():
@@ -49,8 +53,8 @@ def test_strangers_neither_disturb_the_team_nor_hear_anything():
         elsewhere = listener.address._replace(nearby="\0not on this machine")
         for place, (address, secret) in enumerate(zip([listener.address, elsewhere], secrets, strict=True)):
             pool.submit(serve, address, secret, lambda request, place=place: bytes([place, *request]))
-        channel = SocketChannel(listener.admit(secrets, NAMES, 30), NAMES, 30)
-        assert [bytes(reply) for reply in channel.exchange({0: b"a", 1: b"b"}, 1)] == [b"\0a", b"\1b"]
+        channel = SocketChannel(listener.admit(secrets, NAMES, 30))
+        assert [bytes(reply) for reply in channel.exchange({0: b"a", 1: b"b"}, 30)] == [b"\0a", b"\1b"]
         channel.close()
     assert set(map(all_that_arrives, strangers)) == {b""}
     with pytest.raises(ConnectionRefusedError):
@@ -78,7 +82,7 @@ def test_a_truncated_or_oversized_frame_counts_as_a_lost_process(reply):
         peer.sendall(reply)
         peer.shutdown(socket.SHUT_WR)
         with pytest.raises(ProcessLostError, match="agent 1 was lost at step 7"):
-            list(channel.exchange({0: b"x"}, 7))
+            ask(channel, 7)
     channel.close()
 
 
@@ -88,14 +92,14 @@ def test_a_malformed_reply_or_one_in_anothers_name_counts_as_a_lost_process(body
     with peer:
         peer.sendall(framed(body))
         with pytest.raises(ProcessLostError, match=r"agent 1 sent a malformed reply at step 7"):
-            EncodedTransport(channel, [{0: "agent 1"}, {1: "agent 2"}]).exchange(Round(7, None, {0: None}))
+            ask(channel, 7)
     channel.close()
 
 
 def test_a_silent_agent_is_named_with_the_step():
-    channel, peer = joined_pair(deadline=0.01)
+    channel, peer = joined_pair()
     with peer, pytest.raises(AgentError, match="agent 1 gave no answer at step 3"):
-        list(channel.exchange({0: b"x"}, 3))
+        ask(channel, 3, deadline=0.01)
     channel.close()
 
 
@@ -122,9 +126,9 @@ def test_frames_larger_than_the_systems_buffers_go_both_ways_and_leave_nothing_o
     address = listener.address if nearby else listener.address._replace(nearby=None)
     with ThreadPoolExecutor() as pool:
         serving = pool.submit(serve, address, secret, lambda request: bytes(request)[::-1])
-        channel = SocketChannel(listener.admit([secret], NAMES[:1], 30), NAMES[:1], 30)
+        channel = SocketChannel(listener.admit([secret], NAMES[:1], 30))
         for request in (body, b"", b"ab"):
-            assert [bytes(reply) for reply in channel.exchange({0: request}, 1)] == [request[::-1]]
+            assert [bytes(reply) for reply in channel.exchange({0: request}, 30)] == [request[::-1]]
         channel.close()
         serving.result(30)
     assert psutil.Process().num_fds() <= before
@@ -137,11 +141,11 @@ def test_a_nearby_stranger_gets_no_pipes_and_an_agent_that_dies_at_the_door_is_l
         connection.connect(listener.address.nearby)
         connection.sendall(greeting)
     agent.close()
-    channel = SocketChannel(listener.admit([secret], NAMES[:1], 30), NAMES[:1], 30)
+    channel = SocketChannel(listener.admit([secret], NAMES[:1], 30))
     with stranger:
         assert socket.recv_fds(stranger, 1, 2)[:2] == (b"", [])
     with pytest.raises(ProcessLostError, match="agent 1 was lost at step 1"):
-        list(channel.exchange({0: b"x"}, 1))
+        ask(channel, 1, deadline=1)
     channel.close()
 
 
@@ -181,7 +185,7 @@ def test_an_agents_forked_child_does_not_hide_its_death():
     listener, secret = Listener("127.0.0.1"), new_secret()
     command = [sys.executable, "-c", FORKING, str(listener.address.port), secret.hex()]
     with subprocess.Popen(command, stdin=subprocess.PIPE):
-        channel = SocketChannel(listener.admit([secret], NAMES[:1], 30), NAMES[:1], 1)
+        channel = SocketChannel(listener.admit([secret], NAMES[:1], 30))
         with pytest.raises(ProcessLostError, match="agent 1 was lost at step 1"):
-            list(channel.exchange({0: b"x"}, 1))
+            ask(channel, 1, deadline=1)
     channel.close()

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 import coseed
-from coseed.runtime.engines.ray import configuring, session
+from coseed.runtime.engines.ray import session
 from tests.processes import COSEED, ROOT, Command
 
 ODD_STREAMS = """
@@ -86,7 +86,7 @@ print(*read)
 
 def test_no_setting_depends_on_a_variable_that_ray_reads_at_import():
     read = set(subprocess.check_output([sys.executable, "-c", READ_AT_IMPORT], text=True).split())
-    ours = {name for name in session._EMBEDDED | configuring._QUIET if name.startswith("RAY_")}
+    ours = {name for name in [*session._EMBEDDED, "RAY_USAGE_STATS_ENABLED"] if name.startswith("RAY_")}
     assert read & ours == {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"}  # for Ray's other processes; here, ENABLE_RAY_CLUSTER
 
 

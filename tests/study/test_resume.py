@@ -161,7 +161,7 @@ def test_too_many_processes_are_refused_before_ray_is_even_imported(tmp_path):
     script = (
         "import coseed, sys; from tests.lq_studies import papers_study\n"
         "study = papers_study({'runtime.engine': 'ray'}); study['known'][0]['count'] = 100\n"
-        "import coseed.runtime.scheduler; coseed.runtime.scheduler.available_memory = lambda: 2**32\n"
+        "from coseed.runtime.engines.ray import engine; engine.available_memory = lambda: 2**32\n"
         "try: coseed.run(study, out=sys.argv[1])\n"
         "except coseed.InputError as error: print(error, 'ray' in sys.modules)"
     )

@@ -11,7 +11,7 @@ import pytest
 
 import coseed
 from coseed import InputError
-from coseed.runtime.engines.ray.session import SPARES
+from coseed.runtime.engines.ray.session import connection
 
 STUDY = """
 kind = "lq"
@@ -75,11 +75,11 @@ def stop(share):
 @pytest.fixture(scope="module")
 def reused_actors(ray):
     """The tests' Ray, as if it had been opened with `keep_actors`."""
-    SPARES[:] = [[], []]
+    connection.spares = [], []
     yield
-    for actor in (actor for actors in SPARES for actor in actors):
+    for actor in (actor for actors in connection.spares for actor in actors):
         import_module("ray").kill(actor)
-    SPARES.clear()
+    connection.spares = None
 
 
 @pytest.fixture

@@ -3,22 +3,37 @@
 The driver's calls return their errors. Ray would print a raised one that the driver no longer waits for.
 """
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, TypeAlias
 
 import ray
 
-from coseed.errors import ProcessLostError, result_or_error
+from coseed.errors import RunError, result_or_error
+from coseed.runtime.engines.base import T
 from coseed.runtime.loop import Lockstep
+from coseed.runtime.system.signals import unshield
 from coseed.runtime.user_code.shipping import unship
 from coseed.runtime.wire.handshake import Address, Listener, serve
 from coseed.runtime.wire.host import Host
-from coseed.runtime.wire.stream import FIRST_STEP_ALLOWANCE, SocketChannel, stuck
-from coseed.runtime.wire.transport import Channel, EncodedTransport, actor_name
+from coseed.runtime.wire.stream import SocketChannel
+from coseed.runtime.wire.transport import FIRST_STEP_ALLOWANCE, Channel, EncodedTransport, NoReplyError, actor_name
+
+Handle: TypeAlias = "ray.actor.ActorHandle[Any]"
 
 
-class AgentActor:
-    def load(self, agents: bytes, plant: Address | None, secret: bytes) -> Any:
+class Actor:
+    """What both kinds of actor offer."""
+
+    def ready(self) -> None:
+        """The first call. From here on the process runs users' code, which may start processes and signal them."""
+        unshield()
+
+
+class AgentActor(Actor):
+    """The process of some agents."""
+
+    def load(self, agents: bytes, plant: Address | None, secret: bytes) -> RunError | None:
         """Build the agents. Given the plant's address, also answer it until the job ends."""
         return result_or_error("an agent's process", lambda: self._load(agents, plant, secret))
 
@@ -33,53 +48,54 @@ class AgentActor:
 
 
 class CallChannel:
-    """Plain actor calls, for networks that open only Ray's ports."""
+    """The channel of plain actor calls, for networks that open only Ray's ports."""
 
-    def __init__(self, actors: Sequence[Any], names: Sequence[str], deadline: float) -> None:
-        self._actors, self._names, self._deadline = actors, names, deadline
-        self._replies = [0] * len(actors)
+    def __init__(self, actors: Sequence[Handle]) -> None:
+        self._actors = actors
 
-    def exchange(self, requests: Mapping[int, bytes], step: int) -> list[bytes]:
+    def exchange(self, requests: Mapping[int, bytes], seconds: float) -> list[bytes]:
+        calls: dict[int, ray.ObjectRef[bytes]]
         calls = {actor: self._actors[actor].respond.remote(request) for actor, request in requests.items()}
-        starting = any(self._replies[actor] < 2 for actor in calls)  # its greeting, then its first step
-        seconds = self._deadline * (FIRST_STEP_ALLOWANCE if starting else 1)
-        for actor in calls:
-            self._replies[actor] += 1
-        try:
-            replies: list[bytes] = ray.get(list(calls.values()), timeout=seconds)
-        except ray.exceptions.GetTimeoutError:
-            late = [actor for actor, call in calls.items() if not ray.wait([call], timeout=0)[0]]
-            raise stuck(self._names[(late or list(calls))[0]], step, seconds) from None
-        except ray.exceptions.RayError as error:
-            ids = {handle._actor_id.hex(): name for handle, name in zip(self._actors, self._names, strict=True)}
-            name = ids.get(getattr(error, "actor_id", None), "an agent's process")
-            raise ProcessLostError(f"{name} was lost at step {step}") from None
+        with suppress(ray.exceptions.RayError):
+            return ray.get(list(calls.values()), timeout=seconds)
+        replies, late = [], []
+        for actor, call in calls.items():  # to learn whose call it was
+            try:
+                replies.append(ray.get(call, timeout=0))
+            except ray.exceptions.GetTimeoutError:
+                late.append(actor)
+            except ray.exceptions.RayError:
+                raise NoReplyError(actor, lost=True) from None
+        if late:
+            raise NoReplyError(late[0], lost=False)
         return replies
 
     def close(self) -> None:
         pass
 
 
-class PlantActor:
+class PlantActor(Actor):
+    """The process of the plant and the loop."""
+
     def listen(self) -> Address:
         self._listener = Listener(ray.util.get_node_ip_address())
         return self._listener.address
 
-    def load(self, plant: bytes, secrets: Sequence[bytes], actors: Sequence[Any], deadline: float) -> Any:
-        """Build the plant, and reach the agents through `actors` or, without them, by their secrets."""
-        return result_or_error("the plant", lambda: self._load(plant, secrets, actors, deadline))
+    def load(self, plant: bytes, secrets: Sequence[bytes], hosts: Sequence[Handle], deadline: float) -> RunError | None:
+        """Build the plant, and reach the agents through `hosts` or, without them, by their secrets."""
+        return result_or_error("the plant", lambda: self._load(plant, secrets, hosts, deadline))
 
-    def _load(self, plant: bytes, secrets: Sequence[bytes], actors: Sequence[Any], deadline: float) -> None:
-        vars(self).pop("_lockstep", None)
-        factory, seating, saved = unship(plant)
-        built, names = factory(), [actor_name(agents) for agents in seating]
+    def _load(self, plant: bytes, secrets: Sequence[bytes], hosts: Sequence[Handle], deadline: float) -> None:
+        vars(self).pop("_loop", None)
+        factory, actors, saved = unship(plant)
+        built = factory()
         channel: Channel
-        if actors:
-            channel = CallChannel(actors, names, deadline)
+        if hosts:
+            channel = CallChannel(hosts)
         else:
-            connections = self._listener.admit(secrets, names, deadline * FIRST_STEP_ALLOWANCE)
-            channel = SocketChannel(connections, names, deadline)
-        self._lockstep = Lockstep(built, EncodedTransport(channel, seating), saved)
+            names = [actor_name(agents) for agents in actors]
+            channel = SocketChannel(self._listener.admit(secrets, names, deadline * FIRST_STEP_ALLOWANCE))
+        self._loop = Lockstep(built, EncodedTransport(channel, actors, deadline), saved)
 
-    def call(self, method: str, *arguments: Any) -> Any:
-        return result_or_error("the plant", lambda: getattr(self._lockstep, method)(*arguments))
+    def call(self, call: Callable[[Lockstep], T]) -> T | RunError:
+        return result_or_error("the plant", lambda: call(self._loop))

@@ -6,9 +6,10 @@ from contextlib import suppress
 from urllib.parse import urlsplit
 
 from coseed.errors import InputError
-from coseed.runtime.engines.ray.configuring import configured
+from coseed.runtime.engines.ray import compat
 
 _PATIENCE_SECONDS = 5
+_HEAD_SECONDS = 20
 _HTTP2_GREETING = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
 _HTTP2_SETTINGS = b"\x04"  # the type of a server's first frame, in its fourth byte
 _NO_HEAD = "what answers there is no Ray head. Give the --port of `ray start --head`, usually 6379."
@@ -43,43 +44,33 @@ def check_reachable(address: str) -> None:
     raise _refusal(address, _NO_HEAD)
 
 
-def _node_ids(head: str) -> set[str]:
-    from ray._private.authentication.authentication_token_setup import ensure_token_if_auth_enabled
-    from ray._raylet import GcsClient
-
-    ensure_token_if_auth_enabled(create_token_if_missing=False)
-    return {node.hex() for node in GcsClient(address=head).get_all_node_info(timeout=4 * _PATIENCE_SECONDS)}
-
-
 def _why_unauthenticated(head: str) -> str:
     """Ray raises one error for a wrong token, and for a token where the cluster wants none."""
-    from ray._raylet import AuthenticationMode, get_authentication_mode
     from ray.exceptions import RayError
 
     remedy = "Put the cluster's in RAY_AUTH_TOKEN, or its file in RAY_AUTH_TOKEN_PATH."
-    if get_authentication_mode() != AuthenticationMode.TOKEN:
+    if os.environ["RAY_AUTH_MODE"].lower() != "token":
         return f"the cluster asks for a token, but RAY_AUTH_MODE turns tokens off. Unset it. {remedy}"
-    with suppress(RayError, OSError), configured({"RAY_AUTH_MODE": "disabled"}):
-        _node_ids(head)
+    with suppress(RayError, OSError), compat.configured({"RAY_AUTH_MODE": "disabled"}):
+        compat.cluster_node_ids(head, _HEAD_SECONDS)
         return "the cluster has no authentication. If you trust its network, set RAY_AUTH_MODE=disabled here too."
     return f"the token is missing or wrong. {remedy}"
 
 
-def check_cluster(address: str) -> str:
-    """The address of the cluster's head, once it is known that this process can join."""
-    from ray._private.services import canonicalize_bootstrap_address, find_node_ids
+def check_cluster(address: str) -> None:
+    """Refuse a cluster that this process cannot join. Call it inside `compat.configured`."""
     from ray.exceptions import AuthenticationError, RayError
 
-    try:
-        head = str(canonicalize_bootstrap_address(address))
-    except ConnectionError:
-        raise _refusal(address, "no Ray runs on this machine. Start one, or give HOST:PORT.") from None
-    try:
-        nodes = _node_ids(head)
-    except AuthenticationError:
-        raise _refusal(address, _why_unauthenticated(head)) from None
-    except (RayError, OSError):
-        raise _refusal(address, _NO_HEAD) from None
-    if not nodes & set(find_node_ids()):
-        raise _refusal(address, "this machine is not a node of that cluster. Run coseed on one, such as the head.")
-    return head
+    with suppress(*compat.MISSING):
+        try:
+            head = compat.head_address(address)
+        except ConnectionError:
+            raise _refusal(address, "no Ray runs on this machine. Start one, or give HOST:PORT.") from None
+        try:
+            nodes = compat.cluster_node_ids(head, _HEAD_SECONDS)
+        except AuthenticationError:
+            raise _refusal(address, _why_unauthenticated(head)) from None
+        except (RayError, OSError):
+            raise _refusal(address, _NO_HEAD) from None
+        if not nodes & compat.local_node_ids():
+            raise _refusal(address, "this machine is not a node of that cluster. Run coseed on one, such as the head.")

@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
-from typing import Any
 
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
@@ -49,7 +48,7 @@ def _checksummer() -> Callable[[Sequence[str]], dict[str, int | None]]:
     return checksums
 
 
-def probe_nodes(nodes: Iterable[Node], wait: Callable[[Any], object]) -> set[Node]:
+def probe_nodes(nodes: Iterable[Node], wait: Callable[["ray.ObjectRef[dict[str, int | None]]"], None]) -> set[Node]:
     """The nodes that are lost. Ray lists a dead node as alive for many seconds, so each is asked in person.
 
     `wait` returns once a call has ended. Refuses a node whose coseed differs from this one.

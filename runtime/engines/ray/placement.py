@@ -1,4 +1,4 @@
-"""Which node each process of a team goes to. Knows nothing of Ray."""
+"""Which node each process of a group goes to. Knows nothing of Ray."""
 
 import threading
 from collections import Counter
@@ -12,7 +12,7 @@ from coseed.runtime.system.memory import PROCESS_BYTES, require_room
 
 @dataclass(frozen=True)
 class Node:
-    """`names` are all that a study may call it: the first is for messages."""
+    """A node of a cluster. `names` are all that a study may call it: the first is for messages."""
 
     id: str
     names: tuple[str, ...]
@@ -20,7 +20,8 @@ class Node:
     memory: float
 
     @property
-    def seats(self) -> int:
+    def capacity(self) -> int:
+        """How many processes its memory holds."""
         return int(self.memory // PROCESS_BYTES)
 
 
@@ -38,24 +39,24 @@ def usable(nodes: Sequence[Node], placement: Placement) -> list[Node]:
     return list(dict.fromkeys(node for name in placement for node in _pinned(nodes, name)))
 
 
-def team_count(nodes: Sequence[Node], placement: Placement, size: int, asked: int | None, jobs: int) -> int:
-    """As many teams of `size` processes as were asked for, or else as have cores to themselves.
+def group_count(nodes: Sequence[Node], placement: Placement, size: int, asked: int | None, jobs: int) -> int:
+    """As many groups of `size` processes as were asked for, or else as have cores to themselves.
 
-    The members of a team mostly wait for each other, so a node too small for one still takes one.
+    The members of a group mostly wait for each other, so a node too small for one still takes one.
     """
     nodes = usable(nodes, placement)
     if placement == "together":
         by_cores = sum(max(1, int(node.cores) // size) for node in nodes)
     else:
         by_cores = sum(int(node.cores) for node in nodes) // size
-    seats = sum(node.seats for node in nodes)
-    count = min(asked or max(1, min(by_cores, seats // size)), jobs)
-    require_room(count, size, seats * PROCESS_BYTES)
+    capacity = sum(node.capacity for node in nodes)
+    count = min(asked or max(1, min(by_cores, capacity // size)), jobs)
+    require_room(count, size, capacity * PROCESS_BYTES)
     return count
 
 
 class NodeLoad:
-    """The processes that the teams of one run hold on each node."""
+    """The processes that the groups of one run hold on each node."""
 
     def __init__(self) -> None:
         self._load: Counter[str] = Counter()
@@ -68,7 +69,7 @@ class NodeLoad:
         def emptiest(candidates: Sequence[Node], arriving: int) -> Node:
             def strain(node: Node) -> tuple[bool, bool, float]:
                 after = load[node.id] + arriving
-                return load[node.id] >= node.seats, after > node.seats, after / max(node.cores, 1)
+                return load[node.id] >= node.capacity, after > node.capacity, after / max(node.cores, 1)
 
             return min(candidates, key=strain)
 
@@ -81,7 +82,7 @@ class NodeLoad:
                 elif placement == "spread":  # every node gets one before any gets another
                     used = chosen[place - place % len(nodes) :]
                     node = emptiest([node for node in nodes if node not in used], 1)
-                elif chosen and load[chosen[-1].id] < chosen[-1].seats:
+                elif chosen and load[chosen[-1].id] < chosen[-1].capacity:
                     node = chosen[-1]
                 else:
                     node = emptiest(nodes, size - place)

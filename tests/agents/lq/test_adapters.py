@@ -11,6 +11,8 @@ from scipy.linalg import solve_discrete_are
 
 import coseed
 from coseed.runtime.engines.local import LocalGroup
+from coseed.runtime.loop import Lockstep
+from coseed.runtime.state import unseal
 from coseed.runtime.wire.codec import decode
 from tests.lq_studies import digest, papers_study, random_system, run_one, study_of
 
@@ -89,7 +91,7 @@ def team_after(tables, steps):
     job, team = loaded.family.prepare(loaded.arms[0].spec, loaded.context).job(range(tables["replicas"])), LocalGroup()
     team.start(job, None)
     for _ in range(steps):
-        team.call("advance", 0)
+        team.call(Lockstep.advance, 0)
     return job, team
 
 
@@ -154,9 +156,9 @@ class Spawner(coseed.PlainAgent):
 def test_generators_spawn_the_same_children_after_a_checkpoint():
     tables = study(Spawner, {"horizon": 12, "faults": [{"kind": "reseed", "agent": 2, "at": 3}]})
     job, team = team_after(tables, 8)
-    team.start(job, decode(team.call("save")))
-    assert team.call("advance", 60)[1]
-    np.testing.assert_array_equal(decode(team.call("finish"))[0]["hash"], run_one(tables)["hash"])
+    team.start(job, unseal(team.call(Lockstep.save)))
+    assert team.call(Lockstep.advance, 60)[1]
+    np.testing.assert_array_equal(decode(team.call(Lockstep.finish))[0]["hash"], run_one(tables)["hash"])
 
 
 @pytest.mark.parametrize("kind", [Wanderer, Herd])
@@ -166,9 +168,9 @@ def test_a_checkpoint_at_any_step_gives_the_same_run(kind, sampler, faults):
     tables = study(kind, {"faults": faults, "seeds.sampler": sampler})
     whole = run_one(tables)
     job, team = team_after(tables, 0)
-    while not team.call("advance", 0)[1]:
-        team.start(job, decode(team.call("save")))
-    result = decode(team.call("finish"))[0]
+    while not team.call(Lockstep.advance, 0)[1]:
+        team.start(job, unseal(team.call(Lockstep.save)))
+    result = decode(team.call(Lockstep.finish))[0]
     for name in ("hash", "disagreeing_steps", "episodes"):
         np.testing.assert_array_equal(result[name], whole[name])
 
@@ -357,8 +359,8 @@ def test_what_is_not_plain_data_means_no_checkpoint_unless_the_agent_saves_itsel
         def restore(self, state):
             self.steps = state["steps"]
 
-    assert team_after(study(Locked), 5)[1].call("save") is None
+    assert team_after(study(Locked), 5)[1].call(Lockstep.save) is None
     job, team = team_after(study(Saver), 5)
-    team.start(job, decode(team.call("save")))
-    team.call("advance", 60)
-    np.testing.assert_array_equal(decode(team.call("finish"))[0]["hash"], run_one(study(Locked))["hash"])
+    team.start(job, unseal(team.call(Lockstep.save)))
+    team.call(Lockstep.advance, 60)
+    np.testing.assert_array_equal(decode(team.call(Lockstep.finish))[0]["hash"], run_one(study(Locked))["hash"])

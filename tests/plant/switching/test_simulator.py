@@ -12,6 +12,8 @@ from coseed.plant.switching import simulator
 from coseed.plant.switching.messages import NOBODY
 from coseed.runtime import derive_keys, run
 from coseed.runtime.engines.local import LocalGroup
+from coseed.runtime.loop import Lockstep
+from coseed.runtime.state import unseal
 from coseed.runtime.wire.codec import decode, encode
 from tests.switching_problems import LOCAL, briefing, job, random_problem
 
@@ -49,9 +51,9 @@ def test_a_run_that_is_restored_after_every_round_gives_the_same_result(whole):
     team, saved, over = LocalGroup(), None, False
     while not over:
         team.start(two_teams(), saved)
-        _, over = team.call("advance", 0)
-        saved = decode(team.call("save"))
-    assert encode(decode(team.call("finish"))[0]) == encode(whole)
+        _, over = team.call(Lockstep.advance, 0)
+        saved = unseal(team.call(Lockstep.save))
+    assert encode(decode(team.call(Lockstep.finish))[0]) == encode(whole)
 
 
 def test_the_plants_state_does_not_grow_with_the_episodes():

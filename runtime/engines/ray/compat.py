@@ -1,0 +1,132 @@
+"""Every private name of Ray that coseed uses. They are tested on the oldest and on the newest Ray that it supports.
+
+The embedded Ray refuses to start without these, which keep it private:
+    ray_constants.ENABLE_RAY_CLUSTER, Node.start_api_server, Config.initialize, AuthenticationTokenLoader
+Without these, a run goes on, and is only less tidy:
+    services.ConsolePopen, worker.print_worker_logs, ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV
+Without these, a failure to attach is told in Ray's own words:
+    services.canonicalize_bootstrap_address, services.find_node_ids, GcsClient, ensure_token_if_auth_enabled
+"""
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from pkgutil import resolve_name
+from typing import TextIO
+
+from coseed.errors import RunError
+from coseed.runtime.system.signals import ShieldedProcess
+
+MISSING = (ImportError, AttributeError, TypeError)  # what a name raises once Ray has moved it or changed its arguments
+_CONSTANTS = "ray._private.ray_constants"
+_SERVICES = "ray._private.services"
+_WORKER = "ray._private.worker"
+
+
+def nothing(*_: object, **__: object) -> None:
+    pass
+
+
+@contextmanager
+def replaced(owner: str, name: str, value: object) -> Iterator[None]:
+    """Set an attribute of the module or class with that dotted name for a while. It must exist."""
+    target = resolve_name(owner)
+    before = getattr(target, name)
+    setattr(target, name, value)
+    try:
+        yield
+    finally:
+        setattr(target, name, before)
+
+
+@contextmanager
+def environment(changes: Mapping[str, str | None]) -> Iterator[None]:
+    """Set environment variables for a while. None removes one."""
+
+    def apply(values: Mapping[str, str | None]) -> None:
+        for name in values:
+            os.environ.pop(name, None)
+        os.environ.update({name: value for name, value in values.items() if value is not None})
+
+    before = {name: os.environ.get(name) for name in changes}
+    apply(changes)
+    try:
+        yield
+    finally:
+        apply(before)
+
+
+def _read_environment() -> None:
+    """Ray keeps the settings and the token that it first saw."""
+    resolve_name("ray._raylet:Config.initialize")("")
+    resolve_name("ray._raylet:AuthenticationTokenLoader.instance")().reset_cache()
+
+
+def _relay(print_logs: Callable[..., None], batch: Mapping[str, object], stream: TextIO | None, *rest: object) -> None:
+    """Pass on what actors print, unless the driver's stream is missing or closed.
+
+    Ray's own notices are dropped: a page for each lost process, which we report, and a warning of many workers.
+    """
+    if stream is not None and (batch.get("pid") != "raylet" or batch.get("is_err")):
+        with suppress(OSError, ValueError):
+            print_logs(batch, stream, *rest)
+
+
+@contextmanager
+def configured(variables: Mapping[str, str | None]) -> Iterator[None]:
+    """Ray, imported, with these variables in force even if it was used before. Needs none of the private names."""
+    mode = {"RAY_AUTH_MODE": os.environ.get("RAY_AUTH_MODE", "token")}  # which older Rays do not default to
+    with environment(mode | {"RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1"}):  # or SIGTERM prints a crash report
+        resolve_name("ray")
+    with environment({"RAY_USAGE_STATS_ENABLED": "0", **mode, **variables}), ExitStack() as stack:
+        with suppress(*MISSING):
+            _read_environment()
+        with suppress(*MISSING):  # or Ray swaps a loopback address that it is given for this machine's outward one
+            stack.enter_context(replaced(_CONSTANTS, "ENABLE_RAY_CLUSTER", False))
+        with suppress(*MISSING):  # or, under `uv run`, workers start in a new environment without coseed
+            stack.enter_context(replaced(_CONSTANTS, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False))
+        with suppress(*MISSING):
+            relay = partial(_relay, resolve_name(f"{_WORKER}:print_worker_logs"))
+            stack.enter_context(replaced(_WORKER, "print_worker_logs", relay))
+        yield
+
+
+@contextmanager
+def confined() -> Iterator[None]:
+    """Inside `configured`, a Ray that this process starts stays on loopback. Raises RunError if that is not certain."""
+    import ray
+
+    with ExitStack() as stack:
+        try:
+            _read_environment()
+            stack.enter_context(replaced(_CONSTANTS, "ENABLE_RAY_CLUSTER", False))
+            # The dashboard's process asks cloud metadata addresses where it runs, even when it is turned off.
+            stack.enter_context(replaced("ray._private.node:Node", "start_api_server", nothing))
+            if (address := ray.util.get_node_ip_address()) not in ("127.0.0.1", "::1"):
+                raise ValueError(f"it would listen on {address}")
+        except (*MISSING, ValueError) as error:
+            raise RunError(
+                f"coseed cannot keep Ray {ray.__version__} on loopback ({error}), so it starts none. "
+                "Upgrade coseed, install an older Ray, attach to a cluster, or use the local engine."
+            ) from error
+        with suppress(*MISSING):  # or a driver whose Ray was signalled first waits a minute for it, and is aborted
+            stack.enter_context(replaced(_SERVICES, "ConsolePopen", ShieldedProcess))
+        yield
+
+
+def head_address(address: str) -> str:
+    """The HOST:PORT that Ray takes this address for. Raises ConnectionError if "auto" finds none."""
+    return str(resolve_name(f"{_SERVICES}:canonicalize_bootstrap_address")(address))
+
+
+def cluster_node_ids(head: str, seconds: float) -> set[str]:
+    """Asks the head without joining. Raises AuthenticationError, another RayError or OSError."""
+    setup = "ray._private.authentication.authentication_token_setup"
+    resolve_name(f"{setup}:ensure_token_if_auth_enabled")(create_token_if_missing=False)
+    client = resolve_name("ray._raylet:GcsClient")(address=head)
+    return {node.hex() for node in client.get_all_node_info(timeout=seconds)}
+
+
+def local_node_ids() -> set[str]:
+    return set(resolve_name(f"{_SERVICES}:find_node_ids")())
