@@ -17,7 +17,7 @@ from coseed.agents.lq.learners.hooks import Hooks
 from coseed.agents.lq.reporting import Reporter
 from coseed.agents.lq.sync.base import SyncPolicy
 from coseed.numerics.arrays import Ints, Mask
-from coseed.plant.lq.messages import Answer
+from coseed.plant.lq.messages import Answer, make_answer
 from coseed.plant.lq.optimal.planning import Planner
 from coseed.runtime.protocols import Observation
 from coseed.runtime.sampler import Sampler
@@ -65,7 +65,7 @@ class LearningAgent:
             self._plan(starting, step)
         # Apply the control law (12), and move the estimates on by (20).
         action = self.control_law.apply(step, self.hooks.probing(step))
-        return Answer(action, self.sync.outgoing(step, starting), self.reporter.report(step))
+        return make_answer((action, self.sync.outgoing(step, starting), self.reporter.report(step)))
 
     def _plan(self, replicas: Ints, step: int) -> None:
         # Draw a model until it lies in the support, and compute its gain by (13).

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy import ascontiguousarray
 from numpy.typing import ArrayLike
 
 from coseed.errors import AgentError
@@ -53,14 +54,6 @@ def _take(step: int, x1: Floats, u1: Floats, arrived: Mask, seen: _Seen) -> int:
     return count
 
 
-def _rows(observed: ArrayLike, shape: tuple[int, ...]) -> Floats:
-    """An observation as kernels take it. They would read any other array's bytes as floats."""
-    rows = np.ascontiguousarray(observed, float)
-    if rows.shape != shape:
-        raise AgentError(f"it was sent an observation of shape {rows.shape}. It needs {shape}, a row for each replica.")
-    return rows
-
-
 class Inbox:
     """The newest states that have arrived, with a row for each replica. System 1 has d states and m inputs.
 
@@ -72,19 +65,26 @@ class Inbox:
         self.state, self.own = np.zeros((replicas, d + estimates)), np.zeros((replicas, own))
         self.seen_at, self.inputs = np.zeros(replicas, np.int64), np.zeros((replicas, input_memory, m))
         self.regression = Regression.empty(replicas, d, m)
-        self._x1_shape, self._u1_shape, self._everyone = (replicas, d), (replicas, m), np.ones(replicas, bool)
+        self._x1_shape, self._own_shape, self._u1_shapes = (replicas, d), (replicas, own), [(replicas, m), (0, 0)]
+        self._everyone = np.ones(replicas, bool)
         self._seen = pinned(_Seen(self.state, self.seen_at, self.inputs, self.regression))
         self._take = bind(_take, 0, _NOT_SENT, _NOT_SENT, self._everyone, self._seen)
 
     def take(self, step: int, x1: ArrayLike, u1: ArrayLike | None, own: ArrayLike | None, arrived: Mask | None) -> int:
         """Take in that step's observation. Returns the number of rows that `regression` now holds."""
-        if own is not None:
-            own = _rows(own, self.own.shape)
-            self.own = own if arrived is None else np.where(arrived[:, None], own, self.own)
-        u1 = _NOT_SENT if u1 is None else _rows(u1, self._u1_shape)
-        return self._take(
-            step, _rows(x1, self._x1_shape), u1, self._everyone if arrived is None else arrived, self._seen
-        )
+        # Kernels check nothing, and would read any other array's bytes as floats.
+        x1, u1 = ascontiguousarray(x1, float), _NOT_SENT if u1 is None else ascontiguousarray(u1, float)
+        own = self.own if own is None else ascontiguousarray(own, float)
+        if x1.shape != self._x1_shape or own.shape != self._own_shape or u1.shape not in self._u1_shapes:
+            raise AgentError(
+                f"it was sent x1, u1 and its own states in the shapes {x1.shape}, {u1.shape} and {own.shape}. "
+                f"It needs {self._x1_shape}, {self._u1_shapes[0]} and {self._own_shape}, a row for each replica."
+            )
+        if arrived is None:
+            self.own, arrived = own, self._everyone
+        else:
+            self.own = np.where(arrived[:, None], own, self.own)
+        return self._take(step, x1, u1, arrived, self._seen)
 
     def clear(self, mask: Mask) -> None:
         self.state[mask] = self.seen_at[mask] = self.inputs[mask] = 0

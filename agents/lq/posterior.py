@@ -5,6 +5,7 @@ triangular, and updated by Gentleman's rotations. Then L^-1 D^-1/2 is the covari
 """
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -66,7 +67,7 @@ class Factored(NamedTuple):
 
 
 @kernel
-def learn(count: int, weight: float, regression: Regression, posterior: Factored) -> None:
+def learn(weight: float, regression: Regression, posterior: Factored, count: int) -> None:
     """Absorb the regression's first `count` rows, each with this weight."""
     short_loops()
     for index in range(count):
@@ -157,15 +158,15 @@ class Posterior:
         spare = (whole_lanes(*shape) for shape in ((d, p), (p, d), (p, p), (p,)))
         self._workspace = pinned(_Workspace(*held, normals, normals.ravel(), *spare))
         arrays = Factored(self.factors, self.weights, self.shrinkage, np.empty(count))
-        self._learning = 1 / self.noise_level, pinned(regression), pinned(arrays)
+        learning = 1 / self.noise_level, pinned(regression), pinned(arrays)
         cube, everyone = self.factors, regression.replicas
-        self._learn = bind(learn, 0, *self._learning)
+        self._learn = partial(bind(learn, *learning, 0), *learning)
         self._sample = bind(_sample, cube, everyone, np.zeros((0, 0), np.uint64), 0, 0, self._workspace)
         self._describe = bind(_describe, cube, cube, everyone, self._workspace)
 
     def update(self, rows: int) -> None:
         """Learn from the regression's first `rows` rows, which are destroyed."""
-        self._learn(rows, *self._learning)
+        self._learn(rows)
 
     def sample(self, replicas: Ints, sampler: Sampler, step: int, attempt: int) -> Floats:
         """One draw of [A B] for each of `replicas`, from the numbers of `sampler` at this `step` and `attempt`."""

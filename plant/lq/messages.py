@@ -3,6 +3,7 @@
 Between processes a message travels as a plain tuple, so a receiver unpacks it in the order of these fields.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -52,3 +53,8 @@ class Answer(NamedTuple):
     action: Floats
     peer_message: PeerMessage | None
     report: Report | None
+
+
+# A named tuple's own constructor runs in Python, which for these two would add a tenth to a small problem's step.
+make_common = partial(tuple.__new__, Common)
+make_answer = partial(tuple.__new__, Answer)

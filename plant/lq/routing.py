@@ -7,7 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from coseed.numerics.arrays import Floats, Ints, Mask
-from coseed.plant.lq.messages import Answer, Common, PeerMessage, Report
+from coseed.plant.lq.messages import Answer, PeerMessage, Report, make_common
 from coseed.runtime.protocols import Round
 from coseed.runtime.state import Saved
 
@@ -67,7 +67,7 @@ class Router(Saved):
         own = self._everyone.copy()
         for index, sensor in self._sensors:
             own[index] = sensor.copy()
-        return Round(step, Common(self._x1.copy(), u1, self._peer_message), own, self._masks)
+        return Round(step, make_common((self._x1.copy(), u1, self._peer_message)), own, self._masks)
 
     def deliver(self, answers: Mapping[int, Answer]) -> dict[int, Report]:
         """Apply the actions, and return the reports of the agents that made one."""

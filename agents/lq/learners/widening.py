@@ -5,6 +5,7 @@ with mean M and covariance C, the columns of F(T - M)' have the covariance I + F
 """
 
 import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -180,10 +181,10 @@ def _widen(replicas: Ints, step: int, posterior: Factored, priors: Priors) -> No
 
 
 @kernel
-def _learn_both(count: int, weight: float, data: Regression, copy: Regression, both: Factored, alone: Factored) -> None:
+def _learn_both(weight: float, data: Regression, copy: Regression, both: Factored, alone: Factored, count: int) -> None:
     copy_into(copy.rows[:count], data.rows)
-    learn(count, weight, data, both)
-    learn(count, weight, copy, alone)
+    learn(weight, data, both, count)
+    learn(weight, copy, alone, count)
 
 
 class WideningPosterior(Posterior):
@@ -195,13 +196,13 @@ class WideningPosterior(Posterior):
         both = pinned(Factored(self.factors, self.weights, ignored, row_weights))
         alone = pinned(Factored(priors.data_factors, priors.data_weights, self.shrinkage, row_weights))
         copy = regression._replace(rows=whole_lanes(*regression.rows.shape))
-        self._both = 1 / self.noise_level, pinned(regression), pinned(copy), both, alone
+        learning = 1 / self.noise_level, pinned(regression), pinned(copy), both, alone
         self._widening = both, pinned(priors)
-        self._learn_both = bind(_learn_both, 0, *self._both)
+        self._learn_both = partial(bind(_learn_both, *learning, 0), *learning)
         self._widen = bind(_widen, regression.replicas, 0, *self._widening)
 
     def update(self, rows: int) -> None:
-        self._learn_both(rows, *self._both)
+        self._learn_both(rows)
 
     def widen(self, replicas: Ints, step: int) -> None:
         """Bring these replicas' posteriors up to date with what their data say of the prior."""

@@ -19,7 +19,7 @@ from coseed.agents.lq.user.gain_ledger import GainLedger
 from coseed.agents.lq.user.randomness import AgentRandomness
 from coseed.errors import AgentError
 from coseed.numerics.arrays import Floats, Ints, Mask, Words
-from coseed.plant.lq.messages import Answer, Report
+from coseed.plant.lq.messages import Answer, Report, make_answer
 from coseed.runtime.faults import Fault, perturb
 from coseed.runtime.protocols import Observation
 from coseed.runtime.sampler import SamplerMode
@@ -60,8 +60,9 @@ class Adapter:
     def __init__(self, assignment: UserAgentConfig) -> None:
         self._assignment, count, model = assignment, len(assignment.replicas), assignment.model
         self._width = int(model.inputs[assignment.agent] - model.inputs[assignment.agent - 1])
-        d, own = model.states[1], model.states[assignment.agent] - model.states[assignment.agent - 1]
-        self._d, self._inbox = int(d), Inbox(count, int(d), int(model.inputs[1]), int(own))
+        d, m = int(model.states[1]), int(model.inputs[1])
+        self._inbox = Inbox(count, d, m, int(model.states[assignment.agent] - model.states[assignment.agent - 1]))
+        self._move = np.split(self._inbox.regression.rows[:, : 2 * d + m], [d, 2 * d], axis=1)
         self._roundoffs: list[tuple[Fault, Mask]] = []
         self._everyone = np.ones(count, bool)
         self._randomness = AgentRandomness(assignment.keys, assignment.sampler)
@@ -101,13 +102,11 @@ class Adapter:
         own = x1 if observation.own is None else observation.own
         count = self._inbox.take(observation.step, x1, u1, own, observation.mask)
         if count and self._learns:
-            d, (replicas, rows) = self._d, self._inbox.regression
-            next_x1, x1, u1 = (
-                rows[:count, :d].copy(),
-                rows[:count, d : 2 * d].copy(),
-                u1 if u1 is None else rows[:count, 2 * d : 2 * d + u1.shape[1]].copy(),
+            replicas = None if count == len(self._everyone) else self._inbox.regression.replicas[:count]
+            next_x1, x1, applied = self._move if replicas is None else [part[:count] for part in self._move]
+            self._learn(
+                observation.step - 1, x1.copy(), None if u1 is None else applied.copy(), next_x1.copy(), replicas
             )
-            self._learn(observation.step - 1, x1, u1, next_x1, None if count == len(rows) else replicas[:count])
 
     def decide(self, step: int, mask: Mask | None) -> Answer:
         self._randomness.turn_to(step)
@@ -116,7 +115,7 @@ class Adapter:
         if not math.isfinite(np.vdot(actions, actions)) and not np.isfinite(actions).all():
             row = np.argmin(np.isfinite(actions).all(axis=1))
             raise AgentError(f"act returned {actions[row]} in {self._replica(row)}. Return finite numbers.")
-        return Answer(actions, None, self._report(self._ledger, step, mask) if self._ledger else None)
+        return make_answer((actions, None, self._report(self._ledger, step, mask) if self._ledger else None))
 
     def _replica(self, row: Any) -> str:
         return f"replica {self._assignment.replicas[row]}"
