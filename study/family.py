@@ -25,13 +25,6 @@ if TYPE_CHECKING:
 S = TypeVar("S", bound="Spec")
 
 
-class Needs(NamedTuple):
-    """What an arm takes, as far as its sizes tell."""
-
-    actors: int  # agents' processes in a team
-    result_bytes: int  # of the arm's arrays, roughly
-
-
 class UsersAgent(NamedTuple):
     """An agent of the runtime that runs a class of the user's, and what is needed to vet it."""
 
@@ -67,6 +60,14 @@ class Experiment(Protocol):
 
     def arrays(self) -> dict[str, NDArray[Any]]:
         """The arm's arrays that have no axis of replicas; at least `steps`, the points of the curves."""
+
+
+class CheckedArm(NamedTuple):
+    """An arm that has passed the quick checks, with what it takes as far as its sizes tell."""
+
+    actors: int  # agents' processes in a team
+    result_bytes: int  # of the arm's arrays, roughly
+    prepare: Callable[[], Experiment]  # solves its problem, and raises InputError for what shows only then
 
 
 class Family(ABC, Generic[S]):
@@ -106,12 +107,12 @@ class Family(ABC, Generic[S]):
         """The solution for known parameters, as JSON values; at least `optimal_cost`."""
 
     @abstractmethod
-    def check(self, spec: S, context: Context) -> Needs:
+    def check(self, spec: S, context: Context) -> CheckedArm:
         """Raise InputError for whatever shows quickly: shapes, sizes, names and references. It solves nothing."""
 
-    @abstractmethod
     def prepare(self, spec: S, context: Context) -> Experiment:
         """Check an arm and solve its problem."""
+        return self.check(spec, context).prepare()
 
     @abstractmethod
     def measurements(self, arrays: dict[str, NDArray[Any]]) -> dict[str, Any]:

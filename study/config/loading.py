@@ -10,12 +10,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from coseed.config.blame import each_arm
+from coseed.config.arms import each_arm, select_arms
 from coseed.config.context import Context
 from coseed.config.errors import explain, suggestion
 from coseed.config.overrides import merged
 from coseed.config.sections import Spec
-from coseed.config.selection import select_arms
 from coseed.config.validation import validate
 from coseed.errors import InputError
 from coseed.family import Family, family_of

@@ -1,28 +1,84 @@
-"""The quick checks of an LQ arm: all that its keys and the sizes of its matrices decide."""
+"""The checks of an LQ arm, from the quickest to the slowest. Each imports only what it needs, so a refusal is quick."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import cache, partial
+from typing import TYPE_CHECKING
 
 from coseed.config.context import Context
-from coseed.family import Needs
-from coseed.lq.build_agents.roster import check_references, watched_count
-from coseed.lq.build_plant.systems import plant_spec_of
-from coseed.lq.footprint import check_least, checked_result_bytes
+from coseed.errors import InputError
+from coseed.family import CheckedArm, Experiment
+from coseed.lq.build_agents.roster import check_references
+from coseed.lq.build_plant.systems import PlantSpec, System, build_system, plant_spec_of
+from coseed.lq.footprint import Footprint
 from coseed.lq.spec import LinearSpec
+from coseed.numerics.keys import derive_keys
+
+if TYPE_CHECKING:
+    from coseed.lq.build_agents.plan import AgentPlan
+
+_LARGE_FLEET = 1_000  # systems, above which it takes a while to pick a share of the agents
 
 
-def check_keys(spec: LinearSpec, context: Context) -> None:
-    """All but whether the run fits on this machine."""
+def _checked_plant(spec: LinearSpec, context: Context) -> PlantSpec:
     plant_spec = plant_spec_of(spec, context)
+    spec.check_information_structure()
     check_references(spec, plant_spec.sizes.systems)
-    from coseed.lq.build_agents.plan import check_team  # the learners load Numba, which the other checks do without
-
-    check_team(spec, plant_spec, context)
+    return plant_spec
 
 
-def check_arm(spec: LinearSpec, context: Context) -> Needs:
-    plant_spec = plant_spec_of(spec, context)
-    sizes = plant_spec.sizes
-    check_references(spec, sizes.systems)
-    actors = 1 if spec.is_centralized else -(-sizes.systems // spec.runtime.agents_per_actor)
-    check_least(spec, sizes, seats=actors)
-    result_bytes = checked_result_bytes(spec, sizes, watched_count(spec, sizes.systems))
-    check_keys(spec, context)
-    return Needs(actors, result_bytes)
+def _checked_agents(spec: LinearSpec, plant_spec: PlantSpec, context: Context) -> Callable[[], AgentPlan]:
+    """The plan of the agents. In a large fleet, what depends on whom a share picks is left until it is asked for."""
+    from coseed.lq.build_agents.plan import AgentPlan
+    from coseed.lq.build_agents.recipes import check_each_table
+
+    plan = cache(partial(AgentPlan, spec, plant_spec, context))
+    if plant_spec.sizes.systems > _LARGE_FLEET and any(table.share for table in (*spec.agents, *spec.faults)):
+        check_each_table(spec, plant_spec, context.folder)
+    else:
+        plan()
+    return plan
+
+
+def _solved(spec: LinearSpec, plan: AgentPlan, context: Context) -> System:
+    """The plant solved, with the checks of the prior and of the learners' options that need its solution."""
+    from coseed.agents.lq.learners.catalog import LEARNERS
+    from coseed.lq.build_plant.priors import true_optima
+
+    system = build_system(spec, context)
+    true_optima(spec, system, spec.seed, range(1))
+    coordinates = system.problem.coordinates_for(spec.learner.delta)
+    for recipe in plan.played:
+        if recipe.options and recipe.kind in LEARNERS.values():  # users' code is run by its agent alone
+            from coseed.lq.build_agents.factories import Factories
+
+            factories, keys = Factories(spec, system.problem, coordinates, plan), derive_keys(0, [0], "sampler")
+            try:
+                recipe.kind(factories.config(recipe, range(1), keys, system.optimum.theta[None]), **recipe.options)
+            except (TypeError, ValueError) as error:
+                raise InputError(f"{recipe.key}.options: {error}") from None
+    return system
+
+
+def checked_system(spec: LinearSpec, context: Context) -> System:
+    """The arm's solved plant, after all checks but that of whether a run would fit on this machine."""
+    plan = _checked_agents(spec, _checked_plant(spec, context), context)
+    return _solved(spec, plan(), context)
+
+
+def check_arm(spec: LinearSpec, context: Context) -> CheckedArm:
+    """Check all that the arm's keys and the sizes of its matrices decide."""
+    plant_spec = _checked_plant(spec, context)
+    footprint, actors = Footprint(spec, plant_spec.sizes), spec.actor_count(plant_spec.sizes.systems)
+    footprint.check_least(groups=actors)
+    plan = _checked_agents(spec, plant_spec, context)
+
+    def prepare() -> Experiment:
+        footprint.check_least(len(plan().groups))
+        system = _solved(spec, plan(), context)
+        from coseed.lq.experiment import LinearExperiment
+
+        return LinearExperiment(spec, system, plan(), footprint)
+
+    return CheckedArm(actors, footprint.result_bytes, prepare)

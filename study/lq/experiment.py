@@ -1,77 +1,135 @@
 """One arm of an LQ study as jobs for the runtime."""
 
+import tracemalloc
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from coseed.agents.lq.learners.catalog import revision_of
+from coseed.agents.lq.learners.catalog import LEARNERS, revision_of
+from coseed.agents.lq.learners.thompson import Optimal
 from coseed.agents.lq.user.base import PlainAgent
 from coseed.lq.build_agents.factories import Factories
 from coseed.lq.build_agents.plan import AgentPlan
+from coseed.lq.build_agents.recipes import AgentRecipe
 from coseed.lq.build_agents.users_agents import users_agents
 from coseed.lq.build_plant.priors import true_optima
 from coseed.lq.build_plant.systems import System
 from coseed.lq.build_plant.true_system import true_system
+from coseed.lq.footprint import Footprint
 from coseed.lq.spec import LinearSpec
+from coseed.numerics.arrays import Floats
 from coseed.numerics.keys import derive_keys
+from coseed.plant.lq.optimal.planning import Planner, PlanningModel
 from coseed.plant.lq.routing import InformationStructure
 from coseed.plant.lq.simulator import LinearPlant, Recording
 from coseed.runtime.job import Job
+from coseed.runtime.state import state_of
+from coseed.runtime.wire.codec import encode
 from coseed.storage.files import Arrays
 
 
+def _bytes_of(factories: Factories, recipe: AgentRecipe, theta: Floats) -> tuple[int, int]:
+    """The bytes of an agent, and of each replica's state in it. The nearest built-in learner stands for a user's."""
+    kind = next((kind for kind in recipe.kind.__mro__ if kind in LEARNERS.values()), LEARNERS["ts-marl"])
+
+    def build(replicas: range) -> object:
+        keys = derive_keys(0, replicas, "sampler")
+        return factories.agent(replace(recipe, kind=kind, options={}), range(1), replicas, keys, theta[None])()
+
+    pair = build(range(2))  # also loads the kernels, which all agents share
+    tracing = tracemalloc.is_tracing()
+    tracemalloc.start()
+    try:
+        before = tracemalloc.get_traced_memory()[0]
+        single = build(range(1))
+        size = tracemalloc.get_traced_memory()[0] - before
+    finally:
+        if not tracing:
+            tracemalloc.stop()
+    return size, len(encode(state_of(pair))) - len(encode(state_of(single)))
+
+
+def _warnings(spec: LinearSpec, system: System, plan: AgentPlan, planning: PlanningModel) -> list[str]:
+    theta = system.optimum.theta
+    warnings = [*system.warnings] + [
+        f"faults.{index}.at: step {fault.at} is past the horizon, so this fault never strikes."
+        for index, fault in enumerate(spec.faults)
+        if (fault.at or 1) > spec.horizon
+    ]
+    if spec.learner.beacon and plan.objects:
+        warnings.append("learner.beacon: plain and batched agents neither send a beacon nor follow one.")
+    planner = Planner(planning, theta.shape, 1, spec.learner.delta)
+    learns = any(recipe.kind is not Optimal and not recipe.whole for recipe in plan.played)
+    if learns and not spec.draws_plants and len(planner.adopt(np.zeros(1, np.int64), theta[None])):
+        warnings.append(
+            f"learner.delta: the true plant's optimal closed loop is not within {spec.learner.delta}, so it "
+            "lies outside the prior's support and accurate samples will be rejected. Raise delta."
+        )
+    return warnings
+
+
 class LinearExperiment:
-    def __init__(
-        self, spec: LinearSpec, system: System, team: AgentPlan, factories: Factories, batch: int, warnings: list[str]
-    ) -> None:
-        self._spec, self._system, self._team, self._factories = spec, system, team, factories
+    """A solved LQ arm, as `coseed.family.Experiment` describes it."""
+
+    def __init__(self, spec: LinearSpec, system: System, plan: AgentPlan, footprint: Footprint) -> None:
+        coordinates = system.problem.coordinates_for(spec.learner.delta)
+        self._spec, self._system, self._plan = spec, system, plan
+        self._factories = Factories(spec, system.problem, coordinates, plan)
         model, observed = system.problem.model, spec.learner.input == "observed"
-        self._information = InformationStructure(model.states, model.inputs, team.seats, observed, spec.is_centralized)
-        self.last_step, self.actors, self.largest_batch = spec.horizon, len(team.actors), batch
-        self.marks, self.warnings = team.marks(), warnings
-        self.revision = sum(revision_of(recipe.kind) for recipe in team.played)
-        self.users_agents = users_agents(team)
+        self._information = InformationStructure(model.states, model.inputs, plan.groups, observed, spec.is_centralized)
+        self.last_step, self.actors = spec.horizon, len(plan.actors)
+        planned = coordinates.planning.B.shape
+        self.largest_batch = footprint.largest_batch(len(plan.groups), plan.objects, planned, self._measure)
+        self.marks, self.warnings = plan.marks(), _warnings(spec, system, plan, coordinates.planning)
+        self.revision = sum(revision_of(recipe.kind) for recipe in plan.played)
+        self.users_agents = users_agents(plan)
+
+    def _measure(self) -> list[tuple[int, int]]:
+        theta = self._system.optimum.theta
+        return [_bytes_of(self._factories, recipe, theta) for recipe in self._plan.played if not recipe.whole]
 
     def job(self, replicas: range) -> Job:
-        spec, team, factories = self._spec, self._team, self._factories
-        optima, seats = true_optima(spec, self._system, spec.seed, replicas), team.seats
+        spec, plan, factories = self._spec, self._plan, self._factories
+        optima, groups = true_optima(spec, self._system, spec.seed, replicas), plan.groups
         traced = [replica - replicas.start for replica in sorted(set(spec.record.trace)) if replica in replicas]
-        recording = Recording(factories.steps, team.roster.watched, traced, factories.reports)
+        recording = Recording(factories.steps, plan.roster.watched, traced, factories.reports)
         system = true_system(self._system, optima, spec.diverge_at)
         scoring = self._system.problem.scoring_model(optima, spec.is_centralized)
         plant = partial(
             LinearPlant, system, scoring, self._information, recording, derive_keys(spec.seed, replicas, "noise")
         )
-        owners = [team.roster.seed_owners[seat.start] for seat in seats]
+        owners = [plan.roster.seed_owners[group.start] for group in groups]
         keys = {owner: derive_keys(spec.seed, replicas, "sampler", owner + 1) for owner in set(owners)}
         agents = [
-            factories.agent(team.recipe(seat.start), seat, replicas, keys[owner], system.theta)
-            for seat, owner in zip(seats, owners, strict=True)
+            factories.agent(plan.recipe(group.start), group, replicas, keys[owner], system.theta)
+            for group, owner in zip(groups, owners, strict=True)
         ]
         numbers = iter(range(len(agents)))
-        names = [f"agent {seat.stop}" if len(seat) == 1 else f"agents {seat.start + 1}-{seat.stop}" for seat in seats]
-        return Job(plant, agents, [[next(numbers) for _ in actor] for actor in team.actors], names)
+        names = [
+            f"agent {group.stop}" if len(group) == 1 else f"agents {group.start + 1}-{group.stop}" for group in groups
+        ]
+        return Job(plant, agents, [[next(numbers) for _ in actor] for actor in plan.actors], names)
 
     def compile(self) -> None:
         if self._spec.runtime.engine == "local" and (self._spec.runtime.teams or 1) == 1:
             return
-        roster, one, keys = self._team.roster, range(1), derive_keys(0, [0], "sampler")
+        roster, one, keys = self._plan.roster, range(1), derive_keys(0, [0], "sampler")
         self.job(one).plant()
         truths = self._system.optimum.theta[None]
-        kinds = [(seat.start in roster.faults, *roster.overrides.get(seat.start, ())) for seat in self._team.seats]
-        for seat in dict(zip(kinds, self._team.seats, strict=True)).values():
-            recipe = self._team.recipe(seat.start)
+        kinds = [(group.start in roster.faults, *roster.overrides.get(group.start, ())) for group in self._plan.groups]
+        for group in dict(zip(kinds, self._plan.groups, strict=True)).values():
+            recipe = self._plan.recipe(group.start)
             if recipe.whole:  # the kernels are the adapter's
                 recipe = replace(recipe, kind=PlainAgent, options={})
             with suppress(Exception):  # the agent's own process reports it, with its name
-                self._factories.agent(recipe, seat, one, keys, truths)()
+                self._factories.agent(recipe, group, one, keys, truths)()
 
     def arrays(self) -> Arrays:
         return {
             "steps": self._factories.steps,
-            "watched": np.array(self._team.roster.watched) + 1,
+            "watched": np.array(self._plan.roster.watched) + 1,
             "traced": np.array(sorted(set(self._spec.record.trace)), np.int64),
             **self._information.traffic(self._spec.horizon),
         }

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from coseed.config.context import Context
 from coseed.errors import InputError
-from coseed.family import Experiment, Family, Needs
+from coseed.family import CheckedArm, Family
 from coseed.lq.inputs import inputs
 from coseed.lq.spec import LinearSpec
 
@@ -31,29 +31,19 @@ class LinearFamily(Family[LinearSpec]):
         return inputs(tables, context)
 
     def solve(self, spec: LinearSpec, context: Context) -> dict[str, Any]:
-        from coseed.lq.build_plant.systems import build_system
-        from coseed.lq.checks import check_keys
+        from coseed.lq.checks import checked_system
 
-        check_keys(spec, context)
-        system = build_system(spec, context)
+        system = checked_system(spec, context)
         for message in system.warnings:
             warnings.warn(message, stacklevel=3)
-        from coseed.lq.preparing import check_learners
         from coseed.lq.solving import describe
 
-        check_learners(spec, system, context)
         return describe(system)
 
-    def check(self, spec: LinearSpec, context: Context) -> Needs:
+    def check(self, spec: LinearSpec, context: Context) -> CheckedArm:
         from coseed.lq.checks import check_arm
 
         return check_arm(spec, context)
-
-    def prepare(self, spec: LinearSpec, context: Context) -> Experiment:
-        self.check(spec, context)
-        from coseed.lq.preparing import prepare_arm
-
-        return prepare_arm(spec, context)
 
     def measurements(self, arrays: Arrays) -> dict[str, Any]:
         from coseed.lq.measurements import measurements

@@ -1,106 +1,111 @@
-"""How much memory an LQ arm needs, so that one that cannot fit is refused before it starts.
+"""The memory that an LQ arm takes, so that its batches are cut to fit and one that cannot fit is refused."""
 
-An agent plans on a model whose size is known only once the plant is solved. Until then, system 1 stands for it.
-These are rough counts. Once the plant is solved, weighing.py measures.
-"""
+from collections.abc import Callable
 
-from collections.abc import Mapping, Sequence
-
+from coseed.errors import InputError
+from coseed.lq.build_agents.roster import watched_count
 from coseed.lq.build_plant.shapes import Sizes
 from coseed.lq.spec import LinearSpec
-from coseed.runtime.system.memory import Need, require_memory, require_together
+from coseed.runtime.system.memory import Need, overhead, require_memory, require_together
 
 _MOST_REPLICAS = 500  # beyond this a round's fixed cost no longer shows
 _BATCH_BYTES = 64 * 2**20
+_SMALL_BYTES = 2**22  # by the rough count, below which a team is not worth measuring
+_MOST_TRACE_BYTES = 6 * 2**30  # with their copies
 _POINTS = 200
-_FLEET_ENTRY_BYTES = 120  # at the peak of assembling and solving it
-_DENSE_ENTRY_BYTES = 56  # of a weight for the whole system, at the peak of checking it
 _PLANT_COPIES = 20  # of a replica's state and input: on their way, and waiting to be scored
-_SEAT_BYTES = 20_000
+_STATE_COPIES = 6  # in the last checkpoint, and in the next while it is gathered, encoded and sealed
+_AGENT_BYTES = 20_000  # of an agent's objects, without their numbers
 _QUEUED_BYTES = 400  # of an observation on its way, without its numbers
 _USER_BYTES = 4_000  # of a user's small agent in one replica, with its briefing and its generator
 
 
-def check_fleets(counts: Sequence[int], entries: int) -> None:
-    """`counts` has the systems of each [[known]] table, and `entries` counts the numbers in all their matrices."""
-    what = f"known: {sum(counts):,} systems in {len(counts):,} tables"
-    if len(counts) == 1:
-        what = f"known.0.count: {counts[0]:,} systems of this size"
-    require_memory(_FLEET_ENTRY_BYTES * entries, what, "Use fewer.")
+class Footprint:
+    """The size of an arm's result, and the memory of its teams.
 
+    A group is a run of agents that share one object. Its size is counted roughly until the plant is solved, and is
+    then measured if the team is large.
+    """
 
-def check_whole_weight(key: str, entries: int) -> None:
-    require_memory(_DENSE_ENTRY_BYTES * entries, f"{key}: its {entries:,} entries", "Give each system its own block.")
+    def __init__(self, spec: LinearSpec, sizes: Sizes) -> None:
+        self._spec, self._sizes = spec, sizes
+        watched, numbers = watched_count(spec, sizes.systems), sizes.states + sizes.inputs
+        points = min(_POINTS, spec.horizon) * (2 + 8 * watched * spec.record.disagreement)
+        curves = 8 * spec.replicas * (points + sizes.d * (sizes.d + sizes.m))
+        traces = 8 * len(spec.record.trace) * spec.horizon * (numbers + 2 + watched)
+        self.result_bytes = curves + traces + 24 * sizes.systems
+        # The arrays must fit a few times over while they are joined and summarised.
+        self._results = [
+            Need(
+                3 * curves, f"replicas: the curves of {spec.replicas:,} replicas", "Use fewer, or fewer record.agents."
+            ),
+            Need(4 * traces, "record.trace: the traces", "Trace fewer replicas or steps."),
+        ]
 
+    def check_least(self, groups: int) -> None:
+        """Refuse an arm that cannot fit whatever its plant's solution is."""
+        spec, (curves, traces) = self._spec, self._results
+        if spec.runtime.address is None:
+            batch = min(spec.replicas, spec.runtime.batch or 1)
+            require_together(self._team(groups, batch, *self._counted(groups, (self._sizes.d, self._sizes.m))))
+        require_memory(*curves)
+        require_memory(*traces, limit=_MOST_TRACE_BYTES)
 
-def replica_bytes(sizes: Sizes, planned: tuple[int, ...], seats: int, objects: int) -> int:
-    """`planned` is the planning model's states and inputs. `objects` counts the seats of plain or batched agents."""
-    (states, inputs), p = planned, sizes.d + sizes.m
-    plant = _PLANT_COPIES * (sizes.states + sizes.inputs)
-    return objects * _USER_BYTES + 8 * (plant + (seats + 2) * (states * inputs + 4 * p * p))
+    def largest_batch(
+        self, groups: int, users: int, planned: tuple[int, ...], measure: Callable[[], list[tuple[int, int]]]
+    ) -> int:
+        """The most replicas that should travel together, so that agents, checkpoints and results fit at once.
 
+        `users` counts the groups that are a user's plain or batched agent, and `planned` is the planning model's
+        states and inputs. `measure` gives the bytes of each kind of built-in agent, and of one replica's state in it.
+        """
+        spec, teams = self._spec, self._spec.runtime.teams or 1
+        group, replica = self._counted(groups, planned)
+        replica += users * _USER_BYTES
+        largest = max(1, min(_MOST_REPLICAS, _BATCH_BYTES // replica))
+        if spec.runtime.address is not None:
+            return largest
+        batch = min(spec.replicas, spec.runtime.batch or largest)
+        if groups * group + batch * replica > _SMALL_BYTES:
+            agents, states = zip(*measure() or [(group, 0)], strict=True)
+            group = _AGENT_BYTES + max(agents)  # the first term is for its way into a checkpoint
+            replica += _STATE_COPIES * (groups * max(states) + 16 * (self._sizes.states + self._sizes.inputs))
+        while True:
+            one = self._team(groups, batch, group, replica)
+            others = Need(
+                (teams - 1) * sum(need.bytes for need in one), f"runtime.teams: {teams:,} teams", "Use fewer."
+            )
+            try:
+                require_together([*one, others, *self._results], overhead(spec.runtime.settings()))
+                return largest
+            except InputError:
+                if spec.runtime.batch or batch == 1:
+                    raise
+                largest = batch = batch // 2
 
-def largest_batch(sizes: Sizes, planned: tuple[int, ...], seats: int, objects: int) -> int:
-    return max(1, min(_MOST_REPLICAS, _BATCH_BYTES // replica_bytes(sizes, planned, seats, objects)))
+    def _counted(self, groups: int, planned: tuple[int, ...]) -> tuple[int, int]:
+        """Roughly, the bytes of one group, and of one replica in the whole team."""
+        sizes, (states, inputs) = self._sizes, planned
+        beliefs = (groups + 2) * (states * inputs + 4 * (sizes.d + sizes.m) ** 2)
+        plant = _PLANT_COPIES * (sizes.states + sizes.inputs)
+        return _AGENT_BYTES + 8 * 14 * (max(planned) + 7) ** 2, 8 * (plant + beliefs)
 
-
-def seat_bytes(planned: tuple[int, ...]) -> int:
-    return _SEAT_BYTES + 8 * 14 * (max(planned) + 7) ** 2
-
-
-def agents_need(seats: int, each: int) -> Need:
-    return Need(
-        seats * each,
-        f"runtime.agents_per_actor: {seats:,} separate agents",
-        "Raise it: agents that share an actor and a seed share their work. Agents with a seed or a fault of their own "
-        "cannot, so use fewer of those, or a cluster.",
-    )
-
-
-def batch_need(batch: int, each: int) -> Need:
-    return Need(batch * each, f"runtime.batch: {batch:,} replicas at once", "Lower it.")
-
-
-def delays_need(spec: LinearSpec, sizes: Sizes, faults: Mapping[int, Sequence[int]], batch: int) -> Need:
-    """A late observation holds up those behind it, so a link queues one for each step of its longest delay."""
-    steps = [min(fault.steps, spec.horizon) * (fault.kind == "delay") for fault in spec.faults]
-    queued = sum(max(steps[index] for index in indices) for indices in faults.values())
-    return Need(
-        queued * (_QUEUED_BYTES + 8 * batch * (sizes.d + sizes.m + 2)),
-        f"faults: {queued:,} delayed observations",
-        "Delay fewer agents, or by fewer steps.",
-    )
-
-
-def check_least(
-    spec: LinearSpec, sizes: Sizes, seats: int, objects: int = 0, faults: Mapping[int, Sequence[int]] | None = None
-) -> None:
-    """The least that a team can need, whatever its plant's solution."""
-    if spec.runtime.address is None:
-        planned, batch = (sizes.d, sizes.m), min(spec.replicas, spec.runtime.batch or 1)
-        replicas = batch_need(batch, replica_bytes(sizes, planned, seats, objects))
-        delays = delays_need(spec, sizes, faults or {}, batch)
-        require_together([agents_need(seats, seat_bytes(planned)), replicas, delays])
-
-
-def _result_bytes(spec: LinearSpec, sizes: Sizes, watched: int) -> tuple[int, int]:
-    """Of the arm's curves, and of its traces."""
-    each = min(_POINTS, spec.horizon) * (2 + 8 * watched * spec.record.disagreement) + sizes.d * (sizes.d + sizes.m)
-    traces = 8 * len(spec.record.trace) * spec.horizon * (sizes.states + sizes.inputs + 2 + watched)
-    return 8 * spec.replicas * each, traces
-
-
-def result_needs(spec: LinearSpec, sizes: Sizes, watched: int) -> tuple[Need, Need]:
-    """The arm's arrays must fit a few times over while they are joined and summarised."""
-    curves, traces = _result_bytes(spec, sizes, watched)
-    return (
-        Need(3 * curves, f"replicas: the curves of {spec.replicas:,} replicas", "Use fewer, or fewer record.agents."),
-        Need(4 * traces, "record.trace: the traces", "Trace fewer replicas or steps."),
-    )
-
-
-def checked_result_bytes(spec: LinearSpec, sizes: Sizes, watched: int) -> int:
-    curves, traces = result_needs(spec, sizes, watched)
-    require_memory(*curves)
-    require_memory(*traces, limit=6 * 2**30)
-    return sum(_result_bytes(spec, sizes, watched)) + 24 * sizes.systems
+    def _team(self, groups: int, batch: int, group_bytes: int, replica_bytes: int) -> list[Need]:
+        spec, sizes = self._spec, self._sizes
+        # A late observation holds up those behind it, so a link queues one for each step of its longest delay.
+        delays = [(min(f.steps, spec.horizon), f.count(sizes.systems)) for f in spec.faults if f.kind == "delay"]
+        queued = min(sum(steps * agents for steps, agents in delays), max(delays, default=[0])[0] * sizes.systems)
+        return [
+            Need(
+                groups * group_bytes,
+                f"runtime.agents_per_actor: {groups:,} separate agents",
+                "Raise it: agents that share an actor and a seed share their work. Agents with a seed or a fault of "
+                "their own cannot, so use fewer of those, or a cluster.",
+            ),
+            Need(batch * replica_bytes, f"runtime.batch: {batch:,} replicas at once", "Lower it."),
+            Need(
+                queued * (_QUEUED_BYTES + 8 * batch * (sizes.d + sizes.m + 2)),
+                f"faults: {queued:,} delayed observations",
+                "Delay fewer agents, or by fewer steps.",
+            ),
+        ]

@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 
 from coseed.config.errors import BadKeyError
 from coseed.config.sections import Section, Spec
+from coseed.errors import InputError
 from coseed.lq.models import Block
 from coseed.lq.options import Name, Options
 from coseed.runtime.protocols import FaultKind
@@ -15,6 +16,7 @@ MAX_HORIZON = 10**9
 MAX_KNOWN_SYSTEMS = 1_000_000
 MAX_SIZE = 200  # states, or inputs, of one system
 MAX_DELAY = 10_000
+_CENTRALIZED = "centralized"
 
 AgentNumber = Annotated[int, Field(ge=1)]
 _ZERO, _ONE = Field(default_factory=lambda: np.array(0.0)), Field(default_factory=lambda: np.array(1.0))
@@ -180,6 +182,15 @@ class Selection(Section):
             raise BadKeyError("agent", "give either agent, as a number or a list, or share, from 0 to 1.")
         return self
 
+    @property
+    def numbers(self) -> list[int]:
+        """The agents that are named by number."""
+        return [self.agent] if isinstance(self.agent, int) else self.agent or []
+
+    def count(self, agents: int) -> int:
+        """How many of these agents are selected. A share above 0 selects at least one."""
+        return len(set(self.numbers)) if self.share is None else max(round(self.share * agents), self.share > 0)
+
 
 class Override(Selection):
     """Agents whose learner differs from the others'."""
@@ -287,4 +298,28 @@ class LinearSpec(Spec):
 
     @property
     def is_centralized(self) -> bool:
-        return self.learner.name == "centralized"
+        """Whether one learner sees every state and sets every input, in place of an agent for each system.
+
+        This is the one learner's name that changes the information structure, and the methods below say how.
+        """
+        return self.learner.name == _CENTRALIZED
+
+    @property
+    def beacon_every(self) -> int:
+        """The episodes between two beacons, or 0 if there are none."""
+        return 0 if self.is_centralized else self.learner.beacon
+
+    def actor_count(self, systems: int) -> int:
+        """The number of processes that a team's agents take."""
+        return 1 if self.is_centralized else -(-systems // self.runtime.agents_per_actor)
+
+    def check_information_structure(self) -> None:
+        """Refuse separate agents beside a centralized learner. It is no validator, as an arm may never be run."""
+        if self.is_centralized and (self.faults or self.agents):
+            key = "faults" if self.faults else "agents"
+            raise InputError(f"{key}: a centralized learner has no separate agents. Set {key} = [] in this arm.")
+        for index, table in enumerate(self.agents):
+            if table.name == _CENTRALIZED:
+                raise InputError(
+                    f"agents.{index}.name: a centralized learner replaces the whole team. Set it as learner.name."
+                )

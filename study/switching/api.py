@@ -18,7 +18,7 @@ def _check(name: str, index: int, count: int) -> None:
 
 
 def _team(source: Source | Study, team: int, arm: str | None) -> tuple[Environment, Team]:
-    from coseed.switching.problems import build_team
+    from coseed.switching.build_plant import build_team
     from coseed.switching.spec import SwitchingSpec
 
     study = load(source)

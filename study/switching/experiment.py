@@ -21,9 +21,9 @@ from coseed.plant.switching.simulator import SwitchingPlant
 from coseed.runtime.job import Job
 from coseed.runtime.protocols import Agent
 from coseed.storage.files import Arrays
+from coseed.switching.build_plant import Lineup, SwitchingProblem
 from coseed.switching.driver_classes import users_drivers
 from coseed.switching.footprint import largest_batch
-from coseed.switching.problems import Lineup, SwitchingProblem
 from coseed.switching.solving import fee_arrays, human_of, team_arrays
 from coseed.switching.spec import LearnerSpec, SwitchingSpec
 

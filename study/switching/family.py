@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from coseed.config.context import Context
-from coseed.family import Experiment, Family, Needs
+from coseed.family import CheckedArm, Family
 from coseed.switching.inputs import inputs
 from coseed.switching.spec import SwitchingSpec
 
@@ -29,27 +29,20 @@ class SwitchingFamily(Family[SwitchingSpec]):
         return inputs(tables, context)
 
     def check_arms(self, specs: Sequence[SwitchingSpec], context: Context) -> None:
-        from coseed.switching.unused_keys import unused_keys
+        from coseed.switching.checks import refuse_unused
 
-        unused_keys(specs, context)
+        refuse_unused(specs, context)
 
     def solve(self, spec: SwitchingSpec, context: Context) -> dict[str, Any]:
-        from coseed.switching.problems import build_problem
+        from coseed.switching.build_plant import build_problem
         from coseed.switching.solving import describe
 
         return describe(build_problem(spec, context))
 
-    def check(self, spec: SwitchingSpec, context: Context) -> Needs:
+    def check(self, spec: SwitchingSpec, context: Context) -> CheckedArm:
         from coseed.switching.checks import check_arm
 
         return check_arm(spec, context)
-
-    def prepare(self, spec: SwitchingSpec, context: Context) -> Experiment:
-        self.check(spec, context)
-        from coseed.switching.experiment import SwitchingExperiment
-        from coseed.switching.problems import build_problem
-
-        return SwitchingExperiment(spec, build_problem(spec, context), context)
 
     def measurements(self, arrays: Arrays) -> dict[str, Any]:
         from coseed.switching.measurements import measurements
@@ -62,7 +55,7 @@ class SwitchingFamily(Family[SwitchingSpec]):
         return figures(results, arms)
 
     def pettingzoo_env(self, spec: SwitchingSpec, context: Context, team: int) -> SwitchingEnv:
+        from coseed.switching.build_plant import build_team
         from coseed.switching.pettingzoo_env import SwitchingEnv
-        from coseed.switching.problems import build_team
 
         return SwitchingEnv(*build_team(spec, context, team))

@@ -30,26 +30,16 @@ def largest_batch(spec: SwitchingSpec, world: Environment) -> int:
     return max(1, min(_MOST_REPLICAS, _BATCH_BYTES // _replica_bytes(spec, world)))
 
 
-def check_policies(spec: SwitchingSpec, world: Environment) -> None:
-    drivers = spec.driver_count
-    require_memory(16 * drivers * world.costs.size, f"teams: the policies of {drivers:,} agents", "Use fewer.")
-
-
-def check_batch(spec: SwitchingSpec, world: Environment) -> None:
-    if spec.runtime.address is None:
-        batch = min(spec.replicas, spec.runtime.batch or 1)
-        require_memory(
-            batch * _replica_bytes(spec, world),
-            f"runtime.batch: the counts and plans of {batch:,} replicas of {spec.team_count:,} teams",
-            "Lower it, or use fewer teams or states.",
-        )
-
-
-def checked_result_bytes(spec: SwitchingSpec, world: Environment) -> int:
-    """The size of the arm's arrays, which must fit a few times over while they are joined and summarised."""
+def check_memory(spec: SwitchingSpec, world: Environment) -> int:
+    """Refuse an arm whose results or whose smallest batch cannot fit, and return the size of its arrays."""
     teams, agents, choices = _sizes(spec, world)
     if teams * choices > MAX_ARRAY_BYTES:
         raise InputError(f"teams: the policies of {teams:,} teams take more than 4 GiB. Use fewer teams or states.")
     size = spec.replicas * teams * (choices + 8 * _POINTS * (4 + agents) + 128 * world.horizon)
+    # The arrays must fit a few times over while they are joined and summarised.
     require_memory(3 * size, f"replicas: the results of {spec.replicas:,} replicas", "Use fewer.")
+    if spec.runtime.address is None:
+        batch = min(spec.replicas, spec.runtime.batch or 1)
+        what = f"runtime.batch: the counts and plans of {batch:,} replicas of {teams:,} teams"
+        require_memory(batch * _replica_bytes(spec, world), what, "Lower it, or use fewer teams or states.")
     return size

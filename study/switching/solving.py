@@ -10,7 +10,7 @@ from coseed.plant.switching import lane
 from coseed.plant.switching.exact import SwitchingMDP, direct_control
 from coseed.plant.switching.model import Environment, Team, switch_matrix
 from coseed.storage.files import Arrays
-from coseed.switching.problems import SwitchingProblem
+from coseed.switching.build_plant import SwitchingProblem
 
 _FIGURE_1_STARTS = (("no-car",), ("light", "heavy"))
 _CONTROL_GRID, _SWITCH_GRID = np.array([0, 0.2, 0.4, 1, 2, 4]), np.array([0, 0.2, 1, 2, 4, 10])

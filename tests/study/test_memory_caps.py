@@ -19,14 +19,16 @@ FLEET = {"sweep": {}, "horizon": 2, "runtime.engine": "local", "runtime.agents_p
 AT_THE_LIMIT = """
 import gc, json, resource, sys, psutil
 import coseed
-from coseed.lq import weighing
+from coseed.lq import footprint
 
-def cap(needs, overhead):
+def cap(needs, overhead=None):
     global start, asked
+    if overhead is None:  # a lower bound, from before the plant is solved
+        return
     start, asked = psutil.Process().memory_info().vms, int(sum(need.bytes for need in needs) + overhead)
     resource.setrlimit(resource.RLIMIT_AS, (start + asked, start + asked))
 
-weighing.require_together = cap
+footprint.require_together = cap
 gc.disable()
 coseed.run("scaling", set=json.loads(sys.argv[1]))
 peak = next(int(line.split()[1]) * 1024 for line in open("/proc/self/status") if line.startswith("VmPeak"))

@@ -5,6 +5,8 @@ import pytest
 
 import coseed
 from coseed.config.overrides import merged
+from coseed.execution.prepare import prepare
+from coseed.lq.build_agents.plan import AgentPlan
 from coseed.lq.build_plant.shapes import Weight
 from coseed.plant.lq.optimal.assumptions import violation
 
@@ -107,21 +109,26 @@ def test_arms_share_a_matrix_but_not_with_the_caller():
 @pytest.mark.parametrize(
     "mistake", [{"horizn": 1}, {"unknown.Q": -1}, {"faults": [SKIP | {"agent": 9}]}, {"unknown.B": 0}]
 )
-def test_an_arm_is_named_only_for_a_mistake_of_its_own(mistake):
+def test_the_first_arm_with_a_mistake_is_named_unless_it_is_the_only_one(mistake):
     def refusal(changes):
         study = PLANT | {"known": [{"A": 0.5, "B": 1}], "arms": {"a": {}, "b": {}}, "sweep": {"known.count": [1, 2]}}
         with pytest.raises(coseed.InputError) as caught:
             coseed.run(merged(study, changes))
         return str(caught.value)
 
-    assert "In arm" not in refusal(mistake)
+    assert "In arm" not in refusal(mistake | {"arms": None, "sweep": {"known.count": [1]}})
+    assert refusal(mistake).endswith("(In arm 'a known.count=1'.)")
     for arm in "ab":
         assert refusal({f"arms.{arm}": mistake}).endswith(f"(In arm '{arm} known.count=1'.)")
 
 
-def test_arms_with_different_mistakes_are_named():
-    with pytest.raises(coseed.InputError, match="In arm 'horizon=0'"):
-        coseed.load(PLANT | {"sweep": {"horizon": [0, -1]}})
+def test_each_arm_is_checked_and_planned_once(monkeypatch):
+    plans, build = [], AgentPlan.__init__
+    monkeypatch.setattr(AgentPlan, "__init__", lambda plan, spec, *rest: build(plan, spec, *rest) or plans.append(spec))
+    study = coseed.load(PLANT | {"sweep": {"seed": [0, 1]}})
+    prepare(study)
+    coseed.solve(study)
+    assert [spec.seed for spec in plans] == [0, 1, 0]
 
 
 @pytest.mark.parametrize(

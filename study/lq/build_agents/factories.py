@@ -28,13 +28,13 @@ from coseed.runtime.protocols import Agent
 class Factories:
     """`steps` are the recorded ones, and `reports` says whether agents report their gains."""
 
-    def __init__(self, spec: LinearSpec, problem: Problem, coordinates: Coordinates, team: AgentPlan) -> None:
-        self._spec, self._problem, self._coordinates, self._roster = spec, problem, coordinates, team.roster
+    def __init__(self, spec: LinearSpec, problem: Problem, coordinates: Coordinates, plan: AgentPlan) -> None:
+        self._spec, self._problem, self._coordinates, self._roster = spec, problem, coordinates, plan.roster
         self._priors: dict[AgentRecipe, Prior] = {}
         self.steps = recorded_steps(spec.horizon)
         self._snapshot_steps = frozenset(self.steps.tolist())
         # A whole agent's gain has a layout of its own, so it cannot be compared with a learner's.
-        self.reports = spec.record.disagreement and team.objects in (0, len(team.seats))
+        self.reports = spec.record.disagreement and plan.objects in (0, len(plan.groups))
 
     def agent(
         self, recipe: AgentRecipe, systems: range, replicas: range, keys: Words, truths: Floats | None = None
@@ -46,7 +46,7 @@ class Factories:
             factory = partial(BatchedAdapter if recipe.batched else PlainAdapter, assignment)
         else:
             learner = partial(recipe.kind, **deepcopy(recipe.options))
-            every = 0 if self._spec.is_centralized else self._spec.learner.beacon
+            every = self._spec.beacon_every
             sync = partial(Beacon, every=every) if every else SyncPolicy
             factory = partial(LearningAgent, self.config(recipe, systems, keys, truths), learner, sync)
         faults = self._faults(systems.start, replicas)

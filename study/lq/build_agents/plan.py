@@ -5,18 +5,10 @@ from functools import cached_property
 from coseed.agents.lq.learners.thompson import Optimal
 from coseed.config.context import Context
 from coseed.errors import InputError
-from coseed.lq.build_agents.recipes import AgentRecipe, check_each_table, choose
+from coseed.lq.build_agents.recipes import AgentRecipe, choose
 from coseed.lq.build_agents.roster import Roster
 from coseed.lq.build_plant.systems import PlantSpec
 from coseed.lq.spec import LinearSpec
-
-
-def check_team(spec: LinearSpec, plant_spec: PlantSpec, context: Context) -> None:
-    """Takes no longer for a larger fleet, so it leaves out what depends on whom a share picks."""
-    if plant_spec.sizes.systems > 1_000 and any(table.share for table in (*spec.agents, *spec.faults)):
-        check_each_table(spec, plant_spec, context.folder)
-    else:
-        AgentPlan(spec, plant_spec, context)
 
 
 class AgentPlan:
@@ -44,13 +36,13 @@ class AgentPlan:
         return self.roster.actors(lambda agent: self.recipe(agent).whole)
 
     @cached_property
-    def seats(self) -> list[range]:
-        return [seat for actor in self.actors for seat in actor]
+    def groups(self) -> list[range]:
+        return [group for actor in self.actors for group in actor]
 
     @cached_property
     def objects(self) -> int:
-        """The number of seats that hold a user's plain or batched agent."""
-        return sum(self.recipe(seat.start).whole for seat in self.seats)
+        """The number of groups that hold a user's plain or batched agent."""
+        return sum(self.recipe(group.start).whole for group in self.groups)
 
     def _check_restarts(self) -> None:
         for agent, faults in self.roster.faults.items():
@@ -69,7 +61,7 @@ class AgentPlan:
     def _check_beacon(self) -> None:
         """A beacon carries its learner's notes, which mean nothing to another learner."""
         leader = self.recipe(0)
-        if leader.whole or not self._spec.learner.beacon:
+        if leader.whole or not self._spec.beacon_every:
             return
         for recipe in self.played:
             if not recipe.whole and recipe.kind is not leader.kind:
@@ -80,12 +72,11 @@ class AgentPlan:
 
     def marks(self) -> list[str]:
         learner, centralized = self._spec.learner, self._spec.is_centralized
-        hooked = self.objects < len(self.seats)
+        hooked = self.objects < len(self.groups)
         marks = {
             "oracle support: agents test samples on the true plant": learner.support == "oracle" and hooked,
             "optimal: agents are told the true plant": any(recipe.kind is Optimal for recipe in self.played),
             "centralized: one learner sees every state, and is scored against its own optimum": centralized,
-            "beacon: agent 1 sends its belief to the others": learner.beacon > 0
-            and not (centralized or self.recipe(0).whole),
+            "beacon: agent 1 sends its belief to the others": self._spec.beacon_every > 0 and not self.recipe(0).whole,
         }
         return [mark for mark, applies in marks.items() if applies]

@@ -83,8 +83,6 @@ def choose(spec: LinearSpec, plant_spec: PlantSpec, folder: Path, overrides: Seq
 
     key, name = setting("name")
     kind = _kind(name, folder, f"{key}.name")
-    if name == "centralized" and not spec.is_centralized:
-        raise InputError(f"{key}.name: a centralized learner replaces the whole team. Set it as learner.name.")
     noise = plant_spec.noise.corner(d)
     if issubclass(kind, Learner):
         noise = np.eye(d) if kind is Optimal else learning_noise(spec, plant_spec)

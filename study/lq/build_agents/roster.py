@@ -17,23 +17,16 @@ from coseed.numerics.keys import derive_keys
 _WATCHED = 12
 
 
-def _numbers(selection: Selection) -> list[int]:
-    return [selection.agent] if isinstance(selection.agent, int) else selection.agent or []
-
-
-def _groups(spec: LinearSpec) -> list[list[int]]:
+def _seed_groups(spec: LinearSpec) -> list[list[int]]:
     return (spec.seeds.groups or []) if spec.seeds.mode in (None, "groups") else []
 
 
 def check_references(spec: LinearSpec, agents: int) -> None:
     """That the agents and the replicas which the arm names exist."""
-    if spec.is_centralized and (spec.faults or spec.agents):
-        key = "faults" if spec.faults else "agents"
-        raise InputError(f"{key}: a centralized learner has no separate agents. Set {key} = [] in this arm.")
-    grouped = [number for group in _groups(spec) for number in group]
+    grouped = [number for group in _seed_groups(spec) for number in group]
     named = {"seeds.groups": grouped, "record.agents": spec.record.agents or []}
     for table, selections in (("faults", spec.faults), ("agents", spec.agents)):
-        named |= {f"{table}.{index}.agent": _numbers(selection) for index, selection in enumerate(selections)}
+        named |= {f"{table}.{index}.agent": selection.numbers for index, selection in enumerate(selections)}
     for key, numbers in named.items():
         if (highest := max(numbers, default=0)) > agents:
             raise InputError(f"{key}: there is no agent {highest}. Name one from 1 to {agents}.")
@@ -60,7 +53,7 @@ class Roster:
     def seed_owners(self) -> Sequence[int]:
         if self._spec.seeds.mode == "independent":
             return range(self.agents)
-        if not (groups := _groups(self._spec)):
+        if not (groups := _seed_groups(self._spec)):
             return [0] * self.agents
         owners = [-1] * self.agents
         for group in groups:
@@ -74,12 +67,10 @@ class Roster:
         chosen: dict[int, list[int]] = {}
         for index, selection in enumerate(selections):
             if selection.agent is None:
-                assert selection.share is not None
                 lots = derive_keys(self._spec.seed, range(self.agents), f"share of {table}", index)[:, 0]
-                count = max(round(selection.share * self.agents), selection.share > 0)
-                agents = np.argsort(lots, kind="stable")[:count].tolist()
+                agents = np.argsort(lots, kind="stable")[: selection.count(self.agents)].tolist()
             else:
-                agents = [number - 1 for number in _numbers(selection)]
+                agents = [number - 1 for number in selection.numbers]
             for agent in sorted(set(agents)):
                 chosen.setdefault(agent, []).append(index)
         return chosen
@@ -94,9 +85,9 @@ class Roster:
         return sorted(list(candidates)[:_WATCHED])
 
     def actors(self, alone: Callable[[int], bool]) -> list[list[range]]:
-        """For each actor, its seats: runs of neighbours who are bound to believe the same (Lemma 3).
+        """For each actor, its groups: runs of neighbours who are bound to believe the same (Lemma 3).
 
-        An agent for which `alone` holds runs code that promises no such thing, and has a seat to itself.
+        An agent for which `alone` holds runs code that promises no such thing, and has a group to itself.
         """
 
         def kind(agent: int) -> object:

@@ -17,7 +17,7 @@ def _described(recipe: AgentRecipe) -> UsersAgent:
     return UsersAgent(recipe.kind, recipe.options, advice, learners_attributes, rounds=rounds)
 
 
-def users_agents(team: AgentPlan) -> dict[int, UsersAgent]:
-    theirs = {recipe: _described(recipe) for recipe in team.played if recipe.kind not in LEARNERS.values()}
-    choices = (team.recipe(seat.start) for seat in team.seats) if theirs else ()
+def users_agents(plan: AgentPlan) -> dict[int, UsersAgent]:
+    theirs = {recipe: _described(recipe) for recipe in plan.played if recipe.kind not in LEARNERS.values()}
+    choices = (plan.recipe(group.start) for group in plan.groups) if theirs else ()
     return {index: theirs[recipe] for index, recipe in enumerate(choices) if recipe in theirs}

@@ -7,10 +7,13 @@ import numpy as np
 from coseed.errors import InputError
 from coseed.lq.build_plant.fleets import Fleet
 from coseed.lq.build_plant.shapes import Sizes, Weight, dynamics, shaped
-from coseed.lq.footprint import check_fleets, check_whole_weight
 from coseed.lq.spec import MAX_KNOWN_SYSTEMS, MAX_SIZE, LinearSpec
 from coseed.numerics.arrays import Floats, Ints
 from coseed.plant.lq.optimal.assumptions import MAX_DENSE, irreducible
+from coseed.runtime.system.memory import require_memory
+
+_FLEET_ENTRY_BYTES = 120  # of a number in a known system's matrices, at the peak of assembling and solving them
+_DENSE_ENTRY_BYTES = 56  # of a number in a weight for the whole system, at the peak of checking it
 
 
 def _couples(M: Floats, bounds: Ints) -> bool:
@@ -62,6 +65,11 @@ class Blocks:
         return False
 
     def check_memory(self) -> None:
-        check_fleets([fleet.count for fleet in self.fleets], sum(fleet.entries for fleet in self.fleets))
+        systems, tables = self.sizes.systems - 1, len(self.fleets)
+        what = f"known: {systems:,} systems in {tables:,} tables"
+        if tables == 1:
+            what = f"known.0.count: {systems:,} systems of this size"
+        require_memory(_FLEET_ENTRY_BYTES * sum(fleet.entries for fleet in self.fleets), what, "Use fewer.")
         for name, M in self._matrices.items():
-            check_whole_weight(f"cost.{name}", M.size)
+            what = f"cost.{name}: its {M.size:,} entries"
+            require_memory(_DENSE_ENTRY_BYTES * M.size, what, "Give each system its own block.")

@@ -6,7 +6,7 @@ import coseed
 from coseed.plant.switching.exact import SwitchingMDP, direct_control
 from coseed.plant.switching.model import Team
 from coseed.runtime import InputError
-from coseed.switching.problems import build_problem
+from coseed.switching.build_plant import build_problem
 
 
 def from_gymnasium(source, horizon=None, options=None):

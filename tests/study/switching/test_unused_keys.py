@@ -56,7 +56,7 @@ def test_a_stored_run_with_unused_input_is_still_resumed(tmp_path, monkeypatch):
     monkeypatch.setattr("coseed.reporting.page.write_report", lambda *_: None)
     changes = {"environment.terminal": [1], "learner.delta": 0.01}
     with monkeypatch.context() as earlier_version, pytest.raises(KeyboardInterrupt):
-        earlier_version.setattr("coseed.switching.unused_keys.unused_keys", lambda *_: None)
+        earlier_version.setattr("coseed.switching.checks.refuse_unused", lambda *_: None)
         coseed.run(STUDY, engine="local", set=changes, out=tmp_path, progress=interrupt)
     (arm,) = coseed.resume(tmp_path, set={"runtime.deadline": 600})
     assert arm.summary["optimal_cost"] == 1

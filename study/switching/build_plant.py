@@ -14,8 +14,8 @@ from coseed.numerics.arrays import Floats
 from coseed.plant.switching import lane, tables
 from coseed.plant.switching.lane_states import TRAFFIC
 from coseed.plant.switching.model import Environment, Indices, Team, switch_matrix
+from coseed.runtime.system.memory import require_memory
 from coseed.switching.driver_classes import driver_class, tabulate
-from coseed.switching.footprint import check_policies
 from coseed.switching.gymnasium_tables import gymnasium_tables
 from coseed.switching.options import stored
 from coseed.switching.spec import AgentSpec, EnvironmentSpec, SwitchingSpec
@@ -104,7 +104,8 @@ def _check_size(spec: SwitchingSpec, world: Environment) -> None:
             f"environment.horizon: a policy would hold {choices:,} choices (horizon x agents x states), and the "
             f"limit is {MAX_CHOICES:,}. Shorten the horizon."
         )
-    check_policies(spec, world)
+    drivers = spec.driver_count
+    require_memory(16 * drivers * world.costs.size, f"teams: the policies of {drivers:,} agents", "Use fewer.")
 
 
 def _check_sameness(lineups: list[Lineup]) -> None:
