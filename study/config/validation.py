@@ -49,6 +49,8 @@ def _explain(tables: Mapping[str, Any], error: ValidationError) -> str:
     first = problems[0]
     path = _path(tables, first["loc"], first["type"] == "missing")
     cause = first.get("ctx", {}).get("error")
+    if isinstance(cause, InputError):  # which names its key
+        return str(cause)
     if isinstance(cause, BadKeyError):
         path.append(cause.key)
     if cause is not None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -34,8 +33,6 @@ class LinearFamily(Family[LinearSpec]):
         from coseed.lq.checks import checked_system
 
         system = checked_system(spec, context)
-        for message in system.warnings:
-            warnings.warn(message, stacklevel=3)
         from coseed.lq.solving import describe
 
         return describe(system)

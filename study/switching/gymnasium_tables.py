@@ -1,17 +1,29 @@
-"""The tables of a Gymnasium environment that has discrete spaces and a transition table `P`."""
+"""The tables of a Gymnasium environment that has discrete spaces and a transition table `P`.
 
-from collections.abc import Mapping
-from typing import Any
+Reward wrappers and time limits count. The environment as it was passed, with all its wrappers and options, is then
+walked through, and refused if it does anything that the tables do not say.
+"""
+
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from coseed.errors import InputError
+from coseed.matrices.values import Keys
+from coseed.numerics.arrays import Floats
 from coseed.switching.gymnasium_walk import Outcomes, copied_layers, disagreement, layers_of
+
+if TYPE_CHECKING:
+    from coseed.switching.gymnasium_walk import Environment
+
+_SPACES = ("observation_space", "action_space")
 
 
 def _outcomes(core: Any, name: str) -> Outcomes:
-    spaces: list[Any] = [getattr(core, key, None) for key in ("observation_space", "action_space")]
-    if not hasattr(core, "P") or any(getattr(space, "start", None) is None or space.shape for space in spaces):
+    from gymnasium.spaces import Discrete
+
+    if not (hasattr(core, "P") and all(isinstance(getattr(core, key, None), Discrete) for key in _SPACES)):
         raise InputError(
             f"environment.gymnasium: {name} needs Discrete spaces and a transition table P, as FrozenLake "
             "has. Otherwise give environment.transitions."
@@ -33,7 +45,7 @@ def _outcomes(core: Any, name: str) -> Outcomes:
     return Outcomes(end, actions, rows)
 
 
-def _rewarded(outcomes: Outcomes, wrappers: list[Any]) -> Outcomes:
+def _rewarded(outcomes: Outcomes, wrappers: list["Environment"]) -> Outcomes:
     """With the rewards that these wrappers, from the innermost, make of those in P."""
     from gymnasium import RewardWrapper
 
@@ -50,7 +62,7 @@ def _rewarded(outcomes: Outcomes, wrappers: list[Any]) -> Outcomes:
     return outcomes._replace(rows=[(*row[:-1], rewards[row[-1]]) for row in outcomes.rows])
 
 
-def _horizon(made: Any, horizon: int | None, name: str) -> int:
+def _horizon(made: "Environment", horizon: int | None, name: str) -> int:
     """The steps of an episode, which the environment's time limits must allow. Only an id's usual limit gives way."""
     from gymnasium import registry
     from gymnasium.wrappers import TimeLimit
@@ -70,7 +82,7 @@ def _horizon(made: Any, horizon: int | None, name: str) -> int:
     return horizon
 
 
-def _check(made: Any, outcomes: Outcomes, start: Any, horizon: int, name: str) -> None:
+def _check(made: "Environment", outcomes: Outcomes, start: Floats | None, horizon: int, name: str) -> None:
     """Refuse an environment that does not move as its table says, naming the innermost layer that does not."""
     from gymnasium.wrappers import TimeLimit
 
@@ -99,7 +111,7 @@ def _check(made: Any, outcomes: Outcomes, start: Any, horizon: int, name: str) -
     )
 
 
-def _make(name: str, options: Mapping[str, Any]) -> Any:
+def _make(name: str, options: Keys) -> "Environment":
     try:
         import gymnasium
     except ImportError:
@@ -119,8 +131,8 @@ def _make(name: str, options: Mapping[str, Any]) -> Any:
 
 
 def gymnasium_tables(
-    source: Any, horizon: int | None = None, options: Mapping[str, Any] | None = None, start: Any = None
-) -> dict[str, Any]:
+    source: "str | Environment", horizon: int | None = None, options: Keys | None = None, start: ArrayLike | None = None
+) -> Keys:
     """The keys of [environment], from an id or an environment, whose time limit is the default horizon.
 
     A step costs minus its expected reward. A step that terminates leads to one added state, the last.
@@ -137,7 +149,7 @@ def gymnasium_tables(
     moves = [(end, actions - 1, end, 1.0), *(row[:-1] for row in rows)]
     costs = [(state, action, -chance * reward) for state, action, _, chance, reward in rows]
     start = own_start if start is None else start
-    if np.size(start) == end and np.ndim(start):
+    if start is not None and np.size(start) == end and np.ndim(start):
         start = np.append(start, 0)
     tables = {"transitions": {"entries": moves}, "costs": {"entries": costs}}
     return tables | {"horizon": horizon, "start": start, "terminal": [end]}

@@ -1,4 +1,4 @@
-"""A seeded walk through a copy of a Gymnasium environment, which holds its table against `reset` and `step`."""
+"""A seeded walk through a copy of a Gymnasium environment, which checks its table `P` against `reset` and `step`."""
 
 import math
 import operator
@@ -8,12 +8,17 @@ from contextlib import suppress
 from copy import deepcopy
 from itertools import count
 from random import Random
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, SupportsFloat, SupportsIndex
 
 import numpy as np
 
 from coseed.errors import InputError
 from coseed.numerics.arrays import Floats
+
+if TYPE_CHECKING:
+    from gymnasium import Env
+
+    Environment = Env[int, int]
 
 _FEWEST_STEPS, _MOST_STEPS, _STEPS_PER_OUTCOME = 5_000, 30_000, 8
 _SHORT_EPISODE = 25  # most episodes are cut short, since some environments draw their hidden state in `reset`
@@ -33,15 +38,17 @@ class Outcomes(NamedTuple):
     rows: list[tuple[int, int, int, float, float]]
 
 
-def layers_of(environment: Any) -> list[Any]:
+def layers_of(environment: "Environment") -> list["Environment"]:
     """The bare environment, then its wrappers from the innermost."""
-    return [environment] if environment is environment.unwrapped else [*layers_of(environment.env), environment]
+    from gymnasium import Wrapper
+
+    return [*layers_of(environment.env), environment] if isinstance(environment, Wrapper) else [environment]
 
 
-def copied_layers(environment: Any) -> list[Any]:
+def copied_layers(environment: "Environment") -> list["Environment"]:
     """Copies of the layers, less those that only render, so that a walk opens no window and writes no video."""
-    copies: list[Any] = []
-    memo: dict[int, Any] = {}
+    copies: list[Environment] = []
+    memo: dict[int, Environment] = {}
     for layer in layers_of(environment):
         if type(layer).__module__ == "gymnasium.wrappers.rendering":
             memo[id(layer)] = copies[-1]
@@ -57,8 +64,8 @@ def copied_layers(environment: Any) -> list[Any]:
     return copies
 
 
-class _Guide:
-    """Steers by the table to what a random walk may never reach: the outcomes seen least, or a long life."""
+class _Explorer:
+    """A policy that steers by the table to what a random walk may miss: the outcomes seen least, or a long life."""
 
     def __init__(self, outcomes: Outcomes) -> None:
         self._end, self._actions, rows = outcomes
@@ -87,7 +94,7 @@ class _Guide:
         return self._rng.randrange(self._actions) if self._rng.random() < _RANDOM_SHARE else int(self._best[state])
 
 
-class _Odds:
+class _LikelihoodRatio:
     """The log likelihood ratio of the frequencies seen against the stated chances, for each row and for all."""
 
     def __init__(self) -> None:
@@ -109,23 +116,25 @@ class _DisagreementError(Exception):
 
 
 class _Walk:
-    def __init__(self, environment: Any, outcomes: Outcomes, start: Any, horizon: int) -> None:
+    """Episodes of the environment, each step of which is compared with the table."""
+
+    def __init__(self, environment: "Environment", outcomes: Outcomes, start: Floats | None, horizon: int) -> None:
         self._environment, self._outcomes, self._start, self._horizon = environment, outcomes, start, horizon
         self.longest = 0
-        self._guide, self._odds = _Guide(outcomes), _Odds()
+        self._explorer, self._ratio = _Explorer(outcomes), _LikelihoodRatio()
         self._places: dict[tuple[int, ...], list[int]] = defaultdict(list)
         for place, row in enumerate(outcomes.rows):
             if row[3] > 0:
                 self._places[row[:3]].append(place)
         # On slippery ground, an action that a wrapper has changed would look like chance.
-        self._taken: list[Any] = []
-        self._bare_step, environment.unwrapped.step = environment.unwrapped.step, self._take
+        self._taken: list[int] = []
+        self._bare_step, vars(environment.unwrapped)["step"] = environment.unwrapped.step, self._take
 
-    def _take(self, action: Any) -> Any:
+    def _take(self, action: int) -> tuple[int, SupportsFloat, bool, bool, dict[str, Any]]:
         self._taken.append(action)
         return self._bare_step(action)
 
-    def _state(self, observation: Any) -> int:
+    def _state(self, observation: SupportsIndex) -> int:
         with suppress(TypeError):
             if 0 <= (state := operator.index(observation)) < self._outcomes.end:
                 return state
@@ -134,7 +143,7 @@ class _Walk:
     def _reset(self) -> int:
         state = self._state(self._environment.reset(seed=None if self.longest else 0)[0])
         if self._start is not None and (
-            self._start[state] <= 0 or self._odds.refute("start", state, self._start[state])
+            self._start[state] <= 0 or self._ratio.refute("start", state, self._start[state])
         ):
             raise _DisagreementError(f"reset() starts in state {state} more often than initial_state_distrib says")
         return state
@@ -154,17 +163,17 @@ class _Walk:
         if not (same := [place for place in places if math.isclose(rows[place][4], reward, rel_tol=1e-6)]):
             stated = " or ".join(sorted({f"{rows[place][4]:g}" for place in places}))
             raise _DisagreementError(f"{led} with the reward {float(reward):g}, not {stated}")
-        if self._odds.refute((state, action), same[0], sum(rows[place][3] for place in same)):
+        if self._ratio.refute((state, action), same[0], sum(rows[place][3] for place in same)):
             raise _DisagreementError(f"steps do not have the stated probabilities, as when {led}")
         for place in same:
-            self._guide.seen[place] += 1
+            self._explorer.seen[place] += 1
         return successor, bool(truncated)
 
     def episode(self, most: int, cautious: int = 0) -> int:
         """Takes at most so many steps, of which the first `cautious` only try to stay alive, and counts them."""
         state, step = self._reset(), 0
         while state != self._outcomes.end and step < min(most, self._horizon):
-            choose = self._guide.safest_action if step < cautious else self._guide.action
+            choose = self._explorer.safest_action if step < cautious else self._explorer.action
             (state, truncated), step = self._step(state, choose(state)), step + 1
             if truncated and state != self._outcomes.end and step < self._horizon:
                 raise _DisagreementError(f"an episode was truncated after {step} steps, before environment.horizon")
@@ -172,7 +181,7 @@ class _Walk:
         return step
 
 
-def disagreement(environment: Any, outcomes: Outcomes, start: Any, horizon: int) -> str | None:
+def disagreement(environment: "Environment", outcomes: Outcomes, start: Floats | None, horizon: int) -> str | None:
     """The first thing that the environment does within the horizon and its table does not say.
 
     `start` has the chances of the first state, or is None if they do not matter. An environment without a `step` of

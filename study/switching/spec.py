@@ -11,12 +11,11 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 from coseed.config.context import Context
 from coseed.config.errors import BadKeyError, suggestion
 from coseed.config.sections import Section, Spec
-from coseed.errors import InputError
 from coseed.matrices.values import Matrix
 from coseed.plant.switching.tables import MAX_COST
 from coseed.switching.gymnasium_tables import gymnasium_tables
 from coseed.switching.options import Options
-from coseed.switching.table_keys import Labels, Policy, Table
+from coseed.switching.table_keys import Groups, Policy, TableKey
 
 MAX_EPISODES = 100_000_000
 MAX_HORIZON = 10_000
@@ -46,7 +45,7 @@ class EnvironmentSpec(Section):
     gymnasium: str | None = None
     """The id of a Gymnasium environment that has discrete spaces and a transition table. From Python it may also be the
     environment itself."""
-    transitions: Table | None = None
+    transitions: TableKey | None = None
     """The probabilities P(s' | s, a), with the shape (states, actions, states) or (states x actions, states), or as `{
     entries = ... }`. There may be up to 10,000,000 pairs of a state and an action."""
     horizon: int | None = Field(None, ge=1, le=MAX_HORIZON)
@@ -57,7 +56,7 @@ class EnvironmentSpec(Section):
     three."""
     options: Options | None = None
     """The keyword arguments of `gymnasium.make`."""
-    costs: Table | None = None
+    costs: TableKey | None = None
     """With `transitions`, the cost of a step for each state and action, or for each state, or as `{ entries = ... }`.
     The size of a cost is at most 1e100."""
     start: Matrix | None = None
@@ -66,7 +65,7 @@ class EnvironmentSpec(Section):
     terminal: Matrix | None = None
     """With `transitions`, the states that end an episode. No step is taken there, so they need no transitions and no
     policy."""
-    laws: Labels = False
+    laws: Groups = False
     """Tells the switchers which pairs of a state and an action share a transition law, by a label for each pair. `true`
     gives the lane task's own 36 labels. The labels are checked, and the arm is marked."""
 
@@ -82,10 +81,7 @@ class EnvironmentSpec(Section):
         made, start = table["gymnasium"], table.get("start")
         horizon = cls(name="lane", horizon=table.get("horizon")).horizon  # validated before it is used
         context: Context = info.context or Context(Path.cwd())
-        try:
-            tabulated = context.once_for_objects(_tabulated, made, start)(horizon)
-        except InputError as error:
-            raise BadKeyError(*str(error).removeprefix("environment.").split(": ", 1)) from None
+        tabulated = context.once_for_objects(_tabulated, made, start)(horizon)
         return {**table, **tabulated, "gymnasium": None, "options": None}
 
     @field_validator("terminal", mode="before")
@@ -134,7 +130,7 @@ class AgentSpec(Section):
     same: bool = False
     """Whether the agents of this name are the same in all teams, which then pool their counts of them. This is checked,
     and the arm is marked."""
-    alike: Labels = False
+    alike: Groups = False
     """Tells the switcher in which states this agent acts alike, by a label for each state. `true` gives a built-in
     driver's own labels. The labels are checked, and the arm is marked."""
 

@@ -3,19 +3,24 @@
 import os
 import re
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeGuard
 
 import numpy as np
 from pydantic import PlainSerializer, ValidationInfo, WithJsonSchema, WrapValidator
 
 from coseed.matrices.values import Matrix, named_table
+from coseed.numerics.arrays import Floats
+
+if TYPE_CHECKING:
+    from scipy.sparse import sparray
 
 BUILT_IN_DRIVERS = ("machine", "noisy", "uniform")
 _CLASS_NAME = re.compile(r"[\w.]+(?<!\.npz)(?<!\.mat):[\w.]+", re.IGNORECASE)
-Handler = Callable[[Any], Any]
+Handler = Callable[[object], Floats]
+DenseOrEntries = Floats | dict[str, Floats]
 
 
-def _transition_entries(matrix: Any) -> Any:
+def _transition_entries(matrix: "sparray") -> Floats:
     """Rows of (state, action, successor, probability), from a matrix whose row is state * actions + action."""
     if matrix.ndim == 3 and matrix.shape[0] == matrix.shape[2]:
         matrix = matrix.reshape(-1, matrix.shape[2])
@@ -27,7 +32,7 @@ def _transition_entries(matrix: Any) -> Any:
     return np.column_stack([state, action, np.append(matrix.col, states - 1), np.append(matrix.data, 0)])
 
 
-def _table(value: Any, handler: Handler, info: ValidationInfo) -> Any:
+def _table(value: object, handler: Handler, info: ValidationInfo) -> DenseOrEntries:
     value = os.fspath(value) if isinstance(value, os.PathLike) else value
     if isinstance(value, str) and info.context is not None:
         matrix = named_table(value, info.context, info.field_name or "").values
@@ -41,14 +46,14 @@ def _table(value: Any, handler: Handler, info: ValidationInfo) -> Any:
     return {"entries": handler(value["entries"])}
 
 
-def is_driver(value: Any) -> bool:
+def is_driver(value: object) -> TypeGuard[str | type]:
     """Whether a policy is a built-in driver or a class, rather than a table."""
     if isinstance(value, str):
         return value in BUILT_IN_DRIVERS or bool(_CLASS_NAME.fullmatch(value))
     return isinstance(value, type)
 
 
-def _policy(value: Any, handler: Handler, info: ValidationInfo) -> Any:
+def _policy(value: object, handler: Handler, info: ValidationInfo) -> DenseOrEntries | str | type:
     if is_driver(value):
         return value
     if isinstance(value, str) and "." not in value:
@@ -58,18 +63,18 @@ def _policy(value: Any, handler: Handler, info: ValidationInfo) -> Any:
     return _table(value, handler, info)
 
 
-def _labels(value: Any, handler: Handler) -> Any:
+def _groups(value: object, handler: Handler) -> Floats | bool:
     return value if isinstance(value, bool) else handler(value)
 
 
 _AS_IS = PlainSerializer(lambda value: value)
 _TABLE_FORMS = WithJsonSchema({"type": ["number", "array", "string", "object"]})
-_LABEL_FORMS = WithJsonSchema({"type": ["boolean", "array", "string"]})
+_GROUP_FORMS = WithJsonSchema({"type": ["boolean", "array", "string"]})
 if TYPE_CHECKING:
-    Table = Any
+    TableKey = DenseOrEntries
     Policy = Any
-    Labels = Any
+    Groups = Floats | bool
 else:
-    Table = Annotated[Matrix, WrapValidator(_table), _AS_IS, _TABLE_FORMS]
+    TableKey = Annotated[Matrix, WrapValidator(_table), _AS_IS, _TABLE_FORMS]
     Policy = Annotated[Matrix, WrapValidator(_policy), _AS_IS, _TABLE_FORMS]
-    Labels = Annotated[Matrix, WrapValidator(_labels), _AS_IS, _LABEL_FORMS]
+    Groups = Annotated[Matrix, WrapValidator(_groups), _AS_IS, _GROUP_FORMS]

@@ -20,7 +20,6 @@ def nothing_costly(monkeypatch):
     for name in (
         "coseed.lq.build_plant.fleets._draw",
         "coseed.lq.build_plant.systems._solve",
-        "coseed.lq.build_plant.systems._from_whole",
         "coseed.lq.build_plant.shapes._has_factor",
         "coseed.lq.build_agents.roster.derive_keys",
         "coseed.plant.switching.lane.noisy_driver",

@@ -14,7 +14,7 @@ QUICK_ENTRIES = 10_000  # up to here, the values of a matrix are checked along w
 
 
 class Sizes(NamedTuple):
-    """System 1 has d states and m inputs. The other numbers are of the whole plant."""
+    """A plant's sizes. System 1 has d states and m inputs, and the other numbers are of the whole plant."""
 
     d: int
     m: int
@@ -34,10 +34,10 @@ def _remedy(M: Floats, rows: int, columns: int) -> str:
         return "Write it as rows, also if it is diagonal: [[1, 0], [0, 2]]."
     if M.ndim == 3 and (M.shape[:2] == (rows, columns) or M.shape[0] == M.shape[1]):
         return "A fleet's systems run along the first axis: in MATLAB, save permute(M, [3 1 2])."
-    if M.ndim == 2 and len(M) == rows + 1 and np.array_equal(M[0], np.arange(M.shape[1])):
-        return "If its first row is pandas' column numbers, save it with header=False."
-    if M.ndim == 2 and M.shape[1] == columns + 1 and np.array_equal(M[:, 0] - M[0, 0], np.arange(len(M))):
-        return "If its first column numbers the rows, remove it."
+    if M.shape == (rows + 1, columns):
+        return "Remove a row. If the first is pandas' column numbers, save it with header=False."
+    if M.shape == (rows, columns + 1):
+        return "Remove a column. In a file, the first may number the rows, or a comma may be a decimal mark."
     return "Mend its rows and columns."
 
 
@@ -66,7 +66,7 @@ def dynamics(key: str, A: Floats, B: Floats, most: int, stack: bool = False) -> 
         raise InputError(
             f"{key}: it has {states} states and {inputs} inputs, and the limit for each is {most}. Reduce the model."
         )
-    if A.ndim == 2 and A.shape == (states, states - 1) and np.array_equal(A[0], np.arange(states - 1)):
+    if A.shape == (states, states - 1):
         states -= 1  # so that the message can name the row that is too many
     A = shaped(f"{key}.A", A, states, states, "since it is square", stack)
     if B.ndim == 2 and len(B) != states == inputs:
@@ -99,13 +99,16 @@ def _symmetric(key: str, M: Floats, definite: bool) -> Floats:
     def entry(index: int, i: int, j: int) -> str:
         return f"[{i + 1}, {j + 1}] is {matrices[index, i, j]:g}"
 
-    for index, i, j in np.argwhere(abs(matrices - matrices.mT) > _ASYMMETRY * scale)[:1]:
+    if len(wrong := np.argwhere(abs(matrices - matrices.mT) > _ASYMMETRY * scale)):
+        index, i, j = wrong[0]
         raise refuse(index, f"symmetric: entry {entry(index, i, j)} and {entry(index, j, i)}. Make them equal.")
     matrices = (matrices + matrices.mT) / 2
     remedy = "Raise its diagonal, or lower the rest."
-    for index, i in np.argwhere(diagonal <= 0 if definite else diagonal < 0)[:1]:
+    if len(wrong := np.argwhere(diagonal <= 0 if definite else diagonal < 0)):
+        index, i = wrong[0]
         raise refuse(index, f"positive {kind}: entry {entry(index, i, i)}. Raise it.")
-    for index, i, j in np.argwhere(abs(matrices) > 2 * scale)[:1]:  # as is any entry beside a zero on the diagonal
+    if len(wrong := np.argwhere(abs(matrices) > 2 * scale)):  # as is any entry beside a zero on the diagonal
+        index, i, j = wrong[0]
         entries = f"{entry(index, i, j)}, while {entry(index, i, i)} and {entry(index, j, j)}"
         raise refuse(index, f"positive {kind}: entry {entries}. {remedy}")
     scaled = matrices / np.where(scale > 0, scale, 1)
@@ -116,9 +119,9 @@ def _symmetric(key: str, M: Floats, definite: bool) -> Floats:
             raise refuse(0, f"positive {kind}. {remedy}")
     else:
         smallest = np.linalg.eigvalsh(scaled)[:, 0]
-        for index in np.flatnonzero(smallest <= floor)[:1]:
-            cause = f"scaled to a unit diagonal, its smallest eigenvalue is {smallest[index]:.6g}"
-            raise refuse(index, f"positive {kind}: {cause}. {remedy}")
+        if smallest[worst := int(smallest.argmin())] <= floor:
+            cause = f"scaled to a unit diagonal, its smallest eigenvalue is {smallest[worst]:.6g}"
+            raise refuse(worst, f"positive {kind}: {cause}. {remedy}")
     return matrices.reshape(M.shape)
 
 

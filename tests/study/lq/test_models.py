@@ -134,12 +134,12 @@ def test_all_systems_have_one_sample_time(stored):
         load(unknown=SCALAR, known=[at(0.1)[0], at(1.0)[1]])
 
 
-def test_an_unsolvable_model_that_looks_continuous_is_told_so():
-    with pytest.raises(coseed.InputError, match="If the model is continuous, give sample_time"):
+def test_an_unsolvable_model_without_a_sample_time_is_told_that_it_is_discrete():
+    with pytest.raises(coseed.InputError, match="discrete, unless sample_time is given"):
         coseed.solve(load(unknown={"A": np.diag([-5, -3]), "B": [1, 0]}))
     with pytest.raises(coseed.InputError, match="not stabilizable") as refusal:
-        coseed.solve(load(unknown={"A": np.diag([5, 3]), "B": [1, 0]}))
-    assert "continuous" not in str(refusal.value)
+        coseed.solve(load(unknown={"A": np.diag([5, 3]), "B": [1, 0], "sample_time": 0.1}))
+    assert "sample_time" not in str(refusal.value)
 
 
 def test_a_loaded_study_remembers_its_models_sample_time(stored):
