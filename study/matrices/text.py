@@ -3,13 +3,16 @@
 1. Blank lines, empty margins, and comments after # or % do not count.
 2. The separator is the first of `;`, `|` and tab that the last line holds. Without one it is the space, if that line
    ends in numbers with spaces between them, and otherwise the comma.
-3. Lines of words above the numbers are titles, but the last is the header if it names every column. pandas' column
-   numbers are a header too, and so is a line that leaves out the column of row labels, as R writes it.
+3. Lines of words above the numbers are titles, but the last is the header if it names every column, and is not a
+   phrase with "matrix" or one word above a gap. pandas' column numbers are a header too, and so is a line that leaves
+   out the column of row labels, as R writes it.
 4. The first column labels the rows if it holds names or quoted numbers, or if the header leaves it out. Any column does
    whose heading says so, such as `index` or `state`. Every other cell must be a number.
-5. A file has one decimal mark, and may have marks for thousands.
+5. A file has one decimal mark, and may have marks for thousands. If 1.500 fits both, it is refused between semicolons,
+   and between tabs or in one column if other cells have no point. Elsewhere it is 1.5.
 
-Where the text has a second reading, the `Table` says so, and a key that either would fit refuses it.
+Where the text has a second reading, the `Table` says so, and a key that either would fit refuses it. Such are lines
+like 0,5, a first column that counts like pandas' index, and a first row that counts like its column numbers.
 """
 
 import csv

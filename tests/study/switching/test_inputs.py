@@ -87,6 +87,12 @@ def study(tmp_path_factory):
     return folder / "study.toml"
 
 
+@pytest.fixture(scope="module")
+def plain(study):
+    (arm,) = coseed.run(study, engine="local")
+    return arm
+
+
 @pytest.mark.parametrize(
     ("key", "value"),
     [
@@ -107,8 +113,8 @@ def study(tmp_path_factory):
         ("teams.agents.1.policy", "lake_drivers:Fixed"),
     ],
 )
-def test_every_form_of_a_table_gives_the_same_run(study, key, value):
-    (plain,), (other,) = (coseed.run(study, engine="local", set=changes) for changes in ({}, {key: value}))
+def test_every_form_of_a_table_gives_the_same_run(study, plain, key, value):
+    (other,) = coseed.run(study, engine="local", set={key: value})
     assert other.summary["digest"] == plain.summary["digest"]
     assert other.summary["optimal_cost"] == pytest.approx(plain.summary["optimal_cost"], abs=1e-12)
 
