@@ -5,6 +5,8 @@ import sys
 import zipfile
 from pathlib import Path
 
+import coseed
+
 ROOT = Path(__file__).parent.parent
 FOLDERS = {"study": "coseed", **{name: f"coseed/{name}" for name in ("numerics", "runtime", "plant", "agents")}}
 
@@ -25,3 +27,10 @@ def test_the_wheel_holds_every_source_file_under_one_name(tmp_path):
 def test_benchmarks_use_the_tests_helpers_and_never_the_reverse():
     importing = re.compile(r"^\s*(from|import) benchmarks\b", re.M)
     assert [file for file in ROOT.glob("tests/**/*.py") if importing.search(file.read_text())] == []
+
+
+def test_every_public_name_is_imported_on_first_use_and_is_documented():
+    script = "import coseed, sys; print(*(name for name in sys.modules if name.startswith(('coseed.', 'numpy'))))"
+    assert subprocess.check_output([sys.executable, "-c", script]).split() == []
+    assert {"run", "Study", "Posterior", "Sampler"} < set(coseed.__all__)
+    assert [name for name in coseed.__all__ if not getattr(coseed, name).__doc__] == []

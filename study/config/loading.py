@@ -8,48 +8,74 @@ from collections.abc import Iterable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from coseed.config.arms import each_arm, select_arms
 from coseed.config.context import Context
 from coseed.config.errors import explain, suggestion
 from coseed.config.overrides import merged
 from coseed.config.sections import Spec
-from coseed.config.validation import validate
+from coseed.config.validation import validate, with_runtime
 from coseed.errors import InputError
 from coseed.family import Family, family_of
 from coseed.presets import preset_text, presets
 
 MAX_FILE_BYTES = 16 * 2**20
 MAX_ARMS = 10_000
-Source = str | os.PathLike[str] | Mapping[str, Any]
+Source = str | os.PathLike[str] | Mapping[str, object]
+Label = str | int | float
 
 
 @dataclass(frozen=True)
 class Arm:
-    """`variant` is the name under [arms], and `sweep` the swept keys' values; `name` joins them.
+    """One variant of a study, at one point of its sweep.
 
-    `sources` are the files, models and labelled tables that the spec holds as bare arrays, by their dotted keys.
+    Attributes
+    ----------
+    name
+        The variant's name and the swept values, such as `"common horizon=100"`.
+    variant
+        The name under `[arms]`, or `"default"` in a study without arms.
+    sweep
+        The value of each swept key. A matrix or a table is shown by its place in the list, such as `"#2"`.
+    spec
+        The arm's keys with their defaults filled in, as attributes such as `spec.learner.name`.
+    sources
+        The files, models and labelled tables that `spec` holds as bare arrays, by their dotted keys.
     """
 
     name: str
     variant: str
-    sweep: dict[str, Any]
+    sweep: dict[str, Label]
     spec: Spec
-    sources: dict[str, Any] = field(default_factory=dict, repr=False, compare=False)
+    sources: dict[str, object] = field(default_factory=dict, repr=False, compare=False)
 
 
 def _detached(arms: Iterable[Arm]) -> list[Arm]:
     """The arms with one copy of each source, since the caller may go on to change the original."""
-    copies: dict[int, Any] = {}
+    copies: dict[int, object] = {}
     return [replace(arm, sources=deepcopy(arm.sources, copies)) for arm in arms]
 
 
 @dataclass(frozen=True)
 class Study:
+    """A study whose keys are validated and whose arms and sweep are expanded, as `load` returns it.
+
+    `run` and `solve` take it in place of a file. A plant that has been solved for it is not solved again.
+
+    Attributes
+    ----------
+    name
+        The file's name without its suffix, the preset's name, or `"study"` for a dict.
+    arms
+        An `Arm` for each variant at each point of the sweep. They are in the file's order, variant by variant.
+    context
+        The folder in which files and modules are looked up, and the work that the arms share.
+    """
+
     name: str
     arms: Sequence[Arm]
-    context: Context
+    context: Context = field(repr=False)
 
     @property
     def family(self) -> Family[Spec]:
@@ -57,21 +83,44 @@ class Study:
         return family_of(self.arms[0].spec.kind)
 
     def arm(self, name: str | None = None) -> Arm:
-        """The first arm with this name or of this variant, or without a name the study's first."""
+        """One of the study's arms.
+
+        Parameters
+        ----------
+        name
+            An arm's name, or a variant's name for its first arm. By default, the study's first arm is returned.
+        """
         return (self.select([name]) if name else self).arms[0]
 
     def select(self, names: Sequence[str]) -> "Study":
-        """Only the arms with these names, or of these variants."""
+        """A study with only some of the arms.
+
+        Parameters
+        ----------
+        names
+            The names of the arms to keep. A variant's name stands for all its arms.
+        """
         return replace(self, arms=select_arms(self.arms, names))
 
-    def changed(self, changes: Mapping[str, Any]) -> "Study":
-        """The study with dotted keys set in every arm, whatever the arm had set."""
+    def changed(self, changes: Mapping[str, object]) -> "Study":
+        """A study with some keys set in every arm, whatever the arm had set.
+
+        Parameters
+        ----------
+        changes
+            The new values by their dotted keys, such as `{"learner.delta": 0.99}`.
+        """
         context = self.context.for_one_pass()
+
+        def placed(arm: Arm) -> Arm:
+            return replace(arm, spec=with_runtime(arm.spec, changes))
 
         def validated(arm: Arm) -> Arm:
             tables = merged(merged(arm.spec.model_dump(), arm.sources), changes)
             return Arm(arm.name, arm.variant, arm.sweep, *validate(tables, context))
 
+        if all(str(key).startswith("runtime.") for key in changes):  # no other key depends on these
+            return replace(self, arms=list(each_arm(self.arms, placed)))
         return replace(self, arms=_detached(each_arm(self.arms, validated)))
 
 
@@ -80,11 +129,12 @@ class _Point(NamedTuple):
 
     name: str
     variant: str
-    labels: dict[str, Any]
-    values: dict[str, Any]
+    labels: dict[str, Label]
+    values: dict[str, object]
 
 
-def _read(source: str | os.PathLike[str]) -> tuple[Path, dict[str, Any]]:
+def _read(source: str | os.PathLike[str]) -> tuple[Path, dict[str, object]]:
+    """The path and the tables of a study file, or else of the preset of that name."""
     path = Path(source)
     if not path.is_file() and str(source) in presets():
         return presets()[str(source)], tomllib.loads(preset_text(str(source)))
@@ -106,7 +156,7 @@ def _read(source: str | os.PathLike[str]) -> tuple[Path, dict[str, Any]]:
         raise InputError(f"{source}: this is not TOML: {explain(data.decode('utf-8-sig'), error)}") from None
 
 
-def _axes(sweep: Any, prefix: str = "") -> dict[str, Sequence[Any]]:
+def _axes(sweep: object, prefix: str = "") -> dict[str, Sequence[object]]:
     """The sweep's values by dotted key, however the keys were quoted."""
     if isinstance(sweep, Mapping):
         return {k: v for key, part in sweep.items() for k, v in _axes(part, f"{prefix}.{key}").items()}
@@ -116,7 +166,7 @@ def _axes(sweep: Any, prefix: str = "") -> dict[str, Sequence[Any]]:
     return {prefix[1:]: values}
 
 
-def _label(values: Sequence[Any], index: int) -> Any:
+def _label(values: Sequence[object], index: int) -> Label:
     """A swept value as it is shown: itself, or its place in the list if it is a matrix or a table."""
     value = values[index]
     if isinstance(value, type) and [getattr(other, "__name__", other) for other in values].count(value.__name__) == 1:
@@ -124,7 +174,8 @@ def _label(values: Sequence[Any], index: int) -> Any:
     return value if isinstance(value, str | int | float) else f"#{index + 1}"
 
 
-def _expand(tables: dict[str, Any], pinned: Sequence[str], context: Context) -> list[Arm]:
+def _expand(tables: dict[str, object], pinned: Sequence[str], context: Context) -> list[Arm]:
+    """An arm for each variant at each point of the sweep. The `pinned` keys are not swept."""
     variants = tables.pop("arms", None) or {"default": {}}
     if not isinstance(variants, Mapping) or not all(isinstance(table, Mapping) for table in variants.values()):
         raise InputError("arms: each arm must be a named table. Write it like [arms.NAME], with its keys below.")
@@ -154,11 +205,26 @@ def _expand(tables: dict[str, Any], pinned: Sequence[str], context: Context) -> 
     return arms
 
 
-def load(source: Source | Study, set: Mapping[str, Any] | None = None) -> Study:
-    """Read and validate a study: a file, a preset's name, or a dict with the tables of a file.
+def load(source: Source | Study, set: Mapping[str, object] | None = None) -> Study:
+    """Read a study, validate its keys, and expand its arms and its sweep.
 
-    `set` maps dotted keys to values, as `--set` does. It changes the study before arms are applied, and
-    takes a key out of the sweep. On a `Study`, whose arms are already made, it changes every arm.
+    Parameters
+    ----------
+    source
+        The path of a study file, a preset's name, a dict with the tables of a file, or a `Study`.
+    set
+        New values by their dotted keys, as `--set` gives them. They change the study before its arms do, and take a
+        key out of the sweep. In a `Study`, whose arms are already made, they change every arm.
+
+    Returns
+    -------
+    Study
+        The validated arms. Their plants are checked and solved only by `run` and `solve`.
+
+    Raises
+    ------
+    InputError
+        If the file cannot be read, or a key is unknown, missing or out of range.
     """
     if isinstance(source, Study):
         return source.changed(set) if set else source
@@ -169,9 +235,9 @@ def load(source: Source | Study, set: Mapping[str, Any] | None = None) -> Study:
     context, changes = Context(folder), dict(set or {})
     tables = dict(tables)
     # A sweep's keys hold dots of their own, so they cannot be merged as nested tables.
-    swept = {key: changes.pop(key) for key in list(changes) if key.startswith("sweep.")}
+    swept = {key.partition(".")[2].strip("\"'"): changes.pop(key) for key in list(changes) if key.startswith("sweep.")}
     if swept:
-        tables["sweep"] = _axes(tables.get("sweep", {})) | {key[6:].strip("\"'"): v for key, v in swept.items()}
+        tables["sweep"] = {**_axes(tables.get("sweep", {})), **swept}
     if "sweep" in changes:
         tables["sweep"] = changes.pop("sweep")
     return Study(name, _expand(merged(tables, changes), list(changes), context.for_one_pass()), context)

@@ -1,7 +1,7 @@
 """The tables of a study file that every family has, and the base class of all tables."""
 
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
@@ -13,8 +13,7 @@ _NUMBERS = (int, float, int | None, float | None)  # pydantic would read a bool 
 
 
 class Section(BaseModel):
-    """A table of the study file. The docstring under each field is the key's description in the manual and in
-    editors."""
+    """A table of the study file. The docstring under each field describes its key in the manual and in editors."""
 
     model_config = ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True, use_attribute_docstrings=True
@@ -22,7 +21,7 @@ class Section(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _check_keys(cls, table: Any) -> Any:
+    def _check_keys(cls, table: object) -> object:
         if isinstance(table, Mapping):
             for key, value in table.items():
                 if key not in cls.model_fields:
@@ -69,7 +68,7 @@ class Runtime(Section):
 
     @field_validator("placement", mode="before")
     @classmethod
-    def _known_placement(cls, value: Any) -> Any:
+    def _known_placement(cls, value: object) -> object:
         names = isinstance(value, list | tuple) and value and all(isinstance(name, str) for name in value)
         if not names and not (isinstance(value, str) and value in ("together", "spread")):
             raise ValueError('it is not a placement. Write "together", "spread", or a list of node names.')

@@ -2,35 +2,32 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from typing import Any
 
 import numpy as np
 from pydantic import ValidationError
 
 from coseed.config.context import Context
 from coseed.config.errors import BadKeyError, suggestion
-from coseed.config.sections import Spec
+from coseed.config.overrides import merged
+from coseed.config.sections import Section, Spec
 from coseed.errors import InputError
 from coseed.family import FAMILIES, family_of
-from coseed.matrices.labels import is_frame
-from coseed.matrices.values import is_file
 
 
-def _path(tables: Any, location: tuple[Any, ...], missing: bool) -> list[str]:
+def _path(tables: object, location: tuple[int | str, ...], missing: bool) -> list[str]:
     """The keys of an error's location, less pydantic's names for the branches of a union."""
     path = []
     for index, part in enumerate(location):
-        if (isinstance(tables, Mapping) and part in tables) or (
-            isinstance(tables, list | tuple) and isinstance(part, int) and part < len(tables)
-        ):
-            tables = tables[part]
-            path.append(str(part))
-        elif missing and index == len(location) - 1:
-            path.append(str(part))
+        inside = dict(enumerate(tables)) if isinstance(tables, list | tuple) else tables
+        if isinstance(inside, Mapping) and part in inside:
+            tables = inside[part]
+        elif not missing or index < len(location) - 1:
+            continue
+        path.append(str(part))
     return path
 
 
-def _where_to_add(tables: Mapping[str, Any], key: str) -> str:
+def _where_to_add(tables: Mapping[str, object], key: str) -> str:
     """In TOML, a key that is added at the end of a file lands in the last table."""
     for name, value in tables.items():
         for table in value if isinstance(value, list) else [value]:
@@ -44,7 +41,7 @@ def _wish(message: str) -> str:
     return re.sub(r"\b\d{17,}\b", lambda digits: f"{float(digits[0]):g}", message.removeprefix("Input should "))
 
 
-def _explain(tables: Mapping[str, Any], error: ValidationError) -> str:
+def _explain(tables: Mapping[str, object], error: ValidationError) -> str:
     problems = error.errors()
     first = problems[0]
     path = _path(tables, first["loc"], first["type"] == "missing")
@@ -75,20 +72,22 @@ def _explain(tables: Mapping[str, Any], error: ValidationError) -> str:
     return f"{'.'.join(path) or 'study'}: {message}"
 
 
-def _sources(given: Any, read: Any, kept: Any, key: str = "") -> Iterator[tuple[str, Any]]:
+def _sources(given: object, read: object, kept: object, key: str = "") -> Iterator[tuple[str, object]]:
     """By dotted key, the values that say more than the arrays that they become: files, models and labelled tables.
 
     `read` is what the family's `inputs` made of `given`, and `kept` what the spec made of that.
     """
-    if given is not read and all(isinstance(one, Mapping) for one in (given, read, kept)):
+    if given is read:
+        if isinstance(kept, np.ndarray) and not isinstance(given, int | float | list | tuple | np.ndarray):
+            yield key[1:], given
+    elif isinstance(given, Mapping) and isinstance(read, Mapping) and isinstance(kept, Section | Mapping):
+        values = dict(kept)
         for name in read:
-            yield from _sources(given.get(name), read[name], kept.get(name), f"{key}.{name}")
-    elif given is not read and isinstance(given, list | tuple) and isinstance(read, list):
+            yield from _sources(given.get(name), read[name], values.get(name), f"{key}.{name}")
+    elif isinstance(given, list | tuple) and isinstance(read, list) and isinstance(kept, list | np.ndarray):
         for index, parts in enumerate(zip(given, read, kept, strict=True)):
             yield from _sources(*parts, f"{key}.{index}")
-    elif isinstance(read, np.ndarray) and read.shape != np.shape(kept):
-        return  # the spec has added to it, so the source no longer fits
-    elif given is not read or is_file(given) or is_frame(given):
+    elif not isinstance(read, np.ndarray) or read.shape == getattr(kept, "shape", ()):  # or the spec has added to it
         yield key[1:], given
 
 
@@ -99,12 +98,22 @@ def checked_kind(kind: object) -> str:
     return kind
 
 
-def validate(tables: Mapping[str, Any], context: Context) -> tuple[Spec, dict[str, Any]]:
+def _validated(model: type[Spec], tables: Mapping[str, object], context: Context | None = None) -> Spec:
+    try:
+        return model.model_validate(tables, context=context)
+    except ValidationError as error:
+        raise InputError(_explain(tables, error)) from None
+
+
+def validate(tables: Mapping[str, object], context: Context) -> tuple[Spec, dict[str, object]]:
     """The spec, and the changes that put its sources back in place of their arrays."""
     family = family_of(checked_kind(tables.get("kind")))
     read = family.inputs(tables, context)
-    try:
-        spec = family.spec.model_validate(read, context=context)
-    except ValidationError as error:
-        raise InputError(_explain(read, error)) from None
-    return spec, dict(_sources(tables, read, spec.model_dump()))
+    spec = _validated(family.spec, read, context)
+    return spec, dict(_sources(tables, read, spec))
+
+
+def with_runtime(spec: Spec, changes: Mapping[str, object]) -> Spec:
+    """The spec with changes to keys of [runtime]. Its matrices are not read again."""
+    common = spec.model_dump(include=set(Spec.model_fields))
+    return spec.model_copy(update={"runtime": _validated(Spec, merged(common, changes)).runtime})

@@ -4,7 +4,6 @@ import threading
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -48,7 +47,7 @@ def _join(parts: Sequence[Arrays]) -> Arrays:
 
 
 class Batches:
-    """`on_arm` is called with each arm's index and arrays once it is stored."""
+    """The batches of a study that are still to run. `on_arm` gets each arm's index and arrays once it is stored."""
 
     def __init__(
         self,
@@ -110,12 +109,11 @@ class Batches:
 
     def _take(self, group: Sequence[Batch], index: int, outcome: Outcome) -> None:
         arm, replicas = group[index]
-        facts: dict[str, Any] = {
-            "seconds": [outcome.seconds],
-            "restarts": [outcome.restarts],
-            "processes": outcome.processes,
+        arrays = outcome.result | {
+            "seconds": np.array([outcome.seconds]),
+            "restarts": np.array([outcome.restarts]),
+            "processes": np.array(outcome.processes),
         }
-        arrays = outcome.result | {name: np.array(value) for name, value in facts.items()}
         if len(self._missing[arm]) > 1:
             self._store.write((arm, replicas.start), arrays)
         else:

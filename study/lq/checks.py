@@ -48,11 +48,11 @@ def _solved(spec: LinearSpec, plan: AgentPlan, context: Context) -> System:
 
     system = build_system(spec, context)
     true_optima(spec, system, spec.seed, range(1))
-    coordinates = system.problem.coordinates_for(spec.learner.delta)
     for recipe in plan.played:
         if recipe.options and recipe.kind in LEARNERS.values():  # users' code is run by its agent alone
             from coseed.lq.build_agents.factories import Factories
 
+            coordinates = system.problem.coordinates_for(spec.learner.delta)
             factories, keys = Factories(spec, system.problem, coordinates, plan), derive_keys(0, [0], "sampler")
             try:
                 recipe.kind(factories.config(recipe, range(1), keys, system.optimum.theta[None]), **recipe.options)

@@ -2,24 +2,26 @@
 
 import math
 from collections.abc import Mapping
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeAlias
 
 import numpy as np
 from pydantic import PlainSerializer, PlainValidator, ValidationInfo
 
 from coseed.config.errors import BadKeyError
 from coseed.matrices.values import to_matrix
+from coseed.numerics.arrays import Floats
 
+Option: TypeAlias = "str | float | Floats | list[Option] | dict[str, Option] | None"
 _MATRIX = "matrix"  # { matrix = "K.csv" } arrives as an array
 
 
-def _name(value: Any) -> Any:
+def _name(value: object) -> str | type:
     if not isinstance(value, str | type):
         raise ValueError(f'it is a {type(value).__name__}. Give a name, "module:Class", or the class itself.')
     return value
 
 
-def _stored(value: Any, key: str, info: ValidationInfo) -> Any:
+def _stored(value: object, key: str, info: ValidationInfo) -> Option:
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, np.ndarray):
@@ -40,23 +42,23 @@ def _stored(value: Any, key: str, info: ValidationInfo) -> Any:
     )
 
 
-def _options(value: Any, info: ValidationInfo) -> dict[str, Any]:
+def _options(value: object, info: ValidationInfo) -> dict[str, Option]:
     if not isinstance(value, Mapping):
         raise ValueError("it is not a table. Write it like options = { probing = 0.5 }.")
     return {str(name): _stored(part, str(name), info) for name, part in value.items()}
 
 
-def _argument(value: Any) -> Any:
+def _argument(value: Option) -> Option:
     if isinstance(value, dict):
         return value[_MATRIX] if list(value) == [_MATRIX] else arguments(value)
     return [_argument(part) for part in value] if isinstance(value, list) else value
 
 
-def arguments(options: Mapping[str, Any]) -> dict[str, Any]:
+def arguments(options: Mapping[str, Option]) -> dict[str, Option]:
     """The options as keyword arguments."""
     return {name: _argument(value) for name, value in options.items()}
 
 
 _AS_IS = PlainSerializer(lambda value: value)
 Name = Annotated[str | type, PlainValidator(_name, json_schema_input_type=str), _AS_IS]
-Options = Annotated[dict[str, Any], PlainValidator(_options, json_schema_input_type=dict[str, Any]), _AS_IS]
+Options = Annotated[dict[str, Any], PlainValidator(_options, json_schema_input_type=dict), _AS_IS]

@@ -29,7 +29,17 @@ def _team(source: Source | Study, team: int, arm: str | None) -> tuple[Environme
 
 
 def learned_policy(arm: "ArmResult", replica: int = 0, team: int = 0) -> SwitchingPolicy:
-    """The policy of the last episode. Its exact cost is `arm["last_cost"][replica, team]`."""
+    """The policy that a switcher played in its last episode. Its exact cost is `arm["last_cost"][replica, team]`.
+
+    Parameters
+    ----------
+    arm
+        The results of one arm of a switching study, such as `results["declared"]`.
+    replica
+        The replica, counted from 0.
+    team
+        The team, counted from 0.
+    """
     if arm.spec["kind"] != "switching":
         raise InputError(f'kind: this arm is {arm.spec["kind"]!r}. Give one of kind "switching".')
     policies = arm["policy"]
@@ -40,7 +50,17 @@ def learned_policy(arm: "ArmResult", replica: int = 0, team: int = 0) -> Switchi
 
 
 def optimal_policy(study: Source | Study, team: int = 0, arm: str | None = None) -> SwitchingPolicy:
-    """The best policy for a known environment and known agents. By default, of the first arm."""
+    """The best switching policy for a known environment and known agents.
+
+    Parameters
+    ----------
+    study
+        A study file, a preset's name, a dict or a `Study`, of the kind `"switching"`.
+    team
+        The team, counted from 0.
+    arm
+        The arm's name. The default is the first arm.
+    """
     from coseed.plant.switching.exact import SwitchingMDP
 
     problem = SwitchingMDP(*_team(study, team, arm))
@@ -48,7 +68,17 @@ def optimal_policy(study: Source | Study, team: int = 0, arm: str | None = None)
 
 
 def switching_env(study: Source | Study, team: int = 0, arm: str | None = None) -> "SwitchingEnv":
-    """One team as a PettingZoo AEC environment. Needs `pip install pettingzoo`."""
+    """One team of a switching study as a PettingZoo `AECEnv`. It needs `pip install pettingzoo`.
+
+    Parameters
+    ----------
+    study
+        A study file, a preset's name, a dict or a `Study`, of the kind `"switching"`.
+    team
+        The team, counted from 0.
+    arm
+        The arm's name. The default is the first arm.
+    """
     from coseed.switching.pettingzoo_env import SwitchingEnv
 
     return SwitchingEnv(*_team(study, team, arm))

@@ -1,11 +1,14 @@
 """One team of a switching problem as a PettingZoo environment, in which agents take turns."""
 
-from typing import Any, ClassVar
+import secrets
+from collections.abc import Mapping
+from typing import ClassVar
 
 import numpy as np
 from gymnasium import spaces
 from pettingzoo import AECEnv
 
+from coseed.numerics.arrays import Ints
 from coseed.numerics.keys import derive_keys
 from coseed.plant.switching.model import Environment, Team
 from coseed.plant.switching.simulator import TransitionSampler, next_state
@@ -14,13 +17,21 @@ SWITCHER = "switcher_0"
 
 
 class SwitchingEnv(AECEnv):  # type: ignore[misc]
-    """Each step `switcher_0` picks an index d, and then `driver_d` picks the action.
+    """One team of a switching study as a PettingZoo `AECEnv`, with the methods of that class.
 
-    The switcher observes [step, previous controller, state], and a driver the state. After the driver's turn
-    every agent is rewarded with minus the step's cost. `team.policies` holds the study's own drivers.
+    In each step `switcher_0` picks an index d, and then `driver_d` picks the action. The switcher observes
+    [step, previous controller, state], and a driver observes the state. After the driver's turn, every agent is
+    rewarded with minus the step's cost.
+
+    Attributes
+    ----------
+    environment
+        The task's transitions, costs and horizon.
+    team
+        The agents' names and costs. `team.policies[d, state]` holds the probabilities of the study's own drivers.
     """
 
-    metadata: ClassVar[dict[str, Any]] = {"name": "coseed_switching_v0", "render_modes": []}
+    metadata: ClassVar[dict[str, str | list[str]]] = {"name": "coseed_switching_v0", "render_modes": []}
     render_mode = None
 
     def __init__(self, environment: Environment, team: Team) -> None:
@@ -34,15 +45,15 @@ class SwitchingEnv(AECEnv):  # type: ignore[misc]
         self.action_spaces = {SWITCHER: spaces.Discrete(len(team.names))} | {
             driver: spaces.Discrete(environment.actions) for driver in self._drivers
         }
-        self._seed(np.random.SeedSequence().entropy)
+        self._seed(secrets.randbits(128))
 
-    def observation_space(self, agent: str) -> Any:
+    def observation_space(self, agent: str) -> spaces.Discrete | spaces.MultiDiscrete:
         return self.observation_spaces[agent]
 
-    def action_space(self, agent: str) -> Any:
+    def action_space(self, agent: str) -> spaces.Discrete:
         return self.action_spaces[agent]
 
-    def reset(self, seed: int | None = None, options: Any = None) -> None:
+    def reset(self, seed: int | None = None, options: Mapping[str, object] | None = None) -> None:
         """With a study's seed, the episodes have the luck of the first team in its first replica."""
         if seed is not None:
             self._seed(seed)
@@ -52,13 +63,13 @@ class SwitchingEnv(AECEnv):  # type: ignore[misc]
         self.agents, self.agent_selection = list(self.possible_agents), SWITCHER
         self.rewards = dict.fromkeys(self.agents, 0.0)
         self._cumulative_rewards = dict(self.rewards)
-        self.infos: dict[str, dict[str, Any]] = {agent: {} for agent in self.agents}
+        self.infos: dict[str, dict[str, float]] = {agent: {} for agent in self.agents}
         self._mark_end()
 
-    def observe(self, agent: str) -> Any:
+    def observe(self, agent: str) -> Ints:
         return np.array([self._step, self._controller, self._state] if agent == SWITCHER else self._state)
 
-    def step(self, action: Any) -> None:
+    def step(self, action: int) -> None:
         agent = self.agent_selection
         if self.terminations[agent] or self.truncations[agent]:
             self._was_dead_step(action)
@@ -83,7 +94,7 @@ class SwitchingEnv(AECEnv):  # type: ignore[misc]
     def close(self) -> None:
         """There is nothing to release."""
 
-    def _seed(self, seed: Any) -> None:
+    def _seed(self, seed: int) -> None:
         self._key, self._episode = derive_keys(seed, [0], "environment")[0], -1
 
     def _mark_end(self) -> None:

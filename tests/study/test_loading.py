@@ -1,5 +1,6 @@
 """Arms, sweeps and `--set`, and the refusal of bad studies."""
 
+import tomllib
 import warnings
 
 import numpy as np
@@ -9,13 +10,29 @@ from hypothesis import strategies as st
 
 import coseed
 from coseed.config.overrides import parse_assignment
-from coseed.presets import presets
+from coseed.presets import preset_text, presets
 from tests.lq_studies import job_of, papers_study
 
 
 @pytest.mark.parametrize("name", presets())
 def test_every_preset_loads(name):
     assert coseed.load(name).name == name
+
+
+def test_the_leaderboards_plants_are_those_of_the_presets():
+    arms = tomllib.loads(preset_text("leaderboard"))["arms"]
+    assert len(arms) == 11
+    for name, plant in arms.items():
+        assert plant == {key: tomllib.loads(preset_text(name))[key] for key in ("unknown", "known")}
+
+
+def test_a_change_to_the_runtime_alone_is_validated_and_leaves_the_plant_as_it_is():
+    study = coseed.load("ts-marl", {"runtime.batch": 7})
+    for before, after in zip(study.arms, coseed.load(study, {"runtime.engine": "local"}).arms, strict=True):
+        assert (before.spec.runtime.engine, after.spec.runtime.engine, after.spec.runtime.batch) == ("ray", "local", 7)
+        assert after.spec.unknown is before.spec.unknown
+    with pytest.raises(coseed.InputError, match=r"^runtime\.address: only the ray engine"):
+        coseed.load(study, {"runtime.engine": "local", "runtime.address": "localhost:1"})
 
 
 def test_arms_are_crossed_with_the_sweep():

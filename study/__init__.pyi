@@ -1,0 +1,27 @@
+# The public names. __init__.py imports each on first use.
+from .agents.lq.config import AgentConfig as AgentConfig
+from .agents.lq.learners.base import Learner as Learner
+from .agents.lq.learners.episode import Episode as Episode
+from .agents.lq.posterior import Posterior as Posterior
+from .agents.lq.user.base import BatchedAgent as BatchedAgent
+from .agents.lq.user.base import PlainAgent as PlainAgent
+from .agents.lq.user.briefing import Briefing as Briefing
+from .agents.lq.user.briefing import PublicModel as PublicModel
+from .analysis.results import ArmResult as ArmResult
+from .analysis.results import Results as Results
+from .analysis.results import open_results as open_results
+from .api import report as report
+from .api import resume as resume
+from .api import run as run
+from .api import solve as solve
+from .config.json_schema import schema as schema
+from .config.loading import Arm as Arm
+from .config.loading import Study as Study
+from .config.loading import load as load
+from .environments import pettingzoo_env as pettingzoo_env
+from .errors import AgentError as AgentError
+from .errors import InputError as InputError
+from .errors import RunError as RunError
+from .plant.lq.optimal.planning import Planner as Planner
+from .runtime import ray_session as ray_session
+from .runtime.sampler import Sampler as Sampler
