@@ -11,6 +11,7 @@ from coseed.numerics.arrays import Floats, Ints, Mask
 from coseed.numerics.jit import bind, kernel, pinned, short_loops
 from coseed.numerics.simd import whole_lanes
 
+_FLOAT = np.dtype(float)
 _NOT_SENT = np.empty((0, 0))
 
 
@@ -73,8 +74,8 @@ class Inbox:
     def take(self, step: int, x1: ArrayLike, u1: ArrayLike | None, own: ArrayLike | None, arrived: Mask | None) -> int:
         """Take in that step's observation. Returns the number of rows that `regression` now holds."""
         # Kernels check nothing, and would read any other array's bytes as floats.
-        x1, u1 = ascontiguousarray(x1, float), _NOT_SENT if u1 is None else ascontiguousarray(u1, float)
-        own = self.own if own is None else ascontiguousarray(own, float)
+        x1, u1 = ascontiguousarray(x1, _FLOAT), _NOT_SENT if u1 is None else ascontiguousarray(u1, _FLOAT)
+        own = self.own if own is None else ascontiguousarray(own, _FLOAT)
         if x1.shape != self._x1_shape or own.shape != self._own_shape or u1.shape not in self._u1_shapes:
             raise AgentError(
                 f"it was sent x1, u1 and its own states in the shapes {x1.shape}, {u1.shape} and {own.shape}. "

@@ -15,7 +15,7 @@ from coseed.agents.lq.inbox import Regression
 from coseed.agents.lq.learners.base import Learner, check_number
 from coseed.agents.lq.learners.natural_units import natural_variances, resting_cost_to_go
 from coseed.agents.lq.learners.soft_start import largest_inputs, restrain_probes, restraint
-from coseed.agents.lq.learners.widening import FLAT, TIE, Priors, WideningPosterior, doubting_guesses
+from coseed.agents.lq.learners.widening import FLAT, TIE, Priors, WideningPosterior, doubting_guesses, is_open
 from coseed.agents.lq.posterior import Posterior, factored
 from coseed.numerics.arrays import Floats, Ints
 from coseed.numerics.jit import allocating_kernel, bind, pinned
@@ -38,6 +38,7 @@ from coseed.runtime.sampler import Sampler
 _EPISODE_SHARE = 8  # an episode lasts at most this fraction of the time so far
 _GROWTH = 2.0  # an episode's probing adds at most this multiple of the information at hand
 _HOPE = 1.5  # the imagined inputs' strength, as a multiple of what is unknown about B
+_YOUTH = 30  # steps after which the imagined inputs have half of the strength that they get from an unknown A
 _SURGE = 10.0  # the cost-to-go of x1, over that of all noise so far, at which that strength begins to fade
 
 
@@ -54,15 +55,35 @@ class _Design(NamedTuple):
 
 
 @allocating_kernel
+def _variance_of_A(spread: Floats, natural: Floats, d: int) -> float:
+    """The mean variance of an entry, in natural units."""
+    columns, variance = transposed(spread), 0.0
+    for j in range(d):
+        variance += dot(columns[j], columns[j]) / (d * natural[j])
+    return variance
+
+
+@allocating_kernel
 def _discount(models: Floats, spreads: Floats, replicas: Ints, step: int, design: _Design) -> None:
     """Shrinking a model discounts the future. One that is young and unsure is not trusted with many steps."""
-    d = models.shape[1]
     for index in range(len(replicas)):
-        columns, variance = transposed(spreads[index]), 0.0
-        for j in range(d):
-            variance += dot(columns[j], columns[j]) / (d * design.priors.natural[j])
-        discount = min(1 / (step + 3 - design.priors.born[replicas[index]]), math.sqrt(variance))
+        deviation = math.sqrt(_variance_of_A(spreads[index], design.priors.natural, models.shape[1]))
+        discount = min(1 / (step + 3 - design.priors.born[replicas[index]]), deviation)
         add_scaled(models[index], -discount, models[index])
+
+
+@allocating_kernel
+def _unknown_reach(cov_u: Floats, moves: Floats, spread: Floats, priors: Priors, r: int, age: int) -> float:
+    """How far the inputs may reach beyond what the model says.
+
+    Which modes an input reaches depends on A too, so at first a known column of B counts as being as uncertain as A.
+    """
+    m, d = len(cov_u), len(spread) - len(cov_u)
+    reach, variance = inner(cov_u, moves), _variance_of_A(spread, priors.natural, d) / (1 + age / _YOUTH)
+    for j in range(m):
+        if not is_open(priors, r, d + j):
+            reach += variance * priors.natural[d + j] * moves[j, j]
+    return reach
 
 
 @allocating_kernel
@@ -157,7 +178,9 @@ def _revise(
         # What is unknown about B will be learned and then used, so no mode is taken to be barely reachable.
         _, moves = _optimal_play(design.values[r], C, B, R, m)
         hope = _hope(design.values[r], states[r], W, age)
-        P = _hopeful_cost_to_go(design.values[r], math.sqrt(hope * inner(cov_u, moves)), design)
+        P = _hopeful_cost_to_go(
+            design.values[r], math.sqrt(hope * _unknown_reach(cov_u, moves, spread, design.priors, r, age)), design
+        )
         K, moves = _optimal_play(P, C, B, R, m)
         add_into(C, times(B, K))
         add_into(K, offset)

@@ -144,7 +144,7 @@ def test_the_cautious_gain_minimises_the_expected_cost_to_go():
 
     class Direct(Recommended):
         def gain(self, episode):
-            (P, S, _), x1 = _solved(episode, episode.model), self.common_state[episode._replica, :3]
+            (P, S, _), x1 = _solved(episode, episode.model), self._states[episode._replica, :3]
             hope = 1.5 / np.sqrt(1 + x1 @ P[:3, :3] @ x1 / (10 * episode.step * np.sum(P[:3, :3] * system.W[:3, :3])))
             unknown = np.trace(episode.cov[3:, 3:] @ np.linalg.inv(S)[:2, :2])
             P, S, pull = _solved(episode, episode.model, np.linalg.cholesky(hope * unknown * row_cov))

@@ -26,6 +26,16 @@ def test_a_prior_that_is_sure_and_right_costs_next_to_nothing(name):
     assert run_one(PENDULUM, changes)["excess"].max() < 1e-6
 
 
+def test_knowing_b_exactly_lowers_the_median_and_does_not_ruin_the_mean():
+    """A room and its wall, in K and W. The wall's mode is barely reached, and at first it may look unstable."""
+    plant = {"A": [[-1 / 1800, 1 / 2400], [1 / 30_000, -1 / 25_000]], "B": [2e-6, 0], "sample_time": 300}
+    room = alone(1000, **plant, Q=[[1, 0], [0, 0]], R=1e-6, noise=[[2.5e-3, 0], [0, 1e-4]]) | {"replicas": 200}
+    nothing = run_one(room)
+    prior = {"prior_mean": nothing["theta"][0] * [0, 0, 1], "prior_cov": np.diag([0.52, 13, 1e-16])}
+    without, with_b = (arm["excess"][:, -1] for arm in (nothing, run_one(room, {"learner": prior})))
+    assert np.median(with_b) < np.median(without) and with_b.mean() < 2 * without.mean()
+
+
 def test_certainty_equivalence_probes_less_the_surer_it_is():
     changes = {"learner.name": "certainty-equivalence", "learner.prior_mean": TRUTH, "unknown.x0": 0}
     changes |= {"horizon": 1, "record.trace": [0]}
