@@ -13,8 +13,8 @@ import numpy as np
 
 import coseed
 from coseed.analysis import statistics
+from coseed.analysis.results import tables_of
 from coseed.formatting import number
-from coseed.reporting import tables
 
 
 def print_table(rows):
@@ -24,13 +24,15 @@ def print_table(rows):
 def causes():
     """The preset: what each cause costs under each mix of remedies, and how long agents disagree."""
     results = coseed.run("desync", engine="local")
-    grid = tables.grid(results)
+    grid = tables_of(results).changes()
     print_table([{key: " ".join(cell).strip() for key, cell in row.items()} for row in grid])
     shares = {}
     for arm in results:
         shares.setdefault(arm.variant, []).append(f"{100 * arm.summary['disagreement']['share_of_steps']:.3g}")
     print_table([dict(zip(grid[0], [variant, *row], strict=True)) for variant, row in shares.items()])
-    print_table([{key: " ".join(cell).strip() for key, cell in row.items()} for row in tables.running(results)[:8]])
+    print_table(
+        [{key: " ".join(cell).strip() for key, cell in row.items()} for row in tables_of(results).running()[:8]]
+    )
     print("Diverged replicas:", sum(arm.summary["diverged"] for arm in results))
     print("Most ruined replicas of an arm:", max(arm.summary["ruined"]["replicas"] for arm in results))
     print("Replicas with linear growth:", sum(arm.summary["growth"]["linear"] for arm in results))

@@ -7,9 +7,14 @@ from .agents.lq.user.base import BatchedAgent as BatchedAgent
 from .agents.lq.user.base import PlainAgent as PlainAgent
 from .agents.lq.user.briefing import Briefing as Briefing
 from .agents.lq.user.briefing import PublicModel as PublicModel
+from .analysis.comparisons import Comparison as Comparison
 from .analysis.results import ArmResult as ArmResult
 from .analysis.results import Results as Results
+from .analysis.results import Solution as Solution
 from .analysis.results import open_results as open_results
+from .analysis.summary import ArmSummary as ArmSummary
+from .analysis.summary import StudySummary as StudySummary
+from .api import pettingzoo_env as pettingzoo_env
 from .api import report as report
 from .api import resume as resume
 from .api import run as run
@@ -18,7 +23,6 @@ from .config.json_schema import schema as schema
 from .config.loading import Arm as Arm
 from .config.loading import Study as Study
 from .config.loading import load as load
-from .environments import pettingzoo_env as pettingzoo_env
 from .errors import AgentError as AgentError
 from .errors import InputError as InputError
 from .errors import RunError as RunError

@@ -1,138 +1,29 @@
-"""`run`, `resume`, `report` and `solve`: what the commands of those names do."""
+"""The functions that users call. Each but `pettingzoo_env` does what the command of its name does."""
 
 import os
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
+from collections.abc import Mapping, Sequence
 from dataclasses import fields, replace
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from coseed.analysis.results import REPORT, Results, gather, open_results, read_stored, read_study
+from coseed.analysis.results import Results, Solution, open_results
+from coseed.attrdict import jsonable
 from coseed.config.loading import Source, Study, load
 from coseed.errors import InputError
-from coseed.execution.batches import Batches, Progress, batch_size, check_room
-from coseed.execution.prepare import prepare
-from coseed.family import Experiment
+from coseed.execution import Progress
+from coseed.execution.running import Run, with_users_code
+from coseed.reporting.ownership import report_files, unlisted_files
 from coseed.runtime.job import Settings
-from coseed.runtime.user_code.opened_files import Opened, files_opened
-from coseed.storage.files import Arrays, jsonable
-from coseed.storage.folder import FolderStore, MemoryStore, locked
-from coseed.storage.stored_study import INPUTS, check_same_code, has_inputs, resolve, restore
-from coseed.user_code.data_files import DataFiles
-from coseed.user_code.modules import UsersCode
+from coseed.storage.folder import MemoryStore, locked
+from coseed.storage.layout import REPORT
+from coseed.storage.stored_study import read_inputs, read_study, restore
+
+if TYPE_CHECKING:
+    from pettingzoo import AECEnv, ParallelEnv
 
 _RESUMABLE = [f"runtime.{field.name}" for field in fields(Settings)]
-_MENDED = (
-    "its learner has been mended since the run began, so the arm is run again from its start. "
-    "Finished arms are kept as they are."
-)
-
-
-def _prepare(study: Study, code: UsersCode, in_memory: bool = False) -> tuple[list[Experiment], Opened]:
-    """Also returns the files that the user's code has opened so far."""
-    with files_opened() if code.is_used else nullcontext(Opened()) as opened:
-        experiments = prepare(study, in_memory)
-    for message in dict.fromkeys(message for experiment in experiments for message in experiment.warnings):
-        warnings.warn(message, stacklevel=3)
-    return experiments, opened
-
-
-@contextmanager
-def _with_its_code(study: Study) -> Iterator[tuple[Study, UsersCode]]:
-    """A loaded study may be run again after an edit, so nothing that is made from its classes stays with it."""
-    code = UsersCode([arm.spec.model_dump() for arm in study.arms], study.context.folder)
-    if code.is_used:
-        study = replace(study, context=study.context.forked())
-    with code.imported():
-        yield study, code
-
-
-def _placed(study: Study, engine: str | None, address: str | None) -> Study:
-    changes: dict[str, Any] = {}
-    if engine is not None:
-        changes |= {"runtime.engine": engine} | ({"runtime.address": None} if engine == "local" else {})
-    if address is not None:
-        changes |= {"runtime.engine": engine or "ray", "runtime.address": address}
-    return load(study, changes)
-
-
-def _reported(results: Results) -> Results:
-    if results.path is not None:
-        try:
-            from coseed.reporting.page import write_report
-
-            write_report(results, results.path)
-        except Exception as error:  # the run itself has succeeded
-            warnings.warn(
-                f"the results are saved, but the report is not ({type(error).__name__}: {error}). "
-                "`coseed report` draws it again.",
-                stacklevel=1,
-            )
-    return results
-
-
-def _finish(resolved: dict[str, Any], summary: dict[str, Any], store: MemoryStore) -> Results:
-    store.finish(summary)
-    return _reported(gather(store.path or (lambda arm: store.read((arm, None))), resolved, summary))
-
-
-def _complete(
-    study: Study,
-    experiments: list[Experiment],
-    opened: Opened,
-    resolved: dict[str, Any],
-    store: MemoryStore,
-    progress: Progress | None,
-) -> Results:
-    from coseed.analysis.summary import Summary
-
-    data = DataFiles(study.context.folder, resolved.get("data", {}))
-
-    def on_opened(files: Opened) -> None:
-        data.add(files)
-        if data.checksums != resolved.get("data", {}):
-            resolved["data"] = dict(data.checksums)
-            store.write_study(resolved)
-
-    on_opened(opened)
-    for arm in resolved.get("mended", ()):
-        experiments[arm].warnings = [*experiments[arm].warnings, _MENDED]
-    summary = Summary(resolved["arms"], experiments)
-    for arm in range(len(experiments)):
-        if store.has((arm, None)):
-            summary.add(arm, store.read((arm, None)))
-    finishing: list[Future[Results]] = []
-    with ThreadPoolExecutor(1) as pool:
-
-        def on_arm(arm: int, arrays: Arrays) -> None:
-            summary.add(arm, arrays)
-            if not summary.missing and study.arms[arm].spec.runtime.engine == "ray":
-                # Ray takes over a second to shut down, most of it idle.
-                finishing.append(pool.submit(_finish, resolved, summary.document(), store))
-
-        sizes = [arm["batch"] for arm in resolved["arms"]]
-        Batches(study, experiments, sizes, store, on_arm).run(progress or (lambda share: None), on_opened)
-    return finishing[0].result() if finishing else _finish(resolved, summary.document(), store)
-
-
-def _restart_mended(resolved: dict[str, Any], experiments: list[Experiment], store: FolderStore) -> dict[str, Any]:
-    """Forget what unfinished arms did with a learner that has been mended since. Returns the study as now stored."""
-    stored = resolved.get("revisions", [0] * len(experiments))
-    revisions = [then if store.has((arm, None)) else experiments[arm].revision for arm, then in enumerate(stored)]
-    if revisions == stored:
-        return resolved
-    mended = set(resolved.get("mended", ()))
-    for index, arm in enumerate(resolved["arms"]):
-        if revisions[index] != stored[index]:
-            for first in range(0, arm["spec"]["replicas"], arm["batch"]):
-                store.discard((index, first))
-            mended.add(index)
-            warnings.warn(f"arm {arm['name']!r}: {_MENDED}", stacklevel=3)
-    resolved = resolved | {"revisions": revisions, "mended": sorted(mended)}
-    store.write_study(resolved)
-    return resolved
 
 
 def run(
@@ -146,26 +37,54 @@ def run(
     overwrite: bool = False,
     progress: Progress | None = None,
 ) -> Results:
-    """Run a study: a file, a preset's name, a dict or what `load` returned.
+    """Run a study, and return its results.
 
-    With `out`, the results, the checkpoints and the report go to that folder; without, nothing is written.
-    `progress` is called now and then with the share of the work that is done.
+    Parameters
+    ----------
+    study
+        A study file, a preset's name, a dict with the tables of a file, or what `load` returned.
+    out
+        The folder for the results, the checkpoints and the report. It must be new or empty. Without it, nothing is
+        written.
+    engine
+        "ray" runs each agent in a process of its own, and "local" runs all in this one. The results are the same.
+        The default is the study's `runtime.engine`.
+    address
+        The "host:port" of a running Ray cluster to attach to.
+    arms
+        The names of the arms or variants to run. The default is all.
+    set
+        Changes to the study by dotted key, such as ``{"learner.name": "ts-marl"}``.
+    overwrite
+        Replace the run that `out` holds. Only files that are still as coseed wrote them are removed. If a file that you
+        made or edited has a name that the new run needs, the run is refused before anything is removed.
+    progress
+        A function that is called now and then with the share of the work that is done, from 0 to 1.
+
+    Returns
+    -------
+    Results
+        The summary and the arrays of each arm.
+
+    Raises
+    ------
+    InputError
+        If the study or the folder cannot be used. The message names the key, the cause and the remedy.
+    RunError
+        If the run began and could not finish. `resume` goes on from what `out` holds.
     """
     study = load(study, set)
     study = _placed(study.select([arms] if isinstance(arms, str) else arms) if arms else study, engine, address)
     if out is not None and os.path.isdir(out):  # before the plants are solved, which can take minutes
-        with locked(Path(out)) as store:
+        with locked(Path(out), unlisted_files) as store:
             store.check_free(overwrite)
-    with _with_its_code(study) as (study, code):
-        experiments, opened = _prepare(study, code, in_memory=out is None)
-        sizes = [batch_size(arm.spec, e, len(experiments)) for arm, e in zip(study.arms, experiments, strict=True)]
-        check_room(study, experiments, sizes)
-        resolved, inputs = resolve(study, sizes, [experiment.revision for experiment in experiments], code)
+    with with_users_code(study) as (study, code):
+        new = Run(study, code, in_memory=out is None)
         if out is None:
-            return _complete(study, experiments, opened, resolved, MemoryStore(), progress)
-        with locked(Path(out)) as store:
-            store.begin(resolved, inputs, overwrite)
-            return _complete(study, experiments, opened, resolved, store, progress)
+            return new.complete(MemoryStore(), progress)
+        with locked(Path(out), unlisted_files) as store:
+            store.begin(new.stored, new.inputs, overwrite, report_files(new.stored))
+            return _reported(new.complete(store, progress), store.path)
 
 
 def resume(
@@ -176,48 +95,145 @@ def resume(
     set: Mapping[str, Any] | None = None,
     progress: Progress | None = None,
 ) -> Results:
-    """Finish an interrupted run, from the study stored with it. Finished work is not repeated.
+    """Finish an interrupted run, from the study that is stored with it.
 
-    `set` may change how the rest is run, as in `{"runtime.deadline": 600}`.
+    Finished work is not repeated, and damaged work is done again. The results are those of an undisturbed run.
+
+    Parameters
+    ----------
+    path
+        The results folder.
+    engine, address
+        Where the rest is run, as for `run`. The default is where the run began.
+    set
+        Changes to keys of `[runtime]` other than `batch` and `agents_per_actor`, such as ``{"runtime.deadline": 600}``.
+    progress
+        A function that is called now and then with the share of the remaining work that is done, from 0 to 1.
+
+    Returns
+    -------
+    Results
+        The summary and the arrays of each arm.
+
+    Raises
+    ------
+    InputError
+        If the folder holds no run, or if the stored study, your code or its data files have changed since it began.
     """
     for key in set or ():
         if key not in _RESUMABLE:
             raise InputError(f"--set {key}: a run that has begun cannot change it. It can: {', '.join(_RESUMABLE)}.")
     folder = Path(path)
-    read_study(folder)
-    with locked(folder) as store:
-        resolved, damaged = read_study(folder), store.damaged()
-        if not damaged and store.is_finished(len(resolved.get("arms", ()))):
+    read_study(folder)  # refuses another folder before the lock touches it
+    with locked(folder, unlisted_files) as store:
+        stored, damaged = read_study(folder), store.damaged()
+        if not damaged and store.is_finished(len(stored.get("arms", ()))):
             results = open_results(folder)
-            return results if (folder / REPORT).exists() else _reported(results)
-        inputs = read_stored(folder / INPUTS) if has_inputs(resolved) else {}
-        with _with_its_code(load(_placed(restore(resolved, inputs), engine, address), set)) as (study, code):
-            experiments, opened = _prepare(study, code)
-            check_same_code(resolved, code, study.context.folder)
-            store.reopen(resolved, damaged)
-            resolved = _restart_mended(resolved, experiments, store)
-            return _complete(study, experiments, opened, resolved, store, progress)
+            return results if (folder / REPORT).exists() else _reported(results, store.path)
+        study = load(_placed(restore(stored, read_inputs(folder, stored)), engine, address), set)
+        with with_users_code(study) as (study, code):
+            rest = Run(study, code, begun=stored)
+            store.reopen(stored, damaged)
+            rest.restart_mended(store)
+            return _reported(rest.complete(store, progress), store.path)
 
 
 def report(path: str | os.PathLike[str], *, arms: Sequence[str] = ()) -> Path:
-    """Write the page, the figures and the CSV files of a finished run again, and return the page's path.
+    """Write the page, the figures and the CSV files of a finished run again.
 
-    `arms` names the arms or variants whose curves are drawn.
+    Parameters
+    ----------
+    path
+        The results folder.
+    arms
+        The names of the arms or variants whose curves are drawn, as for `Results.figures`.
+
+    Returns
+    -------
+    Path
+        The page, report.html.
     """
     results = open_results(path)
     from coseed.reporting.page import write_report
 
-    with locked(Path(path)) as store:
+    with locked(Path(path), unlisted_files) as store:
         return write_report(results, store.path, arms)
 
 
-def solve(study: Source | Study, *, arm: str | None = None, set: Mapping[str, Any] | None = None) -> dict[str, Any]:
-    """Check the assumptions, and return the optimal cost and policy for known parameters, as JSON values.
+def solve(study: Source | Study, *, arm: str | None = None, set: Mapping[str, Any] | None = None) -> Solution:
+    """Check a study's assumptions, and return the optimal cost and policy for known parameters.
 
-    Solves the first arm unless another is named.
+    Parameters
+    ----------
+    study
+        A study file, a preset's name, a dict with the tables of a file, or what `load` returned.
+    arm
+        The name of the arm or variant to solve. The default is the first.
+    set
+        Changes to the study by dotted key, such as ``{"unknown.R": 2}``.
+
+    Returns
+    -------
+    Solution
+        A `LinearSolution` or a `SwitchingSolution`, by the study's `kind`.
+
+    Raises
+    ------
+    InputError
+        If the study is invalid, or its problem has no solution.
     """
     study = load(study, set)
     chosen = study.arm(arm)
-    with _with_its_code(replace(study, arms=[chosen])) as (study, _):
-        solution: dict[str, Any] = jsonable(study.family.solve(chosen.spec, study.context))
-    return solution | {"arm": chosen.name}
+    with with_users_code(replace(study, arms=[chosen])) as (study, _):
+        solution = jsonable(study.family.solve(chosen.spec, study.context))
+    return study.family.solution.from_json(solution | {"arm": chosen.name})
+
+
+def pettingzoo_env(
+    study: Source | Study, *, arm: str | None = None, team: int = 0, set: Mapping[str, Any] | None = None
+) -> "ParallelEnv | AECEnv":
+    """Return the plant of an arm as a PettingZoo environment, for agents that you drive yourself.
+
+    Parameters
+    ----------
+    study
+        A study file, a preset's name, a dict with the tables of a file, or what `load` returned.
+    arm
+        The name of the arm or variant. The default is the first.
+    team
+        The team of a `switching` study, counted from 0.
+    set
+        Changes to the study by dotted key, such as ``{"horizon": 200}``.
+
+    Returns
+    -------
+    ParallelEnv or AECEnv
+        A `ParallelEnv` for an `lq` study, and an `AECEnv` for a `switching` study.
+    """
+    if not find_spec("pettingzoo"):
+        raise InputError("PettingZoo is not installed. Run: pip install pettingzoo")
+    study = load(study, set)
+    return study.family.pettingzoo_env(study.arm(arm).spec, study.context, team)
+
+
+def _placed(study: Study, engine: str | None, address: str | None) -> Study:
+    changes: dict[str, str | None] = {}
+    if engine is not None:
+        changes |= {"runtime.engine": engine} | ({"runtime.address": None} if engine == "local" else {})
+    if address is not None:
+        changes |= {"runtime.engine": engine or "ray", "runtime.address": address}
+    return load(study, changes)
+
+
+def _reported(results: Results, folder: Path) -> Results:
+    try:
+        from coseed.reporting.page import write_report
+
+        write_report(results, folder)
+    except Exception as error:  # the run itself has succeeded
+        warnings.warn(
+            f"the results are saved, but the report is not ({type(error).__name__}: {error}). "
+            "`coseed report` draws it again.",
+            stacklevel=3,
+        )
+    return results

@@ -12,12 +12,14 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Protocol, TypeVar
 
 from numpy.typing import NDArray
 
+from coseed.formatting import Row
 from coseed.runtime.job import Job
 
 if TYPE_CHECKING:
     from pettingzoo import AECEnv, ParallelEnv
 
-    from coseed.analysis.results import ArmResult, Results
+    from coseed.analysis.results import ArmResult, Results, Solution
+    from coseed.analysis.summary import ArmSummary
     from coseed.config.context import Context
     from coseed.config.sections import Spec
     from coseed.reporting.drawing import Chart
@@ -48,7 +50,8 @@ class Experiment(Protocol):
     last_step: int  # of the plant's rounds, for the progress bar
     largest_batch: int  # the most replicas that should travel together
     actors: int  # agents' processes in a team
-    marks: list[str]  # each way in which the arm goes beyond the paper's information structure
+    marks: list[str]  # each way in which the arm goes beyond the paper's information structure, as "name: explanation"
+    apart: bool  # it is scored against an optimum of its own, so it is compared only with arms that are too
     warnings: list[str]
     revision: int  # raised by each fix that changes the arm's bits, so that `resume` never mixes two algorithms
     users_agents: dict[int, UsersAgent]  # by their indices in a job
@@ -70,6 +73,15 @@ class CheckedArm(NamedTuple):
     prepare: Callable[[], Experiment]  # solves its problem, and raises InputError for what shows only then
 
 
+class PageAdditions(NamedTuple):
+    """What a family adds to the report's page: a sentence under three of its headings, and tables of its own."""
+
+    on_summary: str = ""
+    on_figures: str = ""
+    on_run: str = ""
+    tables: Sequence[tuple[str, str, list[Row]]] = ()  # each with its heading and its explanation
+
+
 class Family(ABC, Generic[S]):
     """A kind of study: its keys, how an arm is solved and run, and what it adds to the results.
 
@@ -84,13 +96,23 @@ class Family(ABC, Generic[S]):
     unit
         What the points of a curve count, such as "step".
     measures
-        The names of the arrays that hold an arm's cumulative costs. Verdicts go by the last, which is never negative.
+        The arrays that hold an arm's cumulative costs, each with its name in prose. Verdicts go by the last, which is
+        never negative.
+    summary, arm_result, solution
+        The classes that declare and describe the family's summary keys, its arrays, and the keys of `solve`.
+    figure_names, heat_map_names
+        The figures that the family may add to any report, and to that of a study with two dimensions or more.
     """
 
     name: str
     spec: type[S]
     unit: str
-    measures: tuple[str, ...]
+    measures: Mapping[str, str]
+    summary: type[ArmSummary]
+    arm_result: type[ArmResult]
+    solution: type[Solution]
+    figure_names: Sequence[str]
+    heat_map_names: Sequence[str] = ()
 
     @abstractmethod
     def inputs(self, tables: Mapping[str, Any], context: Context) -> Mapping[str, Any]:
@@ -117,6 +139,22 @@ class Family(ABC, Generic[S]):
     @abstractmethod
     def measurements(self, arrays: dict[str, NDArray[Any]]) -> dict[str, Any]:
         """The keys that the family adds to an arm's summary, from the arm's arrays."""
+
+    def diverged(self, summary: ArmSummary) -> int:
+        """How many of an arm's replicas were stopped, and count as infinite."""
+        return 0
+
+    def cost_columns(self, summary: ArmSummary) -> Row:
+        """The cells that the family adds to an arm's row in the table of costs."""
+        return {}
+
+    def run_columns(self, summary: ArmSummary) -> Row:
+        """The cells that the family adds to an arm's row in the report's table of the run."""
+        return {}
+
+    def page_additions(self, results: Results) -> PageAdditions:
+        """The sentences and tables that the family adds to the report's page."""
+        return PageAdditions()
 
     @abstractmethod
     def figures(self, results: Results, arms: Sequence[ArmResult]) -> Iterable[Chart]:

@@ -2,9 +2,24 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from html import escape
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
 
 INFINITY, UNKNOWN = "∞", "-"
+Swept = str | int | float  # a swept value as it is shown
+
+
+class Cell(NamedTuple):
+    """An entry of a text table. The detail is shown small, under the value."""
+
+    value: str
+    detail: str = ""
+
+
+Row = dict[str, Cell]  # by heading
 
 
 def number(value: float | None, missing: str = INFINITY) -> str:
@@ -38,7 +53,7 @@ def short_keys(keys: Sequence[str]) -> list[str]:
     return [last if lasts.count(last) == 1 else key for key, last in zip(keys, lasts, strict=True)]
 
 
-def settings(sweep: Mapping[str, Any]) -> list[str]:
+def settings(sweep: Mapping[str, Swept]) -> list[str]:
     """Swept values in short. A word speaks for itself, and a number needs its key."""
     pairs = zip(short_keys(list(sweep)), sweep.values(), strict=True)
     return [
@@ -47,8 +62,34 @@ def settings(sweep: Mapping[str, Any]) -> list[str]:
     ]
 
 
-def short_value(value: Any) -> str:
+def short_value(value: Swept) -> str:
     """A number that was typed keeps all its digits, and one that was computed keeps six."""
     if not isinstance(value, float):
         return str(value)
     return next((text for digits in range(6, 13) if float(text := f"{value:.{digits}g}") == value), f"{value:.6g}")
+
+
+def arm_label(name: str, variant: str, sweep: Mapping[str, Swept]) -> str:
+    """An arm's name in short. A study without `[arms]` leaves the variant out of its names, and so does this."""
+    shown = [variant] if name.startswith(f"{variant} ") or not sweep else []
+    return printable(" ".join(shown + settings(sweep)))
+
+
+def matrix_text(values: ArrayLike) -> str:
+    return np.array2string(np.array(values), precision=6, suppress_small=True, threshold=200, max_line_width=110)
+
+
+def html_text(text: str) -> str:
+    return escape(printable(text))
+
+
+def html_table(title: str, rows: Sequence[Row], most: int) -> str:
+    """The first rows of a text table, under its title."""
+
+    def cell(value: str, detail: str) -> str:
+        return f"<td>{html_text(value)}<br><small>{html_text(detail)}</small></td>"
+
+    head = "".join(f"<th>{html_text(heading)}</th>" for heading in rows[0])
+    body = "".join(f"<tr>{''.join(cell(*each) for each in row.values())}</tr>" for row in rows[:most])
+    rest = f"<p>and {counted(len(rows) - most, 'more row')}</p>" * (len(rows) > most)
+    return f"<p><b>{html_text(title)}</b></p><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>{rest}"

@@ -8,3 +8,16 @@ def ray():
     """One embedded Ray for all tests of a process. Runs on the `ray` engine find it and leave it up."""
     with coseed.ray_session():
         yield
+
+
+@pytest.fixture
+def blank_report(monkeypatch):
+    """An empty page in place of the report. Drawing takes longer than most runs, and is tested on its own."""
+    from coseed.reporting import page
+    from coseed.reporting.ownership import unlisted_files
+    from coseed.storage.manifest import Manifest
+
+    def write_report(results, folder):
+        Manifest(folder, unlisted_files).write("report.html", b"")
+
+    monkeypatch.setattr(page, "write_report", write_report)

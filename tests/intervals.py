@@ -35,14 +35,18 @@ def population(study, changes, arms):
     return [kept(arm) for arm in coseed.run(study, engine="local", set=changes, arms=arms)]
 
 
+def _finals(arrays):
+    return Finals.of("arm", arrays, [name for name in ("regret", "excess") if name in arrays])
+
+
 def _drawn(arrays, picks):
     return {name: values if name == "steps" else values[picks] for name, values in arrays.items()}
 
 
 def _statements(reference, arrays):
     """By kind and then by measure, each estimate with its interval or None. A band has an entry for each step."""
-    finals = Finals.of("arm", arrays)
-    entry, pair = estimates(finals, arrays), compare(finals, Finals.of("reference", reference))
+    finals = _finals(arrays)
+    entry, pair = estimates(finals, arrays), compare(finals, _finals(reference))
     costs, found = arrays[finals.measures[-1]], {}
     for measure in finals.measures:
         centres = {"Median": entry[measure], "Median difference": pair[measure]["difference"]}
@@ -88,7 +92,7 @@ def coverage(reference, arrays, replicas, trials):
 
 def false_verdicts(arrays, replicas, arms, trials):
     """The share of studies of equal arms in which any verdict claims a difference."""
-    finals, false = Finals.of("arm", arrays), 0
+    finals, false = _finals(arrays), 0
     for picks in np.random.default_rng(0).integers(len(finals.values), size=(trials, arms, replicas)):
         first, *others = (Finals("arm", finals.measures, finals.values[each], finals.optimal_total) for each in picks)
         false += any(not compare(other, first, among=arms - 1)["verdict"].startswith(NO_CLAIM) for other in others)

@@ -12,11 +12,12 @@ while it adds more than the optimal policy pays in all.
   the median rate.
 """
 
-from typing import Any
+from typing import Literal
 
 import numpy as np
 
 from coseed.analysis.statistics import LAST_DIGITS, SHARE_THAT_MATTERS, known, median_with_interval
+from coseed.attrdict import AttrDict
 from coseed.numerics.arrays import Floats, Ints, Mask
 
 _SHORTEST = 20
@@ -30,6 +31,37 @@ _FASTEST_SETTLED = 1.15  # a stable loop costs a steady rate, so a higher power 
 _LONGEST_LEAD = 0.3  # of the gains' exponent over the total's
 _MARGIN = 0.05  # for what is left of the transient
 _RISK = 0.01  # under 5%, since a study that is called settled by luck is one that strays
+
+
+class Growth(AttrDict):
+    """How fast an arm's cost grows late in the run.
+
+    Attributes
+    ----------
+    of
+        The cost that this is about: "excess" or, for switching, "regret".
+    exponent
+        The median over the replicas of the b in a + c t^b, so 0.5 for √T and 1 for linear growth. It compares the cost
+        added from T/9 to T/3 with that added from T/3 to T. It is None unless the status is "settled".
+    ci95
+        An interval for the exponent: the median's at 99%, widened by 0.05 each way for what is left of the transient.
+    linear
+        How many replicas that did not diverge or run away keep adding cost at a steady rate or more.
+    runaway
+        How many replicas that did not diverge add more than the optimal cost at the end, and still speed up.
+    status
+        "settled" if from T/3 to T the total grows at least like t^0.28, and b is at most 0.05 below that power, 0.3
+        above it, and 1.15. "diverged" if a replica diverged, and "runaway" if half of them run away. "superlinear" if b
+        is above 1.15, and the total grows faster than t and is over 1% of the optimal total cost. "stopped" if the
+        median replica adds nothing but round-off after T/3. Otherwise, and under 20 steps, it is "transient".
+    """
+
+    of: str
+    exponent: float | None
+    ci95: list[float] | None
+    linear: int
+    runaway: int
+    status: Literal["settled", "transient", "stopped", "superlinear", "runaway", "diverged"]
 
 
 def _at_each(parts: int, steps: Ints, curves: Floats) -> Floats:
@@ -46,7 +78,7 @@ def _gains(parts: int, steps: Ints, curves: Floats, round_off: float) -> Floats:
 
 
 def _surging(gains: Floats) -> Mask:
-    """Each of the last three parts sets a record. It takes three, since a step up to a steady rate can set two."""
+    """The replicas whose last three parts each set a record. A step up to a steady rate can set two."""
     records = gains[:, -3:] > np.maximum.accumulate(gains, axis=1)[:, -4:-1]
     early = gains[:, : gains.shape[1] // 2].max(axis=1)
     surging: Mask = records.all(axis=1) & (gains[:, -1] > np.maximum(_RISE * gains[:, -2], _SURGE * early))
@@ -76,12 +108,13 @@ def _linear(gains: Floats, optimal_ninth: float) -> Mask:
     return linear
 
 
-def _tallies(steps: Ints, curves: Floats, optimal_total: float) -> dict[str, int]:
+def _tallies(steps: Ints, curves: Floats, optimal_total: float) -> tuple[int, int]:
+    """How many replicas grow at a linear rate, and how many run away."""
     if not len(curves) or steps[-1] < _SHORTEST:
-        return {"linear": 0, "runaway": 0}
+        return 0, 0
     ninths, finer = (_gains(parts, steps, curves, LAST_DIGITS * optimal_total) for parts in (9, 27))
     away = _running_away(ninths, finer, optimal_total / 9)
-    return {"linear": int((_linear(ninths, optimal_total / 9) & ~away).sum()), "runaway": int(away.sum())}
+    return int((_linear(ninths, optimal_total / 9) & ~away).sum()), int(away.sum())
 
 
 def _exponents(later: Floats, earlier: Floats, round_off: float) -> Floats:
@@ -90,31 +123,30 @@ def _exponents(later: Floats, earlier: Floats, round_off: float) -> Floats:
         return np.where(later > round_off, np.log(later / earlier) / np.log(3), -np.inf)
 
 
-def growth(steps: Ints, curves: Floats, optimal_total: float = 0.0) -> dict[str, Any]:
+def growth(steps: Ints, curves: Floats, optimal_total: float = 0.0, of: str = "regret") -> Growth:
     """The median of the exponents b with which the replicas' curves, which never fall, grow like a + c t^b.
 
     It compares what is gained from T/9 to T/3 and from there to T, so that a drops out. The transient is over once the
     total itself grows about as fast. Much slower, it is mostly early cost; faster, and the curve is still bending down.
     """
     alive, round_off = np.isfinite(curves[:, -1]), LAST_DIGITS * optimal_total
-    tallies = _tallies(steps, curves[alive], optimal_total)
-    found: dict[str, Any] = {"exponent": None, "ci95": None, **tallies}
-    if not alive.all():
-        return found | {"status": "diverged"}
+    linear, runaway = _tallies(steps, curves[alive], optimal_total)
+    found = Growth(of=of, exponent=None, ci95=None, linear=linear, runaway=runaway, status="transient")
+    if not alive.all() or 2 * runaway >= len(curves):
+        found.status = "runaway" if alive.all() else "diverged"
+        return found
     if steps[-1] < _SHORTEST:
-        return found | {"status": "transient"}
-    if 2 * tallies["runaway"] >= len(curves):
-        return found | {"status": "runaway"}
+        return found
     first, middle, last = _at_each(9, steps, curves)[:, [0, 2, 8]].T
     if np.median(last - middle) <= round_off:
-        return found | {"status": "stopped"}
+        found.status = "stopped"
+        return found
     exponent, ends = median_with_interval(_exponents(last - middle, np.maximum(middle - first, 0), round_off), _RISK)
     of_total, _ = median_with_interval(_exponents(last, middle, round_off))
+    is_measured = of_total >= _SLOWEST_SETTLED and not np.isinf([exponent, *ends]).any()
     if exponent > _FASTEST_SETTLED:
-        matters = np.median(last) > SHARE_THAT_MATTERS * optimal_total
-        return found | {"status": "superlinear" if of_total > 1 and matters else "transient"}
-    if np.isinf([exponent, *ends]).any() or not (
-        of_total >= _SLOWEST_SETTLED and -_MARGIN <= exponent - of_total <= _LONGEST_LEAD
-    ):
-        return found | {"status": "transient"}
-    return found | {"exponent": float(exponent), "ci95": known(ends + _MARGIN * np.array([-1, 1])), "status": "settled"}
+        if of_total > 1 and np.median(last) > SHARE_THAT_MATTERS * optimal_total:
+            found.status = "superlinear"
+    elif is_measured and -_MARGIN <= exponent - of_total <= _LONGEST_LEAD:
+        found.status, found.exponent, found.ci95 = "settled", float(exponent), known(ends + _MARGIN * np.array([-1, 1]))
+    return found

@@ -1,49 +1,106 @@
-"""The results of a study, and opening them again. docs/results.md describes the folder."""
+"""What users are handed: the results of a study and of its arms, and a solution."""
 
-import json
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
 
+from coseed.analysis.comparisons import Comparison, Finals, compare_pairs
+from coseed.analysis.summary import ArmSummary, StudySummary, digest_of, estimates, pairing
+from coseed.analysis.text_tables import TextTables
+from coseed.attrdict import AttrDict, jsonable
 from coseed.errors import InputError
-from coseed.formatting import printable, settings
-from coseed.storage.files import Arrays, jsonable, read_arrays
-from coseed.storage.stored_study import FORMAT, INPUTS, has_inputs
+from coseed.family import family_of
+from coseed.formatting import Swept, arm_label
+from coseed.storage.files import Arrays, read_arrays, read_json
+from coseed.storage.layout import SUMMARY, arm_file
+from coseed.storage.stored_study import StoredSpec, StoredStudy, read_study
 
 if TYPE_CHECKING:
     from coseed.reporting.drawing import Chart
 
-STUDY, SUMMARY, REPORT = "study.json", "results.json", "report.html"
-SHEETS = ("summary.csv", "curves.csv")
-SIGNATURE = "drawn by coseed"  # in the metadata of a report's figures
+
+class Solution(AttrDict):
+    """The answer to a study's problem when its parameters are known: the keys that every kind of study has.
+
+    Attributes
+    ----------
+    optimal_cost
+        The optimal cost J: the long-run cost of a step or, for switching, that of an episode summed over the teams.
+    arm
+        The name of the arm that was solved.
+    """
+
+    optimal_cost: float
+    arm: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class ArmResult:
-    """`summary` is the arm's entry in `--json`, `spec` its resolved study, and `arm["regret"]` an array."""
+    """The results of one arm: its summary, its settings and its arrays.
+
+    An array is reached by key or as an attribute, so ``arm["regret"]`` is ``arm.regret``, and ``"regret" in arm`` says
+    whether there is one. `LinearArmResult` and `SwitchingArmResult` list the arrays that their kinds add. In the
+    shapes, R counts the replicas, and P the recorded points, which are fewer than 200 whatever the horizon.
+
+    Attributes
+    ----------
+    name
+        The arm's full name.
+    variant
+        Its name under `[arms]`.
+    sweep
+        Its swept values, by dotted key.
+    spec
+        Its study, with every default filled in.
+    summary
+        Its estimates and counts.
+    steps : ndarray of shape (P,)
+        The steps or episodes at which the curves are recorded, counted from 1.
+    regret : ndarray of shape (R, P)
+        The running total of the cost less the optimal cost. It is infinite once the replica has diverged.
+    optimal_cost : ndarray of shape (R,)
+        Each replica's optimal cost J.
+    hash : ndarray of shape (R,)
+        The hash of each replica's trajectory.
+    seconds, restarts : ndarray of shape ()
+        As in the summary.
+    processes : ndarray
+        The processes that held agents or the plant, by host name and id.
+    warnings : ndarray
+        What was said while the arm ran. It is there only if anything was.
+    """
 
     name: str
     variant: str
-    sweep: dict[str, Any]
-    spec: dict[str, Any] = field(repr=False)
-    summary: dict[str, Any] = field(repr=False)
-    read: Callable[[Sequence[str]], Arrays] = field(repr=False)  # these arrays or, given none, all
+    sweep: dict[str, Swept]
+    spec: StoredSpec
+    summary: ArmSummary
+    _source: Callable[[Sequence[str]], Arrays] | Arrays = field(compare=False)
 
     @property
     def label(self) -> str:
-        """The name in short, for tables and legends."""
-        variant = [self.variant] if self.name.startswith(f"{self.variant} ") or not self.sweep else []
-        return printable(" ".join(variant + settings(self.sweep)))
+        """The name in short, as tables and legends show it."""
+        return arm_label(self.name, self.variant, self.sweep)
 
     @cached_property
     def arrays(self) -> Arrays:
-        return self.read(())
+        """A dict of all the arrays by name. They are read from the folder on first use, and then kept."""
+        return self.read()
+
+    def read(self, names: Sequence[str] = ()) -> Arrays:
+        """Read arrays without keeping them, so that a large study need not fit in memory.
+
+        Parameters
+        ----------
+        names
+            The arrays that the returned dict must hold. The default is all.
+        """
+        return self._source(names) if callable(self._source) else self._source
 
     def __contains__(self, name: object) -> bool:
         return name in self.arrays
@@ -51,24 +108,95 @@ class ArmResult:
     def __getitem__(self, name: str) -> NDArray[Any]:
         return self.arrays[name]
 
+    def __getattr__(self, name: str) -> NDArray[Any]:
+        if name.startswith("_") or name not in self.arrays:  # pickle and notebooks probe for private names
+            raise AttributeError(f"the arm has no array {name!r}. dir(arm) lists those that it has.")
+        return self.arrays[name]
 
-@dataclass(frozen=True)
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self.arrays]
+
+    def __repr__(self) -> str:
+        return f"<ArmResult {self.name!r}>"
+
+    def _repr_html_(self) -> str:
+        return self.summary._repr_html_()
+
+
+@dataclass(frozen=True, repr=False)
 class Results:
-    """`summary` is what `--json` prints, and `study` the resolved study. `path` is None if nothing was written."""
+    """The results of a study, which `run`, `resume` and `open_results` return.
+
+    ``results["name"]`` is the `ArmResult` of that name. Iterating gives the arms in order, ``len`` counts them, and
+    ``in`` takes a name or an arm. A notebook shows the tables of costs and comparisons.
+
+    Attributes
+    ----------
+    path
+        The results folder, or None if nothing was written.
+    study
+        The study as it was run, which study.json holds.
+    summary
+        The summary of every arm, and the comparisons.
+    arms
+        The results of each arm, in the order of the study.
+    """
 
     path: Path | None
-    study: dict[str, Any] = field(repr=False)
-    summary: dict[str, Any] = field(repr=False)
+    study: StoredStudy
+    summary: StudySummary
     arms: list[ArmResult]
 
     @property
     def kind(self) -> str:
-        return str(self.arms[0].spec["kind"])
+        """The study's `kind`, such as "lq"."""
+        return self.arms[0].spec.kind
 
     @property
     def unit(self) -> str:
-        """What the curves' `steps` count."""
-        return "episode" if "episodes" in self.arms[0].spec else "step"
+        """What the curves' `steps` count: "step" or "episode"."""
+        return family_of(self.kind).unit
+
+    def compare(self, arm: str, reference: str) -> Comparison:
+        """Compare any two arms, replica by replica.
+
+        Parameters
+        ----------
+        arm, reference
+            The names of the two arms. They must have the same seed, replicas and length, and the same optimum.
+
+        Returns
+        -------
+        Comparison
+            As in ``summary.comparisons``, but with the verdict of a study that makes no other comparison.
+        """
+        pair = self[arm], self[reference]
+        if len({pairing(each.spec.seed, each.summary) for each in pair}) > 1:
+            raise InputError(
+                f"{arm!r} and {reference!r} are not paired. Compare arms that have the same seed, replicas and "
+                "length, and are scored against the same optimum."
+            )
+        ours, theirs = (Finals.of(each.name, each.arrays, family_of(self.kind).measures) for each in pair)
+        return compare_pairs([(ours, theirs)])[0]
+
+    def figures(self, arms: Sequence[str] = ()) -> "dict[str, Chart]":
+        """Draw the report's figures.
+
+        Parameters
+        ----------
+        arms
+            The names of the arms or variants whose curves are drawn. The default is all. Of more than ten, it takes the
+            variants at the sweep's first point if they are six to ten, or else the first arm and five from the best to
+            the worst.
+
+        Returns
+        -------
+        dict of str to Chart
+            The figures by name. A notebook shows each as a picture, and its `figure` is Matplotlib's.
+        """
+        from coseed.reporting.charts import draw, featured
+
+        return {chart.name: chart for chart in draw(self, featured(self, arms))}
 
     def __iter__(self) -> Iterator[ArmResult]:
         return iter(self.arms)
@@ -77,106 +205,81 @@ class Results:
         return len(self.arms)
 
     def __contains__(self, arm: object) -> bool:
-        """Takes an arm's name, or an arm."""
         return any(arm is each or arm == each.name for each in self.arms)
 
     def __getitem__(self, name: str) -> ArmResult:
         return {arm.name: arm for arm in self.arms}[name]
 
-    def compare(self, arm: str, reference: str) -> dict[str, Any]:
-        """The paired difference and ratio of any two arms, as in `summary["comparisons"]`."""
-        from coseed.analysis.comparisons import Finals, compare, pairing
+    def __repr__(self) -> str:
+        return f"<Results of {self.study.name!r}: {tables_of(self).headline()}>"
 
-        pair = self[arm], self[reference]
-        if len({pairing(each.spec, each.summary) for each in pair}) > 1:
-            raise InputError(
-                f"{arm!r} and {reference!r} are not paired. Compare arms that have the same seed, replicas and "
-                "length, and are scored against the same optimum."
-            )
-        found: dict[str, Any] = jsonable(compare(*(Finals.of(each.name, each.arrays) for each in pair)))
-        return found
-
-    def figures(self, arms: Sequence[str] = ()) -> "dict[str, Chart]":
-        """The report's figures by name, with curves for these arms or variants. `.figure` is Matplotlib's."""
-        from coseed.reporting.charts import draw, featured
-
-        return {chart.name: chart for chart in draw(self, featured(self, arms))}
+    def _repr_html_(self) -> str:
+        return tables_of(up_to_date(self)).html(self.study.name)
 
 
-def digest_of(arrays: Arrays) -> str:
-    return sha256(arrays["hash"].astype("<u8").tobytes()).hexdigest()[:32]
+def tables_of(results: Results) -> TextTables:
+    return TextTables(family_of(results.kind), results.summary)
 
 
-def _read_arm(file: Path, entry: Mapping[str, Any], names: Sequence[str]) -> Arrays:
-    """Arrays are read late, and by then another run may have taken the folder."""
-    arrays: Arrays = read_stored(file, names and [*names, "hash", "seconds"])
-    if (digest_of(arrays), arrays["seconds"]) != (entry["digest"], entry["seconds"]):
+def up_to_date(results: Results) -> Results:
+    """The results with today's statistics. A summary without `growth.runaway` has intervals that do not hold."""
+    if "runaway" in results.arms[0].summary.growth:
+        return results
+    arms, finals, measures = [], {}, family_of(results.kind).measures
+    for arm in results:
+        arrays = arm.read(["steps", "optimal_cost", *measures])
+        finals[arm.name] = Finals.of(arm.name, arrays, measures)
+        keys = arm.summary | jsonable(estimates(finals[arm.name], arrays))
+        arms.append(replace(arm, summary=arm.summary.from_json(keys)))
+    comparisons = compare_pairs([(finals[each.arm], finals[each.reference]) for each in results.summary.comparisons])
+    summary = StudySummary(arms=[arm.summary for arm in arms], comparisons=comparisons)
+    return replace(results, arms=arms, summary=summary)
+
+
+def _read_arm(file: Path, summary: ArmSummary, names: Sequence[str]) -> Arrays:
+    """An arm's arrays. They are read late, and by then another run may have taken the folder."""
+    arrays = read_arrays(file, names and [*names, "hash", "seconds"])
+    if (digest_of(arrays), float(arrays["seconds"])) != (summary.digest, summary.seconds):
         raise InputError(
             f"{file}: another run has replaced the one that these results are of. Give each run a folder of its own."
         )
     return arrays
 
 
-def gather(source: Path | Callable[[int], Arrays], study: dict[str, Any], summary: dict[str, Any]) -> Results:
-    """`source` is the results folder, or else gives each arm's arrays."""
-
-    def read(index: int, names: Sequence[str]) -> Arrays:
-        if isinstance(source, Path):
-            return _read_arm(source / arm_file(index), summary["arms"][index], names)
-        return source(index)
-
-    arms = [
-        ArmResult(arm["name"], arm["variant"], arm["sweep"], arm["spec"], entry, partial(read, index))
-        for index, (arm, entry) in enumerate(zip(study["arms"], summary["arms"], strict=True))
-    ]
+def gather(source: Path | Sequence[Arrays], study: StoredStudy, summary: StudySummary) -> Results:
+    """The results of a finished run. `source` is its folder, or else each arm's arrays."""
+    arms, arm_result = [], family_of(study.arms[0].spec.kind).arm_result
+    for index, (arm, each) in enumerate(zip(study.arms, summary.arms, strict=True)):
+        arrays = partial(_read_arm, source / arm_file(index), each) if isinstance(source, Path) else source[index]
+        arms.append(arm_result(arm.name, arm.variant, arm.sweep, arm.spec, each, arrays))
     return Results(source if isinstance(source, Path) else None, study, summary, arms)
 
 
-def arm_file(index: int) -> str:
-    return f"arms/{index:03d}.npz"
-
-
-def batch_files(arm: int, first: int) -> tuple[str, str]:
-    """The result and the checkpoint of the batch that starts at this replica."""
-    return f"partial/{arm:03d}-{first}.npz", f"partial/{arm:03d}-{first}.checkpoint"
-
-
-def run_files(study: Mapping[str, Any]) -> list[str]:
-    """All that the run of this resolved study may write before its report."""
-    names = [STUDY, SUMMARY, *([INPUTS] if has_inputs(study) else [])]
-    for index, arm in enumerate(study["arms"]):
-        firsts = range(0, arm["spec"]["replicas"], arm["batch"])
-        names += [arm_file(index), *(name for first in firsts for name in batch_files(index, first))]
-    return names
-
-
-def read_stored(path: Path, names: Sequence[str] = ()) -> Any:
-    """A JSON or .npz file of a results folder."""
-    try:
-        return read_arrays(path, names) if path.suffix == ".npz" else json.loads(path.read_bytes())
-    except MemoryError:
-        raise
-    except Exception as error:  # a damaged archive raises half a dozen kinds
-        raise InputError(
-            f"{path}: the file is missing or damaged ({error}). Restore it, or let `coseed resume` do its work again."
-        ) from None
-
-
-def read_study(folder: Path) -> dict[str, Any]:
-    study = read_stored(folder / STUDY) if (folder / STUDY).is_file() else None
-    if not isinstance(study, Mapping) or not isinstance(study.get("format"), int) or "versions" not in study:
-        raise InputError(
-            f"{folder}: this is not a results folder of coseed. Name the folder that `coseed run` printed."
-        )
-    if study["format"] > FORMAT:
-        raise InputError(f"{folder}: it has format {study['format']}, from a newer coseed. Upgrade coseed.")
-    return dict(study)
-
-
 def open_results(path: str | os.PathLike[str]) -> Results:
-    """Open the folder of a finished run. An arm's arrays are read when they are first used."""
+    """Open the folder of a finished run.
+
+    An arm's arrays are read when they are first used. If another run has taken the folder by then, that is an error.
+
+    Parameters
+    ----------
+    path
+        The results folder, as written by this or an earlier version.
+
+    Returns
+    -------
+    Results
+        What `run` returned.
+
+    Raises
+    ------
+    InputError
+        If the folder holds no run, or one that has not finished.
+    """
     folder = Path(path).absolute()
     study = read_study(folder)
     if not (folder / SUMMARY).is_file():
         raise InputError(f"{path}: this run has not finished. Finish it with `coseed resume`.")
-    return gather(folder, study, read_stored(folder / SUMMARY))
+    stored = read_json(folder / SUMMARY)
+    arms = list(map(family_of(study.arms[0].spec.kind).summary.from_json, stored["arms"]))
+    comparisons = list(map(Comparison.from_json, stored["comparisons"]))
+    return gather(folder, study, StudySummary(arms=arms, comparisons=comparisons))

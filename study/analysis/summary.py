@@ -1,85 +1,170 @@
-"""The summary of a study: what `--json` prints and results.json holds. docs/results.md lists its keys."""
+"""The summary of a study: what `--json` prints and results.json holds.
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import Any
+To add a key for every kind of study, declare it on `ArmSummary` and compute it in `Summarizer.add`. A key for one kind
+goes in that family's results.py.
+"""
+
+from collections.abc import Hashable, Mapping, Sequence
+from hashlib import sha256
 
 import numpy as np
 
-from coseed.analysis.comparisons import MEASURES, Finals, compare, pairing, references
-from coseed.analysis.growth import growth
-from coseed.analysis.results import Results, digest_of
-from coseed.analysis.statistics import describe, ruin
-from coseed.family import Experiment, family_of
-from coseed.storage.files import Arrays, jsonable
+from coseed.analysis.comparisons import Comparison, Finals, compare_pairs
+from coseed.analysis.growth import Growth, growth
+from coseed.analysis.statistics import Estimate, Ruin, describe, ruin
+from coseed.attrdict import AttrDict, jsonable
+from coseed.config.loading import Study
+from coseed.family import Experiment
+from coseed.formatting import Swept
+from coseed.storage.files import Arrays
 
 
-def _heading(arm: Mapping[str, Any], experiment: Experiment) -> dict[str, Any]:
-    return {
-        "name": arm["name"],
-        "variant": arm["variant"],
-        "sweep": arm["sweep"],
-        "replicas": arm["spec"]["replicas"],
-        "steps": experiment.last_step,
-        "marks": experiment.marks,
-        "apart": any(mark.startswith("centralized") for mark in experiment.marks),
-        "warnings": experiment.warnings,
-    }
+class ArmSummary(AttrDict):
+    """What an arm came to: the keys that every kind of study has.
+
+    Here and in all that it holds, None stands for an infinity, or for what cannot be estimated.
+
+    Attributes
+    ----------
+    name
+        The arm's full name.
+    variant
+        Its name under `[arms]`.
+    sweep
+        Its swept values, by dotted key.
+    replicas
+        How many replicas ran.
+    steps
+        For how many steps or episodes they ran.
+    marks
+        Each way in which the arm goes beyond the paper's information structure, as "name: explanation".
+    apart
+        Whether the arm is scored against an optimum of its own, as a centralized learner is.
+    warnings
+        What was said before the run, and while the arm ran.
+    optimal_cost
+        The optimal cost J of a step or an episode. If each replica has a plant of its own, it is their mean.
+    regret
+        The total regret at the last step.
+    ruined
+        The replicas that diverged, or cost far more than the typical one.
+    growth
+        How fast the cost grows late in the run.
+    digest
+        A hash of every replica's trajectory.
+    seconds
+        The time spent in stepping.
+    restarts
+        How often a team was started again after it had lost a process.
+    processes
+        How many distinct processes held agents or the plant.
+    """
+
+    name: str
+    variant: str
+    sweep: dict[str, Swept]
+    replicas: int
+    steps: int
+    marks: list[str]
+    apart: bool
+    warnings: list[str]
+    optimal_cost: float
+    regret: Estimate
+    ruined: Ruin
+    growth: Growth
+    digest: str
+    seconds: float
+    restarts: int
+    processes: int
+
+    def has_mark(self, name: str) -> bool:
+        """Whether the arm has a mark.
+
+        Parameters
+        ----------
+        name
+            What stands before the mark's colon, such as "beacon".
+        """
+        return name in (mark.partition(":")[0] for mark in self.marks)
 
 
-def estimates(finals: Finals, arrays: Arrays) -> dict[str, Any]:
+class StudySummary(AttrDict):
+    """What a study came to. results.json holds it, and `--json` prints it with the folder as `out`.
+
+    Attributes
+    ----------
+    arms
+        Each arm's summary, in the order of the study.
+    comparisons
+        Each arm against the first variant at its point of the sweep, and against the first point of its own variant.
+    """
+
+    arms: list[ArmSummary]
+    comparisons: list[Comparison]
+
+
+def pairing(seed: int, arm: ArmSummary) -> Hashable:
+    """What two arms must share to be compared: the noise, the length and the optimum that they are scored against."""
+    return seed, arm.replicas, arm.steps, arm.apart
+
+
+def _references(arms: Sequence[ArmSummary], pairings: Sequence[Hashable]) -> list[tuple[int, int]]:
+    """Each arm with the first variant at its point of the sweep, and with the first point of its own variant."""
+    firsts: dict[Hashable, int] = {}
+    pairs = []
+    for index, (arm, key) in enumerate(zip(arms, pairings, strict=True)):
+        for shared in (repr(arm.sweep), (arm.variant,)):
+            if (first := firsts.setdefault((key, shared), index)) != index:
+                pairs.append((index, first))
+    return list(dict.fromkeys(pairs))
+
+
+def digest_of(arrays: Arrays) -> str:
+    return sha256(arrays["hash"].astype("<u8").tobytes()).hexdigest()[:32]
+
+
+def estimates(finals: Finals, arrays: Arrays) -> Mapping[str, AttrDict]:
     """The keys of an arm's summary that speak of replicas beyond those that ran."""
     last = finals.measures[-1]
     columns = zip(finals.measures, finals.values.T, strict=True)
     return {measure: describe(values, signed=measure != last) for measure, values in columns} | {
         "ruined": ruin(finals.costs, finals.optimal_total),
-        "growth": {"of": last} | growth(arrays["steps"], arrays[last], finals.optimal_total),
+        "growth": growth(arrays["steps"], arrays[last], finals.optimal_total, of=last),
     }
 
 
-def up_to_date(results: Results) -> Results:
-    """The results with today's statistics. An earlier summary has intervals and exponents that do not hold."""
-    if "runaway" in results.arms[0].summary["growth"]:
-        return results
-    arms, finals, pairs = [], {}, results.summary["comparisons"]
-    for arm in results:
-        arrays = arm.read(["steps", "optimal_cost", *filter(arm.summary.__contains__, MEASURES)])
-        finals[arm.name] = Finals.of(arm.name, arrays)
-        arms.append(replace(arm, summary=arm.summary | jsonable(estimates(finals[arm.name], arrays))))
-    comparisons = jsonable([compare(finals[of["arm"]], finals[of["reference"]], among=len(pairs)) for of in pairs])
-    return replace(results, arms=arms, summary={"arms": [arm.summary for arm in arms], "comparisons": comparisons})
+class Summarizer:
+    """Builds a study's summary from its arms' arrays. It takes them in any order, and keeps only the final costs."""
 
+    def __init__(self, study: Study, experiments: Sequence[Experiment]) -> None:
+        self._study, self._family, self._experiments = study, study.family, experiments
+        self._arms: dict[int, tuple[ArmSummary, Finals]] = {}
 
-class Summary:
-    """Takes arms in any order, and does each piece of work as soon as it can, while other arms still run."""
+    def add(self, index: int, arrays: Arrays) -> None:
+        arm, experiment, costs = self._study.arms[index], self._experiments[index], arrays["optimal_cost"]
+        finals = Finals.of(arm.name, arrays, self._family.measures)
+        keys = {
+            "name": arm.name,
+            "variant": arm.variant,
+            "sweep": arm.sweep,
+            "replicas": arm.spec.replicas,
+            "steps": experiment.last_step,
+            "marks": experiment.marks,
+            "apart": experiment.apart,
+            "warnings": list(dict.fromkeys([*experiment.warnings, *np.ravel(arrays.get("warnings", ())).tolist()])),
+            "optimal_cost": costs.mean() if np.ptp(costs) else costs.flat[0],
+            **estimates(finals, arrays),
+            **self._family.measurements(arrays),
+            "digest": digest_of(arrays),
+            "seconds": arrays["seconds"],
+            "restarts": arrays["restarts"],
+            "processes": len(arrays["processes"]),
+        }
+        self._arms[index] = self._family.summary.from_json(jsonable(keys)), finals
 
-    def __init__(self, arms: Sequence[Mapping[str, Any]], experiments: Sequence[Experiment]) -> None:
-        self._kind = arms[0]["spec"]["kind"]
-        self._entries = list(map(_heading, arms, experiments))
-        self._finals: dict[int, Finals] = {}
-        pairs = references(arms, [pairing(arm["spec"], entry) for arm, entry in zip(arms, self._entries, strict=True)])
-        self._comparisons: dict[tuple[int, int], dict[str, Any] | None] = dict.fromkeys(pairs)
-        self._pairs_of: list[list[tuple[int, int]]] = [[] for _ in arms]
-        for pair in pairs:
-            for arm in pair:
-                self._pairs_of[arm].append(pair)
-        self.missing = set(range(len(arms)))
-
-    def add(self, arm: int, arrays: Arrays) -> None:
-        entry = self._entries[arm]
-        finals = self._finals[arm] = Finals.of(entry["name"], arrays)
-        entry["warnings"] = list(dict.fromkeys([*entry["warnings"], *np.ravel(arrays.get("warnings", ())).tolist()]))
-        costs = arrays["optimal_cost"]
-        entry["optimal_cost"] = costs.mean() if np.ptp(costs) else costs.flat[0]
-        entry.update(estimates(finals, arrays))
-        entry.update(family_of(self._kind).measurements(arrays))
-        entry["digest"] = digest_of(arrays)
-        entry.update(seconds=arrays["seconds"], restarts=arrays["restarts"], processes=len(arrays["processes"]))
-        self.missing.discard(arm)
-        for pair in self._pairs_of[arm]:
-            if self.missing.isdisjoint(pair):
-                self._comparisons[pair] = compare(*(self._finals[each] for each in pair), among=len(self._comparisons))
-
-    def document(self) -> dict[str, Any]:
-        document: dict[str, Any] = jsonable({"arms": self._entries, "comparisons": list(self._comparisons.values())})
-        return document
+    def summary(self) -> StudySummary:
+        """Once every arm has been added."""
+        arms, finals = zip(*(self._arms[index] for index in range(len(self._experiments))), strict=True)
+        pairings = [pairing(arm.spec.seed, each) for arm, each in zip(self._study.arms, arms, strict=True)]
+        pairs = [(finals[arm], finals[other]) for arm, other in _references(arms, pairings)]
+        return StudySummary(arms=list(arms), comparisons=compare_pairs(pairs))

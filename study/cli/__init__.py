@@ -60,11 +60,13 @@ def _exit_status(folder: Callable[[], Path | None] = lambda: None) -> Iterator[N
     except (RunError, OSError, Interrupted) as error:
         from shlex import quote
 
+        from coseed.storage.layout import STUDY
+
         if isinstance(error, OSError) and error.filename:
             _say(f"error: {error.filename}: {error.strerror}.")
         else:
             _say("Interrupted." if isinstance(error, Interrupted) else f"error: {error}")
-        if (path := folder()) and (path / "study.json").exists():
+        if (path := folder()) and (path / STUDY).exists():
             _say(f"Finished work is kept. To go on: coseed resume {quote(str(path))}")
         raise typer.Exit(error.status if isinstance(error, Interrupted) else RUN_FAILED) from None
 

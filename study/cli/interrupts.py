@@ -4,9 +4,9 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from types import FrameType
 
 _GRACE_SECONDS = 20
 _RETRY_SECONDS = 0.05
@@ -18,7 +18,7 @@ class Interrupted(KeyboardInterrupt):
         self.status = 128 + number
 
 
-def _later(seconds: float, function: Any, *arguments: Any) -> threading.Timer:
+def _later(seconds: float, function: Callable[..., None], *arguments: int) -> threading.Timer:
     timer = threading.Timer(seconds, function, arguments)
     timer.daemon = True
     timer.start()
@@ -31,12 +31,12 @@ def interruptible() -> Iterator[None]:
     received: list[int] = []
     timers: list[threading.Timer] = []
 
-    def on_signal(number: int, _: Any) -> None:
+    def on_signal(number: int, _: FrameType | None) -> None:
         received.append(number)
         timers.append(_later(_GRACE_SECONDS, os._exit, 128 + received[0]))
         raise Interrupted(received[0])
 
-    def on_swallowed(report: Any) -> None:  # in a finalizer or a callback from C, as while Numba compiles
+    def on_swallowed(report: "sys.UnraisableHookArgs") -> None:  # in a finalizer, or a callback from Numba's C
         if isinstance(report.exc_value, Interrupted):
             timers.append(_later(_RETRY_SECONDS, os.kill, os.getpid(), received[0]))
         elif not received:  # after an interrupt, half-built objects complain as they go

@@ -5,17 +5,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from coseed.analysis.results import REPORT, ArmResult, Results
-from coseed.execution.batches import Progress
-from coseed.formatting import counted, printable
-from coseed.reporting import tables
+from coseed.analysis.results import Results, tables_of, up_to_date
+from coseed.analysis.summary import ArmSummary
+from coseed.analysis.text_tables import GROWTH_COUNTS, MOST_LISTED, SHARE_RUINED, TextTables
+from coseed.attrdict import AttrDict
+from coseed.execution import Progress
+from coseed.family import family_of
+from coseed.formatting import Cell, Row, counted, matrix_text, printable
+from coseed.storage.layout import REPORT
 
 if TYPE_CHECKING:
     from rich.console import Console
 
-_MOST_LISTED = 30
 _NAME_WIDTH = 12  # a longer word in a name may be broken
 
 
@@ -35,8 +36,8 @@ def progress_bar(name: str) -> Iterator[Progress]:
         yield lambda share: bar.update(task, description=name, total=1, completed=share)
 
 
-def _print_table(console: "Console", rows: Sequence[tables.Row]) -> None:
-    """The columns that would squeeze the names go into a table of their own."""
+def _print_table(console: "Console", rows: Sequence[Row]) -> None:
+    """Print a table. The columns that would squeeze the names go into a table of their own."""
     name, *headings = rows[0]
     gap = 1 + (console.width >= 100)
     longest = max(len(word) for row in rows for word in (name, *row[name].value.split()))
@@ -54,8 +55,8 @@ def _print_table(console: "Console", rows: Sequence[tables.Row]) -> None:
         _print_columns(console, [{heading: row[heading] for heading in part} for row in rows])
 
 
-def _print_columns(console: "Console", rows: Sequence[tables.Row]) -> None:
-    """Details go under their values. Names wrap, and numbers stay whole while there is room."""
+def _print_columns(console: "Console", rows: Sequence[Row]) -> None:
+    """Print rows with details under their values. Names wrap, and numbers stay whole while there is room."""
     from rich import box
     from rich.table import Table
     from rich.text import Text
@@ -69,49 +70,46 @@ def _print_columns(console: "Console", rows: Sequence[tables.Row]) -> None:
     console.print(table)
 
 
-def _print_costs(console: "Console", results: Results, arms: Sequence[ArmResult]) -> None:
+def _print_costs(console: "Console", results: Results, tables: TextTables, arms: Sequence[ArmSummary]) -> None:
     for apart in (False, True):
-        if rows := tables.costs(results, [arm for arm in arms if arm.summary["apart"] == apart]):
+        if rows := tables.costs(arms, apart=apart):
             console.print("\nListed apart, against another optimum:" if apart else "")
-            _print_table(console, [{key: row[key] for key in row if key != tables.SHARE_RUINED} for row in rows])
-    if rest := results.arms[len(arms) :]:
+            _print_table(console, [{key: row[key] for key in row if key != SHARE_RUINED} for row in rows])
+    if rest := results.summary.arms[len(arms) :]:
         counts = {
-            "ruined": sum(arm.summary["ruined"]["replicas"] for arm in rest),
-            "diverged": sum(arm.summary.get("diverged", 0) for arm in rest),
-        } | {word: sum(arm.summary["growth"][word] for arm in rest) for word in tables.PACES}
+            "ruined": sum(arm.ruined.replicas for arm in rest),
+            "diverged": sum(map(family_of(results.kind).diverged, rest)),
+        } | {word: sum(arm.growth[word] for arm in rest) for word in GROWTH_COUNTS}
         tallies = "".join(f", {counted(count, 'replica')} {word}" for word, count in counts.items() if count)
         console.print(f"and {counted(len(rest), 'more arm')}{tallies}")
     console.print()
-    for line in tables.glossary(results.arms):
+    for line in tables.glossary():
         console.print(line, style="dim")
-    for mark, place in tables.notes(results).items():
+    for mark, place in tables.notes.items():
         console.print(f"({place}) {printable(mark)}")
 
 
 def print_results(results: Results) -> None:
     from rich.console import Console
 
-    from coseed.analysis.comparisons import advice
-    from coseed.analysis.summary import up_to_date
-
     results = up_to_date(results)
+    tables, arms = tables_of(results), results.summary.arms
     console = Console(markup=False, highlight=False, emoji=False)
     console.width = console.width if console.is_terminal else 100
-    console.print(f"{printable(results.study['name'])}: {tables.headline(results)}, with 95% intervals", style="bold")
-    first, pairs = results.arms[0], tables.comparisons(results)
-    noun, grid = tables.NOUNS[first.summary["growth"]["of"]], tables.grid(results)
-    arms = results.arms[:_MOST_LISTED]
-    if grid and len(results.arms) > _MOST_LISTED:  # the grid tells the rest
-        arms = [arm for arm in results if arm.variant == first.variant]
-    _print_costs(console, results, arms)
-    if 0 < len(grid) <= _MOST_LISTED < len(pairs):
-        console.print(f"\nThe median change in {noun} against {printable(first.variant)}, replica by replica:\n")
-        _print_table(console, [{key: tables.Cell(cell.value) for key, cell in row.items()} for row in grid])
-    elif 0 < len(pairs) <= _MOST_LISTED:
+    console.print(f"{printable(results.study.name)}: {tables.headline()}, with 95% intervals", style="bold")
+    baseline, noun, pairs, changes = arms[0].variant, tables.cost_noun, tables.comparisons(), tables.changes()
+    if changes and len(arms) > MOST_LISTED:  # the changes tell the rest
+        _print_costs(console, results, tables, [arm for arm in arms if arm.variant == baseline])
+    else:
+        _print_costs(console, results, tables, arms[:MOST_LISTED])
+    if 0 < len(changes) <= MOST_LISTED < len(pairs):
+        console.print(f"\nThe median change in {noun} against {printable(baseline)}, replica by replica:\n")
+        _print_table(console, [{key: Cell(cell.value) for key, cell in row.items()} for row in changes])
+    elif 0 < len(pairs) <= MOST_LISTED:
         console.print(f"\nPaired comparisons of {noun}:")
         for row in pairs:
             console.print(f"  {row['arm'].value} against {row['against'].value}: {row['verdict'].value}")
-    if sentence := advice(results.summary["comparisons"]):
+    if sentence := tables.advice():
         console.print(sentence)
     if results.path is not None:
         console.print(f"\nResults: {printable(str(results.path))}", soft_wrap=True)
@@ -119,7 +117,7 @@ def print_results(results: Results) -> None:
             console.print(f"Report:  {printable(str(page))}", soft_wrap=True)
 
 
-def _lines(value: Any, indent: str) -> Iterator[str]:
+def _lines(value: Mapping[str, Any], indent: str) -> Iterator[str]:
     for key, part in value.items():
         label = f"{indent}{key.replace('_', ' ')}:"
         if isinstance(part, Mapping):
@@ -128,11 +126,10 @@ def _lines(value: Any, indent: str) -> Iterator[str]:
             for number, entry in enumerate(part, 1):
                 yield from (f"{label} {number}", *_lines(entry, indent + "  "))
         elif isinstance(part, list):
-            text = np.array2string(np.array(part), precision=6, suppress_small=True, threshold=200, max_line_width=110)
-            yield from (label, *(f"{indent}  {line}" for line in text.splitlines()))
+            yield from (label, *(f"{indent}  {line}" for line in matrix_text(part).splitlines()))
         elif part is not None:
             yield f"{label} {part:.15g}" if isinstance(part, float) else f"{label} {part}"
 
 
-def print_solution(solution: Mapping[str, Any]) -> None:
+def print_solution(solution: AttrDict) -> None:
     print("\n".join(_lines(solution, "")))

@@ -9,6 +9,7 @@ import numpy as np
 
 from coseed.config.loading import Study
 from coseed.config.sections import Spec
+from coseed.execution import Progress
 from coseed.execution.vetting import Batch, Vetting
 from coseed.family import Experiment
 from coseed.runtime.engines.ray.session import ray_session
@@ -17,8 +18,6 @@ from coseed.runtime.scheduler import Outcome, Task, check_resources
 from coseed.runtime.user_code.opened_files import Opened
 from coseed.storage.files import Arrays
 from coseed.storage.folder import MemoryStore
-
-Progress = Callable[[float], None]
 
 
 def batch_size(spec: Spec, experiment: Experiment, arms: int) -> int:

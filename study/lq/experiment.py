@@ -79,7 +79,7 @@ class LinearExperiment:
         self._factories = Factories(spec, system.problem, coordinates, plan)
         model, observed = system.problem.model, spec.learner.input == "observed"
         self._information = InformationStructure(model.states, model.inputs, plan.groups, observed, spec.is_centralized)
-        self.last_step, self.actors = spec.horizon, len(plan.actors)
+        self.last_step, self.actors, self.apart = spec.horizon, len(plan.actors), spec.is_centralized
         planned = coordinates.planning.B.shape
         self.largest_batch = footprint.largest_batch(len(plan.groups), plan.objects, planned, self._measure)
         self.marks, self.warnings = plan.marks(), _warnings(spec, system, plan, coordinates.planning)

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 from coseed.config.context import Context
 from coseed.errors import InputError
-from coseed.family import CheckedArm, Family
+from coseed.family import CheckedArm, Family, PageAdditions
+from coseed.formatting import UNKNOWN, Cell, Row, number
 from coseed.lq.inputs import inputs
+from coseed.lq.results import LinearArmResult, LinearSolution, LinearSummary, measurements
 from coseed.lq.spec import LinearSpec
 
 if TYPE_CHECKING:
     from coseed.analysis.results import ArmResult, Results
+    from coseed.analysis.summary import ArmSummary
     from coseed.lq.pettingzoo_env import LinearEnv
     from coseed.reporting.drawing import Chart
     from coseed.storage.files import Arrays
@@ -24,7 +28,9 @@ class LinearFamily(Family[LinearSpec]):
     name = "lq"
     spec = LinearSpec
     unit = "step"
-    measures = ("regret", "excess")
+    measures = MappingProxyType({"regret": "regret", "excess": "excess cost"})
+    summary, arm_result, solution = LinearSummary, LinearArmResult, LinearSolution
+    figure_names, heat_map_names = ("disagreement", "distances", "learning"), ("disagreement-map",)
 
     def inputs(self, tables: Mapping[str, Any], context: Context) -> Mapping[str, Any]:
         return inputs(tables, context)
@@ -43,12 +49,24 @@ class LinearFamily(Family[LinearSpec]):
         return check_arm(spec, context)
 
     def measurements(self, arrays: Arrays) -> dict[str, Any]:
-        from coseed.lq.measurements import measurements
-
         return measurements(arrays)
 
+    def diverged(self, summary: ArmSummary) -> int:
+        return int(summary.diverged)
+
+    def cost_columns(self, summary: ArmSummary) -> Row:
+        return {"disagreed": Cell(number(summary.disagreed, UNKNOWN), f"of {summary.replicas:,}")}
+
+    def run_columns(self, summary: ArmSummary) -> Row:
+        return {key.replace("_", " "): Cell(number(value)) for key, value in summary.traffic.items()}
+
+    def page_additions(self, results: Results) -> PageAdditions:
+        from coseed.lq.report import page_additions
+
+        return page_additions(results)
+
     def figures(self, results: Results, arms: Sequence[ArmResult]) -> Iterable[Chart]:
-        from coseed.lq.figures import figures
+        from coseed.lq.report import figures
 
         return figures(results, arms)
 

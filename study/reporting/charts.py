@@ -6,8 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from coseed.analysis.results import ArmResult, Results
-from coseed.config.errors import suggestion
-from coseed.errors import InputError
+from coseed.config.arms import select_arms
 from coseed.family import family_of
 from coseed.reporting import curves, overview
 from coseed.reporting.drawing import COLORS, Chart, style
@@ -21,12 +20,7 @@ def featured(results: Results, names: Sequence[str]) -> list[ArmResult]:
 
     Of too many, it takes the variants at the sweep's first point, or the first arm and a few from best to worst.
     """
-    names = [names] if isinstance(names, str) else names
-    known = list(dict.fromkeys([arm.variant for arm in results] + [arm.name for arm in results]))
-    for name in names:
-        if name not in known:
-            raise InputError(f"--arm {name}: the results have no such arm. {suggestion(name, known[:20])}")
-    arms = [arm for arm in results if not names or arm.name in names or arm.variant in names]
+    arms = select_arms(results.arms, [names] if isinstance(names, str) else names) if names else results.arms
     if len(arms) <= len(COLORS):
         return arms
     if len(COLORS) >= len(variants := [arm for arm in arms if arm.sweep == arms[0].sweep]) >= _SAMPLED:
@@ -37,7 +31,7 @@ def featured(results: Results, names: Sequence[str]) -> list[ArmResult]:
 
 def _names(results: Results) -> str:
     """A text with every name that the study gives, of arms, swept values and agents."""
-    return json.dumps(results.study["arms"], ensure_ascii=False)
+    return json.dumps(results.study.arms, ensure_ascii=False)
 
 
 def spelt_out(results: Results) -> dict[str, str]:
@@ -48,6 +42,5 @@ def spelt_out(results: Results) -> dict[str, str]:
 
 def draw(results: Results, arms: Sequence[ArmResult]) -> list[Chart]:
     with style(_names(results)):
-        charts = [*overview.figures(results), *curves.figures(results, arms)]
-        charts += family_of(results.kind).figures(results, arms)
-    return charts
+        common = [*overview.figures(results), *curves.figures(results, arms)]
+        return [*common, *family_of(results.kind).figures(results, arms)]

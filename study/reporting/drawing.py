@@ -1,9 +1,4 @@
-"""What all figures share. A family adds its own to the report with a function in `coseed.<kind>.figures`:
-
-    def figures(results: Results, arms: Sequence[ArmResult]) -> Iterator[Chart]
-
-`arms` are the few arms whose curves are shown, in the order of `COLORS`. Names go through `text`.
-"""
+"""What all figures share: their look, their layout, their scales and the way in which they show users' names."""
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -20,13 +15,15 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.scale import SymmetricalLogTransform
 from matplotlib.ticker import FixedLocator, FuncFormatter, LogLocator, MaxNLocator, NullLocator
+from numpy.typing import ArrayLike
 from rich.cells import cell_len
 
-from coseed.analysis.results import SIGNATURE, ArmResult
+from coseed.analysis.results import ArmResult
 from coseed.analysis.statistics import LAST_DIGITS
 from coseed.formatting import number, printable
-from coseed.numerics.arrays import Floats
+from coseed.numerics.arrays import Floats, Ints
 from coseed.reporting.fonts import drawable, families
+from coseed.reporting.ownership import SIGNATURE
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart, and three more.
 COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333", "#7b4fa3", "#8c6d31", "#999999")
@@ -62,7 +59,17 @@ def style(names: str = "") -> Iterator[None]:
 
 @dataclass(frozen=True)
 class Chart:
-    """`name` is the stem of its files. A notebook shows it as a picture."""
+    """A figure of the report. A notebook shows it as a picture.
+
+    Attributes
+    ----------
+    name
+        The stem of its files under figures/.
+    title, caption
+        The words that go with it on the page.
+    figure
+        The Matplotlib figure, which you may change or save.
+    """
 
     name: str
     title: str
@@ -70,7 +77,13 @@ class Chart:
     figure: Figure
 
     def render(self, suffix: str) -> bytes:
-        """The figure as "png" or "pdf", with no date in it, so that the same results give the same bytes."""
+        """The figure as the bytes of a file. They hold no date, so the same results give the same bytes.
+
+        Parameters
+        ----------
+        suffix
+            "png" or "pdf".
+        """
         buffer = BytesIO()
         metadata = {"Creator": SIGNATURE, "CreationDate": None} if suffix == "pdf" else {"Software": SIGNATURE}
         with style():
@@ -91,12 +104,12 @@ def text(name: str, longest: int = _LONGEST_TEXT) -> str:
 
 
 def widest(texts: Iterable[str]) -> float:
-    """Roughly. The letters of East Asian scripts are twice as wide as others."""
+    """Roughly the width of the widest text. The letters of East Asian scripts are twice as wide as others."""
     return _CHARACTER * max(map(cell_len, texts), default=0)
 
 
 def label(arm: ArmResult) -> str:
-    return text(arm.label) + (" (own optimum)" if arm.summary["apart"] else "")
+    return text(arm.label) + (" (own optimum)" if arm.summary.apart else "")
 
 
 def panels(
@@ -151,12 +164,12 @@ def log_time(axes: Axes, last: float) -> None:
         plain_ticks(axes.xaxis)
 
 
-def without_round_off(arm: ArmResult, costs: Any) -> Floats:
-    """Zero for what is nothing else, so that it does not stretch a logarithmic scale."""
-    return np.where(np.abs(costs) <= LAST_DIGITS * abs(arm.summary["optimal_cost"]) * arm.summary["steps"], 0.0, costs)
+def without_round_off(arm: ArmResult, costs: ArrayLike) -> Floats:
+    """The costs with zero in place of round-off, which would stretch a logarithmic scale."""
+    return np.where(np.abs(costs) <= LAST_DIGITS * abs(arm.summary.optimal_cost) * arm.summary.steps, 0.0, costs)
 
 
-def scale_for(values: Any, ratio: float = 30) -> tuple[str, dict[str, float]]:
+def scale_for(values: ArrayLike, ratio: float = 30) -> tuple[str, dict[str, float]]:
     """The name and options of a scale that shows each finite value, even if their sizes are over `ratio` apart.
 
     Where a logarithm would lose a zero or a negative value, the scale is linear up to the smallest size.
@@ -172,7 +185,7 @@ def scale_for(values: Any, ratio: float = 30) -> tuple[str, dict[str, float]]:
     return "symlog", {"linthresh": 10.0 ** math.floor(least), "linscale": max(1.0, (most - least) / 10)}
 
 
-def fit_scale(axes: Axes, which: str, values: Any, ratio: float = 30) -> str:
+def fit_scale(axes: Axes, which: str, values: ArrayLike, ratio: float = 30) -> str:
     """Give the axis "x" or "y" the scale for these values, once they are drawn. Returns its name."""
     name, options = scale_for(values, ratio)
     if name != "linear":
@@ -182,7 +195,7 @@ def fit_scale(axes: Axes, which: str, values: Any, ratio: float = 30) -> str:
     return name
 
 
-def curve(axes: Axes, steps: Any, centre: Floats, band: Floats | None, color: str) -> None:
+def curve(axes: Axes, steps: Ints | Floats, centre: Floats, band: Floats | None, color: str) -> None:
     """A curve with its band. Where divergence has made it infinite, it ends in a cross."""
     finite = np.isfinite(centre)
     axes.plot(steps, np.where(finite, centre, np.nan), color=color, marker="o" if len(steps) == 1 else "")

@@ -1,4 +1,9 @@
-"""Fonts for users' names, which may be in any script."""
+"""Fonts for users' names, which may be in any script.
+
+Names are drawn in DejaVu Sans, and a character that it lacks in any font with TrueType outlines that Matplotlib finds.
+Debian's fonts-wqy-microhei is one, and Noto CJK is not. If there is none, the figure spells the character as Python
+does, and the report says which it is. Matplotlib notices a new font once fontlist-*.json is deleted from its cache.
+"""
 
 from functools import cache
 
@@ -10,7 +15,7 @@ _FIRST = "DejaVu Sans"  # it comes with Matplotlib
 
 @cache
 def _characters(family: str) -> frozenset[str]:
-    """No character of a font without TrueType outlines counts, since Matplotlib would make a PDF that lacks it."""
+    """The characters that a font can draw. One without TrueType outlines has none, since a PDF would lack them."""
     font = get_font(findfont(FontProperties(family=[family])))
     profile = font.get_sfnt_table("maxp")
     return frozenset(map(chr, font.get_charmap()) if profile and profile["version"] == (1, 0) else ())

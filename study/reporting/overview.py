@@ -3,7 +3,6 @@
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
 import numpy as np
 from matplotlib import colormaps
@@ -11,7 +10,8 @@ from matplotlib.axis import Axis
 from matplotlib.colors import LogNorm, Normalize, SymLogNorm
 
 from coseed.analysis.results import ArmResult, Results
-from coseed.formatting import number, settings, short_keys, short_value
+from coseed.family import family_of
+from coseed.formatting import Swept, number, settings, short_keys, short_value
 from coseed.reporting.drawing import (
     COLORS,
     WIDTH,
@@ -25,26 +25,25 @@ from coseed.reporting.drawing import (
     widest,
     without_round_off,
 )
-from coseed.reporting.tables import NOUNS
 
 _MOST_LISTED = 60
 _MOST_TICKS = 25
 _MOST_NUMBERED_CELLS = 150
 _VARIANT = ""  # stands for [arms] among the swept keys
 _INTERVALS = "With 95% intervals, which need six replicas."
-_NORMS: dict[str, Any] = {"linear": Normalize, "log": LogNorm, "symlog": SymLogNorm}
-Place = tuple[Any, ...]
+_NORMS: dict[str, Callable[..., Normalize]] = {"linear": Normalize, "log": LogNorm, "symlog": SymLogNorm}
+Place = tuple[Swept, ...]
 
 
 def final_median(arm: ArmResult) -> list[float]:
-    """Of the arm's least noisy measure, with the ends of its interval."""
-    found = arm.summary[arm.summary["growth"]["of"]]
-    values = [found["median"], *(found["median_ci95"] or [found["median"]] * 2)]
+    """The median of the arm's least noisy measure, and the ends of its interval."""
+    cost = arm.summary[arm.summary.growth.of]
+    values = [cost.median, *(cost.median_ci95 or [cost.median] * 2)]
     return list(without_round_off(arm, [math.inf if value is None else value for value in values]))
 
 
 def _title(results: Results) -> str:
-    return f"Median {NOUNS[results.arms[0].summary['growth']['of']]} at the last {results.unit}"
+    return f"Median {family_of(results.kind).measures[results.arms[0].summary.growth.of]} at the last {results.unit}"
 
 
 def _dimensions(results: Results) -> list[str]:
@@ -61,7 +60,7 @@ def _places(results: Results, keys: Sequence[str]) -> dict[Place, int]:
 
 
 def _labels(results: Results, keys: Sequence[str], *, bare: bool = False) -> list[str]:
-    """One for each place along these dimensions. `bare` leaves the keys out, for an axis that names them."""
+    """A label for each place along these dimensions. `bare` leaves the keys out, for an axis that names them."""
     labels = {}
     for arm in results:
         named = dict(zip(arm.sweep, settings(arm.sweep), strict=True)) | {_VARIANT: arm.variant}
@@ -81,9 +80,9 @@ def _fitting(labels: Sequence[str], width: float) -> int:
 
 
 def _listing(results: Results) -> Chart:
-    arms = sorted(results, key=lambda arm: arm.summary["apart"])
-    diverged = [f", {count} diverged" if (count := arm.summary.get("diverged")) else "" for arm in arms]
-    labels = [label(arm) + note for arm, note in zip(arms, diverged, strict=True)]
+    arms = sorted(results, key=lambda arm: arm.summary.apart)
+    diverged = [family_of(results.kind).diverged(arm.summary) for arm in arms]
+    labels = [label(arm) + f", {count} diverged" * (count > 0) for arm, count in zip(arms, diverged, strict=True)]
     left = 0.3 + widest(labels)
     figure, (axes,) = panels([_title(results)], height=0.2 * len(arms) + 0.2, left=min(left, 5), bottom=0.35)
     medians, lows, highs = np.array([final_median(arm) for arm in arms]).T
@@ -103,15 +102,15 @@ def _listing(results: Results) -> Chart:
 def _lines(results: Results, key: str, others: Sequence[str]) -> Chart:
     """The medians along one swept key, with a line for each place in the other dimensions."""
     places, lines = _places(results, [key]), _places(results, others)
-    table = np.full((len(lines), len(places), 3), np.nan)
+    values = np.full((len(lines), len(places), 3), np.nan)
     for arm in results:
-        table[lines[_place(arm, others)], places[_place(arm, [key])]] = final_median(arm)
-    table[np.isinf(table)] = np.nan
+        values[lines[_place(arm, others)], places[_place(arm, [key])]] = final_median(arm)
+    values[np.isinf(values)] = np.nan
     numeric = all(type(value) in (int, float) for (value,) in places)
     x = np.array([value for (value,) in places], float) if numeric else np.arange(len(places))
     figure, (axes,) = panels([_title(results)], _labels(results, others) if others else ())
     order = np.argsort(x)
-    for (median, low, high), color in zip(table[:, order].transpose(0, 2, 1), COLORS, strict=False):
+    for (median, low, high), color in zip(values[:, order].transpose(0, 2, 1), COLORS, strict=False):
         axes.plot(x[order], median, "o-" if numeric else "o:", color=color, markersize=4 if len(x) < 40 else 0)
         axes.vlines(x[order], low, high, color=color, alpha=0.5 if len(x) < 40 else 0.2)
     if not numeric:
@@ -119,7 +118,7 @@ def _lines(results: Results, key: str, others: Sequence[str]) -> Chart:
         _name_ticks(axes.xaxis, labels, [key], _fitting(labels, WIDTH - 1))
     elif np.median(abs(x)) < abs(x).max() / 3:
         fit_scale(axes, "x", x)
-    fit_scale(axes, "y", table, 10)
+    fit_scale(axes, "y", values, 10)
     axes.set_xlabel(text(key))
     axes.grid(True)
     caption = f"{_INTERVALS} An infinite median leaves a gap."
@@ -134,19 +133,19 @@ def heat_map(results: Results, name: str, title: str, value: Callable[[ArmResult
     cuts = [(keys[:cut], keys[cut:]) for cut in range(1, len(keys))]
     down, across = min(cuts, key=lambda cut: len(_places(results, cut[0])) + 1.1 * len(_places(results, cut[1])))
     rows, columns = _places(results, down), _places(results, across)
-    table = np.full((len(rows), len(columns)), np.nan)
+    values = np.full((len(rows), len(columns)), np.nan)
     for arm in results:
-        table[rows[_place(arm, down)], columns[_place(arm, across)]] = value(arm)
+        values[rows[_place(arm, down)], columns[_place(arm, across)]] = value(arm)
     row_labels = _labels(results, down, bare=True)
     column_labels = [each.replace(", ", "\n") for each in _labels(results, across, bare=True)]
     left, height = 0.55 + widest(row_labels), min(5.0, max(1.2, 0.32 * len(rows)))
     figure, (axes,) = panels([title], height=height, left=left, right=1.0, bottom=0.4 + 0.15 * len(across))
-    finite = table[np.isfinite(table)] if np.isfinite(table).any() else np.zeros(1)
+    finite = values[np.isfinite(values)] if np.isfinite(values).any() else np.zeros(1)
     low, high = finite.min(), finite.max()
     kind, options = scale_for(finite, 10)
     norm = _NORMS[kind](vmin=low, vmax=high if high > low else low + 1, **options)
     colors = colormaps["YlGnBu"].with_extremes(over="#8b1a1a", bad="#eeeeee")
-    shown = np.where(np.isposinf(table), 2 * abs(high) + 2, table)
+    shown = np.where(np.isposinf(values), 2 * abs(high) + 2, values)
     cells = axes.pcolormesh(
         np.arange(len(columns) + 1) - 0.5, np.arange(len(rows) + 1) - 0.5, shown, cmap=colors, norm=norm
     )
@@ -154,15 +153,15 @@ def heat_map(results: Results, name: str, title: str, value: Callable[[ArmResult
     _name_ticks(axes.yaxis, row_labels, down, _MOST_TICKS)
     words = [word for each in column_labels for word in each.split("\n")]
     _name_ticks(axes.xaxis, column_labels, across, _fitting(words, WIDTH - left - 1))
-    if table.size <= _MOST_NUMBERED_CELLS and len(columns) <= 14 and len(rows) <= _MOST_TICKS:
+    if values.size <= _MOST_NUMBERED_CELLS and len(columns) <= 14 and len(rows) <= _MOST_TICKS:
         for row, column in itertools.product(range(len(rows)), range(len(columns))):
             color = "white" if norm(shown[row, column]) > 0.55 else "black"
-            axes.text(column, row, number(table[row, column], ""), ha="center", va="center", color=color, size=8)
+            axes.text(column, row, number(values[row, column], ""), ha="center", va="center", color=color, size=8)
     box = axes.get_position()
     scale = figure.colorbar(cells, cax=figure.add_axes((box.x1 + 0.015, box.y0, 0.015, box.height)))
     plain_ticks(scale.ax.yaxis)
-    caption = "Each cell is an arm." + " Dark red is infinite." * bool(np.isposinf(table).any())
-    if any(arm.summary["apart"] for arm in results):
+    caption = "Each cell is an arm." + " Dark red is infinite." * bool(np.isposinf(values).any())
+    if any(arm.summary.apart for arm in results):
         caption += " A centralized learner is scored against its own optimum."
     yield Chart(name, title, caption, figure)
 
@@ -171,7 +170,7 @@ def figures(results: Results) -> Iterator[Chart]:
     keys = _dimensions(results)
     swept = max(filter(None, keys), key=lambda key: len(_places(results, [key])), default=None)
     others = [key for key in keys if key != swept]
-    apart = len({arm.summary["apart"] for arm in results}) > 1
+    apart = len({arm.summary.apart for arm in results}) > 1
     lined = swept is not None and len(_places(results, others)) <= len(COLORS) and not apart
     if swept is not None and lined:
         yield _lines(results, swept, others)

@@ -1,10 +1,9 @@
-"""Writing files so that a reader, or a run resumed after a crash, sees each one whole or not at all."""
+"""Reading and writing single files. A reader, or a run resumed after a crash, sees each one whole or not at all."""
 
 import json
-import math
 import os
 import zipfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from hashlib import file_digest
 from pathlib import Path
@@ -12,6 +11,9 @@ from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from coseed.attrdict import jsonable
+from coseed.errors import InputError
 
 Arrays = dict[str, NDArray[Any]]
 UNFINISHED = ".unfinished"
@@ -44,14 +46,36 @@ def write_bytes(path: Path, data: bytes) -> None:
         file.write(data)
 
 
-def write_arrays(file: IO[bytes] | Path, arrays: Mapping[str, Any]) -> None:
+def write_arrays(file: IO[bytes] | Path, arrays: Arrays) -> None:
     np.savez(file, allow_pickle=False, **arrays)
+
+
+@contextmanager
+def _damage_explained(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception as error:  # a damaged archive raises half a dozen kinds
+        raise InputError(
+            f"{path}: the file is missing or damaged ({error}). Restore it, or let `coseed resume` do its work again."
+        ) from None
 
 
 def read_arrays(path: Path, names: Sequence[str] = ()) -> Arrays:
     """The arrays with these names, or else all."""
-    with np.load(path, allow_pickle=False) as archive:
+    with _damage_explained(path), np.load(path, allow_pickle=False) as archive:
         return {name: archive[name] for name in names or archive}
+
+
+def read_json(path: Path) -> Any:
+    with _damage_explained(path):
+        return json.loads(path.read_bytes())
+
+
+def is_plain(path: Path) -> bool:
+    """Whether it is a file, and not a link to one."""
+    return path.is_file() and not path.is_symlink()
 
 
 def is_whole(path: Path) -> bool:
@@ -67,16 +91,5 @@ def is_whole(path: Path) -> bool:
         return False
 
 
-def jsonable(value: Any) -> Any:
-    """`value` in JSON's own types, with null for a number that is not finite."""
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
-    if isinstance(value, Mapping):
-        return {key: jsonable(part) for key, part in value.items()}
-    if isinstance(value, list | tuple):
-        return [jsonable(part) for part in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
-
-
-def to_json(value: Any) -> str:
+def to_json(value: object) -> str:
     return json.dumps(jsonable(value), indent=1, allow_nan=False) + "\n"

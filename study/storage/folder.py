@@ -6,18 +6,20 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
-from coseed.analysis.results import STUDY, SUMMARY, arm_file, batch_files, read_stored, read_study, run_files
+from coseed.attrdict import AttrDict
 from coseed.errors import InputError
-from coseed.storage.files import Arrays, is_whole, to_json, write_arrays
-from coseed.storage.manifest import MANIFEST, Manifest, remove_leftovers, report_files
-from coseed.storage.stored_study import INPUTS
+from coseed.storage.files import Arrays, is_whole, read_arrays, to_json, write_arrays
+from coseed.storage.layout import INPUTS, MANIFEST, PARTIAL, STUDY, SUMMARY, arm_file, batch_files
+from coseed.storage.manifest import Manifest, Unlisted, remove_leftovers
+from coseed.storage.stored_study import StoredStudy, read_study, run_files
 
 Part = tuple[int, int | None]  # an arm, and the first replica of a batch or None for the whole arm
 
 
 class MemoryStore:
+    """The finished work of a run that writes nothing."""
+
     path: Path | None = None
 
     def __init__(self) -> None:
@@ -41,31 +43,32 @@ class MemoryStore:
     def save_checkpoint(self, part: Part, checkpoint: bytes) -> None:
         pass  # the engine holds the latest one itself
 
-    def write_study(self, study: dict[str, Any]) -> None:
+    def write_study(self, study: StoredStudy) -> None:
         pass
 
-    def finish(self, summary: dict[str, Any]) -> None:
+    def finish(self, summary: AttrDict) -> None:
         pass
 
 
 def _files(part: Part) -> tuple[str, ...]:
-    """Its arrays and, for a batch, its checkpoint."""
+    """The file of its arrays and, for a batch, that of its checkpoint."""
     arm, first = part
     return (arm_file(arm),) if first is None else batch_files(arm, first)
 
 
 class FolderStore(MemoryStore):
+    """The finished work, the checkpoints and the summary of a run, in its results folder."""
+
     path: Path
 
-    def __init__(self, path: Path) -> None:
-        self.path, self._manifest = path, Manifest(path)
+    def __init__(self, path: Path, unlisted: Unlisted) -> None:
+        self.path, self._manifest = path, Manifest(path, unlisted)
 
     def has(self, part: Part) -> bool:
         return (self.path / _files(part)[0]).is_file()
 
     def read(self, part: Part) -> Arrays:
-        arrays: Arrays = read_stored(self.path / _files(part)[0])
-        return arrays
+        return read_arrays(self.path / _files(part)[0])
 
     def write(self, part: Part, arrays: Arrays) -> None:
         name, *checkpoints = _files(part)
@@ -98,11 +101,11 @@ class FolderStore(MemoryStore):
             raise InputError(f"--out {self.path}: the folder already holds a run. {remedy}, or pass --overwrite.")
         return True
 
-    def begin(self, study: dict[str, Any], inputs: Arrays, overwrite: bool) -> None:
+    def begin(self, study: StoredStudy, inputs: Arrays, overwrite: bool, report_files: list[str]) -> None:
         """Store the study. An earlier run is removed only if asked, and only the files that are as it wrote them."""
         manifest = self._manifest
         if replacing := self.check_free(overwrite):
-            manifest.check_writable([*run_files(study), *report_files(study)])
+            manifest.check_writable([*run_files(study), *report_files])
             # The summary goes first, so that half a run never reads as finished.
             for name in sorted(manifest.names(), key=lambda name: name != SUMMARY):
                 if name != STUDY and manifest.is_ours(name):
@@ -119,11 +122,11 @@ class FolderStore(MemoryStore):
                 (self.path / MANIFEST).unlink(missing_ok=True)
             raise
 
-    def write_study(self, study: dict[str, Any]) -> None:
+    def write_study(self, study: StoredStudy) -> None:
         self._manifest.write(STUDY, to_json(study).encode())
 
     def _in_progress(self) -> list[str]:
-        return [name for name in self._manifest.names() if name.startswith("partial/")]
+        return [name for name in self._manifest.names() if name.startswith(f"{PARTIAL}/")]
 
     def damaged(self) -> list[str]:
         work = [name for name in self._manifest.names() if name == SUMMARY or name.endswith(".npz")]
@@ -136,7 +139,7 @@ class FolderStore(MemoryStore):
             and all(self.has((arm, None)) for arm in range(arms))
         )
 
-    def reopen(self, study: dict[str, Any], damaged: list[str]) -> None:
+    def reopen(self, study: StoredStudy, damaged: list[str]) -> None:
         """Make the run an unfinished one that lacks these files, so that their work is done again."""
         manifest = self._manifest
         strangers = [name for name in run_files(study) if not manifest.was_written(name)]
@@ -146,7 +149,7 @@ class FolderStore(MemoryStore):
         for name in damaged:
             warnings.warn(f"{self.path / name} was damaged, so its work is done again.", stacklevel=3)
 
-    def finish(self, summary: dict[str, Any]) -> None:
+    def finish(self, summary: AttrDict) -> None:
         self._manifest.write(SUMMARY, to_json(summary).encode())
         for name in self._in_progress():
             self._manifest.remove(name)
@@ -154,7 +157,7 @@ class FolderStore(MemoryStore):
 
 
 @contextmanager
-def locked(path: Path) -> Iterator[FolderStore]:
+def locked(path: Path, unlisted: Unlisted) -> Iterator[FolderStore]:
     """The folder, made if need be, for this run alone. The system frees the lock however the run ends."""
     made = not os.path.lexists(path)
     try:
@@ -171,7 +174,7 @@ def locked(path: Path) -> Iterator[FolderStore]:
         except OSError:
             pass  # a file system without locks, as on some clusters
         remove_leftovers(path)
-        yield FolderStore(path.absolute())
+        yield FolderStore(path.absolute(), unlisted)
     finally:
         with suppress(OSError):
             if made:

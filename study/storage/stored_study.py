@@ -2,31 +2,105 @@
 
 import json
 import re
-import warnings
 from collections.abc import Mapping
 from hashlib import blake2b
 from importlib.metadata import version
 from pathlib import Path
 from platform import python_version
-from typing import Any
 
 import numpy as np
 
+from coseed.attrdict import AttrDict
 from coseed.config.context import Context
 from coseed.config.loading import Arm, Study
 from coseed.config.validation import validate
 from coseed.errors import InputError
-from coseed.storage.files import Arrays, to_json
-from coseed.user_code.data_files import DataFiles
-from coseed.user_code.modules import UsersCode
+from coseed.formatting import Swept
+from coseed.storage.files import Arrays, read_arrays, read_json, to_json
+from coseed.storage.layout import INPUTS, STUDY, SUMMARY, arm_file, batch_files
 
 FORMAT = 1
-INPUTS = "inputs.npz"
 _LIBRARIES = ("coseed", "numpy", "scipy", "numba", "llvmlite", "msgpack", "ray")
 _LARGEST_INLINE = 400
 
 
-def _storable(value: Any, inputs: Arrays) -> Any:
+class StoredSpec(AttrDict):
+    """One arm's study, with every default filled in and every file read.
+
+    It has the keys of a study file, so ``spec.learner.name`` is the arm's learner. A matrix is a list of rows or, if it
+    has over 400 entries, a reference into inputs.npz.
+
+    Attributes
+    ----------
+    kind, replicas, seed
+        As in the study file.
+    """
+
+    kind: str
+    replicas: int
+    seed: int
+
+
+class StoredArm(AttrDict):
+    """One arm of a stored study.
+
+    Attributes
+    ----------
+    name, variant, sweep
+        As in the arm's summary.
+    batch
+        How many replicas ran together.
+    spec
+        The arm's study.
+    """
+
+    name: str
+    variant: str
+    sweep: dict[str, Swept]
+    batch: int
+    spec: StoredSpec
+
+
+class StoredStudy(AttrDict):
+    """A study as it was run, which study.json holds.
+
+    Attributes
+    ----------
+    format
+        The version of the folder's format, which is 1.
+    name
+        The study's name.
+    folder
+        The folder of the study file, where its modules are looked for.
+    versions
+        The versions of Python and of the libraries.
+    code
+        The checksums of your modules.
+    revisions
+        For each arm, a number that rises with each fix that changes its learner's results. Early folders lack it.
+    seal
+        A checksum of `arms`, by which `resume` notices an edit.
+    arms
+        The arms, in order.
+    data
+        The checksums of the data files that your code read. It is there only if there were any.
+    mended
+        The indices of the arms that `resume` began again after such a fix. It is there only if there were any.
+    """
+
+    format: int
+    name: str
+    folder: str
+    versions: dict[str, str]
+    code: dict[str, str]
+    revisions: list[int]
+    seal: str
+    arms: list[StoredArm]
+    data: dict[str, str]
+    mended: list[int]
+
+
+def _storable(value: object, inputs: Arrays) -> object:
     if isinstance(value, np.ndarray):
         if value.size <= _LARGEST_INLINE:
             return value.tolist()
@@ -42,19 +116,19 @@ def _storable(value: Any, inputs: Arrays) -> Any:
     return f"{value.__module__}:{value.__qualname__}" if isinstance(value, type) else value
 
 
-def has_inputs(document: Mapping[str, Any]) -> bool:
-    return re.search(rf'"{INPUTS}:m[0-9a-f]{{16}}"', json.dumps(document.get("arms"), default=str)) is not None
+def _has_inputs(stored: StoredStudy) -> bool:
+    return re.search(rf'"{INPUTS}:m[0-9a-f]{{16}}"', json.dumps(stored.get("arms"), default=str)) is not None
 
 
-def _versions() -> dict[str, str]:
+def versions() -> dict[str, str]:
     return {"python": python_version()} | {name: version(name) for name in _LIBRARIES}
 
 
-def _seal(arms: Any) -> str:
+def _seal(arms: object) -> str:
     return blake2b(json.dumps(json.loads(to_json(arms)), sort_keys=True).encode(), digest_size=8).hexdigest()
 
 
-def resolve(study: Study, batches: list[int], revisions: list[int], code: UsersCode) -> tuple[dict[str, Any], Arrays]:
+def resolve(study: Study, batches: list[int], revisions: list[int], code: dict[str, str]) -> tuple[StoredStudy, Arrays]:
     """The study as JSON values, and the large matrices that it refers to. Each list has an entry an arm."""
     inputs: Arrays = {}
     arms = [
@@ -62,34 +136,43 @@ def resolve(study: Study, batches: list[int], revisions: list[int], code: UsersC
         | {"spec": _storable(arm.spec.model_dump(), inputs)}
         for arm, batch in zip(study.arms, batches, strict=True)
     ]
-    header = {"format": FORMAT, "name": study.name, "folder": str(study.context.folder), "versions": _versions()}
-    return header | {"code": code.checksums(), "revisions": revisions, "seal": _seal(arms), "arms": arms}, inputs
+    header = {"format": FORMAT, "name": study.name, "folder": str(study.context.folder), "versions": versions()}
+    rest = {"code": code, "revisions": revisions, "seal": _seal(arms), "arms": arms}
+    return StoredStudy.from_json({**header, **rest}), inputs
 
 
-def restore(document: Mapping[str, Any], inputs: Arrays) -> Study:
+def restore(stored: StoredStudy, inputs: Arrays) -> Study:
     """The study that `resolve` stored. Its modules are looked for where they were, or else where we are."""
-    if document.get("seal") != _seal(document.get("arms")):
+    if stored.get("seal") != _seal(stored.get("arms")):
         raise InputError(
             "study.json: it was changed after the run began, so the rest would not match what is done. "
             "Undo the change, or start a new run. `coseed resume --set` changes keys of [runtime]."
         )
-    folder = Path(document["folder"]) if Path(document["folder"]).is_dir() else Path.cwd()
+    folder = Path(stored.folder) if Path(stored.folder).is_dir() else Path.cwd()
     context = Context(folder, {f"{INPUTS}:{name}": M for name, M in inputs.items()})
-    arms = [Arm(arm["name"], arm["variant"], arm["sweep"], *validate(arm["spec"], context)) for arm in document["arms"]]
-    return Study(document["name"], arms, context)
+    arms = [Arm(arm.name, arm.variant, arm.sweep, *validate(arm.spec.to_dict(), context)) for arm in stored.arms]
+    return Study(stored.name, arms, context)
 
 
-def check_same_code(document: Mapping[str, Any], code: UsersCode, folder: Path) -> None:
-    """Refuse to go on with an edited module or data file of the user's, and warn of other libraries."""
-    if changed := code.changed_since(document["code"]) or DataFiles(folder, document.get("data", {})).changed():
+def run_files(stored: StoredStudy) -> list[str]:
+    """All that the run of this study may write before its report."""
+    names = [STUDY, SUMMARY, *[INPUTS] * _has_inputs(stored)]
+    for index, arm in enumerate(stored.arms):
+        firsts = range(0, arm.spec.replicas, arm.batch)
+        names += [arm_file(index), *(name for first in firsts for name in batch_files(index, first))]
+    return names
+
+
+def read_study(folder: Path) -> StoredStudy:
+    study = read_json(folder / STUDY) if (folder / STUDY).is_file() else None
+    if not isinstance(study, Mapping) or not isinstance(study.get("format"), int) or "versions" not in study:
         raise InputError(
-            f"{changed[0]}: it was changed after the run began, so the rest might not match what is done. "
-            "Undo the change, or start a new run."
+            f"{folder}: this is not a results folder of coseed. Name the folder that `coseed run` printed."
         )
-    then = document["versions"]
-    if changes := [
-        f"{name} {then.get(name)} is now {now}" for name, now in _versions().items() if then.get(name) != now
-    ]:
-        warnings.warn(
-            f"since the run began, {', '.join(changes)}. The rest may differ from an undisturbed run.", stacklevel=3
-        )
+    if study["format"] > FORMAT:
+        raise InputError(f"{folder}: it has format {study['format']}, from a newer coseed. Upgrade coseed.")
+    return StoredStudy.from_json(study)
+
+
+def read_inputs(folder: Path, stored: StoredStudy) -> Arrays:
+    return read_arrays(folder / INPUTS) if _has_inputs(stored) else {}

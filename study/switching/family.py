@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
 
 from coseed.config.context import Context
 from coseed.family import CheckedArm, Family
 from coseed.switching.inputs import inputs
+from coseed.switching.results import SwitchingArmResult, SwitchingSolution, SwitchingSummary, measurements
 from coseed.switching.spec import SwitchingSpec
 
 if TYPE_CHECKING:
@@ -23,7 +25,12 @@ class SwitchingFamily(Family[SwitchingSpec]):
     name = "switching"
     spec = SwitchingSpec
     unit = "episode"
-    measures = ("regret",)
+    measures = MappingProxyType({"regret": "regret"})
+    summary, arm_result, solution = SwitchingSummary, SwitchingArmResult, SwitchingSolution
+    figure_names = (
+        *("without-fees", "road", "control"),
+        *("optimal-by-costs", "learned-by-control-cost", "learned-by-switch-cost"),
+    )
 
     def inputs(self, tables: Mapping[str, Any], context: Context) -> Mapping[str, Any]:
         return inputs(tables, context)
@@ -45,12 +52,10 @@ class SwitchingFamily(Family[SwitchingSpec]):
         return check_arm(spec, context)
 
     def measurements(self, arrays: Arrays) -> dict[str, Any]:
-        from coseed.switching.measurements import measurements
-
         return measurements(arrays)
 
     def figures(self, results: Results, arms: Sequence[ArmResult]) -> Iterable[Chart]:
-        from coseed.switching.figures import figures
+        from coseed.switching.report import figures
 
         return figures(results, arms)
 

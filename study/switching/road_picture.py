@@ -1,7 +1,6 @@
 """The lane task's road, with the car's path coloured by controller."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -11,6 +10,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from coseed.analysis.results import ArmResult
+from coseed.numerics.arrays import Ints
 from coseed.plant.switching.lane_states import STATES, WALL
 from coseed.reporting.drawing import COLORS, Chart, panels, text
 
@@ -19,7 +19,7 @@ _MOST_ROWS = 30
 _PITCH = 4  # three lanes and a gap
 
 
-def _draw_episodes(axes: Axes, states: Any, controllers: Any) -> None:
+def _draw_episodes(axes: Axes, states: Ints, controllers: Ints) -> None:
     """Episodes side by side, each driven from the bottom up."""
     episodes, rows = states.shape
     image = np.ones((rows, _PITCH * episodes - 1, 3))

@@ -13,20 +13,19 @@ FIXTURES = Path(__file__).parent / "format1"
 
 @pytest.mark.filterwarnings("ignore:since the run began")
 @pytest.mark.parametrize("kind", ["lq", "published"])
-def test_an_old_checkpoint_leads_to_the_old_results(kind, tmp_path, caplog, monkeypatch):
-    monkeypatch.setattr("coseed.reporting.page.write_report", lambda *_: None)
+def test_an_old_checkpoint_leads_to_the_old_results(kind, tmp_path, caplog, blank_report):
     folder, shares = shutil.copytree(FIXTURES / f"{kind}-interrupted", tmp_path / "run"), []
     resumed = coseed.resume(folder, progress=shares.append)
     assert shares[0] > 0.3, "the batch started over"
     assert not caplog.records
     for now, then in zip(resumed, coseed.open_results(FIXTURES / f"{kind}-finished"), strict=True):
-        np.testing.assert_allclose(now["regret"], then["regret"], rtol=1e-6, atol=1e-9)
+        assert now.summary.digest == then.summary.digest
+        np.testing.assert_allclose(now["regret"], then["regret"], rtol=1e-12, atol=0)
         assert now.summary["regret"]["mean"] == pytest.approx(then.summary["regret"]["mean"])
 
 
 @pytest.mark.filterwarnings("ignore:since the run began")
-def test_an_old_run_of_the_default_switcher_is_run_again(tmp_path, monkeypatch):
-    monkeypatch.setattr("coseed.reporting.page.write_report", lambda *_: None)
+def test_an_old_run_of_the_default_switcher_is_run_again(tmp_path, blank_report):
     folder, shares = shutil.copytree(FIXTURES / "switching-interrupted", tmp_path / "run"), []
     with pytest.warns(UserWarning, match="'ucrl2-mc'.*mended"):
         (resumed,) = coseed.resume(folder, progress=shares.append)
@@ -43,8 +42,7 @@ def test_an_old_run_gets_a_report(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:since the run began")
-def test_a_mended_learner_runs_its_unfinished_arm_again_and_only_once(tmp_path, monkeypatch):
-    monkeypatch.setattr("coseed.reporting.page.write_report", lambda *_: None)
+def test_a_mended_learner_runs_its_unfinished_arm_again_and_only_once(tmp_path, monkeypatch, blank_report):
     monkeypatch.setattr("coseed.lq.experiment.revision_of", lambda kind: 1)
     folder, shares = shutil.copytree(FIXTURES / "lq-interrupted", tmp_path / "run"), []
     finished = (folder / "arms/000.npz").read_bytes()

@@ -10,7 +10,7 @@ from coseed.cli.terminal import print_results
 
 pytestmark = pytest.mark.filterwarnings("error")
 T = recorded_steps(5_000)
-NOTHING = {"exponent": None, "ci95": None, "linear": 0, "runaway": 0}
+NOTHING = {"of": "regret", "exponent": None, "ci95": None, "linear": 0, "runaway": 0}
 
 
 def noisy(rng, exponent, replicas):

@@ -1,19 +1,16 @@
 """The summary of real runs, and the folder that holds them."""
 
 import json
-import re
 import shutil
-from contextlib import suppress
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import coseed
-from coseed.analysis.results import read_stored
-from coseed.reporting import page, sheets, tables
-from coseed.storage.files import write_arrays
+from coseed.analysis.results import tables_of
+from coseed.reporting import csv_files, page
+from coseed.storage.files import read_arrays, write_arrays
 from tests.lq_studies import papers_study, run_one
 
 SKIP = {"seeds.sampler": "stream", "faults": [{"kind": "skip", "agent": 3, "at": 1}]}
@@ -81,9 +78,9 @@ def test_a_folder_opens_with_and_without_coseed(results):
 
 @pytest.mark.parametrize(("most", "points"), [(500, 10), (5, 1)])
 def test_a_large_study_keeps_every_replica_and_the_last_step(results, monkeypatch, tmp_path, most, points):
-    monkeypatch.setattr(sheets, "MOST_CURVE_ROWS", most)
+    monkeypatch.setattr(csv_files, "MOST_CURVE_ROWS", most)
     with (tmp_path / "curves.csv").open("wb") as file:
-        sheets.write_curves(results, file)
+        csv_files.write_curves(results, file)
     steps = pd.read_csv(tmp_path / "curves.csv").groupby(["arm", "replica"]).step
     assert (steps.ngroups, set(steps.nunique()), set(steps.max())) == (48, {points}, {200})
 
@@ -120,27 +117,22 @@ def test_overwriting_spares_the_users_files_and_is_noticed_by_earlier_results(re
 def test_any_damage_to_an_archive_is_named_or_harmless(tmp_path):
     file, values = tmp_path / "arm.npz", np.arange(3.0)
     write_arrays(file, {"values": values})
-    whole = file.read_bytes()
+    whole, refused = file.read_bytes(), 0
+    np.testing.assert_array_equal(read_arrays(file, ["values"])["values"], values)
     for place in range(len(whole)):
         file.write_bytes(whole[:place] + bytes([whole[place] ^ 0x41]) + whole[place + 1 :])
-        with suppress(coseed.InputError):
-            np.testing.assert_array_equal(read_stored(file, ["values"])["values"], values)
+        try:
+            np.testing.assert_array_equal(read_arrays(file, ["values"])["values"], values)
+        except coseed.InputError as error:
+            assert str(error).startswith(f"{file}: the file is missing or damaged")
+            refused += 1
+    assert values.nbytes < refused < len(whole), "the data are checked, and a field such as the date is not"
 
 
 def test_close_points_of_a_sweep_are_told_apart():
     def grid(deltas):
         changes = {"arms": {"a": {}, "b": {"learner.attempts": 9}}, "sweep": {"learner.delta": deltas}}
-        return tables.grid(coseed.run(papers_study(changes, horizon=5)))
+        return tables_of(coseed.run(papers_study(changes, horizon=5))).changes()
 
     assert list(grid([0.9999999, 1.0])[0]) == ["arm", "delta=0.9999999", "delta=1"]
     assert grid([0.999, 1 - 2.0**-50, 1.0]) == []
-
-
-def test_the_manual_names_every_array_and_key(results):
-    def keys(value):
-        if isinstance(value, dict):
-            return {*value, *(key for part in value.values() for key in keys(part))}
-        return {key for part in value for key in keys(part)} if isinstance(value, list) else set()
-
-    manual = (Path(__file__).parents[2] / "docs" / "results.md").read_text(encoding="utf-8")
-    assert keys(results.summary) | set(results["clean"].arrays) <= set(re.findall(r"`([\w.]+)`", manual))

@@ -9,11 +9,13 @@ import pytest
 
 import coseed
 from coseed import InputError
+from coseed.reporting.ownership import unlisted_files
 from coseed.storage.folder import locked
 from tests.lq_studies import papers_study
 from tests.namespaces import require_namespaces
 from tests.processes import COSEED, ROOT, Command
 
+pytestmark = pytest.mark.usefixtures("blank_report")
 STUDY = papers_study({"runtime.batch": 2, "runtime.checkpoint_every": 1e-9}, horizon=20) | {
     "arms": {"common": {}, "independent": {"seeds": {"mode": "independent"}}}
 }
@@ -35,12 +37,6 @@ def interrupt(study, out, share, **options):
 
 def digests(results):
     return [arm.summary["digest"] for arm in results]
-
-
-@pytest.fixture(autouse=True)
-def plain_report(monkeypatch):
-    """Drawing takes longer than all the rest, and is tested elsewhere."""
-    monkeypatch.setattr("coseed.reporting.page.write_report", lambda _, folder: (folder / "report.html").touch())
 
 
 @pytest.fixture(scope="module")
@@ -139,7 +135,7 @@ def test_a_users_module_is_found_from_elsewhere_and_must_not_have_changed(tmp_pa
 
 
 def test_a_folder_serves_one_run_at_a_time(out):
-    with locked(out):
+    with locked(out, unlisted_files):
         for second in (lambda: coseed.resume(out), lambda: coseed.run(STUDY, out=out, overwrite=True)):
             with pytest.raises(InputError, match="another run is using this folder"):
                 second()

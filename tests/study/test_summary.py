@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import coseed
-from coseed.analysis.summary import Summary
+from coseed.analysis.summary import Summarizer
 from coseed.cli.terminal import print_results
 from coseed.formatting import interval
 from tests.intervals import LOCK_IN
@@ -20,9 +20,9 @@ from tests.lq_studies import papers_study
 def test_warnings_that_arose_while_an_arm_ran_are_kept_once():
     study = coseed.load(papers_study(horizon=5))
     results, experiment = coseed.run(study), study.family.prepare(study.arms[0].spec, study.context)
-    summary = Summary(results.study["arms"], [experiment])
+    summary = Summarizer(study, [experiment])
     summary.add(0, results.arms[0].arrays | {"warnings": np.array(["second", "first", "second"])})
-    assert summary.document()["arms"][0]["warnings"] == ["second", "first"]
+    assert summary.summary().arms[0].warnings == ["second", "first"]
 
 
 @pytest.mark.parametrize("kind", ["lq", "switching"])

@@ -10,7 +10,8 @@ import pytest
 import coseed
 from coseed import InputError
 from coseed.reporting.drawing import Chart
-from coseed.storage.manifest import MANIFEST, report_files
+from coseed.reporting.ownership import report_files
+from coseed.storage.layout import MANIFEST
 from tests.lq_studies import papers_study
 
 STUDY = papers_study({"runtime.batch": 2, "runtime.checkpoint_every": 1e-9, "arms": {"a": {}, "b": {"seed": 1}}}, 12)

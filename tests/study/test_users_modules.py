@@ -109,8 +109,7 @@ def test_each_study_runs_its_own_current_modules_and_leaves_none(way, engine, tm
 
 
 @pytest.mark.parametrize("way", WAYS)
-def test_resume_refuses_an_edit_however_the_module_is_imported(way, tmp_path, monkeypatch):
-    monkeypatch.setattr("coseed.reporting.page.write_report", lambda *_: None)
+def test_resume_refuses_an_edit_however_the_module_is_imported(way, tmp_path, blank_report):
     with pytest.raises(KeyboardInterrupt):
         coseed.run(write(tmp_path, way, 1), out=tmp_path / "out", progress=stop)
     write(tmp_path, way, 2)
@@ -136,8 +135,9 @@ def write_reader(folder, top, inside, value):
 
 
 @pytest.mark.parametrize(("way", "engine"), [("on import", "local"), ("in act", "local"), ("in act", "ray")])
-def test_resume_refuses_an_edit_to_a_file_that_the_code_reads(way, engine, tmp_path, monkeypatch, reused_actors):
-    monkeypatch.setattr("coseed.reporting.page.write_report", lambda *_: None)
+def test_resume_refuses_an_edit_to_a_file_that_the_code_reads(
+    way, engine, tmp_path, monkeypatch, reused_actors, blank_report
+):
     top, value = READERS[way]
     with pytest.raises(KeyboardInterrupt):
         coseed.run(write_reader(tmp_path / "a", top, "", value), set=ENGINES[engine], out=tmp_path / "o", progress=stop)
@@ -151,8 +151,7 @@ def test_resume_refuses_an_edit_to_a_file_that_the_code_reads(way, engine, tmp_p
     assert list(results.study["data"]) == ["push.txt"]
 
 
-def test_a_file_that_the_code_also_writes_does_not_stop_a_resume(tmp_path, monkeypatch):
-    monkeypatch.setattr("coseed.reporting.page.write_report", lambda *_: None)
+def test_a_file_that_the_code_also_writes_does_not_stop_a_resume(tmp_path, blank_report):
     study = write_reader(tmp_path / "a", "FILE.read_text()", "FILE.write_text(FILE.read_text() + '1')", "1")
     with pytest.raises(KeyboardInterrupt):
         coseed.run(study, out=tmp_path / "out", progress=stop)

@@ -503,8 +503,7 @@ class Scribe(coseed.PlainAgent):
         return -0.5 * x + 1e-3 * (briefing.horizon + briefing._total + briefing.own.Q[0, 0])
 
 
-def test_what_an_agent_does_to_its_briefing_survives_a_resume(tmp_path, monkeypatch):
-    monkeypatch.setattr("coseed.reporting.page.write_report", lambda *_: None)
+def test_what_an_agent_does_to_its_briefing_survives_a_resume(tmp_path, blank_report):
     tables, shares = study(Scribe, {"runtime.checkpoint_every": 1e-9}), []
 
     def stop(share):

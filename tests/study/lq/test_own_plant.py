@@ -7,9 +7,7 @@ from scipy import signal
 from scipy.io import savemat
 
 import coseed
-from coseed.storage.files import jsonable
 from coseed.storage.stored_study import resolve, restore
-from coseed.user_code.modules import UsersCode
 from tests.lq_studies import digest, random_system, run_one, study_of
 
 BASE = {"kind": "lq", "horizon": 30, "replicas": 2, "learner": {"name": "optimal"}, "runtime": {"engine": "local"}}
@@ -153,11 +151,9 @@ def test_everything_survives_being_stored(tmp_path):
         "whole": {"system": large},
     }
     study = coseed.load(BASE | {"arms": arms})
-    document, inputs = resolve(study, [2] * 3, [0] * 3, UsersCode([], tmp_path))
+    document, inputs = resolve(study, [2] * 3, [0] * 3, {})
     (tmp_path / "A.csv").unlink()
-    first, again = (
-        [arm.summary["digest"] for arm in coseed.run(s)] for s in (study, restore(jsonable(document), inputs))
-    )
+    first, again = ([arm.summary["digest"] for arm in coseed.run(s)] for s in (study, restore(document, inputs)))
     assert first == again
     assert first[0] == first[1] != first[2]
     assert inputs

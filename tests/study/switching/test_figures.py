@@ -4,7 +4,7 @@ from matplotlib.colors import to_hex
 
 import coseed
 from coseed.reporting.drawing import COLORS
-from coseed.switching.figures import figures
+from coseed.switching.report import figures
 
 SHORT = {"replicas": 1, "episodes": 300, "learner.replan_growth": 0.3}
 
@@ -36,9 +36,17 @@ def test_the_grid_of_costs_holds_what_solve_gives(swept):
 
 
 def test_a_sweep_of_the_costs_shows_what_was_learned(swept):
-    for line in swept[1]["learned-by-control-cost"].axes[0].lines:
-        assert list(line.get_xdata()) == [0.2, 1]
+    lines = swept[1]["learned-by-control-cost"].axes[0].lines
+    shares = np.reshape([arm.summary.human.share for arm in swept[0]], (2, 2))  # by switch cost, then control cost
+    assert [line.get_xydata().tolist() for line in lines] == [[[0.2, cheap], [1, dear]] for cheap, dear in shares]
     assert [np.diff(line.get_ydata()) < 0 for line in swept[1]["learned-by-switch-cost"].axes[1].lines] == [True] * 2
+
+
+def test_a_swept_cost_that_is_not_the_humans_gets_lines_of_its_own():
+    changes = SHORT | {"episodes": 5, "sweep": {"teams.agents.0.cost": [0, 0.1], "teams.agents.1.cost": [0.2, 1]}}
+    results = coseed.run("switching", engine="local", set=changes, arms=["declared"])
+    lines = results.figures()["learned-by-control-cost"].figure.axes[0].lines
+    assert [list(line.get_xdata()) for line in lines] == [[0.2, 1], [0.2, 1]]
 
 
 @pytest.mark.parametrize("episodes", [1, 300])

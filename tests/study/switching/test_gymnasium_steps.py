@@ -196,8 +196,7 @@ class Homing:
         {"source": "FrozenLake-v1", "options": {"reward_schedule": (5, np.int64(-3), -0.1)}, "horizon": 6},
     ],
 )
-def test_such_a_study_resumes_with_its_wrappers_and_tuples(environment, tmp_path, monkeypatch):
-    monkeypatch.setattr("coseed.reporting.page.write_report", lambda *_: None)
+def test_such_a_study_resumes_with_its_wrappers_and_tuples(environment, tmp_path, blank_report):
     homing = study(teams=[{"agents": [{"name": "one", "policy": Homing, "options": {"home": (0, 0)}}]}], **environment)
     by_table = study(teams=[{"agents": [{"name": "one", "policy": [1] + [2] * 16}]}], **environment)
 

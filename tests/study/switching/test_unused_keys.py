@@ -49,11 +49,10 @@ def test_a_terminal_state_may_cost_nothing_or_what_every_state_does(costs):
     assert coseed.solve(STUDY, set={"environment.terminal": [1], "environment.costs": costs})["optimal_cost"] == 3
 
 
-def test_a_stored_run_with_unused_input_is_still_resumed(tmp_path, monkeypatch):
+def test_a_stored_run_with_unused_input_is_still_resumed(tmp_path, monkeypatch, blank_report):
     def interrupt(share):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("coseed.reporting.page.write_report", lambda *_: None)
     changes = {"environment.terminal": [1], "learner.delta": 0.01}
     with monkeypatch.context() as earlier_version, pytest.raises(KeyboardInterrupt):
         earlier_version.setattr("coseed.switching.checks.refuse_unused", lambda *_: None)

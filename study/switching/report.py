@@ -6,7 +6,7 @@ import numpy as np
 
 from coseed.analysis.results import ArmResult, Results
 from coseed.reporting.drawing import COLORS, Chart, curve, label, panels, plain_ticks, text
-from coseed.switching.measurements import usage
+from coseed.switching.results import usage
 from coseed.switching.road_picture import road
 
 _WINDOWS = 25
@@ -18,7 +18,7 @@ def _names(arm: ArmResult) -> list[str]:
 
 
 def _usage_titles(arm: ArmResult) -> list[str]:
-    return [f"Share of steps driven by {text(arm.summary['human']['name'], 24)}", "Switches in an episode"]
+    return [f"Share of steps driven by {text(arm.summary.human.name, 24)}", "Switches in an episode"]
 
 
 def _without_fees(arm: ArmResult) -> Chart:
@@ -57,16 +57,23 @@ def _optimal_by_fees(arm: ArmResult) -> Chart:
             costs = arm[f"grid_{key}s"]
             axis.set_ticks(range(len(costs)), [f"{cost:.3g}" for cost in costs])
             axis.set_label_text(words)
-    caption = f"Exact values for the optimal policy. The control cost is that of {arm.summary['human']['name']}."
+    caption = f"Exact values for the optimal policy. The control cost is that of {arm.summary.human.name}."
     return Chart("optimal-by-costs", "What the two costs buy", caption, figure)
+
+
+def _sets_a_fee(arms: Sequence[ArmResult], key: str) -> bool:
+    """Whether two arms that differ in this swept key alone differ in what the human costs."""
+    fees = {(arm.variant, repr(arm.sweep | {key: ""}), *map(arm.summary.human.get, _FEES)) for arm in arms}
+    return len(fees) > len({each[:2] for each in fees})
 
 
 def _learned_by_fees(arms: Sequence[ArmResult], across: str) -> Chart:
     """A line for each set of arms that differ in the cost `across` alone."""
     (other,) = set(_FEES) - {across}
+    fee_keys = [key for key in arms[0].sweep if _sets_a_fee(arms, key)]
     lines: dict[str, list[dict[str, float]]] = {}
     for arm in arms:
-        human, rest = arm.summary["human"], [f"{key}={value}" for key, value in arm.sweep.items() if "cost" not in key]
+        human, rest = arm.summary.human, [f"{key}={value}" for key, value in arm.sweep.items() if key not in fee_keys]
         variant = [arm.variant] * (bool(arm.sweep) and arm.variant != "default")
         lines.setdefault(", ".join([*variant, *rest, f"{_FEES[other]} {human[other]:g}"]), []).append(human)
     shown = list(lines)[: len(COLORS)]
@@ -86,13 +93,13 @@ def _learned_by_fees(arms: Sequence[ArmResult], across: str) -> Chart:
 
 
 def figures(results: Results, arms: Sequence[ArmResult]) -> Iterator[Chart]:
-    switching = [arm for arm in arms if arm.spec["learner"]["name"] != "alone"] or arms
+    switching = [arm for arm in arms if arm.spec.learner.name != "alone"] or arms
     first = switching[0]
-    if first.spec["environment"]["name"] == "lane":
+    if first.spec.environment.name == "lane":
         yield _without_fees(first)
         yield road(first, _names(first))
     yield _while_learning(arms)
     yield _optimal_by_fees(first)
     for key in _FEES:
-        if len({arm.summary["human"][key] for arm in results}) > 1:
+        if len({arm.summary.human[key] for arm in results}) > 1:
             yield _learned_by_fees(results.arms, key)

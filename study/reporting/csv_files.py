@@ -8,20 +8,21 @@ from typing import IO, Any
 import numpy as np
 
 from coseed.analysis.results import Results
+from coseed.family import family_of
 from coseed.formatting import printable
-from coseed.reporting.tables import NOUNS
 from coseed.storage.files import Arrays
+from coseed.storage.layout import CURVES_CSV, SUMMARY_CSV
 
 MOST_CURVE_ROWS = 100_000
 
 
 def as_text(name: str) -> str:
-    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
+    """The name as a cell. A spreadsheet runs one that starts like a formula, unless an apostrophe comes first."""
     name = printable(name)
     return f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name
 
 
-def _flat(key: str, value: Any) -> Iterator[tuple[str, Any]]:
+def _flat(key: str, value: Any) -> Iterator[tuple[str, str | float | None]]:
     if isinstance(value, Mapping):
         for name, part in value.items():
             yield from _flat(f"{key}.{name}" if key else name, part)
@@ -38,7 +39,7 @@ def _flat(key: str, value: Any) -> Iterator[tuple[str, Any]]:
 
 def write_summary(results: Results, file: IO[bytes]) -> None:
     """A row for each arm, with the keys of its summary and of its first comparison joined by dots."""
-    versus = {found["arm"]: found for found in reversed(results.summary["comparisons"])}
+    versus = {each.arm: each for each in reversed(results.summary.comparisons)}
     rows = [dict(_flat("", arm.summary | {"versus": versus.get(arm.name, {})})) for arm in results]
     keys = dict.fromkeys(key for row in sorted(rows, key=len, reverse=True) for key in row)
     parents = {key[:place] for key in keys for place, character in enumerate(key) if character == "."}
@@ -61,9 +62,15 @@ def _curve_rows(name: str, arrays: Arrays, measures: list[str], most_points: int
 
 
 def write_curves(results: Results, file: IO[bytes]) -> None:
-    """A row for each arm, replica and step. A large study keeps fewer steps, but every replica and the last step."""
-    measures = [measure for measure in NOUNS if measure in results.arms[0].summary]
-    most_points = max(1, MOST_CURVE_ROWS // sum(arm.summary["replicas"] for arm in results))
+    """A row for each arm, replica and step.
+
+    A large study keeps to about 100,000 rows by leaving out steps, but has every replica and the last step.
+    """
+    measures = list(family_of(results.kind).measures)
+    most_points = max(1, MOST_CURVE_ROWS // sum(arm.summary.replicas for arm in results))
     file.write(",".join(["arm", "replica", "step", *measures]).encode() + b"\r\n")
     for arm in results:
         file.write(_curve_rows(arm.name, arm.read(["steps", *measures]), measures, most_points).encode())
+
+
+CSV_WRITERS = {SUMMARY_CSV: write_summary, CURVES_CSV: write_curves}

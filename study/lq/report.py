@@ -1,12 +1,15 @@
-"""The figures of an LQ study: who disagreed and when, how far apart agents were, and what they learnt."""
+"""What an LQ study adds to the report: who disagreed and when, how far apart agents were, and what they learnt."""
 
 from collections.abc import Container, Iterator, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from coseed.analysis.results import ArmResult, Results
+from coseed.analysis.results import ArmResult, Results, tables_of
 from coseed.analysis.statistics import median_with_interval
+from coseed.family import PageAdditions
+from coseed.formatting import UNKNOWN, Cell, Row, counted, number
+from coseed.lq.results import Disagreement, Spread
 from coseed.numerics.arrays import Floats
 from coseed.reporting.drawing import COLORS, Chart, curve, label, log_time, panels, plain_ticks, widest
 from coseed.reporting.overview import heat_map
@@ -43,7 +46,7 @@ def _timeline(arms: Sequence[ArmResult]) -> Chart:
 
 
 def _measured(arms: Sequence[ArmResult], name: str) -> bool:
-    """Users' plain and batched agents report no distances."""
+    """Whether some arm has this distance. Users' plain and batched agents report none."""
     return any(name in arm.arrays and not np.isnan(arm[name]).all() for arm in arms)
 
 
@@ -81,12 +84,12 @@ def _distances(arms: Sequence[ArmResult]) -> Chart:
 
 
 def _is_told(arm: ArmResult) -> bool:
-    """An agent that is told the plant keeps a posterior too, but never acts on it."""
-    return any(mark.startswith("optimal") for mark in arm.summary["marks"])
+    """Whether some agent is told the plant. It keeps a posterior too, but never acts on it."""
+    return arm.summary.has_mark("optimal")
 
 
 def _mean_episodes(arm: ArmResult) -> Floats:
-    """For each watched agent, over the replicas that still run. A stopped one's count would drag the mean down."""
+    """Each watched agent's count, over the replicas that still run. A stopped one would drag the mean down."""
     running = np.isfinite(arm["excess"])[:, None]
     with np.errstate(invalid="ignore"):
         means: Floats = (arm["episodes"] * running).sum(axis=0) / running.sum(axis=0)
@@ -117,16 +120,55 @@ def _learning(arms: Sequence[ArmResult]) -> Chart:
 
 
 def _share_in_disagreement(arm: ArmResult) -> float:
-    found = arm.summary["disagreement"]
-    return 100 * float(found["share_of_steps"]) if found else np.nan
+    return 100 * float(arm.summary.disagreement.share_of_steps) if arm.summary.disagreement else np.nan
 
 
 def figures(results: Results, arms: Sequence[ArmResult]) -> Iterator[Chart]:
-    if any(arm.summary["disagreed"] for arm in results):
+    if any(arm.summary.disagreed for arm in results):
         yield from heat_map(results, "disagreement-map", "Steps in disagreement, %", _share_in_disagreement)
-    if split := [arm for arm in arms if arm.summary["disagreed"]]:
+    if split := [arm for arm in arms if arm.summary.disagreed]:
         yield _timeline(split)
         if _measured(split, "gain_distance"):
             yield _distances(arms)
-    if any(arm.summary["disagreement"] and not _is_told(arm) for arm in arms):
+    if any(arm.summary.disagreement and not _is_told(arm) for arm in arms):
         yield _learning(arms)
+
+
+def _range(spread: Spread | None, missing: str) -> Cell:
+    if spread is None:
+        return Cell(UNKNOWN)
+    low, high = number(spread.min, missing), number(spread.max, missing)
+    return Cell(number(spread.median, missing), f"{low} to {high}" if low != high else "")
+
+
+def _disagreement_row(arm: ArmResult) -> Row:
+    found: Disagreement = arm.summary.disagreement
+    exhausted = arm.summary.exhausted
+    blamed = [Cell(f"agent {each.agent}", f"in {each.replicas:,}") for each in found.at_fault]
+    where = f"in {counted(exhausted.replicas, 'replica')}" if exhausted.replicas else ""
+    return {
+        "first step": _range(found.first_step, UNKNOWN),
+        "most at fault": blamed[0] if blamed else Cell(UNKNOWN),
+        "steps to agree again": _range(found.steps_to_agree, "never"),
+        "steps in disagreement": Cell(f"{number(100 * found.share_of_steps)}%"),
+        "apart at the end": Cell(f"{found.at_end:,}", f"of {arm.summary.replicas:,}"),
+        "exhausted episodes": Cell(f"{exhausted.episodes:,}", where),
+    }
+
+
+def page_additions(results: Results) -> PageAdditions:
+    """The page's words on LQ, and a table of disagreement if agents disagreed or ran out of attempts somewhere."""
+    tables, arms = tables_of(results), [arm for arm in results if arm.summary.disagreement]
+    rows = [{"arm": tables.name(arm.summary), **_disagreement_row(arm)} for arm in arms]
+    explanation = (
+        "Agents disagree while their gains differ in any bit. Steps are the median and range over the replicas that "
+        "disagreed. An episode is exhausted when every sample was rejected."
+    )
+    is_unanimous = all(arm.summary.disagreed == 0 for arm in results)
+    is_eventful = any(arm.summary.disagreed or arm.summary.exhausted.replicas for arm in arms)
+    return PageAdditions(
+        on_summary="Excess cost is regret with the plant's noise taken out. A diverged replica counts as infinite.",
+        on_figures="Agents never disagreed, so there is no timeline of it." * is_unanimous,
+        on_run="Traffic is one agent's payload in one replica, as the mean over the agents.",
+        tables=[("Disagreement", explanation, rows)] * is_eventful,
+    )

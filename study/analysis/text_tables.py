@@ -1,0 +1,184 @@
+"""A study's summary as tables of text, which the terminal, the report and a notebook all show."""
+
+import math
+from collections.abc import Sequence
+
+from coseed.analysis.comparisons import advice
+from coseed.analysis.growth import Growth
+from coseed.analysis.statistics import Centre, Paired
+from coseed.analysis.summary import ArmSummary, StudySummary
+from coseed.config.sections import Spec
+from coseed.family import Family
+from coseed.formatting import (
+    INFINITY,
+    UNKNOWN,
+    Cell,
+    Row,
+    arm_label,
+    counted,
+    html_table,
+    html_text,
+    interval,
+    number,
+    printable,
+    settings,
+)
+
+SHARE_RUINED = "share ruined"
+GROWTH_COUNTS = ("runaway", "linear")
+MOST_LISTED = 30  # rows, in a terminal or a notebook
+_MOST_COLUMNS = 8
+_MEANINGS = {
+    "ruined": "diverged, or over 10 times the median and 1% of the optimal total cost",
+    "runaway": "the replica is running away: its cost grows faster than linearly, and still speeds up",
+    "linear": "the replica's cost keeps growing at a steady rate or more",
+    "superlinear": "the median replica's cost has grown faster than linearly, so there is no exponent",
+    "transient": "early costs still shape the curve, so there is no exponent yet",
+    "stopped": "most replicas added nothing in the last two thirds of the run",
+}
+
+
+class TextTables:
+    """The tables of a summary, and the lines that go with them. `notes` numbers the arms' marks as footnotes."""
+
+    def __init__(self, family: Family[Spec], summary: StudySummary) -> None:
+        self._family, self._arms, self._comparisons = family, summary.arms, summary.comparisons
+        marks = dict.fromkeys(mark for arm in summary.arms for mark in arm.marks)
+        self.notes = {mark: place for place, mark in enumerate(marks, 1)}
+        self.cost_noun = family.measures[summary.arms[0].growth.of]
+
+    def headline(self) -> str:
+        def span(key: str, noun: str) -> str:
+            values = [arm[key] for arm in self._arms]
+            return (f"{min(values):,} to " if min(values) < max(values) else "") + counted(max(values), noun)
+
+        return f"{counted(len(self._arms), 'arm')}, {span('replicas', 'replica')} of {span('steps', self._family.unit)}"
+
+    def warnings(self) -> list[str]:
+        return list(dict.fromkeys(printable(warning) for arm in self._arms for warning in arm.warnings))
+
+    def advice(self) -> str:
+        return advice(self._comparisons, {arm.name: arm.replicas for arm in self._arms})
+
+    def glossary(self) -> list[str]:
+        """What the words in the table of costs mean."""
+        used: set[str] = {arm.growth.status for arm in self._arms}
+        used |= {"ruined" for arm in self._arms if arm.ruined.replicas}
+        used |= {word for arm in self._arms for word in GROWTH_COUNTS if arm.growth[word]}
+        return [f"{word}: {meaning}" for word, meaning in _MEANINGS.items() if word in used]
+
+    def name(self, arm: ArmSummary) -> Cell:
+        """The arm's label, with the numbers of its footnotes."""
+        return Cell(_label(arm) + "".join(f" ({self.notes[mark]})" for mark in arm.marks))
+
+    def costs(self, arms: Sequence[ArmSummary], *, apart: bool) -> list[Row]:
+        """A row for each of these arms that has an optimum of its own, or else for each of the others."""
+        return [self._costs(arm) for arm in arms if arm.apart == apart]
+
+    def _costs(self, arm: ArmSummary) -> Row:
+        cost, diverged, ruined = arm[arm.growth.of], self._family.diverged(arm), arm.ruined
+        mean = INFINITY if diverged else f"≥{number(cost.mean_at_least)}"
+        percents = ruined.share_ci95 and [100 * end for end in ruined.share_ci95]
+        return {
+            "arm": self.name(arm),
+            **{f"median {measure}": _median(arm[measure]) for measure in self._family.measures},
+            f"mean {arm.growth.of}": Cell(mean, _tally(diverged, "diverged")),
+            f"worst {arm.growth.of}": Cell(number(cost.worst), _tally(ruined.replicas, "ruined")),
+            SHARE_RUINED: Cell(f"{number(100 * ruined.replicas / arm.replicas)}%", interval(percents)),
+            "growth exponent": _growth(arm.growth),
+            **self._family.cost_columns(arm),
+        }
+
+    def comparisons(self) -> list[Row]:
+        labels = {arm.name: _label(arm) for arm in self._arms}
+        return [
+            {
+                "arm": Cell(labels[each.arm]),
+                "against": Cell(labels[each.reference]),
+                "median difference": _signed_median(each[each.by].difference),
+                "median ratio": _signed_median(each[each.by].ratio),
+                "higher in": Cell(f"{each.higher:,}"),
+                "lower in": Cell(f"{each.lower:,}"),
+                "verdict": Cell(each.verdict),
+            }
+            for each in self._comparisons
+        ]
+
+    def changes(self) -> list[Row]:
+        """The change against the first variant: a row for each other, and a column for each point of a small sweep."""
+        arms, rows = self._arms, dict[str, Row]()
+        baselines = {arm.name for arm in arms if arm.variant == arms[0].variant}
+        others = (each for each in self._comparisons if each.arm not in baselines)
+        paired = {each.arm: each[each.by] for each in others if each.reference in baselines}
+        if not paired:
+            return []
+        for arm in arms:
+            row = rows.setdefault(arm.variant, {"arm": Cell(printable(arm.variant))})
+            row[printable(" ".join(settings(arm.sweep)))] = _change(paired.get(arm.name))
+        points = {tuple(row) for row in rows.values()}
+        whole = sum(len(row) - 1 for row in rows.values()) == len(arms)  # or two points read the same
+        fits = whole and len(points) == 1 and 2 <= len(points.pop()) - 1 <= _MOST_COLUMNS
+        return list(rows.values())[1:] if fits else []
+
+    def running(self) -> list[Row]:
+        """What each arm took to run."""
+        return [
+            {
+                "arm": self.name(arm),
+                "optimal cost": Cell(f"{arm.optimal_cost:.6g}"),
+                **self._family.run_columns(arm),
+                "seconds": Cell(number(arm.seconds)),
+                "processes": Cell(str(arm.processes)),
+                "digest": Cell(arm.digest[:12]),
+            }
+            for arm in self._arms
+        ]
+
+    def html(self, name: str) -> str:
+        """The costs and the comparisons, for a notebook."""
+        tables = {
+            f"{name}: {self.headline()}, with 95% intervals": self.costs(self._arms, apart=False),
+            f"{name}: listed apart, against another optimum": self.costs(self._arms, apart=True),
+            f"Paired comparisons of {self.cost_noun}": self.comparisons(),
+        }
+        footnotes = (f"({place}) {mark}" for mark, place in self.notes.items())
+        lines = filter(None, [*self.warnings(), *self.glossary(), *footnotes, self.advice()])
+        shown = "".join(html_table(title, rows, MOST_LISTED) for title, rows in tables.items() if rows)
+        return f'<div class="tex2jax_ignore mathjax_ignore">{shown}<p>{"<br>".join(map(html_text, lines))}</p></div>'
+
+
+def _label(arm: ArmSummary) -> str:
+    return arm_label(arm.name, arm.variant, arm.sweep)
+
+
+def _tally(count: int, what: str) -> str:
+    return f"{count:,} {what}" if count else ""
+
+
+def _median(centre: Centre) -> Cell:
+    return Cell(number(centre.median), interval(centre.median_ci95))
+
+
+def _signed_median(centre: Centre) -> Cell:
+    """The median of what can be negative. None may be an infinity of either sign, so it is shown as unknown."""
+    ends = centre.median_ci95
+    return Cell(number(centre.median, UNKNOWN), interval(ends) if ends and None not in ends else "")
+
+
+def _growth(growth: Growth) -> Cell:
+    ends = f"[{growth.ci95[0]:z.2f}, {growth.ci95[1]:z.2f}]" if growth.ci95 else ""
+    value = growth.status if growth.exponent is None else f"{growth.exponent:z.2f}"
+    return Cell(value, " ".join(filter(None, [ends, *(_tally(growth[word], word) for word in GROWTH_COUNTS)])))
+
+
+def _percent(ratio: float | None) -> str:
+    change = math.inf if ratio is None else 100 * (ratio - 1)
+    return number(round(change, 2 if abs(change) < 1 else 1 if abs(change) < 10 else 0))
+
+
+def _change(paired: Paired | None) -> Cell:
+    if paired is None or paired.ratio.median is None:
+        return Cell(UNKNOWN)
+    value, ends = _percent(paired.ratio.median), paired.ratio.median_ci95
+    detail = f"[{', '.join(map(_percent, ends))}]" if ends and set(map(_percent, ends)) != {value} else ""
+    return Cell(f"{'+' * (value[0] != '-' and value != '0')}{value}%", detail)

@@ -1,0 +1,113 @@
+"""One run of a study, new or resumed, from its prepared arms to its results."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+
+from coseed.analysis.results import Results, gather
+from coseed.analysis.summary import Summarizer
+from coseed.config.loading import Study
+from coseed.errors import InputError
+from coseed.execution import Progress
+from coseed.execution.batches import Batches, batch_size, check_room
+from coseed.execution.data_files import DataFiles
+from coseed.execution.prepare import prepare
+from coseed.runtime.user_code.opened_files import Opened, files_opened
+from coseed.storage.folder import FolderStore, MemoryStore
+from coseed.storage.stored_study import StoredStudy, resolve, versions
+from coseed.user_code.modules import UsersCode
+
+_MENDED = (
+    "its learner has been mended since the run began, so the arm is run again from its start. "
+    "Finished arms are kept as they are."
+)
+
+
+@contextmanager
+def with_users_code(study: Study) -> Iterator[tuple[Study, UsersCode]]:
+    """The study, while its own modules are the ones that are imported.
+
+    A loaded study may be run again after an edit, so nothing that is made from its classes stays with it.
+    """
+    code = UsersCode([arm.spec.model_dump() for arm in study.arms], study.context.folder)
+    if code.is_used:
+        study = replace(study, context=study.context.forked())
+    with code.imported():
+        yield study, code
+
+
+class Run:
+    """A study whose arms are checked and solved, and which has written nothing yet.
+
+    `begun` is the stored study of the run that this one goes on with. `in_memory` says that there is no results folder.
+    """
+
+    def __init__(
+        self, study: Study, code: UsersCode, *, begun: StoredStudy | None = None, in_memory: bool = False
+    ) -> None:
+        self._study = study
+        with files_opened() if code.is_used else nullcontext(Opened()) as self._opened:
+            self._experiments = experiments = prepare(study, in_memory)
+        for message in dict.fromkeys(message for experiment in experiments for message in experiment.warnings):
+            warnings.warn(message, stacklevel=3)
+        if begun is None:
+            pairs = zip(study.arms, experiments, strict=True)
+            self._sizes = [batch_size(arm.spec, experiment, len(experiments)) for arm, experiment in pairs]
+            check_room(study, experiments, self._sizes)
+            revisions = [experiment.revision for experiment in experiments]
+            self.stored, self.inputs = resolve(study, self._sizes, revisions, code.checksums())
+        else:
+            self.stored, self._sizes = begun, [arm.batch for arm in begun.arms]
+            self._check_same_code(code)
+
+    def _check_same_code(self, code: UsersCode) -> None:
+        """Refuse to go on with an edited module or data file of the user's, and warn of other libraries."""
+        data, then = DataFiles(self._study.context.folder, self.stored.get("data", {})), self.stored.versions
+        if changed := code.changed_since(self.stored.code) or data.changed():
+            raise InputError(
+                f"{changed[0]}: it was changed after the run began, so the rest might not match what is done. "
+                "Undo the change, or start a new run."
+            )
+        changes = [f"{name} {then.get(name)} is now {now}" for name, now in versions().items() if then.get(name) != now]
+        if changes:
+            message = f"since the run began, {', '.join(changes)}. The rest may differ from an undisturbed run."
+            warnings.warn(message, stacklevel=4)
+
+    def restart_mended(self, store: FolderStore) -> None:
+        """Forget what unfinished arms did with a learner that has been mended since."""
+        stored = self.stored
+        revisions = stored.get("revisions", [0] * len(stored.arms))
+        unfinished = (index for index in range(len(stored.arms)) if not store.has((index, None)))
+        mended = [index for index in unfinished if revisions[index] != self._experiments[index].revision]
+        for index in mended:
+            arm, revisions[index] = stored.arms[index], self._experiments[index].revision
+            for first in range(0, arm.spec.replicas, arm.batch):
+                store.discard((index, first))
+            warnings.warn(f"arm {arm.name!r}: {_MENDED}", stacklevel=3)
+        if mended:
+            stored.revisions, stored.mended = revisions, sorted({*stored.get("mended", ()), *mended})
+            store.write_study(stored)
+
+    def complete(self, store: MemoryStore, progress: Progress | None) -> Results:
+        """Run what the store does not hold yet, and store the summary."""
+        stored, experiments = self.stored, self._experiments
+        data, arms = DataFiles(self._study.context.folder, stored.get("data", {})), range(len(experiments))
+
+        def on_opened(files: Opened) -> None:
+            data.add(files)
+            if data.checksums != stored.get("data", {}):
+                stored.data = dict(data.checksums)
+                store.write_study(stored)
+
+        on_opened(self._opened)
+        for arm in stored.get("mended", ()):
+            experiments[arm].warnings = [*experiments[arm].warnings, _MENDED]
+        summarizer = Summarizer(self._study, experiments)
+        for arm in arms:
+            if store.has((arm, None)):
+                summarizer.add(arm, store.read((arm, None)))
+        batches = Batches(self._study, experiments, self._sizes, store, summarizer.add)
+        batches.run(progress or (lambda share: None), on_opened)
+        store.finish(summary := summarizer.summary())
+        return gather(store.path or [store.read((arm, None)) for arm in arms], stored, summary)

@@ -1,0 +1,271 @@
+"""What an LQ study adds to the results: the keys of an arm's summary, its arrays, and the keys of a solution.
+
+To add a summary key, declare it on `LinearSummary` and compute it in `measurements`. results.json and summary.csv then
+have it. `LinearFamily.cost_columns` would show it in the tables too.
+"""
+
+from typing import Any, Literal
+
+import numpy as np
+
+from coseed.analysis.results import ArmResult, Solution
+from coseed.analysis.statistics import Estimate
+from coseed.analysis.summary import ArmSummary
+from coseed.attrdict import AttrDict
+from coseed.numerics.arrays import Floats, Ints
+from coseed.storage.files import Arrays
+
+_MOST_BLAMED = 12
+
+
+class Spread(AttrDict):
+    """A number of steps, over the replicas that disagreed.
+
+    Attributes
+    ----------
+    min, median, max
+        The least, the median and the most. None is never.
+    """
+
+    min: float | None
+    median: float | None
+    max: float | None
+
+
+class Blame(AttrDict):
+    """An agent that was to blame for a first disagreement.
+
+    Attributes
+    ----------
+    agent
+        Its number, from 1.
+    replicas
+        In how many replicas it was.
+    """
+
+    agent: int
+    replicas: int
+
+
+class Disagreement(AttrDict):
+    """When and for how long the agents' gains differed in any bit.
+
+    Attributes
+    ----------
+    first_step
+        The first step of disagreement. It is None if no replica disagreed.
+    at_fault
+        The 12 agents that were most often to blame.
+    agreed_again
+        How many replicas agreed again after they had disagreed.
+    steps_to_agree
+        How long that took. It is None if no replica disagreed.
+    at_end
+        How many replicas disagreed at their last step.
+    share_of_steps
+        The share of all steps that had a disagreement.
+    episodes_split
+        In how many replicas the agents' episodes had different starts at some step.
+    """
+
+    first_step: Spread | None
+    at_fault: list[Blame]
+    agreed_again: int
+    steps_to_agree: Spread | None
+    at_end: int
+    share_of_steps: float
+    episodes_split: int
+
+
+class Exhaustion(AttrDict):
+    """The episodes in which every sample was rejected.
+
+    Attributes
+    ----------
+    replicas
+        How many replicas had any.
+    episodes
+        How many there were, summed over the agents and the replicas.
+    """
+
+    replicas: int
+    episodes: int
+
+
+class Traffic(AttrDict):
+    """The payload of one agent in one replica, as the mean over the agents and the replicas.
+
+    A `centralized` team is one agent, which receives the whole state and sends the whole input.
+
+    Attributes
+    ----------
+    messages, bytes_sent, bytes_received
+        What passed between the agent and the plant, without framing, reports and beacons.
+    beacons, beacon_bytes
+        The beacons that agent 1 sent and each other agent was sent, and their size.
+    """
+
+    messages: float
+    bytes_sent: float
+    bytes_received: float
+    beacons: float
+    beacon_bytes: float
+
+
+class LinearSummary(ArmSummary):
+    """What an arm of an LQ study came to.
+
+    `disagreed`, `disagreement` and `exhausted` are None if `record.disagreement` is false, or no agent reports a gain.
+
+    Attributes
+    ----------
+    excess
+        The total excess cost at the last step. It is the regret with the plant's noise taken out.
+    diverged
+        How many replicas diverged, and were stopped.
+    disagreed
+        In how many replicas two agents' gains differed at some step.
+    disagreement
+        When they did, for how long, and who was to blame.
+    exhausted
+        The episodes in which every sample was rejected.
+    traffic
+        What an agent sent and received.
+    """
+
+    excess: Estimate
+    diverged: int
+    disagreed: int | None
+    disagreement: Disagreement | None
+    exhausted: Exhaustion | None
+    traffic: Traffic
+
+
+def measurements(arrays: Arrays) -> dict[str, Any]:
+    """The keys of `LinearSummary`, but for the estimates of the costs."""
+    is_watched = "disagreed_at" in arrays
+    return {
+        "diverged": np.count_nonzero(arrays["diverged_at"]),
+        "disagreed": np.count_nonzero(arrays["disagreed_at"]) if is_watched else None,
+        "disagreement": _disagreement(arrays) if is_watched else None,
+        "exhausted": _exhaustion(arrays["exhausted_total"]) if is_watched else None,
+        "traffic": _traffic(arrays),
+    }
+
+
+def _spread(values: Floats) -> Spread | None:
+    return Spread(min=values.min(), median=float(np.median(values)), max=values.max()) if len(values) else None
+
+
+def _steps_lived(arrays: Arrays) -> Ints:
+    return np.where(arrays["diverged_at"] > 0, arrays["diverged_at"], arrays["steps"][-1])
+
+
+def _disagreement(arrays: Arrays) -> Disagreement:
+    first, again = arrays["disagreed_at"], arrays["agreed_again_at"]
+    lived, split = _steps_lived(arrays), first > 0
+    agents, counts = np.unique(arrays["at_fault"][split], return_counts=True)
+    blamed = np.argsort(-counts, kind="stable")[:_MOST_BLAMED]
+    return Disagreement(
+        first_step=_spread(first[split]),
+        at_fault=[Blame(agent=agents[k], replicas=counts[k]) for k in blamed],
+        agreed_again=int(np.count_nonzero(again)),
+        steps_to_agree=_spread(np.where(again > 0, again - first, np.inf)[split]),
+        at_end=int(np.count_nonzero(arrays["last_disagreed_at"] == lived)),
+        share_of_steps=arrays["disagreeing_steps"].sum() / lived.sum(),
+        episodes_split=int(np.count_nonzero(arrays["episodes_split_at"])),
+    )
+
+
+def _exhaustion(episodes: Ints) -> Exhaustion:
+    return Exhaustion(replicas=int(np.count_nonzero(episodes)), episodes=int(episodes.sum()))
+
+
+def _traffic(arrays: Arrays) -> Traffic:
+    share = _steps_lived(arrays).mean() / arrays["steps"][-1]  # a replica that has diverged falls silent
+    with_plant = {name: share * arrays[name].mean() for name in ("messages", "bytes_sent", "bytes_received")}
+    return Traffic(**with_plant, beacons=arrays["beacons"].mean(), beacon_bytes=arrays["beacon_bytes"].mean())
+
+
+class LinearArmResult(ArmResult):
+    """The results of an arm of an LQ study.
+
+    R counts the replicas, P the recorded points, T the steps, N the agents, and W the watched agents: those in
+    `record.agents` and agent 1, or else up to 12, with faulty ones first. Steps and agents count from 1, and 0 means
+    never or nobody. The arrays on agents' agreement and beliefs are there only if the summary has `disagreement`, and
+    the traces only if `record.trace` names replicas.
+
+    Attributes
+    ----------
+    excess : ndarray of shape (R, P)
+        The running total of the excess cost. It is infinite once the replica has diverged.
+    theta : ndarray of shape (R, d, d + m)
+        The true [A B] of system 1.
+    diverged_at : ndarray of shape (R,)
+        The step at which the replica diverged.
+    disagreed_at, at_fault : ndarray of shape (R,)
+        The first step of disagreement, and the lowest-numbered agent that dissented in it.
+    agreed_again_at, last_disagreed_at : ndarray of shape (R,)
+        The first step of agreement after that, and the last step of disagreement.
+    disagreeing_steps : ndarray of shape (R,)
+        How many steps had a disagreement.
+    episodes_split_at : ndarray of shape (R,)
+        The first step at which the agents' episodes had different starts.
+    exhausted_total : ndarray of shape (R,)
+        The exhausted episodes, over all agents.
+    beacons, beacon_bytes : ndarray of shape (R,)
+        What agent 1 sent and each other agent was sent.
+    watched : ndarray of shape (W,)
+        The watched agents.
+    dissenting_steps, episodes, exhausted : ndarray of shape (R, W, P)
+        Running counts for each watched agent.
+    sample_distance, gain_distance, posterior_distance, estimate_distance : ndarray of shape (R, W, P)
+        Each watched agent's distances to agent 1. They are NaN after divergence.
+    estimation_error : ndarray of shape (R, W, P)
+        The Frobenius distance from the posterior mean to the true [A B], in the study's units. For the learner
+        `optimal` it is of a posterior that the agent never uses.
+    messages, bytes_sent, bytes_received : ndarray of shape (N,)
+        One replica's payload, without framing, reports and beacons.
+    traced : ndarray of shape (traced,)
+        The replicas whose every step is recorded, counted from 0.
+    trace_x, trace_u : ndarray of shape (traced, T, states or inputs)
+        The whole system's state and input.
+    trace_regret, trace_excess : ndarray of shape (traced, T)
+        The running totals.
+    trace_episode_start : ndarray of shape (traced, T, W)
+        The step at which each watched agent's current episode began.
+    """
+
+
+class LinearSolution(Solution):
+    """The optimal decentralized controller of an LQ study. Gains are lists of rows, for u = Kx.
+
+    Attributes
+    ----------
+    auxiliary_cost, known_costs
+        The parts of `optimal_cost`: what system 1's noise costs, and what each known system's own noise costs.
+    centralized_cost
+        The optimal cost if all states were shared.
+    closed_loop_radius
+        The spectral radius of the optimal closed loop, less the modes that a reduction leaves out.
+    path
+        "reduced" if the known systems were reduced to the few combinations of states that matter, or else "dense".
+    planning_states
+        The number of states in the Riccati equation that agents solve.
+    K11
+        The corner of `K` from system 1's state to its input.
+    K
+        The gain on the common estimate of the whole state, which is (13) of the paper. It is None above 500 states.
+    K_local
+        The block-diagonal gain of the known systems on what that estimate misses, which is (14). It is None if `K` is.
+    """
+
+    auxiliary_cost: float
+    known_costs: list[float]
+    centralized_cost: float | None
+    closed_loop_radius: float
+    path: Literal["dense", "reduced"]
+    planning_states: int
+    K11: list[list[float]]
+    K: list[list[float]] | None
+    K_local: list[list[float]] | None

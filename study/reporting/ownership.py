@@ -1,0 +1,62 @@
+"""Which files a report may write, and which of a folder's files are coseed's if it has lost its manifest."""
+
+import math
+from collections.abc import Iterable
+from contextlib import suppress
+from io import BytesIO
+from pathlib import Path
+
+from coseed.analysis.results import open_results
+from coseed.errors import InputError
+from coseed.family import family_of
+from coseed.reporting.csv_files import CSV_WRITERS
+from coseed.storage.files import is_plain
+from coseed.storage.layout import FIGURE_FORMATS, REPORT, figure_file
+from coseed.storage.stored_study import StoredStudy, read_study, run_files
+
+SIGNATURE = "drawn by coseed"  # in the metadata of a report's figures
+_COPYING_SECONDS = 5  # a folder that is copied gets new times, in any order
+_DRAWING_SECONDS = 30  # from a report's middle figure to its last
+
+
+def _figure_files(study: StoredStudy, *, many: bool = True, swept: bool = True, grid: bool = True) -> list[str]:
+    family = family_of(study.arms[0].spec.kind)
+    names = ["regret", "growth", *family.figure_names] + ["arms"] * many + ["sweep"] * swept
+    names += ["heat-map", *family.heat_map_names] * grid
+    return [figure_file(name, suffix) for name in names for suffix in FIGURE_FORMATS]
+
+
+def report_files(study: StoredStudy) -> list[str]:
+    """All that the report of this study may write. Some figures depend on the results."""
+    arms = study.arms
+    swept = sum(len({repr(arm.sweep[key]) for arm in arms}) > 1 for key in arms[0].sweep)
+    is_grid = swept + (len({arm.variant for arm in arms}) > 1) > 1
+    return [*CSV_WRITERS, REPORT, *_figure_files(study, many=len(arms) > 3, swept=swept > 0, grid=is_grid)]
+
+
+def unlisted_files(folder: Path) -> list[str]:
+    """The files of a run that left no manifest, as far as their names, contents and times tell."""
+    try:
+        study = read_study(folder)
+        names, figures = [name for name in run_files(study) if is_plain(folder / name)], _figure_files(study)
+    except (InputError, AttributeError, LookupError, TypeError):
+        return []
+    for name, write in CSV_WRITERS.items():  # they are ours if they come out the same when they are written again
+        with suppress(InputError, AttributeError, KeyError, OSError):
+            write(open_results(folder), again := BytesIO())
+            if is_plain(folder / name) and (folder / name).read_bytes() == again.getvalue():
+                names.append(name)
+    return names + _unedited_drawings(folder, figures)
+
+
+def _unedited_drawings(folder: Path, figures: Iterable[str]) -> list[str]:
+    """The figures and the page whose times agree. They are written in one go, so what is out of step was edited."""
+    texts = {name: (folder / name).read_bytes() for name in (*figures, REPORT) if is_plain(folder / name)}
+    times = {name: (folder / name).stat().st_mtime for name in texts}
+    signed = [name for name in texts if name != REPORT and SIGNATURE.encode() in texts[name]]
+    middle = sorted(times[name] for name in signed)[(len(signed) - 1) // 2] if signed else 0.0
+    end = min(middle + _DRAWING_SECONDS, times.get(REPORT, math.inf) + _COPYING_SECONDS)
+    ours = [name for name in signed if times[name] <= end]
+    page = texts.get(REPORT, b"")
+    is_whole = " · coseed</title>".encode() in page and page.rstrip().endswith(b"</footer>\n</body>\n</html>")
+    return ours + [REPORT] * (is_whole and any(times[REPORT] <= times[name] + _COPYING_SECONDS for name in ours))

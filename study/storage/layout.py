@@ -1,0 +1,20 @@
+"""The names of the files in a results folder."""
+
+STUDY, INPUTS, SUMMARY = "study.json", "inputs.npz", "results.json"
+REPORT, SUMMARY_CSV, CURVES_CSV = "report.html", "summary.csv", "curves.csv"
+MANIFEST = ".coseed-files"
+ARMS, FIGURES, PARTIAL = "arms", "figures", "partial"
+FIGURE_FORMATS = ("png", "pdf")
+
+
+def arm_file(index: int) -> str:
+    return f"{ARMS}/{index:03d}.npz"
+
+
+def batch_files(arm: int, first: int) -> tuple[str, str]:
+    """The result and the checkpoint of the batch that starts at this replica."""
+    return f"{PARTIAL}/{arm:03d}-{first}.npz", f"{PARTIAL}/{arm:03d}-{first}.checkpoint"
+
+
+def figure_file(name: str, suffix: str) -> str:
+    return f"{FIGURES}/{name}.{suffix}"
