@@ -53,7 +53,7 @@ def _bytes_of(factories: Factories, recipe: AgentRecipe, theta: Floats) -> tuple
 
 def _warnings(spec: LinearSpec, system: System, plan: AgentPlan, planning: PlanningModel) -> list[str]:
     theta = system.optimum.theta
-    warnings = [
+    warnings = [*system.warnings] + [
         f"faults.{index}.at: step {fault.at} is past the horizon, so this fault never strikes."
         for index, fault in enumerate(spec.faults)
         if (fault.at or 1) > spec.horizon

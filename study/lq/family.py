@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
@@ -39,6 +40,8 @@ class LinearFamily(Family[LinearSpec]):
         from coseed.lq.checks import checked_system
 
         system = checked_system(spec, context)
+        for message in system.warnings:
+            warnings.warn(message, stacklevel=3)
         from coseed.lq.solving import describe
 
         return describe(system)

@@ -83,10 +83,9 @@ class RandomFleet(Section):
     """The number of states of each system, up to 200."""
     inputs: int = Field(1, ge=1, le=MAX_SIZE)
     """The number of inputs of each system, up to 200."""
-    A: tuple[float, float] | Literal["auto"] | None = "auto"
-    """The range from which A's eigenvalues are drawn uniformly; A is upper triangular. `"auto"` is [0.5, 1.05] for up
-    to 20 states, and [0.5, 0.95] for more. With a `sample_time` it is [0.5, 1.05] for up to 2 states, and
-    [-0.7, -0.05] for more. Give a range to compare sizes on equal terms."""
+    A: tuple[float, float] | None = None
+    """The range from which A's eigenvalues are drawn uniformly; A is upper triangular. The default is [0.5, 1.05], or a
+    stable range for systems that are too large to be stabilized in double precision."""
     B: tuple[float, float] = (0.5, 1.5)
     """The range from which B's entries are drawn uniformly."""
     coupling: float = Field(1.0, ge=0)
@@ -106,18 +105,6 @@ class Known(DynamicsSpec):
     random: RandomFleet | None = None
     """Draws those of A, B, A1 and B1 that are not given, differently for each system. A larger `count` begins with the
     systems of a smaller one."""
-
-    @model_validator(mode="after")
-    def _range_is_known(self) -> Self:
-        """Runs of version 0.1 stored None, and drew systems of these sizes again if they could not solve them."""
-        random = self.random
-        if random and random.A is None and self.A is None and random.states > (2 if self.sample_time else 12):
-            raise BadKeyError(
-                "random.A",
-                'None does not say which range is meant. Give a range or "auto". If an earlier version stored this '
-                "run, start it anew: its plant cannot be drawn again for certain.",
-            )
-        return self
 
 
 class Cost(Section):

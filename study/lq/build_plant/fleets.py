@@ -10,19 +10,10 @@ from coseed.numerics.arrays import Floats
 from coseed.numerics.keys import derive_keys
 
 MAX_ENTRIES = 100_000_000  # of all matrices of a fleet
+_DEFAULT_RANGE = (0.5, 1.05)  # of the eigenvalues of a random A
 
 
-def _eigenvalues(fleet: RandomFleet, is_continuous: bool) -> tuple[float, float]:
-    """The range of A's eigenvalues. By default, large systems are stable, since few inputs cannot hold many unstable
-    modes that lie close together. In continuous time every mode of the usual range is unstable."""
-    if isinstance(fleet.A, tuple):
-        return fleet.A
-    if is_continuous:
-        return (0.5, 1.05) if fleet.states <= 2 else (-0.7, -0.05)
-    return (0.5, 1.05) if fleet.states <= 20 else (0.5, 0.95)
-
-
-def _draw(fleet: RandomFleet, is_continuous: bool, count: int, d: int, m: int) -> dict[str, Floats]:
+def _draw(fleet: RandomFleet, eigenvalues: tuple[float, float], count: int, d: int, m: int) -> dict[str, Floats]:
     """A is upper triangular, with uniform eigenvalues. B is uniform, and A1 and B1 are normal."""
     from coseed.numerics.draws import fill_normals, fill_uniforms
 
@@ -32,8 +23,7 @@ def _draw(fleet: RandomFleet, is_continuous: bool, count: int, d: int, m: int) -
     drawn = {name: np.empty((count, *shape)) for name, shape in shapes.items()}
     for address, (name, values) in enumerate(drawn.items()):
         (fill_uniforms if name in ("diagonal", "B") else fill_normals)(values.reshape(-1), words, address, 0, 0)
-    low, high = _eigenvalues(fleet, is_continuous)
-    diagonal = low + (high - low) * drawn["diagonal"]
+    diagonal = eigenvalues[0] + (eigenvalues[1] - eigenvalues[0]) * drawn["diagonal"]
     return {
         "A": diagonal * np.eye(n) + np.triu(drawn["above"], 1) * (0.2 / n),
         "B": fleet.B[0] + (fleet.B[1] - fleet.B[0]) * drawn["B"],
@@ -94,12 +84,22 @@ class Fleet:
                     "Give one matrix for all, or one for each, and make count agree."
                 )
 
-    def stacks(self) -> dict[str, Floats]:
-        """A, B, A1, B1, Q, R, noise and x0, with one entry a system."""
+    @property
+    def stable_range(self) -> tuple[float, float] | None:
+        """What may replace the default range of a random A: few inputs cannot hold many unstable modes that lie
+        close together. None if the user chose A or its range, or if there is only one mode."""
+        random = self._known.random
+        if random is None or random.A is not None or "A" not in self._drawn or self.states == 1 or not self.count:
+            return None
+        return (0.5, 0.95) if self._known.sample_time is None else (-0.7, -0.05)
+
+    def stacks(self, stable: bool) -> dict[str, Floats]:
+        """A, B, A1, B1, Q, R, noise and x0, with one entry a system. `stable` draws A from `stable_range`."""
         known, k, d = self._known, self.inputs, self._d
         stacks = self._stacks | {name: weight.matrix() for name, weight in self._weights.items()}
         if known.random and self._drawn:
-            drawn = _draw(known.random, known.sample_time is not None, known.count or 1, d, self._m)
+            eigenvalues = (self.stable_range if stable else known.random.A) or _DEFAULT_RANGE
+            drawn = _draw(known.random, eigenvalues, known.count or 1, d, self._m)
             stacks |= {name: drawn[name] for name in self._drawn}
         if known.sample_time is not None:  # x1 is held through the step, as the inputs are
             inputs = [stacks[name] for name in ("B", "A1", "B1")]

@@ -2,6 +2,7 @@
 `build_system` assembles and solves it. The solvers are imported only in the second.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import TYPE_CHECKING
@@ -10,6 +11,7 @@ import numpy as np
 
 from coseed.config.context import Context
 from coseed.errors import InputError
+from coseed.formatting import counted
 from coseed.lq.build_plant.fleets import Fleet
 from coseed.lq.build_plant.shapes import QUICK_ENTRIES, Sizes, Weight, dynamics, shaped
 from coseed.lq.models import sampled
@@ -35,6 +37,7 @@ class System:
     problem: "Problem"
     optimum: "Optimum"
     x0: Floats
+    warnings: list[str]
 
 
 def plant_spec_of(spec: LinearSpec, context: Context) -> "PlantSpec":
@@ -56,11 +59,31 @@ def build_system(spec: LinearSpec, context: Context) -> System:
 
 
 def _solve(plant_spec: "PlantSpec") -> System:
-    model, theta, x0 = plant_spec.assemble()
+    """Random systems of the default range are drawn stable if they cannot be solved: the largest, or else all.
+
+    A stored run does not say which range it had, so `resume` relies on this order.
+    """
+    free = [fleet for fleet in plant_spec.fleets if fleet.stable_range]
+    most = max((fleet.states for fleet in free), default=0)
+    *tries, last = dict.fromkeys([(), tuple(fleet for fleet in free if fleet.states == most), tuple(free)])
+    for stable in tries:
+        with suppress(UnsolvableError):
+            return _solve_with(plant_spec, stable)
+    return _solve_with(plant_spec, last)
+
+
+def _solve_with(plant_spec: "PlantSpec", stable: tuple[Fleet, ...]) -> System:
+    model, theta, x0 = plant_spec.assemble(stable)
     from coseed.plant.lq.optimal.solution import Problem
 
     problem = Problem(model, theta, plant_spec.key_of)
-    return System(plant_spec, problem, problem.optimum(theta), x0)
+    warnings = [
+        f"{fleet.key}.random: with the default range, {counted(fleet.count, 'system')} of {fleet.states} states "
+        f"cannot be stabilized in double precision, so A = {list(fleet.stable_range or ())} is used. "
+        "Set random.A to choose the range."
+        for fleet in stable
+    ]
+    return System(plant_spec, problem, problem.optimum(theta), x0, warnings)
 
 
 def _couples(M: Floats, bounds: Ints) -> bool:
@@ -124,13 +147,13 @@ class BlockPlantSpec:
             what = f"cost.{name}: its {M.size:,} entries"
             require_memory(_DENSE_ENTRY_BYTES * M.size, what, "Give each system its own block.")
 
-    def assemble(self) -> tuple["Model", Floats, Floats]:
-        """The public model, system 1's [A B], and the first state."""
+    def assemble(self, stable: tuple[Fleet, ...]) -> tuple["Model", Floats, Floats]:
+        """The public model, system 1's [A B], and the first state. The `stable` fleets are drawn so."""
         self._check_memory()  # again, since other arms have taken their share
         theta = np.hstack(sampled("unknown", self.A, self.B, self.sample_time))
         Q, R, noise = (weight.matrix() for weight in (self.Q, self.R, self.noise))
         cost = {name: weight.matrix() if weight.number is None else weight.number for name, weight in self.cost.items()}
-        fleets = [fleet.stacks() for fleet in self.fleets]
+        fleets = [fleet.stacks(fleet in stable) for fleet in self.fleets]
         x0 = np.concatenate([self.x0, *(fleet.pop("x0").ravel() for fleet in fleets)])
 
         # Only now, so that a wrong matrix is refused without waiting for these.
@@ -180,6 +203,8 @@ class JointPlantSpec:
     `states` and `inputs` are the bounds of the systems' blocks.
     """
 
+    fleets: tuple[Fleet, ...] = ()
+
     def __init__(self, table: WholeSystem) -> None:
         assert table.A is not None and table.B is not None
         self._A, self._B = dynamics("system", table.A, table.B, MAX_DENSE)
@@ -217,7 +242,7 @@ class JointPlantSpec:
         _check_zeros("noise", noise, in_noise, x, x, "systems {} and {} share noise", apart)
         return by_state, by_input, own
 
-    def assemble(self) -> tuple["Model", Floats, Floats]:
+    def assemble(self, stable: tuple[Fleet, ...]) -> tuple["Model", Floats, Floats]:
         """The public model, system 1's [A B], and the first state."""
         noise, d, m = self.noise.matrix(), self.sizes.d, self.sizes.m
         by_state, by_input, own = self._structure(noise)

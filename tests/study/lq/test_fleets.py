@@ -1,39 +1,45 @@
-"""The default range of a random fleet follows from its size, and from nothing else."""
+"""Random systems of the default range can be solved at any size."""
+
+import warnings
 
 import pytest
 
 import coseed
+from tests.lq_studies import digest, run_one
 
 BASE = {"kind": "lq", "horizon": 5, "replicas": 1, "unknown": {"A": 1, "B": 1}, "runtime": {"engine": "local"}}
 
 
-def cost(sample_time=None, count=2, **random):
-    known = {"random": random, "count": count, "sample_time": sample_time}
-    return coseed.solve(BASE | {"known": [known]})["optimal_cost"]
+def cost(*known):
+    return coseed.solve(BASE | {"known": list(known)})["optimal_cost"]
 
 
 @pytest.mark.parametrize(
-    ("states", "sample_time", "eigenvalues"),
-    [(20, None, [0.5, 1.05]), (21, None, [0.5, 0.95]), (2, 0.1, [0.5, 1.05]), (3, 0.1, [-0.7, -0.05])],
+    ("random", "count"), [({"states": 60}, 5), ({"states": 200}, 1), ({"states": 25, "seed": 21}, 3)]
 )
-def test_the_default_range_follows_from_the_states(states, sample_time, eigenvalues):
-    assert cost(sample_time, states=states) == cost(sample_time, states=states, A=eigenvalues)
-
-
-def test_a_range_that_cannot_be_solved_is_refused_and_the_default_can_be():
+def test_a_draw_that_cannot_be_solved_gives_way_to_stable_systems(random, count):
     with pytest.raises(coseed.InputError, match=r"nearly unstabilizable|not stabilizable"):
-        cost(count=5, states=60, A=[0.5, 1.05])
-    assert cost(count=5, states=60) > 0
-    assert cost(count=1, states=200) > 0
+        cost({"random": random | {"A": [0.5, 1.05]}, "count": count})
+    with pytest.warns(UserWarning, match=r"^known\.0\.random: .*A = \[0\.5, 0\.95\]"):
+        found = cost({"random": random, "count": count})
+    assert found == cost({"random": random | {"A": [0.5, 0.95]}, "count": count})
 
 
-def test_a_loaded_study_takes_the_range_of_its_new_size():
-    study = coseed.load(BASE | {"known": [{"random": {"states": 2}, "count": 2}]})
-    assert coseed.solve(study, set={"known.random.states": 21})["optimal_cost"] == cost(states=21, A=[0.5, 0.95])
+def test_a_draw_that_can_be_solved_is_kept():
+    def study(**random):
+        return BASE | {"known": [{"random": {"states": 20} | random, "count": 2}]}
+
+    with warnings.catch_warnings(action="error"):
+        assert digest(study()) == digest(study(A=[0.5, 1.05])) != digest(study(A=[0.5, 0.95]))
 
 
-def test_a_stored_range_of_none_is_refused_where_it_may_have_been_either():
-    assert cost(states=12, A=None) == cost(states=12, A=[0.5, 1.05])
-    for sample_time, states in ((None, 13), (0.1, 3)):
-        with pytest.raises(coseed.InputError, match=r"^known\.0\.random\.A: .*earlier version"):
-            cost(sample_time, states=states, A=None)
+def test_only_the_table_of_the_largest_systems_is_drawn_again_and_the_results_say_so():
+    known = [{"random": {"states": 2}}, {"random": {"states": 30}, "sample_time": 0.1}]
+    with pytest.warns(UserWarning):
+        (warning,) = run_one(BASE | {"known": known}).summary["warnings"]
+    assert warning.startswith("known.1.random: ")
+
+
+def test_a_fault_of_system_1_is_still_reported():
+    with pytest.raises(coseed.InputError, match=r"^unknown: .*not stabilizable"):
+        coseed.solve(BASE | {"unknown": {"A": 2, "B": 0}, "known": [{"random": {"states": 60}, "count": 5}]})
