@@ -106,23 +106,20 @@ def calls():
 
 @one_core()
 def checks():
-    """Whole runs with no checks, with the trial, and with a replica that is run again as well."""
-    replaced = (
-        {"_first_checks": lambda *_: []},
-        {"_needs_repeat": lambda *_: False},
-        {"_needs_repeat": lambda *_: True},
-    )
+    """Whole runs with and without the checks that precede them."""
 
-    def whole_run(kind, methods):
-        with mock.patch.multiple(Vetting, **methods):
+    def whole_run(kind, changes, first_checks):
+        with mock.patch.object(Vetting, "_first_checks", first_checks):
             started = time.thread_time()
-            coseed.run(study(kind))
+            coseed.run(study(kind), set=changes)
             return time.thread_time() - started
 
-    print(f"{'agent':14}{'unchecked':>10}{'trial':>8}{'repeat':>8}   (seconds, and the seconds that each adds)")
+    print(f"{'agent':14}{'steps':>7}{'replicas':>10}{'unchecked':>11}{'added':>8}   (seconds)")
     for kind in (LeastSquares, Noisy, Linear, BatchedNoisy):
-        bare, tried, repeated = np.min([[whole_run(kind, each) for each in replaced] for _ in range(ROUNDS)], axis=0)
-        print(f"{kind.__name__:14}{bare:10.3f}{tried - bare:8.3f}{repeated - tried:8.3f}")
+        for replicas in (REPLICAS, 20 * REPLICAS):
+            ways, changes = (lambda _: [], Vetting._first_checks), {"replicas": replicas}
+            bare, checked = np.min([[whole_run(kind, changes, way) for way in ways] for _ in range(2)], axis=0)
+            print(f"{kind.__name__:14}{STEPS:7}{replicas:10}{bare:11.3f}{checked - bare:8.3f}")
 
 
 if __name__ == "__main__":

@@ -33,9 +33,7 @@ class UsersAgent(NamedTuple):
     kind: type
     options: Mapping[str, Any]
     advice: str  # where its state and its randomness belong
-    shared: Callable[[Any], Any]  # from the agent to what it holds of the user's for all replicas at once
-    # Says why two copies of the agent differ, if they do. Without it, they are tried on their plant.
-    trial: Callable[[Any, Any], str | None] | None = None
+    has_actions: bool = True  # its answers begin with its actions, a row a replica, which a trial can compare
     rounds: bool = False  # it computes for many replicas at once, so its last bits may vary with their number
 
 

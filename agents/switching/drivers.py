@@ -15,7 +15,7 @@ from coseed.plant.switching.model import Indices
 from coseed.plant.switching.picking import Lotteries, dense_lotteries, pick
 from coseed.runtime.protocols import Observation
 from coseed.runtime.state import Saved
-from coseed.runtime.user_code.watch import GENERATORS, Watch
+from coseed.runtime.user_code.watch import global_randomness, used_since
 
 
 @kernel
@@ -80,11 +80,11 @@ class AddressedDriver:
 
 def inconsistency(states: Sequence[int], first: AddressedDriver, second: AddressedDriver) -> str | None:
     """Why two copies of a driver differ, if they do. They get the same calls, but in different orders."""
-    watch = Watch(type(first.driver))
+    before = global_randomness()
     answers = [first.answer(state, number) for number, state in enumerate(states)]
     for number in np.argsort(states, kind="stable")[::-1].tolist():
         if second.answer(states[number], number) != answers[number]:
-            generators = [f"its use of {name}" for name in watch.changed() if name in GENERATORS]
+            generators = [f"its use of {name}" for name in used_since(before)]
             cause = " and ".join(generators) or "memory of earlier calls, or a generator of its own"
             return (
                 f"gave two answers in state {states[number]} with the same rng, so its results could not be repeated. "

@@ -7,14 +7,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from types import FrameType
-from typing import Any
 
 from coseed.runtime.user_code.sources import is_users_own, top_of
 
 Opened = set[tuple[str, bool]]  # a file, and whether it was for writing
 _NOT_DATA = ("/proc/", "/sys/", "/dev/")
 _thread = threading.local()
-_writes = 0
 
 
 def _is_for_user(frame: FrameType | None) -> bool:
@@ -29,18 +27,13 @@ def _is_for_user(frame: FrameType | None) -> bool:
     return False
 
 
-def _note(event: str, arguments: Any) -> None:
-    global _writes
-    if event != "open":
-        return
-    (name, _, flags), opened = arguments, getattr(_thread, "opened", None)
-    is_written = flags & os.O_ACCMODE != os.O_RDONLY
-    if (is_written or opened is not None) and not isinstance(name, int) and _is_for_user(sys._getframe().f_back):
-        file = os.fsdecode(name)
-        if not (file.startswith(_NOT_DATA) or file.endswith(".py") or "__pycache__" in file):
-            _writes += is_written
-            if opened is not None:
-                opened.add((os.path.abspath(file), is_written))
+def _note(event: str, arguments: tuple[str | bytes | int, str | None, int]) -> None:
+    if event == "open" and (opened := getattr(_thread, "opened", None)) is not None:
+        name, _, flags = arguments
+        if not isinstance(name, int) and _is_for_user(sys._getframe().f_back):
+            file = os.fsdecode(name)
+            if not (file.startswith(_NOT_DATA) or file.endswith(".py") or "__pycache__" in file):
+                opened.add((os.path.abspath(file), flags & os.O_ACCMODE != os.O_RDONLY))
 
 
 @cache
@@ -48,15 +41,9 @@ def _listen() -> None:
     sys.addaudithook(_note)  # Python has no way to remove one
 
 
-def files_written() -> int:
-    """How often the user's code has opened a file for writing in this process, since this was first asked."""
-    _listen()
-    return _writes
-
-
 @contextmanager
 def files_opened() -> Iterator[Opened]:
-    """Collects them, in this thread."""
+    """Collect the files that the user's code opens in this thread."""
     _listen()
     _thread.opened = opened = set[tuple[str, bool]]()
     try:

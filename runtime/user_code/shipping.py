@@ -10,35 +10,56 @@ import pickle
 import re
 import sys
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import ExitStack
-from operator import getitem
+from functools import _lru_cache_wrapper, lru_cache
 from types import CodeType, ModuleType
-from typing import Any
+from typing import Any, TypeVar
 
 import cloudpickle
 
 from coseed.errors import InputError
 from coseed.runtime.user_code.sources import current_sources, importing_from, is_users_own, top_of
 
+CACHED_FUNCTION = _lru_cache_wrapper  # what `functools.cache` and `lru_cache` make
+T = TypeVar("T")
 _registry_lock = threading.Lock()
 _received = ExitStack()  # the modules of the run that this process last worked for
 atexit.register(_received.close)  # later, Python has taken its import system apart
 
 
-def _goes_by_value(name: str, module: Any) -> bool:
-    file = vars(module).get("__file__") if type(module) is ModuleType else None
-    return is_users_own(name, file) and module.__name__ == name and str(file).endswith(".py")
+def module_of(code: object) -> str:
+    """The name of a module, or of the one that defines a class or a function."""
+    return str(code.__name__ if isinstance(code, ModuleType) else code.__module__)
+
+
+def _goes_by_value(name: str, packages: Collection[str]) -> bool:
+    file = vars(module).get("__file__") if type(module := sys.modules.get(name)) is ModuleType else None
+    is_users = is_users_own(name, file) or bool(packages and top_of(name) in packages)
+    return is_users and str(file).endswith(".py") and sys.modules[name].__name__ == name
+
+
+def is_users_module(name: str, packages: Collection[str] = ()) -> bool:
+    """Whether its code is pickled by value. So is the running script's, and code that has arrived by value."""
+    return name == "__main__" or name not in sys.modules or _goes_by_value(name, packages)
+
+
+def _cached(function: Callable[..., object], maxsize: int | None, typed: bool) -> object:
+    return lru_cache(maxsize, typed)(function)
 
 
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    substitutes: Mapping[type, type] = {}
+    """Code that is not installed goes by value, since another node may not have its file. So do `packages`."""
 
-    def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, type) and self.substitutes.get(value, value) is not value:
-            return getitem, ([self.substitutes[value]], 0)
+    def __init__(self, packages: Collection[str] = ()) -> None:
+        self._buffer, self._packages = io.BytesIO(), packages
+        super().__init__(self._buffer)
+
+    def reducer_override(self, value: object) -> object:
         if type(value) is CodeType:  # cloudpickle would drop the file's name, which a traceback needs
-            return marshal.loads, (marshal.dumps(value, 2),)  # later versions vary with reference counts
+            return marshal.loads, (marshal.dumps(value),)
+        if isinstance(value, CACHED_FUNCTION) and is_users_module(module_of(value), self._packages):
+            return _cached, (value.__wrapped__, *value.cache_parameters().values())  # by name, it would stay filled
         recipe = super().reducer_override(value)
         if isinstance(value, type) and isinstance(recipe, tuple):
             # Under its tracking number, a class would be merged with an earlier copy, and keep that one's state.
@@ -48,47 +69,47 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return recipe[0], tuple(parts), *recipe[2:]
         return recipe
 
-
-def by_value(value: Any, substitutes: Mapping[type, type] | None = None) -> bytes:
-    dump(value, buffer := io.BytesIO(), substitutes)
-    return buffer.getvalue()
-
-
-def dump(value: Any, file: Any, substitutes: Mapping[type, type] | None = None) -> None:
-    """Pickle `value`. Code that is not installed goes by value, since another node may not have its file."""
-    with _registry_lock:
-        already = cloudpickle.list_registry_pickle_by_value()
-        modules = [
-            module for name, module in list(sys.modules.items()) if _goes_by_value(name, module) and name not in already
-        ]
-        for module in modules:
-            cloudpickle.register_pickle_by_value(module)
-        try:
-            pickler = _Pickler(file)
-            pickler.substitutes = substitutes or {}
-            pickler.dump(value)
-        except Exception as error:
-            raise InputError(
-                f"an agent or a plant cannot be sent to its process: {error}. "
-                "Make open files, locks and the like in its __init__, not before."
-            ) from error
-        finally:
-            for module in modules:
-                cloudpickle.unregister_pickle_by_value(module)
+    def dumps(self, value: object) -> bytes:
+        with _registry_lock, ExitStack() as registered:
+            for name in sys.modules.keys() - cloudpickle.list_registry_pickle_by_value():
+                if _goes_by_value(name, self._packages):
+                    cloudpickle.register_pickle_by_value(sys.modules[name])
+                    registered.callback(cloudpickle.unregister_pickle_by_value, sys.modules[name])
+            self.dump(value)
+        return self._buffer.getvalue()
 
 
-def copied(value: Any, substitutes: Mapping[type, type] | None = None) -> Any:
-    """With classes and variables of its own, so that what it does leaves no trace in the user's.
-
-    If they can be copied too, `substitutes` take the place of some classes.
-    """
+def by_value(value: object) -> bytes:
+    """Pickle `value` together with the user's code that it refers to."""
     try:
-        return pickle.loads(by_value(value, substitutes))
+        return _Pickler().dumps(value)
+    except Exception as error:
+        raise InputError(
+            f"an agent or a plant cannot be sent to its process: {error}. "
+            "Make open files, locks and the like in its __init__, not before."
+        ) from error
+
+
+def copied(value: T, substitutes: Mapping[int, object] | None = None, packages: Collection[str] = ()) -> T:
+    """A copy with classes and variables of its own. `substitutes` take the place of the objects with those ids."""
+    given = substitutes or {}
+
+    class Pickler(_Pickler):
+        def persistent_id(self, part: object) -> int | None:
+            return id(part) if id(part) in given else None
+
+    class Unpickler(pickle.Unpickler):
+        def persistent_load(self, key: int) -> object:
+            return given[key]
+
+    try:
+        copy: T = Unpickler(io.BytesIO((Pickler if given else _Pickler)(packages).dumps(value))).load()
     except Exception:  # the `local` engine also runs code that cannot be pickled
-        return copied(value) if substitutes else value
+        return value
+    return copy
 
 
-def ship(value: Any) -> bytes:
+def ship(value: object) -> bytes:
     """`value`, and the text of the run's modules, for what its code imports only when it runs."""
     return pickle.dumps((current_sources(), by_value(value)))
 

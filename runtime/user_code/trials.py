@@ -1,244 +1,161 @@
-"""Trials, in which copies of a user's agent must answer alike. They run in the agent's own process.
+"""A trial runs one or more batches side by side, with a copy of each agent for each, in that agent's own process.
 
-`TrialPlant` runs two overlapping batches side by side. It is for plants whose agents all answer each round with
-their actions, a row a replica, and a report. Both batches get the actions of the wide one, so that round-off is
-not fed back and cannot grow.
+Batches can be compared if every agent's answer begins with its actions, a row a replica. A replica that is in the
+first batch gets its actions from there in all of them, so that round-off is not fed back.
 """
 
-import math
-from collections.abc import Callable, Collection, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Mapping, Sequence
 from time import monotonic
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from coseed.runtime.protocols import Observation, Round
+from coseed.numerics.arrays import Floats, Mask
+from coseed.runtime.protocols import Agent, Observation, Plant, Round
 from coseed.runtime.state import state_of
-from coseed.runtime.user_code.opened_files import files_opened
-from coseed.runtime.user_code.watch import Watch
+from coseed.runtime.user_code.opened_files import Opened, files_opened
 from coseed.runtime.wire.codec import decode, encode
 
-# The narrow batch differs in size, in its first and last replica, and in each replica's row.
-WIDE, NARROW = range(4), range(1, 3)
-FAILED, DOUBTFUL, OPENED = "failed", "doubtful", "opened"
-UNREPEATABLE, UNSAVED, BATCHED, INCONSISTENT = "unrepeatable", "unsaved", "batched", "inconsistent"
-_DOUBLE, _SINGLE = 1e-12, 1e-5  # relative gaps that round-off may explain
-_JUMP = 100  # round-off may grow over a long trial, but not by this factor in a step
-_LARGE = 1 << 22  # bytes of state that take longer to copy than a trial does
+TRIAL = "trial"
+FAILED, UNREPEATABLE, UNSAVED, BATCHED = "failed", "unrepeatable", "unsaved", "batched"
+SHORTEST = 10  # steps
 _SETTLING_STEPS = 5  # until the size of an agent's actions is known
-SHORTEST, LONGEST = 10, 100  # in steps
-_PATIENCE = 5.0  # seconds that slow code gets for the steps beyond the shortest trial
-Factory = Callable[[], Any]
+_PATIENCE = 5.0  # seconds that slow code gets in a short trial, beyond its first steps
+_JUMP = 100  # round-off may grow, but not by this factor in a step
+
+
+class Comparison(NamedTuple):
+    """Two of a trial's batches, by their places, whose common replicas must get the same actions from an agent.
+
+    A gap beyond `tolerance` times the largest action is the `finding`. If it `may_grow`, only a sudden gap is.
+    """
+
+    agent: int
+    one: int
+    other: int
+    finding: str
+    tolerance: float
+    may_grow: bool = False
+
+
+class Verdict(NamedTuple):
+    """How a trial ended. `is_exact` says that no comparison saw the least gap."""
+
+    finding: str | None = None
+    agent: int = 0
+    step: int = 0
+    error: str = ""
+    is_exact: bool = True
+    opened: Sequence[tuple[str, bool]] = ()
+
+
+class Copies:
+    """One agent in each batch. It answers with their answers or their error, and the files that they opened.
+
+    After the step `rebuilt_at`, the last copy is built anew from its checkpoint.
+    """
+
+    def __init__(self, factories: Sequence[Callable[[], Agent]], rebuilt_at: int | None) -> None:
+        self._factories, self._rebuilt_at = factories, rebuilt_at
+        self._agents: list[Any] = []
+
+    def act(self, observation: Observation) -> object:
+        with files_opened() as opened:
+            try:
+                return self._answers(observation), None, list(opened)
+            except Exception as error:  # the run itself reports it, unless only the trial causes it
+                return None, f"{type(error).__name__}: {error}", list(opened)
+
+    def _answers(self, observation: Observation) -> list[object]:
+        self._agents = self._agents or [factory() for factory in self._factories]
+        calls = list(zip(self._agents, observation.shared, observation.own, strict=True))
+        # The first batch goes last, so that a file which all write is left as it writes it.
+        answers = [agent.act(Observation(observation.step, shared, *own)) for agent, shared, own in calls[::-1]]
+        if observation.step == self._rebuilt_at and (saved := state_of(self._agents[-1])) is not None:
+            saved, self._agents[-1] = decode(encode(saved)), self._factories[-1]()
+            self._agents[-1].restore(saved)
+        return answers[::-1]
+
+
+def _common_rows(one: range, other: range) -> tuple[list[int], list[int]]:
+    common = [replica for replica in other if replica in one]
+    return [one.index(replica) for replica in common], [other.index(replica) for replica in common]
 
 
 class _Gap:
-    """The largest difference between two sequences of actions, beside the largest action."""
+    """The largest difference so far in one comparison."""
 
-    def __init__(self, tolerance: float) -> None:
-        self._tolerance, self._gap, self._size, self._before = tolerance, 0.0, 0.0, 0.0
+    def __init__(self, comparison: Comparison, batches: Sequence[range]) -> None:
+        self.comparison, self.largest, self._size = comparison, 0.0, 0.0
+        self._rows = _common_rows(batches[comparison.one], batches[comparison.other])
 
-    def add(self, one: Any, other: Any, mask: Any) -> None:
-        if mask is not None:
-            one, other = one[mask], other[mask]
-        self._before, self._gap = self._gap, max(self._gap, np.abs(one - other).max(initial=0))
+    def is_too_wide(self, one: Floats, other: Floats, mask: Mask | None) -> bool:
+        """Take in a step's actions. `mask` is of the other batch."""
+        running = slice(None) if mask is None else mask[self._rows[1]]
+        one, other, before = one[self._rows[0]][running], other[self._rows[1]][running], self.largest
+        self.largest = max(before, np.abs(one - other).max(initial=0))
         self._size = max(self._size, np.abs(one).max(initial=0))
-
-    @property
-    def is_open(self) -> bool:
-        return self._gap > self._tolerance * self._size
-
-    @property
-    def has_jumped(self) -> bool:
-        return self.is_open and self._gap > _JUMP * self._before
-
-
-def _rows(wide: range, narrow: range) -> list[int]:
-    return [wide.index(replica) for replica in narrow]
-
-
-def _array_bytes(state: Any) -> int:
-    if isinstance(state, dict | list | tuple):
-        return sum(map(_array_bytes, state.values() if isinstance(state, dict) else state))
-    return state.nbytes if isinstance(state, np.ndarray) else 0
-
-
-def _failure(error: Exception) -> tuple[str, str]:
-    """The run itself reports the error, unless only the trial causes it."""
-    return FAILED, f"{type(error).__name__}: {error}"
-
-
-class Pair:
-    """One agent in both batches. It answers with their answers, any finding, and the files that were opened."""
-
-    def __init__(self, wide: Factory, narrow: Factory) -> None:
-        self._factories, self._agents = [wide, narrow], list[Any]()
-
-    def act(self, observation: Observation) -> Any:
-        (shared, is_last), own = observation.shared, observation.own
-        wide, narrow = (Observation(observation.step, one, *other) for one, other in zip(shared, own, strict=True))
-        with files_opened() as opened:
-            try:
-                self._agents = self._agents or self._build()
-                other = self._agents[1].act(narrow)
-                answers = self._agents[0].act(wide), other  # last, so that a file which both write is the wide one's
-                return answers, self._judge(answers, narrow, is_last), list(opened)
-            except Exception as error:
-                return None, _failure(error), list(opened)
-
-    def _build(self) -> list[Any]:
-        return [factory() for factory in self._factories]
-
-    def _judge(self, answers: Any, narrow: Observation, is_last: bool) -> Any:
-        return None
-
-
-class TriedPair(Pair):
-    """The narrow batch also has a twin, which shares its class and is rebuilt from a checkpoint at `rebuilt_at`.
-
-    `rounds` says that the code computes for many replicas at once, so that its last bits may vary with their number.
-    A large state is copied only if the code `saves_itself`, and so may leave something out.
-    """
-
-    def __init__(
-        self, wide: Factory, narrow: Factory, kind: type | None, rounds: bool, saves_itself: bool, rebuilt_at: int
-    ) -> None:
-        super().__init__(wide, narrow)
-        self._factories.append(narrow)
-        self._watch, self._rebuilt_at = kind and Watch(kind), rebuilt_at
-        self._saves_itself, self._rows = saves_itself, _rows(WIDE, NARROW)
-        self._twins, self._batches = _Gap(_DOUBLE), _Gap(_SINGLE if rounds else _DOUBLE)
-
-    def _judge(self, answers: Any, narrow: Observation, is_last: bool) -> Any:
-        ((wide_actions, *_), (actions, *_)), step = answers, narrow.step
-        self._twins.add(actions, self._agents[2].act(narrow)[0], narrow.mask)
-        self._batches.add(actions, wide_actions[self._rows], narrow.mask)
-        if (step >= _SETTLING_STEPS or is_last) and (self._twins.is_open or self._batches.is_open):
-            later = UNSAVED if step > self._rebuilt_at else UNREPEATABLE
-            return later if self._twins.is_open else BATCHED, self._watch.changed() if self._watch else ()
-        if is_last and self._saved(1) != self._saved(2):
-            return DOUBTFUL, ()  # such as a generator with no seed, which is yet to be used; or a timer
-        if step == self._rebuilt_at and (saved := decode(self._saved(2))) is not None:
-            self._agents[2] = self._factories[2]()
-            self._agents[2].restore(saved)
-        return None
-
-    def _saved(self, place: int) -> bytes:
-        state = state_of(self._agents[place])
-        return encode(state if self._saves_itself or _array_bytes(state) < _LARGE else None)
-
-
-class LongPair(Pair):
-    """For code whose last bits vary with the batch, over a whole run."""
-
-    def __init__(self, wide: Factory, narrow: Factory, batches: tuple[range, range]) -> None:
-        super().__init__(wide, narrow)
-        self._rows, self._gap = _rows(*batches), _Gap(_SINGLE)
-
-    def _judge(self, answers: Any, narrow: Observation, is_last: bool) -> Any:
-        self._gap.add(answers[1][0], answers[0][0][self._rows], narrow.mask)
-        return (BATCHED, ()) if narrow.step > _SETTLING_STEPS and self._gap.has_jumped else None
+        return self.largest > max(self.comparison.tolerance * self._size, _JUMP * before * self.comparison.may_grow)
 
 
 class TrialPlant:
-    """Its result has each finding, with the agent, the step and the details. Most end the trial."""
+    """Runs for so many `steps`, or to the end. Its result has the `Verdict` under `TRIAL`.
 
-    zero_copy = True
+    If it has come to the end, the result also has the first batch's `hash` and `regret`.
+    """
 
     def __init__(
-        self, wide: Factory, narrow: Factory, steps: int, batches: tuple[range, range] = (WIDE, NARROW)
+        self,
+        factories: Sequence[Callable[[], Plant]],
+        batches: Sequence[range],
+        comparisons: Sequence[Comparison],
+        steps: int | None,
     ) -> None:
-        self._plants, self._left, self._rows = (wide(), narrow()), steps, _rows(*batches)
-        self._patience = _PATIENCE if steps <= LONGEST else math.inf
-        self._step, self._findings, self._stop = 0, list[Any](), 0.0
+        self._plants, self._steps = [factory() for factory in factories], steps
+        self.zero_copy = getattr(self._plants[0], "zero_copy", False)
+        self._followed = [_common_rows(batches[0], batch) for batch in batches[1:]]
+        self._gaps = [_Gap(comparison, batches) for comparison in comparisons]
+        self._rounds: list[Round] = []
+        self._verdict, self._opened, self._is_cut, self._stop = Verdict(), Opened(), False, 0.0
 
     def observe(self) -> Round | None:
-        rounds: list[Any] = [plant.observe() for plant in self._plants] if self._left else [None]
-        if None in rounds:
+        self._rounds = rounds = [] if self._is_cut else [one for plant in self._plants if (one := plant.observe())]
+        if not rounds:
             return None
-        self._step, self._left = rounds[0].step, self._left - 1
-        if self._step <= SHORTEST:
-            self._stop = monotonic() + self._patience
-        elif monotonic() > self._stop:
-            self._left = 0
         own = {i: [(one.own[i], one.masks and one.masks.get(i)) for one in rounds] for i in rounds[0].own}
-        return Round(self._step, ([one.shared for one in rounds], not self._left), own)
+        return Round(rounds[0].step, [one.shared for one in rounds], own)
 
     def step(self, answers: Mapping[int, Any]) -> None:
-        found = [(finding[0], index, self._step, finding[1]) for index, (_, finding, _) in answers.items() if finding]
-        self._findings += found + [(OPENED, i, self._step, files) for i, (*_, files) in answers.items() if files]
-        if any(finding != DOUBTFUL for finding, *_ in found):
-            self._left = 0
-            return
-        wide, narrow = self._plants
-        wide.step({index: one for index, ((one, _), *_) in answers.items()})
-        narrow.step({index: (one[0][self._rows], *other[1:]) for index, ((one, other), *_) in answers.items()})
+        step = self._rounds[0].step
+        for agent, (_, error, opened) in answers.items():
+            self._opened.update(opened)
+            if error and not self._verdict.finding:
+                self._verdict = Verdict(FAILED, agent, step, error)
+        if not self._verdict.finding:
+            self._advance(step, {agent: each for agent, (each, *_) in answers.items()})
+        if step <= SHORTEST:
+            self._stop = monotonic() + _PATIENCE
+        is_over = self._steps is not None and (step == self._steps or monotonic() > self._stop)
+        self._is_cut = is_over or bool(self._verdict.finding)
 
-    def result(self) -> Any:
-        return sorted(self._findings, key=lambda finding: finding[1])
+    def _advance(self, step: int, answers: Mapping[int, Any]) -> None:
+        for gap in self._gaps:
+            agent, one, other, finding, *_ = gap.comparison
+            mask = (self._rounds[other].masks or {}).get(agent)
+            is_wide = gap.is_too_wide(answers[agent][one][0], answers[agent][other][0], mask)
+            if is_wide and step >= min(_SETTLING_STEPS, self._steps or _SETTLING_STEPS):
+                self._verdict = Verdict(finding, agent, step)
+                return
+        self._plants[0].step({agent: each[0] for agent, each in answers.items()})
+        for place, (leading, following) in enumerate(self._followed, 1):
+            followed = {}
+            for agent, each in answers.items():
+                actions = each[place][0].copy()
+                actions[following] = each[0][0][leading]
+                followed[agent] = actions, *each[place][1:]
+            self._plants[place].step(followed)
 
-
-class Attempt:
-    """An agent whose failure only ends its job: it answers None."""
-
-    def __init__(self, factory: Factory) -> None:
-        self._agent: Any = None
-        with suppress(Exception):
-            self._agent = factory()
-
-    def act(self, observation: Observation) -> Any:
-        try:
-            return self._agent.act(observation)
-        except Exception:
-            return None
-
-
-class AttemptPlant:
-    """Its result is each replica's hash, or None if an `Attempt` has failed."""
-
-    zero_copy = True
-
-    def __init__(self, factory: Factory) -> None:
-        self._plant, self._has_failed = factory(), False
-
-    def observe(self) -> Any:
-        return None if self._has_failed else self._plant.observe()
-
-    def step(self, answers: Mapping[int, Any]) -> None:
-        self._has_failed = None in answers.values()
-        if not self._has_failed:
-            self._plant.step(answers)
-
-    def result(self) -> Any:
-        return None if self._has_failed else self._plant.result()["hash"]
-
-
-class Solo:
-    """Two copies of an agent that is tried without its plant."""
-
-    def __init__(self, trial: Callable[[Any, Any], str | None], first: Factory, second: Factory) -> None:
-        self._trial, self._factories = trial, (first, second)
-
-    def act(self, observation: Observation) -> Any:
-        try:
-            reason = self._trial(*(factory() for factory in self._factories))
-        except Exception as error:
-            return _failure(error)
-        return reason and (INCONSISTENT, reason)
-
-
-class SoloPlant:
-    """Asks each of these agents once. Its result is like a `TrialPlant`'s."""
-
-    def __init__(self, agents: Collection[int]) -> None:
-        self._agents = agents
-        self._findings: list[Any] | None = None
-
-    def observe(self) -> Round | None:
-        return Round(1, None, dict.fromkeys(self._agents)) if self._findings is None else None
-
-    def step(self, answers: Mapping[int, Any]) -> None:
-        self._findings = [(found[0], index, 1, found[1]) for index, found in sorted(answers.items()) if found]
-
-    def result(self) -> Any:
-        return self._findings
+    def result(self) -> dict[str, object]:
+        whole = {} if self._is_cut else self._plants[0].result()
+        verdict = self._verdict._replace(is_exact=not any(gap.largest for gap in self._gaps), opened=list(self._opened))
+        return {TRIAL: tuple(verdict)} | {name: whole[name] for name in ("hash", "regret") if name in whole}

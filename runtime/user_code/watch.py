@@ -1,145 +1,119 @@
-"""Noticing that a user's code changes something that replicas share. Whether that matters is for a repeat to show."""
+"""Noticing that users' code draws numbers that no seed governs, or changes a variable that replicas share.
 
-import math
+A draw may touch a single replica, which no sample of replicas would show. A changed variable rules out checkpoints.
+Both name the likely cause when a trial fails.
+"""
+
 import pickle
 import random
-import re
-import zlib
+import sys
 from collections.abc import Callable, Collection, Mapping
-from typing import Any
+from functools import cache
+from types import FrameType
 
 import numpy as np
 
-from coseed.errors import InputError
-from coseed.runtime.protocols import Observation, Round
+from coseed.runtime.protocols import Agent, Observation, Plant, Round
 from coseed.runtime.state import state_of
-from coseed.runtime.user_code.entropy import unseeded_generators
-from coseed.runtime.user_code.opened_files import files_written
-from coseed.runtime.user_code.shipping import by_value, dump
-from coseed.runtime.user_code.sources import yet_to_import
+from coseed.runtime.user_code.variables import Variables
 
 CHANGED = "changed"
 GENERATORS = ("np.random", "random")
-VARIABLES, ATTRIBUTES = "a variable of its class or module", "an attribute of an object that serves all replicas"
-UNSEEDED, FILES = "a generator with no seed, such as np.random.default_rng()", "a file"
-_CHANCE = re.compile(rb"default_rng|Random|SeedSequence|PCG64|Philox|qmc|urandom|secrets|uuid|datetime|\btime\b")
-Shared = Callable[[Any], Any]  # from an agent of the runtime to what it holds of the user's for all replicas
+UNSEEDED, VARIABLES = "a generator with no seed, such as np.random.default_rng()", "a variable of its class or module"
+_unseeded = 0
 
 
-class _Checksum:
-    """Of a value's pickle. It gives up beyond `limit` bytes, so that a long log costs nothing."""
-
-    def __init__(self, value: Any, limit: float = math.inf) -> None:
-        self.size, self._limit = 0, limit
-        self.value: int | None = 0
-        try:
-            dump(value, self)
-        except InputError:
-            self.value = None
-
-    def write(self, data: Any) -> None:
-        data = pickle.PickleBuffer(data).raw()
-        self.size += len(data)
-        if self.size > self._limit:
-            raise OverflowError
-        self.value = zlib.crc32(data, self.value or 0)
-
-    def fits(self, value: Any) -> bool:
-        return _Checksum(value, self.size).value == self.value
+def _count(frame: FrameType | None) -> None:
+    """Count a request for entropy. A copy, a seeded RandomState and an import ask too, and throw the answer away."""
+    global _unseeded
+    if frame and "RandomState" in frame.f_code.co_names:
+        return
+    is_ours = True
+    while frame and not (module := frame.f_globals.get("__name__", "")).startswith("coseed."):
+        if module in ("copy", "numpy.random._pickle") or frame.f_code.co_filename.startswith("<frozen importlib"):
+            return
+        is_ours, frame = is_ours and module == "random", frame.f_back
+    _unseeded += not is_ours
 
 
-def may_stray_unseen(kind: type) -> bool:
-    """Whether its code names a source of chance, or has a module that is yet to be imported. No `Watch` sees those."""
-    try:
-        return bool(yet_to_import() or _CHANCE.search(by_value(kind)))
-    except InputError:
-        return True
+@cache
+def _listen() -> None:
+    """Wrap the places where generators ask for entropy. Neither NumPy nor Python raises an audit event there."""
+    bits = vars(np.random.bit_generator)
+    plain_bits, plain_seed = bits["randbits"], random.Random.seed
+
+    def randbits(count: int) -> int:
+        _count(sys._getframe().f_back)
+        return int(plain_bits(count))
+
+    def seed(self: random.Random, a: int | None = None, version: int = 2) -> None:
+        if a is None:
+            _count(sys._getframe().f_back)
+        plain_seed(self, a, version)
+
+    bits["randbits"], random.Random.seed = randbits, seed  # type: ignore[method-assign,assignment]
 
 
-class Variables:
-    """Those that a class's code uses. Once they have changed, they count as changed for good."""
-
-    def __init__(self, kind: type) -> None:
-        _Checksum(kind)  # pickle leaves a note in a class, the first time
-        self._kind, self._first, self._have_changed = kind, _Checksum(kind), False
-
-    def have_changed(self) -> bool:
-        self._have_changed = self._have_changed or not self._first.fits(self._kind)
-        return self._have_changed
+def global_randomness() -> dict[str, object]:
+    """The states of the process's two generators, and the number of unseeded ones that it has made."""
+    _listen()
+    states = pickle.dumps(np.random.get_state()), random.getstate(), _unseeded  # noqa: NPY002
+    return dict(zip((*GENERATORS, UNSEEDED), states, strict=True))
 
 
-class Watch:
-    """Of a class's variables, which may be under watch already, of the process's generators, and of its files."""
-
-    def __init__(self, watched: type | Variables) -> None:
-        self._variables = Variables(watched) if isinstance(watched, type) else watched
-        self._first = self._look()
-
-    def _look(self) -> dict[str, Any]:
-        generators = pickle.dumps(np.random.get_state()), random.getstate()  # noqa: NPY002
-        return dict(zip(GENERATORS, generators, strict=True)) | {
-            UNSEEDED: unseeded_generators(),
-            FILES: files_written(),
-        }
-
-    def changed(self) -> list[str]:
-        names = [name for name, value in self._look().items() if value != self._first[name]]
-        return [VARIABLES] * self._variables.have_changed() + names
+def used_since(before: Mapping[str, object]) -> list[str]:
+    """The names of those parts of `global_randomness` that have moved on."""
+    return [name for name, state in global_randomness().items() if state != before[name]]
 
 
 class WatchedAgent:
-    """Answers a round that has nothing shared with the names of what has changed."""
+    """Answers a round that has nothing shared with the names of what has changed.
 
-    def __init__(self, factory: Callable[[], Any], watched: type | Variables, shared: Shared) -> None:
-        self._watch = Watch(watched)
-        self._agent, self._shared = factory(), shared
-        self._built = _Checksum(shared(self._agent))
+    `code` is the class to watch, or its variables if they are under watch already.
+    """
 
-    def act(self, observation: Observation) -> Any:
-        if observation.shared is not None:
-            return self._agent.act(observation)
-        # What cannot be pickled may have changed.
-        is_same = self._built.value is not None and self._built.fits(self._shared(self._agent))
-        return self._watch.changed() + [ATTRIBUTES] * (not is_same)
+    def __init__(self, factory: Callable[[], Agent], code: type | Variables) -> None:
+        self._variables = Variables([code]) if isinstance(code, type) else code
+        self._randomness = global_randomness()
+        self._agent = factory()
+        self.restore = getattr(self._agent, "restore", None)
 
-    def state(self) -> Any:
-        """What lives outside the agent cannot be saved, though a file stays."""
-        return None if set(self._watch.changed()) - {FILES} else state_of(self._agent)
+    def _changed(self) -> list[str]:
+        return [VARIABLES] * self._variables.have_changed() + used_since(self._randomness)
 
-    def restore(self, state: Any) -> None:
-        self._agent.restore(state)
+    def act(self, observation: Observation) -> object:
+        return self._changed() if observation.shared is None else self._agent.act(observation)
+
+    def state(self) -> object:
+        return None if self._changed() else state_of(self._agent)
 
 
 class WatchedPlant:
     """Ends with a round for the `watched` agents. Its result has their answers under `CHANGED`."""
 
-    def __init__(self, factory: Callable[[], Any], watched: Collection[int]) -> None:
+    def __init__(self, factory: Callable[[], Plant], watched: Collection[int]) -> None:
         self._plant, self._watched = factory(), watched
-        self.zero_copy = getattr(self._plant, "zero_copy", False)
+        self.zero_copy, self.restore = getattr(self._plant, "zero_copy", False), getattr(self._plant, "restore", None)
         self._step, self._is_over = 0, False
-        self._changed: Mapping[int, Any] = {}
+        self._changed: Mapping[int, object] = {}
 
     def observe(self) -> Round | None:
         if self._is_over:
             return None
-        round: Round | None = self._plant.observe()
-        if round is None:
+        if (round := self._plant.observe()) is None:
             self._is_over = True
             return Round(self._step, None, dict.fromkeys(self._watched))
         self._step = round.step
         return round
 
-    def step(self, answers: Mapping[int, Any]) -> None:
+    def step(self, answers: Mapping[int, object]) -> None:
         if self._is_over:
             self._changed = answers
         else:
             self._plant.step(answers)
 
-    def result(self) -> Any:
-        return self._plant.result() | {CHANGED: self._changed}
+    def result(self) -> dict[str, object]:
+        return {**self._plant.result(), CHANGED: self._changed}
 
-    def state(self) -> Any:
+    def state(self) -> object:
         return state_of(self._plant)
-
-    def restore(self, state: Any) -> None:
-        self._plant.restore(state)

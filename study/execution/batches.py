@@ -85,7 +85,10 @@ class Batches:
                 reached[batch] = step
                 progress(done / total)
 
-        vetting = Vetting(self._study, self._experiments, on_opened)  # first, since compiling builds learners
+        vettings = {  # first, since compiling builds learners
+            settings: Vetting(self._study, self._experiments, group, settings, on_opened)
+            for settings, group in groups.items()
+        }
         for arm in self._missing:
             self._experiments[arm].compile()
         with ExitStack() as stack:
@@ -95,8 +98,8 @@ class Batches:
                 stack.enter_context(ray_session(addresses[0]))
             for settings, group in groups.items():
                 tasks = [self._task(batch, partial(on_step, batch)) for batch in group]
-                actors = max(self._experiments[arm].actors for arm, _ in group)
-                vetting.run_tasks(tasks, group, settings, actors, partial(self._take, group))
+                stack.callback(vettings[settings].note_changes)
+                vettings[settings].run(tasks, partial(self._take, group))
         if done < total:  # a plant's last round may stand for many steps
             progress(1.0)
 

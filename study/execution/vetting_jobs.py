@@ -1,112 +1,83 @@
-"""The jobs by which users' code is vetted. Each gets a copy of the code as it was when the run began."""
+"""The jobs of an arm that runs users' code: its batches under watch, and its trials, on untouched copies."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
 from uuid import uuid4
 
 from coseed.family import Experiment
-from coseed.runtime.job import Job
-from coseed.runtime.user_code import trials
+from coseed.runtime.job import Job, Settings
+from coseed.runtime.protocols import Agent
 from coseed.runtime.user_code.shipping import copied
-from coseed.runtime.user_code.sources import forget, yet_to_import
-from coseed.runtime.user_code.watch import Variables, WatchedAgent, WatchedPlant
+from coseed.runtime.user_code.sources import forget, top_of, yet_to_import
+from coseed.runtime.user_code.trials import Comparison, Copies, TrialPlant
+from coseed.runtime.user_code.variables import UntouchedCode, Variables
+from coseed.runtime.user_code.watch import WatchedAgent, WatchedPlant
 from coseed.user_code.modules import imported_again
 
 
-def _afresh(modules: frozenset[str], job: str, factory: Callable[[], Any]) -> Any:
+def _afresh(modules: frozenset[str], job: str, factory: Callable[[], Agent]) -> Agent:
     forget(modules, job)
     return factory()
 
 
-class ExtraJobs:
-    """To be made before any agent is built. `is_local` says of each arm whether one process holds all its agents."""
+class VettingJobs:
+    """To be made before any agent is built. `is_here` says that all jobs run in this process."""
 
-    def __init__(self, experiments: Sequence[Experiment], is_local: Sequence[bool]) -> None:
-        self._experiments, self._is_local = experiments, is_local
-        kinds = list(dict.fromkeys(agent.kind for each in experiments for agent in each.users_agents.values()))
-        self._late_modules = yet_to_import()
-        self._variables = {kind: Variables(kind) for kind in kinds}
-        self._untouched = dict(zip(kinds, copied(kinds), strict=True))
-        self._imported_again = self._untouched | {
-            kind: again for kind in kinds if (again := imported_again(kind)) is not kind
-        }
+    def __init__(self, experiments: Mapping[int, Experiment], settings: Settings, is_here: bool) -> None:
+        self._experiments, self._is_local, self._is_here = experiments, settings.engine == "local", is_here
+        self.packs_trials = settings.placement == "together"  # into one actor, as each takes a second to start
+        classes = list({agent.kind: None for each in experiments.values() for agent in each.users_agents.values()})
+        # Where no new process can load it afresh, a class that is installed has to be copied like any other.
+        packages = {top_of(kind.__module__) for kind in classes if is_here} - {"coseed"}
+        self.code = UntouchedCode(classes, packages)
+        self._imported_again, self._late_modules = imported_again(classes), yet_to_import()
 
-    def _with_fresh_modules(self, job: Job) -> Job:
-        """A module that is imported inside a function is no part of a copy, and would outlive its job."""
-        if not self._late_modules:
-            return job
-        afresh = partial(_afresh, self._late_modules, uuid4().hex)
-        return replace(job, agents=[partial(afresh, agent) for agent in job.agents])
-
-    def _copy(self, arm: int, job: Job, classes: Mapping[type, type]) -> tuple[Job, dict[int, type]]:
-        """The job with copies of these classes, and each agent's copy."""
+    def _copy(self, arm: int, job: Job, classes: Mapping[int, type]) -> tuple[Job, dict[int, type]]:
+        """The job with these copies of the user's classes, and each agent's class among them."""
         users = self._experiments[arm].users_agents
         copies = copied({index: (job.agents[index], agent.kind) for index, agent in users.items()}, classes)
         agents = [copies[index][0] if index in copies else agent for index, agent in enumerate(job.agents)]
         return replace(job, agents=agents), {index: kind for index, (_, kind) in copies.items()}
 
-    def _watchers(self, arm: int, job: Job) -> set[int]:
-        """The first agent of each class in each process."""
-        users = self._experiments[arm].users_agents
+    def _watched(self, job: Job, code: Mapping[int, type | Variables]) -> Job:
+        """The first agent of each class in each process keeps the watch."""
         firsts: dict[Hashable, int] = {}
-        for process, seats in enumerate(job.agents_by_actor):
-            for index in (index for index in seats if index in users):
-                firsts.setdefault((users[index].kind, None if self._is_local[arm] else process), index)
-        return set(firsts.values())
+        for process, members in enumerate(job.agents_by_actor):
+            for index in sorted(members.keys() & code.keys()):
+                firsts.setdefault((code[index], None if self._is_local else process), index)
+        agents = list(job.agents)
+        for index in firsts.values():
+            agents[index] = partial(WatchedAgent, agents[index], code[index])
+        if self._late_modules:  # what is imported inside a function is no part of a copy, and would outlive its job
+            afresh = partial(_afresh, self._late_modules, uuid4().hex)
+            agents = [partial(afresh, agent) for agent in agents]
+        return replace(job, plant=partial(WatchedPlant, job.plant, sorted(firsts.values())), agents=agents)
 
-    def watched(self, arm: int, make: Callable[[], Job], is_here: bool) -> Job:
+    def batch(self, arm: int, make: Callable[[], Job]) -> Job:
         """A job of the run itself. In this process it has the user's own variables, which the user may want to read."""
         job, users = make(), self._experiments[arm].users_agents
         if not users:
             return job
-        watched: Mapping[int, type | Variables] = {index: agent.kind for index, agent in users.items()}
-        if is_here:
-            watched = {index: self._variables[agent.kind] for index, agent in users.items()}
-        elif any(self._variables[kind].have_changed() for kind in {agent.kind for agent in users.values()}):
-            job, watched = self._copy(arm, job, self._untouched)
-        agents, watchers = list(job.agents), self._watchers(arm, job)
-        for index in watchers:
-            agents[index] = partial(WatchedAgent, agents[index], watched[index], users[index].shared)
-        plant = partial(WatchedPlant, job.plant, sorted(watchers))
-        return self._with_fresh_modules(replace(job, plant=plant, agents=agents))
+        if self._is_here:
+            return self._watched(job, dict.fromkeys(users, self.code))
+        if self.code.have_changed():
+            return self._watched(*self._copy(arm, job, self.code.copies()))
+        return self._watched(job, {index: agent.kind for index, agent in users.items()})
 
-    def _both(self, arm: int, wide: range, narrow: range) -> tuple[Job, Job, dict[int, type]]:
-        job = self._experiments[arm].job
-        return self._copy(arm, job(wide), self._imported_again)[0], *self._copy(arm, job(narrow), self._untouched)
-
-    def trial(self, arm: int, steps: int) -> Job:
-        wide, narrow, kinds = self._both(arm, trials.WIDE, trials.NARROW)
-        users, watchers = self._experiments[arm].users_agents, self._watchers(arm, wide)
-        agents: list[Any] = [object] * len(wide.agents)
-        if solos := {index: agent.trial for index, agent in users.items() if agent.trial}:
-            for index, solo in solos.items():
-                agents[index] = partial(trials.Solo, solo, wide.agents[index], narrow.agents[index])
-            return self._with_fresh_modules(replace(wide, plant=partial(trials.SoloPlant, list(solos)), agents=agents))
-        for index, both in enumerate(zip(wide.agents, narrow.agents, strict=True)):
-            agents[index] = partial(trials.Pair, *both)
-            if agent := users.get(index):
-                watched, saves_itself = kinds[index] if index in watchers else None, hasattr(agent.kind, "restore")
-                agents[index] = partial(trials.TriedPair, *both, watched, agent.rounds, saves_itself, (steps + 1) // 2)
-        plant = partial(trials.TrialPlant, wide.plant, narrow.plant, steps)
-        return self._with_fresh_modules(replace(wide, plant=plant, agents=agents))
-
-    def long_trial(self, arm: int, batches: tuple[range, range]) -> Job:
-        wide, narrow, _ = self._both(arm, *batches)
-        users = self._experiments[arm].users_agents
+    def trial(
+        self, arm: int, batches: Sequence[range], comparisons: Sequence[Comparison] = (), steps: int | None = None
+    ) -> Job:
+        """Each batch has its own copy of the code, unless it occurs twice. Then the second goes by a checkpoint."""
+        jobs: dict[range, Job] = {}
+        for batch in dict.fromkeys(batches):
+            classes = self.code.copies() | (copied(self._imported_again) if self._imported_again and not jobs else {})
+            jobs[batch], kinds = self._copy(arm, self._experiments[arm].job(batch), classes)
+        rebuilt_at = (steps + 1) // 2 if steps else None
         agents = [
-            partial(trials.LongPair, *both, batches) if index in users else partial(trials.Pair, *both)
-            for index, both in enumerate(zip(wide.agents, narrow.agents, strict=True))
+            partial(Copies, factories, rebuilt_at if index in kinds else None)
+            for index, factories in enumerate(zip(*(jobs[batch].agents for batch in batches), strict=True))
         ]
-        plant = partial(trials.TrialPlant, wide.plant, narrow.plant, self._experiments[arm].last_step, batches)
-        return self._with_fresh_modules(replace(wide, plant=plant, agents=agents))
-
-    def repeat(self, arm: int, replicas: range) -> Job:
-        return self._with_fresh_modules(self._copy(arm, self._experiments[arm].job(replicas), self._imported_again)[0])
-
-    def rehearsal(self, arm: int, replicas: range) -> Job:
-        """A repeat that comes first, and whose failure is for the run itself to report."""
-        job = self.repeat(arm, replicas)
-        agents = [partial(trials.Attempt, agent) for agent in job.agents]
-        return replace(job, plant=partial(trials.AttemptPlant, job.plant), agents=agents)
+        plant = partial(TrialPlant, [jobs[batch].plant for batch in batches], batches, comparisons, steps)
+        actors = [range(len(agents))] if self.packs_trials else jobs[batches[0]].actors
+        return self._watched(replace(jobs[batches[0]], plant=plant, agents=agents, actors=actors), kinds)

@@ -93,7 +93,7 @@ class LinearExperiment:
     def job(self, replicas: range) -> Job:
         spec, plan, factories = self._spec, self._plan, self._factories
         optima, groups = true_optima(spec, self._system, spec.seed, replicas), plan.groups
-        traced = [replica - replicas.start for replica in sorted(set(spec.record.trace)) if replica in replicas]
+        traced = [replicas.index(replica) for replica in sorted(set(spec.record.trace)) if replica in replicas]
         recording = Recording(factories.steps, plan.roster.watched, traced, factories.reports)
         system = true_system(self._system, optima, spec.diverge_at)
         scoring = self._system.problem.scoring_model(optima, spec.is_centralized)

@@ -1,8 +1,6 @@
 """The policy table of a driver that a user wrote as a class. Exact costs and regret are computed from it."""
 
 from collections.abc import Callable, Iterable
-from functools import partial
-from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -30,16 +28,10 @@ def driver_class(reference: str | type, folder: Path, key: str) -> type:
     return found
 
 
-def users_drivers(world: Environment, teams: Iterable[list[Any]]) -> dict[int, UsersAgent]:
+def users_drivers(teams: Iterable[list[Any]]) -> dict[int, UsersAgent]:
     """From the `make` of each team's drivers. In a job they follow their switcher."""
     members = enumerate(make for makers in teams for make in (None, *makers))
-    if not (makers := {index: make for index, make in members if make}):
-        return {}
-    states = np.flatnonzero(~world.terminal)
-    trial = partial(inconsistency, np.random.default_rng(0).choice(states, _TRIAL_CALLS if len(states) else 0).tolist())
-    return {
-        i: UsersAgent(make.args[0], make.args[1], _ADVICE, attrgetter("driver"), trial) for i, make in makers.items()
-    }
+    return {i: UsersAgent(make.args[0], make.args[1], _ADVICE, has_actions=False) for i, make in members if make}
 
 
 def tabulate(make: Callable[[], Any], world: Environment, samples: int, key: str) -> tuple[Floats, bool]:
@@ -67,7 +59,8 @@ def tabulate(make: Callable[[], Any], world: Environment, samples: int, key: str
             checked = [checked_action(action, state, world.actions) for action in actions]
             table[state] = np.bincount(checked, minlength=world.actions) / len(actions)
         where = "when it was called again"
-        refusal = inconsistency(states, *(AddressedDriver(one(), world.actions) for one in untouched))
+        calls = states and states + np.random.default_rng(0).choice(states, _TRIAL_CALLS).tolist()
+        refusal = inconsistency(calls, *(AddressedDriver(one(), world.actions) for one in untouched))
     except Exception as error:  # the user's code may raise anything
         raise InputError(f"{key} failed {where}: {type(error).__name__}: {error}") from error
     if refusal:

@@ -51,9 +51,7 @@ class SwitchingExperiment:
         self.last_step, self.actors, self.apart = spec.episodes, len(self._actors), False
         self.largest_batch, self.marks = largest_batch(spec, problem.environment), self._marks()
         self.revision = 2 if spec.learner.name in ("ucrl2-mc", "ucrl2") and spec.learner.radii == "practical" else 0
-        self.users_agents = users_drivers(
-            problem.environment, ([driver.make for driver in lineup.drivers] for lineup in lineups)
-        )
+        self.users_agents = users_drivers([driver.make for driver in lineup.drivers] for lineup in lineups)
         self.warnings = [
             f"The policy of {agent.name!r} is estimated from {agent.samples:,} calls a state, so costs and regret "
             "are not exact. Give its class a method probabilities(state)."

@@ -30,17 +30,11 @@ from coseed.runtime.user_code.sources import (
     read_source,
     top_of,
 )
+from coseed.runtime.user_code.variables import codes_in
 
 _REFERENCE = re.compile(r"([\w.]+):((?!\d)[\w.<>]+)")
 _COMPUTED_IMPORT = re.compile(rb"import_module|__import__")
 _importing = threading.RLock()  # a process has one sys.modules, so studies with modules of their own take turns
-
-
-def _codes(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _codes(constant)
 
 
 def _functions(members: Iterable[Any]) -> list[FunctionType]:
@@ -65,7 +59,7 @@ def _modules_of(kind: type) -> Iterator[str]:
     """A class from a script or a notebook has no module to read, so its methods say what they import."""
     yield from (base.__module__ for base in kind.__mro__)
     for function in _functions([kind]):
-        for code in _codes(function.__code__) if function.__module__ == "__main__" else ():
+        for code in codes_in(function.__code__) if function.__module__ == "__main__" else ():
             yield from (step.argval for step in dis.get_instructions(code) if step.opname == "IMPORT_NAME")
 
 
@@ -145,7 +139,7 @@ def _difference(module: ModuleType, source: Source) -> str | None:
     """A function or a constant that a module, loaded from this file, does not have as the file does now."""
     if not (whole := _compiled(source)):
         return None
-    codes = list(_codes(whole))
+    codes = list(codes_in(whole))
     for function in _functions(vars(module).values()):
         if function.__code__.co_filename == module.__file__ and function.__code__ not in codes:
             return function.__qualname__
@@ -158,20 +152,20 @@ def _difference(module: ModuleType, source: Source) -> str | None:
     return None
 
 
-def imported_again(kind: type) -> type:
-    """The class from a second import of the study's modules, if they may draw random numbers as they are imported."""
-    sources = current_sources() or Sources("")
+def imported_again(classes: Iterable[type]) -> dict[int, type]:
+    """These classes, by their ids, from a second import of modules that may draw numbers as they are imported."""
+    sources, again = current_sources() or Sources(""), {}
     ours = {
         name: loader.text
         for name in sources.modules
         if isinstance(loader := getattr(sys.modules.get(name), "__loader__", None), TextLoader)
         and Path(loader.path).is_relative_to(sources.folder)
     }
-    if kind.__module__ in ours and any(b"random" in text for text in ours.values()):
-        with suppress(Exception), importing_from(sources, set(map(top_of, ours))):  # not every module allows it
-            again: type = attrgetter(kind.__qualname__)(import_module(kind.__module__))
-            return again
-    return kind
+    if any(b"random" in text for text in ours.values()):
+        with importing_from(sources, set(map(top_of, ours))), suppress(Exception):  # not every module allows it
+            for kind in (kind for kind in classes if kind.__module__ in ours):
+                again[id(kind)] = attrgetter(kind.__qualname__)(import_module(kind.__module__))
+    return again
 
 
 class UsersCode:
@@ -183,11 +177,12 @@ class UsersCode:
         self._passed = {name for kind in classes for name in _modules_of(kind)}
         self._named = {name for name in references if isinstance(name, str)}
         self._sources, self._outdated = Sources(str(folder)), set[str]()
+        self._not_found: set[str] = set()  # in one pass over the modules
         self.is_used = bool(references)
 
     def _source(self, name: str) -> Source | None:
         modules, package = self._sources.modules, name.rpartition(".")[0]
-        if name not in modules:
+        if name not in modules and name not in self._not_found:
             if package:
                 folders = (parent := self._source(package)) and parent.folders
                 found = read_source(_part_spec(name, folders)) if folders else None
@@ -195,6 +190,8 @@ class UsersCode:
                 found = read_source(_top_spec(name, self._sources.folder))
             if found:
                 modules[name] = found
+            else:
+                self._not_found.add(name)
         return modules.get(name)
 
     def _needs(self, name: str) -> set[str]:
@@ -212,7 +209,7 @@ class UsersCode:
     def _collect(self, roots: Iterable[str]) -> dict[str, set[str]]:
         """Read these modules and all that they need. Returns what each needs."""
         needs: dict[str, set[str]] = {}
-        waiting, seen = set(roots), set()
+        waiting, seen, self._not_found = set(roots), set(), set()
         while waiting:
             seen.add(name := waiting.pop())
             if top_of(name) and self._source(name):

@@ -5,10 +5,12 @@ import itertools
 import os
 import random
 import resource
+import sys
+import threading
 import time
 import warnings
 from copy import deepcopy
-from functools import cache
+from functools import cache, lru_cache
 from types import SimpleNamespace
 
 import numpy as np
@@ -18,7 +20,8 @@ from scipy.stats import qmc
 import coseed
 from coseed.agents.lq.learners.recommended import Recommended
 from coseed.runtime.scheduler import run_tasks
-from coseed.runtime.user_code.entropy import unseeded_generators
+from coseed.runtime.user_code.sources import _installed
+from coseed.runtime.user_code.watch import UNSEEDED, global_randomness
 from tests.lq_studies import digest, papers_study, run_one
 
 
@@ -66,6 +69,28 @@ def first_seen(after=0):
     return plain(lambda self, step, x: step > after and seen.setdefault(step, x[0]) * 0.01)
 
 
+def first_seen_in_a_function_cache(make=plain, after=0):
+    @lru_cache(1_000)
+    def slot(step):
+        return []
+
+    def push(self, step, x):
+        slot(step).append(x.flat[0])
+        return step > after and slot(step)[0] * 0.01
+
+    return make(push)
+
+
+def first_seen_behind_a_lock(after):
+    seen, lock = {}, threading.Lock()
+
+    def push(self, step, x):
+        with lock:
+            return step > after and seen.setdefault(step, x[0]) * 0.01
+
+    return plain(push)
+
+
 def counted(make, push):
     calls = [0]
 
@@ -108,6 +133,7 @@ WRONG = {
     "an object in the class body": (lambda: plain(class_body), "variable of its class or module"),
     "a counter in the module": (lambda: counted(plain, lambda calls: 1e-3 * calls), "variable of its class"),
     "what the first replica saw": (first_seen, "two different batches.*variable of its class"),
+    "functools.lru_cache": (first_seen_in_a_function_cache, "two different batches.*a cache"),
     "np.random": (lambda: plain(lambda *_: np.random.normal()), "use of np.random.*briefing.rng"),
     "random": (lambda: plain(lambda *_: random.random()), "use of random"),
     "an unseeded generator": (lambda: plain(lambda self, *_: self.rng.normal(), unseeded), r"default_rng\(\)"),
@@ -138,6 +164,8 @@ LATE = {
     "SciPy's design": (lambda: plain(lambda self, step, x: step == 120 and qmc.Halton(1).random()[0]), "no seed"),
     "a counter": (lambda: counted(plain, lambda calls: calls > 2_000), "variable of its class"),
     "a cache": (lambda: first_seen(after=110), "variable of its class"),
+    "functools.lru_cache": (lambda: first_seen_in_a_function_cache(after=110), "a cache"),
+    "a cache behind a lock": (lambda: first_seen_behind_a_lock(after=110), "variable of its class"),
     "a hook": (lambda: hooked(late_diary), "attribute"),
     "a hook on the default learner": (lambda: hooked(late_diary, Recommended), "attribute"),
 }
@@ -243,6 +271,123 @@ def test_a_cache_never_carries_one_arms_options_into_the_next(name, tmp_path, mo
         assert digests("0", **{"runtime.teams": 2}) == right
 
 
+SCRIPT = """
+import functools
+import coseed
+
+CACHE, LAST, R, UNSET = {{}}, None, 1, object()
+SENTINEL = UNSET
+
+def in_a_dict(key):
+    return CACHE.setdefault(key, 0.5 / R)
+
+def in_a_default(key, cache={{}}):
+    return cache.setdefault(key, 0.5 / R)
+
+def in_a_global(key):
+    global LAST
+    if LAST is None or LAST[0] != key:
+        LAST = key, 0.5 / R
+    return LAST[1]
+
+def behind_a_sentinel(key):
+    global SENTINEL
+    if SENTINEL is UNSET or SENTINEL[0] != key:
+        SENTINEL = key, 0.5 / R
+    return SENTINEL[1]
+
+def in_a_new_attribute(key):
+    if not hasattr(Agent, "cache"):
+        Agent.cache = {{}}
+    return Agent.cache.setdefault(key, 0.5 / R)
+
+@functools.cache
+def in_functools(key):
+    return 0.5 / R
+
+class Agent(coseed.{base}):
+    def act(self, step, x1, x):
+        return -{place}({key}) * x
+"""
+PLACES = ["in_a_dict", "in_a_default", "in_a_global", "behind_a_sentinel", "in_a_new_attribute", "in_functools"]
+
+
+@pytest.fixture
+def script(tmp_path, monkeypatch):
+    """Imports a module anew, as a user's script does once."""
+
+    def imported(place, key, base="PlainAgent", folder=tmp_path):
+        sys.modules.pop("scripted", None)
+        monkeypatch.syspath_prepend(folder)
+        (folder / "scripted.py").write_text(SCRIPT.format(place=place, key=key, base=base))
+        import scripted
+
+        return scripted
+
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    yield imported
+    del sys.modules["scripted"]
+
+
+def digest_with(module, r):
+    module.R = r
+    return digest(study(module.Agent, {"horizon": 5}))
+
+
+@pytest.mark.filterwarnings("ignore:.*R differs")
+@pytest.mark.parametrize(
+    ("place", "base"), [*((place, "PlainAgent") for place in PLACES), ("in_a_dict", "BatchedAgent")]
+)
+def test_a_cache_that_an_earlier_run_has_filled_is_stopped_only_if_it_is_stale(script, place, base):
+    honest = script(place, "R", base)
+    assert digest_with(honest, 1) != digest_with(honest, 2)
+    stale = script(place, "0", base)
+    assert digest_with(stale, 1) == digest_with(stale, 1)
+    for _ in range(2):
+        with pytest.raises(coseed.AgentError, match=r"run again.*(an earlier one|a cache)"):
+            digest_with(stale, 2)
+
+
+@pytest.mark.filterwarnings("ignore:.*R differs")
+def test_what_the_user_does_to_a_cache_between_runs_counts(script):
+    module = script("in_a_dict", "0")
+    first = digest_with(module, 1)
+    module.CACHE[0] = 0.25
+    second = digest_with(module, 1)
+    module.CACHE.clear()
+    assert first != second == digest_with(module, 2)
+
+
+def test_the_cache_of_a_class_that_is_installed_is_no_exception(script, tmp_path, monkeypatch):
+    (folder := tmp_path / "site-packages").mkdir()
+    installed = (*_installed(), str(folder))
+    monkeypatch.setattr("coseed.runtime.user_code.sources._installed", lambda: installed)
+    module = script("in_functools", "0", folder=folder)
+    digest_with(module, 1)
+    with pytest.raises(coseed.AgentError, match=r"run again.*a cache"):
+        digest_with(module, 2)
+
+
+def test_state_inside_a_library_is_found_since_the_checks_have_processes_of_their_own():
+    kind = plain(lambda self, step, x: step > 110 and 0.01 * float(os.environ.setdefault(f"X{step}", str(x[0]))))
+    with pytest.raises(coseed.AgentError, match=r"run again.*state that replicas share"):
+        run_one(study(kind, {"horizon": 120, "replicas": 4, "runtime.teams": 2}))
+
+
+def test_a_count_that_matters_only_in_the_last_batch_is_stopped():
+    changes = {"replicas": 20, "runtime.batch": 5}
+    with pytest.raises(coseed.AgentError, match=r"run again.*variable of its class"):
+        run_one(study(counted(plain, lambda calls: calls > 1_500), changes))
+
+
+@pytest.mark.parametrize("replicas", [1, 2, 5])
+@pytest.mark.parametrize("mix", [np.mean, lambda x: x[0], lambda x: x[-1]])
+def test_rows_that_are_mixed_ever_so_gradually_are_stopped(mix, replicas):
+    kind = batched(lambda self, step, x: 0.1 * mix(x) / (1 + np.exp(130 - step)))
+    with pytest.raises(coseed.AgentError, match=r"by step 12\d of a trial.*rows that are mixed"):
+        run_one(study(kind, {"horizon": 140, "replicas": replicas}))
+
+
 @pytest.mark.parametrize(
     "push",
     [
@@ -285,11 +430,11 @@ def test_an_unseeded_draw_in_a_single_replica_is_stopped(make, is_kept):
 
 
 def test_generators_with_seeds_and_their_copies_are_not_taken_for_unseeded():
-    before = unseeded_generators()
+    before = global_randomness()[UNSEEDED]
     deepcopy([np.random.default_rng(0), random.Random(0), (lambda: np.random.RandomState(0))()])
-    assert unseeded_generators() == before
+    assert global_randomness()[UNSEEDED] == before
     np.random.PCG64()
-    assert unseeded_generators() == before + 1
+    assert global_randomness()[UNSEEDED] == before + 1
 
 
 def test_a_warm_start_from_a_file_of_its_own_is_stopped(tmp_path):
@@ -306,14 +451,14 @@ def test_a_warm_start_from_a_file_of_its_own_is_stopped(tmp_path):
             run_one(study(plain(push, load), {"horizon": 120}))
 
 
-@pytest.mark.parametrize(("at", "words"), [(1, "An extra call had written"), (120, "this arose in an extra call")])
-def test_an_error_that_only_the_extra_calls_cause_says_so(tmp_path, at, words):
+@pytest.mark.parametrize("at", [1, 120])
+def test_an_error_that_only_the_extra_calls_cause_says_so(tmp_path, at):
     def push(self, step, x):
         if step == at and self.briefing.agent == 1:
             (tmp_path / "once").open("x").close()
         return 0.0
 
-    with pytest.raises(coseed.AgentError, match=f"(?s)FileExistsError.*{words}"):
+    with pytest.raises(coseed.AgentError, match=r"(?s)FileExistsError.*An extra call had written"):
         run_one(study(plain(push), {"horizon": 120}))
 
 
@@ -438,7 +583,7 @@ def test_state_outside_the_agent_is_never_checkpointed(tmp_path):
     assert [file.parts[-3] for file in tmp_path.rglob("*.checkpoint")] == ["clean"]
 
 
-def test_only_users_code_is_tried_and_a_sweep_only_for_new_options(monkeypatch):
+def test_only_users_code_is_checked_by_a_trial_for_new_options_and_a_rehearsal_an_arm(monkeypatch):
     def extra_jobs(tables):
         counts = []
 
@@ -460,8 +605,8 @@ def test_only_users_code_is_tried_and_a_sweep_only_for_new_options(monkeypatch):
     seeds, every_fault = {"seed": [0, 1, 2]}, ("skip", "reseed", "restart", "roundoff", "drop", "delay")
     faults = {"faults": [{"kind": kind, "agent": 2, "rate": 0.1} for kind in every_fault], "learner.beacon": 2}
     assert extra_jobs(study("recommended", {"sweep": seeds})) == 0
-    assert extra_jobs(study(hooked(lambda *_: 0), {"sweep": seeds} | faults)) == 1
-    assert extra_jobs(study(Tuned) | {"sweep": seeds | {"learner.options.noise": [0, 1]}}) == 2
+    assert extra_jobs(study(hooked(lambda *_: 0), {"sweep": seeds} | faults)) == 1 + 3
+    assert extra_jobs(study(Tuned) | {"sweep": seeds | {"learner.options.noise": [0, 1]}}) == 2 + 6
     with pytest.raises(coseed.AgentError, match=r"np\.random.*noise=2"):
         coseed.run(study(Tuned) | {"sweep": {"learner.options.noise": [0, 2]}})
 
@@ -477,7 +622,7 @@ def test_a_crash_in_the_trial_ends_only_its_own_process_and_is_counted(tmp_path)
             return 0.0
         os._exit(1)
 
-    arm = run_one(study(plain(crash_once), {"runtime.teams": 2}))
+    arm = run_one(study(plain(crash_once), {"runtime.teams": 2, "replicas": 2}))
     assert (arm.summary["restarts"], arm.summary["warnings"]) == (1, [])
 
 

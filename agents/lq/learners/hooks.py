@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 from functools import partial
 from numbers import Integral, Real
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,7 +15,6 @@ from coseed.agents.lq.returned import as_floats
 from coseed.errors import AgentError
 from coseed.numerics.arrays import Floats, Ints
 from coseed.plant.lq.optimal.planning import Planner
-from coseed.runtime.faults import FaultInjector
 from coseed.runtime.sampler import GAIN_HOOK, Sampler
 
 _MEANINGS = {
@@ -38,15 +36,6 @@ def _is_users(kind: type, *methods: str) -> bool:
 
 def has_batched_hook(kind: type) -> bool:
     return _is_users(kind, "model_batch") or _is_users(kind, "gain_batch")
-
-
-def learners_attributes(agent: Any) -> dict[str, Any] | None:
-    """What the agent's learner, if it has one, holds besides its notes. All replicas of a batch share it."""
-    learner = getattr(agent.agent if isinstance(agent, FaultInjector) else agent, "learner", None)
-    if learner is None:
-        return None
-    apart = [learner.knowledge, learner.notes, *learner.notes.values()]
-    return {name: value for name, value in vars(learner).items() if not any(value is one for one in apart)}
 
 
 class Hooks:

@@ -1,7 +1,7 @@
 """Which agents of an LQ arm run code of the user's."""
 
 from coseed.agents.lq.learners.catalog import LEARNERS
-from coseed.agents.lq.learners.hooks import has_batched_hook, learners_attributes
+from coseed.agents.lq.learners.hooks import has_batched_hook
 from coseed.family import UsersAgent
 from coseed.lq.build_agents.plan import AgentPlan
 from coseed.lq.build_agents.recipes import AgentRecipe
@@ -14,7 +14,7 @@ def _described(recipe: AgentRecipe) -> UsersAgent:
         rounds, advice = True, "Keep state on self, a row for each replica, and draw from briefing.normals."
     else:
         rounds, advice = False, "Keep state on self, and draw from briefing.rng."
-    return UsersAgent(recipe.kind, recipe.options, advice, learners_attributes, rounds=rounds)
+    return UsersAgent(recipe.kind, recipe.options, advice, rounds=rounds)
 
 
 def users_agents(plan: AgentPlan) -> dict[int, UsersAgent]:
