@@ -4,7 +4,7 @@ SOURCES := $(shell find numerics runtime plant agents study -type f -not -path '
 # A strict editable install links file by file, so it is repeated when the list of files changes.
 LINKED := .venv/linked-$(firstword $(shell echo $(SOURCES) | cksum))
 
-.PHONY: setup demo test test-all lint
+.PHONY: setup demo docs test test-all lint
 
 setup: $(LINKED)
 
@@ -22,6 +22,9 @@ $(LINKED): .venv/installed
 
 demo: setup
 	$(BIN)/coseed run ts-marl
+
+docs: setup
+	$(BIN)/python docs/write_reference.py
 
 test: setup
 	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not slow"

@@ -1,6 +1,6 @@
 """Studies that nothing was tuned to, through the Python API and the command line, on both engines.
 
-Usage: python -m benchmarks.breadth [SECTION...]. Each line is a row of a table in docs/benchmarks.md.
+Usage: python -m benchmarks.breadth [SECTION...]. Each line is a row of a table in docs/measurements.md.
 """
 
 from benchmarks.measuring import command, duration, in_turns, main, row, timed  # isort: skip

@@ -1,4 +1,4 @@
-"""How often each printed interval holds, and how often a verdict is false. docs/results.md has the tables.
+"""How often each printed interval holds, and how often a verdict is false. docs/measurements.md has the tables.
 
 A large real run is the population, and its own value the truth. Small studies are drawn from it with replacement.
 

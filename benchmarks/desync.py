@@ -1,4 +1,4 @@
-"""The tables of docs/desync.md, as Markdown.
+"""The tables of docs/measurements.md on desynchronization, as Markdown.
 
 Usage: python -m benchmarks.desync [SECTION...]
 """

@@ -1,4 +1,4 @@
-"""The tables of docs/learners.md, as Markdown.
+"""The tables of docs/measurements.md on learners, as Markdown.
 
 python -m benchmarks.learners [leaderboard] [random] [paper] [tails] [sizes] [speed]
 """

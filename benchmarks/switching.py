@@ -1,6 +1,6 @@
 """Speed and regret of the switching learners. Usage: python -m benchmarks.switching [SECTION...]
 
-Every figure is over independent seeds, which are a study's replicas. docs/switching.md has the output.
+Every figure is over independent seeds, which are a study's replicas. docs/measurements.md has the output.
 """
 
 from benchmarks.measuring import main, row, timed  # isort: skip

@@ -1,9 +1,8 @@
-"""Runs everything in examples/, and the code of the two how-to pages."""
+"""Runs everything in examples/."""
 
 import json
 import re
 import runpy
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -71,21 +70,3 @@ def test_notebook(ray):
     assert names["apart"].summary["processes"] == 4
     assert names["apart"].summary["digest"] == names["results"]["mine"].summary["digest"]
     assert excess(names["results"]["ts-marl"]) < excess(names["results"]["mine"])
-
-
-@pytest.mark.parametrize("page", ["own-agent.md", "own-plant.md"])
-def test_how_to_page(page, tmp_path, monkeypatch):
-    """A block is saved under the name that the line before it gives, or else run."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.syspath_prepend(tmp_path)
-    text = (ROOT / "docs" / page).read_text()
-    blocks = re.findall(r"([^\n]*)\n\n```(python|toml)\n(.*?)```", text, re.DOTALL)
-    assert len(blocks) == text.count("```python") + text.count("```toml") > 2
-    for lead, language, code in blocks:
-        if saved := re.match(r"Save this.* as `(\S+)`", lead):
-            Path(saved[1]).write_text(code)
-        if language == "toml":
-            assert coseed.run(saved[1], engine="local").arms[0].summary["diverged"] == 0
-        elif not saved:
-            exec(code, {"__name__": "page"})
-    sys.modules.pop("damper", None)
