@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 import coseed
 from coseed.lq.build_plant.systems import build_system
-from coseed.plant.lq.optimal.planning import Planner
+from coseed.plant.lq.optimal.planning import regulator
 from coseed.plant.lq.optimal.solution import Problem
 from coseed.runtime import Observation, Settings
 from coseed.runtime.engines.local import LocalGroup
@@ -36,9 +36,9 @@ def gain():
     study = fleet(1000)
     system = build_system(study.arms[0].spec, study.context)
     model, theta = system.problem.model, system.optimum.theta
-    planner = Planner(system.problem.coordinates.planning, theta.shape, 1)
+    planning = system.problem.coordinates.planning
     episode, basis = in_turns(
-        lambda: timed(lambda: planner.adopt(np.zeros(1, np.int64), theta[None])),
+        lambda: timed(lambda: regulator(planning, theta)),
         lambda: timed(lambda: Problem(model, theta)),
     )
     A, B, Q, R = (M.toarray() for M in (model.A, model.B, model.Q, model.R))
@@ -48,9 +48,9 @@ def gain():
     compare("a gain for N = 1,000", episode, theirs, "SciPy's dense solve")
     compare("the same with the reduction, which is built once", episode + basis, theirs, "SciPy's dense solve")
     V, L = system.problem.coordinates.V, system.problem.coordinates.L
-    ours = system.problem.local.K.toarray() + paper.block_diag(np.eye(3), L.T) @ planner.gains[0].T @ paper.block_diag(
-        np.eye(3), V
-    )
+    ours = system.problem.local.K.toarray() + paper.block_diag(
+        np.eye(3), L.T
+    ) @ system.optimum.gain.T @ paper.block_diag(np.eye(3), V)
     print(f"the gains differ by {np.linalg.norm(ours - dense[1]):.2g}")
 
 

@@ -3,7 +3,7 @@
 A state's size is the root of its cost-to-go, and an entry of P is judged against the sizes of its two states.
 An entry of K is taken per reach of its state, which adds the sizes of what that drives, and judged against its row.
 It is also judged as given, against the largest entry, since units can make a faint entry the largest.
-The last matrix of `work` holds these sizes, a row for each kind, and the estimate of the error.
+The last matrix of `work` holds these sizes, a row for each kind, the estimate of the error, and its bound.
 """
 
 import math
@@ -16,8 +16,10 @@ from coseed.numerics.linalg import add_into, assign, copy_into, multiply, transp
 from coseed.numerics.riccati.doubling import DOUBLINGS, S_INVERSE
 from coseed.numerics.simd import WIDTH, add_up, load, multiply_add, store, zeros
 
-VECTORS = 11
-LEFT_OUT, NATURAL, _COST, SIZE, PER_SIZE, PER_REACH, PER_ROW, PUSH, _SPREAD, _PER_GAIN, ERROR = range(VECTORS)
+VECTORS = 12
+LEFT_OUT, NATURAL, _COST, SIZE, PER_SIZE, PER_REACH, PER_ROW, INPUT_SIZE, _SPREAD, _PER_GAIN, ERROR, BOUND = range(
+    VECTORS
+)
 RESIDUAL = 4  # the slot of `work` that `carry` sums; it uses those before it too
 ROUNDING = 2.0**-53
 _NEGLIGIBLE = 1e-18  # a cost-to-go against the terms that cancel in it, or a gain against one that cancels its state
@@ -81,12 +83,12 @@ def measure(P: Floats, K: Floats, A: Floats, B: Floats, R: Floats, work: Floats)
         row = 0.0
         for j in range(len(A)):
             row, gain = max(row, abs(K[i, j]) * sizes[PER_REACH, j]), max(gain, abs(K[i, j]))
-        sizes[PER_ROW, i], sizes[PUSH, i] = row, math.sqrt(moved(B, i, costs) + R[i, i])
-        strongest = max(strongest, row * sizes[PUSH, i])
+        sizes[PER_ROW, i], sizes[INPUT_SIZE, i] = row, math.sqrt(moved(B, i, costs) + R[i, i])
+        strongest = max(strongest, row * sizes[INPUT_SIZE, i])
     for i in range(len(R)):
-        row = sizes[PER_ROW, i] + (_FAINT * strongest + _NEGLIGIBLE) / sizes[PUSH, i]
+        row = sizes[PER_ROW, i] + (_FAINT * strongest + _NEGLIGIBLE) / sizes[INPUT_SIZE, i]
         sizes[PER_ROW, i], widest = 1 / row, max(widest, row)
-        gain = max(gain, _NEGLIGIBLE * farthest / sizes[PUSH, i])
+        gain = max(gain, _NEGLIGIBLE * farthest / sizes[INPUT_SIZE, i])
     sizes[_PER_GAIN, 0] = 1 / gain if gain else 0.0
     return math.sqrt(drift) + strongest, widest * farthest * sizes[_PER_GAIN, 0]
 

@@ -9,8 +9,9 @@ import numpy as np
 
 from coseed.numerics.arrays import Floats
 from coseed.numerics.jit import kernel, short_loops
-from coseed.numerics.linalg import copy_into, transpose_into
+from coseed.numerics.linalg import copy_into, dot, transpose_into
 from coseed.numerics.riccati.accuracy import (
+    BOUND,
     NATURAL,
     PER_SIZE,
     RESIDUAL,
@@ -25,8 +26,8 @@ from coseed.numerics.riccati.doubling import VANISHED, by_doubling
 from coseed.numerics.riccati.twofold import add_product, add_times, subtract_solution, widen
 
 SLOTS = 23
+REFINED_P, REFINED_K = 6, 18  # the slots in which `refine` leaves its limit
 _CONVERGED = 1e-11
-_ACCURATE = 3e-10  # an answer of doubling that proves to be as close as this is left alone
 _STEPS = 100
 _PATIENCE = 12  # steps without a smaller change than all before
 
@@ -63,6 +64,20 @@ def _subtract(out: Floats, M: Floats, other: Floats, width: int) -> None:
 
 
 @kernel
+def _is_within_bound(P: Floats, K: Floats, work: Floats) -> bool:
+    """Whether P and K are as near to the limit as the bound asks: entry by entry, and K also in Frobenius norm."""
+    short_loops()
+    n, m, bound = len(P), len(K), work[-1, BOUND, 0]
+    in_P, in_K, gain = work[0][:n], work[1][:m], work[REFINED_K]
+    _subtract(in_P, work[REFINED_P], P, n)
+    _subtract(in_K, gain, K, n)
+    excess = 0.0
+    for i in range(m):
+        excess += dot(in_K[i][:n], in_K[i]) - bound * bound * dot(gain[i][:n], gain[i])
+    return bool(excess <= 0 and relative_change(in_P, in_K, work) <= bound)
+
+
+@kernel
 def refine(
     P: Floats,
     K: Floats,
@@ -79,8 +94,8 @@ def refine(
     short_loops()
     n, m, sizes = len(A), len(R), work[-1]
     size, per_size, E, before = sizes[SIZE], sizes[PER_SIZE], work[RESIDUAL][:n], work[5][:m]
-    value, loop, inputs, PA, PB = work[6:8], work[8:10], work[10:12], work[12:14], work[14:16]
-    S, gain, residual = work[16:18], work[18:20], work[20:22]
+    value, loop, inputs, PA, PB = work[REFINED_P:8], work[8:10], work[10:12], work[12:14], work[14:16]
+    S, gain, residual = work[16:18], work[REFINED_K:20], work[20:22]
     term, none, least, waited = work[0][:n], A[:0], np.inf, 0
     widen(value, start, n)
     for step in range(_STEPS):
@@ -115,9 +130,7 @@ def refine(
         _subtract(before, gain[0], before, n)
         change = relative_change(term, before, work) if step else np.inf
         if change <= _CONVERGED:
-            _subtract(term, value[0], P, n)
-            _subtract(before, gain[0], K, n)
-            if not (found and relative_change(term, before, work) <= _ACCURATE):
+            if not (found and _is_within_bound(P, K, work)):
                 for out, M in ((P, value), (K, gain), (closed, loop)):
                     copy_into(out, M[0])
             return True

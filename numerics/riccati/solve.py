@@ -2,7 +2,12 @@
 
     P = Q + A'PA - A'PB (R + B'PB)^-1 B'PA,    K = -(R + B'PB)^-1 B'PA,    u = Kx.
 
-R must be positive definite. A solution is returned only if it is accurate and A + BK is stable.
+R must be positive definite. A solution is returned only if it is accurate and A + BK is stable:
+
+1. Doubling gives P and K. They are taken if an estimate of their error is at most `TRUSTED`.
+2. Otherwise Newton's method, in twice the precision, runs from them, or from the solution of an easier problem.
+3. If doubling proves to have been within `TOLERANCE` of Newton's limit, its answer stays, so that the bits of an
+   accurate answer do not depend on the estimate. If not, the limit replaces it. Without a limit there is no answer.
 """
 
 from typing import NamedTuple
@@ -11,21 +16,34 @@ import numpy as np
 
 from coseed.numerics.arrays import Floats, Mask
 from coseed.numerics.jit import kernel, short_loops
-from coseed.numerics.linalg import as_float_array, assign
-from coseed.numerics.riccati.accuracy import ERROR, LEFT_OUT, NATURAL, PER_REACH, PUSH, VECTORS, error_of, natural_sizes
+from coseed.numerics.linalg import as_float_array, assign, copy_into
+from coseed.numerics.riccati.accuracy import (
+    BOUND,
+    ERROR,
+    INPUT_SIZE,
+    LEFT_OUT,
+    NATURAL,
+    PER_REACH,
+    VECTORS,
+    error_of,
+    natural_sizes,
+)
 from coseed.numerics.riccati.doubling import by_doubling, radius_below
-from coseed.numerics.riccati.refinement import SLOTS, balanced_start, refine
+from coseed.numerics.riccati.refinement import REFINED_K, REFINED_P, SLOTS, balanced_start, refine
 from coseed.numerics.simd import whole_lanes
 
-_TRUSTED = 1e-9  # an estimate of the relative error
+TOLERANCE = 9.5e-9  # of a measured relative error. The promise is 1e-8, and Newton's limit is good to 1e-11.
+TRUSTED = 1e-9  # an estimate of the relative error
 _LEAST_PRICES = (1e-6, 1e2)  # of an input, against the cost of the states that it moves; tried in turn
 
 
-def workspace(states: int, inputs: int, left_out: Floats | float = 0.0) -> Floats:
-    """`left_out` is the part of each state's cost-to-go that P does not hold. Errors are judged against both."""
+def workspace(
+    states: int, inputs: int, left_out: Floats | float = 0.0, tolerance: Floats | float = TOLERANCE
+) -> Floats:
+    """Room for `solve_into`. Errors are judged against P plus `left_out`, each state's cost-to-go that P lacks."""
     size = max(states, inputs)
     work = whole_lanes(SLOTS + 1, max(size, VECTORS), size)
-    work[-1, LEFT_OUT, :states] = left_out
+    work[-1, LEFT_OUT, :states], work[-1, BOUND] = left_out, tolerance
     return work
 
 
@@ -36,7 +54,7 @@ def solve_into(P: Floats, K: Floats, closed: Floats, A: Floats, B: Floats, Q: Fl
     natural_sizes(A, Q, work)
     found = by_doubling(P, K, closed, A, B, Q, R, work[-1, NATURAL], work)
     work[-1, ERROR, 0] = error = error_of(P, K, closed, A, B, Q, R, work) if found else np.inf
-    if error <= _TRUSTED:
+    if error <= TRUSTED:
         return True
     for attempt in range(-1 if found else 0, len(_LEAST_PRICES)):
         start = P
@@ -50,40 +68,53 @@ def solve_into(P: Floats, K: Floats, closed: Floats, A: Floats, B: Floats, Q: Fl
 
 
 class Regulators(NamedTuple):
-    """For each problem of a stack: whether it has a stabilizing solution and, if so, P, K and A + BK.
+    """The solutions of a stack of problems, or of one.
 
-    `doubt` estimates the relative error before any refinement, and so shows how much rounding in the data can matter.
-    `per_state` is the amount of each state, and `1 / push` that of each input, that moves a cost of about one.
-    It is zero for a state that the cost never sees.
+    Attributes
+    ----------
+    solved
+        Whether there is an accurate stabilizing solution. If not, the other fields mean nothing.
+    P, K
+        The cost-to-go and the gain.
+    refined_P, refined_K
+        Newton's limit where that was computed, and otherwise P and K again.
+    error
+        The estimate of the relative error before any refinement. It shows how much rounding in the data can matter.
+    state_units
+        The amount of each state that moves a cost of about one. It is zero for a state that the cost never sees.
+    input_sizes
+        The root of the cost that one unit of each input moves.
     """
 
     solved: Mask
     P: Floats
     K: Floats
-    closed_loop: Floats
-    doubt: Floats
-    per_state: Floats
-    push: Floats
+    refined_P: Floats
+    refined_K: Floats
+    error: Floats
+    state_units: Floats
+    input_sizes: Floats
 
 
 @kernel
-def _solve_each(out: Regulators, A: Floats, B: Floats, Q: Floats, R: Floats, work: Floats) -> None:
+def _solve_each(out: Regulators, closed: Floats, A: Floats, B: Floats, Q: Floats, R: Floats, work: Floats) -> None:
     short_loops()
     for i in range(len(A)):
-        out.solved[i] = solve_into(out.P[i], out.K[i], out.closed_loop[i], A[i], B[i], Q[i], R[i], work)
-        out.doubt[i] = work[-1, ERROR, 0]
-        assign(out.per_state[i], 1.0, work[-1, PER_REACH])
-        assign(out.push[i], 1.0, work[-1, PUSH])
+        out.solved[i] = solve_into(out.P[i], out.K[i], closed, A[i], B[i], Q[i], R[i], work)
+        out.error[i] = error = work[-1, ERROR, 0]
+        copy_into(out.refined_P[i], out.P[i] if error <= TRUSTED else work[REFINED_P])
+        copy_into(out.refined_K[i], out.K[i] if error <= TRUSTED else work[REFINED_K])
+        assign(out.state_units[i], 1.0, work[-1, PER_REACH])
+        assign(out.input_sizes[i], 1.0, work[-1, INPUT_SIZE])
 
 
-def solve_riccati(A: Floats, B: Floats, Q: Floats, R: Floats, left_out: Floats | float = 0.0) -> Regulators:
+def solve_riccati(A: Floats, B: Floats, Q: Floats, R: Floats, work: Floats | None = None) -> Regulators:
     """Solve a stack of problems. A is (count, n, n), B (count, n, m), Q (count, n, n) and R (count, m, m)."""
     count, n, m = B.shape
     if (A.shape, Q.shape, R.shape) != ((count, n, n), (count, n, n), (count, m, m)):
         raise ValueError(f"the shapes {A.shape}, {B.shape}, {Q.shape} and {R.shape} do not fit together")
-    shapes = (n, n), (m, n), (n, n), (), (n,), (m,)
-    out = Regulators(np.empty(count, bool), *(np.empty((count, *shape)) for shape in shapes))
-    _solve_each(
-        out, as_float_array(A), as_float_array(B), as_float_array(Q), as_float_array(R), workspace(n, m, left_out)
-    )
+    shapes = (n, n), (m, n), (n, n), (m, n), (), (n,), (m,)
+    out = Regulators(np.empty(count, bool), *(np.zeros((count, *shape)) for shape in shapes))
+    A, B, Q, R = map(as_float_array, (A, B, Q, R))
+    _solve_each(out, np.empty((n, n)), A, B, Q, R, workspace(n, m) if work is None else work)
     return out

@@ -21,7 +21,7 @@ from coseed.lq.footprint import Footprint
 from coseed.lq.spec import LinearSpec
 from coseed.numerics.arrays import Floats
 from coseed.numerics.keys import derive_keys
-from coseed.plant.lq.optimal.planning import Planner, PlanningModel
+from coseed.plant.lq.optimal.planning import PlanningModel, regulator
 from coseed.plant.lq.routing import InformationStructure
 from coseed.plant.lq.simulator import LinearPlant, Recording
 from coseed.runtime.job import Job
@@ -60,9 +60,8 @@ def _warnings(spec: LinearSpec, system: System, plan: AgentPlan, planning: Plann
     ]
     if spec.learner.beacon and plan.objects:
         warnings.append("learner.beacon: plain and batched agents neither send a beacon nor follow one.")
-    planner = Planner(planning, theta.shape, 1, spec.learner.delta)
     learns = any(recipe.kind is not Optimal and not recipe.whole for recipe in plan.played)
-    if learns and not spec.draws_plants and len(planner.adopt(np.zeros(1, np.int64), theta[None])):
+    if learns and not spec.draws_plants and not regulator(planning, theta, spec.learner.delta).solved:
         warnings.append(
             f"learner.delta: the true plant's optimal closed loop is not within {spec.learner.delta}, so it "
             "lies outside the prior's support and accurate samples will be rejected. Raise delta."

@@ -1,5 +1,6 @@
 import json
 import os
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -17,8 +18,9 @@ seeded = settings(derandomize=True, deadline=None, max_examples=80)
 
 
 def solve_one(*matrices):
-    found = solve_riccati(*(np.array(M, float, ndmin=3) for M in matrices))
-    return (found.P[0], found.K[0], found.closed_loop[0]) if found.solved[0] else None
+    A, B, Q, R = (np.array(M, float, ndmin=3) for M in matrices)
+    found = solve_riccati(A, B, Q, R)
+    return (found.P[0], found.K[0], (A + B @ found.K)[0]) if found.solved[0] else None
 
 
 def darex_cases():
@@ -38,6 +40,47 @@ def test_darex_within_100_times_scipys_error(case):
         return np.linalg.norm(P - exact) / np.linalg.norm(exact)
 
     assert error(solve_one(*matrices)[0]) <= max(100 * error(solve_discrete_are(*matrices)), 1e-12)
+
+
+def scalar_solution(a, b, q, r):
+    """The positive root of b²p² + (r - a²r - b²q) p - qr, in the form that does not cancel."""
+    linear = r * (1 - a) * (1 + a) - b * b * q
+    root = np.hypot(linear, 2 * b * np.sqrt(q * r))
+    return 2 * q * r / (root + linear) if linear > 0 else (root - linear) / (2 * b * b)
+
+
+@pytest.mark.parametrize("a", [0, 0.5, 1, -1.01, 100])
+def test_scalar_plants_have_the_root_of_a_quadratic(a):
+    for b, r in product([1e-6, 1, 1e6], [1e-14, 1, 1e6]):
+        P, K, _ = solve_one(a, b, 1, r)
+        p = scalar_solution(a, b, 1, r)
+        assert (P.item(), K.item()) == pytest.approx((p, -a * b * p / (r + b * b * p)), rel=1e-8, abs=0)
+
+
+@pytest.mark.parametrize("r", [1e-12, 1, 1e6])
+def test_a_delay_line_is_left_alone(r):
+    """State i is paid for i times on its way out, and an input can only add to that."""
+    P, K, _ = solve_one(np.eye(20, k=1), np.eye(20)[:, -1:], np.eye(20), r)
+    np.testing.assert_allclose(P, np.diag(np.arange(1, 21)), atol=1e-12)
+    np.testing.assert_allclose(K, 0, atol=1e-12)
+
+
+@pytest.mark.parametrize("r", [1e-12, 1, 1e6])
+def test_a_cost_on_one_mode_gives_that_modes_scalar_solution(r):
+    """y = 3 x1 + 2 x2 follows y' = y + u. The other mode is stable and unseen."""
+    c = np.array([[3, 2]])
+    P, K, _ = solve_one([[4, 3], [-4.5, -3.5]], [[1], [-1]], c.T @ c, r)
+    p = scalar_solution(1, 1, 1, r)
+    np.testing.assert_allclose(P, p * c.T @ c, rtol=1e-8)
+    np.testing.assert_allclose(K, -p / (r + p) * c, rtol=1e-8)
+
+
+@pytest.mark.parametrize("r", [1e-12, 1, 1e6])
+def test_rotated_scalar_plants_have_the_rotated_solutions(r):
+    V, poles = np.eye(4) - 0.5, [0, 0.5, 1, 3]  # a reflection that is exact in binary
+    P, _, _ = solve_one(V @ np.diag(poles) @ V, V, np.eye(4), r * np.eye(4))
+    exact = V @ np.diag([scalar_solution(a, 1, 1, r) for a in poles]) @ V
+    assert np.linalg.norm(P - exact) < 1e-8 * np.linalg.norm(exact)
 
 
 @seeded

@@ -4,14 +4,12 @@ import numpy as np
 
 from coseed.numerics.arrays import Floats
 from coseed.numerics.linalg import product
-from coseed.plant.lq.optimal.planning import Planner, PlanningModel
+from coseed.plant.lq.optimal.planning import PlanningModel, regulator
 
 
 def resting_cost_to_go(planning: PlanningModel, shape: tuple[int, int]) -> Floats:
     """The team's P if system 1's [A B] were zero."""
-    planner = Planner(planning, shape, 1)
-    planner.adopt(np.zeros(1, np.int64), np.zeros((1, *shape)))
-    return planner.cost_to_go()
+    return regulator(planning, np.zeros(shape)).P
 
 
 def natural_variances(planning: PlanningModel, noise: Floats, m: int, resting: Floats | None = None) -> Floats:

@@ -18,10 +18,12 @@ class UnsolvableError(InputError):
 
 
 def irreducible(cause: str = "cost: known systems have cross terms with each other") -> InputError:
+    """The error for a system that has no reduction and is too large without one."""
     return InputError(f"{cause}, which limits the whole system to {MAX_DENSE:,} states and inputs. Use fewer systems.")
 
 
-def too_delicate() -> UnsolvableError:
+def ill_conditioned() -> UnsolvableError:
+    """The error for a system whose reduction is inaccurate."""
     return UnsolvableError(
         "known: the reduction of these systems loses too many digits in double precision, and without it the whole "
         f"system is limited to {MAX_DENSE:,} states and inputs. They are nearly unstabilizable, or their weights are "
@@ -80,7 +82,7 @@ def _whereabouts(direction: Floats, units: Floats) -> str:
     return f"which combines states {states} as {weights}"
 
 
-def fault(key: str, A: Floats, B: Floats, Q: Floats) -> UnsolvableError | None:
+def broken_assumption(key: str, A: Floats, B: Floats, Q: Floats) -> UnsolvableError | None:
     """The error for a system, called `key` in the study, if it plainly breaks Assumption 1."""
     if mode := _unmoved_mode(A, B):
         return UnsolvableError(
@@ -95,6 +97,7 @@ def fault(key: str, A: Floats, B: Floats, Q: Floats) -> UnsolvableError | None:
 
 
 def unsolvable(key: str) -> UnsolvableError:
+    """The error for a system that has no accurate solution, though no broken assumption was found."""
     return UnsolvableError(
         f"{key}: the Riccati equation has no stabilizing solution that double precision can give to eight digits: the "
         "system is nearly unstabilizable, or its weights are badly scaled. Check A and B, and bring Q and R closer."
@@ -103,4 +106,4 @@ def unsolvable(key: str) -> UnsolvableError:
 
 def violation(key: str, A: Floats, B: Floats, Q: Floats) -> UnsolvableError:
     """The error for a system whose Riccati equation could not be solved."""
-    return fault(key, A, B, Q) or unsolvable(key)
+    return broken_assumption(key, A, B, Q) or unsolvable(key)

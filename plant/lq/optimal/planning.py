@@ -11,7 +11,7 @@ import numpy as np
 
 from coseed.numerics.arrays import Floats, Ints
 from coseed.numerics.jit import bind, kernel
-from coseed.numerics.linalg import add_into, add_multiple, as_float_array, assign, copy_into, multiply
+from coseed.numerics.linalg import add_into, add_multiple, as_float_array, assign, copy_into, multiply, product
 from coseed.numerics.riccati.doubling import radius_below
 from coseed.numerics.riccati.solve import Regulators, solve_into, solve_riccati, workspace
 from coseed.numerics.simd import whole_lanes
@@ -22,7 +22,8 @@ class PlanningModel(NamedTuple):
 
     Its input is counted from `offset` times the state, which rids the cost of a cross term.
     `movable` has a row for each mode that a sample can move; it is empty where the others do not matter.
-    `left_out` is the part of each state's cost-to-go that the problem's P does not hold.
+    `left_out` is the part of each state's cost-to-go that the problem's P does not hold. `tolerance` holds one
+    number: the relative error that an unrefined solution may have.
     """
 
     A: Floats
@@ -33,9 +34,12 @@ class PlanningModel(NamedTuple):
     movable: Floats
     movable_transposed: Floats
     left_out: Floats
+    tolerance: Floats
 
 
 class Scratch(NamedTuple):
+    """Room in which a planning model is filled in and solved. The matrices have spare columns."""
+
     A: Floats
     B: Floats
     P: Floats
@@ -48,26 +52,18 @@ class Scratch(NamedTuple):
         n, m = model.B.shape
         A, B, P, K, closed = whole_lanes(5, max(n, m), max(n, m))
         A[:n, :n], B[:n, :m] = model.A, model.B
-        return Scratch(A[:n], B[:n], P[:n], K[:m], closed[:n], workspace(n, m, model.left_out))
+        return Scratch(A[:n], B[:n], P[:n], K[:m], closed[:n], workspace(n, m, model.left_out, model.tolerance))
 
 
 @kernel
 def fill_in(theta: Floats, model: PlanningModel, scratch: Scratch) -> None:
+    """Write the rows of system 1, whose [A B] is `theta`."""
     d = len(theta)
     for i in range(d):
         assign(scratch.A[i], 1.0, theta[i][:d])
         assign(scratch.B[i], 1.0, theta[i][d:])
         for j in range(theta.shape[1] - d):
             add_multiple(scratch.A[i], theta[i, d + j], model.offset[j])
-
-
-def regulator(model: PlanningModel, theta: Floats) -> Regulators | None:
-    """The one solution for a parameter, without a stack's leading axis. Its K includes the offset."""
-    (n, m), scratch = model.B.shape, Scratch.of(model)
-    fill_in(as_float_array(theta), model, scratch)
-    stacks = solve_riccati(scratch.A[None, :, :n], scratch.B[None, :, :m], model.Q[None], model.R[None], model.left_out)
-    found = Regulators(*(stack[0] for stack in stacks))
-    return found._replace(K=found.K + model.offset) if found.solved else None
 
 
 @kernel
@@ -78,6 +74,22 @@ def _in_support(model: PlanningModel, delta: float, scratch: Scratch) -> bool:
         multiply(half, model.movable, scratch.closed)
         multiply(closed, half, model.movable_transposed)
     return radius_below(closed, delta, scratch.work)
+
+
+def regulator(model: PlanningModel, theta: Floats, delta: float = 1.0) -> Regulators:
+    """The solution for one [A B] of system 1, with the bits that an agent finds. Its gains include the offset.
+
+    It counts as solved only if its closed loop has a spectral radius below `delta`.
+    """
+    (n, m), scratch = model.B.shape, Scratch.of(model)
+    fill_in(as_float_array(theta), model, scratch)
+    A, B = scratch.A[:, :n], scratch.B[:, :m]
+    stacks = solve_riccati(A[None], B[None], model.Q[None], model.R[None], scratch.work)
+    found = Regulators(*(stack[0] for stack in stacks))
+    if delta < 1:
+        scratch.closed[:, :n] = product(B, found.K) + A
+        found = found._replace(solved=found.solved & _in_support(model, float(delta), scratch))
+    return found._replace(K=found.K + model.offset, refined_K=found.refined_K + model.offset)
 
 
 @kernel
@@ -136,20 +148,11 @@ class Planner:
         self.samples = np.zeros((replicas, *shape))
         self.values = np.zeros((0, n, n))  # given a matrix for each replica, it gets each accepted parameter's P
 
-        self._scratch = Scratch.of(model)
-        self._fixed = (
-            self.samples[:0] if truths is None else as_float_array(truths),
-            float(delta),
-            model,
-            self._scratch,
-        )
+        truths = self.samples[:0] if truths is None else as_float_array(truths)
+        self._fixed = (truths, float(delta), model, Scratch.of(model))
         nobody = np.empty(0, np.int64)
         self._plan = bind(_plan_each, self.gains, self.samples, self.values, nobody, self.samples, *self._fixed)
 
     def adopt(self, replicas: Ints, thetas: Floats) -> Ints:
         """Try thetas[i] for replicas[i]. Returns the replicas whose try was rejected, reusing `replicas`."""
         return replicas[: self._plan(self.gains, self.samples, self.values, replicas, thetas, *self._fixed)]
-
-    def cost_to_go(self) -> Floats:
-        """P of the parameter that was tried last."""
-        return self._scratch.P[:, : len(self._scratch.P)].copy()

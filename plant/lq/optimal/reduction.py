@@ -14,12 +14,15 @@ from scipy import sparse
 from coseed.numerics.arrays import Floats, Ints
 from coseed.numerics.linalg import as_float_array, invert, long_product, product, solve
 from coseed.numerics.riccati.doubling import radius_below
-from coseed.numerics.riccati.solve import workspace
+from coseed.numerics.riccati.solve import TOLERANCE, workspace
 from coseed.plant.lq.model import Model, Sparse, gather, scatter
 from coseed.plant.lq.optimal.planning import PlanningModel
 from coseed.plant.lq.optimal.regulators import LocalRegulators, local_regulators
 from coseed.plant.lq.optimal.subspace import dominant_span, orthonormal
 from coseed.plant.lq.optimal.units import inverse
+
+# Of an unrefined solution. The reduction takes the other half of the error, and balanced units can magnify both.
+_TOLERANCES = {False: TOLERANCE / 2, True: 3e-10}
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,7 @@ class Coordinates:
     """s = Vz, and the known inputs are K~z + cL. V and L have orthonormal rows, in the units they were built in.
 
     `dynamics` maps (x1, s, u1, c), as a row, to the next s: equation (20). The cost-to-go of the whole
-    system is `P0` plus that of the planning model.
+    system is `P0` plus that of the planning model. K~ is the gain of `local`.
     """
 
     V: Floats
@@ -35,6 +38,7 @@ class Coordinates:
     dynamics: Floats
     planning: PlanningModel
     P0: Sparse
+    local: LocalRegulators
     reduced: bool
 
 
@@ -45,17 +49,21 @@ def with_identity(size: int, M: Floats) -> Floats:
     return out
 
 
-def _planning(A: Floats, B: Floats, Q: Floats, R: Floats, offset: Floats, left_out: Floats) -> PlanningModel:
+def _planning(
+    A: Floats, B: Floats, Q: Floats, R: Floats, offset: Floats, left_out: Floats, tolerance: float
+) -> PlanningModel:
     none = np.empty((0, 0))
-    return PlanningModel(*map(as_float_array, (A, B, (Q + Q.T) / 2, (R + R.T) / 2, offset, none, none, left_out)))
+    fields = (A, B, (Q + Q.T) / 2, (R + R.T) / 2, offset, none, none, left_out, [tolerance])
+    return PlanningModel(*map(as_float_array, fields))
 
 
 def dense_coordinates(model: Model, local: LocalRegulators) -> Coordinates:
+    """The whole state and input."""
     A, B, Q, R, offset = (M.toarray() for M in (model.A, model.B, model.Q, model.R, -local.K))
-    planning = _planning(A, B, Q, R, offset, np.zeros(len(A)))
+    planning = _planning(A, B, Q, R, offset, np.zeros(len(A)), TOLERANCE)
     dynamics = as_float_array(sparse.hstack([local.A, model.B]).toarray()[model.d :].T)
     V, L = np.eye(len(planning.A) - model.d), np.eye(len(planning.R) - model.m)
-    return Coordinates(V, L, dynamics, planning, sparse.csr_array(model.Q.shape), reduced=False)
+    return Coordinates(V, L, dynamics, planning, sparse.csr_array(model.Q.shape), local, reduced=False)
 
 
 def _seeds(model: Model, local: LocalRegulators) -> Floats:
@@ -74,12 +82,15 @@ def _corrections(model: Model, local: LocalRegulators, V: Floats) -> tuple[Float
     return L, ranks[d + m :]
 
 
-def _truncations(model: Model, local: LocalRegulators, V: Floats, by_halves: bool) -> Callable[[int], Coordinates]:
-    """A function from a number of V's leading rows to the coordinates that keep only those."""
+def _truncations(model: Model, local: LocalRegulators, V: Floats, balanced: bool) -> Callable[[int], Coordinates]:
+    """A function from a number of V's leading rows to the coordinates that keep only those.
+
+    In `balanced` units, which are taken for their accuracy, long sums are made by halves.
+    """
 
     def project(left: Floats, M: Sparse, right: Floats) -> Floats:
         half, first = M @ right.T, max(model.d, model.m)
-        if not by_halves:
+        if not balanced:
             return product(left, half)
         half[:first] = long_product(M[:first].toarray(), right.T)  # system 1's rows are full
         return long_product(left, half)
@@ -94,31 +105,31 @@ def _truncations(model: Model, local: LocalRegulators, V: Floats, by_halves: boo
         x, u = slice(model.d + rank), slice(model.m + needed[rank])
         offset = -solve(R[u, u], N[x, u].T)
         shifted, cost = A[x, x] + product(B[x, u], offset), Q[x, x] + product(N[x, u], offset)
-        planning = _planning(shifted, B[x, u], cost, R[u, u], offset, left_out[x])
+        planning = _planning(shifted, B[x, u], cost, R[u, u], offset, left_out[x], _TOLERANCES[balanced])
         dynamics = as_float_array(np.hstack([A[x, x], B[x, u]])[model.d :].T)
-        return Coordinates(V[:rank], L[: needed[rank]], dynamics, planning, local.P, reduced=True)
+        return Coordinates(V[:rank], L[: needed[rank]], dynamics, planning, local.P, local, reduced=True)
 
     return truncation
 
 
 def truncations(
-    model: Model, local: LocalRegulators, most: int, by_halves: bool
+    model: Model, local: LocalRegulators, most: int, balanced: bool
 ) -> tuple[int, Callable[[int], Coordinates]] | None:
     """The size of the dominant span, and a function to its truncations. None if it has more than `most` dimensions."""
     V = dominant_span(sparse.csr_array(local.A[model.d :, model.d :].T), _seeds(model, local), most)
-    return None if V is None else (len(V), _truncations(model, local, V, by_halves))
+    return None if V is None else (len(V), _truncations(model, local, V, balanced))
 
 
 def _radius_below(M: Floats, bound: float) -> bool:
     return radius_below(as_float_array(M), bound, workspace(len(M), 1))
 
 
-def with_movable_modes(model: Model, local: LocalRegulators, coordinates: Coordinates, delta: float) -> Coordinates:
+def with_movable_modes(model: Model, coordinates: Coordinates, delta: float) -> Coordinates:
     """Exempt from the test against `delta` those modes of the known systems that no sample moves.
 
     These are the modes that the cost does not tie to system 1, and those that nothing drives.
     """
-    d, size = model.d, len(coordinates.V)
+    d, size, local = model.d, len(coordinates.V), coordinates.local
     if delta >= 1:
         return coordinates
     if model.known_costs_are_coupled():  # then they are regulated as one system
@@ -127,7 +138,7 @@ def with_movable_modes(model: Model, local: LocalRegulators, coordinates: Coordi
     C = coordinates.dynamics[d : d + size].T if coordinates.reduced else local.A[d:, d:].toarray()
     if _radius_below(C, delta):
         return coordinates
-    sizes = np.sqrt(coordinates.planning.left_out[d:]) if coordinates.reduced else inverse(local.per_state[d:])
+    sizes = np.sqrt(coordinates.planning.left_out[d:]) if coordinates.reduced else inverse(local.state_units[d:])
     per_size = inverse(sizes)
     C = sizes[:, None] * C * per_size
     seen: Floats | None = np.eye(size)

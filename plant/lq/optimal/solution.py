@@ -10,13 +10,13 @@ from scipy import sparse
 
 from coseed.numerics.arrays import Floats
 from coseed.numerics.linalg import as_float_array, product
-from coseed.numerics.riccati.solve import solve_riccati
+from coseed.numerics.riccati.solve import TOLERANCE, solve_riccati
 from coseed.numerics.sparse import Rows, rows_of
 from coseed.plant.lq.model import Model
-from coseed.plant.lq.optimal.assumptions import MAX_DENSE, UnsolvableError, fault, irreducible, unsolvable
+from coseed.plant.lq.optimal.assumptions import MAX_DENSE, UnsolvableError, broken_assumption, irreducible, unsolvable
 from coseed.plant.lq.optimal.planning import regulator
 from coseed.plant.lq.optimal.reduction import Coordinates, dense_coordinates, with_identity, with_movable_modes
-from coseed.plant.lq.optimal.regulators import local_regulators
+from coseed.plant.lq.optimal.regulators import LocalRegulators, local_regulators
 from coseed.plant.lq.optimal.truncation import MAX_RANK, reduced_coordinates
 from coseed.plant.lq.scoring import ScoringModel
 
@@ -25,7 +25,11 @@ _WORTH_REDUCING = 0.75  # of the dense path's states and inputs
 
 @dataclass(frozen=True)
 class Optimum:
-    """`gain` is in planning coordinates, transposed. `P` is the planning model's cost-to-go."""
+    """The optimal team for one [A B] of system 1, `theta`.
+
+    `gain` is in planning coordinates, transposed, and `P` is the planning model's cost-to-go. `cost` is J, which is
+    `auxiliary_cost` plus the known systems' own costs. A controller that sees all states has `centralized_cost`.
+    """
 
     theta: Floats
     gain: Floats
@@ -45,8 +49,9 @@ class Problem:
     model
         All of the plant but system 1's [A B].
     nominal
-        A solvable [A B] of system 1, such as the prior's mean, at which the reduction is checked. It decides how
-        many coordinates are kept, and so the last bits of every gain.
+        A solvable [A B] of system 1, such as a draw from the prior, at which the reduction is checked. It decides
+        how many coordinates are kept, and so the last bits of every gain. Zero is a poor choice: its gain vanishes,
+        so a reduction may fail the check that it would pass elsewhere.
     key_of
         From a system's index to its name in an error.
     path
@@ -70,11 +75,11 @@ class Problem:
         path: Literal["auto", "dense", "reduced"] = "auto",
     ) -> None:
         self.model, self._key_of = model, key_of
-        self.local = local_regulators(model, key_of)
-        self.coordinates = self._choose_coordinates(nominal, path)
+        self.coordinates = self._choose_coordinates(local_regulators(model, key_of), nominal, path)
+        self.local = self.coordinates.local
         self.known_costs: Floats = np.add.reduceat((self.local.P * model.noise).sum(axis=1), model.states[:-1])[1:]
 
-    def _choose_coordinates(self, theta: Floats, path: str) -> Coordinates:
+    def _choose_coordinates(self, local: LocalRegulators, theta: Floats, path: str) -> Coordinates:
         model = self.model
         states, inputs = model.B.shape
         fits, coupled = max(states, inputs) <= MAX_DENSE, model.known_costs_are_coupled()
@@ -83,10 +88,10 @@ class Problem:
             most = MAX_RANK if forced else min(MAX_RANK, states - model.d)
             worthwhile = np.inf if forced else _WORTH_REDUCING * (states - model.d + inputs - model.m)
             try:
-                if reduced := reduced_coordinates(model, self.local, theta, most, worthwhile):
+                if reduced := reduced_coordinates(model, local, theta, most, worthwhile):
                     return reduced
             except UnsolvableError:
-                if error := self._fault(theta):
+                if error := self._broken_assumption(local, theta):
                     raise error from None
                 if not fits:
                     raise
@@ -96,37 +101,42 @@ class Problem:
             raise irreducible(
                 f"known: the systems reach system 1's cost through more than {MAX_RANK} combinations of states"
             )
-        return dense_coordinates(model, self.local)
+        return dense_coordinates(model, local)
 
     def coordinates_for(self, delta: float) -> Coordinates:
         """The coordinates of agents that accept a sample only if its closed loop's radius is below `delta`."""
-        return with_movable_modes(self.model, self.local, self.coordinates, delta)
+        return with_movable_modes(self.model, self.coordinates, delta)
 
     def optimum(self, theta: Floats) -> Optimum:
         """The optimal team if system 1's [A B] is `theta`. Raises InputError where Assumption 1 fails."""
-        model, coordinates, d = self.model, self.coordinates, self.model.d
-        found = regulator(coordinates.planning, theta)
-        if found is None:
-            raise self._fault(theta) or unsolvable(self._key_of(0))
-        P = found.P
-        P11 = P[:d, :d] + coordinates.P0[:d, :d].toarray()
-        auxiliary = float(np.sum(P11 * model.noise[:d, :d].toarray()))
-        centralized = float((coordinates.P0 * model.noise).sum() + np.sum(P * self._planning_noise))
-        return Optimum(
-            theta, as_float_array(found.K.T), P, auxiliary + float(self.known_costs.sum()), auxiliary, centralized
-        )
+        found = regulator(self.coordinates.planning, theta)
+        if not found.solved:
+            raise self._broken_assumption(self.local, theta) or unsolvable(self._key_of(0))
+        P, (auxiliary, centralized) = found.P, self._costs(found.P)
+        if not np.array_equal(P, found.refined_P):  # correlated noise can magnify an error within the tolerance
+            refined = self._costs(found.refined_P)
+            if not np.allclose((auxiliary, centralized), refined, rtol=TOLERANCE, atol=0):
+                P, (auxiliary, centralized) = found.refined_P, refined
+        cost = auxiliary + float(self.known_costs.sum())
+        return Optimum(theta, as_float_array(found.K.T), P, cost, auxiliary, centralized)
+
+    def _costs(self, P: Floats) -> tuple[float, float]:
+        """The auxiliary and the centralized cost."""
+        P0, noise, d = self.coordinates.P0, self.model.noise, self.model.d
+        auxiliary = np.sum(P[:d, :d] * noise[:d, :d].toarray())  # P0 is zero for system 1
+        return float(auxiliary), float((P0 * noise).sum() + np.sum(P * self._planning_noise))
 
     @cached_property
     def _planning_noise(self) -> Floats:
         T = with_identity(self.model.d, self.coordinates.V)
         return product(T, self.model.noise @ T.T)
 
-    def _fault(self, theta: Floats) -> UnsolvableError | None:
-        """The known systems are stabilizable and detectable, so a fault can lie only in system 1's own modes."""
-        d, m, local = self.model.d, self.model.m, self.local
+    def _broken_assumption(self, local: LocalRegulators, theta: Floats) -> UnsolvableError | None:
+        """The error if system 1's own modes break Assumption 1. Those of the known systems have passed."""
+        d, m = self.model.d, self.model.m
         A, B, Q, R = theta[:, :d], theta[:, d:], local.Q[:d, :d].toarray(), local.R[:m, :m].toarray()
         alone = solve_riccati(A[None], B[None], Q[None], R[None])
-        return None if alone.solved[0] else fault(self._key_of(0), A, B, Q)
+        return None if alone.solved[0] else broken_assumption(self._key_of(0), A, B, Q)
 
     def radius(self, optimum: Optimum) -> float:
         """The spectral radius of the optimal closed loop A + BK, less the modes that a reduction leaves out."""

@@ -1,7 +1,13 @@
 """The choice of a reduction: in which units it is built, how short it is cut, and whether it is accurate.
 
-Its basis mixes states, which loses those in small units, and completing the square can cancel most digits. Where a
-bound leaves doubt, the whole reduction is made again in other units, where it rounds otherwise, and two must agree.
+Its basis mixes states, which loses those in small units, and completing the square can cancel most digits. So:
+
+1. The span is built in the given units, and cut to the shortest of `_SHARES` whose solution equals the whole span's.
+2. That is taken if an estimate of its error is at most `_TOLERANCE`.
+3. Otherwise the reduction is made again in balanced units, where it rounds otherwise. The first one stays if its
+   costs and each part of its gain prove to be within `_KEPT` of the second's.
+4. If not, the balanced one is taken, provided that its own estimate is small or that a third, made in slightly
+   different units, agrees with it. Failing that, there is no reduction.
 """
 
 from dataclasses import dataclass, replace
@@ -10,30 +16,32 @@ import numpy as np
 
 from coseed.numerics.arrays import Floats
 from coseed.numerics.linalg import as_float_array
+from coseed.numerics.riccati.solve import TRUSTED
 from coseed.plant.lq.model import Model
-from coseed.plant.lq.optimal.answers import Answer, Questions
-from coseed.plant.lq.optimal.assumptions import UnsolvableError, too_delicate
+from coseed.plant.lq.optimal.assumptions import UnsolvableError, ill_conditioned
 from coseed.plant.lq.optimal.planning import regulator
+from coseed.plant.lq.optimal.probes import Probes, Response
 from coseed.plant.lq.optimal.reduction import Coordinates, truncations
 from coseed.plant.lq.optimal.regulators import LocalRegulators, local_regulators, resummed
 from coseed.plant.lq.optimal.subspace import EXACT
-from coseed.plant.lq.optimal.units import Units, balanced_units, odd_units, spread
+from coseed.plant.lq.optimal.units import Units, balanced_units, perturbed_units, spread
 
 MAX_RANK = 600
-_TOLERANCE = 1e-9  # a tenth of what is promised: errors are measured at the true parameter, and samples differ from it
+_TOLERANCE = 1e-9  # a tenth of what is promised: errors are measured at the nominal parameter, and samples differ
+_KEPT = 5e-9  # half of what is promised, since a distance is read at a few probes only
 _SHARES = (0.66, 0.72, 0.78, 0.84, 0.92)  # of the span, to which it may be cut
-_SMALL = 200  # states, up to which the dense path costs so little that less doubt is reason enough to take it
+_SMALL = 200  # states, up to which the dense path costs so little that a smaller error is reason enough to take it
 _ROUNDING = 4e-16
 
 
 @dataclass(frozen=True)
 class _Solved:
-    """`K` is the gain in the coordinates, and `doubt` that of their Riccati equation."""
+    """A truncation with its gain K, its response to the probes, and the estimated error of its Riccati solution."""
 
     coordinates: Coordinates
     K: Floats
-    answer: Answer
-    doubt: float
+    response: Response
+    error: float
 
 
 class _Span:
@@ -46,12 +54,12 @@ class _Span:
         self, model: Model, local: LocalRegulators, theta: Floats, most: int, balanced: bool, units: Units | None = None
     ) -> None:
         self._model, self._local, self._theta = model, local, theta
-        self._questions = Questions(model, local, theta, units)
+        self._probes = Probes(model, local, theta, units)
         self._units = balanced_units(model, local) if balanced else None
         if self._units:  # the known systems are solved anew, since their P then has all its digits in every direction
             model = self._units.model(model)
-            local = resummed(model, local_regulators(model, str))
-        self._truncations = truncations(model, local, most, by_halves=balanced)
+            local = resummed(model, local_regulators(model, str, refined=True))
+        self._truncations = truncations(model, local, most, balanced)
         self.too_large = self._truncations is None
         self.whole = self._solve(self._truncations[0]) if self._truncations else None
 
@@ -64,45 +72,56 @@ class _Span:
                 V=as_float_array(cut.V @ units.x[d:, d:]),
                 L=as_float_array(cut.L @ units.per_u[m:, m:]),
                 P0=self._local.P,
+                local=self._local,
             )
         found = regulator(cut.planning, self._theta)
-        return found and _Solved(cut, found.K, self._questions.answer(cut.V, cut.L, found), float(found.doubt))
+        if not found.solved:
+            return None
+        return _Solved(cut, found.K, self._probes.response(cut.V, cut.L, found), float(found.error))
+
+    def is_near(self, cut: _Solved, tolerance: float) -> bool:
+        """Whether a solution has the whole span's costs and overall gain."""
+        assert self.whole
+        return self.whole.response.overall_distance(cut.response) <= tolerance
 
     def _equals_whole(self, cut: _Solved) -> bool:
         assert self.whole
         if self._units:
-            return self.whole.answer.distance(cut.answer) <= _TOLERANCE
+            return self.whole.response.distance(cut.response) <= _TOLERANCE
         exact, error, d, m = self.whole.K, self.whole.K.copy(), self._model.d, self._model.m
         error[: len(cut.K), : cut.K.shape[1]] -= cut.K  # both bases of a truncation are the whole one's first rows
         return bool(
             np.sum(error**2) <= _TOLERANCE**2 * min(1, np.sum(exact**2))
             and np.sum(error[:m, :d] ** 2) <= (3 * _TOLERANCE) ** 2 * np.sum(exact[:m, :d] ** 2)
-            and self.whole.answer.overall_distance(cut.answer) <= 3 * _TOLERANCE
+            and self.is_near(cut, 3 * _TOLERANCE)
         )
 
-    def shortest(self) -> Coordinates:
+    def shortest(self) -> _Solved:
         """The shortest of a few truncations whose gain is stable, and whose gain and costs equal the whole span's."""
         assert self.whole
         size = len(self.whole.coordinates.V)
         cuts = map(self._solve, sorted({round(share * size) for share in _SHARES} - {size}))
-        return next((cut for cut in cuts if cut and self._equals_whole(cut)), self.whole).coordinates
+        return next((cut for cut in cuts if cut and self._equals_whole(cut)), self.whole)
 
-    def is_beyond_doubt(self) -> bool:
+    def is_surely_accurate(self) -> bool:
         """By an estimate of the error that costs nothing, and that mostly overstates it."""
         if not self.whole:
             return False
         model, local, m = self._model, self._local, self._model.m
-        doubt = local.doubt + self.whole.doubt + EXACT * self._questions.imbalance
+        error = local.error + self.whole.error + EXACT * self._probes.imbalance
         if not self._units:
-            mixed = (local.per_state[model.d :], local.push[m:], np.sqrt(model.R.diagonal()[m:]))
-            doubt += EXACT * sum(map(spread, mixed)) + _ROUNDING / 4 * model.systems
-        return doubt * max(1, self.whole.answer.cancellation) * max(1, self.whole.answer.magnified / 3) <= _TOLERANCE
+            mixed = (local.state_units[model.d :], local.input_sizes[m:], np.sqrt(model.R.diagonal()[m:]))
+            error += EXACT * sum(map(spread, mixed)) + _ROUNDING / 4 * model.systems
+        return (
+            error * max(1, self.whole.response.cancellation) * max(1, self.whole.response.magnified / 3) <= _TOLERANCE
+        )
 
-    def agrees_with(self, other: "_Span") -> bool:
-        if not (self.whole and other.whole and _ROUNDING * self.whole.answer.cancellation <= _TOLERANCE):
-            return False
-        tolerance = _TOLERANCE / 3 if self._model.states[-1] <= _SMALL else 3 * _TOLERANCE
-        return self.whole.answer.distance(other.whole.answer) <= tolerance
+
+def _agree(one: _Solved | None, other: _Solved | None, tolerance: float) -> bool:
+    """Whether two solutions are within `tolerance`, and cancel too few digits to share a larger error."""
+    if not (one and other and _ROUNDING * one.response.cancellation <= _TOLERANCE):
+        return False
+    return one.response.distance(other.response) <= tolerance
 
 
 def reduced_coordinates(
@@ -113,27 +132,33 @@ def reduced_coordinates(
     None if the span has more than `most` dimensions, or if more than `worthwhile` states and inputs are left.
     """
 
-    def worth(cut: Coordinates) -> Coordinates | None:
-        return cut if len(cut.V) + len(cut.L) <= worthwhile else None
+    def is_worthwhile(cut: _Solved) -> bool:
+        return len(cut.coordinates.V) + len(cut.coordinates.L) <= worthwhile
 
     given = _Span(model, local, theta, most, balanced=False)
-    cut = worth(given.shortest()) if given.whole else None
-    if (given.whole and not cut) or given.is_beyond_doubt() or (given.too_large and worthwhile < np.inf):
-        return cut
+    cut = given.shortest() if given.whole else None
+    if (cut and not is_worthwhile(cut)) or (given.too_large and worthwhile < np.inf):
+        return None
+    if cut and given.is_surely_accurate():
+        return cut.coordinates
     try:
-        balanced = _Span(model, local, theta, most, balanced=True)
-        if given.agrees_with(balanced):
-            return cut
+        refined = local_regulators(model, str, refined=True) if local.error > TRUSTED else local
+        balanced = _Span(model, refined, theta, most, balanced=True)
+        if cut and _agree(given.whole, balanced.whole, _KEPT) and balanced.is_near(cut, _KEPT):
+            return cut.coordinates
         if balanced.too_large:
             return None
-        if balanced.is_beyond_doubt() or (balanced.whole and balanced.agrees_with(_twin(model, theta))):
-            return worth(balanced.shortest())
+        tolerance = _TOLERANCE / 3 if model.states[-1] <= _SMALL else 3 * _TOLERANCE
+        if balanced.is_surely_accurate() or _agree(balanced.whole, _in_perturbed_units(model, theta), tolerance):
+            cut = balanced.shortest()
+            return cut.coordinates if is_worthwhile(cut) else None
     except UnsolvableError:  # rounding has left a known system without a solution in the other units
         pass
-    raise too_delicate()
+    raise ill_conditioned()
 
 
-def _twin(model: Model, theta: Floats) -> _Span:
-    units = odd_units(model)
+def _in_perturbed_units(model: Model, theta: Floats) -> _Solved | None:
+    units = perturbed_units(model)
     other = units.model(model)
-    return _Span(other, local_regulators(other, str), units.theta(theta), 2 * MAX_RANK, balanced=True, units=units)
+    local = local_regulators(other, str, refined=True)
+    return _Span(other, local, units.theta(theta), 2 * MAX_RANK, balanced=True, units=units).whole

@@ -15,7 +15,7 @@ _FLATTEST = 1e-12  # the least cost-to-go that a direction is taken to have, aga
 
 
 def inverse(factors: Floats) -> Floats:
-    """Zero stays zero."""
+    """The reciprocals, where zero stays zero."""
     return np.divide(1, factors, out=np.zeros(factors.shape), where=factors != 0)
 
 
@@ -24,7 +24,7 @@ def spread(sizes: Floats) -> float:
     return float(sizes.max(initial=0) / sizes[sizes > 0].min(initial=np.inf))
 
 
-def irregular(count: int) -> Floats:
+def quasi_random(count: int) -> Floats:
     """Numbers between -1 and 1 that have no pattern in common with a model, and the same bits everywhere."""
     index = np.arange(1.0, count + 1)
     numbers: Floats = 2 * (index * (index * 0.6180339887498949 % 1) % 1) - 1
@@ -32,7 +32,10 @@ def irregular(count: int) -> Floats:
 
 
 class Units(NamedTuple):
-    """The new state is `x` times the old one, and the old one `per_x` times the new. Likewise for the input."""
+    """A change of units.
+
+    The new state is `x` times the old one, and the old one `per_x` times the new. Likewise for the input.
+    """
 
     x: Sparse
     per_x: Sparse
@@ -63,14 +66,14 @@ def balanced_units(model: Model, local: LocalRegulators) -> Units:
     forth = [(np.eye(model.d)[None], first, first)]
     back = forth.copy()
     for _, x, _ in model.by_size(first=1):
-        rows, columns = local.per_state[x][:, :, None], local.per_state[x][:, None, :]
+        rows, columns = local.state_units[x][:, :, None], local.state_units[x][:, None, :]
         root = cholesky(rows * gather(local.P, x, x) * columns + _FLATTEST * np.eye(x.shape[1])).mT
         forth.append((root * inverse(columns), x, x))
         back.append((rows * invert(root), x, x))
-    return Units(scatter(local.P.shape, forth), scatter(local.P.shape, back), *_diagonals(local.push))
+    return Units(scatter(local.P.shape, forth), scatter(local.P.shape, back), *_diagonals(local.input_sizes))
 
 
-def odd_units(model: Model) -> Units:
+def perturbed_units(model: Model) -> Units:
     """Nearly the given units, in which every number is rounded otherwise."""
-    x, u = np.split(1 + irregular(sum(model.B.shape)) / 8, [model.states[-1]])
+    x, u = np.split(1 + quasi_random(sum(model.B.shape)) / 8, [model.states[-1]])
     return Units(*_diagonals(x), *_diagonals(u))

@@ -9,10 +9,12 @@ from scipy.linalg import block_diag
 
 import coseed
 from coseed.lq.build_plant.systems import build_system
-from coseed.numerics.riccati.solve import solve_riccati
+from coseed.numerics.riccati.doubling import by_doubling
+from coseed.numerics.riccati.solve import solve_riccati, workspace
 from coseed.plant.lq.optimal import truncation
 from coseed.plant.lq.optimal.planning import Planner, regulator
 from coseed.plant.lq.optimal.reduction import with_identity
+from coseed.plant.lq.optimal.solution import Problem
 from tests import precise
 from tests.lq_studies import definite, papers_study, random_system, run_one, study_of
 from tests.paper import System
@@ -159,13 +161,12 @@ def test_a_large_fleet_whose_reduction_is_inaccurate_is_refused():
         coseed.solve(copies(0, [(1, 1), (1, 3), (2, 3)], 1e-14, 1024)[0])
 
 
-def agents_gain(solved, sample):
-    coordinates, (d, width) = solved.problem.coordinates, sample.shape
+def agents_gain(problem, sample):
+    coordinates, (d, width) = problem.coordinates, sample.shape
     planner = Planner(coordinates.planning, sample.shape, 1)
-    assert not len(planner.adopt(np.zeros(1, np.int64), sample[None]))
-    return solved.problem.local.K + with_identity(width - d, coordinates.L).T @ planner.gains[0].T @ with_identity(
-        d, coordinates.V
-    )
+    assert not len(planner.adopt(np.arange(1), sample[None]))
+    T, U = with_identity(d, coordinates.V), with_identity(width - d, coordinates.L)
+    return problem.local.K + U.T @ planner.gains[0].T @ T
 
 
 @pytest.mark.parametrize("price", PRICES)
@@ -176,7 +177,9 @@ def test_an_agents_gain_for_a_sample(price):
         shift = 0.3 * np.random.default_rng(seed).normal(size=(d, d + m)) * x[:d, None] / np.r_[x[:d], u[:m]]
         sample = solved.optimum.theta + shift
         system.A[:d, :d], system.B[:d, :m] = np.hsplit(sample, [d])
-        assert_gain(agents_gain(solved, sample), precise.regulator(system.A, system.B, system.Q, system.R)[1], x, u)
+        assert_gain(
+            agents_gain(solved.problem, sample), precise.regulator(system.A, system.B, system.Q, system.R)[1], x, u
+        )
 
 
 def convoy(masses, coupling):
@@ -202,11 +205,61 @@ def test_units_that_make_a_faint_gain_the_largest(masses, path, coupling):
         study, other = study_of(in_units(system, x, u)), in_units(sampled, x, u)
         found, played = (
             coseed.solve(study),
-            agents_gain(system_of(study), np.hstack([other.A[:2, :2], other.B[:2, :1]])),
+            agents_gain(system_of(study).problem, np.hstack([other.A[:2, :2], other.B[:2, :1]])),
         )
         assert found["path"] == path
         for K, plain in zip((np.array(found["K"]), played), exact, strict=True):
             assert_gain(K, plain * u[:, None] / x, x, u)
+
+
+@pytest.mark.parametrize(
+    ("coupling", "exponent", "cost"),
+    [(1e-1, 14, "0x1.19b5aa90a7e65p-8"), (1e-1, 18, "0x1.19b5aa90a85f5p-8"), (1e-4, -10, "0x1.19636add04af5p-8")],
+)
+def test_a_reduction_that_proves_accurate_keeps_the_bits_of_version_0_1_0(coupling, exponent, cost):
+    """Their gains are off by 1e-9 to 4e-9."""
+    u = 2.0 ** np.r_[0, [exponent, -exponent] * 4]
+    found = coseed.solve(study_of(in_units(convoy([1000, 15000] * 4, coupling), np.repeat(u, 2), u)))
+    assert found["auxiliary_cost"].hex() == cost
+
+
+def test_doubling_keeps_its_bits_where_it_proves_accurate():
+    near_misses = 0
+    for seed in range(150):
+        rng = np.random.default_rng(seed)
+        A, B, Q, R = rng.normal(size=(3, 3)), rng.normal(size=(3, 1)), np.eye(3), 10 ** rng.uniform(-9, -6, (1, 1))
+        P, K, closed = np.empty((3, 3)), np.empty((1, 3)), np.empty((3, 3))
+        assert by_doubling(P, K, closed, A, B, Q, R, np.ones(3), workspace(3, 1))
+        found = solve_riccati(A[None], B[None], Q[None], R[None])
+        exact_P, exact_K = precise.regulator(A, B, Q, R)
+        assert error(found.K[0], exact_K) < 1e-8
+        worst = max(abs(P / exact_P - 1).max(), abs(K / exact_K - 1).max())
+        if worst < 9e-9:
+            assert np.array_equal(found.P[0], P) and np.array_equal(found.K[0], K)
+            near_misses += worst > 1e-9
+    assert near_misses >= 10
+
+
+@pytest.mark.parametrize("table", ["unknown", "known"])
+def test_noise_in_a_direction_of_little_cost(table):
+    """An error of P that is within the tolerance would put this cost off by 1e-6."""
+    A, B, R = [[1, -0.875], [-0.625, 1.75]], [[-0.875], [0.625]], 2.0**-34
+    Q, noise = np.array([[1, -1], [-1, 1]]) + 2.0**-12 * np.eye(2), np.ones((2, 2)) + 2.0**-20 * np.eye(2)
+    system = {"A": A, "B": B, "Q": Q, "R": R, "noise": noise}
+    unknown, known = (system, []) if table == "unknown" else ({"A": 0, "B": 1}, [system])
+    found = coseed.solve(BASE | {"unknown": unknown, "known": known})
+    cost = found["known_costs"][0] if known else found["optimal_cost"]
+    assert cost == pytest.approx(np.sum(precise.regulator(A, B, Q, R)[0] * noise), rel=1e-8, abs=0)
+
+
+@pytest.mark.parametrize("price", [1, 1e-8])
+def test_coordinates_from_a_nominal_parameter_give_the_true_gain(price):
+    system, x, u = fleet(1, price)
+    solved = system_of(study_of(system))
+    theta = solved.optimum.theta
+    public = Problem(solved.problem.model, theta * np.random.default_rng(0).normal(size=theta.shape))
+    assert public.coordinates.reduced
+    assert_gain(agents_gain(public, theta), precise.optimum(system)["K"], x, u)
 
 
 @pytest.mark.parametrize(("count", "states", "Q"), [(30, 2, 1), (100, 3, 1), (150, 2, 1e-3)])
@@ -214,7 +267,7 @@ def test_ordinary_fleets_need_no_second_solve(count, states, Q, monkeypatch):
     """It would change bits, or at least make every episode several times as slow."""
     monkeypatch.delattr(truncation, "balanced_units")
     solved = system_of(papers_study({"known": [{"random": {"states": states}, "count": count, "Q": Q}]}))
-    assert regulator(solved.problem.coordinates.planning, solved.optimum.theta).doubt < 1e-10
+    assert regulator(solved.problem.coordinates.planning, solved.optimum.theta).error < 1e-10
 
 
 @pytest.mark.parametrize("table", ["unknown", "known"])
