@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, get_args
+from typing import ClassVar, Literal, get_args
 
 from coseed.errors import InputError
 from coseed.runtime.protocols import Agent, Plant
@@ -46,6 +46,8 @@ class Job:
 class Settings:
     """How and where jobs are run. These are also keys of a study's ``[runtime]`` table. None changes a result."""
 
+    __pydantic_config__: ClassVar = {"use_attribute_docstrings": True}  # they describe the study file's keys too
+
     engine: EngineName = "ray"
     """With "ray", the plant and the agents run in Ray actors. With "local", they all run in one process."""
 
@@ -57,15 +59,16 @@ class Settings:
     Without it, a private Ray is started on loopback."""
 
     teams: int | None = field(default=None, metadata={"ge": 1, "le": 1_000})
-    """How many batches run side by side, each in processes of its own. By default that is one on the local engine,
-    and on Ray as many as have a core for each process, with at least one on each node when they are together."""
+    """How many batches run side by side, each in processes of its own, up to 1,000. By default that is one on the
+    local engine, and on Ray as many as have a core for each process, and at least one."""
 
     placement: Placement = "together"
     """Where the processes of a batch go on a cluster: "together" on one node, "spread" over the nodes in turn, or
     a list of node names, of which the first takes the plant and the others take the agents in turn."""
 
     deadline: float = field(default=60.0, metadata={"gt": 0, "le": 1e7})
-    """The seconds that an agent on Ray has for an answer. It has ten times as long for its start and first step."""
+    """The seconds that an agent on Ray has for an answer, before the run stops and names it. It has ten times as
+    long for its start and its first step."""
 
     checkpoint_every: float = field(default=30.0, metadata={"gt": 0})
     """The seconds between the checkpoints of a batch."""

@@ -1,9 +1,10 @@
 """The tables of a study file that every family has, and the base class of all tables."""
 
 from collections.abc import Mapping
-from typing import Literal
+from dataclasses import fields
+from typing import TYPE_CHECKING, Any
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, create_model, field_validator, model_validator
 
 from coseed.config.errors import BadKeyError, suggestion
 from coseed.runtime.job import Settings
@@ -31,34 +32,32 @@ class Section(BaseModel):
         return table
 
 
-class Runtime(Section):
+def _as_section(plain: type) -> type[Section]:
+    """A dataclass's fields as a table, with their types, defaults, limits (in `metadata`) and docstrings."""
+    described = TypeAdapter(plain).json_schema()["properties"]
+    keys: dict[str, Any] = {
+        key.name: (key.type, Field(key.default, description=described[key.name]["description"], **key.metadata))
+        for key in fields(plain)
+    }
+    return create_model(plain.__name__, __base__=Section, **keys)
+
+
+if TYPE_CHECKING:
+
+    class _SettingsKeys(Section, Settings): ...
+
+else:
+    _SettingsKeys = _as_section(Settings)
+
+
+class Runtime(_SettingsKeys):
     """How a study is run. Nothing here changes a result."""
 
-    engine: Literal["ray", "local"] = Settings.engine
-    """`"ray"` gives the plant and each agent a process of its own. `"local"` runs them all in one process."""
-    transport: Literal["socket", "ray"] = Settings.transport
-    """With `"socket"`, steps travel directly between the processes. With `"ray"`, they travel as actor calls, which is
-    slower but needs no ports other than Ray's."""
-    address: str | None = None
-    """The `HOST:PORT` of a running Ray cluster. Without it, Ray is started on this machine's loopback."""
     batch: int | None = Field(None, ge=1)
     """The number of replicas that run together and travel in one message. By default the batches are equal, as large as
     pays, and hold at most 500 replicas. The result of one batch may take up to 4 GiB."""
     agents_per_actor: int = Field(1, ge=1)
     """The most agents that share a process. Raising it saves time and memory on the `local` engine too."""
-    teams: int | None = Field(None, ge=1, le=1_000)
-    """The number of batches that run side by side, up to 1,000. The default is 1 on `local`, and as many as have cores
-    on `ray`."""
-    placement: Literal["together", "spread"] | tuple[str, ...] = "together"
-    """Where a team's processes go on a cluster. `"together"` puts them on one node, and `"spread"` on each node in
-    turn. A list of node names puts the plant on the first, and the agents on the others in turn."""
-    deadline: float = Field(Settings.deadline, gt=0, le=1e7)
-    """The seconds that an agent may take over a step on `ray`, before the run stops and names it. Its start and its
-    first step get ten times as long."""
-    checkpoint_every: float = Field(Settings.checkpoint_every, gt=0)
-    """The seconds between two checkpoints of a batch."""
-    max_restarts: int = Field(Settings.max_restarts, ge=0)
-    """How often a batch may start again from its checkpoint after it has lost a process."""
 
     @model_validator(mode="after")
     def _address_needs_ray(self) -> "Runtime":
@@ -75,7 +74,7 @@ class Runtime(Section):
         return value
 
     def settings(self) -> Settings:
-        return Settings(**self.model_dump(exclude={"batch", "agents_per_actor"}))
+        return Settings(**self.model_dump(include=set(_SettingsKeys.model_fields)))
 
 
 class Spec(Section):
