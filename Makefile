@@ -3,8 +3,10 @@ BIN := .venv/bin
 SOURCES := $(shell find numerics runtime plant agents study -type f -not -path '*/__pycache__/*' | sort)
 # A strict editable install links file by file, so it is repeated when the list of files changes.
 LINKED := .venv/linked-$(firstword $(shell echo $(SOURCES) | cksum))
+OLDEST_RAY := 2.55.0
+RAY_TESTS ?= tests/runtime tests/deploy
 
-.PHONY: setup demo docs test test-all lint
+.PHONY: setup demo docs test test-all test-oldest-ray lint
 
 setup: $(LINKED)
 
@@ -31,6 +33,13 @@ test: setup
 
 test-all: setup
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+.venv/ray-$(OLDEST_RAY): | .venv/installed
+	$(BIN)/pip install --quiet --no-deps --target $@ ray==$(OLDEST_RAY)
+
+# The same environment, with the oldest supported Ray in front of the installed one.
+test-oldest-ray: setup .venv/ray-$(OLDEST_RAY)
+	PYTHONPATH=$(CURDIR)/.venv/ray-$(OLDEST_RAY) $(BIN)/pytest --numprocesses 2 --dist loadfile $(RAY_TESTS)
 
 lint: setup
 	$(BIN)/ruff check .

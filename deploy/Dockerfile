@@ -9,7 +9,7 @@ COPY runtime /src/runtime
 COPY plant /src/plant
 COPY agents /src/agents
 COPY study /src/study
-RUN pip install --no-cache-dir /src 'ray[default]' && rm -rf /src
+RUN pip install --no-cache-dir /src 'ray[default]==2.61.0' && rm -rf /src
 COPY deploy/ray-node.sh deploy/head.sh /usr/local/bin/
 
 # KubeRay calls `ray start` itself, so the image repeats what ray-node.sh does against Ray's outward requests.

@@ -2,8 +2,9 @@
 
 from time import perf_counter
 
+from coseed.runtime.checkpoint import Checkpoint
 from coseed.runtime.protocols import Plant
-from coseed.runtime.state import Checkpoint, restore_to, state_of
+from coseed.runtime.state import restore_to, state_of
 from coseed.runtime.wire.codec import encode
 from coseed.runtime.wire.host import process_name
 from coseed.runtime.wire.transport import Transport

@@ -10,12 +10,12 @@ from time import monotonic
 from typing import Any
 
 from coseed.errors import ProcessLostError, RunError, memory_explained
+from coseed.runtime.checkpoint import unseal
 from coseed.runtime.engines import local
 from coseed.runtime.engines.base import POLL_SECONDS, Engine, ProcessGroup, Workload
 from coseed.runtime.engines.ray import engine as ray_engine
 from coseed.runtime.job import EngineName, Job, Settings
 from coseed.runtime.loop import Lockstep
-from coseed.runtime.state import unseal
 from coseed.runtime.system.signals import signals_held
 from coseed.runtime.wire.codec import decode
 

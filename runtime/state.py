@@ -1,23 +1,18 @@
-"""Checkpoints: the state of a plant or an agent, and the bytes that hold those of a whole job.
+"""Saving and restoring the state of a plant or an agent, for checkpoints.
 
 An object takes part by offering `state()`, which returns a message, and `restore(state)`. A job with a
 member that does not, or whose `state()` returns None, has no checkpoints and recovers from its first step.
 """
 
-import logging
-import re
-import zlib
 from collections.abc import Mapping
 from operator import attrgetter
-from typing import Any, ClassVar, NamedTuple, cast
+from typing import Any, ClassVar
 
 import numpy as np
 
 from coseed.errors import InputError
-from coseed.runtime.wire.codec import Message, decode, encode
 
-_MARK = b"coseed checkpoint 1\n"
-_NEWER = "a checkpoint was written by a newer coseed. Upgrade coseed to resume this run."
+TOO_NEW = "a checkpoint was written by a newer coseed. Upgrade coseed to resume this run."
 
 
 def state_of(member: object) -> Any:
@@ -25,9 +20,9 @@ def state_of(member: object) -> Any:
     return save() if callable(save) else None
 
 
-def restore_to(member: object, state: Message) -> None:
+def restore_to(member: object, state: object) -> None:
     """Undo `state_of`. A member that gave a state offers `restore`, though it need not derive from `Saved`."""
-    cast(Saved, member).restore(cast(dict[str, Message], state))
+    attrgetter("restore")(member)(state)
 
 
 class Saved:
@@ -54,7 +49,7 @@ class Saved:
     def restore(self, state: dict[str, Any]) -> None:
         version = state.get("version", 1)
         if version > self.state_version:
-            raise InputError(_NEWER)
+            raise InputError(TOO_NEW)
         state = self.upgrade(state, version)
         for name, path in self.saved.items():
             current = attrgetter(path)(self)
@@ -64,32 +59,3 @@ class Saved:
                 current[...] = state[name]  # in place, because kernels hold on to the array
             else:
                 setattr(self, path, state[name])
-
-
-class Checkpoint(NamedTuple):
-    """A job at rest after `step`, with its stepping time so far. Stored as a format mark, a CRC-32 and msgpack."""
-
-    plant: Message
-    agents: Mapping[int, Message]
-    seconds: float
-    step: int
-
-    def sealed(self) -> bytes:
-        body = encode(self._asdict())
-        return _MARK + _checksum(body) + body
-
-
-def _checksum(body: bytes) -> bytes:
-    return zlib.crc32(body).to_bytes(4, "little")
-
-
-def unseal(sealed: bytes) -> Checkpoint | None:
-    """The checkpoint, or None if the bytes are damaged. Starting over gives the same result, so nothing is lost."""
-    start = len(_MARK)
-    mark, checksum, body = sealed[:start], sealed[start : start + 4], sealed[start + 4 :]
-    if checksum != _checksum(body) or not body or not re.fullmatch(rb"coseed checkpoint \d\n", mark):
-        logging.getLogger("coseed").warning("a checkpoint is damaged, so its batch starts again from the first step.")
-        return None
-    if mark != _MARK:
-        raise InputError(_NEWER)
-    return Checkpoint(**decode(body))

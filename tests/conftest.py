@@ -1,6 +1,7 @@
 import pytest
 
 import coseed
+from coseed.runtime.engines.ray.session import connection
 
 
 @pytest.fixture(scope="session")
@@ -21,3 +22,15 @@ def blank_report(monkeypatch):
         Manifest(folder, unlisted_files).write("report.html", b"")
 
     monkeypatch.setattr(page, "write_report", write_report)
+
+
+@pytest.fixture(scope="module")
+def reused_actors(ray):
+    """That Ray, as if it had been opened with `keep_actors`. A new actor takes a second, and most runs far less."""
+    from ray import kill
+
+    connection.spares = plants, agents = [], []
+    yield
+    connection.spares = None
+    for actor in plants + agents:
+        kill(actor)

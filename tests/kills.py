@@ -44,8 +44,9 @@ def digests(summary):
 
 
 @cache
-def undisturbed():
-    return digests(coseed.run("ts-marl", engine="local", arms=ARMS, set=SHORT | {"runtime.batch": 4}).summary)
+def undisturbed(horizon=SHORT["horizon"]):
+    changes = SHORT | {"horizon": horizon, "runtime.batch": 4}
+    return digests(coseed.run("ts-marl", engine="local", arms=ARMS, set=changes).summary)
 
 
 def moment_of(out):
@@ -112,7 +113,7 @@ class _Killer:
         """Strike at the first chance at least `delay` seconds after the victim exists and `due` first holds."""
 
         def await_due():
-            wait_until(lambda: not command.running or due(), pause=0.0005)
+            wait_until(lambda: not command.running or due(), pause=0.002)
 
         if victim in _TITLES:
             wait_until(lambda: not command.running or self._targets(victim))
@@ -142,10 +143,10 @@ class _Killer:
         return status
 
 
-def _attempt(victim, moment, delay, strikes, cluster, rng):
+def _attempt(victim, moment, delay, strikes, cluster, rng, horizon):
     with tempfile.TemporaryDirectory() as folder:
         out = Path(folder, "out")
-        changes, env = SHORT | {"runtime.agents_per_actor": 2}, {}
+        changes, env = SHORT | {"horizon": horizon, "runtime.agents_per_actor": 2}, {}
         if cluster:
             _replenish(cluster)
             changes |= {"runtime.address": cluster.address, "runtime.placement": rng.choice(["together", "spread"])}
@@ -157,28 +158,28 @@ def _attempt(victim, moment, delay, strikes, cluster, rng):
         while status:
             status = killer.disturb(["resume", out], env, "driver", [later.pop()] if later else [])
         results = coseed.open_results(out)
-        assert digests(results.summary) == undisturbed()
+        assert digests(results.summary) == undisturbed(horizon)
         assert (out / "report.html").exists()
         assert not [*out.rglob("*.unfinished"), *out.glob("partial")]
         wait_until(lambda: not _actors("agent") and not _actors("plant"), 30)
         return {"kills": killer.kills, "restarts": sum(int(arm["restarts"]) for arm in results)}
 
 
-def kill_trial(victim, moment, seed, cluster=None, strikes=3):
+def kill_trial(victim, moment, seed, cluster=None, strikes=3, horizon=SHORT["horizon"]):
     """Kill at that moment, and again while the run recovers or resumes, and check every promise."""
     rng = random.Random(seed)
     # Actors outlive the writing of the first arm only.
-    delay = 0 if moment == "final write" and victim in _TITLES else _LONGEST_DELAY
+    delay = 0 if moment == "final write" and victim in _TITLES else _LONGEST_DELAY * horizon / SHORT["horizon"]
     for missed in range(_ATTEMPTS):
         delay = rng.uniform(0, delay)
-        if (facts := _attempt(victim, moment, delay, strikes, cluster, rng))["kills"]:
+        if (facts := _attempt(victim, moment, delay, strikes, cluster, rng, horizon))["kills"]:
             return {"victim": victim, "moment": moment, "delay": round(delay, 2), "missed": missed} | facts
     raise AssertionError(f"no strike at the {victim} fell in the {moment} of {_ATTEMPTS} runs")
 
 
 def kills(first, stop):
     """Any 20 trials in a row hold every victim at every moment. A third of them, and each of a node, use a cluster."""
-    undisturbed()
+    undisturbed(SHORT["horizon"])
     plans = [(trial, VICTIMS[trial % 5], MOMENTS[trial % 4]) for trial in range(first, stop)]
     attached = [plan for plan in plans if plan[1] == "node" or plan[0] % 3 == 0]
     for trial, victim, moment in (plan for plan in plans if plan not in attached):

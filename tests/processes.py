@@ -32,6 +32,11 @@ def wait_until(condition, seconds=PATIENCE, pause=0.02):
     return value
 
 
+def on_python_path(*folders):
+    """PYTHONPATH with these folders first. The rest stays, since it may select the version of Ray."""
+    return {"PYTHONPATH": os.pathsep.join([*map(str, folders), *filter(None, [os.environ.get("PYTHONPATH")])])}
+
+
 def titled(processes, title):
     """Those of these processes whose command line starts with `title`, as Ray's actors' do with their class."""
     found = []

@@ -2,8 +2,12 @@ import re
 import shutil
 import subprocess
 import sys
+import tomllib
 import zipfile
 from pathlib import Path
+
+import pytest
+from packaging.requirements import Requirement
 
 import coseed
 
@@ -34,3 +38,26 @@ def test_every_public_name_is_imported_on_first_use_and_is_documented():
     assert subprocess.check_output([sys.executable, "-c", script]).split() == []
     assert {"run", "Study", "Posterior", "Sampler"} < set(coseed.__all__)
     assert [name for name in coseed.__all__ if not getattr(coseed, name).__doc__] == []
+
+
+@pytest.mark.parametrize(
+    ("platform", "machine", "python", "by_default", "as_extra"),
+    [
+        ("linux", "x86_64", "3.11", True, True),
+        ("linux", "aarch64", "3.13", True, True),
+        ("darwin", "arm64", "3.13", True, True),
+        ("linux", "x86_64", "3.14", False, True),
+        ("linux", "x86_64", "3.15", False, False),
+        ("darwin", "x86_64", "3.12", False, False),
+    ],
+)
+def test_ray_is_required_only_where_it_has_wheels_and_its_oldest_version_is_the_tested_one(
+    platform, machine, python, by_default, as_extra
+):
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    (default,) = (each for each in map(Requirement, project["dependencies"]) if each.name == "ray")
+    (extra,) = map(Requirement, project["optional-dependencies"]["ray"])
+    where = {"sys_platform": platform, "platform_machine": machine, "python_version": python}
+    assert (default.marker.evaluate(where), extra.marker.evaluate(where)) == (by_default, as_extra)
+    oldest = re.search(r"OLDEST_RAY := (\S+)", (ROOT / "Makefile").read_text())[1]
+    assert default.specifier == extra.specifier == f">={oldest},<3"

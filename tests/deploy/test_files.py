@@ -7,7 +7,6 @@ import shutil
 import subprocess
 import sys
 import tomllib
-from importlib.metadata import version
 from pathlib import Path
 
 import jsonschema
@@ -49,7 +48,7 @@ def test_the_rayjob_needs_a_token_exposes_nothing_and_ends():
     cluster, head = job["rayClusterSpec"], job["rayClusterSpec"]["headGroupSpec"]
     assert cluster["authOptions"] == {"mode": "token"}
     assert (head["serviceType"], head["enableIngress"], job["shutdownAfterJobFinishes"]) == ("ClusterIP", False, True)
-    assert cluster["rayVersion"].split(".")[:2] == version("ray").split(".")[:2]
+    assert f"'ray[default]=={cluster['rayVersion']}'" in (DEPLOY / "Dockerfile").read_text()
 
 
 def test_compose_publishes_no_port_and_has_no_route_out():
@@ -57,6 +56,13 @@ def test_compose_publishes_no_port_and_has_no_route_out():
     for service in compose["services"].values():
         assert not {"ports", "network_mode"} & set(service)
         assert all(compose["networks"][name]["internal"] for name in service["networks"])
+
+
+def test_every_service_demands_a_token_and_the_head_waits_for_as_many_workers_as_start():
+    services = read("compose.yaml")["services"]
+    for service in services.values():
+        assert service["environment"]["RAY_AUTH_TOKEN"].startswith("${RAY_AUTH_TOKEN:?")
+    assert services["head"]["command"][1] == services["worker"]["deploy"]["replicas"] == "${WORKERS:-2}"
 
 
 @pytest.mark.skipif(not shutil.which("docker-compose"), reason="docker-compose is not installed")
@@ -75,7 +81,8 @@ def test_composes_object_store_fits_in_its_shared_memory():
     code = "from ray._private.utils import resolve_object_store_memory as size; print(size(2**40))"
     for service in read("compose.yaml")["services"].values():
         assert service["shm_size"] == "2gb"
-    assert int(subprocess.check_output([sys.executable, "-c", code], env=service["environment"])) < 2 * 2**30
+    env = os.environ | service["environment"]
+    assert int(subprocess.check_output([sys.executable, "-c", code], env=env)) < 2 * 2**30
 
 
 def test_composes_commands_follow_the_head_and_do_not_end_with_a_worker():

@@ -13,7 +13,7 @@ from unittest import mock
 
 from coseed.runtime import InputError, RunError, Settings, ray_session, run
 from coseed.runtime.scheduler import Task, run_tasks
-from tests.processes import loopback_cluster, wait_until
+from tests.processes import loopback_cluster, on_python_path, wait_until
 from tests.runtime.toys import toy_job
 
 
@@ -72,7 +72,7 @@ def play(cluster, folder):
         shutil.copytree(Path(sys.modules["coseed"].__file__).parent, folder / "coseed")
         with (folder / "coseed/runtime/wire/codec.py").open("a") as file:
             file.write("# another version\n")
-        add("old", PYTHONPATH=str(folder))
+        add("old", **on_python_path(folder))
         yield "other coseed", refusal(lambda: run(toy_job(), settings()))
 
 

@@ -18,7 +18,6 @@ def scenes(tmp_path_factory):
     return json.loads(file.read_text())
 
 
-@pytest.mark.slow
 def test_teams_run_side_by_side_each_on_a_node_of_its_own(scenes):
     assert sorted(team["nodes"] for team in scenes["side by side"]) == [["a", "a"], ["b", "b"], ["c", "c"]]
     assert {team["total"] for team in scenes["side by side"]} == {expected_total()}

@@ -45,7 +45,7 @@ class Adder:
 
 @EVERYWHERE
 @pytest.mark.parametrize("actors", [(), [[0, 2], [1]]], ids=["separate", "packed"])
-def test_a_round_addresses_some_agents_and_some_replicas(ray, settings, actors):
+def test_a_round_addresses_some_agents_and_some_replicas(reused_actors, settings, actors):
     outcome = run(Job(Turns, [partial(Adder, index) for index in range(3)], actors), settings)
     assert outcome.result.tolist() == [15, 31, 31]
     assert len(outcome.processes) == (1 if settings.engine == "local" else 1 + (len(actors) or 3))

@@ -12,8 +12,8 @@ import pytest
 
 from coseed.errors import InputError
 from coseed.runtime import AgentError, RunError, Settings, run
+from coseed.runtime.checkpoint import Checkpoint, unseal
 from coseed.runtime.scheduler import Task, run_tasks
-from coseed.runtime.state import Checkpoint, unseal
 from tests.processes import titled, wait_until
 from tests.runtime.toys import BUILT, SAVING, die, expected_total, hang, once, toy_job
 
@@ -29,28 +29,26 @@ def run_all(jobs, settings, outcomes):
     run_tasks([Task(lambda job=job: job) for job in jobs], settings, 1, outcomes.__setitem__)
 
 
+def terminate():
+    os.kill(os.getpid(), signal.SIGTERM)
+    hang()
+
+
 @pytest.mark.parametrize(
-    ("transport", "plant_steps", "agent_steps"), [("socket", [BUILT, 7], [BUILT, SAVING, 15]), ("ray", [7], [15])]
+    ("transport", "plant_steps", "agent_ends"),
+    [("socket", [BUILT, 7], {BUILT: die, SAVING: die, 11: terminate, 15: die}), ("ray", [7], {15: die})],
+    ids=["socket", "ray"],
 )
 def test_a_team_goes_on_from_its_checkpoint_whoever_dies_and_whenever(
-    ray, tmp_path, caplog, transport, plant_steps, agent_steps
+    ray, tmp_path, caplog, transport, plant_steps, agent_ends
 ):
     plant = {step: once(tmp_path / f"plant {step}", die) for step in plant_steps}
-    agent = {step: once(tmp_path / f"agent {step}", die) for step in agent_steps}
+    agent = {step: once(tmp_path / f"agent {step}", end) for step, end in agent_ends.items()}
     outcome = run(toy_job(plant, agent), replace(EVERY_STEP, transport=transport))
     assert (outcome.result["total"], outcome.result["began"]) == (expected_total(), 15)
     assert len(list(tmp_path.iterdir())) == len(plant) + len(agent)
     assert len(plant) + len(agent) - 1 <= outcome.restarts == len(caplog.records)  # two may die at one start
     wait_until(no_actor_is_left)
-
-
-def test_an_agent_that_is_terminated_counts_as_lost(ray, tmp_path):
-    def terminate():
-        os.kill(os.getpid(), signal.SIGTERM)
-        hang()
-
-    outcome = run(toy_job(agent={5: once(tmp_path / "flag", terminate)}), EVERY_STEP)
-    assert (outcome.result["total"], outcome.restarts) == (expected_total(), 1)
 
 
 def test_restarts_are_bounded_and_the_error_names_the_agent(ray):
@@ -77,9 +75,9 @@ def test_an_exception_arrives_with_its_traceback_and_is_not_retried(ray, tmp_pat
 
 @pytest.mark.parametrize("transport", ["socket", "ray"])
 def test_a_stuck_agent_is_named_with_its_step_but_a_slow_first_step_passes(ray, transport):
-    job = toy_job(agent={1: partial(time.sleep, 2.2), 2: hang}, agents=2)
-    with pytest.raises(AgentError, match="agent 2 gave no answer at step 2 within 2 s"):
-        run(job, Settings(transport=transport, deadline=2))
+    job = toy_job(agent={1: partial(time.sleep, 1.2), 2: hang}, agents=2)
+    with pytest.raises(AgentError, match="agent 2 gave no answer at step 2 within 1 s"):
+        run(job, Settings(transport=transport, deadline=1))
     wait_until(no_actor_is_left)
 
 

@@ -11,7 +11,6 @@ import pytest
 
 import coseed
 from coseed import InputError
-from coseed.runtime.engines.ray.session import connection
 
 STUDY = """
 kind = "lq"
@@ -70,16 +69,6 @@ def pushed(study, changes=None):
 
 def stop(share):
     raise KeyboardInterrupt
-
-
-@pytest.fixture(scope="module")
-def reused_actors(ray):
-    """The tests' Ray, as if it had been opened with `keep_actors`."""
-    connection.spares = [], []
-    yield
-    for actor in (actor for actors in connection.spares for actor in actors):
-        import_module("ray").kill(actor)
-    connection.spares = None
 
 
 @pytest.fixture

@@ -1,11 +1,11 @@
 """Every private name of Ray that coseed uses. They are tested on the oldest and on the newest Ray that it supports.
 
-The embedded Ray refuses to start without these, which keep it private:
-    ray_constants.ENABLE_RAY_CLUSTER, Node.start_api_server, Config.initialize, AuthenticationTokenLoader
+The embedded Ray refuses to start without those that keep it private:
+    ENABLE_RAY_CLUSTER, Node.start_api_server, Node.start_monitor, Config.initialize, AuthenticationTokenLoader
 Without these, a run goes on, and is only less tidy:
-    services.ConsolePopen, worker.print_worker_logs, ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV
+    ConsolePopen, print_worker_logs, RAY_ENABLE_UV_RUN_RUNTIME_ENV
 Without these, a failure to attach is told in Ray's own words:
-    services.canonicalize_bootstrap_address, services.find_node_ids, GcsClient, ensure_token_if_auth_enabled
+    canonicalize_bootstrap_address, find_node_ids, GcsClient, ensure_token_if_auth_enabled
 """
 
 import os
@@ -20,6 +20,7 @@ from coseed.runtime.system.signals import ShieldedProcess
 
 MISSING = (ImportError, AttributeError, TypeError)  # what a name raises once Ray has moved it or changed its arguments
 _CONSTANTS = "ray._private.ray_constants"
+_NODE = "ray._private.node:Node"
 _SERVICES = "ray._private.services"
 _WORKER = "ray._private.worker"
 
@@ -102,7 +103,9 @@ def confined() -> Iterator[None]:
             _read_environment()
             stack.enter_context(replaced(_CONSTANTS, "ENABLE_RAY_CLUSTER", False))
             # The dashboard's process asks cloud metadata addresses where it runs, even when it is turned off.
-            stack.enter_context(replaced("ray._private.node:Node", "start_api_server", nothing))
+            stack.enter_context(replaced(_NODE, "start_api_server", nothing))
+            # The autoscaler has nothing to scale, and where loopback is ::1 it serves metrics on every interface.
+            stack.enter_context(replaced(_NODE, "start_monitor", nothing))
             if (address := ray.util.get_node_ip_address()) not in ("127.0.0.1", "::1"):
                 raise ValueError(f"it would listen on {address}")
         except (*MISSING, ValueError) as error:

@@ -10,6 +10,7 @@ from typing import Any, Concatenate, TypeAlias, cast
 import ray
 
 from coseed.errors import InputError, ProcessLostError, RunError, StuckError
+from coseed.runtime.checkpoint import Checkpoint
 from coseed.runtime.engines.base import POLL_SECONDS, P, T, Workload
 from coseed.runtime.engines.ray.actors import Actor, AgentActor, Handle, PlantActor
 from coseed.runtime.engines.ray.nodes import live_nodes, on, probe_nodes
@@ -17,7 +18,6 @@ from coseed.runtime.engines.ray.placement import Node, NodeLoad, group_count, us
 from coseed.runtime.engines.ray.session import connection
 from coseed.runtime.job import Job, Settings
 from coseed.runtime.loop import Lockstep
-from coseed.runtime.state import Checkpoint
 from coseed.runtime.user_code.shipping import ship
 from coseed.runtime.wire.handshake import new_secret
 from coseed.runtime.wire.transport import FIRST_STEP_ALLOWANCE, actor_name, stuck
@@ -149,6 +149,8 @@ class RayGroup:
             try:
                 value = ray.get(done[0])
             except ray.exceptions.RayTaskError as error:
+                if isinstance(error.cause, ray.exceptions.ObjectStoreFullError | ray.exceptions.OutOfDiskError):
+                    raise error.cause from None  # for the session to explain
                 raise RunError(f"{name} failed:\n{error}") from None
             except ray.exceptions.OutOfMemoryError:
                 raise ProcessLostError(f"{name} was ended by Ray, because its node ran out of memory") from None

@@ -41,7 +41,7 @@ def assert_same_results(arm, other):
 
 
 @pytest.mark.parametrize("changes", STUDIES.values(), ids=STUDIES)
-def test_engines_transports_and_batches(ray, changes):
+def test_engines_transports_and_batches(reused_actors, changes):
     study = papers_study(changes | {"record.trace": [1, 4]}, horizon=120, replicas=5)
     local = run_one(study)
     for runtime in [{"batch": 1}, {"engine": "ray", "batch": 2}, {"engine": "ray", "transport": "ray"}]:
@@ -61,7 +61,7 @@ def test_packing(changes, fleet):
         assert_same_results(run_one(study, {"runtime.agents_per_actor": size}), separate)
 
 
-def test_packed_actors(ray):
+def test_packed_actors(reused_actors):
     study = papers_study(TROUBLE | FLEET, horizon=100, replicas=2)
     packed = run_one(study, {"runtime": {"engine": "ray", "agents_per_actor": 11}})
     assert_same_results(packed, run_one(study))
@@ -99,10 +99,12 @@ while sys.stdin.buffer.peek():
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="names x86 processors")
-@pytest.mark.slow
 def test_another_cpu_gives_the_same_bits(tmp_path):
-    """An old CPU's code for the whole run, set-up included, and then for one agent of a team."""
-    old_cpu = {"NUMBA_CPU_NAME": "nehalem", "NUMBA_CPU_FEATURES": "", "OPENBLAS_CORETYPE": "Nehalem"}
+    """An old CPU's code for the whole run, set-up included, and then for one agent of a team.
+
+    It is optimised less than this CPU's, which compiles sooner and makes the two differ in one more way.
+    """
+    old_cpu = {"NUMBA_OPT": "1", "NUMBA_CPU_NAME": "nehalem", "NUMBA_CPU_FEATURES": "", "OPENBLAS_CORETYPE": "Nehalem"}
     study = papers_study(TROUBLE | FLEET | {"unknown.noise": [[2, 1, 0], [1, 2, 0], [0, 0, 1]]}, 200, 3)
     script = "import coseed, json, sys; print(coseed.run(json.loads(sys.argv[1])).arms[0].summary['digest'])"
     command = [sys.executable, "-c", script, json.dumps(study)]
