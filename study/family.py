@@ -113,7 +113,7 @@ class Family(ABC, Generic[S]):
     heat_map_names: Sequence[str] = ()
 
     @abstractmethod
-    def inputs(self, tables: Mapping[str, Any], context: Context) -> Mapping[str, Any]:
+    def inputs(self, tables: Mapping[str, object], context: Context, /) -> Mapping[str, object]:
         """An arm's tables with arrays in place of models and labelled tables, ready for validation.
 
         It changes copies of the tables, and leaves all other values as the objects that they are.
@@ -123,7 +123,7 @@ class Family(ABC, Generic[S]):
         """Raise InputError for what shows only when all arms of a study are seen together."""
 
     @abstractmethod
-    def solve(self, spec: S, context: Context) -> dict[str, Any]:
+    def solve(self, spec: S, context: Context) -> Mapping[str, object]:
         """The solution for known parameters, as JSON values; at least `optimal_cost`."""
 
     @abstractmethod
@@ -135,7 +135,7 @@ class Family(ABC, Generic[S]):
         return self.check(spec, context).prepare()
 
     @abstractmethod
-    def measurements(self, arrays: dict[str, NDArray[Any]]) -> dict[str, Any]:
+    def measurements(self, arrays: dict[str, NDArray[Any]]) -> Mapping[str, object]:
         """The keys that the family adds to an arm's summary, from the arm's arrays."""
 
     def diverged(self, summary: ArmSummary) -> int:

@@ -24,10 +24,11 @@ class Section(BaseModel):
     @classmethod
     def _check_keys(cls, table: object) -> object:
         if isinstance(table, Mapping):
+            fields = cls.model_fields
             for key, value in table.items():
-                if key not in cls.model_fields:
-                    raise BadKeyError(str(key), f"unknown key. {suggestion(str(key), list(cls.model_fields))}")
-                if isinstance(value, bool) and cls.model_fields[key].annotation in _NUMBERS:
+                if key not in fields:
+                    raise BadKeyError(str(key), f"unknown key. {suggestion(str(key), list(fields))}")
+                if isinstance(value, bool) and fields[key].annotation in _NUMBERS:
                     raise BadKeyError(key, f"{str(value).lower()} is not allowed. It should be a number.")
         return table
 

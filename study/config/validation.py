@@ -13,6 +13,8 @@ from coseed.config.sections import Section, Spec
 from coseed.errors import InputError
 from coseed.family import FAMILIES, family_of
 
+_BARE = (int, float, list, tuple, np.ndarray)  # the forms of a matrix that hold nothing but its numbers
+
 
 def _path(tables: object, location: tuple[int | str, ...], missing: bool) -> list[str]:
     """The keys of an error's location, less pydantic's names for the branches of a union."""
@@ -78,7 +80,7 @@ def _sources(given: object, read: object, kept: object, key: str = "") -> Iterat
     `read` is what the family's `inputs` made of `given`, and `kept` what the spec made of that.
     """
     if given is read:
-        if isinstance(kept, np.ndarray) and not isinstance(given, int | float | list | tuple | np.ndarray):
+        if isinstance(kept, np.ndarray) and not isinstance(given, _BARE):
             yield key[1:], given
     elif isinstance(given, Mapping) and isinstance(read, Mapping) and isinstance(kept, Section | Mapping):
         values = dict(kept)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from coseed.config.context import Context
 from coseed.errors import InputError
@@ -20,7 +20,6 @@ if TYPE_CHECKING:
     from coseed.analysis.summary import ArmSummary
     from coseed.lq.pettingzoo_env import LinearEnv
     from coseed.reporting.drawing import Chart
-    from coseed.storage.files import Arrays
 
 
 class LinearFamily(Family[LinearSpec]):
@@ -32,11 +31,9 @@ class LinearFamily(Family[LinearSpec]):
     measures = MappingProxyType({"regret": "regret", "excess": "excess cost"})
     summary, arm_result, solution = LinearSummary, LinearArmResult, LinearSolution
     figure_names, heat_map_names = ("disagreement", "distances", "learning"), ("disagreement-map",)
+    inputs, measurements = staticmethod(inputs), staticmethod(measurements)
 
-    def inputs(self, tables: Mapping[str, Any], context: Context) -> Mapping[str, Any]:
-        return inputs(tables, context)
-
-    def solve(self, spec: LinearSpec, context: Context) -> dict[str, Any]:
+    def solve(self, spec: LinearSpec, context: Context) -> Mapping[str, object]:
         from coseed.lq.checks import checked_system
 
         system = checked_system(spec, context)
@@ -50,9 +47,6 @@ class LinearFamily(Family[LinearSpec]):
         from coseed.lq.checks import check_arm
 
         return check_arm(spec, context)
-
-    def measurements(self, arrays: Arrays) -> dict[str, Any]:
-        return measurements(arrays)
 
     def diverged(self, summary: ArmSummary) -> int:
         return int(summary.diverged)

@@ -1,10 +1,11 @@
 """An LQ study's plant as a PettingZoo environment, in which all agents act at once."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from gymnasium import spaces
+from numpy.typing import ArrayLike
 from pettingzoo import ParallelEnv
 
 from coseed.config.context import Context
@@ -17,18 +18,25 @@ from coseed.numerics.keys import derive_keys
 from coseed.plant.lq.dynamics import LinearDynamics
 from coseed.plant.lq.scoring import Scorer
 
+Observations = dict[str, Floats]
+Flags = dict[str, bool]
+Infos = dict[str, dict[str, float]]
 _PARTS = ("_dynamics", "_scorer")
 
 
 class LinearEnv(ParallelEnv):  # type: ignore[misc]
-    """`agent_n` runs system n. It observes x1, then agent 1's previous input, then its own state if n > 1.
+    """The plant of an LQ study as a PettingZoo `ParallelEnv`, with the methods of that class.
 
-    The input is left out under `learner.input = "inferred"`. Every agent is rewarded with minus the team's cost
-    in the step. The horizon truncates an episode and divergence terminates it; the last infos hold its
-    `regret` and `excess`.
+    `agent_n` runs system n. It observes x1, then agent 1's previous input, then its own state if n > 1. The input is
+    left out under `learner.input = "inferred"`. Every agent is rewarded with minus the team's cost in the step. The
+    horizon truncates an episode and divergence terminates it; the last infos hold its `regret` and `excess`.
     """
 
-    metadata: ClassVar[dict[str, Any]] = {"name": "coseed_lq_v0", "render_modes": [], "is_parallelizable": True}
+    metadata: ClassVar[dict[str, str | list[str] | bool]] = {
+        "name": "coseed_lq_v0",
+        "render_modes": [],
+        "is_parallelizable": True,
+    }
     render_mode = None
 
     def __init__(self, spec: LinearSpec, context: Context) -> None:
@@ -48,13 +56,13 @@ class LinearEnv(ParallelEnv):  # type: ignore[misc]
         self.state_space = spaces.Box(-np.inf, np.inf, (int(model.states[-1]),), np.float64)
         self._seed, self._episode = spec.seed, -1
 
-    def observation_space(self, agent: str) -> Any:
+    def observation_space(self, agent: str) -> spaces.Box:
         return self.observation_spaces[agent]
 
-    def action_space(self, agent: str) -> Any:
+    def action_space(self, agent: str) -> spaces.Box:
         return self.action_spaces[agent]
 
-    def reset(self, seed: int | None = None, options: Any = None) -> tuple[dict[str, Floats], dict[str, Any]]:
+    def reset(self, seed: int | None = None, options: Mapping[str, object] | None = None) -> tuple[Observations, Infos]:
         """The episodes after a seed have the noise of the replicas 0, 1, ... of a study with that seed."""
         self._seed, self._episode = (self._seed, self._episode + 1) if seed is None else (seed, 0)
         self._build()
@@ -70,24 +78,24 @@ class LinearEnv(ParallelEnv):  # type: ignore[misc]
             system.problem.scoring_model(optima, centralized=False), self._dynamics, centralized=False
         )
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         """Kernels are tied to their own memory, so a copy builds its parts anew and gives them these ones' states."""
         return {name: value.state() if name in _PARTS else value for name, value in vars(self).items()}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: dict[str, object]) -> None:
         self.__dict__.update(state)
         if "_dynamics" in state:
             self._build()
             for name in _PARTS:
                 getattr(self, name).restore(state[name])
 
-    def _observe(self) -> dict[str, Floats]:
+    def _observe(self) -> Observations:
         model, x, u = self._model, self._dynamics.x[0], self._dynamics.u[0]
         common = np.concatenate([x[: model.d], u[: model.m * self._sends_input]])
         own = np.split(x[model.d :], model.states[1:-1] - model.d)
         return {agent: np.concatenate([common, part]) for agent, part in zip(self.possible_agents, own, strict=True)}
 
-    def _input(self, agent: str, actions: Mapping[str, Any]) -> Floats:
+    def _input(self, agent: str, actions: Mapping[str, ArrayLike]) -> Floats:
         action, shape = np.atleast_1d(np.asarray(actions.get(agent), float)), self.action_spaces[agent].shape
         if action.shape != shape or not np.isfinite(action).all():
             raise ValueError(
@@ -95,7 +103,7 @@ class LinearEnv(ParallelEnv):  # type: ignore[misc]
             )
         return action
 
-    def step(self, actions: Mapping[str, Any]) -> tuple[dict[str, Any], ...]:
+    def step(self, actions: Mapping[str, ArrayLike]) -> tuple[Observations, dict[str, float], Flags, Flags, Infos]:
         if not (agents := self.agents):
             raise RuntimeError("no episode is running. Call reset first.")
         x, u = self.state(), np.concatenate([self._input(agent, actions) for agent in agents])
@@ -107,8 +115,8 @@ class LinearEnv(ParallelEnv):  # type: ignore[misc]
         observations, info = self._observe(), {}
         if diverged or truncated:
             self.agents, info = [], dict(zip(("regret", "excess"), self._scorer.totals[:, 0].tolist(), strict=True))
-        alike = (dict.fromkeys(agents, value) for value in (reward, diverged, truncated))
-        return observations, *alike, {agent: dict(info) for agent in agents}
+        ends = dict.fromkeys(agents, diverged), dict.fromkeys(agents, truncated)
+        return observations, dict.fromkeys(agents, reward), *ends, {agent: dict(info) for agent in agents}
 
     def state(self) -> Floats:
         """The states of all systems, which no agent sees."""

@@ -1,19 +1,17 @@
 """What `coseed solve` says about an LQ study."""
 
-from typing import Any
-
 from coseed.lq.build_plant.systems import System
 from coseed.plant.lq.optimal.reduction import with_identity
 
 _LARGEST_SHOWN = 500  # states of a system whose whole gain is written out
 
 
-def describe(system: System) -> dict[str, Any]:
+def describe(system: System) -> dict[str, object]:
     """Gains are for u = Kx. `K` is (13) and `K_local` is (14), block by block; `K11` is K's corner for system 1."""
     problem, optimum = system.problem, system.optimum
     model, coordinates = problem.model, problem.coordinates
     d, m = model.d, model.m
-    solution: dict[str, Any] = {
+    solution: dict[str, object] = {
         "optimal_cost": optimum.cost,
         "auxiliary_cost": optimum.auxiliary_cost,
         "known_costs": problem.known_costs,

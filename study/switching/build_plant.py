@@ -19,6 +19,7 @@ from coseed.switching.driver_classes import driver_class, tabulate
 from coseed.switching.gymnasium_tables import gymnasium_tables
 from coseed.switching.options import stored
 from coseed.switching.spec import AgentSpec, EnvironmentSpec, SwitchingSpec
+from coseed.switching.table_keys import DenseOrEntries, Groups
 
 MAX_CHOICES = 100_000_000  # of one policy: horizon x agents x states
 LANE_HORIZON = 10
@@ -26,7 +27,10 @@ LANE_HORIZON = 10
 
 @dataclass(frozen=True, eq=False)
 class Driver:
-    """`make` builds a user's class that acts for itself. Unless `exact`, `policy` is an estimate."""
+    """An agent's policy as a table. `make` builds a user's class that acts for itself.
+
+    Unless `exact`, the table is an estimate. `views` label the states that are declared to look alike to it.
+    """
 
     policy: Floats
     views: Indices | None
@@ -45,7 +49,7 @@ class Lineup:
 
 @dataclass(frozen=True, eq=False)
 class SwitchingProblem:
-    """`laws` are the declared numbers of the state-action pairs, if any."""
+    """An environment and its teams. `laws` are the declared labels of the state-action pairs, if any."""
 
     environment: Environment
     laws: Indices | None
@@ -53,7 +57,7 @@ class SwitchingProblem:
     is_lane: bool
 
 
-def _table(value: Any) -> tables.Table:
+def _table(value: DenseOrEntries) -> tables.Table:
     return tables.Entries(value["entries"]) if isinstance(value, dict) else value
 
 
@@ -70,7 +74,7 @@ def _environment(spec: EnvironmentSpec) -> Environment:
     return tables.environment(_table(keys["transitions"]), _table(keys["costs"]), keys["horizon"], **optional)
 
 
-def _laws(labels: Any, world: Environment) -> Indices | None:
+def _laws(labels: Groups, world: Environment) -> Indices | None:
     if isinstance(labels, bool):
         return world.law_of if labels else None
     return tables.declared_laws(labels, world, "environment.laws")
@@ -143,8 +147,8 @@ def check_problem(spec: SwitchingSpec, context: Context) -> Environment:
     """Checks the environment and the tables, and finds the classes. It leaves the costly drivers untabulated."""
     world, _ = _world(spec, context)
     for index, team in enumerate(spec.teams):
-        for seat, agent in enumerate(team.agents):
-            key = f"teams.{index}.agents.{seat}"
+        for place, agent in enumerate(team.agents):
+            key = f"teams.{index}.agents.{place}"
             if agent.is_class:
                 driver_class(agent.policy, context.folder, f"{key}.policy")
             elif agent.sigma is None:
@@ -164,9 +168,9 @@ def build_problem(spec: SwitchingSpec, context: Context) -> SwitchingProblem:
         switch = switch_matrix(spec.switch_cost if team.switch_cost is None else team.switch_cost, len(names))
         for copy in range(max(team.sizes)):
             drivers = []
-            for seat, agent in enumerate(team.agents):
+            for place, agent in enumerate(team.agents):
                 sigma = agent.sigma[copy] if isinstance(agent.sigma, list) else agent.sigma
-                drivers.append(_shared_driver(agent, sigma, world, context, f"teams.{index}.agents.{seat}"))
+                drivers.append(_shared_driver(agent, sigma, world, context, f"teams.{index}.agents.{place}"))
             lineups.append(Lineup(Team(names, context.once(_policies, drivers), fees, switch), team.agents, drivers))
     _check_sameness(lineups)
     return SwitchingProblem(world, laws, lineups, spec.environment.name == "lane")

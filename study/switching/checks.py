@@ -31,9 +31,9 @@ def _given(spec: SwitchingSpec) -> Iterator[tuple[str, object, bool, str]]:
         if (value := getattr(learner, key)) != LearnerSpec.model_fields[key].default:
             yield f"learner.{key}", value, used, user
     for index, team in enumerate(spec.teams):
-        for seat, agent in enumerate(team.agents):
+        for place, agent in enumerate(team.agents):
             if agent.samples != AgentSpec.model_fields["samples"].default:
-                yield f"teams.{index}.agents.{seat}.samples", agent.samples, agent.is_class, "a driver's class"
+                yield f"teams.{index}.agents.{place}.samples", agent.samples, agent.is_class, "a driver's class"
 
 
 def _check_terminal_costs(world: Environment) -> None:

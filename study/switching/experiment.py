@@ -38,6 +38,8 @@ def schedule_of(learner: LearnerSpec) -> Schedule:
 
 
 class SwitchingExperiment:
+    """A switching arm with its teams built, as `coseed.family.Experiment` describes it."""
+
     def __init__(self, spec: SwitchingSpec, problem: SwitchingProblem, context: Context) -> None:
         self._spec, self._problem, self._context = spec, problem, context
         self._steps, lineups = recorded_steps(spec.episodes), problem.lineups
@@ -74,14 +76,14 @@ class SwitchingExperiment:
         }
         return [mark for mark, applies in marks.items() if applies]
 
-    def _briefing(self, lineup: Lineup) -> SwitcherConfig:
+    def _config(self, lineup: Lineup) -> SwitcherConfig:
         world, team = self._problem.environment, lineup.team
-        views = {seat: driver.views for seat, driver in enumerate(lineup.drivers) if driver.views is not None}
+        views = {index: driver.views for index, driver in enumerate(lineup.drivers) if driver.views is not None}
         return SwitcherConfig(
             horizon=world.horizon,
             costs=team.costs_in(world),
             names=team.names,
-            known={seat: lineup.drivers[seat].policy for seat, agent in enumerate(lineup.agents) if agent.known},
+            known={index: lineup.drivers[index].policy for index, agent in enumerate(lineup.agents) if agent.known},
             law_of=self._problem.laws if self._two_layers else None,
             view_of=views if self._two_layers else {},
             teams=len(self._problem.lineups) if self._shares else 1,
@@ -97,38 +99,33 @@ class SwitchingExperiment:
                 else exact.alone(lineup.team.names.index(str(learner.agent)))
             )
             return partial(FixedSwitcher, fixed, len(keys), episodes)
-        briefing, schedule = self._briefing(lineup), schedule_of(learner)
+        config, schedule = self._config(lineup), schedule_of(learner)
         if learner.name == "psrl-mc":
-            return partial(SamplingSwitcher, briefing, keys, schedule)
+            return partial(SamplingSwitcher, config, keys, schedule)
         layers = 2 if self._two_layers else 1
         if learner.radii == "practical":
-            return partial(PracticalSwitcher, briefing, len(keys), schedule, episodes, learner.multiplier, layers)
+            return partial(PracticalSwitcher, config, len(keys), schedule, episodes, learner.multiplier, layers)
         radii = Radii(learner.radii, episodes, learner.delta, learner.multiplier)
-        return partial(OptimisticSwitcher, briefing, len(keys), schedule, radii, layers)
+        return partial(OptimisticSwitcher, config, len(keys), schedule, radii, layers)
 
     def job(self, replicas: range) -> Job:
-        keys, world, lineups = (
-            partial(derive_keys, self._spec.seed, replicas),
-            self._problem.environment,
-            self._problem.lineups,
-        )
+        world, lineups = self._problem.environment, self._problem.lineups
+        keys = partial(derive_keys, self._spec.seed, replicas)
         agents: list[Callable[[], Agent]] = []
         names = []
         for number, lineup in enumerate(lineups):
             agents.append(self._switcher(lineup, keys("switcher", number)))
-            for seat, driver in enumerate(lineup.drivers):
-                own = keys("driver", f"{number}/{seat}")
+            for index, driver in enumerate(lineup.drivers):
+                own = keys("driver", f"{number}/{index}")
                 if driver.make is None:
                     agents.append(partial(TableDriver, driver.policy, own))
                 else:
                     agents.append(partial(ClassDriver, driver.make, world.actions, own))
             roles = ["the switcher", *(f"driver {name!r}" for name in lineup.team.names)]
             names += [f"{role} of team {number}" for role in roles]
-        teams, luck = (
-            [lineup.team for lineup in lineups],
-            [keys("environment", number) for number in range(len(lineups))],
-        )
-        plant = partial(SwitchingPlant, world, teams, luck, self._steps, self._shares, self._same)
+        teams = [lineup.team for lineup in lineups]
+        noise_keys = [keys("environment", number) for number in range(len(lineups))]
+        plant = partial(SwitchingPlant, world, teams, noise_keys, self._steps, self._shares, self._same)
         return Job(plant, agents, self._actors, names)
 
     def compile(self) -> None:

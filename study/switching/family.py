@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from coseed.config.context import Context
 from coseed.family import CheckedArm, Family
@@ -15,7 +15,6 @@ from coseed.switching.spec import SwitchingSpec
 if TYPE_CHECKING:
     from coseed.analysis.results import ArmResult, Results
     from coseed.reporting.drawing import Chart
-    from coseed.storage.files import Arrays
     from coseed.switching.pettingzoo_env import SwitchingEnv
 
 
@@ -31,16 +30,14 @@ class SwitchingFamily(Family[SwitchingSpec]):
         *("without-fees", "road", "control"),
         *("optimal-by-costs", "learned-by-control-cost", "learned-by-switch-cost"),
     )
-
-    def inputs(self, tables: Mapping[str, Any], context: Context) -> Mapping[str, Any]:
-        return inputs(tables, context)
+    inputs, measurements = staticmethod(inputs), staticmethod(measurements)
 
     def check_arms(self, specs: Sequence[SwitchingSpec], context: Context) -> None:
         from coseed.switching.checks import refuse_unused
 
         refuse_unused(specs, context)
 
-    def solve(self, spec: SwitchingSpec, context: Context) -> dict[str, Any]:
+    def solve(self, spec: SwitchingSpec, context: Context) -> Mapping[str, object]:
         from coseed.switching.build_plant import build_problem
         from coseed.switching.solving import describe
 
@@ -50,9 +47,6 @@ class SwitchingFamily(Family[SwitchingSpec]):
         from coseed.switching.checks import check_arm
 
         return check_arm(spec, context)
-
-    def measurements(self, arrays: Arrays) -> dict[str, Any]:
-        return measurements(arrays)
 
     def figures(self, results: Results, arms: Sequence[ArmResult]) -> Iterable[Chart]:
         from coseed.switching.report import figures

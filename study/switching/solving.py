@@ -2,10 +2,11 @@
 
 import math
 from dataclasses import replace
-from typing import Any
+from typing import NotRequired, TypedDict
 
 import numpy as np
 
+from coseed.numerics.arrays import Floats
 from coseed.plant.switching import lane
 from coseed.plant.switching.exact import SwitchingMDP, direct_control
 from coseed.plant.switching.model import Environment, Team, switch_matrix
@@ -16,7 +17,13 @@ _FIGURE_1_STARTS = (("no-car",), ("light", "heavy"))
 _CONTROL_GRID, _SWITCH_GRID = np.array([0, 0.2, 0.4, 1, 2, 4]), np.array([0, 0.2, 1, 2, 4, 10])
 
 
-def _costs(environment: Environment, team: Team) -> dict[str, Any]:
+class _Costs(TypedDict):
+    optimal_cost: float
+    alone: dict[str, float]
+    best_driving: NotRequired[float]
+
+
+def _costs(environment: Environment, team: Team) -> _Costs:
     problem = SwitchingMDP(environment, team)
     alone = {name: problem.cost(problem.alone(agent)) for agent, name in enumerate(team.names)}
     return {"optimal_cost": problem.cost(problem.optimal_policy()), "alone": alone}
@@ -26,34 +33,33 @@ def _without_fees(team: Team) -> Team:
     return replace(team, control_costs=0 * team.control_costs, switch_costs=0 * team.switch_costs)
 
 
-def _optimal_usage(environment: Environment, team: Team) -> tuple[Any, float]:
+def _optimal_usage(environment: Environment, team: Team) -> tuple[Floats, float]:
     """Each agent's share of the steps, and the switches in an episode."""
     problem = SwitchingMDP(environment, team)
     usage = problem.usage(problem.optimal_policy())
     return usage.steps / (usage.steps.sum() or 1), usage.switches
 
 
-def _figure_1(horizon: int, team: Team) -> dict[str, dict[str, Any]]:
+def _figure_1(horizon: int, team: Team) -> dict[str, _Costs]:
     """The lane task without fees, by the traffic at the start."""
     costs = {}
     for traffic in _FIGURE_1_STARTS:
         driving = direct_control(road := lane.environment(horizon, traffic))
-        best = {"best_driving": driving.cost(driving.optimal_policy())}
-        costs[" or ".join(traffic)] = _costs(road, _without_fees(team)) | best
+        best = driving.cost(driving.optimal_policy())
+        costs[" or ".join(traffic)] = _costs(road, _without_fees(team)) | {"best_driving": best}
     return costs
 
 
-def describe(problem: SwitchingProblem) -> dict[str, Any]:
-    """Costs are of one episode, and `optimal_cost` is the sum over the teams."""
-    world = problem.environment
-    teams: list[dict[str, Any]] = []
+def describe(problem: SwitchingProblem) -> dict[str, object]:
+    """The keys of `SwitchingSolution`. Costs are of one episode, and `optimal_cost` is the sum over the teams."""
+    world, teams, total = problem.environment, [], 0.0
     for lineup in problem.lineups:
-        shares, switches = _optimal_usage(world, lineup.team)
+        costs, (shares, switches) = _costs(world, lineup.team), _optimal_usage(world, lineup.team)
         usage = {"control_share": dict(zip(lineup.team.names, shares, strict=True)), "switches": switches}
-        exact = {"exact": all(driver.exact for driver in lineup.drivers)}
-        teams.append(_costs(world, lineup.team) | usage | exact)
+        teams.append({**costs, **usage, "exact": all(driver.exact for driver in lineup.drivers)})
+        total += costs["optimal_cost"]
     sizes = {"states": world.states, "actions": world.actions, "horizon": world.horizon}
-    solution: dict[str, Any] = {"optimal_cost": sum(team["optimal_cost"] for team in teams), **sizes, "teams": teams}
+    solution: dict[str, object] = {"optimal_cost": total, **sizes, "teams": teams}
     if problem.is_lane:
         solution["without_fees"] = _figure_1(world.horizon, problem.lineups[0].team)
     return solution

@@ -3,19 +3,23 @@
 from collections.abc import Callable, Mapping
 from functools import cache, partial
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from coseed.config.context import Context
 from coseed.config.errors import BadKeyError, suggestion
 from coseed.config.sections import Section, Spec
-from coseed.matrices.values import Matrix
+from coseed.matrices.values import Keys, Matrix
 from coseed.plant.switching.tables import MAX_COST
 from coseed.switching.gymnasium_tables import gymnasium_tables
 from coseed.switching.options import Options
 from coseed.switching.table_keys import Groups, Policy, TableKey
+
+if TYPE_CHECKING:
+    from coseed.switching.gymnasium_walk import Environment
 
 MAX_EPISODES = 100_000_000
 MAX_HORIZON = 10_000
@@ -26,13 +30,13 @@ Sigma = Annotated[float, Field(ge=0, le=1e6)]
 Traffic = Literal["no-car", "light", "heavy"]
 
 
-def _is_empty(value: Any) -> bool:
+def _is_empty(value: object) -> bool:
     if isinstance(value, np.ndarray):
         return not value.size
     return value is None or (isinstance(value, list | tuple | dict | set | range) and not value)
 
 
-def _tabulated(made: Any, start: Any) -> Callable[[int | None], Mapping[str, Any]]:
+def _tabulated(made: "Environment", start: ArrayLike | None) -> Callable[[int | None], Keys]:
     """The tables of an environment by horizon, so that arms share the walk through it."""
     return cache(partial(gymnasium_tables, made, start=start))
 
@@ -71,7 +75,7 @@ class EnvironmentSpec(Section):
 
     @model_validator(mode="before")
     @classmethod
-    def _tabulate_an_object(cls, table: Any, info: ValidationInfo) -> Any:
+    def _tabulate_an_object(cls, table: object, info: ValidationInfo) -> object:
         """A Gymnasium environment that is passed as an object is stored as its tables."""
         if not isinstance(table, Mapping) or not hasattr(table.get("gymnasium"), "unwrapped"):
             return table
@@ -86,7 +90,7 @@ class EnvironmentSpec(Section):
 
     @field_validator("terminal", mode="before")
     @classmethod
-    def _may_be_empty(cls, states: Any) -> Any:
+    def _may_be_empty(cls, states: object) -> object:
         return None if _is_empty(states) else states
 
     @model_validator(mode="after")
