@@ -41,7 +41,7 @@ print((peak - start) / asked)
     "changes",
     [
         {"known.count": 100, "replicas": 2, "runtime.batch": 1, "learner.name": "recommended"},
-        {"known.count": 40, "replicas": 60, "runtime.batch": 60, "seeds.mode": "independent", "horizon": 1},
+        {"known.count": 40, "replicas": 60, "runtime.batch": 60, "seeds.mode": "independent"},
     ],
     ids=["two batches of large agents", "many replicas"],
 )
