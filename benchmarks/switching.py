@@ -65,7 +65,7 @@ def time_plans(seed, episodes=20_000):
     study = coseed.load("switching", PUBLISHED | {"episodes": episodes, "learner.replan_growth": 0.02})
     job = study.family.prepare(study.arms[0].spec, study.context).job(range(seed, seed + 1))
     switcher, timings = job.agents[0](), []
-    plan, briefing = switcher.plan, switcher.briefing
+    plan, config = switcher.plan, switcher.config
 
     def timed_plan(episode):
         started = time.thread_time()
@@ -74,7 +74,7 @@ def time_plans(seed, episodes=20_000):
         if episode >= 0.95 * episodes:
             sets = dense_sets(switcher, episode)
             started = time.thread_time()
-            _, values = dense_plan(briefing.horizon, briefing.costs, *sets)
+            _, values = dense_plan(config.horizon, config.costs, *sets)
             timings.append((ours, time.thread_time() - started))
             np.testing.assert_allclose(switcher.values[0], values, atol=1e-9)
         return policies

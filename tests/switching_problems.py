@@ -37,7 +37,7 @@ def dense_laws(environment):
     return table[environment.law_of]
 
 
-def briefing(environment, team, **told):
+def switcher_config(environment, team, **told):
     return SwitcherConfig(environment.horizon, team.costs_in(environment), team.names, **told)
 
 

@@ -2,6 +2,11 @@
 
 An L1 ball is as wide around a rare outcome as around a common one. One that is wide enough not to write off a
 good agent therefore hides a bad agent's rare failures. Bernstein's bound follows the spread of the outcomes seen.
+If n draws of the cost to go, counted from the cheapest possible, have the mean mu and the variance v, it is
+
+    max(0, mu - sqrt(2 v x / n + (u mu / n)²)),
+
+where x is the level, and u the part of it that is spent on a cheap outcome that has not come up yet.
 """
 
 import math

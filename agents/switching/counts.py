@@ -8,6 +8,7 @@ from coseed.numerics.arrays import Ints
 from coseed.numerics.jit import bind, kernel
 from coseed.plant.switching.model import Indices
 from coseed.runtime.state import Saved
+from coseed.runtime.wire.codec import Message
 
 
 class Columns(NamedTuple):
@@ -81,7 +82,7 @@ class TransitionCounts(Saved):
             self.columns = Columns(starts, np.resize(laws, room), np.resize(counts, room))
         self._insert(self.columns, self._laws, keys[:unseen], sorted_times[:unseen])
 
-    def state(self) -> dict[str, Any]:
+    def state(self) -> dict[str, Message]:
         starts, laws, counts = self.columns
         return {"visits": self.visits, "columns": (starts, laws[: starts[-1]], counts[: starts[-1]])}
 

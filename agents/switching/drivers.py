@@ -1,25 +1,26 @@
 """Drivers: agents that pick an action in each state in which they have control."""
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Protocol
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from coseed.numerics.arrays import Floats, Words
 from coseed.numerics.draws import uniform
 from coseed.numerics.jit import bind, kernel
 from coseed.plant.switching.messages import NOBODY
 from coseed.plant.switching.model import Indices
-from coseed.plant.switching.picking import Lotteries, dense_lotteries, pick
+from coseed.plant.switching.sampling import Distributions, dense_distributions, pick
 from coseed.runtime.protocols import Observation
 from coseed.runtime.state import Saved
 from coseed.runtime.user_code.watch import global_randomness, used_since
 
 
 @kernel
-def _replace_by_actions(states: Indices, policy: Lotteries, keys: Words, first: int, step: int) -> None:
+def _replace_by_actions(states: Indices, policy: Distributions, keys: Words, first: int, step: int) -> None:
     for replica in range(len(states)):
         for episode in range(states.shape[1]):
             state = states[replica, episode]
@@ -31,7 +32,7 @@ class TableDriver(Saved):
     """Draws its actions from p(a | s)."""
 
     def __init__(self, policy: Floats, keys: Words) -> None:
-        self._policy, self._keys = dense_lotteries(policy), keys
+        self._policy, self._keys = dense_distributions(policy), keys
         self._choose = bind(_replace_by_actions, np.empty((1, 1), np.int32), self._policy, keys, 0, 0)
 
     def act(self, observation: Observation) -> Indices:
@@ -40,19 +41,30 @@ class TableDriver(Saved):
         return actions
 
 
-def checked_action(action: Any, state: int, actions: int) -> int:
+class UserDriver(Protocol):
+    """A driver that a user wrote as a class. It needs only one of the two methods."""
+
+    def act(self, state: int, rng: np.random.Generator) -> int:
+        """The action in a state."""
+
+    def probabilities(self, state: int) -> ArrayLike:
+        """The probability of each action in a state."""
+
+
+def checked_action(action: int, state: int, actions: int) -> int:
+    """What a user's `act` returned, if that is an action."""
     if not hasattr(action, "__index__") or not 0 <= operator.index(action) < actions:
         raise ValueError(f"act returned {action!r} in state {state}; return a whole number from 0 to {actions - 1}")
     return operator.index(action)
 
 
-def build_driver(kind: type, options: dict[str, Any]) -> Any:
-    """Each object gets its own copy of the options, which it may change."""
+def build_driver(kind: Callable[..., UserDriver], options: Mapping[str, object]) -> UserDriver:
+    """A new driver, with its own copy of the options, which it may change."""
     return kind(**deepcopy(options))
 
 
 class DriverGenerator(np.random.Generator):
-    """Children would be numbered by the calls before, which depend on the batch."""
+    """A generator that cannot spawn. Children would be numbered by the calls before, which depend on the batch."""
 
     def spawn(self, n_children: int) -> NoReturn:
         raise TypeError("a driver's rng cannot spawn; use np.random.default_rng(rng.integers(2**63))")
@@ -61,17 +73,17 @@ class DriverGenerator(np.random.Generator):
 class AddressedDriver:
     """Calls a user's `act(state, rng)`, with a generator that is addressed anew for each call."""
 
-    def __init__(self, driver: Any, actions: int) -> None:
+    def __init__(self, driver: UserDriver, actions: int) -> None:
         self.driver, self._actions = driver, actions
         self._rng = DriverGenerator(np.random.Philox(0))
         self._address: Any = self._rng.bit_generator.state
 
-    def action(self, state: int, key: Any, episode: int, step: int) -> int:
+    def action(self, state: int, key: Words | tuple[int, int], episode: int, step: int) -> int:
         self._address["state"] = {"key": key, "counter": (0, episode, step, 0)}
         self._rng.bit_generator.state = self._address
         return checked_action(self.driver.act(state, self._rng), state, self._actions)
 
-    def answer(self, state: int, number: int) -> Any:
+    def answer(self, state: int, number: int) -> tuple[bytes | None, int | None]:
         """All that the driver says of a state, given the random numbers of this call."""
         driver = self.driver
         chances = np.array(driver.probabilities(state), float).tobytes() if hasattr(driver, "probabilities") else None
@@ -94,9 +106,9 @@ def inconsistency(states: Sequence[int], first: AddressedDriver, second: Address
 
 
 class ClassDriver(AddressedDriver, Saved):
-    """One object of the user's drives in every episode and replica of a batch."""
+    """Hosts one object of a user's class, which drives in every episode and replica of a batch."""
 
-    def __init__(self, make: Callable[[], Any], actions: int, keys: Words) -> None:
+    def __init__(self, make: Callable[[], UserDriver], actions: int, keys: Words) -> None:
         super().__init__(make(), actions)
         self._keys = keys
 

@@ -77,13 +77,7 @@ def _sort_states(order: Indices, ranked: Floats, values: Floats) -> None:
 
 @kernel
 def lowest_over_successors(
-    onward: Floats,
-    room: Floats,
-    order: Indices,
-    ranked: Floats,
-    columns: Columns,
-    visits: Ints,
-    radii: Floats,
+    onward: Floats, room: Floats, order: Indices, ranked: Floats, columns: Columns, visits: Ints, radii: Floats
 ) -> None:
     """For every law at once, min E[v(s')] over its ball.
 
@@ -148,12 +142,7 @@ def _drive(
 
 @allocating_kernel
 def plan_optimistically(
-    policies: Choices,
-    values: Floats,
-    orders: Indices,
-    costs: Costs,
-    environment: EnvironmentSets,
-    team: AgentSets,
+    policies: Choices, values: Floats, orders: Indices, costs: Costs, environment: EnvironmentSets, team: AgentSets
 ) -> None:
     """Fill each replica's policy, and `values[replica, previous, s]` with v_1.
 

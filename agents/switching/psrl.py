@@ -78,13 +78,15 @@ def _blank(entries: int) -> Transitions:
 
 
 class SamplingSwitcher(LearningSwitcher):
-    def __init__(self, briefing: SwitcherConfig, keys: Words, schedule: Schedule) -> None:
-        super().__init__(briefing, len(keys), schedule)
+    """Plans for one draw from each replica's posterior. `keys` address the draws."""
+
+    def __init__(self, config: SwitcherConfig, keys: Words, schedule: Schedule) -> None:
+        super().__init__(config, len(keys), schedule)
         self._keys, self._laws = keys, self.transitions.visits.shape[1]
         self._values, self._views = np.empty(self.policy_shape[2:]), np.zeros(self.choices.shape[1:])
         self._draw_laws = bind(draw_laws, _blank(0), self.transitions.columns, self._laws, keys[0], 0)
         self._draw_policies = bind(draw_policies, self._views, self.choices[0], keys[0], 0)
-        model = (briefing.costs, self._views[self.view_of], self.law_of[0], _blank(0), self._laws)
+        model = (config.costs, self._views[self.view_of], self.law_of[0], _blank(0), self._laws)
         self._solve = bind(backward_induction, self._values, np.empty(self.policy_shape[1:], np.uint8), True, *model)
 
     def draw(self, replica: int, episode: int) -> tuple[Floats, Transitions]:
@@ -103,14 +105,5 @@ class SamplingSwitcher(LearningSwitcher):
         policies = np.empty(self.policy_shape, np.uint8)
         for replica, policy in enumerate(policies):
             drivers, transitions = self.draw(replica, episode)
-            self._solve(
-                self._values,
-                policy,
-                True,
-                self.briefing.costs,
-                drivers,
-                self.law_of[0],
-                transitions,
-                self._laws,
-            )
+            self._solve(self._values, policy, True, self.config.costs, drivers, self.law_of[0], transitions, self._laws)
         return policies

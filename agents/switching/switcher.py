@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import ClassVar, Literal
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from coseed.plant.switching.messages import SharedCounts, Steps, Tally
 from coseed.plant.switching.model import Choices, Costs, Indices
 from coseed.runtime.protocols import Observation
 from coseed.runtime.state import Saved
+
+Layer = Literal["environment", "agents", "one-layer"]  # what a row of counts is a distribution of
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ class SwitcherConfig:
 
 @dataclass(frozen=True)
 class Schedule:
-    """Plan again once `every` episodes have passed and their number has grown by the share `growth`."""
+    """When to plan again: once `every` episodes have passed and their number has grown by the share `growth`."""
 
     every: int = 1
     growth: float = 0.0
@@ -50,22 +52,19 @@ class LearningSwitcher(Saved):
 
     saved: ClassVar = {"transitions": "transitions", "choices": "choices", "due": "due"}
 
-    def __init__(self, briefing: SwitcherConfig, replicas: int, schedule: Schedule, layers: int = 2) -> None:
-        self.briefing, self.schedule, self.layers = briefing, schedule, layers
-        agents, (states, actions) = len(briefing.names), briefing.costs.environment.shape
-        self.policy_shape = (replicas, briefing.horizon, agents, states)
-        law_of: Any
+    def __init__(self, config: SwitcherConfig, replicas: int, schedule: Schedule, layers: int = 2) -> None:
+        self.config, self.schedule = config, schedule
+        self.layer: Layer = "environment" if layers == 2 else "one-layer"
+        agents, (states, actions) = len(config.names), config.costs.environment.shape
+        self.policy_shape = (replicas, config.horizon, agents, states)
+        law_of = np.arange(states * actions).reshape(states, actions) if config.law_of is None else config.law_of
         if layers == 1:
             law_of = np.arange(agents * states).reshape(agents, states, 1)
-        else:
-            law_of = (
-                np.arange(states * actions).reshape(states, actions) if briefing.law_of is None else briefing.law_of
-            )
         self.law_of = np.array(np.broadcast_to(law_of, (agents, states, actions)), np.int32, order="C")
         self.view_of = np.empty((agents, states), np.int32)
         views = 0
         for agent in range(agents):
-            own = np.arange(states) if agent in briefing.known else briefing.view_of.get(agent, np.arange(states))
+            own = np.arange(states) if agent in config.known else config.view_of.get(agent, np.arange(states))
             self.view_of[agent] = views + own
             views += int(own.max()) + 1
         self.transitions = TransitionCounts(replicas, states, int(self.law_of.max()) + 1)
@@ -87,7 +86,7 @@ class LearningSwitcher(Saved):
     def known_views(self) -> list[tuple[slice, Floats]]:
         """The views of each agent whose policy is known, and that policy."""
         firsts = self.view_of[:, 0]
-        return [(slice(firsts[agent], firsts[agent] + len(p)), p) for agent, p in self.briefing.known.items()]
+        return [(slice(firsts[agent], firsts[agent] + len(p)), p) for agent, p in self.config.known.items()]
 
     def estimated_policies(self) -> tuple[Ints, Floats]:
         """How often each (replica, view) was seen, and each action's share there: the true one, if it is known."""
@@ -98,17 +97,18 @@ class LearningSwitcher(Saved):
         return seen, shares
 
     def count(self, own: Steps, shared: SharedCounts) -> None:
+        """Add a block's steps. Shared counts already include the team's own."""
         once = np.ones_like(own.state)
         if shared.environment is None:
             self.transitions.add(own.replica, self.law_of[own.controller, own.state, own.action], own.successor, once)
         else:
             seen = Tally(*shared.environment)
             self.transitions.add(seen.replica, self.law_of[0, seen.state, seen.action], seen.successor, seen.times)
-        private = np.array([name not in shared.agents for name in self.briefing.names], np.int64)
+        private = np.array([name not in shared.agents for name in self.config.names], np.int64)
         views = self.view_of[own.controller, own.state]
         np.add.at(self.choices, (own.replica, views, own.action), private[own.controller])
         for agent in np.flatnonzero(private == 0):
-            seen = Tally(*shared.agents[self.briefing.names[agent]])
+            seen = Tally(*shared.agents[self.config.names[agent]])
             np.add.at(self.choices, (seen.replica, self.view_of[agent, seen.state], seen.action), seen.times)
 
 
@@ -118,6 +118,6 @@ class FixedSwitcher(Saved):
     def __init__(self, policy: Choices, replicas: int, episodes: int) -> None:
         self._policy, self._replicas, self._episodes = policy, replicas, episodes
 
-    def act(self, observation: Observation) -> tuple[Any, int]:
+    def act(self, observation: Observation) -> tuple[Choices | None, int]:
         first = observation.shared[0] == 0
         return np.repeat(self._policy[None], self._replicas, axis=0) if first else None, self._episodes

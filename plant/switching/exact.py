@@ -88,13 +88,7 @@ class SwitchingMDP:
         self._values = np.empty(self.shape[1:])
         self._starts = np.flatnonzero(environment.start)
         laws = int(environment.law_of.max()) + 1
-        self._model = (
-            team.costs_in(environment),
-            team.policies,
-            environment.law_of,
-            environment.transitions,
-            laws,
-        )
+        self._model = (team.costs_in(environment), team.policies, environment.law_of, environment.transitions, laws)
         self._induct = bind(backward_induction, self._values, self.alone(0), True, *self._model)
 
     def alone(self, agent: int) -> Choices:
@@ -102,7 +96,7 @@ class SwitchingMDP:
         return np.full(self.shape, agent, np.uint8)
 
     def optimal_policy(self) -> Choices:
-        """Among equally good choices it keeps the controller."""
+        """The policy of least cost. Among equally good choices it keeps the controller."""
         policy = self.alone(0)
         self._induct(self._values, policy, True, *self._model)
         return policy
@@ -119,7 +113,7 @@ class SwitchingMDP:
         return math.fsum((self.values(policy) * self.environment.start)[self._starts].tolist())
 
     def usage(self, policy: Choices) -> Usage:
-        """Each count is the cost of the policy in a problem that charges 1 for what is counted."""
+        """How a policy uses the agents. Each count is its cost in a problem that charges 1 for what is counted."""
         free = replace(self.environment, costs=np.zeros_like(self.environment.costs))
         each = np.eye(len(self.team.names))
 

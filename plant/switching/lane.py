@@ -41,7 +41,7 @@ def _law_table() -> Floats:
 
 @cache
 def environment(horizon: int = 10, start_traffic: tuple[str, ...] = TRAFFIC) -> Environment:
-    """Episodes start on road in the middle lane, in a row whose traffic is uniform over `start_traffic`."""
+    """The lane task. Episodes start on road in the middle lane, with traffic uniform over `start_traffic`."""
     table = _law_table()
     successors, laws = np.nonzero(table.T)
     starts = [table[_LAWS.index((traffic, "road", 1))] for traffic in start_traffic]
@@ -83,7 +83,7 @@ def noisy_driver(sigma: float) -> Floats:
 
 
 def noisy_views() -> Indices:
-    """States look alike to a noisy driver if the cells ahead are the same."""
+    """Each state's label for a noisy driver, who sees only the cells ahead."""
     return np.arange(len(STATES), dtype=np.int32) % len(VIEWS)
 
 
@@ -99,6 +99,6 @@ def machine_driver() -> Floats:
 
 
 def machine_views() -> Indices:
-    """States look alike to the machine if the traffic and the cells ahead are the same."""
+    """Each state's label for the machine, which sees only the traffic and the cells ahead."""
     traffic = np.array([TRAFFIC.index(state.traffic) for state in STATES], np.int32)
     return traffic * len(VIEWS) + noisy_views()

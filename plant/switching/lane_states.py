@@ -13,12 +13,25 @@ VIEWS = (*product([WALL], CELLS, CELLS), *product(CELLS, repeat=3), *product(CEL
 
 
 class LaneState(NamedTuple):
+    """A state of the lane task. `STATES` lists them by number.
+
+    Attributes
+    ----------
+    traffic
+        The traffic in the row ahead, one of `TRAFFIC`.
+    cell
+        What the vehicle stands on, one of `CELLS`.
+    ahead
+        The cells ahead to the left, straight on and to the right. Beyond the road's edge is `WALL`.
+    """
+
     traffic: str
     cell: str
     ahead: tuple[str, ...]
 
     @property
     def lane(self) -> int:
+        """The vehicle's lane, from 0 on the left to 2 on the right."""
         return 0 if self.ahead[0] == WALL else 2 if self.ahead[2] == WALL else 1
 
 
@@ -27,7 +40,13 @@ _NUMBERS = {state: number for number, state in enumerate(STATES)}
 
 
 def state_number(traffic: str, cell: str, ahead: Sequence[str]) -> int:
-    """For instance `state_number("heavy", "road", ["wall", "car", "grass"])`."""
+    """The number of a state of the lane task, such as `state_number("heavy", "road", ["wall", "car", "grass"])`.
+
+    Parameters
+    ----------
+    traffic, cell, ahead
+        As in `LaneState`.
+    """
     try:
         return _NUMBERS[LaneState(traffic, cell, tuple(ahead))]
     except KeyError:

@@ -13,13 +13,37 @@ from coseed.plant.switching.model import Choices
 
 @dataclass(frozen=True, eq=False)
 class SwitchingPolicy:
-    """`choices[step, previous agent, state]` is the index in `agents` of who gets control."""
+    """A rule that says which agent has control at each step of an episode.
+
+    Attributes
+    ----------
+    agents
+        The agents' names, in the order of the study's team.
+    choices
+        An array over (step, previous agent, state) of the index in `agents` of the one who gets control.
+    """
 
     agents: tuple[str, ...]
     choices: Choices
 
     def controller(self, state: int, step: int = 0, previous: str | None = None) -> str:
-        """Who should have control now? Steps count from 0, and before step 0 the first agent has control."""
+        """The agent who should have control now.
+
+        Parameters
+        ----------
+        state
+            The number of the present state, from 0.
+        step
+            The step of the episode, from 0.
+        previous
+            The name of the agent who had control in the step before. It may be left out only at step 0, before
+            which the first agent has control.
+
+        Returns
+        -------
+        str
+            The agent's name.
+        """
         horizon, _, states = self.choices.shape
         if previous is None and step:
             raise InputError("after step 0 the answer depends on who has control. Give `previous`.")
@@ -31,12 +55,25 @@ class SwitchingPolicy:
         return self.agents[int(self.choices[step, self.agents.index(previous or self.agents[0]), state])]
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a NumPy .npz archive with the arrays `agents` and `choices`."""
+        """Write a NumPy .npz archive with the arrays `agents` and `choices`.
+
+        Parameters
+        ----------
+        path
+            The file to write, under exactly this name. An existing one is replaced.
+        """
         with open(path, "wb") as file:
             np.savez_compressed(file, agents=np.array(self.agents), choices=self.choices)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "SwitchingPolicy":
+        """Read a policy that `save` wrote. Any other file raises `InputError`.
+
+        Parameters
+        ----------
+        path
+            The file to read.
+        """
         remedy = "Give a file written by SwitchingPolicy.save."
         try:
             with open(path, "rb") as file, np.load(file) as archive:

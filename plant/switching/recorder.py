@@ -1,6 +1,6 @@
 """What is measured of one team. Its size does not depend on the number of episodes."""
 
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -65,28 +65,20 @@ def _add_episodes(
 
 
 class Recorder(Saved):
-    """An episode's regret is the exact expected cost of its policy, less the optimal cost.
+    """One team's running totals and digests.
 
+    An episode's regret is the exact expected cost of its policy, less the optimal cost.
     Until another policy is evaluated, a replica's is the first agent alone.
     """
 
     saved: ClassVar = {
-        "gaps": "gaps",
-        "totals": "totals",
-        "history": "history",
-        "digests": "digests",
-        "kept_states": "kept_states",
-        "kept_controllers": "kept_controllers",
+        name: name for name in ("gaps", "totals", "history", "digests", "kept_states", "kept_controllers")
     }
 
     def __init__(self, environment: Environment, team: Team, replicas: int, marks: Ints) -> None:
         self.problem = SwitchingMDP(environment, team)
         self._optimal_cost = self.problem.cost(self.problem.optimal_policy())
-        self._costs, self._marks, self._kept = (
-            team.costs_in(environment),
-            marks,
-            kept_episodes(int(marks[-1])),
-        )
+        self._costs, self._marks, self._kept = team.costs_in(environment), marks, kept_episodes(int(marks[-1]))
         self.gaps, self.digests = np.zeros(replicas), np.zeros(replicas, np.uint64)
         self.evaluate(slice(None), self.problem.alone(0))
         self.totals = np.zeros((replicas, _CONTROL + len(team.names)))
@@ -97,6 +89,7 @@ class Recorder(Saved):
         self._add_episodes = bind(_add_episodes, *example)
 
     def evaluate(self, replica: int | slice, policy: Choices) -> None:
+        """Note the regret of each episode under a new policy."""
         self.gaps[replica] = max(0.0, self.problem.cost(policy) - self._optimal_cost)
 
     def record(self, paths: Paths, first: int, episodes: int) -> None:
@@ -111,7 +104,7 @@ class Recorder(Saved):
             self.kept_states[:, kept] = paths.states[:, self._kept[kept] - first]
             self.kept_controllers[:, kept] = paths.controllers[:, self._kept[kept] - first]
 
-    def result(self) -> dict[str, Any]:
+    def result(self) -> dict[str, Floats | Indices | Words]:
         """`team_regret`, `cost`, `switches` and `control` (steps by agent) are running totals at the marks."""
         return {
             "team_regret": self.history[..., _REGRET],

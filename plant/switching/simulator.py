@@ -4,30 +4,34 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from coseed.numerics.arrays import Ints, Mask, Words
 from coseed.numerics.draws import uniform
 from coseed.numerics.jit import bind, kernel
 from coseed.plant.switching.messages import NOBODY, SharedCounts, Steps, Tally
 from coseed.plant.switching.model import Choices, Environment, Indices, Team
-from coseed.plant.switching.picking import Lotteries, dense_lotteries, pick, sparse_lotteries
 from coseed.plant.switching.recorder import Paths, Recorder
+from coseed.plant.switching.sampling import Distributions, dense_distributions, pick, sparse_distributions
 from coseed.runtime.protocols import Round
 from coseed.runtime.state import Saved
+from coseed.runtime.wire.codec import Message
 
 _BLOCK_STEPS = 8192  # of one replica, over all teams; bounds the size of a message
 _SWITCHERS_TURN = -1
 
 
 class TransitionSampler(NamedTuple):
-    start: Lotteries
-    laws: Lotteries
+    """An environment's start and laws, in the form that `next_state` draws from."""
+
+    start: Distributions
+    laws: Distributions
     law_of: Indices
     terminal: Mask
 
     @classmethod
     def of(cls, environment: Environment) -> "TransitionSampler":
-        start, laws = dense_lotteries(environment.start[None]), sparse_lotteries(*environment.transitions)
+        start, laws = dense_distributions(environment.start[None]), sparse_distributions(*environment.transitions)
         return cls(start, laws, environment.law_of, environment.terminal)
 
 
@@ -74,23 +78,17 @@ def _advance(
                     turns[agent, replica] |= agent == controller
 
 
-def _side_by_side(arrays: Sequence[Any]) -> Any:
+def _side_by_side(arrays: Sequence[NDArray[np.number | np.bool_]]) -> NDArray[np.number | np.bool_]:
     """The teams' arrays along axis 1. Those of a team with fewer agents are padded with zeros."""
     shape = np.max([array.shape for array in arrays], axis=0)
     return np.stack([np.pad(array, [(0, gap) for gap in shape - array.shape]) for array in arrays], axis=1)
 
 
-class _TeamInPlay(Saved):
+class _TeamEpisodes(Saved):
     """One team's episodes. Its switcher has the index `switcher`, and its drivers those after it."""
 
     saved: ClassVar = {
-        "recorder": "recorder",
-        "policies": "policies",
-        "turns": "turns",
-        "states": "states",
-        "controllers": "controllers",
-        "actions": "actions",
-        "asking": "asking",
+        name: name for name in ("recorder", "policies", "turns", "states", "controllers", "actions", "asking")
     }
 
     def __init__(self, recorder: Recorder, dynamics: TransitionSampler, keys: Words, block: int, switcher: int) -> None:
@@ -104,6 +102,7 @@ class _TeamInPlay(Saved):
         self._advance = bind(_advance, self._paths, self.asked(1), self.turns, self.policies, dynamics, keys, 0, 0)
 
     def asked(self, episodes: int) -> Indices:
+        """The states that go to the drivers, and then their actions, over (agent, replica, episode)."""
         return self.asking[: self.turns.size * episodes].reshape(*self.turns.shape, episodes)
 
     def follow(self, policies: Choices) -> None:
@@ -113,7 +112,7 @@ class _TeamInPlay(Saved):
             self.recorder.evaluate(replica, policies[replica])
         self.policies[...] = policies
 
-    def advance(self, answers: Mapping[int, Any], first: int, episodes: int, step: int) -> None:
+    def advance(self, answers: Mapping[int, Indices], first: int, episodes: int, step: int) -> None:
         asked = self.asked(episodes)
         for agent in range(len(asked)):
             if (actions := answers.get(self.switcher + 1 + agent)) is not None:
@@ -125,19 +124,15 @@ class _TeamInPlay(Saved):
     def steps(self, episodes: int) -> Steps:
         taken = self.controllers[:, :episodes] != NOBODY
         states = self.states[:, :episodes]
-        columns = (
-            states[..., :-1],
-            self.controllers[:, :episodes],
-            self.actions[:, :episodes],
-            states[..., 1:],
-        )
+        columns = states[..., :-1], self.controllers[:, :episodes], self.actions[:, :episodes], states[..., 1:]
         return Steps(np.nonzero(taken)[0].astype(np.int32), *(column[taken] for column in columns))
 
 
 class SwitchingPlant(Saved):
-    """Agents are numbered team by team: the switcher, then its drivers. messages.py describes the rounds.
+    """The environment of every team.
 
-    `keys[team]` address that team's luck. The environment's counts are passed on if `share_environment`, and
+    Agents are numbered team by team: the switcher, then its drivers. messages.py describes the rounds.
+    `keys[team]` address that team's random numbers. The environment's counts are passed on if `share_environment`, and
     so are those of the agents named in `same`. Totals are recorded after each number of episodes in `marks`.
     """
 
@@ -157,10 +152,10 @@ class SwitchingPlant(Saved):
         self._end = int(marks[-1])
         self._block = min(self._end, max(1, _BLOCK_STEPS // (environment.horizon * len(teams))))
         dynamics, switcher = TransitionSampler.of(environment), 0
-        self._teams: list[_TeamInPlay] = []
+        self._teams: list[_TeamEpisodes] = []
         for team, team_keys in zip(teams, keys, strict=True):
             recorder = Recorder(environment, team, len(team_keys), marks)
-            self._teams.append(_TeamInPlay(recorder, dynamics, team_keys, self._block, switcher))
+            self._teams.append(_TeamEpisodes(recorder, dynamics, team_keys, self._block, switcher))
             switcher += 1 + len(team.names)
         self._first, self._episodes, self._step = 0, 0, _SWITCHERS_TURN
 
@@ -196,14 +191,14 @@ class SwitchingPlant(Saved):
         if self._step == self._environment.horizon:
             self._first, self._step = self._first + self._episodes, _SWITCHERS_TURN
 
-    def result(self) -> dict[str, Any]:
+    def result(self) -> Mapping[str, Message]:
         """The recorders' arrays and the last policies over (replica, team), and three sums over the teams."""
         teams = [team.recorder.result() | {"policy": team.policies} for team in self._teams]
         arrays = {name: _side_by_side([team[name] for team in teams]) for name in teams[0]}
         totals = {name: sum(team[f"team_{name}"] for team in teams) for name in ("regret", "optimal_cost")}
         return arrays | totals | {"hash": arrays["team_hash"].sum(axis=1)}
 
-    def state(self) -> dict[str, Any]:
+    def state(self) -> dict[str, Message]:
         return {"clock": super().state(), "teams": [team.state() for team in self._teams]}
 
     def restore(self, state: dict[str, Any]) -> None:
@@ -212,15 +207,14 @@ class SwitchingPlant(Saved):
             team.restore(saved)
 
     def _shared_counts(self, steps: Sequence[Steps]) -> SharedCounts:
-        agents = {}
-        for name in self._same:
-            agents[name] = self._tally(
-                [
-                    Steps(*(column[taken.controller == team.names.index(name)] for column in taken))
-                    for team, taken in zip(self._teams, steps, strict=True)
-                    if name in team.names
-                ]
-            )
+        def steps_of(name: str) -> list[Steps]:
+            return [
+                Steps(*(column[taken.controller == team.names.index(name)] for column in taken))
+                for team, taken in zip(self._teams, steps, strict=True)
+                if name in team.names
+            ]
+
+        agents = {name: self._tally(steps_of(name)) for name in self._same}
         return SharedCounts(self._tally(steps) if self._share_environment else None, agents)
 
     def _tally(self, steps: Sequence[Steps]) -> Tally:

@@ -1,10 +1,10 @@
 """From a user's tables to a checked environment or policy. States and actions count from 0."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from coseed.errors import InputError
 from coseed.numerics.arrays import Floats, Ints, Mask
@@ -19,13 +19,13 @@ _NOISE = 1e-6  # what arithmetic in single precision does to a probability
 class Entries:
     """A sparse table: a row for each entry, with its indices and then its value. Repeated entries add up."""
 
-    rows: Any
+    rows: ArrayLike
 
 
-Table = Any  # an array, or Entries
+Table = ArrayLike | Entries
 
 
-def _numbers(table: Any, key: str) -> Floats:
+def _numbers(table: Table, key: str) -> Floats:
     try:
         array = np.asarray(table, np.float64)
     except (TypeError, ValueError):
@@ -36,7 +36,8 @@ def _numbers(table: Any, key: str) -> Floats:
     return array
 
 
-def whole_numbers(table: Any, key: str, what: str, limit: int) -> Ints:
+def whole_numbers(table: Table, key: str, what: str, limit: int) -> Ints:
+    """The table as indices below `limit`. `what` names one of them in an error."""
     array = np.atleast_1d(_numbers(table, key))
     if (wrong := (array != np.floor(array)) | (array < 0) | (array >= limit)).any():
         raise InputError(
@@ -66,11 +67,11 @@ def _by_state_and_action(table: Table, key: str, shape: tuple[int, int], value: 
         return dense
     array = _numbers(table, key)
     if array.shape != shape and not _vector(array, shape[0]):
+        hint = " If the first row is a header of column numbers, remove it."
         raise InputError(
             f"{key} has shape {array.shape}, but there are {shape[0]} states and {shape[1]} actions. "
             f"Give a row for each state and a column for each action, {shape}."
-            + " If the first row is a header of column numbers, remove it."
-            * (array.shape[:1] == (shape[0] + 1,))
+            + (hint if array.shape[:1] == (shape[0] + 1,) else "")
         )
     return array if array.shape == shape else array.ravel()
 
@@ -85,7 +86,9 @@ def _normalised(rows: Ints, chances: Floats, needed: Mask, key: str, name: Calla
     chances = np.maximum(chances, 0)
     sums = np.bincount(rows, chances, len(needed))
     wrong = needed & (np.abs(sums - 1) > _NOISE)
-    for decimals in range(3, 8) if wrong.any() else ():
+    for decimals in range(3, 8):
+        if not wrong.any():
+            break
         finer = np.bincount(rows, np.abs(chances - chances.round(decimals)) > 1e-12, len(needed))
         slack = np.minimum(0.01, np.bincount(rows, chances > 0, len(needed)) * 0.4999 * 10.0**-decimals)
         wrong &= (finer > 0) | (np.abs(sums - 1) >= slack)
@@ -94,8 +97,7 @@ def _normalised(rows: Ints, chances: Floats, needed: Mask, key: str, name: Calla
         raise InputError(
             f"{key}: the probabilities of {name(row)} sum to {sums[row]:.9g}, not 1. "
             f"Correct that row{f' and {others} more like it' if others else ''}."
-            + " States and actions count from 0."
-            * (row == 0 and not sums[row])
+            + (" States and actions count from 0." if row == 0 and not sums[row] else "")
         )
     return np.asarray(chances / np.where(needed, sums, 1)[rows])
 
@@ -125,7 +127,7 @@ def _transition_entries(table: Table, key: str) -> tuple[tuple[int, int], Ints, 
     return (states, len(array) // states), rows, successors, array[rows, successors]
 
 
-def _start(start: Any, states: int, key: str) -> Floats:
+def _start(start: ArrayLike, states: int, key: str) -> Floats:
     array = _numbers(start, key)
     if array.ndim == 0:
         return np.asarray(np.arange(states) == whole_numbers(array, key, "state", states), np.float64)
@@ -134,7 +136,7 @@ def _start(start: Any, states: int, key: str) -> Floats:
     return _normalised(np.zeros(states, np.int64), array.ravel(), np.ones(1, np.bool_), key, lambda _: "the start")
 
 
-def _terminal(terminal: Any, states: int, key: str) -> Mask:
+def _terminal(terminal: ArrayLike, states: int, key: str) -> Mask:
     numbers = whole_numbers(terminal, key, "state", states)
     if numbers.size == states > 2 and numbers.max() <= 1:
         raise InputError(f"{key} has a 0 or 1 for each state. List the numbers of the terminal states instead.")
@@ -142,9 +144,9 @@ def _terminal(terminal: Any, states: int, key: str) -> Mask:
 
 
 def environment(
-    transitions: Table, costs: Table, horizon: int, start: Any = 0, terminal: Sequence[int] | Floats = ()
+    transitions: Table, costs: Table, horizon: int, start: ArrayLike = 0, terminal: ArrayLike = ()
 ) -> Environment:
-    """Costs may be a vector over the states. A terminal state needs no transitions."""
+    """A checked environment. Costs may be a vector over the states. A terminal state needs no transitions."""
     key = "environment.transitions"
     shape, rows, successors, chances = _transition_entries(transitions, key)
     states, actions = shape

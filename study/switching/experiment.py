@@ -8,9 +8,8 @@ import numpy as np
 from coseed.agents.switching.drivers import ClassDriver, TableDriver
 from coseed.agents.switching.practical import PracticalSwitcher
 from coseed.agents.switching.psrl import SamplingSwitcher
-from coseed.agents.switching.radii import Radii
 from coseed.agents.switching.switcher import FixedSwitcher, Schedule, SwitcherConfig
-from coseed.agents.switching.ucrl import OptimisticSwitcher
+from coseed.agents.switching.ucrl import OptimisticSwitcher, Radii
 from coseed.analysis.recorded_steps import recorded_steps
 from coseed.config.context import Context
 from coseed.numerics.arrays import Words

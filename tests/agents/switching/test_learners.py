@@ -6,13 +6,12 @@ from scipy import stats
 
 from coseed.agents.switching.practical import PracticalSwitcher
 from coseed.agents.switching.psrl import SamplingSwitcher, draw_gamma
-from coseed.agents.switching.radii import Radii
 from coseed.agents.switching.switcher import Schedule
-from coseed.agents.switching.ucrl import OptimisticSwitcher
+from coseed.agents.switching.ucrl import OptimisticSwitcher, Radii
 from coseed.plant.switching import lane
 from coseed.plant.switching.exact import SwitchingMDP
 from coseed.runtime import derive_keys
-from tests.switching_problems import briefing, lane_team, play, random_problem
+from tests.switching_problems import lane_team, play, random_problem, switcher_config
 
 GROWTH = Schedule(growth=0.05)
 
@@ -30,7 +29,7 @@ def learner(name, told, replicas, episodes, rule="practical"):
 @pytest.mark.parametrize("seed", [10, 11, 12])
 def test_every_learner_ends_far_better_than_any_agent_alone(name, seed):
     environment, team = random_problem(seed, states=12, agents=3, horizon=6, terminal=[0])
-    switcher = learner(name, briefing(environment, team), 4, 4000)
+    switcher = learner(name, switcher_config(environment, team), 4, 4000)
     (result,) = play(environment, [team], [switcher], [3000, 4000], range(4))
     problem = SwitchingMDP(environment, team)
     alone = min(problem.cost(problem.alone(agent)) for agent in range(3)) - problem.cost(problem.optimal_policy())
@@ -39,7 +38,7 @@ def test_every_learner_ends_far_better_than_any_agent_alone(name, seed):
 
 def test_at_the_theoretical_radii_the_machine_keeps_control_and_the_plan_is_optimistic():
     road, team = lane.environment(), lane_team()
-    switcher = learner("ucrl2-mc", briefing(road, team, known={0: team.policies[0]}), 1, 2000, "theory")
+    switcher = learner("ucrl2-mc", switcher_config(road, team, known={0: team.policies[0]}), 1, 2000, "theory")
     (result,) = play(road, [team], [switcher], [2000])
     assert result["control"][0, -1].tolist() == [20_000, 0]
     assert result["regret"][0, -1] == pytest.approx(2000 * (9.40556881 - 4.14058275))
@@ -69,7 +68,7 @@ def test_plans_come_on_the_stated_schedule():
         1020,
     ]
     environment, team = random_problem(0)
-    switcher, planned = learner("ucrl2-mc", briefing(environment, team), 1, 9000), []
+    switcher, planned = learner("ucrl2-mc", switcher_config(environment, team), 1, 9000), []
     switcher.schedule, plan = Schedule(every=4000), switcher.plan
     switcher.plan = lambda episode: planned.append(episode) or plan(episode)
     play(environment, [team], [switcher], [9000])
@@ -79,7 +78,7 @@ def test_plans_come_on_the_stated_schedule():
 def test_teams_pool_the_environment_and_the_same_agent_but_no_other():
     environment, team = random_problem(0)
     teams = [team, replace(team, names=("other", "b"))]
-    one, two = (learner("ucrl2-mc", briefing(environment, each), 1, 101) for each in teams)
+    one, two = (learner("ucrl2-mc", switcher_config(environment, each), 1, 101) for each in teams)
     one.schedule = two.schedule = Schedule(every=10)
     results = play(environment, teams, [one, two], [100, 101], share_environment=True, same=["b"])
     control = np.array([result["control"][0, 0] for result in results])
@@ -98,7 +97,7 @@ def test_gamma_draws_have_their_distribution(shape):
 
 def test_posterior_draws_have_the_dirichlets_moments():
     environment, team = random_problem(0, states=4, actions=2)
-    switcher = learner("psrl-mc", briefing(environment, team, known={1: team.policies[1]}), 2, 1)
+    switcher = learner("psrl-mc", switcher_config(environment, team, known={1: team.policies[1]}), 2, 1)
     switcher.transitions.add(*np.array([[1, 1, 0], [3, 3, 3], [0, 2, 1], [3, 1, 9]], np.int32))
     switcher.choices[1, 0] = [4, 0]
     laws, drivers = [], []

@@ -15,14 +15,14 @@ from coseed.runtime.checkpoint import unseal
 from coseed.runtime.engines.local import LocalGroup
 from coseed.runtime.loop import Lockstep
 from coseed.runtime.wire.codec import decode, encode
-from tests.switching_problems import LOCAL, briefing, job, random_problem
+from tests.switching_problems import LOCAL, job, random_problem, switcher_config
 
 WORLD, TEAM = random_problem(0, terminal=[5])
 TEAMS = [TEAM, replace(random_problem(1, agents=3)[1], names=("x", "y", "z"))]
 
 
 def two_teams(replicas=range(3), marks=(7, 30, 60), wrap=lambda factory: factory):
-    schedule, (first, second) = Schedule(growth=0.3), (briefing(WORLD, team) for team in TEAMS)
+    schedule, (first, second) = Schedule(growth=0.3), (switcher_config(WORLD, team) for team in TEAMS)
     switchers = [
         partial(PracticalSwitcher, first, len(replicas), schedule, 60),
         partial(SamplingSwitcher, second, derive_keys(0, replicas, "switcher"), schedule),

@@ -9,8 +9,8 @@ from coseed.numerics.jit import kernel
 from coseed.plant.switching.model import Indices
 
 
-class Lotteries(NamedTuple):
-    """Distribution i has the entries starts[i] to starts[i + 1], each with its cumulative probability."""
+class Distributions(NamedTuple):
+    """Discrete distributions. The i-th has the entries starts[i] to starts[i + 1], with cumulative probabilities."""
 
     starts: Ints
     outcomes: Indices
@@ -24,24 +24,26 @@ def _accumulate(probabilities: Floats, starts: Ints) -> None:
             probabilities[entry] += probabilities[entry - 1]
 
 
-def sparse_lotteries(rows: Indices, outcomes: Indices, probabilities: Floats) -> Lotteries:
+def sparse_distributions(rows: Indices, outcomes: Indices, probabilities: Floats) -> Distributions:
+    """A distribution for each row, from entries in any order."""
     order = np.lexsort((outcomes, rows))
     starts = np.concatenate([[0], np.cumsum(np.bincount(rows))])
     cumulative = probabilities[order]
     _accumulate(cumulative, starts)
-    return Lotteries(starts, outcomes[order], cumulative)
+    return Distributions(starts, outcomes[order], cumulative)
 
 
-def dense_lotteries(table: Floats) -> Lotteries:
+def dense_distributions(table: Floats) -> Distributions:
+    """A distribution for each row of a table of probabilities."""
     rows, outcomes = np.nonzero(table)
-    return sparse_lotteries(rows.astype(np.int32), outcomes.astype(np.int32), table[rows, outcomes])
+    return sparse_distributions(rows.astype(np.int32), outcomes.astype(np.int32), table[rows, outcomes])
 
 
 @kernel
-def pick(lotteries: Lotteries, row: int, uniform: float) -> int:
+def pick(table: Distributions, row: int, uniform: float) -> int:
     """The outcome of distribution `row` at a quantile. It never has probability 0, whatever the rounding."""
-    low, high = lotteries.starts[row], lotteries.starts[row + 1] - 1
+    low, high = table.starts[row], table.starts[row + 1] - 1
     while low < high:
         middle = (low + high) >> 1
-        low, high = (middle + 1, high) if lotteries.cumulative[middle] < uniform else (low, middle)
-    return lotteries.outcomes[low]  # type: ignore[no-any-return]
+        low, high = (middle + 1, high) if table.cumulative[middle] < uniform else (low, middle)
+    return table.outcomes[low]  # type: ignore[no-any-return]
