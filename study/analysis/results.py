@@ -214,14 +214,14 @@ class Results:
         return f"<Results of {self.study.name!r}: {tables_of(self).headline()}>"
 
     def _repr_html_(self) -> str:
-        return tables_of(up_to_date(self)).html(self.study.name)
+        return tables_of(self).html(self.study.name)
 
 
 def tables_of(results: Results) -> TextTables:
     return TextTables(family_of(results.kind), results.summary)
 
 
-def up_to_date(results: Results) -> Results:
+def _up_to_date(results: Results) -> Results:
     """The results with today's statistics. A summary without `growth.runaway` has intervals that do not hold."""
     if "runaway" in results.arms[0].summary.growth:
         return results
@@ -259,6 +259,8 @@ def open_results(path: str | os.PathLike[str]) -> Results:
     """Open the folder of a finished run.
 
     An arm's arrays are read when they are first used. If another run has taken the folder by then, that is an error.
+    The statistics of an early folder, whose results.json lacks `growth.runaway`, are worked out again from its arrays,
+    since the stored intervals do not hold. Its files are not changed.
 
     Parameters
     ----------
@@ -275,6 +277,11 @@ def open_results(path: str | os.PathLike[str]) -> Results:
     InputError
         If the folder holds no run, or one that has not finished.
     """
+    return _up_to_date(read_results(path))
+
+
+def read_results(path: str | os.PathLike[str]) -> Results:
+    """The results of a finished run, with the summary as it is stored."""
     folder = Path(path).absolute()
     study = read_study(folder)
     if not (folder / SUMMARY).is_file():

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from coseed.analysis.results import Results, tables_of, up_to_date
+from coseed.analysis.results import Results, tables_of
 from coseed.analysis.summary import ArmSummary
 from coseed.analysis.text_tables import GROWTH_COUNTS, MOST_LISTED, SHARE_RUINED, TextTables
 from coseed.attrdict import AttrDict
@@ -92,7 +92,6 @@ def _print_costs(console: "Console", results: Results, tables: TextTables, arms:
 def print_results(results: Results) -> None:
     from rich.console import Console
 
-    results = up_to_date(results)
     tables, arms = tables_of(results), results.summary.arms
     console = Console(markup=False, highlight=False, emoji=False)
     console.width = console.width if console.is_terminal else 100

@@ -2,11 +2,10 @@
 
 import math
 from collections.abc import Iterable
-from contextlib import suppress
 from io import BytesIO
 from pathlib import Path
 
-from coseed.analysis.results import open_results
+from coseed.analysis.results import read_results
 from coseed.errors import InputError
 from coseed.family import family_of
 from coseed.reporting.csv_files import CSV_WRITERS
@@ -41,12 +40,19 @@ def unlisted_files(folder: Path) -> list[str]:
         names, figures = [name for name in run_files(study) if is_plain(folder / name)], _figure_files(study)
     except (InputError, AttributeError, LookupError, TypeError):
         return []
-    for name, write in CSV_WRITERS.items():  # they are ours if they come out the same when they are written again
-        with suppress(InputError, AttributeError, KeyError, OSError):
-            write(open_results(folder), again := BytesIO())
-            if is_plain(folder / name) and (folder / name).read_bytes() == again.getvalue():
-                names.append(name)
-    return names + _unedited_drawings(folder, figures)
+    drawings = _unedited_drawings(folder, figures)
+    return names + drawings + [name for name in CSV_WRITERS if _is_unedited_csv(folder, name, REPORT in drawings)]
+
+
+def _is_unedited_csv(folder: Path, name: str, has_page: bool) -> bool:
+    """Whether it comes out the same when it is written again or, if its source is lost, is no newer than the page."""
+    if not is_plain(file := folder / name):
+        return False
+    try:
+        CSV_WRITERS[name](read_results(folder), again := BytesIO())
+    except (InputError, AttributeError, KeyError):
+        return has_page and file.stat().st_mtime <= (folder / REPORT).stat().st_mtime + _COPYING_SECONDS
+    return file.read_bytes() == again.getvalue()
 
 
 def _unedited_drawings(folder: Path, figures: Iterable[str]) -> list[str]:

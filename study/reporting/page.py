@@ -6,7 +6,7 @@ from pathlib import Path
 
 from jinja2 import Environment, StrictUndefined
 
-from coseed.analysis.results import ArmResult, Results, tables_of, up_to_date
+from coseed.analysis.results import ArmResult, Results, tables_of
 from coseed.family import family_of
 from coseed.formatting import printable
 from coseed.reporting.charts import draw, featured, spelt_out
@@ -34,7 +34,6 @@ def _page(results: Results, arms: Sequence[ArmResult], charts: Sequence[Chart], 
 
 def write_report(results: Results, folder: Path, names: Sequence[str] = ()) -> Path:
     """Write the report, with curves for the arms of these names. No file of the user's is replaced."""
-    results = up_to_date(results)
     arms, manifest = featured(results, names), Manifest(folder, unlisted_files)
     charts = draw(results, arms)
     figures = {figure_file(chart.name, suffix): chart.render(suffix) for chart in charts for suffix in FIGURE_FORMATS}

@@ -8,7 +8,7 @@ import pytest
 
 import coseed
 
-SMALL = ["--set", "horizon=50", "--set", "replicas=3", "--engine", "local"]
+SMALL = ["--set", "horizon=50", "--set", "replicas=3", "--set", "record.disagreement=false", "--engine", "local"]
 # Exits with 99 if the command has loaded one of the modules named in its first argument.
 WITHOUT = """
 import atexit, os, sys

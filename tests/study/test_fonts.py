@@ -39,7 +39,9 @@ def test_a_name_is_drawn_with_an_installed_truetype_font_or_else_spelt_out(tmp_p
     manager = font_manager.fontManager
     monkeypatch.setattr(manager, "ttflist", [each for each in manager.ttflist if get_data_path() in each.fname])
     manager.addfont(font_with_one_character(tmp_path / font, font.endswith("ttf")))
-    results = coseed.run(papers_study(horizon=5) | {"arms": {"é漢字": {}}}, out=tmp_path / "run")
+    results = coseed.run(
+        papers_study({"record.disagreement": False}, horizon=5) | {"arms": {"é漢字": {}}}, out=tmp_path / "run"
+    )
     (legend,) = results.figures()["regret"].figure.legends
     assert legend.texts[0].get_text() == rf"é{shown}\u5b57"
     page, pdf = (results.path / "report.html").read_text(), (results.path / "figures/regret.pdf").read_bytes()

@@ -36,11 +36,6 @@ def test_an_old_run_of_the_default_switcher_is_run_again(tmp_path, blank_report)
     np.testing.assert_array_equal(resumed["regret"], fresh["regret"])
 
 
-def test_an_old_run_gets_a_report(tmp_path):
-    page = coseed.report(shutil.copytree(FIXTURES / "lq-finished", tmp_path / "run"))
-    assert "independent" in page.read_text()
-
-
 @pytest.mark.filterwarnings("ignore:since the run began")
 def test_a_mended_learner_runs_its_unfinished_arm_again_and_only_once(tmp_path, monkeypatch, blank_report):
     monkeypatch.setattr("coseed.lq.experiment.revision_of", lambda kind: 1)

@@ -149,10 +149,10 @@ def test_the_command_draws_the_report_again(named, tmp_path):
         assert refusal.exit_code == 2 and words in refusal.output
 
 
-def test_a_run_on_ray_writes_the_same_figures(ray, named, tmp_path):
+def test_a_run_on_ray_gives_the_same_figures(ray, named):
     study = papers_study(horizon=60, replicas=12) | {"arms": dict.fromkeys(NAMES, APART)}
-    coseed.run(study, engine="ray", out=tmp_path)
-    assert (tmp_path / "figures/regret.pdf").read_bytes() == (named.path / "figures/regret.pdf").read_bytes()
+    chart = coseed.run(study, engine="ray").figures()["regret"]
+    assert chart.render("pdf") == (named.path / "figures/regret.pdf").read_bytes()
 
 
 @pytest.fixture(scope="module")

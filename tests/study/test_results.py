@@ -90,16 +90,17 @@ def test_a_failed_report_loses_nothing(tmp_path, monkeypatch, again):
     class Unimportable(coseed.Learner):
         pass
 
-    with monkeypatch.context() as patch, pytest.warns(UserWarning, match="results are saved"):
-        patch.setattr(page, "draw", lambda *_: 1 / 0)
+    monkeypatch.setattr(page, "draw", lambda *_: 1 / 0)
+    with pytest.warns(UserWarning, match="results are saved"):
         results = coseed.run(papers_study({"learner.name": Unimportable}, horizon=10), out=tmp_path)
     assert not (tmp_path / "report.html").exists()
     assert coseed.open_results(tmp_path).summary == results.summary
+    monkeypatch.setattr(page, "draw", lambda *_: [])
     getattr(coseed, again)(tmp_path)
     assert (tmp_path / "report.html").is_file()
 
 
-def test_overwriting_spares_the_users_files_and_is_noticed_by_earlier_results(results, tmp_path):
+def test_overwriting_spares_the_users_files_and_is_noticed_by_earlier_results(results, tmp_path, blank_report):
     out = shutil.copytree(results.path, tmp_path / "out")
     earlier, mine = coseed.open_results(out), [out / "figures/mine.png", out / "arms/fit.npz"]
     for file in mine:

@@ -26,18 +26,22 @@ def test_warnings_that_arose_while_an_arm_ran_are_kept_once():
 
 
 @pytest.mark.parametrize("kind", ["lq", "switching"])
-def test_the_report_of_an_old_folder_leaves_out_its_old_intervals(kind, tmp_path, capsys):
+def test_an_old_folder_is_opened_and_reported_without_its_old_intervals(kind, tmp_path, capsys):
     folder = shutil.copytree(Path(__file__).parent / "format1" / f"{kind}-finished", tmp_path / "run")
     stored = (folder / "results.json").read_bytes()
     results = coseed.open_results(folder)
     print_results(results)
-    old = results.arms[0].summary["regret"]["ci95"]
+    then = json.loads(stored)["arms"]
+    old, now = then[0]["regret"]["ci95"], results.arms[0].summary
+    assert (now.regret.ci95, now.growth.exponent, now.growth.ci95) == (None, None, None)
+    assert [arm.regret.median for arm in results.summary.arms] == [arm["regret"]["median"] for arm in then]
+    assert all(each.regret.ratio.ci95 is None for each in results.summary.comparisons)
     for text in (capsys.readouterr().out, coseed.report(folder).read_text()):
-        assert interval(old) not in text and "≥" in text
+        assert interval(old) not in text and "≥" in text and then[-1]["name"] in text
     sheet = pd.read_csv(folder / "summary.csv")
     assert sheet.filter(like="ci95").isna().all(axis=None), "two replicas have no interval"
     assert list(sheet["regret.worst"]) == pytest.approx([arm["regret"][:, -1].max() for arm in results])
-    assert (folder / "results.json").read_bytes() == stored and results.summary == json.loads(stored)
+    assert (folder / "results.json").read_bytes() == stored
 
 
 def test_a_ruined_minority_shows_in_a_narrow_terminal(monkeypatch, capsys):

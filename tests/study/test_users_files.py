@@ -142,6 +142,24 @@ def test_an_edit_within_a_file_is_refused_whatever_else_was_edited(out, names, d
         (out / name).unlink()
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("lost", ["arms/001.npz", "results.json"])
+def test_resume_replaces_the_csv_files_whose_source_was_lost(out, lost):
+    (out / lost).unlink()
+    (out / "figures/regret.png").unlink()
+    coseed.resume(out)
+    assert (out / "figures/regret.png").is_file()
+
+
+def test_an_edited_csv_file_is_kept_when_its_source_was_lost(out):
+    (out / "arms/001.npz").unlink()
+    add(out, ["curves.csv"])
+    os.utime(out / "curves.csv", (later := (out / "report.html").stat().st_mtime + 60, later))
+    with pytest.warns(UserWarning, match=r"results are saved.*curves\.csv: .* would be replaced"):
+        coseed.resume(out)
+    assert (out / "curves.csv").read_text() == "mine"
+
+
 def test_an_edited_arm_is_kept_if_its_name_is_not_needed(finished, tmp_path):
     out = shutil.copytree(finished, tmp_path / "out")
     np.savez(out / "arms/001.npz", mine=1)
