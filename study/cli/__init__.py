@@ -185,7 +185,7 @@ def report(
 
 
 @app.command()
-def presets(name: Annotated[str | None, typer.Argument(metavar="[NAME]")] = None) -> None:
+def presets(name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="The preset to print.")] = None) -> None:
     """List the presets, or print one as a file to edit."""
     with _exit_status():
         from coseed.presets import preset_text, presets
@@ -197,7 +197,9 @@ def presets(name: Annotated[str | None, typer.Argument(metavar="[NAME]")] = None
 
 
 @app.command()
-def schema(kind: Annotated[str | None, typer.Argument(metavar="[lq|switching]")] = None) -> None:
+def schema(
+    kind: Annotated[str | None, typer.Argument(metavar="[lq|switching]", help="Default: both kinds.")] = None,
+) -> None:
     """Print the JSON Schema of study files, for an editor."""
     with _exit_status():
         from coseed.config import json_schema
