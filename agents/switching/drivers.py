@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
-from typing import Any, NoReturn, Protocol
+from typing import NoReturn, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,6 +16,7 @@ from coseed.plant.switching.model import Indices
 from coseed.plant.switching.sampling import Distributions, dense_distributions, pick
 from coseed.runtime.protocols import Observation
 from coseed.runtime.state import Saved
+from coseed.runtime.user_code.generators import address
 from coseed.runtime.user_code.watch import global_randomness, used_since
 
 
@@ -76,11 +77,12 @@ class AddressedDriver:
     def __init__(self, driver: UserDriver, actions: int) -> None:
         self.driver, self._actions = driver, actions
         self._rng = DriverGenerator(np.random.Philox(0))
-        self._address: Any = self._rng.bit_generator.state
+        self._key, self._counter = np.zeros(2, np.uint64), [0, 0, 0, 0]
+        self._bits, self._start = address(self._rng.bit_generator, key=self._key, counter=self._counter)
 
     def action(self, state: int, key: Words | tuple[int, int], episode: int, step: int) -> int:
-        self._address["state"] = {"key": key, "counter": (0, episode, step, 0)}
-        self._rng.bit_generator.state = self._address
+        self._key[:], self._counter[1:3] = key, (episode, step)
+        self._bits.state = self._start
         return checked_action(self.driver.act(state, self._rng), state, self._actions)
 
     def answer(self, state: int, number: int) -> tuple[bytes | None, int | None]:

@@ -5,15 +5,15 @@ import re
 import site
 import sys
 import sysconfig
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from importlib.util import spec_from_file_location
 from pathlib import Path
-from types import CodeType
-from typing import Any, NamedTuple
+from types import CodeType, ModuleType
+from typing import NamedTuple
 from uuid import uuid4
 
 
@@ -65,7 +65,7 @@ def read_source(spec: ModuleSpec | None) -> Source | None:
 
 
 class TextLoader(SourceFileLoader):
-    """Python's own loader trusts a .pyc if the file has kept its size and, to the second, its time."""
+    """Loads a module from a given text. Python's own loader trusts a .pyc if the file has kept its size and time."""
 
     def __init__(self, name: str, file: str, text: bytes) -> None:
         super().__init__(name, file)
@@ -83,7 +83,7 @@ class Sources:
     modules: dict[str, Source] = field(default_factory=dict, compare=False)
     run: str = field(default_factory=lambda: uuid4().hex)
 
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
+    def find_spec(self, name: str, path: Sequence[str] | None = None, target: object = None) -> ModuleSpec | None:
         source = self.modules.get(name)
         if source is None and top_of(name) not in sys.stdlib_module_names:
             found = PathFinder.find_spec(name, path)
@@ -117,7 +117,7 @@ def forget(modules: frozenset[str], job: str) -> None:
         getattr(sys.modules.get(package), "__dict__", {}).pop(part, None)
 
 
-def _take_out(tops: Collection[str]) -> dict[str, Any]:
+def _take_out(tops: Collection[str]) -> dict[str, ModuleType]:
     return {name: sys.modules.pop(name) for name in list(sys.modules) if top_of(name) in tops}
 
 

@@ -29,7 +29,7 @@ def driver_class(reference: str | type, folder: Path, key: str) -> type:
 
 
 def users_drivers(teams: Iterable[list[Any]]) -> dict[int, UsersAgent]:
-    """From the `make` of each team's drivers. In a job they follow their switcher."""
+    """The drivers that run users' classes, from each team's factories. In a job they follow their switcher."""
     members = enumerate(make for makers in teams for make in (None, *makers))
     return {i: UsersAgent(make.args[0], make.args[1], _ADVICE, has_actions=False) for i, make in members if make}
 

@@ -8,7 +8,7 @@ from importlib import import_module
 from importlib.machinery import PathFinder
 from operator import attrgetter
 from pathlib import Path
-from typing import Any
+from types import ModuleType
 
 from coseed.config.errors import suggestion
 from coseed.errors import InputError
@@ -16,7 +16,7 @@ from coseed.runtime.user_code.sources import current_sources, top_of
 from coseed.user_code.modules import UsersCode
 
 
-def _import(module: str, folder: Path) -> Any:
+def _import(module: str, folder: Path) -> ModuleType:
     """Outside a run, the modules are read for this import alone."""
     sources = current_sources()
     with nullcontext() if sources and sources.folder == str(folder) else UsersCode(f"{module}:_", folder).imported():
@@ -56,7 +56,7 @@ def find_class(reference: str | type, folder: Path, key: str) -> type:
     return found
 
 
-def check_options(kind: Any, options: Mapping[str, Any], key: str, name: str, first: str) -> None:
+def check_options(kind: type, options: Mapping[str, object], key: str, name: str, first: str) -> None:
     """That `kind(first, **options)` fits the signature. `key` is the table that holds the name and the options."""
     parameters = list(inspect.signature(kind).parameters.values())
     if not parameters or parameters[0].kind in (inspect.Parameter.KEYWORD_ONLY, inspect.Parameter.VAR_KEYWORD):

@@ -1,4 +1,11 @@
-"""Which modules of the user's a study runs. Each run reads them anew, and a resumed run must find the same."""
+"""Which modules of the user's a study runs. Each run reads them anew, and a resumed run must find the same.
+
+A class that is named as "module:Class" comes from the files as they are when the run begins, and so do the user's
+modules that it imports, at their top or inside a function. Those beside the study come first, unless Python has loaded
+an installed module of that name. If the calling program has imported one from the same text, its copy is used, with any
+variable that it has set. Otherwise the file is imported anew, for this run alone. A class that is passed as an object
+runs as it is. Either way, a function or a constant that differs from the file gets a warning.
+"""
 
 import ast
 import dis
@@ -18,7 +25,6 @@ from operator import attrgetter
 from pathlib import Path
 from pkgutil import iter_modules
 from types import CodeType, FunctionType, ModuleType
-from typing import Any
 
 from coseed.runtime.user_code.sources import (
     Source,
@@ -37,14 +43,14 @@ _COMPUTED_IMPORT = re.compile(rb"import_module|__import__")
 _importing = threading.RLock()  # a process has one sys.modules, so studies with modules of their own take turns
 
 
-def _functions(members: Iterable[Any]) -> list[FunctionType]:
+def _functions(members: Iterable[object]) -> list[FunctionType]:
     """Those among `members`, and the methods of the classes among them."""
     found = list(members)
     found += [part for kind in found if isinstance(kind, type) for base in kind.__mro__ for part in vars(base).values()]
     return [value for value in found if isinstance(value, FunctionType)]
 
 
-def _references(value: Any) -> Iterator[str | type]:
+def _references(value: object) -> Iterator[str | type]:
     if isinstance(value, type):
         yield value
     elif isinstance(value, str) and (match := _REFERENCE.fullmatch(value)):
@@ -171,7 +177,7 @@ def imported_again(classes: Iterable[type]) -> dict[int, type]:
 class UsersCode:
     """The user's modules that the classes and the "module:Class" among `values` need, as they are now."""
 
-    def __init__(self, values: Any, folder: Path) -> None:
+    def __init__(self, values: object, folder: Path) -> None:
         references = set(_references(values))
         classes = [kind for kind in references if isinstance(kind, type)]
         self._passed = {name for kind in classes for name in _modules_of(kind)}

@@ -3,12 +3,12 @@ from collections import deque
 import numpy as np
 import pytest
 
-from coseed.runtime.user_code.plain_data import NotPlainError, Packer, Unpacker
+from coseed.runtime.user_code.plain_data import NotPlainError, pack, unpack
 from coseed.runtime.wire.codec import decode, encode
 
 
 def copied(value):
-    return Unpacker({}).unpack(decode(encode(Packer({}).pack(value))))
+    return unpack(decode(encode(pack(value, {}))), {})
 
 
 def test_values_keep_their_types():

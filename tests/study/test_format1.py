@@ -12,8 +12,9 @@ FIXTURES = Path(__file__).parent / "format1"
 
 
 @pytest.mark.filterwarnings("ignore:since the run began")
-@pytest.mark.parametrize("kind", ["lq", "published"])
-def test_an_old_checkpoint_leads_to_the_old_results(kind, tmp_path, caplog, blank_report):
+@pytest.mark.parametrize("kind", ["lq", "own", "published"])
+def test_an_old_checkpoint_leads_to_the_old_results(kind, tmp_path, caplog, blank_report, monkeypatch):
+    monkeypatch.chdir(FIXTURES)
     folder, shares = shutil.copytree(FIXTURES / f"{kind}-interrupted", tmp_path / "run"), []
     resumed = coseed.resume(folder, progress=shares.append)
     assert shares[0] > 0.3, "the batch started over"

@@ -1,9 +1,9 @@
 """A user's plain or batched agent as an agent of the runtime, with its faults, reports and checkpoints."""
 
 import math
+from abc import ABC, abstractmethod
 from collections import deque
 from copy import deepcopy
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import repeat
 from typing import Any, TypeVar
@@ -14,37 +14,20 @@ from numpy.typing import NDArray
 from coseed.agents.lq.inbox import Inbox
 from coseed.agents.lq.returned import as_floats
 from coseed.agents.lq.user.base import BatchedAgent, PlainAgent
-from coseed.agents.lq.user.briefing import Briefing, KnownSystem, PublicModel, changeable_part
+from coseed.agents.lq.user.briefing import Briefing, KnownSystem, UserAgentConfig
 from coseed.agents.lq.user.gain_ledger import GainLedger
 from coseed.agents.lq.user.randomness import AgentRandomness
 from coseed.errors import AgentError
-from coseed.numerics.arrays import Floats, Ints, Mask, Words
-from coseed.plant.lq.messages import Answer, Report, make_answer
+from coseed.numerics.arrays import Floats, Ints, Mask
+from coseed.plant.lq.messages import Answer, make_answer
 from coseed.runtime.faults import Fault, perturb
 from coseed.runtime.protocols import Observation
-from coseed.runtime.sampler import SamplerMode
-from coseed.runtime.user_code.plain_data import NotPlainError, Packer, Unpacker
+from coseed.runtime.user_code.plain_data import NotPlainError, pack, unpack
 
 T = TypeVar("T", bound=np.generic)
 _CONTAINERS = (list, dict, set, deque, np.ndarray, np.random.Generator)
 _BUFFERS = (np.ndarray, list)
 _RETURNED, _INPUTS = "act returned {}", "a number for each of this agent's inputs"
-
-
-@dataclass(frozen=True)
-class UserAgentConfig:
-    """All that an adapter is built from. `agent` counts from 1, and `prior` is the mean and the covariance."""
-
-    kind: type
-    options: dict[str, Any]
-    model: PublicModel
-    prior: tuple[Floats, Floats]
-    agent: int
-    horizon: int
-    replicas: range
-    keys: Words
-    sampler: SamplerMode
-    reports: bool
 
 
 def _spread(rows: NDArray[T], replicas: Ints | Mask, count: int) -> NDArray[T]:
@@ -54,40 +37,39 @@ def _spread(rows: NDArray[T], replicas: Ints | Mask, count: int) -> NDArray[T]:
     return everyone
 
 
-class Adapter:
-    """Keeps the newest states that have arrived. The user's code gets only copies, which it may write into."""
+class Adapter(ABC):
+    """The host of one agent's objects of a user's class, its `agents`. It hands them only copies of its arrays."""
 
-    def __init__(self, assignment: UserAgentConfig) -> None:
-        self._assignment, count, model = assignment, len(assignment.replicas), assignment.model
-        self._width = int(model.inputs[assignment.agent] - model.inputs[assignment.agent - 1])
+    def __init__(self, config: UserAgentConfig) -> None:
+        self._config, count, model = config, len(config.replicas), config.model
+        self._width = int(model.inputs[config.agent] - model.inputs[config.agent - 1])
         d, m = int(model.states[1]), int(model.inputs[1])
-        self._inbox = Inbox(count, d, m, int(model.states[assignment.agent] - model.states[assignment.agent - 1]))
+        self._inbox = Inbox(count, d, m, int(model.states[config.agent] - model.states[config.agent - 1]))
         self._move = np.split(self._inbox.regression.rows[:, : 2 * d + m], [d, 2 * d], axis=1)
         self._roundoffs: list[tuple[Fault, Mask]] = []
         self._everyone = np.ones(count, bool)
-        self._randomness = AgentRandomness(assignment.keys, assignment.sampler)
-        learn = getattr(assignment.kind, "learn", None)
+        self._randomness = AgentRandomness(config.keys, config.sampler)
+        learn = getattr(config.kind, "learn", None)
         self._learns = learn not in (None, PlainAgent.learn, BatchedAgent.learn)
         self._briefings: dict[int | None, Briefing] = {}
-        self.agents = self._build_all()
-        reports = assignment.reports and hasattr(self.agents[0], "gain")
+        rows = [None] if isinstance(self, BatchedAdapter) else range(count)
+        self.agents = [self._build(row) for row in rows]
+        reports = config.reports and hasattr(self.agents[0], "gain")
         self._ledger = GainLedger(count) if reports else None
 
     def _build(self, row: int | None) -> Any:
-        given = self._assignment
-        agent: Any = object.__new__(given.kind)
-        briefing = self._briefings[row] = Briefing(
-            given.model, given.prior, given.agent, given.horizon, self._randomness, row
-        )
+        """A new object for the replica in this row, or for all rows."""
+        agent: Any = object.__new__(self._config.kind)
+        briefing = self._briefings[row] = Briefing(self._config, self._randomness, row)
         if hasattr(agent, "__dict__"):
             vars(agent).update(deepcopy(self._class_data))
-        given.kind.__init__(agent, briefing, **deepcopy(given.options))  # type: ignore[misc]
+        agent.__init__(briefing, **deepcopy(self._config.options))
         return agent
 
     @cached_property
-    def _class_data(self) -> dict[str, Any]:
+    def _class_data(self) -> dict[str, object]:
         """The class's lists, dicts and arrays. Each object gets copies, so `self.history.append` stays its own."""
-        members = {name: value for base in self._assignment.kind.__mro__[::-1] for name, value in vars(base).items()}
+        members = {name: value for base in self._config.kind.__mro__[::-1] for name, value in vars(base).items()}
         return {name: value for name, value in members.items() if isinstance(value, _CONTAINERS) and name[:2] != "__"}
 
     def act(self, observation: Observation) -> Answer:
@@ -115,16 +97,16 @@ class Adapter:
         if not math.isfinite(np.vdot(actions, actions)) and not np.isfinite(actions).all():
             row = np.argmin(np.isfinite(actions).all(axis=1))
             raise AgentError(f"act returned {actions[row]} in {self._replica(row)}. Return finite numbers.")
-        return make_answer((actions, None, self._report(self._ledger, step, mask) if self._ledger else None))
+        return make_answer((actions, None, self._ledger.note(step, self._gains(), mask) if self._ledger else None))
 
-    def _replica(self, row: Any) -> str:
-        return f"replica {self._assignment.replicas[row]}"
+    def _replica(self, row: int | np.integer) -> str:
+        return f"replica {self._config.replicas[row]}"
 
     def apply_fault(self, fault: Fault, mask: Mask, step: int) -> None:
         """A round-off changes the last bits of the x1 that arrives in this step."""
         match fault.kind:
             case "skip":
-                self._randomness.skip(mask, plain=None not in self._briefings)
+                self._randomness.skip(mask, plain=isinstance(self, PlainAdapter))
             case "reseed":
                 self._randomness.reseed(mask, fault.keys, step)
             case "roundoff":
@@ -145,22 +127,22 @@ class Adapter:
 
     @property
     def _saves_itself(self) -> bool:
-        return all(callable(getattr(self._assignment.kind, name, None)) for name in ("state", "restore"))
+        return all(callable(getattr(self._config.kind, name, None)) for name in ("state", "restore"))
 
-    def state(self) -> dict[str, Any] | None:
+    def state(self) -> dict[str, object] | None:
         randomness = self._randomness.state()
         if randomness is None:
             return None
         if self._saves_itself:
             agents = [agent.state() for agent in self.agents]
         else:
-            slotted = any(getattr(base, "__slots__", ()) for base in self._assignment.kind.__mro__)
+            slotted = any(getattr(base, "__slots__", ()) for base in self._config.kind.__mro__)
             agents = [None if slotted else vars(agent) for agent in self.agents]
         if any(agent is None for agent in agents):
             return None
-        briefings = [changeable_part(briefing) for briefing in self._briefings.values()]
+        briefings = [vars(briefing) for briefing in self._briefings.values()]
         try:
-            packed = Packer(self._given(), (KnownSystem,)).pack((agents, briefings))
+            packed = pack((agents, briefings), self._given(), KnownSystem)
         except (NotPlainError, RecursionError):
             return None
         inbox, ledger = (self._inbox.state, self._inbox.own, self._inbox.seen_at), self._ledger and self._ledger.state()
@@ -171,7 +153,7 @@ class Adapter:
         self._inbox.state[...], self._inbox.own, self._inbox.seen_at[...] = state["inbox"]
         if self._ledger:
             self._ledger.restore(state["ledger"])
-        agents, briefings = Unpacker(self._given(), (KnownSystem,)).unpack(state["agents"])
+        agents, briefings = unpack(state["agents"], self._given(), KnownSystem)
         for agent, briefing, attributes, members in zip(
             self.agents, self._briefings.values(), agents, briefings, strict=True
         ):
@@ -181,30 +163,25 @@ class Adapter:
             else:
                 agent.__dict__ = attributes
 
-    def _build_all(self) -> list[Any]:
-        raise NotImplementedError
-
+    @abstractmethod
     def _learn(self, step: int, x1: Floats, u1: Floats | None, next_x1: Floats, replicas: Ints | None) -> None:
-        raise NotImplementedError
+        """Tell a move of system 1, with a row for each of these replicas. None stands for all."""
 
+    @abstractmethod
     def _act(self, step: int, x1: Floats, x: Floats, mask: Mask | None) -> Floats:
-        raise NotImplementedError
+        """The inputs of all replicas, with zeros outside the mask."""
 
-    def _report(self, ledger: GainLedger, step: int, mask: Mask | None) -> Report | None:
-        raise NotImplementedError
+    @abstractmethod
+    def _gains(self) -> Floats | list[Floats | None]:
+        """Each replica's `gain`."""
 
+    @abstractmethod
     def _restart(self, mask: Mask) -> None:
-        raise NotImplementedError
+        """Make the user's code forget all about these replicas."""
 
 
 class PlainAdapter(Adapter):
     """One object of the user's for each replica."""
-
-    def _build_all(self) -> list[Any]:
-        return [self._build(row) for row in range(len(self._everyone))]
-
-    def _chosen(self, mask: Mask) -> list[Any]:
-        return [self.agents[row] for row in np.flatnonzero(mask).tolist()]
 
     def _learn(self, step: int, x1: Floats, u1: Floats | None, next_x1: Floats, replicas: Ints | None) -> None:
         agents = self.agents if replicas is None else [self.agents[row] for row in replicas.tolist()]
@@ -215,7 +192,7 @@ class PlainAdapter(Adapter):
     def _act(self, step: int, x1: Floats, x: Floats, mask: Mask | None) -> Floats:
         agents = self.agents
         if mask is not None:
-            agents, x1, x = self._chosen(mask), x1[mask], x[mask]
+            agents, x1, x = [agents[row] for row in np.flatnonzero(mask).tolist()], x1[mask], x[mask]
         answers = [  # copies, since the next replica may write into the same buffer
             answer.copy() if isinstance(answer := agent.act(step, common, own), _BUFFERS) else answer
             for agent, common, own in zip(agents, x1, x, strict=False)
@@ -232,8 +209,8 @@ class PlainAdapter(Adapter):
             actions = np.reshape(each, shape)
         return actions if mask is None else _spread(actions, mask, len(mask))
 
-    def _report(self, ledger: GainLedger, step: int, mask: Mask | None) -> Report | None:
-        return ledger.note(step, [agent.gain for agent in self.agents], mask)
+    def _gains(self) -> Floats | list[Floats | None]:
+        return [agent.gain for agent in self.agents]
 
     def _restart(self, mask: Mask) -> None:
         for row in np.flatnonzero(mask).tolist():
@@ -241,8 +218,7 @@ class PlainAdapter(Adapter):
 
 
 class BatchedAdapter(Adapter):
-    def _build_all(self) -> list[Any]:
-        return [self._build(None)]
+    """One object of the user's for all replicas."""
 
     def _learn(self, step: int, x1: Floats, u1: Floats | None, next_x1: Floats, replicas: Ints | None) -> None:
         mask = self._everyone.copy()
@@ -258,11 +234,11 @@ class BatchedAdapter(Adapter):
             actions[~mask] = 0
         return actions
 
-    def _report(self, ledger: GainLedger, step: int, mask: Mask | None) -> Report | None:
+    def _gains(self) -> Floats | list[Floats | None]:
         gains, count = self.agents[0].gain, len(self._everyone)
         if gains is not None and np.shape(gains)[:1] != (count,):
             raise AgentError(f"gain has shape {np.shape(gains)}. Give it a row for each of the {count} replicas.")
-        return ledger.note(step, [None] * count if gains is None else gains, mask)
+        return [None] * count if gains is None else gains
 
     def _restart(self, mask: Mask) -> None:
         self.agents[0].restart(mask.copy())

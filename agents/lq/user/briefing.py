@@ -1,19 +1,38 @@
 """What a user's own agent is built from: public knowledge, and its own seeded randomness."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
+from coseed.agents.lq.config import Prior
 from coseed.agents.lq.user.randomness import AgentRandomness
-from coseed.numerics.arrays import Floats, Ints, Mask
+from coseed.numerics.arrays import Floats, Ints, Mask, Words
 from coseed.numerics.sparse import Rows
+from coseed.runtime.sampler import SamplerMode
 
 
 @dataclass(frozen=True)
 class PublicModel:
-    """`Model` without SciPy. System 1's rows of A and B are zero; `local_gain` is diag(0, K~)."""
+    """What everybody knows of the whole system x' = Ax + Bu + w, at the cost x'Qx + u'Ru.
+
+    The matrices are compressed sparse rows. An agent reads them through `Briefing.system` and `Briefing.whole_system`.
+
+    Attributes
+    ----------
+    states, inputs
+        Where each system's part of x and of u begins, followed by the length of x and of u.
+    A, B
+        The dynamics. System 1's rows are unknown, and are zero here.
+    Q, R
+        The weights of the cost.
+    noise
+        The covariance of w.
+    local_gain
+        The block diagonal of each known system's own optimal gain, for u = Kx. System 1's block is zero.
+    """
 
     states: Ints
     inputs: Ints
@@ -23,6 +42,22 @@ class PublicModel:
     R: Rows
     noise: Rows
     local_gain: Rows
+
+
+@dataclass(frozen=True)
+class UserAgentConfig:
+    """All that the host of a user's agent is built from. `agent` counts from 1, and `keys` has a row a replica."""
+
+    kind: type
+    options: Mapping[str, object]
+    model: PublicModel
+    prior: Prior
+    agent: int
+    horizon: int
+    replicas: range
+    keys: Words
+    sampler: SamplerMode
+    reports: bool
 
 
 def _dense(M: Rows, rows: slice, columns: slice) -> Floats:
@@ -37,9 +72,22 @@ def _dense(M: Rows, rows: slice, columns: slice) -> Floats:
 
 @dataclass(frozen=True)
 class KnownSystem:
-    """x' = Ax + Bu + A1 x1 + B1 u1 + w. System 1 has None for the four, which are unknown or do not apply.
+    """What is known of one system, x' = Ax + Bu + A1 x1 + B1 u1 + w, as dense arrays.
 
-    `states` and `inputs` are its place in the whole system's x and u. `local_gain` is (14); zero for system 1.
+    Attributes
+    ----------
+    states, inputs
+        Its place in the whole system's x and u.
+    A, B
+        Its own dynamics. They are None for system 1, whose dynamics are unknown.
+    A1, B1
+        How system 1's state and input drive it. They are None for system 1.
+    Q, R
+        Its diagonal blocks of the cost's weights.
+    noise
+        The covariance of its w.
+    local_gain
+        The gain that would be optimal for it alone, for u = Kx. It is zero for system 1.
     """
 
     states: slice
@@ -55,36 +103,45 @@ class KnownSystem:
 
 
 class Briefing:
-    """Every array is the agent's own copy, made when it is first asked for.
+    """What a user's agent knows at the start: the public model, the prior, and its own seeded randomness.
 
-    `agent` is this agent's number, from 1, of `agents`. System 1 has `d` states and `m` inputs, and the whole
-    system `total_states` and `total_inputs`. A batched agent has `replicas` rows; a plain one has None there.
+    It never holds system 1's true A and B, the study's seed or the plant's noise. Every array is the agent's own copy,
+    and what the agent changes in its briefing is saved in checkpoints.
+
+    Attributes
+    ----------
+    agent
+        This agent's number, from 1. It runs the system of that number.
+    agents
+        The number of agents.
+    horizon
+        The number of steps.
+    d, m
+        The numbers of system 1's states and inputs.
+    total_states, total_inputs
+        The numbers of states and inputs of all systems together.
+    replicas
+        For a batched agent, the number of rows that its arrays have. It is None for a plain agent.
     """
 
-    def __init__(
-        self,
-        model: PublicModel,
-        prior: tuple[Floats, Floats],
-        agent: int,
-        horizon: int,
-        randomness: AgentRandomness,
-        row: int | None,
-    ) -> None:
-        self._model, self._prior, self._randomness, self._row = model, prior, randomness, row
-        self.agent, self.agents, self.horizon = agent, len(model.states) - 1, horizon
+    __slots__ = ("__dict__", "_config", "_randomness", "_row")  # which keeps the host's own out of checkpoints
+
+    def __init__(self, config: UserAgentConfig, randomness: AgentRandomness, row: int | None) -> None:
+        self._config, self._randomness, self._row, model = config, randomness, row, config.model
+        self.agent, self.agents, self.horizon = config.agent, len(model.states) - 1, config.horizon
         self.d, self.m = int(model.states[1]), int(model.inputs[1])
         self.total_states, self.total_inputs = int(model.states[-1]), int(model.inputs[-1])
-        self.replicas = len(randomness.sampler.cursors) if row is None else None
+        self.replicas = len(config.replicas) if row is None else None
 
     @cached_property
     def prior_mean(self) -> Floats:
-        """Of system 1's [A B]."""
-        return self._prior[0].copy()
+        """The prior mean of system 1's [A B], of shape (d, d + m)."""
+        return self._config.prior.mean.copy()
 
     @cached_property
     def prior_cov(self) -> Floats:
-        """Of the columns of [A B]."""
-        return self._prior[1].copy()
+        """The prior covariance of the columns of [A B], of shape (d + m, d + m)."""
+        return self._config.prior.cov.copy()
 
     @cached_property
     def own(self) -> KnownSystem:
@@ -93,40 +150,70 @@ class Briefing:
 
     @cached_property
     def rng(self) -> np.random.Generator:
-        """Agents with a common seed get the same numbers from it."""
+        """A plain agent's generator. Agents with a common seed get the same numbers from it.
+
+        Under the sampler ``keyed`` it starts afresh in every step, so an extra draw shifts only the rest of that step.
+        Under ``stream`` it shifts every later draw. The children of ``rng.spawn`` ignore the sampler and the faults,
+        and end the batch's checkpoints, so prefer ``np.random.default_rng(rng.integers(2**63))``.
+        """
         if self._row is None:
             raise TypeError("a batched agent has no single rng. Draw with briefing.normals(count).")
         return self._randomness.generator(self._row)
 
     def normals(self, count: int, mask: Mask | None = None) -> Floats:
-        """For a batched agent: `count` standard normals for each replica, and zeros outside the mask."""
+        """Draw standard normal numbers for a batched agent. Agents with a common seed get the same ones.
+
+        Parameters
+        ----------
+        count
+            How many numbers each replica gets.
+        mask
+            True for the replicas that draw; by default all do. Pass it when only some need a draw, or else one
+            replica's numbers would depend on the others.
+
+        Returns
+        -------
+        ndarray
+            Of shape (replicas, count), with zeros outside the mask.
+        """
         if self._row is not None:
             raise TypeError("normals is for batched agents. Draw from briefing.rng.")
         return self._randomness.normals(count, mask)
 
     def system(self, number: int) -> KnownSystem:
-        """The blocks of one system, counted from 1."""
+        """What is known of one system.
+
+        Parameters
+        ----------
+        number
+            The system's number, from 1 to `agents`.
+        """
         if not 1 <= number <= self.agents:
             raise IndexError(f"there is no system {number}. Name one from 1 to {self.agents}.")
-        model, x1, u1 = self._model, slice(0, self.d), slice(0, self.m)
+        model, x1, u1 = self._config.model, slice(0, self.d), slice(0, self.m)
         x, u = (slice(*bounds[number - 1 : number + 1].tolist()) for bounds in (model.states, model.inputs))
         places = ((model.A, x), (model.B, u), (model.A, x1), (model.B, u1))
         A, B, A1, B1 = (None if number == 1 else _dense(M, x, columns) for M, columns in places)
         weights = _dense(model.Q, x, x), _dense(model.R, u, u), _dense(model.noise, x, x)
         return KnownSystem(x, u, A, B, A1, B1, *weights, _dense(model.local_gain, u, x))
 
-    def whole_system(self, theta: Any) -> tuple[Floats, Floats, Floats, Floats]:
-        """Dense A, B, Q and R of all systems together, if system 1's [A B] were `theta`. They grow as N squared."""
-        model, d, m = self._model, self.d, self.m
+    def whole_system(self, theta: ArrayLike) -> tuple[Floats, Floats, Floats, Floats]:
+        """The dense matrices of all systems together. They grow with the square of the number of systems.
+
+        Parameters
+        ----------
+        theta
+            The [A B] to assume for system 1, of shape (d, d + m).
+
+        Returns
+        -------
+        A, B, Q, R
+            For x' = Ax + Bu + w at the cost x'Qx + u'Ru.
+        """
+        model, d, m = self._config.model, self.d, self.m
         if np.shape(theta) != (d, d + m):
             raise ValueError(f"theta has shape {np.shape(theta)}, but must have ({d}, {d + m}), like [A B].")
         x, u = slice(0, self.total_states), slice(0, self.total_inputs)
         A, B = _dense(model.A, x, x), _dense(model.B, x, u)
         A[:d, :d], B[:d, :m] = np.hsplit(np.asarray(theta), [d])
         return A, B, _dense(model.Q, x, x), _dense(model.R, u, u)
-
-
-def changeable_part(briefing: Briefing) -> dict[str, Any]:
-    """All that its agent may have changed or added, for a checkpoint."""
-    given = ("_model", "_prior", "_randomness", "_row")
-    return {name: value for name, value in vars(briefing).items() if name not in given}

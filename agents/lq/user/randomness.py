@@ -4,8 +4,8 @@
 function of the seed, the step and the draws before it in that step.
 """
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, cast
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from coseed.numerics.arrays import Floats, Ints, Mask, Words
 from coseed.numerics.draws import philox
 from coseed.numerics.jit import bind, kernel
 from coseed.runtime.sampler import USERS_GENERATOR, Sampler, SamplerMode, draw_normals
+from coseed.runtime.user_code.generators import Address, address
 
 
 @kernel
@@ -30,14 +31,14 @@ def _fill_normals(out: Floats, mask: Mask, cursors: Words, step: int, calls: Int
 
 
 class AgentRandomness:
-    """Step 0 is the time at which agents are built."""
+    """The source of `Briefing.rng` and `Briefing.normals`, and what faults do to it. Agents are built at step 0."""
 
     def __init__(self, keys: Words, mode: SamplerMode) -> None:
         self.sampler, self._keyed, self._step = Sampler(keys, mode), mode == "keyed", 0
         self._calls, self._everyone = np.zeros(len(keys), np.int64), np.ones(len(keys), bool)
         self._seeds = np.zeros((len(keys), 4), np.uint64)
         self.generators: dict[int, np.random.Generator] = {}
-        self._starts: dict[int, tuple[Any, dict[str, Any]]] = {}  # a bit generator, and a state that views _seeds
+        self._starts: dict[int, Address] = {}  # each views its row of _seeds
         self._fill_seeds = bind(_fill_seeds, self._seeds, self.sampler.cursors, 0)
         self._fill_normals = bind(_fill_normals, np.empty((1, 1)), self._everyone, self.sampler.cursors, 0, self._calls)
 
@@ -48,17 +49,17 @@ class AgentRandomness:
             if self._keyed and self._starts:
                 self._start(self._starts.values())
 
-    def _start(self, starts: Any) -> None:
+    def _start(self, starts: Iterable[Address]) -> None:
         self._fill_seeds(self._seeds, self.sampler.cursors, self._step * self._keyed)
         for bits, state in starts:
             bits.state = state
 
     def generator(self, row: int, entropy: Sequence[int] = ()) -> np.random.Generator:
-        """Made on first use, so that an agent that draws nothing pays nothing. `entropy` is for `spawn` alone."""
+        """One replica's generator, which is made on first use. `entropy` matters to its `spawn` alone."""
         if row not in self.generators:
             bits = np.random.SFC64(list(entropy) or self.sampler.cursors[row, :2].tolist())
             self.generators[row] = np.random.Generator(bits)
-            self._starts[row] = bits, {**bits.state, "state": {"state": self._seeds[row]}}
+            self._starts[row] = address(bits, state=self._seeds[row])
             self._start([self._starts[row]])
         return self.generators[row]
 
@@ -82,11 +83,13 @@ class AgentRandomness:
         self.sampler.rewind(mask)
         self._start([start for row, start in self._starts.items() if mask[row]])
 
-    def state(self) -> dict[str, Any] | None:
-        bits = {row: start[0] for row, start in self._starts.items()}
-        if any(one.seed_seq.n_children_spawned for one in bits.values()):  # a count that cannot be set again
-            return None
-        generators = {row: one.state | {"entropy": one.seed_seq.entropy} for row, one in bits.items()}
+    def state(self) -> dict[str, object] | None:
+        generators = {}
+        for row, (bits, _) in self._starts.items():
+            seeds = cast(np.random.SeedSequence, bits.seed_seq)
+            if seeds.n_children_spawned:  # a count that cannot be set again
+                return None
+            generators[row] = {**bits.state, "entropy": seeds.entropy}
         return {"cursors": self.sampler.cursors, "generators": generators}
 
     def restore(self, state: dict[str, Any]) -> None:

@@ -9,8 +9,8 @@ from coseed.agents.lq.config import AgentConfig, AgentGroup, Prior, Privileges, 
 from coseed.agents.lq.learners.thompson import Optimal
 from coseed.agents.lq.sync.base import SyncPolicy
 from coseed.agents.lq.sync.beacon import Beacon
-from coseed.agents.lq.user.adapters import BatchedAdapter, PlainAdapter, UserAgentConfig
-from coseed.agents.lq.user.briefing import PublicModel
+from coseed.agents.lq.user.adapters import BatchedAdapter, PlainAdapter
+from coseed.agents.lq.user.briefing import PublicModel, UserAgentConfig
 from coseed.analysis.recorded_steps import recorded_steps
 from coseed.lq.build_agents.plan import AgentPlan
 from coseed.lq.build_agents.recipes import AgentRecipe
@@ -65,12 +65,11 @@ class Factories:
         return self._priors[recipe]
 
     def _user_config(self, recipe: AgentRecipe, agent: int, replicas: range, keys: Words) -> UserAgentConfig:
-        prior = self._prior(recipe)
         return UserAgentConfig(
             kind=recipe.kind,
             options=recipe.options,
             model=self._public_model,
-            prior=(prior.mean, prior.cov),
+            prior=self._prior(recipe),
             agent=agent,
             horizon=self._spec.horizon,
             replicas=replicas,

@@ -24,7 +24,8 @@ STUDIES = {
     },
 }
 STUDIES["published"] = STUDIES["switching"] | {"set": STUDIES["switching"]["set"] | {"learner.radii": "published"}}
-IN_THE_LAST_BATCH = {"lq": 0.875, "switching": 0.7, "published": 0.7}
+STUDIES["own"] = STUDIES["lq"] | {"set": STUDIES["lq"]["set"] | {"learner.name": "hoarder:Hoarder"}}  # run from HERE
+IN_THE_LAST_BATCH = {"lq": 0.875, "own": 0.875, "switching": 0.7, "published": 0.7}
 
 
 def stop_after(limit, share):
