@@ -49,13 +49,14 @@ class Settings:
     __pydantic_config__: ClassVar = {"use_attribute_docstrings": True}  # they describe the study file's keys too
 
     engine: EngineName = "ray"
-    """With "ray", the plant and the agents run in Ray actors. With "local", they all run in one process."""
+    """`"ray"` gives the plant and each agent a process of its own. `"local"` runs them all in one process."""
 
     transport: TransportName = "socket"
-    """How steps travel between actors. "ray" uses plain actor calls, for networks that open only Ray's ports."""
+    """With `"socket"`, steps travel directly between the processes. With `"ray"`, they travel as actor calls, which is
+    slower but needs no ports other than Ray's."""
 
     address: str | None = None
-    """The head of a Ray cluster to attach to, as HOST:PORT, or "auto" for $RAY_ADDRESS or else this machine's Ray.
+    """The `HOST:PORT` of a running Ray cluster, or `"auto"` for `$RAY_ADDRESS` or else this machine's Ray.
     Without it, a private Ray is started on loopback."""
 
     teams: int | None = field(default=None, metadata={"ge": 1, "le": 1_000})
@@ -63,8 +64,8 @@ class Settings:
     local engine, and on Ray as many as have a core for each process, and at least one."""
 
     placement: Placement = "together"
-    """Where the processes of a batch go on a cluster: "together" on one node, "spread" over the nodes in turn, or
-    a list of node names, of which the first takes the plant and the others take the agents in turn."""
+    """Where the processes of a batch go on a cluster. `"together"` puts them on one node, and `"spread"` on each
+    node in turn. A list of node names puts the plant on the first, and the agents on the others in turn."""
 
     deadline: float = field(default=60.0, metadata={"gt": 0, "le": 1e7})
     """The seconds that an agent on Ray has for an answer, before the run stops and names it. It has ten times as

@@ -114,6 +114,9 @@ class Command:
     def ray_folders(self):
         return list(Path("/tmp").glob(f"coseed-{self.process.pid}-*"))
 
+    def errors_so_far(self):
+        return os.pread(self._files[1].fileno(), 2**20, 0).decode(errors="replace")
+
     def finish(self):
         """The exit status. What was printed is then in `output` and `errors`."""
         status = self.process.wait(PATIENCE)

@@ -198,8 +198,8 @@ def test_two_runs_at_once_do_not_disturb_each_other_and_a_signal_ends_the_steppi
         assert not other.leftovers(0)
         before = last_checkpoint()
         wait_until(lambda: last_checkpoint() != before or not endless.running)
+        assert "restarts from" not in endless.errors_so_far()
         assert_ends_in_order(endless, signal.SIGTERM, out)
-    assert "restarts from" not in endless.errors
 
 
 def test_an_agent_can_terminate_a_process_that_it_has_started(ray):

@@ -6,8 +6,10 @@ import subprocess
 import sys
 import sysconfig
 import venv
+from importlib.metadata import version
 
 import pytest
+from packaging.version import Version
 
 import coseed
 from coseed.runtime.engines.ray import session
@@ -135,7 +137,7 @@ with loopback_cluster(tokens=False) as cluster:
     for forget in ("RAY_AUTH_TOKEN", "RAY_AUTH_MODE"):
         try:
             with ray_session(cluster.address):
-                pass
+                print("attached")
         except InputError as error:
             print(error)
         del os.environ[forget]
@@ -150,8 +152,10 @@ def test_an_open_cluster_is_refused_with_the_setting_that_attaches_and_attaching
     with Command([sys.executable, "-c", OPEN_CLUSTER, PUBLIC_NAMES_ONLY], {"HOME": str(tmp_path)}, cwd=ROOT) as command:
         assert command.finish() == 0, command.errors
     with_token, without, *attached = command.output.splitlines()
-    assert "no authentication" in with_token and "RAY_AUTH_MODE=disabled" in with_token
-    assert (without, attached) == (with_token, ["attached"] * 2)
+    assert "no authentication" in without and "RAY_AUTH_MODE=disabled" in without
+    ignores_tokens = Version(version("ray")) < Version("2.61")  # an older open cluster may let a token's holder in
+    assert with_token == without or (ignores_tokens and with_token == "attached")
+    assert attached == ["attached"] * 2
 
 
 @pytest.mark.parametrize("windows", ["sys.platform = 'win32'", "sys.modules.update(fcntl=None, resource=None)"])

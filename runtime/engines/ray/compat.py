@@ -19,6 +19,8 @@ from coseed.errors import RunError
 from coseed.runtime.system.signals import ShieldedProcess
 
 MISSING = (ImportError, AttributeError, TypeError)  # what a name raises once Ray has moved it or changed its arguments
+# Newer Rays have these defaults. Without the second, older ones hide GPUs from actors, and warn that this will change.
+_DEFAULTS = {"RAY_AUTH_MODE": "token", "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0"}
 _CONSTANTS = "ray._private.ray_constants"
 _NODE = "ray._private.node:Node"
 _SERVICES = "ray._private.services"
@@ -77,10 +79,10 @@ def _relay(print_logs: Callable[..., None], batch: Mapping[str, object], stream:
 @contextmanager
 def configured(variables: Mapping[str, str | None]) -> Iterator[None]:
     """Ray, imported, with these variables in force even if it was used before. Needs none of the private names."""
-    mode = {"RAY_AUTH_MODE": os.environ.get("RAY_AUTH_MODE", "token")}  # which older Rays do not default to
-    with environment(mode | {"RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1"}):  # or SIGTERM prints a crash report
+    defaults = {name: os.environ.get(name, value) for name, value in _DEFAULTS.items()}
+    with environment(defaults | {"RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1"}):  # or SIGTERM prints a crash report
         resolve_name("ray")
-    with environment({"RAY_USAGE_STATS_ENABLED": "0", **mode, **variables}), ExitStack() as stack:
+    with environment({"RAY_USAGE_STATS_ENABLED": "0", **defaults, **variables}), ExitStack() as stack:
         with suppress(*MISSING):
             _read_environment()
         with suppress(*MISSING):  # or Ray swaps a loopback address that it is given for this machine's outward one
