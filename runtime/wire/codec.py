@@ -10,8 +10,9 @@ from functools import lru_cache
 from math import prod
 from typing import Any, TypeAlias
 
-import msgpack
 import numpy as np
+from msgpack import ExtType, Packer, unpackb
+from numpy import ndarray
 from numpy.typing import NDArray
 
 Message: TypeAlias = """(
@@ -50,9 +51,9 @@ def _layout(header: bytes) -> tuple[tuple[int, ...], np.dtype[np.generic], int]:
 
 
 def _pack_array(value: object) -> object:
-    if type(value) is np.ndarray or (isinstance(value, np.ndarray) and not np.ma.isMaskedArray(value)):
+    if type(value) is ndarray or (isinstance(value, ndarray) and not np.ma.isMaskedArray(value)):
         # ExtType's own constructor checks its arguments in Python, at half the cost of a small message.
-        return _new_tuple(msgpack.ExtType, (_ARRAY, _header(value.dtype, value.shape) + value.tobytes()))
+        return _new_tuple(ExtType, (_ARRAY, _header(value.dtype, value.shape) + value.tobytes()))
     if isinstance(value, np.generic):
         return value.item()
     if isinstance(value, int):
@@ -65,12 +66,12 @@ def _unpack_array(code: int, data: bytes) -> NDArray[np.generic]:
     shape, dtype, size = _layout(data[:offset])
     if code != _ARRAY or size != len(data):
         raise ValueError("an extension that is not an array")
-    return np.ndarray(shape, dtype, data, offset)
+    return ndarray(shape, dtype, data, offset)
 
 
 def encoder() -> Callable[[Message], bytes]:
     """An `encode` that reuses its buffer, for one thread."""
-    pack: Callable[[Message], bytes] = msgpack.Packer(default=_pack_array).pack
+    pack: Callable[[Message], bytes] = Packer(default=_pack_array).pack
     return pack
 
 
@@ -81,6 +82,6 @@ def encode(message: Message) -> bytes:
 def decode(data: bytes | memoryview) -> Any:
     """The message, in whatever shape its sender gave it. Lists become tuples, and arrays are read-only."""
     try:
-        return msgpack.unpackb(data, ext_hook=_unpack_array, use_list=False, strict_map_key=False)
+        return unpackb(data, ext_hook=_unpack_array, use_list=False, strict_map_key=False)
     except Exception as error:  # NumPy's parser of type names alone raises four kinds
         raise MalformedMessageError(f"not a message: {error}") from error

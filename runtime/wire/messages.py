@@ -17,7 +17,7 @@ layout of an array. Nothing is pickled, and nothing is encrypted.
 """
 
 import struct
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from coseed.errors import AgentError, RunError
@@ -31,16 +31,16 @@ MAX_FRAME_BYTES = 2**31 - 1
 ROUND, SAVE, IDENTIFY = range(3)
 ANSWERED, FAILED = range(2)
 _FOUR_FIELDS = b"\x94"  # msgpack's mark of an array of four
-_new_tuple = tuple.__new__  # takes half the time of a named tuple's own constructor
+Addressed = tuple[Mapping[int, Message], Mapping[int, Mask] | None]  # `own` and `masks`
 
 
 class Request(NamedTuple):
-    """What the plant asks of one process. `addressed` is the pair of `own` and `masks`."""
+    """What the plant asks of one process."""
 
     kind: int
     step: int
     shared: Message
-    addressed: tuple[Mapping[int, Message], Mapping[int, Mask] | None]
+    addressed: Addressed
 
 
 class Reply(NamedTuple):
@@ -97,8 +97,8 @@ def failure_reply(error: str) -> bytes:
     return encode(Reply(FAILED, error))
 
 
-def read_request(body: bytes | memoryview) -> Request:
-    return _new_tuple(Request, decode(body))
+# The fields of a Request. Naming them for each round would add 3% to its time.
+read_request: Callable[[bytes | memoryview], tuple[int, int, Message, Addressed]] = decode
 
 
 def read_reply(body: bytes | memoryview, agents: Mapping[int, Message] | None = None) -> dict[int, Message]:
@@ -107,7 +107,7 @@ def read_reply(body: bytes | memoryview, agents: Mapping[int, Message] | None = 
         status, content = decode(body)
         if status == FAILED:
             raise AgentError(content)
-        if content.keys() != (agents or content).keys():
+        if content.keys() != (content if agents is None else agents).keys():
             raise ValueError("it answers for other agents")
     except (ValueError, TypeError, AttributeError) as error:
         raise MalformedMessageError(f"not a reply: {error}") from error
