@@ -69,7 +69,9 @@ class Run:
                 f"{changed[0]}: it was changed after the run began, so the rest might not match what is done. "
                 "Undo the change, or start a new run."
             )
-        changes = [f"{name} {then.get(name)} is now {now}" for name, now in versions().items() if then.get(name) != now]
+        changes = [
+            f"{name} {then[name]} is now {now}" for name, now in versions().items() if then.get(name, now) != now
+        ]
         if changes:
             message = f"since the run began, {', '.join(changes)}. The rest may differ from an undisturbed run."
             warnings.warn(message, stacklevel=4)

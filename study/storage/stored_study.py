@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from hashlib import blake2b
 from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 from platform import python_version
 
@@ -121,7 +122,7 @@ def _has_inputs(stored: StoredStudy) -> bool:
 
 
 def versions() -> dict[str, str]:
-    return {"python": python_version()} | {name: version(name) for name in _LIBRARIES}
+    return {"python": python_version()} | {name: version(name) for name in _LIBRARIES if find_spec(name)}
 
 
 def _seal(arms: object) -> str:

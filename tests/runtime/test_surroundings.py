@@ -7,13 +7,14 @@ import sys
 import sysconfig
 import venv
 from importlib.metadata import version
+from pathlib import Path
 
 import pytest
 from packaging.version import Version
 
 import coseed
 from coseed.runtime.engines.ray import session
-from tests.processes import COSEED, ROOT, Command, on_python_path
+from tests.processes import ROOT, Command
 
 ODD_SCRIPT = """
 import sys, threading
@@ -54,18 +55,23 @@ def test_ray_runs_under_uv_run_without_standard_streams_and_with_coseed_only_bes
         assert (command.finish(), command.output) == (0, ""), command.errors
 
 
-@pytest.fixture
+@pytest.fixture(scope="module")
 def without_ray(tmp_path_factory):
-    """An environment in which no Python process can find Ray."""
-    folder = tmp_path_factory.mktemp("site")
-    (folder / "sitecustomize.py").write_text("import sys; sys.modules['ray'] = None")
-    return on_python_path(folder)
+    """The interpreter of an environment that has all of this one's packages but Ray."""
+    venv.create(folder := tmp_path_factory.mktemp("venv"), symlinks=True)
+    (packages,) = folder.glob("lib/*/site-packages")
+    for package in Path(sysconfig.get_path("purelib")).iterdir():
+        if package.name.partition("-")[0] != "ray":
+            (packages / package.name).symlink_to(package)
+    return ["env", "-u", "PYTHONPATH", folder / "bin/python"]  # that may hold another Ray
 
 
 def test_local_workers_and_the_report_need_neither_ray_nor_standard_descriptors(tmp_path, without_ray):
     small = ["--engine=local", "--arm=common", "--set=horizon=5", "--set=replicas=2", "--set=runtime.teams=2"]
     closing = ["sh", "-c", 'exec "$@" <&- >&- 2>&-', "sh"]
-    with Command([*closing, *COSEED, "run", "ts-marl", *small, "--json", "--out", tmp_path], without_ray) as command:
+    with Command(
+        [*closing, *without_ray, "-m", "coseed", "run", "ts-marl", *small, "--json", "--out", tmp_path]
+    ) as command:
         assert command.finish() == 0
     assert coseed.open_results(tmp_path)["common"].summary["restarts"] == 0
     assert (tmp_path / "report.html").exists()
@@ -92,9 +98,9 @@ except coseed.InputError as error:
 
 
 def test_without_ray_everything_else_works_and_asking_for_it_gets_one_sentence(tmp_path, without_ray):
-    with Command([sys.executable, "-c", NO_RAY, tmp_path / "out"], without_ray, cwd=ROOT) as script:
+    with Command([*without_ray, "-c", NO_RAY, tmp_path / "out"], cwd=ROOT) as script:
         assert script.finish() == 0, script.errors
-    with Command([*COSEED, "run", "ts-marl", "--out", tmp_path / "refused"], without_ray) as command:
+    with Command([*without_ray, "-m", "coseed", "run", "ts-marl", "--out", tmp_path / "refused"]) as command:
         assert command.finish() == 2
     (sentence,) = script.output.splitlines()
     assert "Ray is not installed" in sentence and "--engine local" in sentence
