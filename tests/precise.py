@@ -1,4 +1,4 @@
-"""Lemma 1 in 100-digit decimal arithmetic, and systems in other units. It shares no code with the product."""
+"""Lemma 1 in 57-digit decimal arithmetic, and systems in other units. It shares no code with the product."""
 
 from decimal import Decimal, localcontext
 
@@ -14,9 +14,9 @@ def _solve(M, X):
     for i in range(size):
         pivot = i + np.argmax(abs(rows[i:, i]))
         rows[[i, pivot]] = rows[[pivot, i]]
-        row = rows[i] / rows[i, i]
-        rows -= np.outer(rows[:, i], row)
-        rows[i] = row
+        rows[i, i + 1 :] /= rows[i, i]
+        others = [row for row in np.flatnonzero(rows[:, i]) if row != i]
+        rows[others, i + 1 :] -= np.outer(rows[others, i], rows[i, i + 1 :])
     return rows[:, size:]
 
 
@@ -24,7 +24,7 @@ def regulator(A, B, Q, R):
     """P and K, rounded to floats. Each pass doubles the horizon of the cost-to-go P."""
     A, B, Q, R = (np.array(M, float, ndmin=2) for M in (A, B, Q, R))
     A, B, P, R = map(_exact, (A, B, (Q + Q.T) / 2, (R + R.T) / 2))
-    with localcontext(prec=100):
+    with localcontext(prec=57):
         power, G, identity = A, B @ _solve(R, B.T), _exact(np.eye(len(A)))
         for _ in range(60):
             left, right = np.hsplit(_solve(identity + G @ P, np.hstack([power, G])), 2)

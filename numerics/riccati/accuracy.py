@@ -3,7 +3,8 @@
 A state's size is the root of its cost-to-go, and an entry of P is judged against the sizes of its two states.
 An entry of K is taken per reach of its state, which adds the sizes of what that drives, and judged against its row.
 It is also judged as given, against the largest entry, since units can make a faint entry the largest.
-The last matrix of `work` holds these sizes, a row for each kind, the estimate of the error, and its bound.
+The last matrix of `work` holds these sizes, a row for each kind. Its last rows hold the estimate of the error, the
+bound on a measured error, and the first-order bound that needs no second opinion.
 """
 
 import math
@@ -16,17 +17,16 @@ from coseed.numerics.linalg import add_into, assign, copy_into, multiply, transp
 from coseed.numerics.riccati.doubling import DOUBLINGS, S_INVERSE
 from coseed.numerics.simd import WIDTH, add_up, load, multiply_add, store, zeros
 
-VECTORS = 12
-LEFT_OUT, NATURAL, _COST, SIZE, PER_SIZE, PER_REACH, PER_ROW, INPUT_SIZE, _SPREAD, _PER_GAIN, ERROR, BOUND = range(
-    VECTORS
-)
+VECTORS = 13
+LEFT_OUT, NATURAL, _COST, SIZE, PER_SIZE, PER_REACH, PER_ROW, INPUT_SIZE, _SPREAD, _PER_GAIN = range(10)
+ERROR, BOUND, SURE = range(10, VECTORS)
 RESIDUAL = 4  # the slot of `work` that `carry` sums; it uses those before it too
 ROUNDING = 2.0**-53
 _NEGLIGIBLE = 1e-18  # a cost-to-go against the terms that cancel in it, or a gain against one that cancels its state
 _FAINT = 1e-3  # no row of K is judged against less than this share of the strongest
 _FADED = 0.5  # the squared norm of a power of the closed loop, after which later ones change no estimate much
-_SURE = 1e-10  # a bound that needs no second opinion
-_SPARE = 30  # what units may magnify such a bound by
+_AS_GIVEN = 3e-9  # the most that units may magnify a first-order bound to
+_MAGNIFIED = 30  # above this, the terms that cancel in K as given are counted too
 _MARGIN = 4  # for Newton's step, whose own rounding errors can cancel some of the error
 
 
@@ -244,8 +244,8 @@ def error_of(P: Floats, K: Floats, closed: Floats, A: Floats, B: Floats, Q: Floa
     short_loops()
     n, sizes = len(A), work[-1]
     terms, magnified = measure(P, K, A, B, R, work)
-    in_K, stress = _effect_on_gain(B, R, terms, work), max(1.0, magnified / _SPARE)
-    hidden = max(in_K, _terms_of_gain(P, A, B, len(R), work)) if stress > 1 else in_K
+    in_K, sure = _effect_on_gain(B, R, terms, work), min(sizes[SURE, 0], _AS_GIVEN / max(1.0, magnified))
+    hidden = max(in_K, _terms_of_gain(P, A, B, len(R), work)) if magnified > _MAGNIFIED else in_K
     At, following, E = work[0][:n], work[1][:n], work[RESIDUAL][:n]
     transpose_into(At, A)
     multiply(following, P, closed)
@@ -254,9 +254,9 @@ def error_of(P: Floats, K: Floats, closed: Floats, A: Floats, B: Floats, Q: Floa
         for j in range(n):
             E[i, j] += Q[i, j] - P[i, j]
     bound = (_largest(E, sizes[PER_SIZE], sizes[PER_SIZE], n) + ROUNDING) * in_K
-    if bound * stress * n <= _SURE:  # or else the carry is all but sure to spoil it
+    if bound * n <= sure:  # or else the carry is all but sure to spoil it
         bound *= carry(closed, False, _FADED, work)
-        if bound * stress <= _SURE:
+        if bound <= sure:
             return bound
         multiply(following, P, closed)
     return _MARGIN * _newton_step(K, closed, B, R, hidden, work)

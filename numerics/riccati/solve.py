@@ -24,6 +24,7 @@ from coseed.numerics.riccati.accuracy import (
     LEFT_OUT,
     NATURAL,
     PER_REACH,
+    SURE,
     VECTORS,
     error_of,
     natural_sizes,
@@ -34,6 +35,7 @@ from coseed.numerics.simd import whole_lanes
 
 TOLERANCE = 9.5e-9  # of a measured relative error. The promise is 1e-8, and Newton's limit is good to 1e-11.
 TRUSTED = 1e-9  # an estimate of the relative error
+_SHARP = 1e-10  # where the estimate is reported, a first-order bound above this is replaced by a sharper one
 _LEAST_PRICES = (1e-6, 1e2)  # of an input, against the cost of the states that it moves; tried in turn
 
 
@@ -43,7 +45,7 @@ def workspace(
     """Room for `solve_into`. Errors are judged against P plus `left_out`, each state's cost-to-go that P lacks."""
     size = max(states, inputs)
     work = whole_lanes(SLOTS + 1, max(size, VECTORS), size)
-    work[-1, LEFT_OUT, :states], work[-1, BOUND] = left_out, tolerance
+    work[-1, LEFT_OUT, :states], work[-1, BOUND], work[-1, SURE] = left_out, tolerance, TRUSTED
     return work
 
 
@@ -115,6 +117,7 @@ def solve_riccati(A: Floats, B: Floats, Q: Floats, R: Floats, work: Floats | Non
         raise ValueError(f"the shapes {A.shape}, {B.shape}, {Q.shape} and {R.shape} do not fit together")
     shapes = (n, n), (m, n), (n, n), (m, n), (), (n,), (m,)
     out = Regulators(np.empty(count, bool), *(np.zeros((count, *shape)) for shape in shapes))
-    A, B, Q, R = map(as_float_array, (A, B, Q, R))
-    _solve_each(out, np.empty((n, n)), A, B, Q, R, workspace(n, m) if work is None else work)
+    work = workspace(n, m) if work is None else work
+    work[-1, SURE] = _SHARP
+    _solve_each(out, np.empty((n, n)), as_float_array(A), as_float_array(B), as_float_array(Q), as_float_array(R), work)
     return out

@@ -69,7 +69,7 @@ def dense_coordinates(model: Model, local: LocalRegulators) -> Coordinates:
 def _seeds(model: Model, local: LocalRegulators) -> Floats:
     """The directions of z that meet x1 or u1 in the cost."""
     d, m = model.d, model.m
-    return as_float_array(sparse.vstack([local.Q[:d, d:], local.N[d:, :m].T]).toarray())
+    return as_float_array(np.vstack([local.Q[:d].toarray()[:, d:], local.N[:, :m].toarray()[d:].T]))
 
 
 def _corrections(model: Model, local: LocalRegulators, V: Floats) -> tuple[Floats, Ints]:

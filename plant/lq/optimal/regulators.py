@@ -60,7 +60,8 @@ def local_regulators(model: Model, key_of: Callable[[int], str], refined: bool =
         state_units[x], input_sizes[u], error = found.state_units, found.input_sizes, max(error, found.error.max())
     P, K = scatter(model.Q.shape, values), scatter(model.B.shape[::-1], gains)
     A, B, R = model.A + model.B @ K, model.B, model.R
-    Q, N = model.Q + K.T @ R @ K + A.T @ P @ A - P, K.T @ R + A.T @ P @ B
+    KR, AP = K.T @ R, A.T @ P
+    Q, N = model.Q + KR @ K + AP @ A - P, KR + AP @ B
     A, Q, N, R = map(sparse.csr_array, (A, Q, N, R + B.T @ P @ B))
     return LocalRegulators(P, K, A, Q, N, R, state_units, input_sizes, error)
 

@@ -4,8 +4,8 @@ Its basis mixes states, which loses those in small units, and completing the squ
 
 1. The span is built in the given units, and cut to the shortest of `_SHARES` whose solution equals the whole span's.
 2. That is taken if an estimate of its error is at most `_TOLERANCE`.
-3. Otherwise the reduction is made again in balanced units, where it rounds otherwise. The first one stays if its
-   costs and each part of its gain prove to be within `_KEPT` of the second's.
+3. Otherwise it stays if its costs and each part of its gain prove to be within `_KEPT` of a second solution. That is
+   the dense one for a tiny system, and then a reduction in balanced units, where it rounds otherwise.
 4. If not, the balanced one is taken, provided that its own estimate is small or that a third, made in slightly
    different units, agrees with it. Failing that, there is no reduction.
 """
@@ -16,12 +16,12 @@ import numpy as np
 
 from coseed.numerics.arrays import Floats
 from coseed.numerics.linalg import as_float_array
-from coseed.numerics.riccati.solve import TRUSTED
+from coseed.numerics.riccati.solve import TRUSTED, Regulators
 from coseed.plant.lq.model import Model
 from coseed.plant.lq.optimal.assumptions import UnsolvableError, ill_conditioned
 from coseed.plant.lq.optimal.planning import regulator
 from coseed.plant.lq.optimal.probes import Probes, Response
-from coseed.plant.lq.optimal.reduction import Coordinates, truncations
+from coseed.plant.lq.optimal.reduction import Coordinates, dense_coordinates, truncations
 from coseed.plant.lq.optimal.regulators import LocalRegulators, local_regulators, resummed
 from coseed.plant.lq.optimal.subspace import EXACT
 from coseed.plant.lq.optimal.units import Units, balanced_units, perturbed_units, spread
@@ -31,6 +31,7 @@ _TOLERANCE = 1e-9  # a tenth of what is promised: errors are measured at the nom
 _KEPT = 5e-9  # half of what is promised, since a distance is read at a few probes only
 _SHARES = (0.66, 0.72, 0.78, 0.84, 0.92)  # of the span, to which it may be cut
 _SMALL = 200  # states, up to which the dense path costs so little that a smaller error is reason enough to take it
+_TINY = 40  # states, up to which a dense solve is a quicker check than a second reduction
 _ROUNDING = 4e-16
 
 
@@ -74,15 +75,21 @@ class _Span:
                 P0=self._local.P,
                 local=self._local,
             )
-        found = regulator(cut.planning, self._theta)
+        return self._solved(cut, regulator(cut.planning, self._theta))
+
+    def dense(self) -> _Solved | None:
+        """The solution without a reduction, if that is cheap. Like a reduced P, its own leaves out the local one."""
+        if self._model.states[-1] > _TINY:
+            return None
+        whole = dense_coordinates(self._model, self._local)
+        found = regulator(whole.planning, self._theta)
+        found = found._replace(P=found.refined_P - self._local.P.toarray(), K=found.refined_K)
+        return self._solved(whole, found)
+
+    def _solved(self, cut: Coordinates, found: Regulators) -> _Solved | None:
         if not found.solved:
             return None
         return _Solved(cut, found.K, self._probes.response(cut.V, cut.L, found), float(found.error))
-
-    def is_near(self, cut: _Solved, tolerance: float) -> bool:
-        """Whether a solution has the whole span's costs and overall gain."""
-        assert self.whole
-        return self.whole.response.overall_distance(cut.response) <= tolerance
 
     def _equals_whole(self, cut: _Solved) -> bool:
         assert self.whole
@@ -93,7 +100,7 @@ class _Span:
         return bool(
             np.sum(error**2) <= _TOLERANCE**2 * min(1, np.sum(exact**2))
             and np.sum(error[:m, :d] ** 2) <= (3 * _TOLERANCE) ** 2 * np.sum(exact[:m, :d] ** 2)
-            and self.is_near(cut, 3 * _TOLERANCE)
+            and self.whole.response.overall_distance(cut.response) <= 3 * _TOLERANCE
         )
 
     def shortest(self) -> _Solved:
@@ -135,16 +142,20 @@ def reduced_coordinates(
     def is_worthwhile(cut: _Solved) -> bool:
         return len(cut.coordinates.V) + len(cut.coordinates.L) <= worthwhile
 
+    def is_confirmed(cut: _Solved, other: _Solved | None) -> bool:
+        near = other and other.response.overall_distance(cut.response) <= _KEPT
+        return bool(near) and _agree(given.whole, other, _KEPT)
+
     given = _Span(model, local, theta, most, balanced=False)
     cut = given.shortest() if given.whole else None
     if (cut and not is_worthwhile(cut)) or (given.too_large and worthwhile < np.inf):
         return None
-    if cut and given.is_surely_accurate():
+    if cut and (given.is_surely_accurate() or is_confirmed(cut, given.dense())):
         return cut.coordinates
     try:
         refined = local_regulators(model, str, refined=True) if local.error > TRUSTED else local
         balanced = _Span(model, refined, theta, most, balanced=True)
-        if cut and _agree(given.whole, balanced.whole, _KEPT) and balanced.is_near(cut, _KEPT):
+        if cut and is_confirmed(cut, balanced.whole):
             return cut.coordinates
         if balanced.too_large:
             return None

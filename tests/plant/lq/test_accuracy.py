@@ -1,4 +1,4 @@
-"""J and K against 100-digit arithmetic, under cheap control and in any units, on both paths and in agents' solves."""
+"""J and K against 57-digit arithmetic, under cheap control and in any units, on both paths and in agents' solves."""
 
 from dataclasses import replace
 from functools import cache
