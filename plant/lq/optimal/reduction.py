@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from coseed.numerics.arrays import Floats, Ints
-from coseed.numerics.linalg import as_float_array, invert, long_product, product, solve
+from coseed.numerics.linalg import as_float_array, gauss_jordan, invert, long_product, product, solve
 from coseed.numerics.riccati.doubling import radius_below
 from coseed.numerics.riccati.solve import TOLERANCE, workspace
 from coseed.plant.lq.model import Model, Sparse, gather, scatter
@@ -40,6 +40,9 @@ class Coordinates:
     P0: Sparse
     local: LocalRegulators
     reduced: bool
+
+
+Truncations = Callable[[int, bool], Coordinates]
 
 
 def with_identity(size: int, M: Floats) -> Floats:
@@ -82,10 +85,17 @@ def _corrections(model: Model, local: LocalRegulators, V: Floats) -> tuple[Float
     return L, ranks[d + m :]
 
 
-def _truncations(model: Model, local: LocalRegulators, V: Floats, balanced: bool) -> Callable[[int], Coordinates]:
+def _solve_unchecked(M: Floats, X: Floats) -> Floats:
+    X = X.copy()
+    gauss_jordan(M.copy(), X, np.empty((len(M), 0)))
+    return X
+
+
+def _truncations(model: Model, local: LocalRegulators, V: Floats, balanced: bool) -> Truncations:
     """A function from a number of V's leading rows to the coordinates that keep only those.
 
     In `balanced` units, which are taken for their accuracy, long sums are made by halves.
+    The function's second argument says whether its linear solve is checked, and made again if units misled it.
     """
 
     def project(left: Floats, M: Sparse, right: Floats) -> Floats:
@@ -101,9 +111,9 @@ def _truncations(model: Model, local: LocalRegulators, V: Floats, balanced: bool
     Q, R = project(T, local.Q, T), project(U, local.R, U)
     left_out = product(T * T, local.P.diagonal()[:, None])[:, 0]
 
-    def truncation(rank: int) -> Coordinates:
+    def truncation(rank: int, checked: bool) -> Coordinates:
         x, u = slice(model.d + rank), slice(model.m + needed[rank])
-        offset = -solve(R[u, u], N[x, u].T)
+        offset = -(solve if checked else _solve_unchecked)(R[u, u], N[x, u].T)
         shifted, cost = A[x, x] + product(B[x, u], offset), Q[x, x] + product(N[x, u], offset)
         planning = _planning(shifted, B[x, u], cost, R[u, u], offset, left_out[x], _TOLERANCES[balanced])
         dynamics = as_float_array(np.hstack([A[x, x], B[x, u]])[model.d :].T)
@@ -112,9 +122,7 @@ def _truncations(model: Model, local: LocalRegulators, V: Floats, balanced: bool
     return truncation
 
 
-def truncations(
-    model: Model, local: LocalRegulators, most: int, balanced: bool
-) -> tuple[int, Callable[[int], Coordinates]] | None:
+def truncations(model: Model, local: LocalRegulators, most: int, balanced: bool) -> tuple[int, Truncations] | None:
     """The size of the dominant span, and a function to its truncations. None if it has more than `most` dimensions."""
     V = dominant_span(sparse.csr_array(local.A[model.d :, model.d :].T), _seeds(model, local), most)
     return None if V is None else (len(V), _truncations(model, local, V, balanced))

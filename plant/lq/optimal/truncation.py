@@ -66,7 +66,7 @@ class _Span:
 
     def _solve(self, rank: int) -> _Solved | None:
         assert self._truncations
-        cut, units, d, m = self._truncations[1](rank), self._units, self._model.d, self._model.m
+        cut, units, d, m = self._truncations[1](rank, bool(self._units)), self._units, self._model.d, self._model.m
         if units:
             cut = replace(
                 cut,
@@ -112,16 +112,21 @@ class _Span:
 
     def is_surely_accurate(self) -> bool:
         """By an estimate of the error that costs nothing, and that mostly overstates it."""
-        if not self.whole:
+        if not (self.whole and self._truncations):
             return False
-        model, local, m = self._model, self._local, self._model.m
+        model, local, m, response = self._model, self._local, self._model.m, self.whole.response
         error = local.error + self.whole.error + EXACT * self._probes.imbalance
         if not self._units:
             mixed = (local.state_units[model.d :], local.input_sizes[m:], np.sqrt(model.R.diagonal()[m:]))
             error += EXACT * sum(map(spread, mixed)) + _ROUNDING / 4 * model.systems
-        return (
-            error * max(1, self.whole.response.cancellation) * max(1, self.whole.response.magnified / 3) <= _TOLERANCE
-        )
+        if not error * max(1, response.cancellation) * max(1, response.magnified / 3) <= _TOLERANCE:
+            return False
+        if self._units:
+            return True
+        checked = self._truncations[1](self._truncations[0], True)  # the estimate does not cover a misled pivot
+        if np.array_equal(checked.planning.offset, self.whole.coordinates.planning.offset):
+            return True
+        return _agree(self.whole, self._solved(checked, regulator(checked.planning, self._theta)), _TOLERANCE)
 
 
 def _agree(one: _Solved | None, other: _Solved | None, tolerance: float) -> bool:
