@@ -60,6 +60,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
             return marshal.loads, (marshal.dumps(value),)
         if isinstance(value, CACHED_FUNCTION) and is_users_module(module_of(value), self._packages):
             return _cached, (value.__wrapped__, *value.cache_parameters().values())  # by name, it would stay filled
+        if type(value) is threading.local:
+            return threading.local, (), vars(value)
         recipe = super().reducer_override(value)
         if isinstance(value, type) and isinstance(recipe, tuple):
             # Under its tracking number, a class would be merged with an earlier copy, and keep that one's state.

@@ -4,8 +4,10 @@ Batches can be compared if every agent's answer begins with its actions, a row a
 first batch gets its actions from there in all of them, so that round-off is not fed back.
 """
 
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from time import monotonic
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,19 +54,26 @@ class Verdict(NamedTuple):
 class Copies:
     """One agent in each batch. It answers with their answers or their error, and the files that they opened.
 
-    After the step `rebuilt_at`, the last copy is built anew from its checkpoint.
+    After the step `rebuilt_at`, the last copy is built anew from its checkpoint. While they run, an `import` of
+    one of the loaded `modules` gives the copy that is listed there.
     """
 
-    def __init__(self, factories: Sequence[Callable[[], Agent]], rebuilt_at: int | None) -> None:
-        self._factories, self._rebuilt_at = factories, rebuilt_at
+    def __init__(
+        self, factories: Sequence[Callable[[], Agent]], modules: Mapping[str, ModuleType], rebuilt_at: int | None
+    ) -> None:
+        self._factories, self._modules, self._rebuilt_at = factories, modules, rebuilt_at
         self._agents: list[Any] = []
 
     def act(self, observation: Observation) -> object:
+        originals = {name: sys.modules[name] for name in self._modules}
+        sys.modules.update(self._modules)
         with files_opened() as opened:
             try:
                 return self._answers(observation), None, list(opened)
             except Exception as error:  # the run itself reports it, unless only the trial causes it
                 return None, f"{type(error).__name__}: {error}", list(opened)
+            finally:
+                sys.modules.update(originals)
 
     def _answers(self, observation: Observation) -> list[object]:
         self._agents = self._agents or [factory() for factory in self._factories]

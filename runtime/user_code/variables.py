@@ -6,6 +6,7 @@ default arguments.
 
 import math
 import pickle
+import sys
 import zlib
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
@@ -15,6 +16,7 @@ from typing import NamedTuple
 
 from coseed.errors import InputError
 from coseed.runtime.user_code.shipping import CACHED_FUNCTION, by_value, copied, is_users_module, module_of
+from coseed.runtime.user_code.sources import top_of
 
 _Part = type | FunctionType | ModuleType
 _ABSENT = ...
@@ -59,6 +61,13 @@ def _variables_of(part: _Part) -> dict[tuple[int, str], _Variable]:
         found += [_Variable(cell, "cell_contents") for cell in part.__closure__ or ()]
         found += [_Variable(part, "__defaults__"), _Variable(part, "__kwdefaults__")]
     return {(id(variable.owner), variable.name): variable for variable in found}
+
+
+def _imported_by(part: FunctionType | ModuleType) -> list[ModuleType]:
+    """The loaded modules that a function may import as it runs."""
+    codes = codes_in(part.__code__) if isinstance(part, FunctionType) else ()
+    names = {each for code in codes for name in code.co_names for each in (name, top_of(name))}
+    return [sys.modules[name] for name in sorted(names & sys.modules.keys() - {"__main__"}) if is_users_module(name)]
 
 
 class _Checksum(pickle.Pickler):
@@ -113,7 +122,7 @@ class Variables:
             if id(part) not in seen and is_users_module(module_of(part), packages):
                 seen.add(id(part))
                 self._parts.append(part)
-                waiting += part.__bases__ if isinstance(part, type) else ()
+                waiting += part.__bases__ if isinstance(part, type) else _imported_by(part)
                 for key, variable in _variables_of(part).items():
                     if key not in self._first:
                         self._first[key] = variable, (checksum := _Checksum(variable.get()))
@@ -162,13 +171,14 @@ class UntouchedCode(Variables):
         try:
             for change in self._inherited.values():
                 change.variable.set(change.before)
-            self._untouched = copied({id(kind): kind for kind in classes}, self._shared, packages)
+            modules = {name: part for part in self._parts if sys.modules.get(name := part.__name__) is part}
+            self._untouched = copied(({id(kind): kind for kind in classes}, modules), self._shared, packages)
         finally:
             for variable, value in present:
                 variable.set(value)
 
-    def copies(self) -> dict[int, type]:
-        """A new copy of each class, by the id of its original."""
+    def copies(self) -> tuple[dict[int, type], dict[str, ModuleType]]:
+        """A new copy of each class, by the id of its original, and of the modules that they use, by name."""
         return copied(self._untouched, self._shared, self._packages)
 
     def note_changes(self) -> None:

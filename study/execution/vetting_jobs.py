@@ -62,7 +62,7 @@ class VettingJobs:
         if self._is_here:
             return self._watched(job, dict.fromkeys(users, self.code))
         if self.code.have_changed():
-            return self._watched(*self._copy(arm, job, self.code.copies()))
+            return self._watched(*self._copy(arm, job, self.code.copies()[0]))
         return self._watched(job, {index: agent.kind for index, agent in users.items()})
 
     def trial(
@@ -71,11 +71,14 @@ class VettingJobs:
         """Each batch has its own copy of the code, unless it occurs twice. Then the second goes by a checkpoint."""
         jobs: dict[range, Job] = {}
         for batch in dict.fromkeys(batches):
-            classes = self.code.copies() | (copied(self._imported_again) if self._imported_again and not jobs else {})
+            classes, modules = self.code.copies()
+            if self._imported_again and not jobs:
+                classes = classes | copied(self._imported_again)
             jobs[batch], kinds = self._copy(arm, self._experiments[arm].job(batch), classes)
+        modules = modules if self._is_here else {}  # another process has its own
         rebuilt_at = (steps + 1) // 2 if steps else None
         agents = [
-            partial(Copies, factories, rebuilt_at if index in kinds else None)
+            partial(Copies, factories, modules, rebuilt_at if index in kinds else None)
             for index, factories in enumerate(zip(*(jobs[batch].agents for batch in batches), strict=True))
         ]
         plant = partial(TrialPlant, [jobs[batch].plant for batch in batches], batches, comparisons, steps)

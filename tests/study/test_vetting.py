@@ -64,6 +64,11 @@ def class_body(self, step, x):
     return 1e-9 * self.box.total
 
 
+def first_seen_by_a_thread():
+    local = threading.local()
+    return plain(lambda self, step, x: vars(local).setdefault(str(step), x[0]) * 0.01)
+
+
 def first_seen(after=0):
     seen = {}
     return plain(lambda self, step, x: step > after and seen.setdefault(step, x[0]) * 0.01)
@@ -133,6 +138,7 @@ WRONG = {
     "an object in the class body": (lambda: plain(class_body), "variable of its class or module"),
     "a counter in the module": (lambda: counted(plain, lambda calls: 1e-3 * calls), "variable of its class"),
     "what the first replica saw": (first_seen, "two different batches.*variable of its class"),
+    "a thread's cache": (first_seen_by_a_thread, "two different batches.*a cache"),
     "functools.lru_cache": (first_seen_in_a_function_cache, "two different batches.*a cache"),
     "np.random": (lambda: plain(lambda *_: np.random.normal()), "use of np.random.*briefing.rng"),
     "random": (lambda: plain(lambda *_: random.random()), "use of random"),
@@ -185,7 +191,7 @@ def test_what_matters_only_after_the_trial_is_stopped_too(name):
         run_one(study(make(), {"horizon": 140, "replicas": 6}))
 
 
-def test_a_stopped_study_stores_no_work_and_resumes_no_further(tmp_path, ray):
+def test_a_stopped_study_stores_no_work_and_resumes_no_further(tmp_path, reused_actors):
     (tmp_path / "dicey.py").write_text(
         "import numpy as np\nclass Agent:\n def __init__(self, briefing): pass\n"
         " def act(self, step, x1, x): return np.random.normal(size=len(x))"
@@ -301,6 +307,10 @@ def in_a_new_attribute(key):
         Agent.cache = {{}}
     return Agent.cache.setdefault(key, 0.5 / R)
 
+def in_a_module_that_is_imported_late(key):
+    import scripted
+    return vars(scripted).setdefault("LATE", {{}}).setdefault(key, 0.5 / R)
+
 @functools.cache
 def in_functools(key):
     return 0.5 / R
@@ -310,6 +320,7 @@ class Agent(coseed.{base}):
         return -{place}({key}) * x
 """
 PLACES = ["in_a_dict", "in_a_default", "in_a_global", "behind_a_sentinel", "in_a_new_attribute", "in_functools"]
+PLACES += ["in_a_module_that_is_imported_late"]
 
 
 @pytest.fixture
@@ -626,13 +637,13 @@ def test_a_crash_in_the_trial_ends_only_its_own_process_and_is_counted(tmp_path)
     assert (arm.summary["restarts"], arm.summary["warnings"]) == (1, [])
 
 
-def test_an_agent_that_hangs_is_named_as_without_a_trial(ray):
+def test_an_agent_that_hangs_is_named_as_without_a_trial(reused_actors):
     changes = {"runtime.engine": "ray", "runtime.teams": 1, "runtime.agents_per_actor": 3, "runtime.deadline": 1}
     with pytest.raises(coseed.AgentError, match=r"agent 1.* step 3"):
         run_one(study(plain(lambda self, step, x: (step == 3 and time.sleep(600)) or 0.0), changes))
 
 
-def test_a_trial_that_alone_misses_the_deadline_does_not_stop_the_run(ray):
+def test_a_trial_that_alone_misses_the_deadline_does_not_stop_the_run(reused_actors):
     changes = {"runtime.engine": "ray", "runtime.teams": 1, "runtime.agents_per_actor": 3, "runtime.deadline": 2}
     slow = batched(lambda self, step, x: (step == 3 and len(x) > 1 and time.sleep(600)) or 0.0)
     with pytest.warns(UserWarning, match="missed the deadline"):
