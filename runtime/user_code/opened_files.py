@@ -3,8 +3,6 @@
 import os
 import sys
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cache
 from types import FrameType
 
@@ -41,12 +39,13 @@ def _listen() -> None:
     sys.addaudithook(_note)  # Python has no way to remove one
 
 
-@contextmanager
-def files_opened() -> Iterator[Opened]:
-    """Collect the files that the user's code opens in this thread."""
-    _listen()
-    _thread.opened = opened = set[tuple[str, bool]]()
-    try:
-        yield opened
-    finally:
+class FilesOpened(Opened):
+    """Within its `with` blocks, collects the files that the user's code opens in this thread."""
+
+    def __enter__(self) -> Opened:
+        _listen()
+        _thread.opened = self
+        return self
+
+    def __exit__(self, *_: object) -> None:
         _thread.opened = None

@@ -39,6 +39,12 @@ def _goes_by_value(name: str, packages: Collection[str]) -> bool:
     return is_users and str(file).endswith(".py") and sys.modules[name].__name__ == name
 
 
+@lru_cache(2)
+def _all_by_value(names: tuple[str, ...], ids: tuple[int, ...], packages: frozenset[str]) -> list[str]:
+    """The scan takes milliseconds, so it is repeated only when the modules' names or `ids` have changed."""
+    return [name for name in names if _goes_by_value(name, packages)]
+
+
 def is_users_module(name: str, packages: Collection[str] = ()) -> bool:
     """Whether its code is pickled by value. So is the running script's, and code that has arrived by value."""
     return name == "__main__" or name not in sys.modules or _goes_by_value(name, packages)
@@ -73,8 +79,9 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
     def dumps(self, value: object) -> bytes:
         with _registry_lock, ExitStack() as registered:
-            for name in sys.modules.keys() - cloudpickle.list_registry_pickle_by_value():
-                if _goes_by_value(name, self._packages):
+            loaded, already = sys.modules.copy(), cloudpickle.list_registry_pickle_by_value()
+            for name in _all_by_value(tuple(loaded), tuple(map(id, loaded.values())), frozenset(self._packages)):
+                if name not in already:
                     cloudpickle.register_pickle_by_value(sys.modules[name])
                     registered.callback(cloudpickle.unregister_pickle_by_value, sys.modules[name])
             self.dump(value)

@@ -15,7 +15,7 @@ import numpy as np
 from coseed.numerics.arrays import Floats, Mask
 from coseed.runtime.protocols import Agent, Observation, Plant, Round
 from coseed.runtime.state import state_of
-from coseed.runtime.user_code.opened_files import Opened, files_opened
+from coseed.runtime.user_code.opened_files import FilesOpened, Opened
 from coseed.runtime.wire.codec import decode, encode
 
 TRIAL = "trial"
@@ -63,23 +63,24 @@ class Copies:
     ) -> None:
         self._factories, self._modules, self._rebuilt_at = factories, modules, rebuilt_at
         self._agents: list[Any] = []
+        self._originals = {name: sys.modules[name] for name in modules}
 
     def act(self, observation: Observation) -> object:
-        originals = {name: sys.modules[name] for name in self._modules}
         sys.modules.update(self._modules)
-        with files_opened() as opened:
+        with FilesOpened() as opened:
             try:
                 return self._answers(observation), None, list(opened)
             except Exception as error:  # the run itself reports it, unless only the trial causes it
                 return None, f"{type(error).__name__}: {error}", list(opened)
             finally:
-                sys.modules.update(originals)
+                sys.modules.update(self._originals)
 
     def _answers(self, observation: Observation) -> list[object]:
         self._agents = self._agents or [factory() for factory in self._factories]
-        calls = list(zip(self._agents, observation.shared, observation.own, strict=True))
-        # The first batch goes last, so that a file which all write is left as it writes it.
-        answers = [agent.act(Observation(observation.step, shared, *own)) for agent, shared, own in calls[::-1]]
+        answers = []
+        for place in reversed(range(len(self._agents))):  # so that a file which all write is left as the first does
+            own, mask = observation.own[place]
+            answers.append(self._agents[place].act(Observation(observation.step, observation.shared[place], own, mask)))
         if observation.step == self._rebuilt_at and (saved := state_of(self._agents[-1])) is not None:
             saved, self._agents[-1] = decode(encode(saved)), self._factories[-1]()
             self._agents[-1].restore(saved)

@@ -13,7 +13,7 @@ from coseed.execution import Progress
 from coseed.execution.batches import Batches, batch_size, check_room
 from coseed.execution.data_files import DataFiles
 from coseed.execution.prepare import prepare
-from coseed.runtime.user_code.opened_files import Opened, files_opened
+from coseed.runtime.user_code.opened_files import FilesOpened, Opened
 from coseed.storage.folder import FolderStore, MemoryStore
 from coseed.storage.stored_study import StoredStudy, resolve, versions
 from coseed.user_code.modules import UsersCode
@@ -47,7 +47,7 @@ class Run:
         self, study: Study, code: UsersCode, *, begun: StoredStudy | None = None, in_memory: bool = False
     ) -> None:
         self._study = study
-        with files_opened() if code.is_used else nullcontext(Opened()) as self._opened:
+        with FilesOpened() if code.is_used else nullcontext(Opened()) as self._opened:
             self._experiments = experiments = prepare(study, in_memory)
         for message in dict.fromkeys(message for experiment in experiments for message in experiment.warnings):
             warnings.warn(message, stacklevel=3)

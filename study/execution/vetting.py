@@ -1,8 +1,8 @@
 """Stopping users' code whose results depend on the batch, or on randomness that no seed governs.
 
-The check is a rehearsal. One replica of an arm's first batch, and one of its last, is run beforehand to the horizon,
-in another batch and from an untouched copy of the code. The run must then give it the same trajectory. Unless the run
-stays in this process, the rehearsals have processes of their own.
+The check is a rehearsal. One replica of an arm's first batch, and one of its last, are run beforehand to the horizon,
+in a batch of their own and from an untouched copy of the code. The run must then give them the same trajectories.
+Unless the run stays in this process, the rehearsals have processes of their own.
 
 Two trials go with it. A short one, for each class and set of options, stops most faulty code before any time is spent,
 and tries its checkpoints. A long one runs a whole batch again where a rehearsal cannot settle the matter: if the code
@@ -62,9 +62,15 @@ class _Check(NamedTuple):
     on_passed: Callable[[Outcome], None] = lambda outcome: None
 
 
-def _rehearsed(replicas: range, size: int) -> range:
-    """The last `size` of these replicas in reverse, or all of them in a wider batch if there are no more."""
-    return replicas[::-1][:size] if len(replicas) > size else range(replicas.stop, replicas.start - size, -1)
+def _rehearsed(first: range, last: range, rounds: bool) -> range:
+    """A small batch, in reverse order, that has the last replica of both these batches.
+
+    For code that `rounds` it has another size than they have, and two rows at least, since some cannot take one.
+    """
+    if apart := last[-1] - first[-1]:
+        return range(last[-1] + apart * (rounds and len(first) == 2), first[-1] - 1, -apart)
+    size = 2 if rounds else 1
+    return first[::-1][:size] if len(first) > size else range(first.stop, first.start - size, -1)
 
 
 def _in_other_company(batch: range) -> tuple[range, range]:
@@ -101,7 +107,8 @@ class Vetting:
         settings = replace(settings, teams=1) if self._is_here else settings  # the trials run where the batches do
         self._run = partial(run_tasks, settings=settings, actors=actors)
         self._run_trials = partial(self._run, actors=1 if self._jobs.packs_trials else actors)
-        self._rehearsals: dict[Batch, Outcome | None] = {}  # None for one that has failed
+        self._rehearsed: dict[Batch, range] = {}
+        self._rehearsals: dict[int, Outcome] = {}  # of the arms in which it has not failed
         self._opened, self._warned = Opened(), set[str]()
         self._notes: dict[int, str] = {}  # an arm's warning, and its trials' restarts, for its next batch
         self._restarts = dict.fromkeys(self._experiments, 0)
@@ -146,10 +153,10 @@ class Vetting:
             experiment, batches = self._experiments[arm], list(its_batches)
             if not (users := experiment.users_agents.values()):
                 continue
-            for batch in dict.fromkeys((batches[0], batches[-1])):
-                self._rehearsals[batch] = None
-                job = partial(self._jobs.trial, arm, [self._rehearsed(*batch)])
-                rehearsals.append(_Check(arm, job, partial(self._rehearsals.__setitem__, batch)))
+            narrow = _rehearsed(batches[0][1], batches[-1][1], self._rounds(arm))
+            self._rehearsed |= dict.fromkeys((batches[0], batches[-1]), narrow)
+            job = partial(self._jobs.trial, arm, [narrow])
+            rehearsals.append(_Check(arm, job, partial(self._rehearsals.__setitem__, arm)))
             if all(agent.has_actions for agent in users):
                 kinds, last = frozenset(agent.kind for agent in users), experiment.last_step
                 steps = min(max(last // 30, SHORTEST) if kinds in classes else last, last, _TRIAL_STEPS)
@@ -160,9 +167,6 @@ class Vetting:
 
     def _rounds(self, arm: int) -> bool:
         return any(agent.rounds for agent in self._experiments[arm].users_agents.values())
-
-    def _rehearsed(self, arm: int, replicas: range) -> range:
-        return _rehearsed(replicas, 2 if self._rounds(arm) else 1)  # some batched code cannot take a single row
 
     def _short_trial(self, arm: int, steps: int) -> _Check:
         comparisons = []
@@ -177,8 +181,7 @@ class Vetting:
         changed: Changes = outcome.result.get(CHANGED, {})
         is_due = any(name != VARIABLES for names in changed.values() for name in names)
         batches, comparisons = [replicas], []
-        if rehearsal := self._rehearsals.get((arm, replicas)):
-            narrow = self._rehearsed(arm, replicas)
+        if (narrow := self._rehearsed.get((arm, replicas))) and (rehearsal := self._rehearsals.get(arm)):
             rows = [(replicas.index(replica), row) for row, replica in enumerate(narrow) if replica in replicas]
             run, rehearsed = outcome.result, rehearsal.result
             strayed = [(one, other) for one, other in rows if run["hash"][one] != rehearsed["hash"][other]]
@@ -190,7 +193,7 @@ class Vetting:
                 for index in self._experiments[arm].users_agents:
                     comparisons += [Comparison(index, 0, 1, BATCHED, _SINGLE, may_grow=True)]
                     comparisons += [Comparison(index, 1, other, BATCHED, _SINGLE) for other in (2, 3)]
-        elif (arm, replicas) in self._rehearsals:
+        elif narrow:
             is_due = True
 
         def compare(again: Outcome) -> None:

@@ -260,7 +260,7 @@ class Hooked(coseed.Learner):
 
 
 @pytest.mark.parametrize("name", ["Whole", "Hooked"])
-def test_a_cache_never_carries_one_arms_options_into_the_next(name, tmp_path, monkeypatch):
+def test_a_cache_never_carries_one_arms_options_into_the_next(name, tmp_path, monkeypatch, reused_actors):
     def digests(key, fetch="", **changes):
         (tmp_path / "caching.py").write_text(CACHING.format(key=key, fetch=fetch))
         tables = study(f"caching:{name}", {"learner.options.r": 1} | changes)
@@ -274,7 +274,7 @@ def test_a_cache_never_carries_one_arms_options_into_the_next(name, tmp_path, mo
         digests("0")
     assert digests("0", "from elsewhere import CACHE") == right
     if name == "Hooked":  # which this process builds too, to compile the kernels
-        assert digests("0", **{"runtime.teams": 2}) == right
+        assert digests("0", **{"runtime.engine": "ray", "runtime.teams": 1, "runtime.agents_per_actor": 3}) == right
 
 
 SCRIPT = """
@@ -385,10 +385,21 @@ def test_state_inside_a_library_is_found_since_the_checks_have_processes_of_thei
         run_one(study(kind, {"horizon": 120, "replicas": 4, "runtime.teams": 2}))
 
 
-def test_a_count_that_matters_only_in_the_last_batch_is_stopped():
+@pytest.mark.parametrize(("make", "after"), [(plain, 1_500), (batched, 300)])
+def test_a_count_that_matters_only_in_the_last_batch_is_stopped(make, after):
     changes = {"replicas": 20, "runtime.batch": 5}
     with pytest.raises(coseed.AgentError, match=r"run again.*variable of its class"):
-        run_one(study(counted(plain, lambda calls: calls > 1_500), changes))
+        run_one(study(counted(make, lambda calls: calls > after), changes))
+
+
+@pytest.mark.parametrize("batch", [1, 2, 3])
+@pytest.mark.parametrize(
+    "push", [lambda step, x: x[-1] / (1 + np.exp(130 - step)), lambda step, x: (step > 130) * len(x)]
+)
+def test_late_mixing_is_stopped_whatever_the_batches(push, batch):
+    kind = batched(lambda self, step, x: 0.1 * push(step, x))
+    with pytest.raises(coseed.AgentError, match="rows that are mixed"):
+        run_one(study(kind, {"horizon": 135, "replicas": 6, "runtime.batch": batch}))
 
 
 @pytest.mark.parametrize("replicas", [1, 2, 5])
