@@ -66,11 +66,6 @@ class Finals:
     def costs(self) -> Floats:
         return self.values[:, -1]
 
-    @property
-    def round_off(self) -> float:
-        """How much of a total may be nothing else."""
-        return LAST_DIGITS * self.optimal_total
-
 
 def _fewest_replicas(among: int) -> int:
     """The replicas that a verdict takes. With fewer, the sign test fails even if all go the same way."""
@@ -141,7 +136,8 @@ def _verdict(found: Comparison, arm: Finals, reference: Finals, among: int) -> s
 
 def compare(arm: Finals, reference: Finals, *, among: int = 1) -> Comparison:
     """One of `among` comparisons, whose verdicts together have one chance in twenty of a false claim."""
-    tied = np.isclose(arm.costs, reference.costs, rtol=_ROUND_OFF, atol=max(arm.round_off, reference.round_off))
+    round_off = LAST_DIGITS * max(arm.optimal_total, reference.optimal_total)
+    tied = np.isclose(arm.costs, reference.costs, rtol=_ROUND_OFF, atol=round_off)
     found = Comparison(
         arm=arm.name,
         reference=reference.name,

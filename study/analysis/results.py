@@ -13,8 +13,9 @@ from coseed.analysis.comparisons import Comparison, Finals, compare_pairs
 from coseed.analysis.summary import ArmSummary, StudySummary, digest_of, estimates, pairing
 from coseed.analysis.text_tables import TextTables
 from coseed.attrdict import AttrDict, jsonable
+from coseed.config.sections import Spec
 from coseed.errors import InputError
-from coseed.family import family_of
+from coseed.family import Family, family_of
 from coseed.formatting import Swept, arm_label
 from coseed.storage.files import Arrays, read_arrays, read_json
 from coseed.storage.layout import SUMMARY, arm_file
@@ -153,9 +154,14 @@ class Results:
         return self.arms[0].spec.kind
 
     @property
+    def family(self) -> Family[Spec]:
+        """The problem family that `kind` names."""
+        return family_of(self.kind)
+
+    @property
     def unit(self) -> str:
         """What the curves' `steps` count: "step" or "episode"."""
-        return family_of(self.kind).unit
+        return self.family.unit
 
     def compare(self, arm: str, reference: str) -> Comparison:
         """Compare any two arms, replica by replica.
@@ -176,7 +182,7 @@ class Results:
                 f"{arm!r} and {reference!r} are not paired. Compare arms that have the same seed, replicas and "
                 "length, and are scored against the same optimum."
             )
-        ours, theirs = (Finals.of(each.name, each.arrays, family_of(self.kind).measures) for each in pair)
+        ours, theirs = (Finals.of(each.name, each.arrays, self.family.measures) for each in pair)
         return compare_pairs([(ours, theirs)])[0]
 
     def figures(self, arms: Sequence[str] = ()) -> "dict[str, Chart]":
@@ -218,14 +224,14 @@ class Results:
 
 
 def tables_of(results: Results) -> TextTables:
-    return TextTables(family_of(results.kind), results.summary)
+    return TextTables(results.family, results.summary)
 
 
 def _up_to_date(results: Results) -> Results:
     """The results with today's statistics. A summary without `growth.runaway` has intervals that do not hold."""
     if "runaway" in results.arms[0].summary.growth:
         return results
-    arms, finals, measures = [], {}, family_of(results.kind).measures
+    arms, finals, measures = [], {}, results.family.measures
     for arm in results:
         arrays = arm.read(["steps", "optimal_cost", *measures])
         finals[arm.name] = Finals.of(arm.name, arrays, measures)

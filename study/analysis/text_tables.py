@@ -3,26 +3,14 @@
 import math
 from collections.abc import Sequence
 
+from coseed import formatting
 from coseed.analysis.comparisons import advice
 from coseed.analysis.growth import Growth
 from coseed.analysis.statistics import Centre, Paired
 from coseed.analysis.summary import ArmSummary, StudySummary
 from coseed.config.sections import Spec
 from coseed.family import Family
-from coseed.formatting import (
-    INFINITY,
-    UNKNOWN,
-    Cell,
-    Row,
-    arm_label,
-    counted,
-    html_table,
-    html_text,
-    interval,
-    number,
-    printable,
-    settings,
-)
+from coseed.formatting import INFINITY, UNKNOWN, Cell, Row, counted, html_text, interval, number, printable
 
 SHARE_RUINED = "share ruined"
 GROWTH_COUNTS = ("runaway", "linear")
@@ -114,7 +102,7 @@ class TextTables:
             return []
         for arm in arms:
             row = rows.setdefault(arm.variant, {"arm": Cell(printable(arm.variant))})
-            row[printable(" ".join(settings(arm.sweep)))] = _change(paired.get(arm.name))
+            row[printable(" ".join(formatting.settings(arm.sweep)))] = _change(paired.get(arm.name))
         points = {tuple(row) for row in rows.values()}
         whole = sum(len(row) - 1 for row in rows.values()) == len(arms)  # or two points read the same
         fits = whole and len(points) == 1 and 2 <= len(points.pop()) - 1 <= _MOST_COLUMNS
@@ -143,12 +131,12 @@ class TextTables:
         }
         footnotes = (f"({place}) {mark}" for mark, place in self.notes.items())
         lines = filter(None, [*self.warnings(), *self.glossary(), *footnotes, self.advice()])
-        shown = "".join(html_table(title, rows, MOST_LISTED) for title, rows in tables.items() if rows)
+        shown = "".join(formatting.html_table(title, rows, MOST_LISTED) for title, rows in tables.items() if rows)
         return f'<div class="tex2jax_ignore mathjax_ignore">{shown}<p>{"<br>".join(map(html_text, lines))}</p></div>'
 
 
 def _label(arm: ArmSummary) -> str:
-    return arm_label(arm.name, arm.variant, arm.sweep)
+    return formatting.arm_label(arm.name, arm.variant, arm.sweep)
 
 
 def _tally(count: int, what: str) -> str:

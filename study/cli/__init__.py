@@ -8,12 +8,11 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
-if TYPE_CHECKING:
-    from coseed.analysis.results import Results
+import coseed
 
 BAD_INPUT, RUN_FAILED = 2, 1
 
@@ -77,12 +76,17 @@ def _changes(assignments: list[str] | None) -> dict[str, Any]:
     return dict(map(parse_assignment, assignments or ()))
 
 
-def _show(results: "Results", as_json: bool) -> None:
-    from coseed.cli.terminal import print_results
+def _print_json(value: object) -> None:
     from coseed.storage.files import to_json
 
+    sys.stdout.write(to_json(value))
+
+
+def _show(results: "coseed.Results", as_json: bool) -> None:
+    from coseed.cli.terminal import print_results
+
     if as_json:
-        sys.stdout.write(to_json(results.summary | {"out": str(results.path)}))
+        _print_json(results.summary | {"out": str(results.path)})
     else:
         print_results(results)
 
@@ -100,18 +104,15 @@ def run(
 ) -> None:
     """Run a study, print its summary, and write its results and report."""
     with _exit_status(lambda: folder):
-        from coseed.config.loading import load
-
         folder = out
-        loaded = load(study, _changes(assignments))
-        from coseed import api
+        loaded = coseed.load(study, _changes(assignments))
         from coseed.cli.terminal import progress_bar
         from coseed.storage.folder import fresh_folder
 
         folder = out or fresh_folder(loaded.name)
         try:
             with progress_bar(loaded.name) as progress:
-                results = api.run(
+                results = coseed.run(
                     loaded,
                     out=folder,
                     engine=engine,
@@ -123,9 +124,7 @@ def run(
         finally:
             if out is None:  # a refused study leaves nothing behind
                 with suppress(OSError):
-                    folder.rmdir()
-                with suppress(OSError):
-                    folder.parent.rmdir()
+                    os.removedirs(folder)
     _show(results, as_json)
 
 
@@ -138,14 +137,11 @@ def solve(
 ) -> None:
     """Check the assumptions, and print the optimal cost and policy for known parameters."""
     with _exit_status():
-        from coseed import api
-
-        solution = api.solve(study, arm=arm, set=_changes(assignments))
+        solution = coseed.solve(study, arm=arm, set=_changes(assignments))
     from coseed.cli.terminal import print_solution
-    from coseed.storage.files import to_json
 
     if as_json:
-        sys.stdout.write(to_json(solution))
+        _print_json(solution)
     else:
         print_solution(solution)
 
@@ -160,11 +156,11 @@ def resume(
 ) -> None:
     """Finish an interrupted run. --set may change keys of [runtime] only."""
     with _exit_status(lambda: folder):
-        from coseed import api
         from coseed.cli.terminal import progress_bar
 
+        changes = _changes(assignments)
         with progress_bar(folder.name) as progress:
-            results = api.resume(folder, engine=engine, address=address, set=_changes(assignments), progress=progress)
+            results = coseed.resume(folder, engine=engine, address=address, set=changes, progress=progress)
     _show(results, as_json)
 
 
@@ -177,10 +173,9 @@ def report(
 ) -> None:
     """Draw the report of a finished run again."""
     with _exit_status():
-        from coseed import api
         from coseed.formatting import printable
 
-        page = api.report(folder, arms=arm or ())
+        page = coseed.report(folder, arms=arm or ())
     print(f"Report: {printable(str(page))}")
 
 
@@ -202,11 +197,8 @@ def schema(
 ) -> None:
     """Print the JSON Schema of study files, for an editor."""
     with _exit_status():
-        from coseed.config import json_schema
-        from coseed.storage.files import to_json
-
-        text = to_json(json_schema.schema(kind))
-    sys.stdout.write(text)
+        described = coseed.schema(kind)
+    _print_json(described)
 
 
 def main() -> None:

@@ -10,7 +10,6 @@ from coseed.analysis.summary import ArmSummary
 from coseed.analysis.text_tables import GROWTH_COUNTS, MOST_LISTED, SHARE_RUINED, TextTables
 from coseed.attrdict import AttrDict
 from coseed.execution import Progress
-from coseed.family import family_of
 from coseed.formatting import Cell, Row, counted, matrix_text, printable
 from coseed.storage.layout import REPORT
 
@@ -78,7 +77,7 @@ def _print_costs(console: "Console", results: Results, tables: TextTables, arms:
     if rest := results.summary.arms[len(arms) :]:
         counts = {
             "ruined": sum(arm.ruined.replicas for arm in rest),
-            "diverged": sum(map(family_of(results.kind).diverged, rest)),
+            "diverged": sum(map(results.family.diverged, rest)),
         } | {word: sum(arm.growth[word] for arm in rest) for word in GROWTH_COUNTS}
         tallies = "".join(f", {counted(count, 'replica')} {word}" for word, count in counts.items() if count)
         console.print(f"and {counted(len(rest), 'more arm')}{tallies}")

@@ -68,9 +68,8 @@ def _explain(tables: Mapping[str, object], error: ValidationError) -> str:
             if _path(tables, problem["loc"], False) == path
         )
         given = repr(first["input"])
-        message = (
-            f"{given if len(given) <= 60 else given[:57] + '...'} is not allowed. It should {', or '.join(wishes)}."
-        )
+        shown = given if len(given) <= 60 else f"{given[:57]}..."
+        message = f"{shown} is not allowed. It should {', or '.join(wishes)}."
     return f"{'.'.join(path) or 'study'}: {message}"
 
 

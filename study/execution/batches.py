@@ -90,7 +90,9 @@ class Batches:
             for settings, group in groups.items()
         }
         for arm in self._missing:
-            self._experiments[arm].compile()
+            runtime = self._study.arms[arm].spec.runtime
+            if runtime.engine == "ray" or (runtime.teams or 1) > 1:  # other processes will need the kernels
+                self._experiments[arm].compile()
         with ExitStack() as stack:
             addresses = [settings.address for settings in groups if settings.engine == "ray"]
             may_repeat = any(self._experiments[arm].users_agents for arm in self._missing)

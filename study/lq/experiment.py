@@ -11,9 +11,8 @@ from coseed.agents.lq.learners.catalog import LEARNERS, revision_of
 from coseed.agents.lq.learners.thompson import Optimal
 from coseed.agents.lq.user.base import PlainAgent
 from coseed.lq.build_agents.factories import Factories
-from coseed.lq.build_agents.plan import AgentPlan
+from coseed.lq.build_agents.plan import AgentPlan, users_agents
 from coseed.lq.build_agents.recipes import AgentRecipe
-from coseed.lq.build_agents.users_agents import users_agents
 from coseed.lq.build_plant.priors import true_optima
 from coseed.lq.build_plant.systems import System
 from coseed.lq.build_plant.true_system import true_system
@@ -96,9 +95,8 @@ class LinearExperiment:
         recording = Recording(factories.steps, plan.roster.watched, traced, factories.reports)
         system = true_system(self._system, optima, spec.diverge_at)
         scoring = self._system.problem.scoring_model(optima, spec.is_centralized)
-        plant = partial(
-            LinearPlant, system, scoring, self._information, recording, derive_keys(spec.seed, replicas, "noise")
-        )
+        noise_keys = derive_keys(spec.seed, replicas, "noise")
+        plant = partial(LinearPlant, system, scoring, self._information, recording, noise_keys)
         owners = [plan.roster.seed_owners[group.start] for group in groups]
         keys = {owner: derive_keys(spec.seed, replicas, "sampler", owner + 1) for owner in set(owners)}
         agents = [
@@ -112,8 +110,6 @@ class LinearExperiment:
         return Job(plant, agents, [[next(numbers) for _ in actor] for actor in plan.actors], names)
 
     def compile(self) -> None:
-        if self._spec.runtime.engine == "local" and (self._spec.runtime.teams or 1) == 1:
-            return
         roster, one, keys = self._plan.roster, range(1), derive_keys(0, [0], "sampler")
         self.job(one).plant()
         truths = self._system.optimum.theta[None]

@@ -35,10 +35,9 @@ class Footprint:
         traces = 8 * len(spec.record.trace) * spec.horizon * (numbers + 2 + watched)
         self.result_bytes = curves + traces + 24 * sizes.systems
         # The arrays must fit a few times over while they are joined and summarised.
+        what = f"replicas: the curves of {spec.replicas:,} replicas"
         self._results = [
-            Need(
-                3 * curves, f"replicas: the curves of {spec.replicas:,} replicas", "Use fewer, or fewer record.agents."
-            ),
+            Need(3 * curves, what, "Use fewer, or fewer record.agents."),
             Need(4 * traces, "record.trace: the traces", "Trace fewer replicas or steps."),
         ]
 
@@ -72,9 +71,8 @@ class Footprint:
             replica += _STATE_COPIES * (groups * max(states) + 16 * (self._sizes.states + self._sizes.inputs))
         while True:
             one = self._team(groups, batch, group, replica)
-            others = Need(
-                (teams - 1) * sum(need.bytes for need in one), f"runtime.teams: {teams:,} teams", "Use fewer."
-            )
+            team_bytes = sum(need.bytes for need in one)
+            others = Need((teams - 1) * team_bytes, f"runtime.teams: {teams:,} teams", "Use fewer.")
             try:
                 require_together([*one, others, *self._results], overhead(spec.runtime.settings()))
                 return largest

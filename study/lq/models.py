@@ -17,13 +17,13 @@ from typing import Annotated, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pydantic import PlainSerializer, WrapValidator
+from pydantic import WrapValidator
 
 from coseed.config.context import Context
 from coseed.errors import InputError
 from coseed.matrices.files import ARCHIVES, split_reference, variables
 from coseed.matrices.labels import Labels
-from coseed.matrices.values import Keys, Matrix, blaming, is_file, matrix_of, named_table
+from coseed.matrices.values import AS_IS, Keys, Matrix, blaming, is_file, matrix_of, named_table
 from coseed.numerics.arrays import Floats
 
 _UNSPECIFIED = -1.0  # MATLAB's period of a discrete model that has none
@@ -43,7 +43,7 @@ def _no_cube(value: object, handler: Callable[[object], Floats]) -> Floats:
     return M
 
 
-Block = Annotated[Matrix, WrapValidator(_no_cube), PlainSerializer(lambda array: array)]
+Block = Annotated[Matrix, WrapValidator(_no_cube), AS_IS]
 
 
 class Model(NamedTuple):
@@ -196,8 +196,8 @@ def _step(sample_time: float | str | None) -> float | None:
 def apply_model(table: Keys, context: Context, key: str) -> Model:
     """Puts A and B in place of the table's `model`. The `period` that is returned is that of a step, if it is known."""
     source, sample_time = table.get("model"), table.get("sample_time")
-    for name in ("A", "B") if source is not None else ():
-        if table.get(name) is not None:
+    for name in ("A", "B"):
+        if source is not None and table.get(name) is not None:
             raise InputError(f"{key}.{name}: model gives it already. Remove one of them.")
     file = _shared_file(table, context, key) if source is None else str(source) if is_file(source) else None
     with blaming(f"{key}.{'A' if source is None else 'model'}"):

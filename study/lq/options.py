@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from typing import Annotated, Any, TypeAlias
 
 import numpy as np
-from pydantic import PlainSerializer, PlainValidator, ValidationInfo
+from pydantic import PlainValidator, ValidationInfo
 
 from coseed.config.errors import BadKeyError
-from coseed.matrices.values import to_matrix
+from coseed.matrices.values import AS_IS, to_matrix
 from coseed.numerics.arrays import Floats
 
 Option: TypeAlias = "str | float | Floats | list[Option] | dict[str, Option] | None"
@@ -59,6 +59,5 @@ def arguments(options: Mapping[str, Option]) -> dict[str, Option]:
     return {name: _argument(value) for name, value in options.items()}
 
 
-_AS_IS = PlainSerializer(lambda value: value)
-Name = Annotated[str | type, PlainValidator(_name, json_schema_input_type=str), _AS_IS]
-Options = Annotated[dict[str, Any], PlainValidator(_options, json_schema_input_type=dict), _AS_IS]
+Name = Annotated[str | type, PlainValidator(_name, json_schema_input_type=str), AS_IS]
+Options = Annotated[dict[str, Any], PlainValidator(_options, json_schema_input_type=dict), AS_IS]

@@ -24,6 +24,10 @@ Infos = dict[str, dict[str, float]]
 _PARTS = ("_dynamics", "_scorer")
 
 
+def _vectors(size: int) -> spaces.Box:
+    return spaces.Box(-np.inf, np.inf, (size,), np.float64)
+
+
 class LinearEnv(ParallelEnv):  # type: ignore[misc]
     """The plant of an LQ study as a PettingZoo `ParallelEnv`, with the methods of that class.
 
@@ -46,14 +50,9 @@ class LinearEnv(ParallelEnv):  # type: ignore[misc]
         self.possible_agents, self.agents = [f"agent_{n + 1}" for n in range(model.systems)], list[str]()
         common = model.d + model.m * self._sends_input
         seen, inputs = [common, *(common + np.diff(model.states)[1:]).tolist()], np.diff(model.inputs).tolist()
-        self.observation_spaces, self.action_spaces = (
-            {
-                name: spaces.Box(-np.inf, np.inf, (size,), np.float64)
-                for name, size in zip(self.possible_agents, sizes, strict=True)
-            }
-            for sizes in (seen, inputs)
-        )
-        self.state_space = spaces.Box(-np.inf, np.inf, (int(model.states[-1]),), np.float64)
+        self.observation_spaces = dict(zip(self.possible_agents, map(_vectors, seen), strict=True))
+        self.action_spaces = dict(zip(self.possible_agents, map(_vectors, inputs), strict=True))
+        self.state_space = _vectors(int(model.states[-1]))
         self._seed, self._episode = spec.seed, -1
 
     def observation_space(self, agent: str) -> spaces.Box:
@@ -74,9 +73,8 @@ class LinearEnv(ParallelEnv):  # type: ignore[misc]
         spec, system, replica = self._spec, self._system, range(self._episode, self._episode + 1)
         optima, keys = true_optima(spec, system, self._seed, replica), derive_keys(self._seed, replica, "noise")
         self._dynamics = LinearDynamics(true_system(system, optima, spec.diverge_at), keys)
-        self._scorer = Scorer(
-            system.problem.scoring_model(optima, centralized=False), self._dynamics, centralized=False
-        )
+        scoring = system.problem.scoring_model(optima, centralized=False)
+        self._scorer = Scorer(scoring, self._dynamics, centralized=False)
 
     def __getstate__(self) -> dict[str, object]:
         """Kernels are tied to their own memory, so a copy builds its parts anew and gives them these ones' states."""

@@ -108,13 +108,12 @@ def _learning(arms: Sequence[ArmResult]) -> Chart:
             counts = _mean_episodes(arm)
             curve(episodes, arm["steps"], counts[0], np.array([counts.min(axis=0), counts.max(axis=0)]), color)
     episodes.set_xlabel("step")
+    on_told = "An arm with agents that are told the plant has no curve. " if told else ""
     caption = (
         "Left: the Frobenius distance from the true [A B] to the worst agent's posterior mean, as the median with a "
         "95% band. Its largest entries rule it, so compare only arms whose states and inputs have the same units. "
-        + "An arm with agents that are told the plant has no curve. "
-        * bool(told)
-        + "Right: agent 1's mean count of episodes in the replicas that still run, in a band from the agent with the "
-        "fewest to the one with the most."
+        f"{on_told}Right: agent 1's mean count of episodes in the replicas that still run, in a band from the agent "
+        "with the fewest to the one with the most."
     )
     return Chart("learning", "What the agents learnt", caption, figure)
 

@@ -127,6 +127,5 @@ def _nested(depth: int) -> Keys:
 
 
 MATRIX_SCHEMA = _nested(3) | {"type": ["number", "array", "string"]}
-Matrix = Annotated[
-    Floats, PlainValidator(to_matrix), PlainSerializer(lambda array: array), WithJsonSchema(MATRIX_SCHEMA)
-]
+AS_IS = PlainSerializer(lambda value: value)
+Matrix = Annotated[Floats, PlainValidator(to_matrix), AS_IS, WithJsonSchema(MATRIX_SCHEMA)]

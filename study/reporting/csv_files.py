@@ -8,7 +8,6 @@ from typing import IO, Any
 import numpy as np
 
 from coseed.analysis.results import Results
-from coseed.family import family_of
 from coseed.formatting import printable
 from coseed.storage.files import Arrays
 from coseed.storage.layout import CURVES_CSV, SUMMARY_CSV
@@ -66,7 +65,7 @@ def write_curves(results: Results, file: IO[bytes]) -> None:
 
     A large study keeps to about 100,000 rows by leaving out steps, but has every replica and the last step.
     """
-    measures = list(family_of(results.kind).measures)
+    measures = list(results.family.measures)
     most_points = max(1, MOST_CURVE_ROWS // sum(arm.summary.replicas for arm in results))
     file.write(",".join(["arm", "replica", "step", *measures]).encode() + b"\r\n")
     for arm in results:

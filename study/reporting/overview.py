@@ -10,21 +10,9 @@ from matplotlib.axis import Axis
 from matplotlib.colors import LogNorm, Normalize, SymLogNorm
 
 from coseed.analysis.results import ArmResult, Results
-from coseed.family import family_of
 from coseed.formatting import Swept, number, settings, short_keys, short_value
-from coseed.reporting.drawing import (
-    COLORS,
-    WIDTH,
-    Chart,
-    fit_scale,
-    label,
-    panels,
-    plain_ticks,
-    scale_for,
-    text,
-    widest,
-    without_round_off,
-)
+from coseed.reporting import drawing
+from coseed.reporting.drawing import COLORS, WIDTH, Chart, label, panels, text, widest, without_round_off
 
 _MOST_LISTED = 60
 _MOST_TICKS = 25
@@ -43,7 +31,7 @@ def final_median(arm: ArmResult) -> list[float]:
 
 
 def _title(results: Results) -> str:
-    return f"Median {family_of(results.kind).measures[results.arms[0].summary.growth.of]} at the last {results.unit}"
+    return f"Median {results.family.measures[results.arms[0].summary.growth.of]} at the last {results.unit}"
 
 
 def _dimensions(results: Results) -> list[str]:
@@ -81,7 +69,7 @@ def _fitting(labels: Sequence[str], width: float) -> int:
 
 def _listing(results: Results) -> Chart:
     arms = sorted(results, key=lambda arm: arm.summary.apart)
-    diverged = [family_of(results.kind).diverged(arm.summary) for arm in arms]
+    diverged = [results.family.diverged(arm.summary) for arm in arms]
     labels = [label(arm) + f", {count} diverged" * (count > 0) for arm, count in zip(arms, diverged, strict=True)]
     left = 0.3 + widest(labels)
     figure, (axes,) = panels([_title(results)], height=0.2 * len(arms) + 0.2, left=min(left, 5), bottom=0.35)
@@ -91,7 +79,7 @@ def _listing(results: Results) -> Chart:
     axes.hlines(rows, lows, np.where(np.isinf(highs), medians, highs))
     unbounded = rows[np.isinf(highs)]
     axes.plot(np.ones(len(unbounded)), unbounded, ">", transform=axes.get_yaxis_transform(), clip_on=False)
-    fit_scale(axes, "x", [medians, highs], 10)
+    drawing.fit_scale(axes, "x", [medians, highs], 10)
     axes.set_yticks(rows, labels)
     axes.set_ylim(len(arms) - 0.4, -0.6)
     axes.grid(True)
@@ -117,8 +105,8 @@ def _lines(results: Results, key: str, others: Sequence[str]) -> Chart:
         labels = _labels(results, [key], bare=True)
         _name_ticks(axes.xaxis, labels, [key], _fitting(labels, WIDTH - 1))
     elif np.median(abs(x)) < abs(x).max() / 3:
-        fit_scale(axes, "x", x)
-    fit_scale(axes, "y", values, 10)
+        drawing.fit_scale(axes, "x", x)
+    drawing.fit_scale(axes, "y", values, 10)
     axes.set_xlabel(text(key))
     axes.grid(True)
     caption = f"{_INTERVALS} An infinite median leaves a gap."
@@ -142,7 +130,7 @@ def heat_map(results: Results, name: str, title: str, value: Callable[[ArmResult
     figure, (axes,) = panels([title], height=height, left=left, right=1.0, bottom=0.4 + 0.15 * len(across))
     finite = values[np.isfinite(values)] if np.isfinite(values).any() else np.zeros(1)
     low, high = finite.min(), finite.max()
-    kind, options = scale_for(finite, 10)
+    kind, options = drawing.scale_for(finite, 10)
     norm = _NORMS[kind](vmin=low, vmax=high if high > low else low + 1, **options)
     colors = colormaps["YlGnBu"].with_extremes(over="#8b1a1a", bad="#eeeeee")
     shown = np.where(np.isposinf(values), 2 * abs(high) + 2, values)
@@ -159,7 +147,7 @@ def heat_map(results: Results, name: str, title: str, value: Callable[[ArmResult
             axes.text(column, row, number(values[row, column], ""), ha="center", va="center", color=color, size=8)
     box = axes.get_position()
     scale = figure.colorbar(cells, cax=figure.add_axes((box.x1 + 0.015, box.y0, 0.015, box.height)))
-    plain_ticks(scale.ax.yaxis)
+    drawing.plain_ticks(scale.ax.yaxis)
     caption = "Each cell is an arm." + " Dark red is infinite." * bool(np.isposinf(values).any())
     if any(arm.summary.apart for arm in results):
         caption += " A centralized learner is scored against its own optimum."

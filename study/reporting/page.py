@@ -7,7 +7,6 @@ from pathlib import Path
 from jinja2 import Environment, StrictUndefined
 
 from coseed.analysis.results import ArmResult, Results, tables_of
-from coseed.family import family_of
 from coseed.formatting import printable
 from coseed.reporting.charts import draw, featured, spelt_out
 from coseed.reporting.csv_files import CSV_WRITERS
@@ -24,7 +23,7 @@ def _page(results: Results, arms: Sequence[ArmResult], charts: Sequence[Chart], 
         study=results.study,
         arms=results.summary.arms,
         tables=tables_of(results),
-        additions=family_of(results.kind).page_additions(results),
+        additions=results.family.page_additions(results),
         printable=printable,
         spelt_out=spelt_out(results),
         shown=len(arms),

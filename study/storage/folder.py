@@ -133,11 +133,8 @@ class FolderStore(MemoryStore):
         return [name for name in work if name != INPUTS and not is_whole(self.path / name)]
 
     def is_finished(self, arms: int) -> bool:
-        return (
-            (self.path / SUMMARY).is_file()
-            and not self._in_progress()
-            and all(self.has((arm, None)) for arm in range(arms))
-        )
+        has_all = all(self.has((arm, None)) for arm in range(arms))
+        return has_all and (self.path / SUMMARY).is_file() and not self._in_progress()
 
     def reopen(self, study: StoredStudy, damaged: list[str]) -> None:
         """Make the run an unfinished one that lacks these files, so that their work is done again."""

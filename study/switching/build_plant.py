@@ -65,11 +65,9 @@ def _environment(spec: EnvironmentSpec) -> Environment:
     if spec.name == "lane":
         traffic = [spec.traffic] if isinstance(spec.traffic, str) else spec.traffic or TRAFFIC
         return lane.environment(spec.horizon or LANE_HORIZON, tuple(traffic))
-    keys = (
-        dict(spec)
-        if spec.gymnasium is None
-        else gymnasium_tables(spec.gymnasium, spec.horizon, spec.options, spec.start)
-    )
+    keys = dict(spec)
+    if spec.gymnasium is not None:
+        keys = gymnasium_tables(spec.gymnasium, spec.horizon, spec.options, spec.start)
     optional = {name: keys[name] for name in ("start", "terminal") if keys[name] is not None}
     return tables.environment(_table(keys["transitions"]), _table(keys["costs"]), keys["horizon"], **optional)
 

@@ -92,12 +92,10 @@ class SwitchingExperiment:
         learner, episodes = self._spec.learner, self._spec.episodes
         if learner.name in ("alone", "optimal"):
             exact = SwitchingMDP(self._problem.environment, lineup.team)
-            fixed = (
-                exact.optimal_policy()
-                if learner.name == "optimal"
-                else exact.alone(lineup.team.names.index(str(learner.agent)))
-            )
-            return partial(FixedSwitcher, fixed, len(keys), episodes)
+            if learner.name == "optimal":
+                return partial(FixedSwitcher, exact.optimal_policy(), len(keys), episodes)
+            driver = lineup.team.names.index(str(learner.agent))
+            return partial(FixedSwitcher, exact.alone(driver), len(keys), episodes)
         config, schedule = self._config(lineup), schedule_of(learner)
         if learner.name == "psrl-mc":
             return partial(SamplingSwitcher, config, keys, schedule)
@@ -128,9 +126,7 @@ class SwitchingExperiment:
         return Job(plant, agents, self._actors, names)
 
     def compile(self) -> None:
-        runtime, world, lineup = self._spec.runtime, self._problem.environment, self._problem.lineups[0]
-        if runtime.engine == "local" and (runtime.teams or 1) == 1:
-            return
+        world, lineup = self._problem.environment, self._problem.lineups[0]
         keys = derive_keys(0, range(1), "compile")
         SwitchingPlant(world, [lineup.team], [keys], self._steps)
         self._switcher(lineup, keys)()

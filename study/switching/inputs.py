@@ -61,9 +61,9 @@ class _Reader:
             down, across = Axis(), down
         order = orders(labelled, key, down, across, defines=across if name == "transitions" else None)
         # Beside a label, one number is that state's, and no state itself.
-        return (
-            table.values if table.heading and rows == columns == 1 else self._context.once(Table.taken, table, *order)
-        )
+        if table.heading and rows == columns == 1:
+            return table.values
+        return self._context.once(Table.taken, table, *order)
 
 
 def _seat(team: Keys, key: str, value: object, names: list[str], context: Context) -> None:
@@ -78,9 +78,8 @@ def inputs(given: Mapping[str, object], context: Context) -> Keys:
     """The tables with arrays in place of labelled ones. What is malformed is left for validation."""
     tables, reader = dict(given), _Reader(context)
     for key, environment in own_tables(tables, "environment"):
-        moves, costs = (
-            table_of(_source(environment.get(name)), context, f"{key}.{name}") for name in ("transitions", "costs")
-        )
+        moves = table_of(_source(environment.get("transitions")), context, f"{key}.transitions")
+        costs = table_of(_source(environment.get("costs")), context, f"{key}.costs")
         for name in ("transitions", "costs", "start", "laws"):
             reader.follow(environment, key, name)
         if moves and isinstance(environment["transitions"], Mapping) and has_costs(moves) and costs is not moves:

@@ -39,12 +39,12 @@ class SwitchingEnv(AECEnv):  # type: ignore[misc]
         self.environment, self.team, self._dynamics = environment, team, TransitionSampler.of(environment)
         self._drivers = [f"driver_{index}" for index in range(len(team.names))]
         self.possible_agents = [SWITCHER, *self._drivers]
-        self.observation_spaces = {
-            SWITCHER: spaces.MultiDiscrete([environment.horizon + 1, len(team.names), environment.states])
-        } | {driver: spaces.Discrete(environment.states) for driver in self._drivers}
-        self.action_spaces = {SWITCHER: spaces.Discrete(len(team.names))} | {
-            driver: spaces.Discrete(environment.actions) for driver in self._drivers
-        }
+        seen = spaces.MultiDiscrete([environment.horizon + 1, len(team.names), environment.states])
+        self.observation_spaces: dict[str, spaces.Discrete | spaces.MultiDiscrete] = {SWITCHER: seen}
+        self.action_spaces = {SWITCHER: spaces.Discrete(len(team.names))}
+        for driver in self._drivers:
+            self.observation_spaces[driver] = spaces.Discrete(environment.states)
+            self.action_spaces[driver] = spaces.Discrete(environment.actions)
         self._seed(secrets.randbits(128))
 
     def observation_space(self, agent: str) -> spaces.Discrete | spaces.MultiDiscrete:

@@ -98,9 +98,8 @@ def fee_arrays(problem: SwitchingProblem) -> Arrays:
     }
     if problem.is_lane:
         starts = _figure_1(world.horizon, team).values()
-        arrays["without_fees"] = np.array(
-            [[*c["alone"].values(), c["optimal_cost"], c["best_driving"]] for c in starts]
-        )
+        rows = [[*costs["alone"].values(), costs["optimal_cost"], costs["best_driving"]] for costs in starts]
+        arrays["without_fees"] = np.array(rows)
     return arrays
 
 

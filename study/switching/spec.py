@@ -102,8 +102,8 @@ class EnvironmentSpec(Section):
         for key in ("traffic", "options", "costs", "start", "terminal"):
             if getattr(self, key) is not None and key not in uses[sources[0]]:
                 raise BadKeyError(key, f"this key does not go with environment.{sources[0]}. Remove it.")
-        for key in ("costs", "horizon") if self.transitions is not None else ():
-            if getattr(self, key) is None:
+        for key in ("costs", "horizon"):
+            if self.transitions is not None and getattr(self, key) is None:
                 raise BadKeyError(key, "this key is required with transitions. Add it.")
         if self.laws is True and self.name is None:
             raise BadKeyError("laws", "only the lane task knows its own. Give a label for each state and action.")

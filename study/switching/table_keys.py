@@ -1,14 +1,13 @@
 """The values that a study's tables may take: a matrix, a list of entries, or a SciPy sparse matrix."""
 
-import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, Any, TypeGuard
 
 import numpy as np
-from pydantic import PlainSerializer, ValidationInfo, WithJsonSchema, WrapValidator
+from pydantic import PlainValidator, ValidationInfo, WithJsonSchema
 
-from coseed.matrices.values import Matrix, named_table
+from coseed.matrices.values import AS_IS, is_file, named_table, to_matrix
 from coseed.numerics.arrays import Floats
 
 if TYPE_CHECKING:
@@ -16,7 +15,6 @@ if TYPE_CHECKING:
 
 BUILT_IN_DRIVERS = ("machine", "noisy", "uniform")
 _CLASS_NAME = re.compile(r"[\w.]+(?<!\.npz)(?<!\.mat):[\w.]+", re.IGNORECASE)
-Handler = Callable[[object], Floats]
 DenseOrEntries = Floats | dict[str, Floats]
 
 
@@ -32,18 +30,17 @@ def _transition_entries(matrix: "sparray") -> Floats:
     return np.column_stack([state, action, np.append(matrix.col, states - 1), np.append(matrix.data, 0)])
 
 
-def _table(value: object, handler: Handler, info: ValidationInfo) -> DenseOrEntries:
-    value = os.fspath(value) if isinstance(value, os.PathLike) else value
-    if isinstance(value, str) and info.context is not None:
-        matrix = named_table(value, info.context, info.field_name or "").values
+def _table(value: object, info: ValidationInfo) -> DenseOrEntries:
+    if is_file(value) and info.context is not None:
+        matrix = named_table(str(value), info.context, info.field_name or "").values
         value = matrix if hasattr(matrix, "tocoo") else value
     if hasattr(value, "tocoo"):
         value = {"entries": _transition_entries(value)} if info.field_name == "transitions" else value
     if not isinstance(value, Mapping):
-        return handler(value)
+        return to_matrix(value, info)
     if list(value) != ["entries"]:
         raise ValueError('a sparse table has the one key entries. Write it like { entries = "table.csv" }.')
-    return {"entries": handler(value["entries"])}
+    return {"entries": to_matrix(value["entries"], info)}
 
 
 def is_driver(value: object) -> TypeGuard[str | type]:
@@ -53,28 +50,22 @@ def is_driver(value: object) -> TypeGuard[str | type]:
     return isinstance(value, type)
 
 
-def _policy(value: object, handler: Handler, info: ValidationInfo) -> DenseOrEntries | str | type:
+def _policy(value: object, info: ValidationInfo) -> DenseOrEntries | str | type:
     if is_driver(value):
         return value
     if isinstance(value, str) and "." not in value:
         raise ValueError(
             f'there is no driver {value!r}. Give {", ".join(BUILT_IN_DRIVERS)}, a file, or "module:Class".'
         )
-    return _table(value, handler, info)
+    return _table(value, info)
 
 
-def _groups(value: object, handler: Handler) -> Floats | bool:
-    return value if isinstance(value, bool) else handler(value)
+def _groups(value: object, info: ValidationInfo) -> Floats | bool:
+    return value if isinstance(value, bool) else to_matrix(value, info)
 
 
-_AS_IS = PlainSerializer(lambda value: value)
 _TABLE_FORMS = WithJsonSchema({"type": ["number", "array", "string", "object"]})
 _GROUP_FORMS = WithJsonSchema({"type": ["boolean", "array", "string"]})
-if TYPE_CHECKING:
-    TableKey = DenseOrEntries
-    Policy = Any
-    Groups = Floats | bool
-else:
-    TableKey = Annotated[Matrix, WrapValidator(_table), _AS_IS, _TABLE_FORMS]
-    Policy = Annotated[Matrix, WrapValidator(_policy), _AS_IS, _TABLE_FORMS]
-    Groups = Annotated[Matrix, WrapValidator(_groups), _AS_IS, _GROUP_FORMS]
+TableKey = Annotated[DenseOrEntries, PlainValidator(_table), AS_IS, _TABLE_FORMS]
+Policy = Annotated[Any, PlainValidator(_policy), AS_IS, _TABLE_FORMS]
+Groups = Annotated[Floats | bool, PlainValidator(_groups), AS_IS, _GROUP_FORMS]

@@ -2,9 +2,12 @@
 
 from functools import cached_property
 
+from coseed.agents.lq.learners.catalog import LEARNERS
+from coseed.agents.lq.learners.hooks import has_batched_hook
 from coseed.agents.lq.learners.thompson import Optimal
 from coseed.config.context import Context
 from coseed.errors import InputError
+from coseed.family import UsersAgent
 from coseed.lq.build_agents.recipes import AgentRecipe, choose
 from coseed.lq.build_agents.roster import Roster
 from coseed.lq.build_plant.systems import PlantSpec
@@ -47,16 +50,12 @@ class AgentPlan:
     def _check_restarts(self) -> None:
         for agent, faults in self.roster.faults.items():
             recipe = self.recipe(agent)
-            for index in faults:
-                if (
-                    self._spec.faults[index].kind == "restart"
-                    and recipe.batched
-                    and not hasattr(recipe.kind, "restart")
-                ):
-                    raise InputError(
-                        f"faults.{index}.kind: {recipe.kind.__name__} is batched and cannot restart some replicas. "
-                        "Give it a method restart(self, mask), which resets those rows."
-                    )
+            restarts = [index for index in faults if self._spec.faults[index].kind == "restart"]
+            if restarts and recipe.batched and not hasattr(recipe.kind, "restart"):
+                raise InputError(
+                    f"faults.{restarts[0]}.kind: {recipe.kind.__name__} is batched and cannot restart some replicas. "
+                    "Give it a method restart(self, mask), which resets those rows."
+                )
 
     def _check_beacon(self) -> None:
         """A beacon carries its learner's notes, which mean nothing to another learner."""
@@ -80,3 +79,19 @@ class AgentPlan:
             "beacon: agent 1 sends its belief to the others": self._spec.beacon_every > 0 and not self.recipe(0).whole,
         }
         return [mark for mark, applies in marks.items() if applies]
+
+
+def _described(recipe: AgentRecipe) -> UsersAgent:
+    if not recipe.whole:
+        rounds, advice = has_batched_hook(recipe.kind), "Keep state in episode.notes, and draw from episode.rng."
+    elif recipe.batched:
+        rounds, advice = True, "Keep state on self, a row for each replica, and draw from briefing.normals."
+    else:
+        rounds, advice = False, "Keep state on self, and draw from briefing.rng."
+    return UsersAgent(recipe.kind, recipe.options, advice, rounds=rounds)
+
+
+def users_agents(plan: AgentPlan) -> dict[int, UsersAgent]:
+    theirs = {recipe: _described(recipe) for recipe in plan.played if recipe.kind not in LEARNERS.values()}
+    choices = (plan.recipe(group.start) for group in plan.groups) if theirs else ()
+    return {index: theirs[recipe] for index, recipe in enumerate(choices) if recipe in theirs}

@@ -3,7 +3,7 @@
 import numpy as np
 
 from coseed.errors import InputError
-from coseed.lq.build_plant.shapes import Weight, dynamics, shaped
+from coseed.lq.build_plant.shapes import dynamics, shaped, weights
 from coseed.lq.models import sampled
 from coseed.lq.spec import MAX_SIZE, Known, RandomFleet
 from coseed.numerics.arrays import Floats
@@ -52,11 +52,7 @@ class Fleet:
             "B1": shaped(f"{key}.B1", given["B1"], n, m, "its own states by agent 1's inputs", stack=True),
             "x0": shaped(f"{key}.x0", x0, n, 1, "one number a state", stack=True),
         }
-        self._weights = {
-            "Q": Weight(f"{key}.Q", known.Q, n, "like A", definite=False, stack=True),
-            "R": Weight(f"{key}.R", known.R, k, "for the columns of B", definite=True, stack=True),
-            "noise": Weight(f"{key}.noise", known.noise, n, "like A", definite=False, stack=True),
-        }
+        self._weights = dict(zip(("Q", "R", "noise"), weights(key, known, n, k, stack=True), strict=True))
         lengths = {name: len(stack) for name, stack in self._stacks.items()}
         lengths |= {name: weight.count for name, weight in self._weights.items()}
         self.count = max(lengths.values()) if known.count is None else known.count

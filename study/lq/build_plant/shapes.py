@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from coseed.errors import InputError
+from coseed.lq.spec import DynamicsSpec
 from coseed.numerics.arrays import Floats
 
 _ASYMMETRY = 1e-4  # of an entry's natural scale: what rounding to five digits can cause
@@ -148,3 +149,10 @@ class Weight:
         if self.number is not None:
             return self.number * np.eye(size)
         return (self._M[:size, :size] + self._M[:size, :size].T) / 2
+
+
+def weights(key: str, table: DynamicsSpec, states: int, inputs: int, stack: bool = False) -> tuple[Weight, ...]:
+    """A table's Q, R and noise."""
+    Q = Weight(f"{key}.Q", table.Q, states, "like A", definite=False, stack=stack)
+    R = Weight(f"{key}.R", table.R, inputs, "for the columns of B", definite=True, stack=stack)
+    return Q, R, Weight(f"{key}.noise", table.noise, states, "like A", definite=False, stack=stack)

@@ -13,7 +13,7 @@ from coseed.config.context import Context
 from coseed.errors import InputError
 from coseed.formatting import counted
 from coseed.lq.build_plant.fleets import Fleet
-from coseed.lq.build_plant.shapes import QUICK_ENTRIES, Sizes, Weight, dynamics, shaped
+from coseed.lq.build_plant.shapes import QUICK_ENTRIES, Sizes, Weight, dynamics, shaped, weights
 from coseed.lq.models import sampled
 from coseed.lq.spec import MAX_KNOWN_SYSTEMS, MAX_SIZE, LinearSpec, WholeSystem
 from coseed.numerics.arrays import Floats, Ints, Mask
@@ -103,9 +103,7 @@ class BlockPlantSpec:
         self.A, self.B = dynamics("unknown", unknown.A, unknown.B, MAX_SIZE)
         self.sample_time = unknown.sample_time
         d, m = self.B.shape
-        self.Q = Weight("unknown.Q", unknown.Q, d, "like A", definite=False)
-        self.R = Weight("unknown.R", unknown.R, m, "for the columns of B", definite=True)
-        self.noise = Weight("unknown.noise", unknown.noise, d, "like A", definite=False)
+        self.Q, self.R, self.noise = weights("unknown", unknown, d, m)
         self.x0 = shaped("unknown.x0", unknown.x0.squeeze(), d, 1, "one number a state").ravel()
         self.fleets = fleets = [Fleet(f"known.{index}", known, d, m) for index, known in enumerate(spec.known)]
         if (systems := sum(fleet.count for fleet in fleets)) > MAX_KNOWN_SYSTEMS:
@@ -114,17 +112,11 @@ class BlockPlantSpec:
         inputs = m + sum(fleet.count * fleet.inputs for fleet in fleets)
         self.sizes = Sizes(d, m, 1 + systems, states, inputs)
         self._matrices = {name: M for name, M in spec.cost if M is not None and M.size > 1}
-        self.cost = {
-            name: Weight(
-                f"cost.{name}",
-                M if M.size > 1 else M.reshape(()),
-                states if name == "Q" else inputs,
-                "for the whole system",
-                definite=name == "R",
-            )
-            for name, M in spec.cost
-            if M is not None
-        }
+        self.cost: dict[str, Weight] = {}
+        for name, M, size in (("Q", spec.cost.Q, states), ("R", spec.cost.R, inputs)):
+            if M is not None:
+                given = M if M.size > 1 else M.reshape(())
+                self.cost[name] = Weight(f"cost.{name}", given, size, "for the whole system", definite=name == "R")
         if max(states, inputs) > MAX_DENSE and self._is_coupled():
             raise irreducible()
         self._check_memory()
@@ -218,9 +210,7 @@ class JointPlantSpec:
         self._u = _owners("inputs", table.inputs, k, f"B has {k} columns")
         self.states, self.inputs = np.cumsum([0, *table.states]), np.cumsum([0, *table.inputs])
         self.sizes = Sizes(table.states[0], table.inputs[0], len(table.states), n, k)
-        self.noise = Weight("system.noise", table.noise, n, "like A", definite=False)
-        self._Q = Weight("system.Q", table.Q, n, "like A", definite=False)
-        self._R = Weight("system.R", table.R, k, "for the columns of B", definite=True)
+        self._Q, self._R, self.noise = weights("system", table, n, k)
         self.x0 = shaped("system.x0", table.x0.squeeze(), n, 1, "one number a state").ravel()
         if n * max(n, k) <= QUICK_ENTRIES:
             self._structure(self.noise.matrix())

@@ -30,6 +30,5 @@ def _limits(system: System, diverge_at: float | None) -> Floats:
 
 def true_system(system: System, optima: list[Optimum], diverge_at: float | None) -> TrueSystem:
     model, thetas = system.problem.model, as_float_array([optimum.theta for optimum in optima])
-    return TrueSystem(
-        thetas, model.dynamics, model.noise_factor, as_float_array(system.x0), _limits(system, diverge_at)
-    )
+    limits = _limits(system, diverge_at)
+    return TrueSystem(thetas, model.dynamics, model.noise_factor, as_float_array(system.x0), limits)
