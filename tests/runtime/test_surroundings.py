@@ -69,9 +69,8 @@ def without_ray(tmp_path_factory):
 def test_local_workers_and_the_report_need_neither_ray_nor_standard_descriptors(tmp_path, without_ray):
     small = ["--engine=local", "--arm=common", "--set=horizon=5", "--set=replicas=2", "--set=runtime.teams=2"]
     closing = ["sh", "-c", 'exec "$@" <&- >&- 2>&-', "sh"]
-    with Command(
-        [*closing, *without_ray, "-m", "coseed", "run", "ts-marl", *small, "--json", "--out", tmp_path]
-    ) as command:
+    arguments = ["-m", "coseed", "run", "ts-marl", *small, "--json", "--out", tmp_path]
+    with Command([*closing, *without_ray, *arguments]) as command:
         assert command.finish() == 0
     assert coseed.open_results(tmp_path)["common"].summary["restarts"] == 0
     assert (tmp_path / "report.html").exists()
