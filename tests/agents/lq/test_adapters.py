@@ -135,7 +135,7 @@ def test_an_agent_is_sent_neither_the_truth_nor_the_noise_keys():
 
 @pytest.mark.parametrize("kind", [Wanderer, Herd])
 @pytest.mark.parametrize("sampler", ["keyed", "stream"])
-def test_results_depend_on_neither_batch_nor_packing_nor_engine(kind, sampler, ray):
+def test_results_depend_on_neither_batch_nor_packing_nor_engine(kind, sampler, reused_actors):
     tables = study(kind, {"faults": EVERY_FAULT, "seeds.sampler": sampler})
     ways = [{}, {"runtime.batch": 1}, {"runtime.batch": 3, "runtime.agents_per_actor": 3}]
     ways += [{"runtime.engine": "ray", "runtime.agents_per_actor": 2}] * (sampler == "keyed")
