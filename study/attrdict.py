@@ -49,11 +49,11 @@ class AttrDict(dict[str, Any]):
 
 
 def _as_declared(value: object, declared: object) -> object:
+    if not isinstance(value, list | dict) or (isinstance(value, list) and value and isinstance(value[0], float)):
+        return value
     parts = get_args(declared)
     if isinstance(value, list):
         return [_as_declared(each, parts[0] if parts else None) for each in value]
-    if not isinstance(value, dict):
-        return value
     if get_origin(declared) is dict:  # its keys are data, such as users' names
         return {key: _as_declared(each, parts[1]) for key, each in value.items()}
     classes = (each for each in (declared, *parts) if isinstance(each, type) and issubclass(each, AttrDict))
@@ -79,6 +79,8 @@ def _html(value: object) -> str:
 
 def jsonable(value: object) -> Any:
     """`value` in JSON's own types, with null for a number that is not finite."""
+    if isinstance(value, np.ndarray) and value.dtype.kind in "biuf" and np.isfinite(value).all():
+        return value.tolist()
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, Mapping):
