@@ -19,7 +19,7 @@ FOLDER = Path(__file__).parent / "reference"
 MISSING = "**Not described.**"  # a test looks for it
 MODULES = ("coseed", "coseed.runtime", "coseed.switching")
 # Users are handed objects of these classes, but never import them.
-HANDED = ("agents.lq.user.briefing.KnownSystem", "agents.lq.learners.episode.TeamProblem")
+HANDED = ("agents.lq.user.briefing.KnownSystem", "agents.lq.learners.base.TeamProblem")
 TOML_TYPES = {"array": "list", "object": "table", "string": "text"}
 SOURCE = griffe.load("coseed", docstring_parser="numpy", docstring_options={"warnings": False})
 

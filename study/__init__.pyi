@@ -1,7 +1,7 @@
 # The public names. __init__.py imports each on first use.
 from .agents.lq.config import AgentConfig as AgentConfig
+from .agents.lq.learners.base import Episode as Episode
 from .agents.lq.learners.base import Learner as Learner
-from .agents.lq.learners.episode import Episode as Episode
 from .agents.lq.posterior import Posterior as Posterior
 from .agents.lq.user.base import BatchedAgent as BatchedAgent
 from .agents.lq.user.base import PlainAgent as PlainAgent

@@ -1,7 +1,5 @@
 """Checking the numbers that users' code returned, before they reach a kernel."""
 
-import math
-
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -21,11 +19,7 @@ def as_floats(value: ArrayLike, shape: tuple[int, ...], source: str, meaning: st
         array = np.asarray(None)
     if array.dtype.kind not in ("biuf" if lenient else "iuf"):
         found = " ".join(repr(value)[:80].split())
-    elif (
-        array.shape == shape
-        or (*array.shape, 1) == shape
-        or (lenient and array.ndim < 2 and shape == (1, math.prod(array.shape)))
-    ):
+    elif shape in (array.shape, (*array.shape, 1)) or (lenient and array.ndim < 2 and shape == (1, array.size)):
         return array.astype(float, order="C").reshape(shape)
     else:
         found = f"the shape {array.shape}"

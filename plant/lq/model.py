@@ -125,13 +125,5 @@ def assemble(Q1: Floats, R1: Floats, noise1: Floats, known: Sequence[KnownSystem
         R.append((group.R, u, u))
         noise.append((group.noise, x, x))
     n, k = int(states[-1]), int(inputs[-1])
-    square = (n, n)
-    return Model(
-        states,
-        inputs,
-        scatter(square, A),
-        scatter((n, k), B),
-        scatter(square, Q),
-        scatter((k, k), R),
-        scatter(square, noise),
-    )
+    shapes = (n, n), (n, k), (n, n), (k, k), (n, n)
+    return Model(states, inputs, *map(scatter, shapes, (A, B, Q, R, noise)))

@@ -9,15 +9,8 @@ from numpy.typing import NDArray
 from coseed.numerics.arrays import Floats, Ints
 from coseed.numerics.jit import bind, inline_kernel, kernel, short_loops
 from coseed.numerics.linalg import as_float_array
-from coseed.plant.lq.messages import (
-    EPISODE_START,
-    EPISODES,
-    EXHAUSTED,
-    GAIN_HASH,
-    LEDGER_COLUMNS,
-    Report,
-    Snapshot,
-)
+from coseed.plant.lq import messages
+from coseed.plant.lq.messages import EPISODE_START, EPISODES, EXHAUSTED, GAIN_HASH, Report, Snapshot
 from coseed.runtime.state import Saved
 
 EVENTS = (
@@ -157,7 +150,7 @@ class Recorder(Saved):
                 self._ledgers = dict(sorted(self._ledgers.items()))
                 groups = [self._groups[group] for group in self._ledgers]
                 self._voters = np.array([len(s) for s in groups]), np.array([s.start + 1 for s in groups])
-            shape = (len(self._ledgers), len(self._events), LEDGER_COLUMNS)
+            shape = (len(self._ledgers), len(self._events), messages.LEDGER_COLUMNS)
             self._table = np.ndarray(shape, np.int64, b"".join(self._ledgers.values())), *self._voters
         return self._table
 

@@ -11,6 +11,11 @@ from coseed.errors import InputError
 from coseed.plant.switching.model import Choices
 
 
+def check_index(name: str, index: int, count: int) -> None:
+    if not 0 <= operator.index(index) < count:
+        raise InputError(f"there is no {name} {index}. Give one from 0 to {count - 1}.")
+
+
 @dataclass(frozen=True, eq=False)
 class SwitchingPolicy:
     """A rule that says which agent has control at each step of an episode.
@@ -49,9 +54,8 @@ class SwitchingPolicy:
             raise InputError("after step 0 the answer depends on who has control. Give `previous`.")
         if previous is not None and previous not in self.agents:
             raise InputError(f"there is no agent {previous!r}. Give one of {', '.join(self.agents)}.")
-        for name, index, limit in ("state", state, states), ("step", step, horizon):
-            if not 0 <= operator.index(index) < limit:
-                raise InputError(f"there is no {name} {index}. Give one from 0 to {limit - 1}.")
+        check_index("state", state, states)
+        check_index("step", step, horizon)
         return self.agents[int(self.choices[step, self.agents.index(previous or self.agents[0]), state])]
 
     def save(self, path: str | os.PathLike[str]) -> None:

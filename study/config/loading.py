@@ -1,16 +1,15 @@
-"""Reading a study, and expanding its arms and its sweep."""
+"""Reading a study, expanding its arms and its sweep, and choosing among the arms."""
 
 import itertools
 import math
 import os
 import tomllib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, TypeVar
 
-from coseed.config.arms import each_arm, select_arms
 from coseed.config.context import Context
 from coseed.config.errors import explain, suggestion
 from coseed.config.overrides import merged
@@ -24,6 +23,37 @@ MAX_FILE_BYTES = 16 * 2**20
 MAX_ARMS = 10_000
 Source = str | os.PathLike[str] | Mapping[str, object]
 Label = str | int | float
+
+
+class _Named(Protocol):
+    @property
+    def name(self) -> str: ...
+    @property
+    def variant(self) -> str: ...
+
+
+A = TypeVar("A", bound=_Named)
+T = TypeVar("T")
+
+
+def select_arms(arms: Sequence[A], names: Sequence[str]) -> list[A]:
+    """The arms that have one of these names, or are of one of these variants."""
+    known = list(dict.fromkeys([arm.variant for arm in arms] + [arm.name for arm in arms]))
+    for name in names:
+        if name not in known:
+            raise InputError(f"--arm {name}: the study has no such arm. {suggestion(name, known[:20])}")
+    return [arm for arm in arms if arm.name in names or arm.variant in names]
+
+
+def each_arm(arms: Sequence[A], work: Callable[[A], T]) -> Iterator[T]:
+    """`work` of each arm in turn. Where there are several, an InputError gets its arm's name."""
+    for arm in arms:
+        try:
+            yield work(arm)
+        except InputError as error:
+            if len(arms) == 1:
+                raise
+            raise InputError(f"{error} (In arm {arm.name!r}.)") from None
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """From a study's arms to experiments. Every arm passes the quick checks before the first is solved."""
 
-from coseed.config.arms import each_arm
-from coseed.config.loading import Arm, Study
+from coseed.config.loading import Arm, Study, each_arm
 from coseed.errors import InputError
 from coseed.family import CheckedArm, Experiment
 from coseed.runtime.engines.ray.session import is_connected

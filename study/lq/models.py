@@ -99,6 +99,11 @@ def _period(stored: Mapping[str, Floats]) -> float | None:
     return periods.pop() if periods else None
 
 
+def _labels(stored: Mapping[str, Floats]) -> Labels:
+    names = [str(name).strip() for array in stored.values() for name in array.flat]
+    return tuple(filter(None, names))
+
+
 def _scopes(reference: str) -> list[str]:
     """The struct, those around it, and the file."""
     name, struct = split_reference(reference)
@@ -137,10 +142,7 @@ def _from_file(reference: str, context: Context) -> Model:
             "it holds Ad and Bd too, so its sample time may be theirs, and A and B continuous. "
             f'Give A = "{held["Ad"]}" and B = "{held["Bd"]}", or save one model alone.'
         )
-    states, inputs = (
-        tuple(text for names in stored(wanted.__eq__).values() for name in names.flat if (text := str(name).strip()))
-        for wanted in ("statename", "inputname")
-    )
+    states, inputs = (_labels(stored(wanted.__eq__)) for wanted in ("statename", "inputname"))
     others = tuple(name for name in _OTHER_KEYS if name in held)
     return Model(held[A], held[B], _descriptor(held.get(E), context), period, states, inputs, others, outer)
 

@@ -229,9 +229,8 @@ def variables(reference: str, folder: Path) -> dict[str, str]:
         prefix = f"{struct_name}." if struct_name else ""
         if path.suffix.lower() == ".npz":
             with zipfile.ZipFile(path) as archive:
-                names = [
-                    name[len(prefix) :].removesuffix(".npy") for name in archive.namelist() if name.startswith(prefix)
-                ]
+                members = [name.removesuffix(".npy") for name in archive.namelist()]
+            names = [name.removeprefix(prefix) for name in members if name.startswith(prefix)]
         else:
             names = list(_mat_value(path, struct_name, None).dtype.names or () if prefix else _mat_variables(path))
         return {name: f"{split_reference(reference)[0]}:{prefix}{name}" for name in names}

@@ -83,7 +83,9 @@ def _bare(labels: Sequence[str]) -> list[str]:
     """The labels without units and in lower case, unless only those tell them apart, as in T(room) or T and t."""
     bare = list(labels)
     for simpler in (lambda name: UNIT.sub("", name), str.casefold):
-        bare = tried if len(set(tried := [*map(simpler, bare)])) == len(set(labels)) else bare
+        tried = list(map(simpler, bare))
+        if len(set(tried)) == len(set(labels)):
+            bare = tried
     return bare
 
 

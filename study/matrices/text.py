@@ -106,7 +106,8 @@ def _first_row(rows: Rows) -> int:
     is_short = "0" in top and _is_numbering(top) and all(len(_trimmed(cells)) == len(top) + 1 for cells in below)
     if below and (is_short or (0 in index_columns(top) and _is_numbering(top[1:]))):
         labels = [cells[0] for cells in below]
-        return numbers[_is_numbering(labels) or all(map(_is_name, labels))]
+        if _is_numbering(labels) or all(map(_is_name, labels)):
+            return numbers[1]
     return numbers[0]
 
 
@@ -149,7 +150,7 @@ def _header(above: Rows, lines: Lines, first: list[str], start: int, width: int,
     if at not in lists and "matrix" in " ".join(header).lower():  # "State matrix" heads no column `state`
         return []
     if len(header) == width - 1:
-        is_no_title = at in lists or header[0].isdecimal() or lines[at][0] == " " != lines[start][0]
+        is_no_title = at in lists or header[0].isdecimal() or (lines[at][0] == " " and lines[start][0] != " ")
         if _has_labels(first, lines, start) or _counts_up(first) or (is_no_title and all(map(str.isdecimal, first))):
             return ["", *header]
     if at in lists and len(header) != width:
@@ -241,7 +242,8 @@ def read_table(text: str) -> Table:
     kept = [column for column in range(width) if column not in labelling]
     if len(kept) > 1 and (header or not labelling):
         names, data = [header[column] for column in kept if header], [[cells[i] for i in kept] for cells in body]
-        doubt = doubt or _MAY_BE_INDEX * _may_be_index(data, names, len(words) == width - 1)
+        if not doubt and _may_be_index(data, names, len(words) == width - 1):
+            doubt = _MAY_BE_INDEX
     below = (cell for cells in body[1:] for cell in cells)
     return Table(
         _numbers(rows, kept, separator).reshape(len(rows), -1),

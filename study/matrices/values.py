@@ -108,10 +108,9 @@ def matrix_of(value: object, context: Context, key: str = "") -> Floats:
     """Arms that have the same file, list or array share one matrix. Labels are followed as far as they go alone."""
     if not is_file(value) and np.isscalar(value):
         return _checked(value)
-    source = named_table(str(value), context, key) if is_file(value) else value
-    source = table_of(value, context, key) if is_frame(value) else source
-    if not isinstance(source, Table):
-        return context.once_for_objects(_checked, source)
+    source = named_table(str(value), context, key) if is_file(value) else table_of(value, context, key)
+    if source is None:
+        return context.once_for_objects(_checked, value)
     try:
         return context.once_by(source, _in_own_order, source, key)
     except ValueError as error:

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from coseed.analysis.results import ArmResult, Results
 from coseed.analysis.statistics import mean_at_least, median_with_interval
-from coseed.config.arms import select_arms
+from coseed.config.loading import select_arms
 from coseed.numerics.arrays import Floats
 from coseed.reporting import drawing, overview
 from coseed.reporting.drawing import COLORS, Chart, curve, drawable, fit_scale, label, panels, style, without_round_off

@@ -5,16 +5,11 @@ from typing import TYPE_CHECKING
 from coseed.config.loading import Source, Study, load
 from coseed.errors import InputError
 from coseed.plant.switching.model import Environment, Team
-from coseed.plant.switching.policy import SwitchingPolicy
+from coseed.plant.switching.policy import SwitchingPolicy, check_index
 
 if TYPE_CHECKING:
     from coseed.analysis.results import ArmResult
     from coseed.switching.pettingzoo_env import SwitchingEnv
-
-
-def _check(name: str, index: int, count: int) -> None:
-    if not 0 <= index < count:
-        raise InputError(f"there is no {name} {index}. Give one from 0 to {count - 1}.")
 
 
 def _team(source: Source | Study, team: int, arm: str | None) -> tuple[Environment, Team]:
@@ -43,8 +38,8 @@ def learned_policy(arm: "ArmResult", replica: int = 0, team: int = 0) -> Switchi
     if arm.spec["kind"] != "switching":
         raise InputError(f'kind: this arm is {arm.spec["kind"]!r}. Give one of kind "switching".')
     policies = arm["policy"]
-    _check("replica", replica, policies.shape[0])
-    _check("team", team, policies.shape[1])
+    check_index("replica", replica, policies.shape[0])
+    check_index("team", team, policies.shape[1])
     names = tuple(filter(None, arm["agents"][team].tolist()))
     return SwitchingPolicy(names, policies[replica, team, :, : len(names)].copy())
 

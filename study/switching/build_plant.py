@@ -14,6 +14,7 @@ from coseed.numerics.arrays import Floats
 from coseed.plant.switching import lane, tables
 from coseed.plant.switching.lane_states import TRAFFIC
 from coseed.plant.switching.model import Environment, Indices, Team, switch_matrix
+from coseed.plant.switching.policy import check_index
 from coseed.runtime.system.memory import require_memory
 from coseed.switching.driver_classes import driver_class, tabulate
 from coseed.switching.gymnasium_tables import gymnasium_tables
@@ -176,7 +177,6 @@ def build_problem(spec: SwitchingSpec, context: Context) -> SwitchingProblem:
 
 def build_team(spec: SwitchingSpec, context: Context, team: int) -> tuple[Environment, Team]:
     """The environment, and the team with this number from 0."""
-    if not 0 <= team < spec.team_count:
-        raise InputError(f"there is no team {team}. Give one from 0 to {spec.team_count - 1}.")
+    check_index("team", team, spec.team_count)
     problem = build_problem(spec, context)
     return problem.environment, problem.lineups[team].team

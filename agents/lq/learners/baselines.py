@@ -41,11 +41,8 @@ class CertaintyEquivalence(Learner):
         units = np.minimum(np.sqrt(w / effects), _LARGEST_UNIT * np.sqrt(w / natural))
         doubts = np.minimum(1, np.sqrt((1 + OPEN) * variances / effects))
         self.probes = self.keep("probes", (units * doubts)[:, None] * np.eye(p - d, len(planning.R)))
-        self._probing, self._opening, self._inputs = (
-            check_number("probing", probing),
-            check_number("opening", opening),
-            p - d,
-        )
+        self._probing, self._opening = check_number("probing", probing), check_number("opening", opening)
+        self._inputs = p - d
 
     def probing(self, step: int) -> float:
         return self._opening if step <= self._inputs else self._probing / math.sqrt(math.sqrt(step))

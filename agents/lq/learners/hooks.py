@@ -9,8 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from coseed.agents.lq.inbox import Inbox
-from coseed.agents.lq.learners.base import Learner
-from coseed.agents.lq.learners.episode import Episode
+from coseed.agents.lq.learners.base import Episode, Learner
 from coseed.agents.lq.returned import as_floats
 from coseed.errors import AgentError
 from coseed.numerics.arrays import Floats, Ints

@@ -17,19 +17,10 @@ from coseed.agents.lq.learners.natural_units import natural_variances, resting_c
 from coseed.agents.lq.learners.soft_start import largest_inputs, restrain_probes, restraint
 from coseed.agents.lq.learners.widening import FLAT, TIE, Priors, WideningPosterior, doubting_guesses, is_open
 from coseed.agents.lq.posterior import Posterior, factored
+from coseed.numerics import linalg
 from coseed.numerics.arrays import Floats, Ints
 from coseed.numerics.jit import allocating_kernel, bind, pinned
-from coseed.numerics.linalg import (
-    add_into,
-    as_float_array,
-    assign,
-    cholesky,
-    dot,
-    invert,
-    solve_inplace,
-    transpose_into,
-    vecmat,
-)
+from coseed.numerics.linalg import add_into, as_float_array, assign, dot, solve_inplace, transpose_into, vecmat
 from coseed.numerics.matrices import add_scaled, corner, identity, inner, state_covariance, times, transposed
 from coseed.numerics.riccati.solve import solve_into
 from coseed.plant.lq.optimal.planning import Planner, PlanningModel, Scratch, fill_in
@@ -178,9 +169,8 @@ def _revise(
         # What is unknown about B will be learned and then used, so no mode is taken to be barely reachable.
         _, moves = _optimal_play(design.values[r], C, B, R, m)
         hope = _hope(design.values[r], states[r], W, age)
-        P = _hopeful_cost_to_go(
-            design.values[r], math.sqrt(hope * _unknown_reach(cov_u, moves, spread, design.priors, r, age)), design
-        )
+        strength = math.sqrt(hope * _unknown_reach(cov_u, moves, spread, design.priors, r, age))
+        P = _hopeful_cost_to_go(design.values[r], strength, design)
         K, moves = _optimal_play(P, C, B, R, m)
         add_into(C, times(B, K))
         add_into(K, offset)
@@ -227,8 +217,8 @@ class Recommended(Learner):
         prior, planning = knowledge.prior, knowledge.planning
         (d, p), W = prior.mean.shape, as_float_array(prior.noise)
         resting, w = resting_cost_to_go(planning, (d, p)), float(np.trace(W)) / d
-        natural, row_factor = natural_variances(planning, W, p - d, resting), cholesky(W / w)
-        whiten, flat = as_float_array(invert(row_factor).T), factored(prior.mean, np.diag(FLAT * natural))
+        natural, row_factor = natural_variances(planning, W, p - d, resting), linalg.cholesky(W / w)
+        whiten, flat = as_float_array(linalg.invert(row_factor).T), factored(prior.mean, np.diag(FLAT * natural))
         data_alone = self.keep("data factors", flat[0]), self.keep("data weights", flat[1])
         self.probes = self.keep("probes", np.zeros((p - d, len(planning.R))))
         stated = self.keep("prior mean", prior.mean), self.keep("prior cov", doubting_guesses(prior, whiten))

@@ -13,20 +13,11 @@ import numpy as np
 from coseed.agents.lq.config import Prior
 from coseed.agents.lq.inbox import Regression
 from coseed.agents.lq.posterior import Factored, Posterior, absorb, learn
+from coseed.numerics import linalg
 from coseed.numerics.arrays import Floats, Ints
 from coseed.numerics.draws import log
 from coseed.numerics.jit import allocating_kernel, bind, kernel, pinned
-from coseed.numerics.linalg import (
-    add_into,
-    as_float_array,
-    assign,
-    copy_into,
-    dot,
-    factor_each,
-    gauss_jordan,
-    product,
-    solve_inplace,
-)
+from coseed.numerics.linalg import add_into, as_float_array, assign, copy_into, dot, product
 from coseed.numerics.matrices import add_scaled, corner, identity, times, transposed
 from coseed.numerics.simd import WIDTH, whole_lanes
 
@@ -98,7 +89,7 @@ def _surprises(priors: Priors, r: int) -> tuple[Floats, Floats]:
     errors, Ft = times(errors, priors.whiten), transposed(F)
     spread = times(times(F, _covariance(priors, r)), Ft)
     add_into(spread, identity(p, p))
-    gauss_jordan(spread, F, errors)
+    linalg.gauss_jordan(spread, F, errors)
     return times(Ft, errors), times(Ft, F)
 
 
@@ -121,8 +112,8 @@ def _rebuild(factors: Floats, weights: Floats, priors: Priors, r: int) -> None:
     """Make the posterior that of the widened prior, which counts as one row of data for each column."""
     d, p = priors.means[r].shape
     root, rows = np.zeros((1, p, p)), identity(p, p)
-    factor_each(root, _covariance(priors, r).reshape(1, p, p))
-    solve_inplace(root[0], rows, np.empty((p, 0)))
+    linalg.factor_each(root, _covariance(priors, r).reshape(1, p, p))
+    linalg.solve_inplace(root[0], rows, np.empty((p, 0)))
     targets, row = times(rows, transposed(priors.means[r])), np.zeros((1, d + p + WIDTH))
     copy_into(factors[r], priors.data_factors[r])
     assign(weights[r], 1.0, priors.data_weights[r])

@@ -42,8 +42,8 @@ class Factories:
         """`truths` are needed only where an agent has a privilege."""
         factory: Callable[[], FaultTarget]
         if recipe.whole:
-            assignment = self._user_config(recipe, systems.stop, replicas, keys)
-            factory = partial(BatchedAdapter if recipe.batched else PlainAdapter, assignment)
+            config = self._user_config(recipe, systems.stop, replicas, keys)
+            factory = partial(BatchedAdapter if recipe.batched else PlainAdapter, config)
         else:
             learner = partial(recipe.kind, **deepcopy(recipe.options))
             every = self._spec.beacon_every

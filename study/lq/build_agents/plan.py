@@ -93,5 +93,5 @@ def _described(recipe: AgentRecipe) -> UsersAgent:
 
 def users_agents(plan: AgentPlan) -> dict[int, UsersAgent]:
     theirs = {recipe: _described(recipe) for recipe in plan.played if recipe.kind not in LEARNERS.values()}
-    choices = (plan.recipe(group.start) for group in plan.groups) if theirs else ()
-    return {index: theirs[recipe] for index, recipe in enumerate(choices) if recipe in theirs}
+    recipes = (plan.recipe(group.start) for group in plan.groups) if theirs else ()
+    return {index: theirs[recipe] for index, recipe in enumerate(recipes) if recipe in theirs}

@@ -73,7 +73,7 @@ def _kind(name: str | type, folder: Path, key: str) -> type:
 
 
 def choose(spec: LinearSpec, plant_spec: PlantSpec, folder: Path, overrides: Sequence[int]) -> AgentRecipe:
-    """The choice of the agents that these entries of [[agents]] name. The last entry wins."""
+    """The recipe of the agents that these entries of [[agents]] name. The last entry wins."""
     d, p = plant_spec.sizes.d, plant_spec.sizes.d + plant_spec.sizes.m
     tables = {"learner": spec.learner} | {f"agents.{index}": spec.agents[index] for index in overrides}
 
