@@ -8,7 +8,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from llvmlite import ir
+from llvmlite.ir import IntType, IRBuilder, Value
 from numba import types
 from numba.core.base import BaseContext
 from numba.core.typing import Context, Signature
@@ -50,12 +50,10 @@ _SQRT_HALF_BITS = np.float64(0.7071067811865476).view(np.int64)
 def _high_word(typing: Context, left: types.Integer, right: types.Integer) -> Intrinsic:
     """The upper 64 bits of a product."""
 
-    def generate(
-        context: BaseContext, builder: ir.IRBuilder, signature: Signature, words: Sequence[ir.Value]
-    ) -> ir.Value:
-        wide = ir.IntType(128)
+    def generate(context: BaseContext, builder: IRBuilder, signature: Signature, words: Sequence[Value]) -> Value:
+        wide = IntType(128)
         product = builder.mul(*(builder.zext(word, wide) for word in words))
-        return builder.trunc(builder.lshr(product, wide(64)), ir.IntType(64))
+        return builder.trunc(builder.lshr(product, wide(64)), IntType(64))
 
     return types.uint64(types.uint64, types.uint64), generate
 

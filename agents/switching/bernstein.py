@@ -111,8 +111,7 @@ def plan_by_bounds(
                         onward = lowest_mean(mean, square, level * weight, unseen * weight)
                         action_values[action] = costs.environment[state, action] + (cheapest + onward)
                     centre = team.centres[replica, np.uint32(team.view_of[agent, state])]
-                    driven[agent, state] = _lowest_over_actions(
-                        action_values, centre, team.radii[replica, agent, state]
-                    )
+                    radius = team.radii[replica, agent, state]
+                    driven[agent, state] = _lowest_over_actions(action_values, centre, radius)
             choose_controllers(policies[replica, step], driven, costs)
             add_fees(values[replica], policies[replica, step], driven, costs)

@@ -123,16 +123,10 @@ def lowest_over_actions(action_values: Floats, centre: Floats, radius: float) ->
 
 @kernel
 def _drive(
-    driven: Floats,
-    action_values: Floats,
-    onward: Floats,
-    costs: Floats,
-    law_of: Indices,
-    view_of: Indices,
-    centres: Floats,
-    radii: Floats,
+    driven: Floats, action_values: Floats, onward: Floats, costs: Floats, law_of: Indices, sets: AgentSets
 ) -> None:
-    """The lowest cost to go from each state if one agent drives now."""
+    """The lowest cost to go from each state if one agent drives now. `sets` are that agent's, in one replica."""
+    view_of, centres, radii = sets
     for state in range(len(driven)):
         for action in range(len(action_values)):
             action_values[action] = costs[state, action] + onward[np.uint32(law_of[state, action])]
@@ -165,15 +159,7 @@ def plan_optimistically(
                     _presort(order, values[replica, agent], sorting)
                     _sort_states(order, ranked, values[replica, agent])
                     lowest_over_successors(onward, room, order, ranked, columns, visits, radii)
-                _drive(
-                    driven[agent],
-                    action_values,
-                    onward,
-                    costs.environment,
-                    environment.law_of[agent],
-                    team.view_of[agent],
-                    team.centres[replica],
-                    team.radii[replica],
-                )
+                sets = AgentSets(team.view_of[agent], team.centres[replica], team.radii[replica])
+                _drive(driven[agent], action_values, onward, costs.environment, environment.law_of[agent], sets)
             choose_controllers(policies[replica, step], driven, costs)
             add_fees(values[replica], policies[replica, step], driven, costs)

@@ -113,10 +113,8 @@ def relative_change(of_P: Floats, of_K: Floats, work: Floats) -> float:
     for i in range(len(of_K)):
         for j in range(n):
             most = max(most, abs(of_K[i, j]))
-    in_P, in_K = (
-        _largest(of_P, sizes[PER_SIZE], sizes[PER_SIZE], n),
-        _largest(of_K, sizes[PER_ROW], sizes[PER_REACH], n),
-    )
+    in_P = _largest(of_P, sizes[PER_SIZE], sizes[PER_SIZE], n)
+    in_K = _largest(of_K, sizes[PER_ROW], sizes[PER_REACH], n)
     return max(in_P, in_K, most * sizes[_PER_GAIN, 0])
 
 

@@ -10,18 +10,8 @@ import numpy as np
 from coseed.numerics.arrays import Floats
 from coseed.numerics.jit import kernel, short_loops
 from coseed.numerics.linalg import copy_into, dot, transpose_into
-from coseed.numerics.riccati.accuracy import (
-    BOUND,
-    NATURAL,
-    PER_SIZE,
-    RESIDUAL,
-    SIZE,
-    carry,
-    measure,
-    moved,
-    relative_change,
-    scale,
-)
+from coseed.numerics.riccati import accuracy
+from coseed.numerics.riccati.accuracy import BOUND, NATURAL, PER_SIZE, RESIDUAL, SIZE, scale
 from coseed.numerics.riccati.doubling import VANISHED, by_doubling
 from coseed.numerics.riccati.twofold import add_product, add_times, subtract_solution, widen
 
@@ -43,7 +33,7 @@ def balanced_start(P: Floats, A: Floats, B: Floats, Q: Floats, R: Floats, least_
         size[i] = math.sqrt(natural[i])
         per_size[i] = 1 / size[i] if size[i] else 0.0
     for i in range(m):
-        per_input[i] = 1 / math.sqrt(R[i, i] + least_price * moved(B, i, natural))
+        per_input[i] = 1 / math.sqrt(R[i, i] + least_price * accuracy.moved(B, i, natural))
     scale(A1, A, size, per_size, n)
     scale(B1, B, size, per_input, m)
     scale(Q1, Q, per_size, per_size, n)
@@ -74,7 +64,7 @@ def _is_within_bound(P: Floats, K: Floats, work: Floats) -> bool:
     excess = 0.0
     for i in range(m):
         excess += dot(in_K[i][:n], in_K[i]) - bound * bound * dot(gain[i][:n], gain[i])
-    return bool(excess <= 0 and relative_change(in_P, in_K, work) <= bound)
+    return bool(excess <= 0 and accuracy.relative_change(in_P, in_K, work) <= bound)
 
 
 @kernel
@@ -115,12 +105,12 @@ def refine(
         widen(residual, Q, n)
         add_product(residual, PA, loop, n, n, n)
 
-        measure(value[0], gain[0], A, B, R, work)
+        accuracy.measure(value[0], gain[0], A, B, R, work)
         for i in range(n):
             for j in range(n):
                 entry = add_times(residual[0, i, j], residual[1, i, j], -1.0, 0.0, value[0, i, j], value[1, i, j])[0]
                 E[i, j] = per_size[i] * entry * per_size[j]
-        if not carry(loop[0][:n], True, VANISHED, work) < np.inf:
+        if not accuracy.carry(loop[0][:n], True, VANISHED, work) < np.inf:
             return False
         for i in range(n):
             for j in range(n):
@@ -128,7 +118,7 @@ def refine(
                 value[0, i, j], value[1, i, j] = add_times(value[0, i, j], value[1, i, j], 1.0, 0.0, entry, 0.0)
 
         _subtract(before, gain[0], before, n)
-        change = relative_change(term, before, work) if step else np.inf
+        change = accuracy.relative_change(term, before, work) if step else np.inf
         if change <= _CONVERGED:
             if not (found and _is_within_bound(P, K, work)):
                 for out, M in ((P, value), (K, gain), (closed, loop)):

@@ -17,18 +17,8 @@ import numpy as np
 from coseed.numerics.arrays import Floats, Mask
 from coseed.numerics.jit import kernel, short_loops
 from coseed.numerics.linalg import as_float_array, assign, copy_into
-from coseed.numerics.riccati.accuracy import (
-    BOUND,
-    ERROR,
-    INPUT_SIZE,
-    LEFT_OUT,
-    NATURAL,
-    PER_REACH,
-    SURE,
-    VECTORS,
-    error_of,
-    natural_sizes,
-)
+from coseed.numerics.riccati import accuracy
+from coseed.numerics.riccati.accuracy import BOUND, ERROR, INPUT_SIZE, LEFT_OUT, NATURAL, PER_REACH, SURE, VECTORS
 from coseed.numerics.riccati.doubling import by_doubling, radius_below
 from coseed.numerics.riccati.refinement import REFINED_K, REFINED_P, SLOTS, balanced_start, refine
 from coseed.numerics.simd import whole_lanes
@@ -53,9 +43,9 @@ def workspace(
 def solve_into(P: Floats, K: Floats, closed: Floats, A: Floats, B: Floats, Q: Floats, R: Floats, work: Floats) -> bool:
     """Write P, K and closed = A + BK. False if there is no stabilizing solution that can be found accurately."""
     short_loops()
-    natural_sizes(A, Q, work)
+    accuracy.natural_sizes(A, Q, work)
     found = by_doubling(P, K, closed, A, B, Q, R, work[-1, NATURAL], work)
-    work[-1, ERROR, 0] = error = error_of(P, K, closed, A, B, Q, R, work) if found else np.inf
+    work[-1, ERROR, 0] = error = accuracy.error_of(P, K, closed, A, B, Q, R, work) if found else np.inf
     if error <= TRUSTED:
         return True
     for attempt in range(-1 if found else 0, len(_LEAST_PRICES)):

@@ -54,9 +54,8 @@ def _add_episodes(
                 agent = paths.controllers[replica, episode, step]
                 digest = _mix(_mix(_mix(digest, state), agent), action)
                 if agent != NOBODY:
-                    total[_COST] += (
-                        costs.environment[state, action] + costs.control[agent] + costs.switch[previous, agent]
-                    )
+                    cost = costs.environment[state, action] + costs.control[agent] + costs.switch[previous, agent]
+                    total[_COST] += cost
                     total[_SWITCHES] += agent != previous
                     total[_CONTROL + agent] += 1
                     previous = agent

@@ -128,10 +128,6 @@ def truncations(model: Model, local: LocalRegulators, most: int, balanced: bool)
     return None if V is None else (len(V), _truncations(model, local, V, balanced))
 
 
-def _radius_below(M: Floats, bound: float) -> bool:
-    return radius_below(as_float_array(M), bound, workspace(len(M), 1))
-
-
 def with_movable_modes(model: Model, coordinates: Coordinates, delta: float) -> Coordinates:
     """Exempt from the test against `delta` those modes of the known systems that no sample moves.
 
@@ -144,7 +140,7 @@ def with_movable_modes(model: Model, coordinates: Coordinates, delta: float) -> 
         model = replace(model, states=model.states[[0, 1, -1]], inputs=model.inputs[[0, 1, -1]])
         local = local_regulators(model, lambda _: "known")
     C = coordinates.dynamics[d : d + size].T if coordinates.reduced else local.A[d:, d:].toarray()
-    if _radius_below(C, delta):
+    if radius_below(as_float_array(C), delta, workspace(len(C), 1)):
         return coordinates
     sizes = np.sqrt(coordinates.planning.left_out[d:]) if coordinates.reduced else inverse(local.state_units[d:])
     per_size = inverse(sizes)

@@ -80,8 +80,6 @@ def resummed(model: Model, local: LocalRegulators) -> LocalRegulators:
         i, j = corner.shape
         return sparse.block_array([[sparse.csr_array(corner), M[:i, j:]], [M[i:, :j], opposite]], format="csr")
 
-    Q, R = (
-        cornered(local.Q, model.Q[:d, :d] + H[:d, :d]),
-        cornered(local.R, model.R[:m, :m] + H[d:, d:], local.R[m:, m:]),
-    )
+    Q = cornered(local.Q, model.Q[:d, :d] + H[:d, :d])
+    R = cornered(local.R, model.R[:m, :m] + H[d:, d:], local.R[m:, m:])
     return replace(local, Q=Q, N=cornered(local.N, H[:d, d:]), R=R)

@@ -95,12 +95,9 @@ class Problem:
                     raise error from None
                 if not fits:
                     raise
-        if not fits and coupled:
-            raise irreducible()
         if not fits:
-            raise irreducible(
-                f"known: the systems reach system 1's cost through more than {MAX_RANK} combinations of states"
-            )
+            cause = f"known: the systems reach system 1's cost through more than {MAX_RANK} combinations of states"
+            raise irreducible() if coupled else irreducible(cause)
         return dense_coordinates(model, local)
 
     def coordinates_for(self, delta: float) -> Coordinates:

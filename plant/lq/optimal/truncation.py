@@ -68,13 +68,8 @@ class _Span:
         assert self._truncations
         cut, units, d, m = self._truncations[1](rank, bool(self._units)), self._units, self._model.d, self._model.m
         if units:
-            cut = replace(
-                cut,
-                V=as_float_array(cut.V @ units.x[d:, d:]),
-                L=as_float_array(cut.L @ units.per_u[m:, m:]),
-                P0=self._local.P,
-                local=self._local,
-            )
+            V, L = as_float_array(cut.V @ units.x[d:, d:]), as_float_array(cut.L @ units.per_u[m:, m:])
+            cut = replace(cut, V=V, L=L, P0=self._local.P, local=self._local)
         return self._solved(cut, regulator(cut.planning, self._theta))
 
     def dense(self) -> _Solved | None:
