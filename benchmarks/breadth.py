@@ -87,7 +87,7 @@ def sizes():
 def features():
     """One arm of the paper's study with each fault and each learner, over its time as it is."""
     changes = {
-        f"`{kind}`": {"faults": [{"kind": kind, "agent": 2, "rate": 0.01, "steps": 3}]}
+        f"`{kind}`": {"faults": [{"kind": kind, "agent": 2, "rate": 0.01, "steps": 3 if kind == "delay" else 1}]}
         for kind in ("skip", "reseed", "restart", "roundoff", "drop", "delay")
     }
     changes |= {"A beacon every episode": {"learner.beacon": 1}, "Plants from the prior": {"unknown.draw": "prior"}}

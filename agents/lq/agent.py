@@ -9,11 +9,11 @@ from functools import partial
 from coseed.agents.lq.belief import Belief, Reporter
 from coseed.agents.lq.config import AgentConfig
 from coseed.agents.lq.control_law import ControlLaw
-from coseed.agents.lq.episodes import Episodes
 from coseed.agents.lq.faults import apply_fault
 from coseed.agents.lq.inbox import Inbox
 from coseed.agents.lq.learners.base import Learner
 from coseed.agents.lq.learners.hooks import Hooks
+from coseed.agents.lq.stopping_rules import Episodes
 from coseed.agents.lq.sync.base import SyncPolicy
 from coseed.numerics.arrays import Ints, Mask
 from coseed.plant.lq.messages import Answer, make_answer
@@ -31,16 +31,21 @@ class LearningAgent:
         learner: Callable[[AgentConfig], Learner],
         sync: Callable[[Belief, bool], SyncPolicy] = SyncPolicy,
     ) -> None:
-        count, (d, p) = len(config.keys), config.prior.mean.shape
-        self.config, self.learner, sampler = config, learner(config), Sampler(config.keys, config.sampler)
-        self.inbox = Inbox(count, d, p - d, config.group.states, len(config.planning.A) - d, config.input_memory)
-        self.planner = Planner(config.planning, (d, p), count, config.delta, config.privileges.oracle)
-        self.hooks = Hooks(self.learner, sampler, self.planner, self.inbox)
+        replicas, d = len(config.keys), len(config.prior.mean)  # system 1 has d states and m inputs
+        m = config.prior.mean.shape[1] - d
+        estimates, is_agent_1 = len(config.planning.A) - d, 0 in config.group.systems
+        sampler = Sampler(config.keys, config.sampler)
+        self.config, self.learner = config, learner(config)
+        self.inbox = Inbox(replicas, d, m, config.group.states, estimates, config.input_memory)
+        self.planner = Planner(config.planning, (d, d + m), replicas, config.delta, config.privileges.oracle)
+        self.hooks = Hooks(self.learner, sampler, self.planner, self.inbox)  # the learner's methods, checked
         self.posterior = self.hooks.posterior
         self.episodes = Episodes(self.posterior.shrinkage, self.hooks.min_episode)
         self.control_law = ControlLaw(config, self.inbox, self.planner.gains, self.learner.probes, sampler)
+
+        # The rest is outside the algorithm: staying in step, measurement, checkpoints and faults.
         self.belief = Belief(self.posterior, self.episodes, self.planner, self.inbox, self.learner, sampler)
-        self.sync, self.reporter = sync(self.belief, 0 in config.group.systems), Reporter(self.belief, config.reporting)
+        self.sync, self.reporter = sync(self.belief, is_agent_1), Reporter(self.belief, config.reporting)
         self.state, self.restore = self.belief.state, self.belief.restore
         self.apply_fault = partial(apply_fault, self.belief)
 
@@ -52,10 +57,10 @@ class LearningAgent:
         x1, u1, peer_message = observation.shared
         if peer_message and observation.step == now:
             self.sync.incoming(peer_message, observation.mask)
-        # Observe the new states, and form the regressor Z = (x1, u1) of the step before.
-        rows = self.inbox.take(observation.step, x1, u1, observation.own, observation.mask)
-        # Update the posterior by (17) and (18).
-        self.posterior.update(rows)
+        # Observe the new states, and form the regressor Z = (x1, u1) of the step before in `inbox.regression`.
+        row_count = self.inbox.take(observation.step, x1, u1, observation.own, observation.mask)
+        # Update the posterior with those rows, by (17) and (18).
+        self.posterior.update(row_count)
 
     def decide(self, step: int, mask: Mask | None) -> Answer:
         # Start an episode where one of the stopping rules (19) holds.
@@ -67,7 +72,7 @@ class LearningAgent:
         return make_answer((action, self.sync.outgoing(step, starting), self.reporter.report(step)))
 
     def _plan(self, replicas: Ints, step: int) -> None:
-        # Draw a model until it lies in the support, and compute its gain by (13).
+        # Ask the learner for a model until one lies in the support, and compute its gain by (13).
         rejected = replicas.copy()
         for attempt in range(self.config.attempts):
             rejected = self.planner.adopt(rejected, self.hooks.models(rejected, step, attempt))

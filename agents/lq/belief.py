@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coseed.agents.lq.config import Reporting
-from coseed.agents.lq.episodes import Episodes
 from coseed.agents.lq.inbox import Inbox
 from coseed.agents.lq.learners.base import Learner
 from coseed.agents.lq.posterior import Posterior
+from coseed.agents.lq.stopping_rules import Episodes
 from coseed.numerics.arrays import Ints
 from coseed.plant.lq.messages import EPISODES, Report, Snapshot
 from coseed.plant.lq.optimal.planning import Planner

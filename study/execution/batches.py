@@ -1,6 +1,7 @@
 """Running the batches of a study that a store does not hold yet, and joining them into arms."""
 
 import threading
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
@@ -39,7 +40,9 @@ def check_room(study: Study, experiments: Sequence[Experiment], sizes: Sequence[
 
 
 def _join(parts: Sequence[Arrays]) -> Arrays:
-    names = dict.fromkeys(name for part in parts for name in part)
+    """Only a trace may have fewer rows than replicas, so an array that an earlier version's batch lacks is left out."""
+    found = Counter(name for part in parts for name in part)
+    names = [name for name, count in found.items() if count == len(parts) or name.startswith("trace_")]
     joined = {name: np.concatenate([part[name] for part in parts if name in part]) for name in names}
     totals = {name: np.asarray(joined[name].sum()) for name in ("seconds", "restarts")}
     return joined | totals | {"processes": np.unique(joined["processes"])}

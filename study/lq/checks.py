@@ -48,7 +48,7 @@ def _solved(spec: LinearSpec, plan: AgentPlan, context: Context) -> System:
 
     system = build_system(spec, context)
     true_optima(spec, system, spec.seed, range(1))
-    for recipe in plan.played:
+    for recipe in plan.recipes_in_use:
         if recipe.options and recipe.kind in LEARNERS.values():  # users' code is run by its agent alone
             from coseed.lq.build_agents.factories import Factories
 

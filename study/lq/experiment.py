@@ -17,7 +17,7 @@ from coseed.lq.build_plant.priors import true_optima
 from coseed.lq.build_plant.systems import System
 from coseed.lq.build_plant.true_system import true_system
 from coseed.lq.footprint import Footprint
-from coseed.lq.spec import LinearSpec
+from coseed.lq.spec import FAULT_SIZES, FaultSpec, LinearSpec
 from coseed.numerics.arrays import Floats
 from coseed.numerics.keys import derive_keys
 from coseed.plant.lq.optimal.planning import PlanningModel, regulator
@@ -57,9 +57,15 @@ def _warnings(spec: LinearSpec, system: System, plan: AgentPlan, planning: Plann
         for index, fault in enumerate(spec.faults)
         if (fault.at or 1) > spec.horizon
     ]
-    if spec.learner.beacon and plan.objects:
+    warnings += [
+        f"faults.{index}.{key}: only a {kind} uses this key. To strike for several steps, give at and until."
+        for index, fault in enumerate(spec.faults)
+        for kind, key in FAULT_SIZES.items()
+        if fault.kind != kind and getattr(fault, key) != FaultSpec.model_fields[key].default
+    ]
+    if spec.learner.beacon and plan.users_agent_count:
         warnings.append("learner.beacon: plain and batched agents neither send a beacon nor follow one.")
-    learns = any(recipe.kind is not Optimal and not recipe.whole for recipe in plan.played)
+    learns = any(recipe.kind is not Optimal and not recipe.is_users_agent for recipe in plan.recipes_in_use)
     if learns and not spec.draws_plants and not regulator(planning, theta, spec.learner.delta).solved:
         warnings.append(
             f"learner.delta: the true plant's optimal closed loop is not within {spec.learner.delta}, so it "
@@ -79,14 +85,18 @@ class LinearExperiment:
         self._information = InformationStructure(model.states, model.inputs, plan.groups, observed, spec.is_centralized)
         self.last_step, self.actors, self.apart = spec.horizon, len(plan.actors), spec.is_centralized
         planned = coordinates.planning.B.shape
-        self.largest_batch = footprint.largest_batch(len(plan.groups), plan.objects, planned, self._measure)
+        self.largest_batch = footprint.largest_batch(len(plan.groups), plan.users_agent_count, planned, self._measure)
         self.marks, self.warnings = plan.marks(), _warnings(spec, system, plan, coordinates.planning)
-        self.revision = sum(revision_of(recipe.kind) for recipe in plan.played)
+        self.revision = sum(revision_of(recipe.kind) for recipe in plan.recipes_in_use)
         self.users_agents = users_agents(plan)
 
     def _measure(self) -> list[tuple[int, int]]:
         theta = self._system.optimum.theta
-        return [_bytes_of(self._factories, recipe, theta) for recipe in self._plan.played if not recipe.whole]
+        return [
+            _bytes_of(self._factories, recipe, theta)
+            for recipe in self._plan.recipes_in_use
+            if not recipe.is_users_agent
+        ]
 
     def job(self, replicas: range) -> Job:
         spec, plan, factories = self._spec, self._plan, self._factories
@@ -116,7 +126,7 @@ class LinearExperiment:
         kinds = [(group.start in roster.faults, *roster.overrides.get(group.start, ())) for group in self._plan.groups]
         for group in dict(zip(kinds, self._plan.groups, strict=True)).values():
             recipe = self._plan.recipe(group.start)
-            if recipe.whole:  # the kernels are the adapter's
+            if recipe.is_users_agent:  # the kernels are the adapter's
                 recipe = replace(recipe, kind=PlainAgent, options={})
             with suppress(Exception):  # the agent's own process reports it, with its name
                 self._factories.agent(recipe, group, one, keys, truths)()

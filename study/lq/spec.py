@@ -205,6 +205,9 @@ class Override(Selection):
     """The prior covariance of these agents, in place of `learner.prior_cov`."""
 
 
+FAULT_SIZES = {"delay": "steps", "roundoff": "ulps"}  # the key that says how large a fault of each kind is
+
+
 class FaultSpec(Selection):
     """A simulated fault, with the agents that it strikes and its time."""
 
@@ -230,6 +233,11 @@ class FaultSpec(Selection):
         if self.until is not None and self.until < (self.at or 1):
             raise BadKeyError("until", f"it comes before at = {self.at}. Make it the fault's last step.")
         return self
+
+    @property
+    def size(self) -> int:
+        """The value of the key that `FAULT_SIZES` names for this kind, or 0."""
+        return getattr(self, FAULT_SIZES[self.kind]) if self.kind in FAULT_SIZES else 0
 
 
 class Record(Section):

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from coseed.agents.lq.inbox import Inbox
 from coseed.agents.lq.learners.base import Episode, Learner
-from coseed.agents.lq.returned import as_floats
+from coseed.agents.lq.return_checks import as_floats
 from coseed.errors import AgentError
 from coseed.numerics.arrays import Floats, Ints
 from coseed.plant.lq.optimal.planning import Planner

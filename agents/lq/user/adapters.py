@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coseed.agents.lq.inbox import Inbox
-from coseed.agents.lq.returned import as_floats
+from coseed.agents.lq.return_checks import as_floats
 from coseed.agents.lq.user.base import BatchedAgent, PlainAgent
 from coseed.agents.lq.user.briefing import Briefing, KnownSystem, UserAgentConfig
 from coseed.agents.lq.user.gain_ledger import GainLedger

@@ -34,14 +34,14 @@ class Factories:
         self.steps = recorded_steps(spec.horizon)
         self._snapshot_steps = frozenset(self.steps.tolist())
         # A whole agent's gain has a layout of its own, so it cannot be compared with a learner's.
-        self.reports = spec.record.disagreement and plan.objects in (0, len(plan.groups))
+        self.reports = spec.record.disagreement and plan.users_agent_count in (0, len(plan.groups))
 
     def agent(
         self, recipe: AgentRecipe, systems: range, replicas: range, keys: Words, truths: Floats | None = None
     ) -> Callable[[], Agent]:
         """`truths` are needed only where an agent has a privilege."""
         factory: Callable[[], FaultTarget]
-        if recipe.whole:
+        if recipe.is_users_agent:
             config = self._user_config(recipe, systems.stop, replicas, keys)
             factory = partial(BatchedAdapter if recipe.batched else PlainAdapter, config)
         else:
@@ -113,7 +113,6 @@ class Factories:
             fault = spec.faults[index]
             first = fault.at or 1
             last = fault.until or (first if fault.rate is None else spec.horizon)
-            size = fault.steps if fault.kind == "delay" else fault.ulps
             keys = derive_keys(spec.seed, replicas, f"fault {index}", agent + 1)
-            faults.append(Fault(fault.kind, first, last, 1.0 if fault.rate is None else fault.rate, size, keys))
+            faults.append(Fault(fault.kind, first, last, 1.0 if fault.rate is None else fault.rate, fault.size, keys))
         return faults

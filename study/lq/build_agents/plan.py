@@ -17,7 +17,7 @@ from coseed.lq.spec import LinearSpec
 class AgentPlan:
     """Which recipe each agent follows, and which agents share an object or an actor.
 
-    `played` are the recipes that some agent follows. Agents are counted from 0."""
+    `recipes_in_use` are the recipes that some agent follows. Agents are counted from 0."""
 
     def __init__(self, spec: LinearSpec, plant_spec: PlantSpec, context: Context) -> None:
         self._spec = spec
@@ -25,7 +25,7 @@ class AgentPlan:
         tables = dict.fromkeys([(), *map(tuple, roster.overrides.values())])
         self._recipes = {overrides: choose(spec, plant_spec, context.folder, overrides) for overrides in tables}
         someone_is_plain = len(roster.overrides) < roster.agents
-        self.played = [recipe for overrides, recipe in self._recipes.items() if overrides or someone_is_plain]
+        self.recipes_in_use = [recipe for overrides, recipe in self._recipes.items() if overrides or someone_is_plain]
         self._check_restarts()
         self._check_beacon()
 
@@ -36,16 +36,16 @@ class AgentPlan:
     def actors(self) -> list[list[range]]:
         if self._spec.is_centralized:
             return [[range(self.roster.agents)]]
-        return self.roster.actors(lambda agent: self.recipe(agent).whole)
+        return self.roster.actors(lambda agent: self.recipe(agent).is_users_agent)
 
     @cached_property
     def groups(self) -> list[range]:
         return [group for actor in self.actors for group in actor]
 
     @cached_property
-    def objects(self) -> int:
+    def users_agent_count(self) -> int:
         """The number of groups that hold a user's plain or batched agent."""
-        return sum(self.recipe(group.start).whole for group in self.groups)
+        return sum(self.recipe(group.start).is_users_agent for group in self.groups)
 
     def _check_restarts(self) -> None:
         for agent, faults in self.roster.faults.items():
@@ -60,10 +60,10 @@ class AgentPlan:
     def _check_beacon(self) -> None:
         """A beacon carries its learner's notes, which mean nothing to another learner."""
         leader = self.recipe(0)
-        if leader.whole or not self._spec.beacon_every:
+        if leader.is_users_agent or not self._spec.beacon_every:
             return
-        for recipe in self.played:
-            if not recipe.whole and recipe.kind is not leader.kind:
+        for recipe in self.recipes_in_use:
+            if not recipe.is_users_agent and recipe.kind is not leader.kind:
                 raise InputError(
                     f"learner.beacon: agent 1 runs {leader.kind.__name__}, whose belief an agent that runs "
                     f"{recipe.kind.__name__} cannot take over. Give them one learner, or set beacon = 0."
@@ -71,18 +71,19 @@ class AgentPlan:
 
     def marks(self) -> list[str]:
         learner, centralized = self._spec.learner, self._spec.is_centralized
-        hooked = self.objects < len(self.groups)
+        hooked = self.users_agent_count < len(self.groups)
         marks = {
             "oracle support: agents test samples on the true plant": learner.support == "oracle" and hooked,
-            "optimal: agents are told the true plant": any(recipe.kind is Optimal for recipe in self.played),
+            "optimal: agents are told the true plant": any(recipe.kind is Optimal for recipe in self.recipes_in_use),
             "centralized: one learner sees every state, and is scored against its own optimum": centralized,
-            "beacon: agent 1 sends its belief to the others": self._spec.beacon_every > 0 and not self.recipe(0).whole,
+            "beacon: agent 1 sends its belief to the others": self._spec.beacon_every > 0
+            and not self.recipe(0).is_users_agent,
         }
         return [mark for mark, applies in marks.items() if applies]
 
 
 def _described(recipe: AgentRecipe) -> UsersAgent:
-    if not recipe.whole:
+    if not recipe.is_users_agent:
         rounds, advice = has_batched_hook(recipe.kind), "Keep state in episode.notes, and draw from episode.rng."
     elif recipe.batched:
         rounds, advice = True, "Keep state on self, a row for each replica, and draw from briefing.normals."
@@ -92,6 +93,6 @@ def _described(recipe: AgentRecipe) -> UsersAgent:
 
 
 def users_agents(plan: AgentPlan) -> dict[int, UsersAgent]:
-    theirs = {recipe: _described(recipe) for recipe in plan.played if recipe.kind not in LEARNERS.values()}
+    theirs = {recipe: _described(recipe) for recipe in plan.recipes_in_use if recipe.kind not in LEARNERS.values()}
     recipes = (plan.recipe(group.start) for group in plan.groups) if theirs else ()
     return {index: theirs[recipe] for index, recipe in enumerate(recipes) if recipe in theirs}

@@ -34,7 +34,7 @@ class AgentRecipe:
     key: str
 
     @property
-    def whole(self) -> bool:
+    def is_users_agent(self) -> bool:
         """Whether the class is a whole agent, plain or batched, rather than a `Learner` inside the built-in one."""
         return not issubclass(self.kind, Learner)
 

@@ -3,7 +3,7 @@
 import pickle
 import threading
 from collections import deque
-from typing import ClassVar
+from typing import ClassVar, get_args
 
 import numpy as np
 import pytest
@@ -13,13 +13,12 @@ import coseed
 from coseed.runtime.checkpoint import unseal
 from coseed.runtime.engines.local import LocalGroup
 from coseed.runtime.loop import Lockstep
+from coseed.runtime.protocols import FaultKind
 from coseed.runtime.wire.codec import decode
 from tests.lq_studies import digest, papers_study, random_system, run_one, study_of
 
-EVERY_FAULT = [
-    {"kind": kind, "agent": [1, 3], "rate": 0.05, "steps": 2}
-    for kind in ("skip", "reseed", "restart", "roundoff", "drop", "delay")
-]
+SIZES = {"delay": {"steps": 2}, "roundoff": {"ulps": 2**20}}
+EVERY_FAULT = [{"kind": kind, "agent": [1, 3], "rate": 0.05} | SIZES.get(kind, {}) for kind in get_args(FaultKind)]
 
 
 class Told(coseed.PlainAgent):
@@ -192,7 +191,7 @@ def test_randomness_follows_the_seeds(kind):
 @pytest.mark.parametrize("fault", EVERY_FAULT, ids=lambda fault: fault["kind"])
 def test_every_fault_reaches_the_agent(kind, fault):
     tables = study(kind, {"seeds.sampler": "stream"})
-    assert digest(tables, {"faults": [fault | {"rate": 0.3, "ulps": 2**20}]}) != digest(tables)
+    assert digest(tables, {"faults": [fault | {"rate": 0.3}]}) != digest(tables)
 
 
 def test_keyed_draws_are_standard_normal_and_independent_between_steps():

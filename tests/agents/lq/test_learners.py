@@ -4,13 +4,14 @@ from scipy.linalg import block_diag, solve_discrete_are, solve_discrete_lyapunov
 from scipy.optimize import approx_fprime
 
 import coseed
+from coseed.agents.lq.learners import catalog
 from coseed.agents.lq.learners.baselines import Optimism
 from coseed.agents.lq.learners.recommended import Recommended, _design_probes
 from coseed.numerics.matrices import state_covariance
 from coseed.presets import preset_text
 from tests.lq_studies import definite, digest, papers_study, random_system, run_one, study_of
 
-LEARNERS = ["recommended", "ts-min-episode", "certainty-equivalence", "optimistic"]
+LEARNERS = [name for name in catalog.LEARNERS if name not in ("ts-marl", "centralized", "optimal")]
 NO_INPUTS = np.zeros((0, 0))
 LOCAL = {"runtime.engine": "local", "runtime.agents_per_actor": 3}
 

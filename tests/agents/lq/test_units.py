@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 import coseed
+from coseed.agents.lq.learners import catalog
 from tests.lq_studies import random_system, run_one, study_of
 
-LEARNERS = ["recommended", "ts-marl", "ts-min-episode", "certainty-equivalence", "optimistic", "centralized"]
+LEARNERS = [name for name in catalog.LEARNERS if name != "optimal"]
 
 
 def alone(horizon, replicas=20, **unknown):

@@ -1,8 +1,12 @@
 """Pinned digests. A pin changes only with the fix that explains it, which also raises the learner's `revision`."""
 
+from typing import get_args
+
 import pytest
 
 import coseed
+from coseed.agents.lq.learners import catalog
+from coseed.runtime.protocols import FaultKind
 from tests.lq_studies import digest, papers_study
 
 PRIOR = {"learner.prior_mean": 1, "learner.prior_cov": 1}
@@ -48,6 +52,11 @@ PRESET = {
     "independent": "b31d7d8fc7078a10b1e2ad55c39e32de",
     "independent-observed": "2d3aef0f67ec80b89b3c4edfb4383c26",
 }
+
+
+def test_every_learner_and_every_fault_has_a_pin():
+    assert set(LEARNERS) == set(catalog.LEARNERS)
+    assert {cause for _, cause in UNDER_FAULTS} >= set(get_args(FaultKind))
 
 
 @pytest.mark.parametrize("name", LEARNERS)

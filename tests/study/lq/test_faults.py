@@ -195,3 +195,9 @@ def test_a_share_strikes_that_many_agents():
     changes = {"known.0.count": 8, "faults": [{"kind": "restart", "share": 0.3, "at": 20}]}
     arm = run_one(papers_study(changes, horizon=20, replicas=1))
     assert arm["dissenting_steps"][0, :, -1].sum() == 3
+
+
+def test_the_size_of_another_kind_of_fault_is_not_passed_over_in_silence():
+    with pytest.warns(UserWarning, match=r"^faults\.0\.steps: only a delay"):
+        assert run_one(STUDY, fault("drop", at=10, steps=5)).summary["warnings"]
+    assert not run_one(STUDY, fault("delay", at=10, steps=5)).summary["warnings"]
