@@ -6,7 +6,7 @@ LINKED := .venv/linked-$(firstword $(shell echo $(SOURCES) | cksum))
 OLDEST_RAY := 2.55.0
 RAY_TESTS ?= tests/runtime tests/deploy
 
-.PHONY: setup demo docs test test-all test-oldest-ray lint
+.PHONY: setup demo docs test test-oldest-ray lint
 
 setup: $(LINKED)
 
@@ -29,9 +29,6 @@ docs: setup
 	$(BIN)/python docs/write_reference.py
 
 test: setup
-	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not slow"
-
-test-all: setup
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 .venv/ray-$(OLDEST_RAY): | .venv/installed
