@@ -23,6 +23,7 @@ from coseed.runtime.user_code.sources import current_sources, importing_from, is
 
 CACHED_FUNCTION = _lru_cache_wrapper  # what `functools.cache` and `lru_cache` make
 T = TypeVar("T")
+_TRACKING = re.compile("[0-9a-f]{32}")
 _registry_lock = threading.Lock()
 _received = ExitStack()  # the modules of the run that this process last worked for
 atexit.register(_received.close)  # later, Python has taken its import system apart
@@ -71,9 +72,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         recipe = super().reducer_override(value)
         if isinstance(value, type) and isinstance(recipe, tuple):
             # Under its tracking number, a class would be merged with an earlier copy, and keep that one's state.
-            parts = [
-                None if isinstance(part, str) and re.fullmatch("[0-9a-f]{32}", part) else part for part in recipe[1]
-            ]
+            parts = [None if isinstance(part, str) and _TRACKING.fullmatch(part) else part for part in recipe[1]]
             return recipe[0], tuple(parts), *recipe[2:]
         return recipe
 

@@ -19,7 +19,7 @@ from coseed.runtime.user_code.opened_files import FilesOpened, Opened
 from coseed.runtime.wire.codec import decode, encode
 
 TRIAL = "trial"
-FAILED, UNREPEATABLE, UNSAVED, BATCHED = "failed", "unrepeatable", "unsaved", "batched"
+FAILED, UNREPEATABLE, BATCHED = "failed", "unrepeatable", "batched"
 SHORTEST = 10  # steps
 _SETTLING_STEPS = 5  # until the size of an agent's actions is known
 _PATIENCE = 5.0  # seconds that slow code gets in a short trial, beyond its first steps

@@ -1,4 +1,7 @@
-"""The policy table of a driver that a user wrote as a class. Exact costs and regret are computed from it."""
+"""The policy table of a driver that a user wrote as a class. Exact costs and regret are computed from it.
+
+If the class has both `act` and `probabilities`, a seeded test checks that the one draws from the other.
+"""
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -13,12 +16,14 @@ from coseed.numerics.arrays import Floats
 from coseed.plant.switching import tables
 from coseed.plant.switching.model import Environment
 from coseed.runtime.user_code.shipping import copied
-from coseed.switching.driver_agreement import check_agreement
 from coseed.user_code.classes import find_class
 
 MAX_CALLS = 100_000_000
 _TRIAL_CALLS = 1_000
 _ADVICE = "Keep no memory between calls, and take all randomness from rng."
+_CALLS, _CALLS_A_STATE = 50_000, 5_000
+_SUSPECTS = 4
+_EVIDENCE = 40  # a true share reaches this with a chance below 2 exp(-40), by Hoeffding's bound
 
 
 def driver_class(reference: str | type, folder: Path, key: str) -> type:
@@ -69,3 +74,43 @@ def tabulate(make: Callable[[], Any], world: Environment, samples: int, key: str
     if states and hasattr(driver, "act") and hasattr(driver, "probabilities"):
         check_agreement(driver, policy, states, key)
     return policy, exact
+
+
+def _evidence(seen: Floats, stated: Floats, calls: int) -> Floats:
+    """The log likelihood ratio of each share seen against its stated chance."""
+    from scipy.special import rel_entr
+
+    stated = np.minimum(stated, 1 - 1e-12)  # rounding must not make a near certainty certain
+    return np.asarray(calls * (rel_entr(seen, stated) + rel_entr(1 - seen, 1 - stated)))
+
+
+def check_agreement(driver: Any, policy: Floats, states: list[int], key: str) -> None:
+    """Tries all states, then the most suspect ones at length. A small gap that many states share shows in their sum."""
+    rng, actions = DriverGenerator(np.random.PCG64(0)), policy.shape[1]
+
+    def shares(state: int, calls: int) -> Floats:
+        try:
+            taken = [checked_action(driver.act(state, rng), state, actions) for _ in range(calls)]
+        except Exception as error:  # the user's code may raise anything
+            raise InputError(f"{key} failed in state {state}: {type(error).__name__}: {error}") from error
+        return np.bincount(taken, minlength=actions) / calls
+
+    def compare(seen: Floats, stated: Floats, calls: int, where: str, action: str = "action {}") -> None:
+        evidence = _evidence(seen, stated, calls)
+        if evidence[worst := int(evidence.argmax())] > _EVIDENCE:
+            raise InputError(
+                f"{key}: {type(driver).__name__} contradicts itself {where}: act took {action.format(worst)} in "
+                f"{seen[worst]:.2%} of {calls:,} calls, where probabilities gives {stated[worst]:.2%}. "
+                "Make the two agree, or remove one."
+            )
+
+    calls = max(1, min(_CALLS // len(states), _CALLS_A_STATE))
+    seen, stated = np.array([shares(state, calls) for state in states]), policy[states]
+    for row in np.argsort(-_evidence(seen, stated, calls).max(axis=1), kind="stable")[:_SUSPECTS].tolist():
+        where = f"in state {states[row]}"
+        compare(seen[row], stated[row], calls, where)
+        compare(shares(states[row], _CALLS_A_STATE), stated[row], _CALLS_A_STATE, where)
+    calls, likeliest = calls * len(states), (np.arange(len(states)), stated.argmax(axis=1))
+    compare(seen.mean(axis=0), stated.mean(axis=0), calls, "over all states")
+    seen, stated = (table[likeliest].mean(keepdims=True) for table in (seen, stated))
+    compare(seen, stated, calls, "over all states", "the likeliest action")

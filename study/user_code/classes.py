@@ -63,8 +63,8 @@ def check_options(kind: type, options: Mapping[str, object], key: str, name: str
         raise InputError(f"{key}.name: {name} cannot be built. Give it __init__(self, {first}, ...).")
     named = [one for one in parameters[1:] if one.kind in (one.POSITIONAL_OR_KEYWORD, one.KEYWORD_ONLY)]
     names = [one.name for one in named]
-    for option in options if parameters[-1].kind is not inspect.Parameter.VAR_KEYWORD else ():
-        if option not in names:
+    for option in options:
+        if option not in names and parameters[-1].kind is not inspect.Parameter.VAR_KEYWORD:
             hint = suggestion(option, names) if names else "It takes none; remove it."
             raise InputError(f"{key}.options.{option}: {name} has no such option. {hint}")
     for one in named:

@@ -26,16 +26,8 @@ from pathlib import Path
 from pkgutil import iter_modules
 from types import CodeType, FunctionType, ModuleType
 
-from coseed.runtime.user_code.sources import (
-    Source,
-    Sources,
-    TextLoader,
-    current_sources,
-    importing_from,
-    is_users_spec,
-    read_source,
-    top_of,
-)
+from coseed.runtime.user_code import sources
+from coseed.runtime.user_code.sources import Source, Sources, TextLoader, read_source, top_of
 from coseed.runtime.user_code.variables import codes_in
 
 _REFERENCE = re.compile(r"([\w.]+):((?!\d)[\w.<>]+)")
@@ -95,15 +87,11 @@ def _imported(text: bytes, package: str) -> frozenset[str]:
 def _top_spec(name: str, folder: str) -> ModuleSpec | None:
     """A module beside the study comes first, unless Python has loaded an installed one of that name."""
     spec: ModuleSpec | None = getattr(sys.modules.get(name), "__spec__", None)
-    if name in sys.modules and not (spec and is_users_spec(spec)):
+    if name in sys.modules and not (spec and sources.is_users_spec(spec)):
         return None
     if beside := PathFinder.find_spec(name, [folder]):
         return beside if beside.origin else PathFinder.find_spec(name, [folder, *sys.path])
     return spec or find_spec(name)
-
-
-def _part_spec(name: str, folders: list[str]) -> ModuleSpec | None:
-    return PathFinder.find_spec(name.rpartition(".")[2], folders)  # by its whole name, its package must be loaded
 
 
 @cache
@@ -160,15 +148,15 @@ def _difference(module: ModuleType, source: Source) -> str | None:
 
 def imported_again(classes: Iterable[type]) -> dict[int, type]:
     """These classes, by their ids, from a second import of modules that may draw numbers as they are imported."""
-    sources, again = current_sources() or Sources(""), {}
+    current, again = sources.current_sources() or Sources(""), {}
     ours = {
         name: loader.text
-        for name in sources.modules
+        for name in current.modules
         if isinstance(loader := getattr(sys.modules.get(name), "__loader__", None), TextLoader)
-        and Path(loader.path).is_relative_to(sources.folder)
+        and Path(loader.path).is_relative_to(current.folder)
     }
     if any(b"random" in text for text in ours.values()):
-        with importing_from(sources, set(map(top_of, ours))), suppress(Exception):  # not every module allows it
+        with sources.importing_from(current, set(map(top_of, ours))), suppress(Exception):  # not every module allows it
             for kind in (kind for kind in classes if kind.__module__ in ours):
                 again[id(kind)] = attrgetter(kind.__qualname__)(import_module(kind.__module__))
     return again
@@ -187,11 +175,12 @@ class UsersCode:
         self.is_used = bool(references)
 
     def _source(self, name: str) -> Source | None:
-        modules, package = self._sources.modules, name.rpartition(".")[0]
+        modules, (package, _, part) = self._sources.modules, name.rpartition(".")
         if name not in modules and name not in self._not_found:
             if package:
                 folders = (parent := self._source(package)) and parent.folders
-                found = read_source(_part_spec(name, folders)) if folders else None
+                # To find it by its whole name, its package would have to be loaded.
+                found = read_source(PathFinder.find_spec(part, folders)) if folders else None
             else:
                 found = read_source(_top_spec(name, self._sources.folder))
             if found:
@@ -269,7 +258,7 @@ class UsersCode:
             return
         with _importing:
             invalidate_caches()
-            with importing_from(self._sources, self._fresh()):
+            with sources.importing_from(self._sources, self._fresh()):
                 yield
 
     def checksums(self) -> dict[str, str]:

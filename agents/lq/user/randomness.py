@@ -72,8 +72,9 @@ class AgentRandomness:
 
     def skip(self, mask: Mask, plain: bool) -> None:
         self.sampler.skip(mask)
-        for row in np.flatnonzero(mask).tolist() if plain else ():
-            self.generator(row).standard_normal()
+        if plain:
+            for row in np.flatnonzero(mask).tolist():
+                self.generator(row).standard_normal()
 
     def reseed(self, mask: Mask, keys: Words, step: int) -> None:
         self.sampler.reseed(mask, keys, step)
