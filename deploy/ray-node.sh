@@ -5,7 +5,8 @@ set -euo pipefail
 export RAY_AUTH_MODE=token RAY_worker_niceness=0 OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1
 
 # With usage statistics off, a head still posts one report to this URL, and still asks cloud metadata
-# addresses where it runs unless its home holds a bootstrap file.
+# addresses where it runs unless its home holds a bootstrap file. Ray still points a UDP socket at 8.8.8.8 to learn
+# its own address, and sends nothing on it.
 export RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=nowhere
 export XDG_CACHE_HOME=${XDG_CACHE_HOME:-$HOME/.cache} PYTHONUSERBASE=${PYTHONUSERBASE:-$HOME/.local}
 export HOME=$XDG_CACHE_HOME/coseed/ray-home

@@ -18,8 +18,15 @@ from coseed.family import FAMILIES, family_of
 FOLDER = Path(__file__).parent / "reference"
 MISSING = "**Not described.**"  # a test looks for it
 MODULES = ("coseed", "coseed.runtime", "coseed.switching")
-# Users are handed objects of these classes, but never import them.
-HANDED = ("agents.lq.user.briefing.KnownSystem", "agents.lq.learners.base.TeamProblem")
+# Users meet these classes but never import them. Only their described members are shown.
+OTHERS = (
+    "agents.lq.user.briefing.KnownSystem",
+    "agents.lq.learners.base.TeamProblem",
+    "agents.switching.drivers.UserDriver",
+    "lq.pettingzoo_env.LinearEnv",
+    "switching.pettingzoo_env.SwitchingEnv",
+    "reporting.drawing.Chart",
+)
 TOML_TYPES = {"array": "list", "object": "table", "string": "text"}
 SOURCE = griffe.load("coseed", docstring_parser="numpy", docstring_options={"warnings": False})
 
@@ -65,14 +72,15 @@ def entries(item: griffe.Object, kind: str) -> Described:
 
 
 def lineage(cls: griffe.Class) -> list[griffe.Class]:
-    return [*reversed(cls.mro()), cls]
+    """The class after its bases, without the one that only saves it in checkpoints."""
+    return [*(base for base in reversed(cls.mro()) if base.name != "Saved"), cls]
 
 
 def attributes(cls: griffe.Class) -> Described:
-    """The public attributes and properties that the class itself adds."""
+    """The public attributes and properties that the class itself adds. `saved` only lists them for checkpoints."""
     found = entries(cls, "attributes")
     for name, member in cls.members.items():
-        if member.is_attribute and not name.startswith("_"):
+        if member.is_attribute and not name.startswith("_") and name != "saved":
             kind, text = found.get(name, (None, one_line(member.docstring and member.docstring.value)))
             found[name] = (member.annotation or kind, text)
     return found
@@ -106,7 +114,7 @@ def definition(item: griffe.Function | griffe.Class) -> Iterator[str]:
     yield from (f"```python\n{example}\n```" for section in sections(item, "examples") for _, example in section)
 
 
-def api_entry(item: griffe.Object, title: str) -> Iterator[str]:
+def api_entry(item: griffe.Object, title: str, complete: bool = True) -> Iterator[str]:
     yield f"### {title}"
     yield from definition(item)
     if item.is_class:
@@ -114,10 +122,11 @@ def api_entry(item: griffe.Object, title: str) -> Iterator[str]:
         for base in lineage(item):
             found |= {name: row for name, row in attributes(base).items() if row[1] != MISSING or name not in found}
         arguments = entries(item, "parameters")
-        yield from table_of("Attribute", {name: row for name, row in found.items() if name not in arguments})
+        shown = {name: row for name, row in found.items() if name not in arguments and (complete or row[1] != MISSING)}
+        yield from table_of("Attribute", shown)
         members = {name: member for base in lineage(item) for name, member in base.members.items()}
         for name, member in members.items():
-            if member.is_function and not name.startswith("_"):
+            if member.is_function and not name.startswith("_") and (complete or member.docstring):
                 yield f"#### {item.name}.{name}"
                 yield from definition(member)
 
@@ -134,9 +143,9 @@ def api() -> Iterator[str]:
             else:
                 links[item.path] = "#" + title.replace(".", "").lower()
                 yield from api_entry(item, title)
-    yield "## Other objects that your code is handed"
-    for path in HANDED:
-        yield from api_entry(SOURCE[path], SOURCE[path].name)
+    yield "## Other classes that your code meets"
+    for path in OTHERS:
+        yield from api_entry(SOURCE[path], SOURCE[path].name, complete=False)
 
 
 # The commands

@@ -65,7 +65,8 @@ class Settings:
 
     placement: Placement = "together"
     """Where the processes of a batch go on a cluster. `"together"` puts them on one node, and `"spread"` on each
-    node in turn. A list of node names puts the plant on the first, and the agents on the others in turn."""
+    node in turn. A list of node names puts the plant on the first, and the agents on the others in turn. A
+    name is a node's IP address, host name, Ray name or id, or a custom resource that it has."""
 
     deadline: float = field(default=60.0, metadata={"gt": 0, "le": 1e7})
     """The seconds that an agent on Ray has for an answer, before the run stops and names it. It has ten times as

@@ -15,7 +15,22 @@ FaultKind = Literal["skip", "reseed", "restart", "roundoff", "drop", "delay"]
 
 @dataclass(slots=True)
 class Round:
-    """What the plant says in one round. Only the agents in `own` are addressed."""
+    """What the plant says in one round.
+
+    Messages are None, numbers, text, bytes, tuples, dicts or numeric arrays. Lists arrive as tuples, and arrays
+    arrive read-only.
+
+    Parameters
+    ----------
+    step
+        The number of the step, counted from 1.
+    shared
+        The message that every agent who is addressed gets.
+    own
+        A private message for each agent that is addressed, by its index in the job. No other agent is called.
+    masks
+        For a plant that steps a batch: which replicas concern an agent, by its index. By default all do.
+    """
 
     step: int
     shared: Any
@@ -25,7 +40,19 @@ class Round:
 
 @dataclass(slots=True)
 class Observation:
-    """One agent's part of a round. `mask` marks the replicas that concern it; None means all."""
+    """One agent's part of a `Round`.
+
+    Attributes
+    ----------
+    step
+        The number of the step, counted from 1.
+    shared
+        The message that every agent who is addressed gets.
+    own
+        The message that only this agent gets.
+    mask
+        True for the replicas that concern this agent. None means all.
+    """
 
     step: int
     shared: Any
@@ -34,12 +61,16 @@ class Observation:
 
 
 class Agent(Protocol):
+    """Any object with this method. With `state()` and `restore(state)` too, it can be saved in checkpoints."""
+
     def act(self, observation: Observation) -> Any:
-        """Answer the plant. The answer goes to nobody else."""
+        """Answer the plant's `observation` with a message. The answer goes to nobody else."""
 
 
 class Plant(Protocol):
-    """A plant may set `zero_copy = True` to skip the encoding of messages on the `local` engine.
+    """Any object with these methods. With `state()` and `restore(state)` too, it can be saved in checkpoints.
+
+    A plant may set `zero_copy = True` to skip the encoding of messages on the `local` engine.
 
     It then promises that it and its agents never change an array once it is sent or received, and that no
     array sent is a view of one that the receiver may not see.
@@ -49,7 +80,7 @@ class Plant(Protocol):
         """The next round, or None when the run is over."""
 
     def step(self, answers: Mapping[int, Any]) -> None:
-        """Take the answer of each agent that the round addressed."""
+        """Take the `answers` of the agents that the round addressed, by their indices, and move on."""
 
     def result(self) -> Any:
         """What the run measured, as a message."""

@@ -41,7 +41,13 @@ def draw_normals(out: Floats, cursor: Words, step: int, attempt: int) -> None:
 
 
 class Sampler(Saved):
-    """`cursors` has a row for each replica: two words of key, the position in the stream, and the mode."""
+    """An agent's seeded random numbers, for a batch of replicas. Agents with a common seed get the same ones.
+
+    Attributes
+    ----------
+    cursors
+        A row for each replica: two words of key, the position in the stream, and the mode.
+    """
 
     saved: ClassVar = {"cursors": "cursors"}
 
@@ -56,19 +62,21 @@ class Sampler(Saved):
         return self.cursors[:, _POSITION]
 
     def normals(self, replica: int, count: int, step: int, attempt: int = 0) -> Floats:
+        """Draw `count` standard normals for one `replica`. Keyed draws depend on the `step` and `attempt` alone."""
         out = np.empty(count)
         draw_normals(out, self.cursors[replica], step, attempt)
         return out
 
     def skip(self, mask: Mask) -> None:
-        """Use up one number, as a stray call to a shared generator would."""
+        """Use up one number in the replicas of the `mask`, as a stray call to a shared generator would."""
         self.positions[mask] += np.uint64(1)
 
     def rewind(self, mask: Mask) -> None:
+        """Go back to the start of the stream in the replicas of the `mask`."""
         self.positions[mask] = 0
 
     def reseed(self, mask: Mask, keys: Words, step: int) -> None:
-        """Move to a seed that nobody else has, derived from `keys` and the step."""
+        """Move the replicas of the `mask` to a seed that nobody else has, derived from `keys` and the `step`."""
         for replica in np.flatnonzero(mask):
             digest = blake2b(keys[replica].tobytes() + str(step).encode(), digest_size=16).digest()
             self.cursors[replica, :2] = np.frombuffer(digest, "<u8")

@@ -1,12 +1,14 @@
-"""The manual's code runs and prints what the manual shows, and its links lead somewhere."""
+"""The manual's code runs and prints what the manual shows, its links lead somewhere, and its reference is current."""
 
 import os
 import re
+import runpy
 import shlex
 import subprocess
 import sys
 from pathlib import Path
 
+import griffe
 import pytest
 
 import coseed
@@ -82,6 +84,43 @@ def test_links_lead_somewhere(page):
         target = page.parent / path if path else page
         assert target.exists(), path
         assert not anchor or anchor in anchors(target), f"{path}#{anchor}"
+
+
+@pytest.fixture(scope="module")
+def reference():
+    return runpy.run_path(str(DOCS / "write_reference.py"))
+
+
+def test_the_reference_is_current(reference):
+    stored = {page.name: page.read_text(encoding="utf-8") for page in (DOCS / "reference").iterdir()}
+    stale = [name for name, text in reference["pages"]().items() if stored.pop(name, None) != text]
+    assert not stale, "run `make docs`"
+    assert not stored
+
+
+def test_every_public_name_argument_and_key_is_described(reference):
+    heading, missing = "", []
+    for line in "".join(reference["pages"]().values()).splitlines():
+        heading = line if line.startswith("#") else heading
+        if reference["MISSING"] in line:
+            missing.append(f"{heading}: {line}")
+    assert not missing
+
+
+def test_the_reference_notices_what_is_not_described(reference):
+    source = '''
+    def turn(angle, speed, axis):
+        """Turn by an `angle`.
+
+        Parameters
+        ----------
+        axis
+            What it turns about.
+        """
+    '''
+    with griffe.temporary_visited_module(source, docstring_parser="numpy") as module:
+        text = "\n".join(reference["definition"](module["turn"]))
+    assert [line.split()[1] for line in text.splitlines() if reference["MISSING"] in line] == ["`speed`"]
 
 
 def test_the_readme_leads_to_every_page():

@@ -146,6 +146,8 @@ class Posterior:
         `weights` is the diagonal of D.
     shrinkage
         The determinant of each replica's covariance, over its value when the episode began.
+    row_factor
+        The Cholesky factor of the covariance between the rows of [A B].
     """
 
     def __init__(self, prior: Prior, regression: Regression) -> None:

@@ -43,13 +43,17 @@ class TableDriver(Saved):
 
 
 class UserDriver(Protocol):
-    """A driver that a user wrote as a class. It needs only one of the two methods."""
+    """A driver that a user wrote as a class. It is built with its `options`, and needs only one of the two methods.
+
+    With both, a seeded test checks that they agree. It refuses a truthful driver less than once in a billion studies,
+    and may miss a gap of a few percentage points, or a larger one in a single state among thousands.
+    """
 
     def act(self, state: int, rng: np.random.Generator) -> int:
-        """The action in a state."""
+        """The action in a `state`. All randomness must come from `rng`, which has no `spawn`."""
 
     def probabilities(self, state: int) -> ArrayLike:
-        """The probability of each action in a state."""
+        """The probability of each action in a `state`. It makes costs and regret exact."""
 
 
 def checked_action(action: int, state: int, actions: int) -> int:

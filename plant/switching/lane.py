@@ -1,4 +1,8 @@
-"""The lane-driving task: three lanes of road, grass, stones and cars, with a noisy and a machine driver."""
+"""The lane-driving task: three lanes of road, grass, stones and cars, with a noisy and a machine driver.
+
+The paper omits most constants. These are from the authors' 2021 code, except two that were fitted to the costs that
+they recorded: the chance of 0.01 that the traffic changes, and the machine's policy.
+"""
 
 import math
 from collections.abc import Sequence

@@ -28,6 +28,9 @@ class Comparison(AttrDict):
         The two arms' names.
     verdict
         The outcome in words, from sign tests. The comparisons of a study share a 5% risk of a false verdict.
+        "Typically" higher or lower says that clearly more replicas went one way, and gives the median ratio. Worse or
+        better "in the tail" says that clearly more went over the higher of the two thresholds for ruin in one arm only.
+        Values count as the same if they agree to nine digits, or to 1e-14 of the optimal total cost.
     by
         The measure that the verdict goes by: "excess" or, for switching, "regret".
     higher, lower

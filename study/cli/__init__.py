@@ -26,9 +26,11 @@ app = typer.Typer(
 
 StudyName = Annotated[str, typer.Argument(metavar="STUDY", help="A study file, or a preset's name.")]
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A results folder.")]
-Engine = Annotated[str | None, typer.Option(metavar="ray|local", help="One process an agent, or one in all.")]
+Engine = Annotated[str | None, typer.Option(metavar="ray|local", help="A process for each agent, or one for all.")]
 Address = Annotated[str | None, typer.Option(metavar="HOST:PORT", help="Attach to a running Ray cluster.")]
-Assignments = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a key of the study.")]
+Assignments = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Set a key; may be repeated.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object instead of a table.")]
 
 
@@ -94,7 +96,9 @@ def _show(results: "coseed.Results", as_json: bool) -> None:
 @app.command()
 def run(
     study: StudyName,
-    out: Annotated[Path | None, typer.Option(metavar="DIR", help="Default: a new folder under results/.")] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The results folder. Default: a new one under results/.")
+    ] = None,
     engine: Engine = None,
     address: Address = None,
     arm: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Run only this arm; may be repeated.")] = None,
@@ -131,7 +135,7 @@ def run(
 @app.command()
 def solve(
     study: StudyName,
-    arm: Annotated[str | None, typer.Option(metavar="NAME", help="Default: the first arm.")] = None,
+    arm: Annotated[str | None, typer.Option(metavar="NAME", help="The arm to solve. Default: the first.")] = None,
     assignments: Assignments = None,
     as_json: Json = False,
 ) -> None:
@@ -193,7 +197,9 @@ def presets(name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="T
 
 @app.command()
 def schema(
-    kind: Annotated[str | None, typer.Argument(metavar="[lq|switching]", help="Default: both kinds.")] = None,
+    kind: Annotated[
+        str | None, typer.Argument(metavar="[lq|switching]", help="The kind of study. Default: both.")
+    ] = None,
 ) -> None:
     """Print the JSON Schema of study files, for an editor."""
     with _exit_status():

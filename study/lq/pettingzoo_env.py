@@ -34,6 +34,9 @@ class LinearEnv(ParallelEnv):  # type: ignore[misc]
     `agent_n` runs system n. It observes x1, then agent 1's previous input, then its own state if n > 1. The input is
     left out under `learner.input = "inferred"`. Every agent is rewarded with minus the team's cost in the step. The
     horizon truncates an episode and divergence terminates it; the last infos hold its `regret` and `excess`.
+
+    The reward depends on all states, so a policy that reads it knows more than coseed's agents do. Faults and the
+    study's learner play no part. `copy.deepcopy(env)` plays on from the same state, with the same noise.
     """
 
     metadata: ClassVar[dict[str, str | list[str] | bool]] = {
@@ -62,7 +65,7 @@ class LinearEnv(ParallelEnv):  # type: ignore[misc]
         return self.action_spaces[agent]
 
     def reset(self, seed: int | None = None, options: Mapping[str, object] | None = None) -> tuple[Observations, Infos]:
-        """The episodes after a seed have the noise of the replicas 0, 1, ... of a study with that seed."""
+        """The episodes after a `seed` have the noise of a study's replicas 0, 1, ... with it. `options` is unused."""
         self._seed, self._episode = (self._seed, self._episode + 1) if seed is None else (seed, 0)
         self._build()
         self._steps = 0

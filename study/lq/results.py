@@ -204,7 +204,8 @@ class LinearArmResult(ArmResult):
     diverged_at : ndarray of shape (R,)
         The step at which the replica diverged.
     disagreed_at, at_fault : ndarray of shape (R,)
-        The first step of disagreement, and the lowest-numbered agent that dissented in it.
+        The first step of disagreement, and the lowest-numbered agent that dissented in it. An agent dissents if its
+        gain is not that of more than half of the agents or, without such a majority, agent 1's.
     agreed_again_at, last_disagreed_at : ndarray of shape (R,)
         The first step of agreement after that, and the last step of disagreement.
     disagreeing_steps : ndarray of shape (R,)
@@ -220,7 +221,8 @@ class LinearArmResult(ArmResult):
     dissenting_steps, episodes, exhausted : ndarray of shape (R, W, P)
         Running counts for each watched agent.
     sample_distance, gain_distance, posterior_distance, estimate_distance : ndarray of shape (R, W, P)
-        Each watched agent's distances to agent 1. They are NaN after divergence.
+        Each watched agent's Frobenius distances from agent 1's sample, gain, posterior (the mean and the covariance's
+        triangular factor together) and estimate of the known systems. They are NaN after divergence.
     estimation_error : ndarray of shape (R, W, P)
         The Frobenius distance from the posterior mean to the true [A B], in the study's units. For the learner
         `optimal` it is of a posterior that the agent never uses.

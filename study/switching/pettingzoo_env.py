@@ -54,7 +54,7 @@ class SwitchingEnv(AECEnv):  # type: ignore[misc]
         return self.action_spaces[agent]
 
     def reset(self, seed: int | None = None, options: Mapping[str, object] | None = None) -> None:
-        """With a study's seed, the episodes have the luck of the first team in its first replica."""
+        """With a study's `seed`, the episodes have the luck of its first team and replica. `options` is unused."""
         if seed is not None:
             self._seed(seed)
         self._episode += 1

@@ -1,4 +1,8 @@
-"""slurm.sbatch under a real Slurm. Run it by name, as root: pytest tests/deploy/slurm_trial.py"""
+"""slurm.sbatch under a real Slurm. Run it by name, as root: pytest tests/deploy/slurm_trial.py
+
+It takes a few minutes, and needs Debian's munge, slurmctld, slurmd and slurm-client. Its daemons run only inside its
+own namespaces.
+"""
 
 import os
 import re

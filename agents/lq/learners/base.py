@@ -141,10 +141,12 @@ class Learner(Saved):
     probes
         Empty, or a note with a row for each of agent 1's inputs and a column for each of (u1, c). Probing then adds
         each row to the input with a random sign, in place of Gaussian noise.
+    is_built_in
+        Set by coseed's own learners, whose hooks' return values are not checked. A subclass does not inherit that.
     """
 
     min_episode = 1
-    is_built_in: ClassVar = True  # spares the checks of what the hooks of this class return, not of a subclass's
+    is_built_in: ClassVar = True
 
     def __init__(self, knowledge: AgentConfig) -> None:
         self.knowledge = knowledge

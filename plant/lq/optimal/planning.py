@@ -130,8 +130,19 @@ def _plan_each(
 class Planner:
     """Holds, for each replica, the last accepted parameter [A B] of system 1 and its gain.
 
-    `gains[r]` is transposed: the input (u1, c) is the row (x1, s) times it. A parameter is accepted if its
-    closed loop has a spectral radius below `delta`; given `truths`, if that holds of the true system instead.
+    A parameter is accepted if its closed loop has a spectral radius below `delta`; given `truths`, if that holds of
+    the true system instead.
+
+    Attributes
+    ----------
+    model
+        The team's Riccati problem, without system 1's [A B].
+    samples
+        Each replica's accepted [A B].
+    gains
+        Each replica's gain, transposed: the input (u1, c) is the row (x1, s) times it.
+    values
+        Empty, unless it is given a matrix for each replica. It then gets each accepted parameter's cost-to-go P.
     """
 
     def __init__(
@@ -146,7 +157,7 @@ class Planner:
         self.model = model
         self.gains = np.zeros((replicas, n, m))
         self.samples = np.zeros((replicas, *shape))
-        self.values = np.zeros((0, n, n))  # given a matrix for each replica, it gets each accepted parameter's P
+        self.values = np.zeros((0, n, n))
 
         truths = self.samples[:0] if truths is None else as_float_array(truths)
         self._fixed = (truths, float(delta), model, Scratch.of(model))
@@ -154,5 +165,5 @@ class Planner:
         self._plan = bind(_plan_each, self.gains, self.samples, self.values, nobody, self.samples, *self._fixed)
 
     def adopt(self, replicas: Ints, thetas: Floats) -> Ints:
-        """Try thetas[i] for replicas[i]. Returns the replicas whose try was rejected, reusing `replicas`."""
+        """Try an [A B] of `thetas` for each of `replicas`. Returns the rejected replicas, in the same array."""
         return replicas[: self._plan(self.gains, self.samples, self.values, replicas, thetas, *self._fixed)]
