@@ -16,8 +16,8 @@ from coseed.agents.lq.stopping_rules import Episodes
 from coseed.numerics.arrays import Ints
 from coseed.plant.lq.messages import EPISODES, Report, Snapshot
 from coseed.plant.lq.optimal.planning import Planner
+from coseed.runtime.protocols import Saved
 from coseed.runtime.sampler import Sampler
-from coseed.runtime.state import Saved
 
 # Checkpoints hold these names. They hold the order too, in a beacon that is under way.
 _ARRAYS = {

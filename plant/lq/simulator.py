@@ -14,8 +14,7 @@ from coseed.plant.lq.messages import Answer
 from coseed.plant.lq.recorder import Recorder
 from coseed.plant.lq.routing import InformationStructure, Router
 from coseed.plant.lq.scoring import Scorer, ScoringModel
-from coseed.runtime.protocols import Round
-from coseed.runtime.state import Saved
+from coseed.runtime.protocols import Round, Saved
 
 
 @dataclass(frozen=True)

@@ -110,7 +110,8 @@ def _embed(stack: ExitStack) -> None:
 
 
 def _attach(stack: ExitStack, address: str) -> None:
-    address = os.environ.get("RAY_ADDRESS") or address if address == "auto" else address
+    if address == "auto":
+        address = os.environ.get("RAY_ADDRESS") or "auto"
     if address != "auto":
         check_reachable(address)
     stack.enter_context(compat.configured({}))
