@@ -98,6 +98,8 @@ def resume(
     """Finish an interrupted run, from the study that is stored with it.
 
     Finished work is not repeated, and damaged work is done again. The results are those of an undisturbed run.
+    If an upgrade has mended a learner in between, its unfinished arms start again, and get no verdict against the arms
+    that the earlier learner finished.
 
     Parameters
     ----------

@@ -59,11 +59,13 @@ class Finals:
     measures: list[str]
     values: Floats
     optimal_total: float = 0.0
+    side_of_fix: int = 0  # see `StoredStudy`
 
     @classmethod
-    def of(cls, name: str, arrays: Arrays, measures: Iterable[str]) -> "Finals":
+    def of(cls, name: str, arrays: Arrays, measures: Iterable[str], side_of_fix: int = 0) -> "Finals":
         values = np.column_stack([arrays[measure][:, -1] for measure in measures])
-        return cls(name, list(measures), values, np.median(abs(arrays["optimal_cost"])) * arrays["steps"][-1])
+        optimal_total = np.median(abs(arrays["optimal_cost"])) * arrays["steps"][-1]
+        return cls(name, list(measures), values, optimal_total, side_of_fix)
 
     @property
     def costs(self) -> Floats:
@@ -117,6 +119,8 @@ def _verdict(found: Comparison, arm: Finals, reference: Finals, among: int) -> s
     def tally(ours: Mask, theirs: Mask, what: str) -> str:
         return f"; {counted(int(ours.sum()), 'replica')} {what}, against {theirs.sum():,}" * bool((ours | theirs).any())
 
+    if arm.side_of_fix * reference.side_of_fix < 0:
+        return "not comparable, as a learner was mended between their runs"
     pair = arm, reference
     diverged = np.isinf([each.costs for each in pair])
     if diverged.all():

@@ -182,7 +182,8 @@ class Results:
                 f"{arm!r} and {reference!r} are not paired. Compare arms that have the same seed, replicas and "
                 "length, and are scored against the same optimum."
             )
-        ours, theirs = (Finals.of(each.name, each.arrays, self.family.measures) for each in pair)
+        sides = {each.name: self.study.side_of_fix(index) for index, each in enumerate(self.arms)}
+        ours, theirs = (Finals.of(each.name, each.arrays, self.family.measures, sides[each.name]) for each in pair)
         return compare_pairs([(ours, theirs)])[0]
 
     def figures(self, arms: Sequence[str] = ()) -> "dict[str, Chart]":
@@ -214,7 +215,10 @@ class Results:
         return any(arm is each or arm == each.name for each in self.arms)
 
     def __getitem__(self, name: str) -> ArmResult:
-        return {arm.name: arm for arm in self.arms}[name]
+        for arm in self.arms:
+            if arm.name == name:
+                return arm
+        raise KeyError(f"there is no arm {name!r}. Give one of the names {[arm.name for arm in self.arms[:10]]}.")
 
     def __repr__(self) -> str:
         return f"<Results of {self.study.name!r}: {tables_of(self).headline()}>"

@@ -4,7 +4,7 @@ To add a key for every kind of study, declare it on `ArmSummary` and compute it 
 goes in that family's results.py.
 """
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from hashlib import sha256
 
 import numpy as np
@@ -136,13 +136,14 @@ def estimates(finals: Finals, arrays: Arrays) -> Mapping[str, AttrDict]:
 class Summarizer:
     """Builds a study's summary from its arms' arrays. It takes them in any order, and keeps only the final costs."""
 
-    def __init__(self, study: Study, experiments: Sequence[Experiment]) -> None:
+    def __init__(self, study: Study, experiments: Sequence[Experiment], side_of_fix: Callable[[int], int]) -> None:
         self._study, self._family, self._experiments = study, study.family, experiments
+        self._side_of_fix = side_of_fix
         self._arms: dict[int, tuple[ArmSummary, Finals]] = {}
 
     def add(self, index: int, arrays: Arrays) -> None:
         arm, experiment, costs = self._study.arms[index], self._experiments[index], arrays["optimal_cost"]
-        finals = Finals.of(arm.name, arrays, self._family.measures)
+        finals = Finals.of(arm.name, arrays, self._family.measures, self._side_of_fix(index))
         keys = {
             "name": arm.name,
             "variant": arm.variant,

@@ -116,8 +116,8 @@ class Run:
         """Forget what unfinished arms did with a learner that has been mended since."""
         stored = self.stored
         revisions = stored.get("revisions", [0] * len(stored.arms))
-        unfinished = (index for index in range(len(stored.arms)) if not store.has((index, None)))
-        mended = [index for index in unfinished if revisions[index] != self._experiments[index].revision]
+        behind = [index for index, now in enumerate(self._experiments) if revisions[index] != now.revision]
+        mended = [index for index in behind if not store.has((index, None))]
         for index in mended:
             arm, revisions[index] = stored.arms[index], self._experiments[index].revision
             for first in range(0, arm.spec.replicas, arm.batch):
@@ -125,6 +125,7 @@ class Run:
             warnings.warn(f"arm {arm.name!r}: {_MENDED}", stacklevel=3)
         if mended:
             stored.revisions, stored.mended = revisions, sorted({*stored.get("mended", ()), *mended})
+            stored.outdated = [index for index in behind if index not in mended]
             store.write_study(stored)
 
     def complete(self, store: MemoryStore, progress: Progress | None) -> Results:
@@ -141,7 +142,7 @@ class Run:
         on_opened(self._opened)
         for arm in stored.get("mended", ()):
             experiments[arm].warnings = [*experiments[arm].warnings, _MENDED]
-        summarizer = Summarizer(self._study, experiments)
+        summarizer = Summarizer(self._study, experiments, stored.side_of_fix)
         for arm in arms:
             if store.has((arm, None)):
                 summarizer.add(arm, store.read((arm, None)))

@@ -87,6 +87,8 @@ class StoredStudy(AttrDict):
         The checksums of the data files that your code read. It is there only if there were any.
     mended
         The indices of the arms that `resume` began again after such a fix. It is there only if there were any.
+    outdated
+        Beside `mended`, the indices of the arms that had been finished by a learner from before the fix.
     """
 
     format: int
@@ -99,6 +101,11 @@ class StoredStudy(AttrDict):
     arms: list[StoredArm]
     data: dict[str, str]
     mended: list[int]
+    outdated: list[int]
+
+    def side_of_fix(self, arm: int) -> int:
+        """-1 if the `arm` of this index is `outdated`, 1 if it is `mended`, and otherwise 0."""
+        return (arm in self.get("mended", ())) - (arm in self.get("outdated", ()))
 
 
 def _storable(value: object, inputs: Arrays) -> object:

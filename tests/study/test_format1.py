@@ -55,4 +55,6 @@ def test_a_mended_learner_runs_its_unfinished_arm_again_and_only_once(tmp_path, 
     results = coseed.resume(folder, progress=shares.append)
     assert ["mended" in str(arm.summary["warnings"]) for arm in results] == [False, True]
     assert shares[0] > 0.5
+    for comparison in (*results.summary["comparisons"], coseed.open_results(folder).compare("common", "independent")):
+        assert comparison["verdict"].startswith("not comparable")
     assert (folder / "arms/000.npz").read_bytes() == finished

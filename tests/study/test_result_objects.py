@@ -87,7 +87,7 @@ def test_every_key_and_array_is_declared_and_described(results, switched, handed
         declared = set(get_type_hints(kind := type(part)))
         assert declared == described(kind), kind
         assert set(part) <= declared or kind.__name__ in open_ended, kind
-        assert declared - set(part) <= {"data", "mended"}, kind
+        assert declared - set(part) <= {"data", "mended", "outdated"}, kind
     for arm in (results["traced"], *switched):
         assert set(arm.arrays) == described(type(arm)) - {"name", "variant", "sweep", "spec", "summary", "warnings"}
 

@@ -20,7 +20,7 @@ from tests.lq_studies import papers_study
 def test_warnings_that_arose_while_an_arm_ran_are_kept_once():
     study = coseed.load(papers_study(horizon=5))
     results, experiment = coseed.run(study), study.family.prepare(study.arms[0].spec, study.context)
-    summary = Summarizer(study, [experiment])
+    summary = Summarizer(study, [experiment], lambda arm: 0)
     summary.add(0, results.arms[0].arrays | {"warnings": np.array(["second", "first", "second"])})
     assert summary.summary().arms[0].warnings == ["second", "first"]
 

@@ -8,7 +8,6 @@ from coseed.agents.lq.config import AgentConfig
 from coseed.agents.lq.control_law import regressors
 from coseed.agents.lq.learners.base import Learner, check_number
 from coseed.agents.lq.learners.natural_units import natural_variances
-from coseed.agents.lq.learners.widening import OPEN
 from coseed.agents.lq.posterior import Posterior
 from coseed.numerics.arrays import Floats, Ints
 from coseed.numerics.jit import allocating_kernel, bind
@@ -19,6 +18,7 @@ from coseed.plant.lq.optimal.planning import PlanningModel, Scratch, fill_in
 from coseed.runtime.sampler import Sampler
 
 _LARGEST_UNIT = 4.0  # of probing, in natural units
+_SURE = 5.0  # probes shrink once an input's mean effect is over two standard deviations from zero
 _LONG_RUN = 1000  # steps over which a closed loop's average cost is taken
 
 
@@ -39,7 +39,7 @@ class CertaintyEquivalence(Learner):
         effects = variances + w * np.diag(product(B.T, solve(prior.noise, B))) / d
         natural = natural_variances(planning, prior.noise, p - d)[d:]
         units = np.minimum(np.sqrt(w / effects), _LARGEST_UNIT * np.sqrt(w / natural))
-        doubts = np.minimum(1, np.sqrt((1 + OPEN) * variances / effects))
+        doubts = np.minimum(1, np.sqrt(_SURE * variances / effects))
         self.probes = self.keep("probes", (units * doubts)[:, None] * np.eye(p - d, len(planning.R)))
         self._probing, self._opening = check_number("probing", probing), check_number("opening", opening)
         self._inputs = p - d

@@ -25,7 +25,7 @@ FLAT = 1e20  # times the natural variances
 TIE = 1 + 1e-6  # candidates within this factor are equal, so that rounding does not choose between them
 _DOUBTFUL, _REFUTED = 5.0, 18.0  # a right prior fails a test with a chance below exp(-5), or exp(-18)
 _HINT = 0.25  # the same, for each factor e by which an open column's variance would have to grow
-OPEN = 4.0  # a prior leaves an input's effect open if its mean is within two standard deviations of zero
+_OPEN = 1.5  # a prior leaves a column open if its entries' mean square is within this many variances
 _PATIENCE = 200  # steps over which such a prior is widened to the natural variance
 _BLAME_INPUTS = 3.0  # where either explains a surprise; a gain for too large a B is the harmless mistake
 
@@ -47,7 +47,7 @@ class Priors(NamedTuple):
 @kernel
 def _leaves_open(effect: Floats, variance: float) -> bool:
     """`effect` is a column's mean, whitened."""
-    return bool(dot(effect, effect) <= OPEN * len(effect) * variance)
+    return bool(dot(effect, effect) <= _OPEN * len(effect) * variance)
 
 
 def doubting_guesses(prior: Prior, whiten: Floats) -> Floats:

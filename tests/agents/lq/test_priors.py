@@ -36,6 +36,13 @@ def test_knowing_b_exactly_lowers_the_median_and_does_not_ruin_the_mean():
     assert np.median(with_b) < np.median(without) and with_b.mean() < 2 * without.mean()
 
 
+def test_a_rough_datasheet_helps():
+    room = alone(1000, A=0.988, B=3e-5, Q=4, R=1e-6, noise=0.01) | {"replicas": 100}
+    datasheet = {"prior_mean": [0.98, 4e-5], "prior_cov": np.diag([0.02, 2.5e-5]) ** 2}
+    without, with_it = (run_one(room, {"learner": prior}).summary["excess"]["median"] for prior in ({}, datasheet))
+    assert with_it < without / 2
+
+
 def test_certainty_equivalence_probes_less_the_surer_it_is():
     changes = {"learner.name": "certainty-equivalence", "learner.prior_mean": TRUTH, "unknown.x0": 0}
     changes |= {"horizon": 1, "record.trace": [0]}
