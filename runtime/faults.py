@@ -9,7 +9,8 @@ import numpy as np
 from coseed.numerics.arrays import Floats, Ints, Mask, Words
 from coseed.numerics.draws import fill_uniforms, uniform
 from coseed.numerics.jit import bind, kernel
-from coseed.runtime.protocols import Agent, FaultKind, Observation, state_of
+from coseed.runtime.protocols import Agent, FaultKind, Observation
+from coseed.runtime.state import state_of
 
 _NEVER = -1
 

@@ -12,7 +12,7 @@ import numpy as np
 from coseed.numerics.arrays import Floats, Mask, Words
 from coseed.numerics.draws import fill_uniforms, to_normals
 from coseed.numerics.jit import inline_kernel
-from coseed.runtime.protocols import Saved
+from coseed.runtime.state import Saved
 
 SamplerMode = Literal["keyed", "stream"]
 _POSITION, _STREAMING = 2, 3

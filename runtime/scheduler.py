@@ -10,11 +10,12 @@ from time import monotonic
 from typing import Any
 
 from coseed.errors import ProcessLostError, RunError, memory_explained
+from coseed.runtime.checkpoint import unseal
 from coseed.runtime.engines import local
 from coseed.runtime.engines.base import POLL_SECONDS, Engine, ProcessGroup, Workload
 from coseed.runtime.engines.ray import engine as ray_engine
 from coseed.runtime.job import EngineName, Job, Settings
-from coseed.runtime.loop import Lockstep, unseal
+from coseed.runtime.loop import Lockstep
 from coseed.runtime.system.signals import signals_held
 from coseed.runtime.wire.codec import decode
 
@@ -80,7 +81,9 @@ def _drive(group: ProcessGroup, task: Task, settings: Settings, stopping: thread
                 raise RunError(f"{error}. Its team has used all {restarts} of runtime.max_restarts.") from error
             restarts += 1
             origin = "last checkpoint" if checkpoint else "first step"
-            _log.warning(f"{error}. Its team restarts from its {origin} ({restarts} of {settings.max_restarts}).")
+            _log.warning(
+                "%s. Its team restarts from its %s (%d of %d).", error, origin, restarts, settings.max_restarts
+            )
             group.close()
 
 

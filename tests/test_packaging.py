@@ -41,23 +41,22 @@ def test_every_public_name_is_imported_on_first_use_and_is_documented():
 
 
 @pytest.mark.parametrize(
-    ("platform", "machine", "python", "by_default", "as_extra"),
+    ("platform", "machine", "python", "is_required"),
     [
-        ("linux", "x86_64", "3.11", True, True),
-        ("linux", "aarch64", "3.13", True, True),
-        ("darwin", "arm64", "3.13", True, True),
-        ("linux", "x86_64", "3.14", False, True),
-        ("linux", "x86_64", "3.15", False, False),
-        ("darwin", "x86_64", "3.12", False, False),
+        ("linux", "x86_64", "3.11", True),
+        ("linux", "aarch64", "3.13", True),
+        ("darwin", "arm64", "3.13", True),
+        ("linux", "x86_64", "3.14", True),
+        ("linux", "x86_64", "3.15", False),
+        ("darwin", "x86_64", "3.12", False),
     ],
 )
 def test_ray_is_required_only_where_it_has_wheels_and_its_oldest_version_is_the_tested_one(
-    platform, machine, python, by_default, as_extra
+    platform, machine, python, is_required
 ):
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    (default,) = (each for each in map(Requirement, project["dependencies"]) if each.name == "ray")
-    (extra,) = map(Requirement, project["optional-dependencies"]["ray"])
+    (ray,) = (each for each in map(Requirement, project["dependencies"]) if each.name == "ray")
     where = {"sys_platform": platform, "platform_machine": machine, "python_version": python}
-    assert (default.marker.evaluate(where), extra.marker.evaluate(where)) == (by_default, as_extra)
+    assert ray.marker.evaluate(where) == is_required
     oldest = re.search(r"OLDEST_RAY := (\S+)", (ROOT / "Makefile").read_text())[1]
-    assert default.specifier == extra.specifier == f">={oldest},<3"
+    assert ray.specifier == f">={oldest},<3"

@@ -6,13 +6,14 @@ The choice of a model is left to a `Learner`. tests/paper.py has the same box in
 from collections.abc import Callable
 from functools import partial
 
-from coseed.agents.lq.belief import Belief, Reporter
+from coseed.agents.lq.belief import Belief
 from coseed.agents.lq.config import AgentConfig
 from coseed.agents.lq.control_law import ControlLaw
 from coseed.agents.lq.faults import apply_fault
 from coseed.agents.lq.inbox import Inbox
 from coseed.agents.lq.learners.base import Learner
 from coseed.agents.lq.learners.hooks import Hooks
+from coseed.agents.lq.reporter import Reporter
 from coseed.agents.lq.stopping_rules import Episodes
 from coseed.agents.lq.sync.base import SyncPolicy
 from coseed.numerics.arrays import Ints, Mask

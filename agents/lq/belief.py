@@ -1,4 +1,4 @@
-"""An agent's belief, which is all that agents hold in common under a common seed (Lemma 3), and its reports."""
+"""An agent's belief: all that agents hold in common under a common seed (Lemma 3)."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,16 +8,15 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from coseed.agents.lq.config import Reporting
 from coseed.agents.lq.inbox import Inbox
 from coseed.agents.lq.learners.base import Learner
 from coseed.agents.lq.posterior import Posterior
 from coseed.agents.lq.stopping_rules import Episodes
 from coseed.numerics.arrays import Ints
-from coseed.plant.lq.messages import EPISODES, Report, Snapshot
+from coseed.plant.lq.messages import EPISODES
 from coseed.plant.lq.optimal.planning import Planner
-from coseed.runtime.protocols import Saved
 from coseed.runtime.sampler import Sampler
+from coseed.runtime.state import Saved
 
 # Checkpoints hold these names. They hold the order too, in a beacon that is under way.
 _ARRAYS = {
@@ -75,25 +74,3 @@ class Belief(Saved):
     def restore(self, state: dict[str, Any]) -> None:
         self.inbox.own = self.inbox.own.copy()  # it may be an array that was received
         super().restore(state)
-
-
-class Reporter:
-    """Reports the ledger whenever it has changed, and a snapshot at the recorded steps."""
-
-    def __init__(self, belief: Belief, reporting: Reporting) -> None:
-        self._belief, self._episodes = belief, belief.episodes
-        self._wants_ledger, self._snapshot_steps = reporting.ledger, reporting.snapshot_steps
-
-    def report(self, step: int) -> Report | None:
-        ledger = None
-        if self._wants_ledger and self._episodes.is_unreported:
-            ledger, self._episodes.is_unreported = self._episodes.ledger.tobytes(), False
-        if step in self._snapshot_steps:
-            return Report(ledger, self._snapshot())
-        return Report(ledger, None) if ledger else None
-
-    def _snapshot(self) -> Snapshot:
-        planner, (count, d, _) = self._belief.planner, self._belief.planner.samples.shape
-        mean, spread = self._belief.posterior.describe(np.arange(count))
-        parts = planner.samples.copy(), planner.gains.copy(), mean, spread, self._belief.inbox.state[:, d:].copy()
-        return Snapshot(*[part.reshape(count, -1) for part in parts])

@@ -7,7 +7,7 @@ import numpy as np
 from coseed.numerics.arrays import Ints
 from coseed.numerics.jit import bind, kernel
 from coseed.plant.switching.model import Indices
-from coseed.runtime.protocols import Saved
+from coseed.runtime.state import Saved
 from coseed.runtime.wire.codec import Message
 
 

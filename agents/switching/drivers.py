@@ -14,7 +14,8 @@ from coseed.numerics.jit import bind, kernel
 from coseed.plant.switching.messages import NOBODY
 from coseed.plant.switching.model import Indices
 from coseed.plant.switching.sampling import Distributions, dense_distributions, pick
-from coseed.runtime.protocols import Observation, Saved
+from coseed.runtime.protocols import Observation
+from coseed.runtime.state import Saved
 from coseed.runtime.user_code.generators import address
 from coseed.runtime.user_code.watch import global_randomness, used_since
 

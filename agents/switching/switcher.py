@@ -10,7 +10,8 @@ from coseed.agents.switching.counts import TransitionCounts
 from coseed.numerics.arrays import Floats, Ints
 from coseed.plant.switching.messages import SharedCounts, Steps, Tally
 from coseed.plant.switching.model import Choices, Costs, Indices
-from coseed.runtime.protocols import Observation, Saved
+from coseed.runtime.protocols import Observation
+from coseed.runtime.state import Saved
 
 Layer = Literal["environment", "agents", "one-layer"]  # what a row of counts is a distribution of
 

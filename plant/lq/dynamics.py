@@ -11,7 +11,7 @@ from coseed.numerics.jit import bind, kernel, pinned, short_loops
 from coseed.numerics.linalg import assign, dot
 from coseed.numerics.simd import WIDTH
 from coseed.numerics.sparse import Rows, row_times
-from coseed.runtime.protocols import Saved
+from coseed.runtime.state import Saved
 
 
 class TrueSystem(NamedTuple):

@@ -11,7 +11,7 @@ from coseed.numerics.jit import bind, inline_kernel, kernel, short_loops
 from coseed.numerics.linalg import as_float_array
 from coseed.plant.lq import messages
 from coseed.plant.lq.messages import EPISODE_START, EPISODES, EXHAUSTED, GAIN_HASH, Report, Snapshot
-from coseed.runtime.protocols import Saved
+from coseed.runtime.state import Saved
 
 EVENTS = (
     "disagreed_at",

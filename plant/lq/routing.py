@@ -8,7 +8,8 @@ import numpy as np
 
 from coseed.numerics.arrays import Floats, Ints, Mask
 from coseed.plant.lq.messages import Answer, PeerMessage, Report, make_common
-from coseed.runtime.protocols import Round, Saved
+from coseed.runtime.protocols import Round
+from coseed.runtime.state import Saved
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from coseed.numerics.linalg import multiply, transpose_into
 from coseed.numerics.simd import WIDTH, load, multiply_add, store, whole_lanes, zeros
 from coseed.numerics.sparse import Rows, row_times, row_times_lanes
 from coseed.plant.lq.dynamics import History, LinearDynamics
-from coseed.runtime.protocols import Saved
+from coseed.runtime.state import Saved
 
 
 class ScoringModel(NamedTuple):

@@ -14,7 +14,8 @@ from coseed.plant.lq.messages import Answer
 from coseed.plant.lq.recorder import Recorder
 from coseed.plant.lq.routing import InformationStructure, Router
 from coseed.plant.lq.scoring import Scorer, ScoringModel
-from coseed.runtime.protocols import Round, Saved
+from coseed.runtime.protocols import Round
+from coseed.runtime.state import Saved
 
 
 @dataclass(frozen=True)

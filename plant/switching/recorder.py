@@ -10,7 +10,7 @@ from coseed.numerics.jit import bind, kernel
 from coseed.plant.switching.exact import SwitchingMDP
 from coseed.plant.switching.messages import NOBODY
 from coseed.plant.switching.model import Choices, Costs, Environment, Indices, Team
-from coseed.runtime.protocols import Saved
+from coseed.runtime.state import Saved
 
 KEPT_EPISODES = 8  # whose paths are kept, early and late in the run
 _REGRET, _COST, _SWITCHES, _CONTROL = range(4)

@@ -13,7 +13,8 @@ from coseed.plant.switching.messages import NOBODY, SharedCounts, Steps, Tally
 from coseed.plant.switching.model import Choices, Environment, Indices, Team
 from coseed.plant.switching.recorder import Paths, Recorder
 from coseed.plant.switching.sampling import Distributions, dense_distributions, pick, sparse_distributions
-from coseed.runtime.protocols import Round, Saved
+from coseed.runtime.protocols import Round
+from coseed.runtime.state import Saved
 from coseed.runtime.wire.codec import Message
 
 _BLOCK_STEPS = 8192  # of one replica, over all teams; bounds the size of a message

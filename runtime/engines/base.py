@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Concatenate, NamedTuple, ParamSpec, Protocol, TypeVar
 
+from coseed.runtime.checkpoint import Checkpoint
 from coseed.runtime.job import Job, Settings
-from coseed.runtime.loop import Checkpoint, Lockstep
+from coseed.runtime.loop import Lockstep
 
 P = ParamSpec("P")
 T = TypeVar("T")

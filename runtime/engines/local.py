@@ -12,9 +12,10 @@ from multiprocessing.connection import Connection, Pipe
 from typing import Concatenate, cast
 
 from coseed.errors import ProcessLostError, RunError, result_or_error
+from coseed.runtime.checkpoint import Checkpoint
 from coseed.runtime.engines.base import ONE_THREAD, POLL_SECONDS, P, ProcessGroup, T, Workload
 from coseed.runtime.job import Job
-from coseed.runtime.loop import Checkpoint, Lockstep
+from coseed.runtime.loop import Lockstep
 from coseed.runtime.system.memory import available_memory, require_room
 from coseed.runtime.user_code.shipping import ship, unship
 from coseed.runtime.wire.host import Host

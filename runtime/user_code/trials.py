@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from coseed.numerics.arrays import Floats, Mask
-from coseed.runtime.protocols import Agent, Observation, Plant, Round, state_of
+from coseed.runtime.protocols import Agent, Observation, Plant, Round
+from coseed.runtime.state import state_of
 from coseed.runtime.user_code.opened_files import FilesOpened, Opened
 from coseed.runtime.wire.codec import decode, encode
 

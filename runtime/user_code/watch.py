@@ -13,7 +13,8 @@ from types import FrameType
 
 import numpy as np
 
-from coseed.runtime.protocols import Agent, Observation, Plant, Round, state_of
+from coseed.runtime.protocols import Agent, Observation, Plant, Round
+from coseed.runtime.state import state_of
 from coseed.runtime.user_code.variables import Variables
 
 CHANGED = "changed"

@@ -9,7 +9,8 @@ from collections.abc import Callable, Mapping
 
 from coseed.errors import AgentError, out_of_memory
 from coseed.numerics.arrays import Mask
-from coseed.runtime.protocols import Agent, Observation, restore_to, state_of
+from coseed.runtime.protocols import Agent, Observation
+from coseed.runtime.state import restore_to, state_of
 from coseed.runtime.wire import messages
 from coseed.runtime.wire.codec import Message, decode, encode
 from coseed.runtime.wire.messages import IDENTIFY, ROUND, read_request

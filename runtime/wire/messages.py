@@ -75,9 +75,12 @@ class Writer:
         return self._encode((ANSWERED, answers))
 
 
-def bare_request(kind: int, step: int) -> bytes:
-    """A request to SAVE or to IDENTIFY."""
-    return encode(Request(kind, step, None, ({}, None)))
+def save_request(step: int) -> bytes:
+    return encode(Request(SAVE, step, None, ({}, None)))
+
+
+def identify_request(step: int) -> bytes:
+    return encode(Request(IDENTIFY, step, None, ({}, None)))
 
 
 def states_reply(states: Mapping[int, Message]) -> bytes:

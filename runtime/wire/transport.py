@@ -8,7 +8,7 @@ from coseed.errors import ProcessLostError, StuckError
 from coseed.runtime.protocols import Round
 from coseed.runtime.wire.codec import MalformedMessageError, Message
 from coseed.runtime.wire.host import Host, process_name
-from coseed.runtime.wire.messages import IDENTIFY, SAVE, Writer, bare_request, read_reply
+from coseed.runtime.wire.messages import Writer, identify_request, read_reply, save_request
 
 FIRST_STEP_ALLOWANCE = 10  # times the deadline: being built, and a first step, may import and compile
 
@@ -105,10 +105,10 @@ class EncodedTransport:
         return answers
 
     def save(self) -> dict[int, Message]:
-        return self._gather(dict.fromkeys(self._actors, bare_request(SAVE, self._step)), self._actors)
+        return self._gather(dict.fromkeys(self._actors, save_request(self._step)), self._actors)
 
     def processes(self) -> set[str]:
-        return set(map(str, self._gather(dict.fromkeys(self._actors, bare_request(IDENTIFY, self._step)), {})))
+        return set(map(str, self._gather(dict.fromkeys(self._actors, identify_request(self._step)), {})))
 
     def _gather(self, requests: Mapping[int, bytes], asked: Mapping[int, Mapping[int, Message]]) -> dict[int, Message]:
         """The actors' replies, joined. Each must answer for exactly the agents that `asked` lists for it."""

@@ -1,10 +1,9 @@
 """One run of a study, new or resumed, from its prepared arms to its results."""
 
 import warnings
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
-from pathlib import Path
 
 from coseed.analysis.results import Results, gather
 from coseed.analysis.summary import Summarizer
@@ -12,9 +11,9 @@ from coseed.config.loading import Study
 from coseed.errors import InputError
 from coseed.execution import Progress
 from coseed.execution.batches import Batches, batch_size, check_room
+from coseed.execution.data_files import DataFiles
 from coseed.execution.prepare import prepare
 from coseed.runtime.user_code.opened_files import FilesOpened, Opened
-from coseed.storage.files import checksum
 from coseed.storage.folder import FolderStore, MemoryStore
 from coseed.storage.stored_study import StoredStudy, resolve, versions
 from coseed.user_code.modules import UsersCode
@@ -23,41 +22,6 @@ _MENDED = (
     "its learner has been mended since the run began, so the arm is run again from its start. "
     "Finished arms are kept as they are."
 )
-
-
-class DataFiles:
-    """The data files that the user's code reads. A resumed run must find the same.
-
-    Those within the study's `folder` go by their paths from there, so that it may be moved.
-    """
-
-    def __init__(self, folder: Path, checksums: Mapping[str, str]) -> None:
-        self._folder, self._written = folder, set[str]()
-        self.checksums = dict(checksums)
-
-    def _checksum(self, name: str) -> str | None:
-        with suppress(OSError):
-            if (file := self._folder / name).is_file():
-                return checksum(file)
-        return None
-
-    def add(self, opened: Opened) -> None:
-        """What the code writes as well, such as a cache, is left out."""
-        for path, is_written in opened:
-            name = str(file.relative_to(self._folder)) if (file := Path(path)).is_relative_to(self._folder) else path
-            if is_written:
-                self._written.add(name)
-                self.checksums.pop(name, None)
-            elif name not in self._written and name not in self.checksums and (found := self._checksum(name)):
-                self.checksums[name] = found
-
-    def changed(self) -> list[str]:
-        """A file that is missing is for the code itself to report."""
-        return [
-            str(self._folder / name)
-            for name, then in self.checksums.items()
-            if self._checksum(name) not in (then, None)
-        ]
 
 
 @contextmanager

@@ -17,34 +17,19 @@ from functools import partial
 from itertools import groupby
 from operator import itemgetter
 from typing import NamedTuple
-from uuid import uuid4
 
 import numpy as np
 
 from coseed.config.loading import Study
 from coseed.errors import AgentError, StuckError
+from coseed.execution.vetting_jobs import VettingJobs
 from coseed.family import Experiment
 from coseed.numerics.arrays import Floats
 from coseed.runtime.job import Job, Settings
-from coseed.runtime.protocols import Agent
 from coseed.runtime.scheduler import Outcome, Task, run_tasks
 from coseed.runtime.user_code.opened_files import Opened
-from coseed.runtime.user_code.shipping import copied
-from coseed.runtime.user_code.sources import forget, top_of, yet_to_import
-from coseed.runtime.user_code.trials import (
-    BATCHED,
-    FAILED,
-    SHORTEST,
-    TRIAL,
-    UNREPEATABLE,
-    Comparison,
-    Copies,
-    TrialPlant,
-    Verdict,
-)
-from coseed.runtime.user_code.variables import UntouchedCode, Variables
-from coseed.runtime.user_code.watch import CHANGED, GENERATORS, UNSEEDED, VARIABLES, WatchedAgent, WatchedPlant
-from coseed.user_code.modules import imported_again
+from coseed.runtime.user_code.trials import BATCHED, FAILED, SHORTEST, TRIAL, UNREPEATABLE, Comparison, Verdict
+from coseed.runtime.user_code.watch import CHANGED, GENERATORS, UNSEEDED, VARIABLES
 
 Batch = tuple[int, range]  # an arm, and some of its replicas
 Changes = Mapping[int, Sequence[str]]  # what each watched agent has changed
@@ -67,79 +52,6 @@ _FINDINGS = {
     ),
     _REPEATED: ("gave another result when a replica was run again", f"{_SHARED}, {_RANDOMNESS}"),
 }
-
-
-def _afresh(modules: frozenset[str], job: str, factory: Callable[[], Agent]) -> Agent:
-    forget(modules, job)
-    return factory()
-
-
-class VettingJobs:
-    """The jobs of the arms that run users' code: their batches under watch, and their trials, on untouched copies.
-
-    To be made before any agent is built. `is_here` says that all jobs run in this process.
-    """
-
-    def __init__(self, experiments: Mapping[int, Experiment], settings: Settings, is_here: bool) -> None:
-        self._experiments, self._is_local, self._is_here = experiments, settings.engine == "local", is_here
-        self.packs_trials = settings.placement == "together"  # into one actor, as each takes a second to start
-        classes = list({agent.kind: None for each in experiments.values() for agent in each.users_agents.values()})
-        # Where no new process can load it afresh, a class that is installed has to be copied like any other.
-        packages = {top_of(kind.__module__) for kind in classes if is_here} - {"coseed"}
-        self.code = UntouchedCode(classes, packages)
-        self._imported_again, self._late_modules = imported_again(classes), yet_to_import()
-
-    def _copy(self, arm: int, job: Job, classes: Mapping[int, type]) -> tuple[Job, dict[int, type]]:
-        """The job with these copies of the user's classes, and each agent's class among them."""
-        users = self._experiments[arm].users_agents
-        copies = copied({index: (job.agents[index], agent.kind) for index, agent in users.items()}, classes)
-        agents = [copies[index][0] if index in copies else agent for index, agent in enumerate(job.agents)]
-        return replace(job, agents=agents), {index: kind for index, (_, kind) in copies.items()}
-
-    def _watched(self, job: Job, code: Mapping[int, type | Variables]) -> Job:
-        """The first agent of each class in each process keeps the watch."""
-        firsts: dict[Hashable, int] = {}
-        for process, members in enumerate(job.agents_by_actor):
-            for index in sorted(members.keys() & code.keys()):
-                firsts.setdefault((code[index], None if self._is_local else process), index)
-        agents = list(job.agents)
-        for index in firsts.values():
-            agents[index] = partial(WatchedAgent, agents[index], code[index])
-        if self._late_modules:  # what is imported inside a function is no part of a copy, and would outlive its job
-            afresh = partial(_afresh, self._late_modules, uuid4().hex)
-            agents = [partial(afresh, agent) for agent in agents]
-        return replace(job, plant=partial(WatchedPlant, job.plant, sorted(firsts.values())), agents=agents)
-
-    def batch(self, arm: int, make: Callable[[], Job]) -> Job:
-        """A job of the run itself. In this process it has the user's own variables, which the user may want to read."""
-        job, users = make(), self._experiments[arm].users_agents
-        if not users:
-            return job
-        if self._is_here:
-            return self._watched(job, dict.fromkeys(users, self.code))
-        if self.code.have_changed():
-            return self._watched(*self._copy(arm, job, self.code.copies()[0]))
-        return self._watched(job, {index: agent.kind for index, agent in users.items()})
-
-    def trial(
-        self, arm: int, batches: Sequence[range], comparisons: Sequence[Comparison] = (), steps: int | None = None
-    ) -> Job:
-        """Each batch has its own copy of the code, unless it occurs twice. Then the second goes by a checkpoint."""
-        jobs: dict[range, Job] = {}
-        for batch in dict.fromkeys(batches):
-            classes, modules = self.code.copies()
-            if self._imported_again and not jobs:
-                classes = classes | copied(self._imported_again)
-            jobs[batch], kinds = self._copy(arm, self._experiments[arm].job(batch), classes)
-        modules = modules if self._is_here else {}  # another process has its own
-        rebuilt_at = (steps + 1) // 2 if steps else None
-        agents = [
-            partial(Copies, factories, modules, rebuilt_at if index in kinds else None)
-            for index, factories in enumerate(zip(*(jobs[batch].agents for batch in batches), strict=True))
-        ]
-        plant = partial(TrialPlant, [jobs[batch].plant for batch in batches], batches, comparisons, steps)
-        actors = [range(len(agents))] if self.packs_trials else jobs[batches[0]].actors
-        return self._watched(replace(jobs[batches[0]], plant=plant, agents=agents, actors=actors), kinds)
 
 
 class _Check(NamedTuple):

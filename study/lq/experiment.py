@@ -24,7 +24,7 @@ from coseed.plant.lq.optimal.planning import PlanningModel, regulator
 from coseed.plant.lq.routing import InformationStructure
 from coseed.plant.lq.simulator import LinearPlant, Recording
 from coseed.runtime.job import Job
-from coseed.runtime.protocols import state_of
+from coseed.runtime.state import state_of
 from coseed.runtime.wire.codec import encode
 from coseed.storage.files import Arrays
 

@@ -12,7 +12,7 @@ import pytest
 
 from coseed.errors import InputError
 from coseed.runtime import AgentError, RunError, Settings, run
-from coseed.runtime.loop import Checkpoint, unseal
+from coseed.runtime.checkpoint import Checkpoint, unseal
 from coseed.runtime.scheduler import Task, run_tasks
 from tests.processes import titled, wait_until
 from tests.runtime.toys import BUILT, SAVING, die, expected_total, hang, once, toy_job

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from coseed.errors import InputError
-from coseed.runtime.protocols import Saved
+from coseed.runtime.state import Saved
 
 
 class Before(Saved):

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from coseed.runtime import Job, Round
-from coseed.runtime.protocols import Saved
+from coseed.runtime.state import Saved
 
 MODULUS = 2**31 - 1
 BUILT, SAVING = -1, -2  # in place of a step

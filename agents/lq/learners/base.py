@@ -14,8 +14,8 @@ from coseed.agents.lq.posterior import Posterior
 from coseed.numerics.arrays import Floats, Ints
 from coseed.numerics.linalg import product
 from coseed.plant.lq.optimal.planning import Planner
-from coseed.runtime.protocols import Saved
 from coseed.runtime.sampler import NEXT_DRAW, Sampler
+from coseed.runtime.state import Saved
 
 
 class TeamProblem(NamedTuple):

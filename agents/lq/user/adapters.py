@@ -3,10 +3,8 @@
 import math
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Sequence
 from copy import deepcopy
 from functools import cached_property
-from hashlib import blake2b
 from itertools import repeat
 from typing import Any, TypeVar
 
@@ -17,10 +15,11 @@ from coseed.agents.lq.inbox import Inbox
 from coseed.agents.lq.return_checks import as_floats
 from coseed.agents.lq.user.base import BatchedAgent, PlainAgent
 from coseed.agents.lq.user.briefing import Briefing, KnownSystem, UserAgentConfig
+from coseed.agents.lq.user.gain_ledger import GainLedger
 from coseed.agents.lq.user.randomness import AgentRandomness
 from coseed.errors import AgentError
 from coseed.numerics.arrays import Floats, Ints, Mask
-from coseed.plant.lq.messages import EPISODE_START, EPISODES, GAIN_HASH, LEDGER_COLUMNS, Answer, Report, make_answer
+from coseed.plant.lq.messages import Answer, make_answer
 from coseed.runtime.faults import Fault, perturb
 from coseed.runtime.protocols import Observation
 from coseed.runtime.user_code.plain_data import NotPlainError, pack, unpack
@@ -29,43 +28,6 @@ T = TypeVar("T", bound=np.generic)
 _CONTAINERS = (list, dict, set, deque, np.ndarray, np.random.Generator)
 _BUFFERS = (np.ndarray, list)
 _RETURNED, _INPUTS = "act returned {}", "a number for each of this agent's inputs"
-
-
-def _bits(gain: Floats | None) -> bytes:
-    return b"" if gain is None else np.asarray(gain, float).tobytes()
-
-
-class GainLedger:
-    """What the recorder is told: the hash of each replica's gain, and its episodes, or runs of steps with one gain."""
-
-    def __init__(self, replicas: int) -> None:
-        self._ledger = np.zeros((replicas, LEDGER_COLUMNS), np.int64)
-        self._last: list[bytes | None] = [None] * replicas
-        self._last_batch: bytes | None = None
-
-    def note(self, step: int, gains: Floats | Sequence[Floats | None], mask: Mask | None) -> Report | None:
-        """The report for the recorder, if any replica's gain has changed, even in place."""
-        try:  # at once, since in most steps nothing has changed
-            batch = gains.tobytes() if isinstance(gains, np.ndarray) else b"".join(gains)  # type: ignore[arg-type]
-        except TypeError:  # not all are arrays in C order
-            batch = b"".join(map(_bits, gains))
-        if batch == self._last_batch:
-            return None
-        current = list(map(_bits, gains))
-        last, self._last, self._last_batch = self._last, list(current), batch
-        for row, (now, before) in enumerate(zip(current, last, strict=True)):
-            if now != before and (mask is None or mask[row]):
-                entry, plain = self._ledger[row], (np.frombuffer(now) + 0.0).tobytes()  # the sum turns -0.0 into 0.0
-                digest = int.from_bytes(blake2b(plain, digest_size=8).digest(), "little", signed=True)
-                if entry[GAIN_HASH] != digest:
-                    entry[GAIN_HASH], entry[EPISODE_START], entry[EPISODES] = digest, step, entry[EPISODES] + 1
-        return Report(self._ledger.tobytes(), None)
-
-    def state(self) -> Ints:
-        return self._ledger
-
-    def restore(self, state: Ints) -> None:
-        self._ledger[...] = state
 
 
 def _spread(rows: NDArray[T], replicas: Ints | Mask, count: int) -> NDArray[T]:
@@ -124,8 +86,9 @@ class Adapter(ABC):
         if count and self._learns:
             replicas = None if count == len(self._everyone) else self._inbox.regression.replicas[:count]
             next_x1, x1, applied = self._move if replicas is None else [part[:count] for part in self._move]
-            u1 = None if u1 is None else applied.copy()
-            self._learn(observation.step - 1, x1.copy(), u1, next_x1.copy(), replicas)
+            self._learn(
+                observation.step - 1, x1.copy(), None if u1 is None else applied.copy(), next_x1.copy(), replicas
+            )
 
     def decide(self, step: int, mask: Mask | None) -> Answer:
         self._randomness.turn_to(step)
@@ -191,9 +154,10 @@ class Adapter(ABC):
         if self._ledger:
             self._ledger.restore(state["ledger"])
         agents, briefings = unpack(state["agents"], self._given(), KnownSystem)
-        for briefing, members in zip(self._briefings.values(), briefings, strict=True):
+        for agent, briefing, attributes, members in zip(
+            self.agents, self._briefings.values(), agents, briefings, strict=True
+        ):
             vars(briefing).update(members)
-        for agent, attributes in zip(self.agents, agents, strict=True):
             if self._saves_itself:
                 agent.restore(attributes)
             else:

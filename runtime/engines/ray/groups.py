@@ -10,13 +10,14 @@ from typing import Any, Concatenate, TypeAlias, cast
 import ray
 
 from coseed.errors import InputError, ProcessLostError, RunError, StuckError
+from coseed.runtime.checkpoint import Checkpoint
 from coseed.runtime.engines.base import POLL_SECONDS, P, T, Workload
 from coseed.runtime.engines.ray.actors import Actor, AgentActor, Handle, PlantActor
 from coseed.runtime.engines.ray.nodes import live_nodes, on, probe_nodes
 from coseed.runtime.engines.ray.placement import Node, NodeLoad, group_count, usable
 from coseed.runtime.engines.ray.session import connection
 from coseed.runtime.job import Job, Settings
-from coseed.runtime.loop import Checkpoint, Lockstep
+from coseed.runtime.loop import Lockstep
 from coseed.runtime.user_code.shipping import ship
 from coseed.runtime.wire.handshake import new_secret
 from coseed.runtime.wire.transport import FIRST_STEP_ALLOWANCE, actor_name, stuck

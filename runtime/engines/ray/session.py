@@ -110,8 +110,7 @@ def _embed(stack: ExitStack) -> None:
 
 
 def _attach(stack: ExitStack, address: str) -> None:
-    if address == "auto":
-        address = os.environ.get("RAY_ADDRESS") or "auto"
+    address = os.environ.get("RAY_ADDRESS") or address if address == "auto" else address
     if address != "auto":
         check_reachable(address)
     stack.enter_context(compat.configured({}))

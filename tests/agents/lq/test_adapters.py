@@ -10,8 +10,9 @@ import pytest
 from scipy.linalg import solve_discrete_are
 
 import coseed
+from coseed.runtime.checkpoint import unseal
 from coseed.runtime.engines.local import LocalGroup
-from coseed.runtime.loop import Lockstep, unseal
+from coseed.runtime.loop import Lockstep
 from coseed.runtime.protocols import FaultKind
 from coseed.runtime.wire.codec import decode
 from tests.lq_studies import digest, papers_study, random_system, run_one, study_of

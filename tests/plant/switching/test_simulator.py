@@ -11,8 +11,9 @@ from coseed.agents.switching.switcher import Schedule
 from coseed.plant.switching import simulator
 from coseed.plant.switching.messages import NOBODY
 from coseed.runtime import derive_keys, run
+from coseed.runtime.checkpoint import unseal
 from coseed.runtime.engines.local import LocalGroup
-from coseed.runtime.loop import Lockstep, unseal
+from coseed.runtime.loop import Lockstep
 from coseed.runtime.wire.codec import decode, encode
 from tests.switching_problems import LOCAL, job, random_problem, switcher_config
 
