@@ -9,7 +9,7 @@ from coseed.agents.lq.learners.baselines import Optimism
 from coseed.agents.lq.learners.recommended import Recommended, _design_probes
 from coseed.numerics.matrices import state_covariance
 from coseed.presets import preset_text
-from tests.lq_studies import definite, digest, papers_study, random_system, run_one, study_of
+from tests.lq_studies import definite, digest, job_of, papers_study, random_system, run_one, study_of
 
 LEARNERS = [name for name in catalog.LEARNERS if name not in ("ts-marl", "centralized", "optimal")]
 NO_INPUTS = np.zeros((0, 0))
@@ -142,12 +142,14 @@ def _solved(episode, model, imagined=NO_INPUTS):
 def test_the_cautious_gain_minimises_the_expected_cost_to_go():
     system = random_system(0, [(3, 2), (2, 1), (1, 1)], cross="first")
     row_cov = system.W[:3, :3] / (np.trace(system.W[:3, :3]) / 3)
+    natural = np.diag(job_of(study_of(system)).agents[0]().config.prior.cov)  # the default prior's
 
     class Direct(Recommended):
         def gain(self, episode):
             (P, S, _), x1 = _solved(episode, episode.model), self._states[episode._replica, :3]
             hope = 1.5 / np.sqrt(1 + x1 @ P[:3, :3] @ x1 / (10 * episode.step * np.sum(P[:3, :3] * system.W[:3, :3])))
-            unknown = np.trace(episode.cov[3:, 3:] @ np.linalg.inv(S)[:2, :2])
+            of_A = np.mean(np.diag(episode.cov)[:3] / natural[:3]) / (1 + episode.step / 30)
+            unknown = np.trace((episode.cov[3:, 3:] + of_A * np.diag(natural[3:])) @ np.linalg.inv(S)[:2, :2])
             P, S, pull = _solved(episode, episode.model, np.linalg.cholesky(hope * unknown * row_cov))
             surcharge = 0.1 * np.trace(P[:3, :3] @ row_cov) * episode.cov
             S[:2, :2] += surcharge[3:, 3:]
