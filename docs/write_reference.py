@@ -26,6 +26,8 @@ OTHERS = (
     "lq.pettingzoo_env.LinearEnv",
     "switching.pettingzoo_env.SwitchingEnv",
     "reporting.drawing.Chart",
+    "storage.stored_study.StoredStudy",
+    "storage.stored_study.StoredArm",
 )
 TOML_TYPES = {"array": "list", "object": "table", "string": "text"}
 SOURCE = griffe.load("coseed", docstring_parser="numpy", docstring_options={"warnings": False})
