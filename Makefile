@@ -6,7 +6,7 @@ LINKED := .venv/linked-$(firstword $(shell echo $(SOURCES) | cksum))
 OLDEST_RAY := 2.55.0
 RAY_TESTS ?= tests/runtime tests/deploy
 
-.PHONY: setup demo docs test test-oldest-ray lint
+.PHONY: setup demo docs kernels test test-oldest-ray lint
 
 setup: $(LINKED)
 
@@ -28,8 +28,12 @@ demo: setup
 docs: setup
 	$(BIN)/python docs/write_reference.py
 
-test: setup
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+# Compiled once here, or else each of the tests' processes would do it.
+kernels: setup
+	$(BIN)/python -c 'import coseed; coseed.run("uav", engine="local", set={"horizon": 2})'
+
+test: kernels
+	$(BIN)/pytest --numprocesses 3 --dist loadfile
 
 .venv/ray-$(OLDEST_RAY): | .venv/installed
 	$(BIN)/pip install --quiet --no-deps --target $@ ray==$(OLDEST_RAY)
