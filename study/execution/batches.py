@@ -20,6 +20,8 @@ from coseed.runtime.user_code.opened_files import Opened
 from coseed.storage.files import Arrays
 from coseed.storage.folder import MemoryStore
 
+_OF_SOME_BATCHES = ("trace_", "warnings")
+
 
 def batch_size(spec: Spec, experiment: Experiment, arms: int) -> int:
     """The size asked for; otherwise equal batches, as large as pays, and enough for every team asked for."""
@@ -40,9 +42,9 @@ def check_room(study: Study, experiments: Sequence[Experiment], sizes: Sequence[
 
 
 def _join(parts: Sequence[Arrays]) -> Arrays:
-    """Only a trace may have fewer rows than replicas, so an array that an earlier version's batch lacks is left out."""
+    """Apart from `_OF_SOME_BATCHES`, an array that an earlier version's batch lacks is left out."""
     found = Counter(name for part in parts for name in part)
-    names = [name for name, count in found.items() if count == len(parts) or name.startswith("trace_")]
+    names = [name for name, count in found.items() if count == len(parts) or name.startswith(_OF_SOME_BATCHES)]
     joined = {name: np.concatenate([part[name] for part in parts if name in part]) for name in names}
     totals = {name: np.asarray(joined[name].sum()) for name in ("seconds", "restarts")}
     return joined | totals | {"processes": np.unique(joined["processes"])}
