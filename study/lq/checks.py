@@ -12,6 +12,7 @@ from coseed.family import CheckedArm, Experiment
 from coseed.lq.build_agents.roster import check_references
 from coseed.lq.build_plant.systems import PlantSpec, System, build_system, plant_spec_of
 from coseed.lq.footprint import Footprint
+from coseed.lq.names import check_names
 from coseed.lq.spec import LinearSpec
 from coseed.numerics.keys import derive_keys
 
@@ -23,6 +24,7 @@ _LARGE_FLEET = 1_000  # systems, above which it takes a while to pick a share of
 
 def _checked_plant(spec: LinearSpec, context: Context) -> PlantSpec:
     plant_spec = plant_spec_of(spec, context)
+    check_names(spec, plant_spec)
     spec.check_information_structure()
     check_references(spec, plant_spec.sizes.systems)
     return plant_spec

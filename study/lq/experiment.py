@@ -136,5 +136,9 @@ class LinearExperiment:
             "steps": self._factories.steps,
             "watched": np.array(self._plan.roster.watched) + 1,
             "traced": np.array(sorted(set(self._spec.record.trace)), np.int64),
+            "step_seconds": np.array(self._spec.period or np.nan),
+            "system_states": np.diff(self._information.states),
+            "system_inputs": np.diff(self._information.inputs),
+            "known_counts": np.array([fleet.count for fleet in self._system.plant_spec.fleets], np.int64),
             **self._information.traffic(self._spec.horizon),
         }

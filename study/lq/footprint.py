@@ -33,7 +33,7 @@ class Footprint:
         points = min(_POINTS, spec.horizon) * (2 + 8 * watched * spec.record.disagreement)
         curves = 8 * spec.replicas * (points + sizes.d * (sizes.d + sizes.m))
         traces = 8 * len(spec.record.trace) * spec.horizon * (numbers + 2 + watched)
-        self.result_bytes = curves + traces + 24 * sizes.systems
+        self.result_bytes = curves + traces + 40 * sizes.systems
         # The arrays must fit a few times over while they are joined and summarised.
         what = f"replicas: the curves of {spec.replicas:,} replicas"
         self._results = [

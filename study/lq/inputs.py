@@ -3,6 +3,7 @@
 A's rows set the order of a system's states, and B's columns that of its inputs. The other matrices follow by label.
 """
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from itertools import takewhile
@@ -16,6 +17,7 @@ from coseed.matrices.values import Keys, blaming, matrix_of, own_tables, table_o
 from coseed.numerics.arrays import Floats
 
 Axes = dict[str, tuple[Axis, Axis]]  # what each key's rows and columns run along
+_PLACEHOLDER = re.compile(r"[xu]\[\d+\]")  # what python-control calls a signal that has no name
 
 
 class _System(NamedTuple):
@@ -26,13 +28,14 @@ class _System(NamedTuple):
     period: float | None
 
     def size(self, name: str, context: Context) -> int | None:
-        """The columns of its matrix A or R, if it has one."""
+        """The columns of its matrix A, B or R, if it has one."""
         if self.table.get(name) is None:
             random = self.table.get("random")
             return random.get("states", 1) if name == "A" and isinstance(random, Mapping) else None
         with blaming(f"{self.key}.{name}"):
             M = matrix_of(self.table[name], context, name)
-        return int(M.shape[-1]) if M.ndim > 1 else 1
+        is_row = name == "B" and self.size("A", context) == 1
+        return int(M.shape[-1]) if M.ndim > 1 else M.size if is_row else 1
 
 
 def _below_header(table: Table) -> Table:
@@ -78,6 +81,18 @@ def _follow_labels(table: Keys, key: str, axes: Axes, system: _System | None, co
                 table[name] = _ordered(labelled, f"{key}.{name}", pair, states, context)
 
 
+def _take_names(system: _System, context: Context) -> None:
+    """A model's or a table's own names stand in for those that are not given, and must not contradict the others."""
+    for key, matrix, axis in (("state_names", "A", system.states), ("input_names", "B", system.inputs)):
+        given, own = system.table.get(key), axis.names
+        if isinstance(given, list | tuple) and all(isinstance(name, str) and name.strip() for name in given):
+            with blaming(f"{system.key}.{key}"):
+                axis.check(tuple(given), f"{system.key}.{key}")
+        elif given is None and own and not all(map(_PLACEHOLDER.fullmatch, own)):
+            is_whole = all(map(str.strip, own)) and len({*own}) == len(own) == system.size(matrix, context)
+            system.table[key] = list(own) if is_whole else None
+
+
 def _system(key: str, table: Keys, leader: _System | None, context: Context) -> _System:
     model = apply_model(table, context, key)
     x, u = Axis(model.states, f"{key}.model"), Axis(model.inputs, f"{key}.model")
@@ -85,6 +100,7 @@ def _system(key: str, table: Keys, leader: _System | None, context: Context) -> 
     axes |= {"A1": (x, leader.states), "B1": (x, leader.inputs)} if leader else {}
     system = _System(key, table, x, u, model.period)
     _follow_labels(table, key, axes, system, context)
+    _take_names(system, context)
     return system
 
 
@@ -106,6 +122,10 @@ def inputs(given: Mapping[str, object], context: Context) -> Keys:
     leader = leaders[0] if leaders else _System("unknown", {}, Axis(), Axis(), None)
     known = [_system(key, table, leader, context) for key, table in own_tables(tables, "known")]
     _check_periods([leader, *known])
+    for system in (leader, *known):  # a discrete model's sample time is in no key yet
+        is_lost = system.period and system.table.get("sample_time") is None and system.table.get("count") != 0
+        if is_lost and tables.get("step_seconds") is None:
+            tables["step_seconds"] = system.period
 
     singles = [leader, *takewhile(lambda system: system.table.get("count") in (None, 1), known)]
     x, u = Axis.joined(*(one.states for one in singles)), Axis.joined(*(one.inputs for one in singles))

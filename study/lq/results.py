@@ -201,6 +201,12 @@ class LinearArmResult(ArmResult):
         The running total of the excess cost. It is infinite once the replica has diverged.
     theta : ndarray of shape (R, d, d + m)
         The true [A B] of system 1.
+    step_seconds : ndarray of shape ()
+        The seconds that a step lasts, or NaN if the study does not say.
+    system_states, system_inputs : ndarray of shape (N,)
+        The number of each system's states and inputs.
+    known_counts : ndarray
+        The number of systems in each [[known]] table.
     diverged_at : ndarray of shape (R,)
         The step at which the replica diverged.
     disagreed_at, at_fault : ndarray of shape (R,)

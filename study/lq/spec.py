@@ -1,9 +1,10 @@
 """The keys of an LQ study."""
 
+from collections import Counter
 from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from coseed.config.errors import BadKeyError
 from coseed.config.sections import Section, Spec
@@ -47,6 +48,21 @@ class DynamicsSpec(Section):
     system 1's must be positive definite."""
     x0: Block = _ZERO
     """The state at step 1. The default is zero."""
+    state_names: list[str] | None = None
+    """A name for each state, such as `["room, °C"]`, for figures and exported controllers. The default is the names in
+    `model`, or the labels of A. The systems of a [[known]] table share theirs."""
+    input_names: list[str] | None = None
+    """A name for each input. The default is the names in `model`, or the labels of B's columns."""
+
+    @field_validator("state_names", "input_names")
+    @classmethod
+    def _names_differ(cls, names: list[str] | None) -> list[str] | None:
+        for name, times in Counter(names).items():
+            if not name.strip():
+                raise ValueError("one of the names is empty. Give each some text.")
+            if times > 1:
+                raise ValueError(f"{name[:60]!r} comes twice. Give each a name of its own.")
+        return names
 
     @model_validator(mode="after")
     def _has_dynamics(self) -> Self:
@@ -260,6 +276,9 @@ class LinearSpec(Spec):
     """The problem family. In `"lq"`, agents learn to control coupled linear systems at a quadratic cost."""
     horizon: int = Field(ge=1, le=MAX_HORIZON)
     """The number of steps of each replica, up to 10^9."""
+    step_seconds: float | None = Field(None, gt=0)
+    """The seconds that a step lasts, for figures and exported controllers only. It never changes the plant. The default
+    is the systems' sample time, so give it if A and B are discrete, or if the model's unit of time is not a second."""
     diverge_at: float | None = Field(None, gt=0, le=1e100)
     """A replica stops, and counts as diverged, when the size of a state exceeds this number. By default it does so when
     one state or one input alone costs 10^12 times what is usual, which is the optimal cost of a step plus that of the
@@ -299,6 +318,12 @@ class LinearSpec(Spec):
     def plant_key(self) -> str:
         """The table that holds system 1."""
         return "unknown" if self.system is None else "system"
+
+    @property
+    def period(self) -> float | None:
+        """The seconds of a step, if anything says."""
+        tables = (getattr(self, self.plant_key), *(table for table in self.known if table.count != 0))
+        return next(filter(None, [self.step_seconds, *(table.sample_time for table in tables)]), None)
 
     @property
     def draws_plants(self) -> bool:
