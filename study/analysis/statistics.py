@@ -5,6 +5,7 @@ too rare to have been seen can make all of it. An interval is an array whose fir
 for what cannot be estimated. SciPy is imported on first use, since refusing a bad study must not wait for it.
 """
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from functools import cache
 
@@ -106,9 +107,7 @@ def quantile(ordered: Floats, share: float) -> Floats:
 
 @cache
 def _median_rank(count: int, risk: float) -> int:
-    from scipy import stats
-
-    return int(stats.binom.ppf(risk / 2, count, 0.5))
+    return bisect_left(range(count // 2), risk, key=lambda heads: sign_test(heads, count - heads))
 
 
 def median_with_interval(values: Floats, risk: float = RISK) -> tuple[Floats, Floats]:
@@ -121,16 +120,16 @@ def median_with_interval(values: Floats, risk: float = RISK) -> tuple[Floats, Fl
 
 def sign_test(heads: int, tails: int) -> float:
     """The chance that a fair coin falls at least so unevenly."""
-    from scipy import stats
+    from scipy.special import betainc  # scipy.stats takes ten times as long to import
 
-    return min(1.0, 2 * float(stats.binom.cdf(min(heads, tails), heads + tails, 0.5)))
+    return min(1.0, 2 * float(betainc(max(heads, tails, 1), min(heads, tails) + 1, 0.5)))
 
 
 def _least_chance(hits: Ints, count: int, risk: float) -> Floats:
     """Clopper and Pearson's lower bound on the chance of what happened `hits` times in `count`."""
-    from scipy import stats
+    from scipy.special import betaincinv
 
-    return np.asarray(np.nan_to_num(stats.beta.ppf(risk, hits, count - hits + 1)))
+    return np.where(hits > 0, betaincinv(hits, count - hits + 1, risk), 0.0)
 
 
 @cache
