@@ -10,7 +10,7 @@ import sys
 from array import array
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from functools import cache
+from functools import cache, cached_property
 from hashlib import blake2b
 from importlib.util import resolve_name
 from itertools import count
@@ -22,13 +22,16 @@ from typing import NoReturn, Self, TypeVar, cast
 import llvmlite
 import numba
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core.base import BaseContext
 from numba.core.caching import CompileResultCacheImpl, FunctionCache, _CacheLocator
-from numba.core.compiler import CompileResult
+from numba.core.codegen import Codegen, JITCodeLibrary
+from numba.core.compiler import Compiler, CompileResult
 from numba.core.dispatcher import Dispatcher
 from numba.core.pythonapi import _UnboxContext
+from numba.core.registry import CPUDispatcher
+from numba.core.runtime import rtsys
 from numba.core.typing import Context, Signature
 from numba.extending import NativeValue, intrinsic, models, register_model, typeof_impl, unbox
 from numba.np.arrayobj import populate_array
@@ -112,8 +115,9 @@ class _DiskCache(FunctionCache):  # type: ignore[misc]
 
     def load_overload(self, signature: Signature, context: BaseContext) -> CompileResult | None:
         """Numba does not sync its files, so a power cut can leave one cut short. The kernel is then compiled again."""
+        rtsys.initialize(context)  # all that loading needs; Numba would spend 0.25 s on setting up its whole compiler
         try:
-            return super().load_overload(signature, context)
+            return self._load_overload(signature, context)
         except _UNUSABLE:
             with suppress(OSError):
                 self.flush()
@@ -128,15 +132,56 @@ class _DiskCache(FunctionCache):  # type: ignore[misc]
             super().save_overload(signature, compiled)
 
 
+class _CalleeCache(_DiskCache):
+    def _index_key(self, signature: Signature, codegen: Codegen) -> tuple[object, ...]:
+        return *super()._index_key(signature, codegen), "callee"
+
+
+class _CalleeLibrary(JITCodeLibrary):  # type: ignore[misc]
+    """Code that is only linked into its callers, which are optimised and turned into machine code as a whole."""
+
+    def _optimize_final_module(self) -> None:
+        self._finalized = True
+        module = self._get_module_for_linking()  # which keeps it for the callers
+        # Of all that the module holds, Numba itself looks up only the slots for the functions' environments.
+        slots = (f"{slot}\n" for slot in module.global_variables if slot.name.startswith("_ZN08NumbaEnv"))
+        self._final_module = binding.parse_assembly("".join(slots))
+        self.enable_object_caching()
+
+
+class _CalleeCompiler(Compiler):  # type: ignore[misc]
+    def compile_extra(self, function: FunctionType) -> CompileResult:
+        self.state.library = _CalleeLibrary(self.state.targetctx.codegen(), function.__qualname__)
+        return super().compile_extra(function)
+
+
+class _Kernel(CPUDispatcher):  # type: ignore[misc]
+    """A function with two forms: one that Python calls, and one that other kernels call.
+
+    Numba would give each callee a wrapper for Python and machine code of its own, and take 60% longer to compile.
+    """
+
+    @cached_property
+    def _numba_type_(self) -> types.Dispatcher:
+        options = self.targetoptions | {"no_cpython_wrapper": True}
+        callee = CPUDispatcher(self.py_func, targetoptions=options, pipeline_class=_CalleeCompiler)
+        self._callee = _cached(callee, _CalleeCache)  # a type holds only a weak reference
+        return types.Dispatcher(callee)
+
+
+def _cached(dispatcher: Dispatcher, kind: type[_DiskCache]) -> Dispatcher:
+    with suppress(RuntimeError):  # no folder can be written, so each process compiles
+        disk = kind(dispatcher.py_func)
+        if isinstance(disk._impl.locator, _Locator):  # NUMBA_CACHE_LOCATOR_CLASSES can name one that would go stale
+            dispatcher._cache = disk
+    return dispatcher
+
+
 def _compile(function: F, **options: bool) -> F:
     if numba.config.DISABLE_JIT:
         raise InputError("NUMBA_DISABLE_JIT: coseed's kernels cannot run as plain Python. Unset it.")
-    dispatcher = numba.njit(error_model="numpy", no_cfunc_wrapper=True, **options)(function)
-    with suppress(RuntimeError):  # no folder can be written, so each process compiles
-        disk = _DiskCache(function)
-        if isinstance(disk._impl.locator, _Locator):  # NUMBA_CACHE_LOCATOR_CLASSES can name one that would go stale
-            dispatcher._cache = disk
-    return cast(F, dispatcher)
+    common = {"nopython": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    return cast(F, _cached(_Kernel(function, targetoptions=common | options), _DiskCache))
 
 
 def kernel(function: F) -> F:

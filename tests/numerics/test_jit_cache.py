@@ -56,6 +56,17 @@ def test_copies_of_a_source_share_their_kernels_whatever_their_folders_and_times
     assert printed == [b"2 0\n", b"0 0\n", b"2 1\n"]
 
 
+def test_a_kernel_that_was_cached_as_a_callee_serves_python_and_other_callers(tmp_path):
+    callers = "@kernel\ndef four_times(x): return twice(twice(x))\n@kernel\ndef odd(x): return twice(x) + 1\n"
+    (tmp_path / "doubling.py").write_text(KERNEL + callers)
+    options = {"cwd": tmp_path, "env": os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}}
+    printed = [
+        subprocess.check_output([sys.executable, "-c", f"from doubling import *; print({values})"], **options)
+        for values in ("four_times(1), len(twice.signatures)", "twice(1), odd(1), len(twice._callee.stats.cache_hits)")
+    ]
+    assert printed == [b"4 0\n", b"2 3 1\n"]
+
+
 @pytest.mark.parametrize(("pattern", "left"), [("*.nbi", 0), ("*.nbc", 100)])
 def test_a_damaged_cache_is_mended(tmp_path, pattern, left):
     (tmp_path / "doubling.py").write_text(KERNEL)
