@@ -41,8 +41,9 @@ class Experiment(Protocol):
     """One arm, checked and ready to run.
 
     The plant's `result()` is a dict of arrays with a leading axis of replicas, which the batches' results
-    are joined along. It holds at least `regret` (replicas, points), `optimal_cost` and `hash`, a uint64 that
-    depends on the replica's whole trajectory.
+    are joined along. It holds the curves (replicas, points) of those of the family's measures that the arm has,
+    and `hash`, a uint64 that depends on the replica's whole trajectory. With an exact optimum it holds `optimal_cost`,
+    and with a yardstick that team's curves as `yardstick_cost`.
     """
 
     last_step: int  # of the plant's rounds, for the progress bar
@@ -50,6 +51,7 @@ class Experiment(Protocol):
     actors: int  # agents' processes in a team
     marks: list[str]  # each way in which the arm goes beyond the paper's information structure, as "name: explanation"
     apart: bool  # it is scored against an optimum of its own, so it is compared only with arms that are too
+    yardstick: str | None  # the name of what stands in for an exact optimum
     warnings: list[str]
     revision: int  # raised by each fix that changes the arm's bits, so that `resume` never mixes two algorithms
     users_agents: dict[int, UsersAgent]  # by their indices in a job
@@ -94,8 +96,10 @@ class Family(ABC, Generic[S]):
     unit
         What the points of a curve count, such as "step".
     measures
-        The arrays that hold an arm's cumulative costs, each with its name in prose. Verdicts go by the last, which is
-        never negative.
+        The arrays that may hold an arm's cumulative costs, each with its name in prose. Of those that an arm has, the
+        last is never negative, and verdicts go by it.
+    completed_from
+        The arrays that `completed` needs.
     summary, arm_result, solution
         The classes that declare and describe the family's summary keys, its arrays, and the keys of `solve`.
     figure_names, heat_map_names
@@ -106,6 +110,7 @@ class Family(ABC, Generic[S]):
     spec: type[S]
     unit: str
     measures: Mapping[str, str]
+    completed_from: Sequence[str] = ()
     summary: type[ArmSummary]
     arm_result: type[ArmResult]
     solution: type[Solution]
@@ -134,6 +139,10 @@ class Family(ABC, Generic[S]):
         """Check an arm and solve its problem."""
         return self.check(spec, context).prepare()
 
+    def completed(self, arrays: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+        """An arm's arrays, with those that an earlier version did not store but that follow from the others."""
+        return arrays
+
     @abstractmethod
     def measurements(self, arrays: dict[str, NDArray[Any]]) -> Mapping[str, object]:
         """The keys that the family adds to an arm's summary, from the arm's arrays."""
@@ -143,7 +152,7 @@ class Family(ABC, Generic[S]):
         return 0
 
     def cost_columns(self, summary: ArmSummary) -> Row:
-        """The cells that the family adds to an arm's row in the table of costs."""
+        """The cells that the family adds to an arm's row in the table of costs. Arms may differ in which they have."""
         return {}
 
     def run_columns(self, summary: ArmSummary) -> Row:

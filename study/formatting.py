@@ -22,6 +22,18 @@ class Cell(NamedTuple):
 Row = dict[str, Cell]  # by heading
 
 
+def filled(rows: Sequence[Row]) -> list[Row]:
+    """The rows with the same headings, each in its place. What a row lacks is unknown."""
+    headings: list[str] = []
+    for row in rows:
+        place = 0
+        for heading in row:
+            if heading not in headings:
+                headings.insert(place, heading)
+            place = headings.index(heading) + 1
+    return [{heading: row.get(heading, Cell(UNKNOWN)) for heading in headings} for row in rows]
+
+
 def number(value: float | None, missing: str = INFINITY) -> str:
     """About three significant digits. A summary holds None for an infinity, and for what is not known."""
     if value is None or math.isnan(value):

@@ -1,11 +1,12 @@
 """Paired comparisons: two arms' costs replica by replica, and the verdict in plain words."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from coseed.analysis.measures import REGRET, Scoring, shared
 from coseed.analysis.statistics import LAST_DIGITS, RISK, Paired, is_ruined, paired, ruin_threshold, sign_test
 from coseed.attrdict import AttrDict, jsonable
 from coseed.formatting import counted, number
@@ -20,7 +21,9 @@ _RISK_ON_COST, _RISK_ON_RUIN = RISK * 2 / 3, RISK / 3  # a study's, which its co
 class Comparison(AttrDict):
     """One arm against another, replica by replica on the same noise.
 
-    Each of the study's measures has a key, so an LQ study has `excess` beside `regret`.
+    Each of the study's measures has a key, so an LQ study has `cost` and `excess` beside `regret`. It is None unless
+    both arms have that measure against the same kind of reference: each its optimum, or both the same yardstick, which
+    never diverged.
 
     Attributes
     ----------
@@ -32,7 +35,8 @@ class Comparison(AttrDict):
         better "in the tail" says that clearly more went over the higher of the two thresholds for ruin in one arm only.
         Values count as the same if they agree to nine digits, or to 1e-14 of the optimal total cost.
     by
-        The measure that the verdict goes by: "excess" or, for switching, "regret".
+        The measure that the verdict goes by: "excess" if both arms have an exact optimum, or else "cost". For
+        switching it is "regret".
     higher, lower
         In how many replicas that measure is above the reference's, and below it, by more than round-off.
     regret
@@ -45,14 +49,14 @@ class Comparison(AttrDict):
     by: str
     higher: int
     lower: int
-    regret: Paired
+    regret: Paired | None
 
 
 @dataclass(frozen=True)
 class Finals:
     """Where an arm's replicas ended: a row for each, and a column for each measure. Verdicts go by the last.
 
-    `optimal_total` is the size of the optimal policy's cost over the whole run.
+    `optimal_total` is the size of the optimal policy's cost over the whole run, or 0 if there is no exact optimum.
     """
 
     name: str
@@ -60,12 +64,20 @@ class Finals:
     values: Floats
     optimal_total: float = 0.0
     side_of_fix: int = 0  # see `StoredStudy`
+    yardstick_cost: float | None = None  # see `Scoring`
+    lacking: Sequence[str] = ()  # the family's other measures
 
     @classmethod
-    def of(cls, name: str, arrays: Arrays, measures: Iterable[str], side_of_fix: int = 0) -> "Finals":
-        values = np.column_stack([arrays[measure][:, -1] for measure in measures])
-        optimal_total = np.median(abs(arrays["optimal_cost"])) * arrays["steps"][-1]
-        return cls(name, list(measures), values, optimal_total, side_of_fix)
+    def of(cls, name: str, arrays: Arrays, measures: Collection[str], side_of_fix: int = 0) -> "Finals":
+        """An arm has those of its family's `measures` that it has arrays for."""
+        own, lacking = [each for each in measures if each in arrays], [each for each in measures if each not in arrays]
+        values = np.column_stack([arrays[measure][:, -1] for measure in own])
+        optimal_total = np.median(abs(arrays.get("optimal_cost", np.zeros(1)))) * arrays["steps"][-1]
+        yardstick_cost = float(arrays["yardstick_cost"][:, -1].mean()) if "yardstick_cost" in arrays else None
+        return cls(name, own, values, optimal_total, side_of_fix, yardstick_cost, lacking)
+
+    def keeping(self, measures: list[str]) -> "Finals":
+        return replace(self, measures=measures, values=self.values[:, list(map(self.measures.index, measures))])
 
     @property
     def costs(self) -> Floats:
@@ -143,6 +155,9 @@ def _verdict(found: Comparison, arm: Finals, reference: Finals, among: int) -> s
 
 def compare(arm: Finals, reference: Finals, *, among: int = 1) -> Comparison:
     """One of `among` comparisons, whose verdicts together have one chance in twenty of a false claim."""
+    keys = dict.fromkeys([REGRET, *arm.measures, *arm.lacking])
+    measures = shared([Scoring(each.measures, each.yardstick_cost) for each in (arm, reference)]).measures
+    arm, reference = arm.keeping(measures), reference.keeping(measures)
     round_off = LAST_DIGITS * max(arm.optimal_total, reference.optimal_total)
     tied = np.isclose(arm.costs, reference.costs, rtol=_ROUND_OFF, atol=round_off)
     found = Comparison(
@@ -152,7 +167,7 @@ def compare(arm: Finals, reference: Finals, *, among: int = 1) -> Comparison:
         by=arm.measures[-1],
         higher=int(np.count_nonzero(~tied & (arm.costs > reference.costs))),
         lower=int(np.count_nonzero(~tied & (arm.costs < reference.costs))),
-        **dict(zip(arm.measures, map(paired, arm.values.T, reference.values.T), strict=True)),
+        **keys | dict(zip(measures, map(paired, arm.values.T, reference.values.T), strict=True)),
     )
     found.verdict = _verdict(found, arm, reference, among)
     return found

@@ -1,15 +1,16 @@
 """What users are handed: the results of a study and of its arms, and a solution."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_type_hints
 
 from numpy.typing import NDArray
 
 from coseed.analysis.comparisons import Comparison, Finals, compare_pairs
+from coseed.analysis.measures import Scoring, shared
 from coseed.analysis.summary import ArmSummary, StudySummary, digest_of, estimates, pairing
 from coseed.analysis.text_tables import TextTables
 from coseed.attrdict import AttrDict, jsonable
@@ -63,9 +64,10 @@ class ArmResult:
     steps : ndarray of shape (P,)
         The steps or episodes at which the curves are recorded, counted from 1.
     regret : ndarray of shape (R, P)
-        The running total of the cost less the optimal cost. It is infinite once the replica has diverged.
+        The running total of the cost less that of the optimum, or else of the yardstick. It is infinite once the
+        replica has diverged, and is missing if the arm has neither.
     optimal_cost : ndarray of shape (R,)
-        Each replica's optimal cost J.
+        Each replica's optimal cost J. It is missing if there is no exact optimum.
     hash : ndarray of shape (R,)
         The hash of each replica's trajectory.
     seconds, restarts : ndarray of shape ()
@@ -87,6 +89,11 @@ class ArmResult:
     def label(self) -> str:
         """The name in short, as tables and legends show it."""
         return arm_label(self.name, self.variant, self.sweep)
+
+    @property
+    def measures(self) -> list[str]:
+        """The costs that the arm has, as summary keys and as curves, such as "regret". Its ruin goes by the last."""
+        return Scoring.of(self.summary, family_of(self.spec.kind).measures).measures
 
     @cached_property
     def arrays(self) -> Arrays:
@@ -169,7 +176,8 @@ class Results:
         Parameters
         ----------
         arm, reference
-            The names of the two arms. They must have the same seed, replicas and length, and the same optimum.
+            The names of the two arms. They must have the same seed, replicas and length, and both or neither must be
+            `apart`.
 
         Returns
         -------
@@ -231,37 +239,51 @@ def tables_of(results: Results) -> TextTables:
     return TextTables(results.family, results.summary)
 
 
+def shared_by(arms: Iterable[ArmResult]) -> Scoring:
+    """What all these arms can be compared by."""
+    return shared([Scoring.of(arm.summary, family_of(arm.spec.kind).measures) for arm in arms])
+
+
 def _up_to_date(results: Results) -> Results:
-    """The results with today's statistics. A summary without `growth.runaway` has intervals that do not hold."""
-    if "runaway" in results.arms[0].summary.growth:
+    """The results with today's keys and statistics. A summary without `yardstick` is from an earlier version."""
+    if "yardstick" in results.arms[0].summary:
         return results
-    arms, finals, measures = [], {}, results.family.measures
-    for arm in results:
-        arrays = arm.read(["steps", "optimal_cost", *measures])
-        finals[arm.name] = Finals.of(arm.name, arrays, measures)
-        keys = arm.summary | jsonable(estimates(finals[arm.name], arrays))
+    arms, finals, family = [], {}, results.family
+    for index, arm in enumerate(results):
+        arrays = arm.read(["steps", "optimal_cost", *family.measures])
+        finals[arm.name] = Finals.of(arm.name, arrays, family.measures, results.study.side_of_fix(index))
+        keys = dict.fromkeys(get_type_hints(family.summary)) | arm.summary
+        keys |= jsonable(estimates(finals[arm.name], arrays))
         arms.append(replace(arm, summary=arm.summary.from_json(keys)))
     comparisons = compare_pairs([(finals[each.arm], finals[each.reference]) for each in results.summary.comparisons])
     summary = StudySummary(arms=[arm.summary for arm in arms], comparisons=comparisons)
     return replace(results, arms=arms, summary=summary)
 
 
-def _read_arm(file: Path, summary: ArmSummary, names: Sequence[str]) -> Arrays:
+def _read_arm(file: Path, kind: str, summary: ArmSummary, names: Sequence[str]) -> Arrays:
     """An arm's arrays. They are read late, and by then another run may have taken the folder."""
-    arrays = read_arrays(file, names and [*names, "hash", "seconds"])
+    family = family_of(kind)
+    arrays = read_arrays(file, ["hash", "seconds"], [*names, *family.completed_from]) if names else read_arrays(file)
     if (digest_of(arrays), float(arrays["seconds"])) != (summary.digest, summary.seconds):
         raise InputError(
             f"{file}: another run has replaced the one that these results are of. Give each run a folder of its own."
         )
+    arrays = family.completed(arrays)
+    if missing := [name for name in names if name not in arrays]:
+        raise InputError(f"{file}: the arm has no array {missing[0]!r}. dir(arm) lists those that it has.")
     return arrays
 
 
 def gather(source: Path | Sequence[Arrays], study: StoredStudy, summary: StudySummary) -> Results:
     """The results of a finished run. `source` is its folder, or else each arm's arrays."""
-    arms, arm_result = [], family_of(study.arms[0].spec.kind).arm_result
+    arms, family = [], family_of(kind := study.arms[0].spec.kind)
     for index, (arm, each) in enumerate(zip(study.arms, summary.arms, strict=True)):
-        arrays = partial(_read_arm, source / arm_file(index), each) if isinstance(source, Path) else source[index]
-        arms.append(arm_result(arm.name, arm.variant, arm.sweep, arm.spec, each, arrays))
+        arrays = (
+            partial(_read_arm, source / arm_file(index), kind, each)
+            if isinstance(source, Path)
+            else family.completed(source[index])
+        )
+        arms.append(family.arm_result(arm.name, arm.variant, arm.sweep, arm.spec, each, arrays))
     return Results(source if isinstance(source, Path) else None, study, summary, arms)
 
 
@@ -269,8 +291,8 @@ def open_results(path: str | os.PathLike[str]) -> Results:
     """Open the folder of a finished run.
 
     An arm's arrays are read when they are first used. If another run has taken the folder by then, that is an error.
-    The statistics of an early folder, whose results.json lacks `growth.runaway`, are worked out again from its arrays,
-    since the stored intervals do not hold. Its files are not changed.
+    The statistics of an earlier version's folder are worked out again from its arrays, and what it did not record is
+    None. Its files are not changed.
 
     Parameters
     ----------

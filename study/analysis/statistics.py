@@ -66,6 +66,8 @@ class Estimate(Centre):
 class Ruin(AttrDict):
     """The replicas that diverged, or cost over 10 times the median and over 1% of the optimal total cost.
 
+    It goes by the excess cost or, for switching, the regret. Without an exact optimum it goes by the plain cost.
+
     Attributes
     ----------
     replicas
@@ -157,8 +159,10 @@ def _centre(mean: float, values: Floats) -> Centre:
 def describe(values: Floats, *, signed: bool) -> Estimate:
     """The centres and the tails. `signed` says that the measure can be negative, even if no replica's is."""
     ordered, finite = np.sort(values), values[np.isfinite(values)]
+    with np.errstate(invalid="ignore"):  # regret is -infinity where only the yardstick diverged
+        mean = values.mean()
     return Estimate(
-        **_centre(values.mean(), values),
+        **_centre(mean, values),
         mean_at_least=None if signed else float(mean_at_least(values)),
         mean_finite=float(finite.mean()) if len(finite) else None,
         quantiles={str(share): float(quantile(ordered, share)) for share in QUANTILES},

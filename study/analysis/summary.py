@@ -4,13 +4,14 @@ To add a key for every kind of study, declare it on `ArmSummary` and compute it 
 goes in that family's results.py.
 """
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from hashlib import sha256
 
 import numpy as np
 
 from coseed.analysis.comparisons import Comparison, Finals, compare_pairs
 from coseed.analysis.growth import Growth, growth
+from coseed.analysis.measures import COST, REGRET
 from coseed.analysis.statistics import Estimate, Ruin, describe, ruin
 from coseed.attrdict import AttrDict, jsonable
 from coseed.config.loading import Study
@@ -39,17 +40,26 @@ class ArmSummary(AttrDict):
     marks
         Each way in which the arm goes beyond the paper's information structure, as "name: explanation".
     apart
-        Whether the arm is scored against an optimum of its own, as a centralized learner is.
+        Whether the arm is scored against an optimum or a yardstick of its own, as a centralized learner is.
     warnings
         What was said before the run, and while the arm ran.
     optimal_cost
-        The optimal cost J of a step or an episode. If each replica has a plant of its own, it is their mean.
+        The optimal cost J of a step or an episode. If each replica has a plant of its own, it is their mean. It is
+        None if there is no exact optimum.
+    yardstick
+        The name of the team that stands in for the optimum and meets the same noise. It is None if there is an exact
+        optimum, or no model to tell that team.
+    yardstick_cost
+        The yardstick's total cost, as the mean over the replicas.
+    yardstick_diverged
+        In how many replicas the yardstick diverged. The regret is minus infinity there, unless the arm diverged too.
     regret
-        The total regret at the last step.
+        The total regret at the last step, against the optimum or else the yardstick. It is None if there is neither.
     ruined
         The replicas that diverged, or cost far more than the typical one.
     growth
-        How fast the cost grows late in the run.
+        How fast the cost grows late in the run. It is None if there is no exact optimum, since regret against a
+        yardstick can fall.
     digest
         A hash of every replica's trajectory.
     seconds
@@ -68,10 +78,13 @@ class ArmSummary(AttrDict):
     marks: list[str]
     apart: bool
     warnings: list[str]
-    optimal_cost: float
-    regret: Estimate
+    optimal_cost: float | None
+    yardstick: str | None
+    yardstick_cost: float | None
+    yardstick_diverged: int | None
+    regret: Estimate | None
     ruined: Ruin
-    growth: Growth
+    growth: Growth | None
     digest: str
     seconds: float
     restarts: int
@@ -123,13 +136,26 @@ def digest_of(arrays: Arrays) -> str:
     return sha256(arrays["hash"].astype("<u8").tobytes()).hexdigest()[:32]
 
 
-def estimates(finals: Finals, arrays: Arrays) -> Mapping[str, AttrDict]:
+def estimates(finals: Finals, arrays: Arrays) -> dict[str, AttrDict | None]:
     """The keys of an arm's summary that speak of replicas beyond those that ran."""
     last = finals.measures[-1]
     columns = zip(finals.measures, finals.values.T, strict=True)
-    return {measure: describe(values, signed=measure != last) for measure, values in columns} | {
+    return {
+        **{measure: describe(values, signed=measure == REGRET != last) for measure, values in columns},
+        **dict.fromkeys(finals.lacking),
         "ruined": ruin(finals.costs, finals.optimal_total),
-        "growth": growth(arrays["steps"], arrays[last], finals.optimal_total, of=last),
+        "growth": None if last == COST else growth(arrays["steps"], arrays[last], finals.optimal_total, of=last),
+    }
+
+
+def _reference(yardstick: str | None, finals: Finals, arrays: Arrays) -> dict[str, object]:
+    """The keys of an arm's summary on what it is scored against."""
+    optima, theirs = arrays.get("optimal_cost"), arrays.get("yardstick_cost")
+    return {
+        "optimal_cost": None if optima is None else optima.mean() if np.ptp(optima) else optima.flat[0],
+        "yardstick": yardstick,
+        "yardstick_cost": finals.yardstick_cost,
+        "yardstick_diverged": None if theirs is None else np.isinf(theirs[:, -1]).sum(),
     }
 
 
@@ -142,7 +168,7 @@ class Summarizer:
         self._arms: dict[int, tuple[ArmSummary, Finals]] = {}
 
     def add(self, index: int, arrays: Arrays) -> None:
-        arm, experiment, costs = self._study.arms[index], self._experiments[index], arrays["optimal_cost"]
+        arm, experiment, arrays = self._study.arms[index], self._experiments[index], self._family.completed(arrays)
         finals = Finals.of(arm.name, arrays, self._family.measures, self._side_of_fix(index))
         keys = {
             "name": arm.name,
@@ -153,7 +179,7 @@ class Summarizer:
             "marks": experiment.marks,
             "apart": experiment.apart,
             "warnings": list(dict.fromkeys([*experiment.warnings, *np.ravel(arrays.get("warnings", ())).tolist()])),
-            "optimal_cost": costs.mean() if np.ptp(costs) else costs.flat[0],
+            **_reference(experiment.yardstick, finals, arrays),
             **estimates(finals, arrays),
             **self._family.measurements(arrays),
             "digest": digest_of(arrays),

@@ -6,18 +6,20 @@ from collections.abc import Sequence
 from coseed import formatting
 from coseed.analysis.comparisons import advice
 from coseed.analysis.growth import Growth
+from coseed.analysis.measures import REGRET, Scoring, shared
 from coseed.analysis.statistics import Centre, Paired
 from coseed.analysis.summary import ArmSummary, StudySummary
 from coseed.config.sections import Spec
 from coseed.family import Family
-from coseed.formatting import INFINITY, UNKNOWN, Cell, Row, counted, html_text, interval, number, printable
+from coseed.formatting import INFINITY, UNKNOWN, Cell, Row, counted, filled, html_text, interval, number, printable
 
-SHARE_RUINED = "share ruined"
+SHARE_RUINED, GROWTH_EXPONENT = "share ruined", "growth exponent"
 GROWTH_COUNTS = ("runaway", "linear")
 MOST_LISTED = 30  # rows, in a terminal or a notebook
 _MOST_COLUMNS = 8
 _MEANINGS = {
     "ruined": "diverged, or over 10 times the median and 1% of the optimal total cost",
+    "ruined, by cost": "diverged, or over 10 times the median cost",
     "runaway": "the replica is running away: its cost grows faster than linearly, and still speeds up",
     "linear": "the replica's cost keeps growing at a steady rate or more",
     "superlinear": "the median replica's cost has grown faster than linearly, so there is no exponent",
@@ -33,7 +35,8 @@ class TextTables:
         self._family, self._arms, self._comparisons = family, summary.arms, summary.comparisons
         marks = dict.fromkeys(mark for arm in summary.arms for mark in arm.marks)
         self.notes = {mark: place for place, mark in enumerate(marks, 1)}
-        self.cost_noun = family.measures[summary.arms[0].growth.of]
+        self._scorings = {arm.name: Scoring.of(arm, family.measures) for arm in summary.arms}
+        self._common = shared(list(self._scorings.values())).measures[-1]
 
     def headline(self) -> str:
         def span(key: str, noun: str) -> str:
@@ -50,37 +53,48 @@ class TextTables:
 
     def glossary(self) -> list[str]:
         """What the words in the table of costs mean."""
-        used: set[str] = {arm.growth.status for arm in self._arms}
-        used |= {"ruined" for arm in self._arms if arm.ruined.replicas}
-        used |= {word for arm in self._arms for word in GROWTH_COUNTS if arm.growth[word]}
+        growths = [arm.growth for arm in self._arms if arm.growth]
+        used: set[str] = {growth.status for growth in growths}
+        used |= {"ruined" if arm.growth else "ruined, by cost" for arm in self._arms if arm.ruined.replicas}
+        used |= {word for growth in growths for word in GROWTH_COUNTS if growth[word]}
         return [f"{word}: {meaning}" for word, meaning in _MEANINGS.items() if word in used]
 
     def name(self, arm: ArmSummary) -> Cell:
         """The arm's label, with the numbers of its footnotes."""
         return Cell(_label(arm) + "".join(f" ({self.notes[mark]})" for mark in arm.marks))
 
-    def costs(self, arms: Sequence[ArmSummary], *, apart: bool) -> list[Row]:
-        """A row for each of these arms that has an optimum of its own, or else for each of the others."""
-        return [self._costs(arm) for arm in arms if arm.apart == apart]
+    def costs(self, arms: Sequence[ArmSummary]) -> dict[str, list[Row]]:
+        """A table for each thing that these arms are scored against, by title. That of the optimum is empty."""
+        tables: dict[str, list[Row]] = {}
+        for arm in sorted(arms, key=lambda arm: (arm.apart, arm.optimal_cost is None)):
+            tables.setdefault(_reference(arm), []).append(self._costs(arm))
+        return {title: filled(rows) for title, rows in tables.items()}
 
     def _costs(self, arm: ArmSummary) -> Row:
-        cost, diverged, ruined = arm[arm.growth.of], self._family.diverged(arm), arm.ruined
-        mean = INFINITY if diverged else f"≥{number(cost.mean_at_least)}"
+        measures = self._scorings[arm.name].measures
+        last, diverged, ruined = measures[-1], self._family.diverged(arm), arm.ruined
+        medians = {each: _median(arm[each]) for each in measures if each in (REGRET, self._common, last)}
+        mean = INFINITY if diverged else f"≥{number(arm[last].mean_at_least)}"
         percents = ruined.share_ci95 and [100 * end for end in ruined.share_ci95]
-        return {
+        row = {
             "arm": self.name(arm),
-            **{f"median {measure}": _median(arm[measure]) for measure in self._family.measures},
-            f"mean {arm.growth.of}": Cell(mean, _tally(diverged, "diverged")),
-            f"worst {arm.growth.of}": Cell(number(cost.worst), _tally(ruined.replicas, "ruined")),
+            **{f"median {measure}": cell for measure, cell in medians.items()},
+            f"mean {last}": Cell(mean, _tally(diverged, "diverged")),
+            f"worst {last}": Cell(number(arm[last].worst), _tally(ruined.replicas, "ruined")),
             SHARE_RUINED: Cell(f"{number(100 * ruined.replicas / arm.replicas)}%", interval(percents)),
-            "growth exponent": _growth(arm.growth),
+            **({GROWTH_EXPONENT: _growth(arm.growth)} if arm.growth else {}),
             **self._family.cost_columns(arm),
         }
+        if arm.yardstick_diverged:
+            row[f"median {REGRET}"] = _signed_median(arm[REGRET])
+            row["yardstick diverged"] = Cell(f"{arm.yardstick_diverged:,}", f"of {arm.replicas:,}")
+        return row
 
-    def comparisons(self) -> list[Row]:
-        labels = {arm.name: _label(arm) for arm in self._arms}
-        return [
-            {
+    def comparisons(self) -> dict[str, list[Row]]:
+        """A table for each measure that verdicts go by, under its name in prose."""
+        labels, tables = {arm.name: _label(arm) for arm in self._arms}, dict[str, list[Row]]()
+        for each in self._comparisons:
+            row = {
                 "arm": Cell(labels[each.arm]),
                 "against": Cell(labels[each.reference]),
                 "median difference": _signed_median(each[each.by].difference),
@@ -89,15 +103,20 @@ class TextTables:
                 "lower in": Cell(f"{each.lower:,}"),
                 "verdict": Cell(each.verdict),
             }
-            for each in self._comparisons
-        ]
+            tables.setdefault(self._family.measures[each.by], []).append(row)
+        return tables
+
+    @property
+    def common_noun(self) -> str:
+        """The measure that all arms can be compared by, in prose. `changes` go by it."""
+        return self._family.measures[self._common]
 
     def changes(self) -> list[Row]:
         """The change against the first variant: a row for each other, and a column for each point of a small sweep."""
         arms, rows = self._arms, dict[str, Row]()
         baselines = {arm.name for arm in arms if arm.variant == arms[0].variant}
         others = (each for each in self._comparisons if each.arm not in baselines)
-        paired = {each.arm: each[each.by] for each in others if each.reference in baselines}
+        paired = {each.arm: each[self._common] for each in others if each.reference in baselines}
         if not paired:
             return []
         for arm in arms:
@@ -110,10 +129,11 @@ class TextTables:
 
     def running(self) -> list[Row]:
         """What each arm took to run."""
-        return [
+        rows = [
             {
                 "arm": self.name(arm),
-                "optimal cost": Cell(f"{arm.optimal_cost:.6g}"),
+                **({"optimal cost": Cell(f"{arm.optimal_cost:.6g}")} if arm.optimal_cost is not None else {}),
+                **({"yardstick's cost": _yardstick_cost(arm)} if arm.yardstick else {}),
                 **self._family.run_columns(arm),
                 "seconds": Cell(number(arm.seconds)),
                 "processes": Cell(str(arm.processes)),
@@ -121,18 +141,29 @@ class TextTables:
             }
             for arm in self._arms
         ]
+        return filled(rows)
 
     def html(self, name: str) -> str:
         """The costs and the comparisons, for a notebook."""
-        tables = {
-            f"{name}: {self.headline()}, with 95% intervals": self.costs(self._arms, apart=False),
-            f"{name}: listed apart, against another optimum": self.costs(self._arms, apart=True),
-            f"Paired comparisons of {self.cost_noun}": self.comparisons(),
-        }
+        head = f"{name}: {self.headline()}, with 95% intervals"
+        tables = {". ".join(filter(None, [head, title])): rows for title, rows in self.costs(self._arms).items()}
+        tables |= {f"Paired comparisons of {noun}": rows for noun, rows in self.comparisons().items()}
         footnotes = (f"({place}) {mark}" for mark, place in self.notes.items())
         lines = filter(None, [*self.warnings(), *self.glossary(), *footnotes, self.advice()])
-        shown = "".join(formatting.html_table(title, rows, MOST_LISTED) for title, rows in tables.items() if rows)
+        shown = "".join(formatting.html_table(title, rows, MOST_LISTED) for title, rows in tables.items())
         return f'<div class="tex2jax_ignore mathjax_ignore">{shown}<p>{"<br>".join(map(html_text, lines))}</p></div>'
+
+
+def _reference(arm: ArmSummary) -> str:
+    """What an arm is scored against, as the title of its table."""
+    if arm.optimal_cost is not None:
+        return "Listed apart, against another optimum" * arm.apart
+    words = f"regret is against {arm.yardstick}" if arm.yardstick else "there is no model, and so no regret"
+    return f"Listed apart; {words}" if arm.apart else words[0].upper() + words[1:]
+
+
+def _yardstick_cost(arm: ArmSummary) -> Cell:
+    return Cell(INFINITY if arm.yardstick_cost is None else f"{arm.yardstick_cost / arm.steps:.6g}", str(arm.yardstick))
 
 
 def _label(arm: ArmSummary) -> str:

@@ -70,15 +70,14 @@ def _print_columns(console: "Console", rows: Sequence[Row]) -> None:
 
 
 def _print_costs(console: "Console", results: Results, tables: TextTables, arms: Sequence[ArmSummary]) -> None:
-    for apart in (False, True):
-        if rows := tables.costs(arms, apart=apart):
-            console.print("\nListed apart, against another optimum:" if apart else "")
-            _print_table(console, [{key: row[key] for key in row if key != SHARE_RUINED} for row in rows])
+    for title, rows in tables.costs(arms).items():
+        console.print(title and f"\n{title}:")
+        _print_table(console, [{key: row[key] for key in row if key != SHARE_RUINED} for row in rows])
     if rest := results.summary.arms[len(arms) :]:
         counts = {
             "ruined": sum(arm.ruined.replicas for arm in rest),
             "diverged": sum(map(results.family.diverged, rest)),
-        } | {word: sum(arm.growth[word] for arm in rest) for word in GROWTH_COUNTS}
+        } | {word: sum(arm.growth[word] for arm in rest if arm.growth) for word in GROWTH_COUNTS}
         tallies = "".join(f", {counted(count, 'replica')} {word}" for word, count in counts.items() if count)
         console.print(f"and {counted(len(rest), 'more arm')}{tallies}")
     console.print()
@@ -95,7 +94,8 @@ def print_results(results: Results) -> None:
     console = Console(markup=False, highlight=False, emoji=False)
     console.width = console.width if console.is_terminal else 100
     console.print(f"{printable(results.study.name)}: {tables.headline()}, with 95% intervals", style="bold")
-    baseline, noun, pairs, changes = arms[0].variant, tables.cost_noun, tables.comparisons(), tables.changes()
+    baseline, noun, changes = arms[0].variant, tables.common_noun, tables.changes()
+    pairs = results.summary.comparisons
     if changes and len(arms) > MOST_LISTED:  # the changes tell the rest
         _print_costs(console, results, tables, [arm for arm in arms if arm.variant == baseline])
     else:
@@ -103,10 +103,11 @@ def print_results(results: Results) -> None:
     if 0 < len(changes) <= MOST_LISTED < len(pairs):
         console.print(f"\nThe median change in {noun} against {printable(baseline)}, replica by replica:\n")
         _print_table(console, [{key: Cell(cell.value) for key, cell in row.items()} for row in changes])
-    elif 0 < len(pairs) <= MOST_LISTED:
-        console.print(f"\nPaired comparisons of {noun}:")
-        for row in pairs:
-            console.print(f"  {row['arm'].value} against {row['against'].value}: {row['verdict'].value}")
+    elif len(pairs) <= MOST_LISTED:
+        for noun, rows in tables.comparisons().items():
+            console.print(f"\nPaired comparisons of {noun}:")
+            for row in rows:
+                console.print(f"  {row['arm'].value} against {row['against'].value}: {row['verdict'].value}")
     if sentence := tables.advice():
         console.print(sentence)
     if results.path is not None:

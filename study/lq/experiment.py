@@ -89,6 +89,7 @@ class LinearExperiment:
         self.marks, self.warnings = plan.marks(), _warnings(spec, system, plan, coordinates.planning)
         self.revision = sum(revision_of(recipe.kind) for recipe in plan.recipes_in_use)
         self.users_agents = users_agents(plan)
+        self.yardstick: str | None = None
 
     def _measure(self) -> list[tuple[int, int]]:
         theta = self._system.optimum.theta

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 from coseed.config.context import Context
 from coseed.errors import InputError
 from coseed.family import CheckedArm, Family, PageAdditions
-from coseed.formatting import UNKNOWN, Cell, Row, number
+from coseed.formatting import INFINITY, UNKNOWN, Cell, Row, number
 from coseed.lq.inputs import inputs
-from coseed.lq.results import LinearArmResult, LinearSolution, LinearSummary, measurements
+from coseed.lq.results import LinearArmResult, LinearSolution, LinearSummary, completed, measurements
 from coseed.lq.spec import LinearSpec
 
 if TYPE_CHECKING:
@@ -28,10 +28,11 @@ class LinearFamily(Family[LinearSpec]):
     name = "lq"
     spec = LinearSpec
     unit = "step"
-    measures = MappingProxyType({"regret": "regret", "excess": "excess cost"})
+    measures = MappingProxyType({"regret": "regret", "cost": "cost", "excess": "excess cost"})
     summary, arm_result, solution = LinearSummary, LinearArmResult, LinearSolution
     figure_names, heat_map_names = ("disagreement", "distances", "learning"), ("disagreement-map",)
     inputs, measurements = staticmethod(inputs), staticmethod(measurements)
+    completed, completed_from = staticmethod(completed), ("steps", "regret", "optimal_cost")
 
     def solve(self, spec: LinearSpec, context: Context) -> Mapping[str, object]:
         from coseed.lq.checks import checked_system
@@ -52,7 +53,12 @@ class LinearFamily(Family[LinearSpec]):
         return int(summary.diverged)
 
     def cost_columns(self, summary: ArmSummary) -> Row:
-        return {"disagreed": Cell(number(summary.disagreed, UNKNOWN), f"of {summary.replicas:,}")}
+        row, missing = Row(), INFINITY if summary.diverged else UNKNOWN
+        if summary.peak_x1 is not None:
+            row |= {f"peak {what}": Cell(number(summary[f"peak_{what}"], missing)) for what in ("input", "state")}
+        if summary.saturation is not None:
+            row["at a limit"] = Cell(f"{number(100 * summary.saturation)}%", "of steps")
+        return row | {"disagreed": Cell(number(summary.disagreed, UNKNOWN), f"of {summary.replicas:,}")}
 
     def run_columns(self, summary: ArmSummary) -> Row:
         return {key.replace("_", " "): Cell(number(value)) for key, value in summary.traffic.items()}

@@ -90,7 +90,7 @@ def _is_told(arm: ArmResult) -> bool:
 
 def _mean_episodes(arm: ArmResult) -> Floats:
     """Each watched agent's count, over the replicas that still run. A stopped one would drag the mean down."""
-    running = np.isfinite(arm["excess"])[:, None]
+    running = np.isfinite(arm["cost"])[:, None]
     with np.errstate(invalid="ignore"):
         means: Floats = (arm["episodes"] * running).sum(axis=0) / running.sum(axis=0)
     return means
@@ -165,8 +165,9 @@ def page_additions(results: Results) -> PageAdditions:
     )
     is_unanimous = all(arm.summary.disagreed == 0 for arm in results)
     is_eventful = any(arm.summary.disagreed or arm.summary.exhausted.replicas for arm in arms)
+    on_excess = "Excess cost is regret with the plant's noise taken out. " * any(arm.summary.excess for arm in results)
     return PageAdditions(
-        on_summary="Excess cost is regret with the plant's noise taken out. A diverged replica counts as infinite.",
+        on_summary=on_excess + "A diverged replica counts as infinite. Peaks are the largest sizes in any replica.",
         on_figures="Agents never disagreed, so there is no timeline of it." * is_unanimous,
         on_run="Traffic is one agent's payload in one replica, as the mean over the agents.",
         tables=[("Disagreement", explanation, rows)] * is_eventful,

@@ -16,6 +16,8 @@ from coseed.numerics.arrays import Floats, Ints
 from coseed.storage.files import Arrays
 
 _MOST_BLAMED = 12
+_PEAKS = ("peak_input", "peak_state", "peak_u1", "peak_x1")
+_SATURATION = {"saturation": "saturated", "saturation_u1": "saturated_u1"}
 
 
 class Spread(AttrDict):
@@ -119,8 +121,19 @@ class LinearSummary(ArmSummary):
 
     Attributes
     ----------
+    cost
+        The total cost at the last step.
     excess
-        The total excess cost at the last step. It is the regret with the plant's noise taken out.
+        The total excess cost at the last step. It is the regret with the plant's noise taken out, and is None if there
+        is no exact optimum.
+    peak_input, peak_state
+        The largest size of any entry of the applied input and of the state, at any step of any replica.
+    peak_u1, peak_x1
+        The same for each entry of system 1's input and state. All peaks are None if the run did not record them.
+    saturation
+        The share of the steps that ran in which some input was at a limit. It is None if the arm has no limits.
+    saturation_u1
+        The same for each of system 1's inputs.
     diverged
         How many replicas diverged, and were stopped.
     disagreed
@@ -133,7 +146,14 @@ class LinearSummary(ArmSummary):
         What an agent sent and received.
     """
 
-    excess: Estimate
+    cost: Estimate
+    excess: Estimate | None
+    peak_input: float | None
+    peak_state: float | None
+    peak_u1: list[float | None] | None
+    peak_x1: list[float | None] | None
+    saturation: float | None
+    saturation_u1: list[float] | None
     diverged: int
     disagreed: int | None
     disagreement: Disagreement | None
@@ -141,10 +161,19 @@ class LinearSummary(ArmSummary):
     traffic: Traffic
 
 
+def completed(arrays: Arrays) -> Arrays:
+    """The arrays with `cost`, which earlier versions did not store."""
+    if "cost" in arrays or "optimal_cost" not in arrays:
+        return arrays
+    return arrays | {"cost": np.maximum(0, arrays["regret"] + np.outer(arrays["optimal_cost"], arrays["steps"]))}
+
+
 def measurements(arrays: Arrays) -> dict[str, Any]:
     """The keys of `LinearSummary`, but for the estimates of the costs."""
-    is_watched = "disagreed_at" in arrays
+    is_watched, steps = "disagreed_at" in arrays, _steps_lived(arrays).sum()
     return {
+        **{name: arrays[name].max(axis=0) if name in arrays else None for name in _PEAKS},
+        **{key: arrays[name].sum(axis=0) / steps if name in arrays else None for key, name in _SATURATION.items()},
         "diverged": np.count_nonzero(arrays["diverged_at"]),
         "disagreed": np.count_nonzero(arrays["disagreed_at"]) if is_watched else None,
         "disagreement": _disagreement(arrays) if is_watched else None,
@@ -197,8 +226,10 @@ class LinearArmResult(ArmResult):
 
     Attributes
     ----------
+    cost : ndarray of shape (R, P)
+        The running total of the cost. It is infinite once the replica has diverged.
     excess : ndarray of shape (R, P)
-        The running total of the excess cost. It is infinite once the replica has diverged.
+        The same of the excess cost. It is missing if there is no exact optimum.
     theta : ndarray of shape (R, d, d + m)
         The true [A B] of system 1.
     step_seconds : ndarray of shape ()

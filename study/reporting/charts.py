@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from matplotlib.axes import Axes
 
-from coseed.analysis.results import ArmResult, Results
+from coseed.analysis.measures import COST, REGRET
+from coseed.analysis.results import ArmResult, Results, shared_by
 from coseed.analysis.statistics import mean_at_least, median_with_interval
 from coseed.config.loading import select_arms
 from coseed.numerics.arrays import Floats
@@ -27,7 +28,8 @@ def featured(results: Results, names: Sequence[str]) -> list[ArmResult]:
         return arms
     if len(COLORS) >= len(variants := [arm for arm in arms if arm.sweep == arms[0].sweep]) >= _SAMPLED:
         return variants
-    ranked = sorted(arms[1:], key=overview.final_median)
+    measure = shared_by(arms).clearest
+    ranked = sorted(arms[1:], key=lambda arm: overview.final_median(arm, measure))
     return [arms[0], *(ranked[round(place)] for place in np.linspace(0, len(ranked) - 1, _SAMPLED - 1))]
 
 
@@ -62,16 +64,17 @@ def _draw_curves(axes: Axes, curves: Sequence[Curve], unit: str) -> None:
 
 
 def _regret_figures(results: Results, arms: Sequence[ArmResult]) -> Iterator[Chart]:
-    family = results.family
+    """The curves of the measures that all these arms can be compared by."""
+    family, measures = results.family, shared_by(arms).measures
     legend, unit, nouns = [label(arm) for arm in arms], family.unit, family.measures
+    first, cost, note = measures[0], measures[-1], drawing.on_yardstick(arms, measures)
     medians = {
         measure: [(arm.steps, *median_with_interval(without_round_off(arm, arm[measure]))) for arm in arms]
-        for measure in nouns
+        for measure in dict.fromkeys([first, cost])
     }
-    cost = arms[0].summary.growth.of
-    titles = ["Median regret", f"Mean {nouns[cost]}, at least", f"Worst {nouns[cost]}"]
-    figure, (left, middle, right) = panels(titles, legend, gap=0.65)
-    _draw_curves(left, medians["regret"], unit)
+    titles = [f"Median {nouns[first]}", f"Mean {nouns[cost]}, at least", f"Worst {nouns[cost]}"]
+    figure, (left, middle, right) = panels(titles, legend, gap=0.65, note=note)
+    _draw_curves(left, medians[first], unit)
     costs = [(arm.steps, without_round_off(arm, arm[cost])) for arm in arms]
     _draw_curves(middle, [(steps, mean_at_least(values), None) for steps, values in costs], unit)
     _draw_curves(right, [(steps, values.max(axis=0), None) for steps, values in costs], unit)
@@ -83,11 +86,18 @@ def _regret_figures(results: Results, arms: Sequence[ArmResult]) -> Iterator[Cha
     )
     if any(family.diverged(arm.summary) for arm in arms):
         caption += " A curve ends in a cross where diverged replicas make it infinite."
-    yield Chart("regret", "Regret", caption, figure)
+    if first != REGRET and any(arm.summary.regret for arm in arms):
+        caption += " Regret is drawn only for arms that share a reference which never diverged."
+    yield Chart("regret", nouns[first].capitalize(), caption, figure)
 
-    figure, row = panels([f"Median {nouns[measure]} / √{unit}s" for measure in medians], legend)
-    for axes, curves in zip(row, medians.values(), strict=True):
-        _draw_curves(axes, [(t, centre / np.sqrt(t), band / np.sqrt(t)) for t, centre, band in curves], unit)
+    titles = [f"Median {nouns[measure]} / {'√' * (measure != COST)}{unit}s" for measure in medians]
+    figure, row = panels(titles, legend, note=note)
+    for axes, (measure, curves) in zip(row, medians.items(), strict=True):
+        power = 1 if measure == COST else 0.5
+        _draw_curves(axes, [(t, centre / t**power, band / t**power) for t, centre, band in curves], unit)
         drawing.log_time(axes, max(arm.steps[-1] for arm in arms))
-    caption = "While a curve is level or falls, the median grows no faster than the square root of time."
-    yield Chart("growth", "Is it still √T?", caption, figure)
+    if first == REGRET:
+        caption = "While a curve over √T is level or falls, the median grows no faster than the square root of time."
+        yield Chart("growth", "Is it still √T?", caption, figure)
+    else:
+        yield Chart("growth", f"The cost of a {unit}", f"The mean over the {unit}s so far, with a 95% band.", figure)

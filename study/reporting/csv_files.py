@@ -7,9 +7,9 @@ from typing import IO, Any
 
 import numpy as np
 
-from coseed.analysis.results import Results
+from coseed.analysis.measures import COST
+from coseed.analysis.results import ArmResult, Results
 from coseed.formatting import printable
-from coseed.storage.files import Arrays
 from coseed.storage.layout import CURVES_CSV, SUMMARY_CSV
 
 MOST_CURVE_ROWS = 100_000
@@ -30,6 +30,8 @@ def _flat(key: str, value: Any) -> Iterator[tuple[str, str | float | None]]:
     elif isinstance(value, list):
         if value and isinstance(value[0], Mapping):  # a ranking, of which the first is kept
             yield from _flat(key, value[0])
+        elif value and not isinstance(value[0], str):
+            yield from ((f"{key}.{place}", entry) for place, entry in enumerate(value, 1))
         elif value:
             yield key, as_text("; ".join(map(str, value)))
     else:
@@ -50,26 +52,29 @@ def write_summary(results: Results, file: IO[bytes]) -> None:
     file.write(text.getvalue().encode())
 
 
-def _curve_rows(name: str, arrays: Arrays, measures: list[str], most_points: int) -> str:
-    steps, replicas = arrays["steps"], len(arrays["regret"])
+def _curve_rows(arm: ArmResult, measures: list[str], most_points: int) -> str:
+    arrays, replicas, own = arm.read(["steps", *arm.measures]), arm.summary.replicas, arm.measures
+    steps = arrays["steps"]
     points = np.linspace(len(steps) - 1, 0, min(len(steps), most_points)).round().astype(int)[::-1]
     columns = [np.repeat(np.arange(replicas), len(points)), np.tile(steps[points], replicas)]
-    columns += [arrays[measure][:, points].ravel() for measure in measures]
-    name = as_text(name).replace('"', '""').replace("%", "%%")
-    row = f'"{name}",%d,%d{",%.9g" * len(measures)}\r\n'
+    columns += [arrays[measure][:, points].ravel() for measure in measures if measure in own]
+    name = as_text(arm.name).replace('"', '""').replace("%", "%%")
+    cells = ",".join("%.9g" * (measure in own) for measure in measures)
+    row = f'"{name}",%d,%d,{cells}\r\n'
     return row * len(columns[0]) % tuple(np.column_stack(columns).ravel().tolist())
 
 
 def write_curves(results: Results, file: IO[bytes]) -> None:
-    """A row for each arm, replica and step.
+    """A row for each arm, replica and step. A measure that an arm lacks is left empty.
 
     A large study keeps to about 100,000 rows by leaving out steps, but has every replica and the last step.
     """
-    measures = list(results.family.measures)
+    used = {measure for arm in results for measure in arm.measures}
+    measures = sorted(filter(used.__contains__, results.family.measures), key=lambda measure: measure == COST)
     most_points = max(1, MOST_CURVE_ROWS // sum(arm.summary.replicas for arm in results))
     file.write(",".join(["arm", "replica", "step", *measures]).encode() + b"\r\n")
     for arm in results:
-        file.write(_curve_rows(arm.name, arm.read(["steps", *measures]), measures, most_points).encode())
+        file.write(_curve_rows(arm, measures, most_points).encode())
 
 
 CSV_WRITERS = {SUMMARY_CSV: write_summary, CURVES_CSV: write_curves}

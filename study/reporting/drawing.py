@@ -6,7 +6,7 @@ does, and the report says which it is. Matplotlib notices a new font once fontli
 """
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
@@ -25,6 +25,7 @@ from matplotlib.ticker import FixedLocator, FuncFormatter, LogLocator, MaxNLocat
 from numpy.typing import ArrayLike
 from rich.cells import cell_len
 
+from coseed.analysis.measures import REGRET
 from coseed.analysis.results import ArmResult
 from coseed.analysis.statistics import LAST_DIGITS
 from coseed.formatting import number, printable
@@ -143,7 +144,17 @@ def widest(texts: Iterable[str]) -> float:
 
 
 def label(arm: ArmResult) -> str:
-    return text(arm.label) + (" (own optimum)" if arm.summary.apart else "")
+    return text(arm.label) + (f" (own {'yardstick' if arm.summary.yardstick else 'optimum'})" if _is_apart(arm) else "")
+
+
+def _is_apart(arm: ArmResult) -> bool:
+    return arm.summary.apart and arm.summary.regret is not None
+
+
+def on_yardstick(arms: Sequence[ArmResult], measures: Container[str]) -> str:
+    """The note for a figure of these measures, which the arms share."""
+    yardstick = arms[0].summary.yardstick
+    return f"Regret is against {yardstick}." if yardstick and REGRET in measures else ""
 
 
 def panels(
@@ -155,12 +166,18 @@ def panels(
     right: float = 0.25,
     bottom: float = 0.5,
     gap: float = 0.75,
+    note: str = "",
 ) -> tuple[Figure, list[Axes]]:
     """A row of axes, over a legend of `COLORS`. The margins are fixed, since a layout engine draws all twice."""
     columns = max(1, min(len(legend), int(WIDTH / (0.65 + widest(legend)))))
     bottom += 0.2 * -(-len(legend) // columns) + 0.1 * bool(legend)
-    total, width = height + bottom + 0.35, (WIDTH - left - right - gap * (len(titles) - 1)) / len(titles)
+    total, width = (
+        height + bottom + 0.35 + 0.2 * bool(note),
+        (WIDTH - left - right - gap * (len(titles) - 1)) / len(titles),
+    )
     figure = Figure(figsize=(WIDTH, total))
+    if note:
+        figure.suptitle(note, x=0.01, y=1 - 0.05 / total, ha="left", size="medium", color="#555555")
     row = []
     for place, title in enumerate(titles):
         axes = figure.add_axes(((left + place * (width + gap)) / WIDTH, bottom / total, width / WIDTH, height / total))
@@ -200,7 +217,8 @@ def log_time(axes: Axes, last: float) -> None:
 
 def without_round_off(arm: ArmResult, costs: ArrayLike) -> Floats:
     """The costs with zero in place of round-off, which would stretch a logarithmic scale."""
-    return np.where(np.abs(costs) <= LAST_DIGITS * abs(arm.summary.optimal_cost) * arm.summary.steps, 0.0, costs)
+    total = arm.summary.yardstick_cost or abs(arm.summary.optimal_cost or 0) * arm.summary.steps
+    return np.where(np.abs(costs) <= LAST_DIGITS * total, 0.0, costs)
 
 
 def scale_for(values: ArrayLike, ratio: float = 30) -> tuple[str, dict[str, float]]:

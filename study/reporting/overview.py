@@ -9,10 +9,10 @@ from matplotlib import colormaps
 from matplotlib.axis import Axis
 from matplotlib.colors import LogNorm, Normalize, SymLogNorm
 
-from coseed.analysis.results import ArmResult, Results
+from coseed.analysis.results import ArmResult, Results, shared_by
 from coseed.formatting import Swept, number, settings, short_keys, short_value
 from coseed.reporting import drawing
-from coseed.reporting.drawing import COLORS, WIDTH, Chart, label, panels, text, widest, without_round_off
+from coseed.reporting.drawing import COLORS, WIDTH, Chart, label, on_yardstick, panels, text, widest, without_round_off
 
 _MOST_LISTED = 60
 _MOST_TICKS = 25
@@ -23,15 +23,15 @@ _NORMS: dict[str, Callable[..., Normalize]] = {"linear": Normalize, "log": LogNo
 Place = tuple[Swept, ...]
 
 
-def final_median(arm: ArmResult) -> list[float]:
-    """The median of the arm's least noisy measure, and the ends of its interval."""
-    cost = arm.summary[arm.summary.growth.of]
+def final_median(arm: ArmResult, measure: str) -> list[float]:
+    """The median of a measure, and the ends of its interval."""
+    cost = arm.summary[measure]
     values = [cost.median, *(cost.median_ci95 or [cost.median] * 2)]
     return list(without_round_off(arm, [math.inf if value is None else value for value in values]))
 
 
-def _title(results: Results) -> str:
-    return f"Median {results.family.measures[results.arms[0].summary.growth.of]} at the last {results.unit}"
+def _title(results: Results, measure: str) -> str:
+    return f"Median {results.family.measures[measure]} at the last {results.unit}"
 
 
 def _dimensions(results: Results) -> list[str]:
@@ -67,13 +67,14 @@ def _fitting(labels: Sequence[str], width: float) -> int:
     return max(2, min(_MOST_TICKS, int(width / (0.06 + widest(labels)))))
 
 
-def _listing(results: Results) -> Chart:
+def _listing(results: Results, measure: str) -> Chart:
     arms = sorted(results, key=lambda arm: arm.summary.apart)
     diverged = [results.family.diverged(arm.summary) for arm in arms]
     labels = [label(arm) + f", {count} diverged" * (count > 0) for arm, count in zip(arms, diverged, strict=True)]
     left = 0.3 + widest(labels)
-    figure, (axes,) = panels([_title(results)], height=0.2 * len(arms) + 0.2, left=min(left, 5), bottom=0.35)
-    medians, lows, highs = np.array([final_median(arm) for arm in arms]).T
+    title, note = _title(results, measure), on_yardstick(arms, [measure])
+    figure, (axes,) = panels([title], height=0.2 * len(arms) + 0.2, left=min(left, 5), bottom=0.35, note=note)
+    medians, lows, highs = np.array([final_median(arm, measure) for arm in arms]).T
     rows = np.arange(len(arms))
     axes.plot(medians, rows, "o", markersize=4.5)
     axes.hlines(rows, lows, np.where(np.isinf(highs), medians, highs))
@@ -87,16 +88,17 @@ def _listing(results: Results) -> Chart:
     return Chart("arms", "All arms", caption, figure)
 
 
-def _lines(results: Results, key: str, others: Sequence[str]) -> Chart:
+def _lines(results: Results, measure: str, key: str, others: Sequence[str]) -> Chart:
     """The medians along one swept key, with a line for each place in the other dimensions."""
     places, lines = _places(results, [key]), _places(results, others)
     values = np.full((len(lines), len(places), 3), np.nan)
     for arm in results:
-        values[lines[_place(arm, others)], places[_place(arm, [key])]] = final_median(arm)
+        values[lines[_place(arm, others)], places[_place(arm, [key])]] = final_median(arm, measure)
     values[np.isinf(values)] = np.nan
     numeric = all(type(value) in (int, float) for (value,) in places)
     x = np.array([value for (value,) in places], float) if numeric else np.arange(len(places))
-    figure, (axes,) = panels([_title(results)], _labels(results, others) if others else ())
+    legend = _labels(results, others) if others else ()
+    figure, (axes,) = panels([_title(results, measure)], legend, note=on_yardstick(results.arms, [measure]))
     order = np.argsort(x)
     for (median, low, high), color in zip(values[:, order].transpose(0, 2, 1), COLORS, strict=False):
         axes.plot(x[order], median, "o-" if numeric else "o:", color=color, markersize=4 if len(x) < 40 else 0)
@@ -113,7 +115,9 @@ def _lines(results: Results, key: str, others: Sequence[str]) -> Chart:
     return Chart("sweep", f"Along {short_keys([key])[0]}", caption, figure)
 
 
-def heat_map(results: Results, name: str, title: str, value: Callable[[ArmResult], float]) -> Iterator[Chart]:
+def heat_map(
+    results: Results, name: str, title: str, value: Callable[[ArmResult], float], note: str = ""
+) -> Iterator[Chart]:
     """A value of every arm, if the study has two dimensions or more. They are dealt to rows and columns evenly."""
     keys = _dimensions(results)
     if len(keys) < 2:
@@ -127,7 +131,7 @@ def heat_map(results: Results, name: str, title: str, value: Callable[[ArmResult
     row_labels = _labels(results, down, bare=True)
     column_labels = [each.replace(", ", "\n") for each in _labels(results, across, bare=True)]
     left, height = 0.55 + widest(row_labels), min(5.0, max(1.2, 0.32 * len(rows)))
-    figure, (axes,) = panels([title], height=height, left=left, right=1.0, bottom=0.4 + 0.15 * len(across))
+    figure, (axes,) = panels([title], height=height, left=left, right=1.0, bottom=0.4 + 0.15 * len(across), note=note)
     finite = values[np.isfinite(values)] if np.isfinite(values).any() else np.zeros(1)
     low, high = finite.min(), finite.max()
     kind, options = drawing.scale_for(finite, 10)
@@ -149,19 +153,20 @@ def heat_map(results: Results, name: str, title: str, value: Callable[[ArmResult
     scale = figure.colorbar(cells, cax=figure.add_axes((box.x1 + 0.015, box.y0, 0.015, box.height)))
     drawing.plain_ticks(scale.ax.yaxis)
     caption = "Each cell is an arm." + " Dark red is infinite." * bool(np.isposinf(values).any())
-    if any(arm.summary.apart for arm in results):
+    if any(arm.summary.apart and arm.summary.optimal_cost is not None for arm in results):
         caption += " A centralized learner is scored against its own optimum."
     yield Chart(name, title, caption, figure)
 
 
 def figures(results: Results) -> Iterator[Chart]:
-    keys = _dimensions(results)
+    keys, measure = _dimensions(results), shared_by(results).clearest
     swept = max(filter(None, keys), key=lambda key: len(_places(results, [key])), default=None)
     others = [key for key in keys if key != swept]
     apart = len({arm.summary.apart for arm in results}) > 1
     lined = swept is not None and len(_places(results, others)) <= len(COLORS) and not apart
     if swept is not None and lined:
-        yield _lines(results, swept, others)
+        yield _lines(results, measure, swept, others)
     elif 3 < len(results.arms) <= _MOST_LISTED:
-        yield _listing(results)
-    yield from heat_map(results, "heat-map", _title(results), lambda arm: final_median(arm)[0])
+        yield _listing(results, measure)
+    title, note = _title(results, measure), on_yardstick(results.arms, [measure])
+    yield from heat_map(results, "heat-map", title, lambda arm: final_median(arm, measure)[0], note)

@@ -62,10 +62,10 @@ def _damage_explained(path: Path) -> Iterator[None]:
         ) from None
 
 
-def read_arrays(path: Path, names: Sequence[str] = ()) -> Arrays:
-    """The arrays with these names, or else all."""
+def read_arrays(path: Path, names: Sequence[str] = (), optional: Sequence[str] = ()) -> Arrays:
+    """The arrays with these names, or else all, and the optional ones that the file has."""
     with _damage_explained(path), np.load(path, allow_pickle=False) as archive:
-        return {name: archive[name] for name in names or archive}
+        return {name: archive[name] for name in [*names, *filter(archive.__contains__, optional)] or archive}
 
 
 def read_json(path: Path) -> Any:

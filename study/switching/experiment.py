@@ -49,6 +49,7 @@ class SwitchingExperiment:
         self._same = sorted({agent.name for agent in self._agents if pooling and agent.same and not agent.known})
         members, size = len(lineups) + len(self._agents), spec.runtime.agents_per_actor
         self._actors = [range(members)[first : first + size] for first in range(0, members, size)]
+        self.yardstick: str | None = None
         self.last_step, self.actors, self.apart = spec.episodes, len(self._actors), False
         self.largest_batch, self.marks = largest_batch(spec, problem.environment), self._marks()
         self.revision = 2 if spec.learner.name in ("ucrl2-mc", "ucrl2") and spec.learner.radii == "practical" else 0
