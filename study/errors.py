@@ -1,5 +1,6 @@
 """The ways in which a run is refused or fails."""
 
+import sys
 import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -41,6 +42,15 @@ def memory_explained() -> Iterator[None]:
         yield
     except MemoryError as error:
         raise RunError(out_of_memory("the run", error)) from None
+
+
+def users_traceback() -> str:
+    """Of the exception in hand, from where the user's code begins, if it has any."""
+    kind, error, start = sys.exc_info()
+    frames = start
+    while frames and frames.tb_frame.f_globals.get("__name__", "").startswith("coseed."):
+        frames = frames.tb_next
+    return "".join(traceback.format_exception(kind, error, frames or start)).rstrip()
 
 
 def result_or_error(who: str, call: Callable[[], T]) -> T | RunError:

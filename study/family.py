@@ -28,13 +28,14 @@ S = TypeVar("S", bound="Spec")
 
 
 class UsersAgent(NamedTuple):
-    """An agent of the runtime that runs a class of the user's, and what is needed to vet it."""
+    """An agent of the runtime, or its plant, that runs a class of the user's, and what is needed to vet it."""
 
     kind: type
     options: Mapping[str, Any]
     advice: str  # where its state and its randomness belong
     has_actions: bool = True  # its answers begin with its actions, a row a replica, which a trial can compare
     rounds: bool = False  # it computes for many replicas at once, so its last bits may vary with their number
+    files: Sequence[str] = ()  # that coseed reads for it, and that a resumed run must find unchanged
 
 
 class Experiment(Protocol):
@@ -54,7 +55,7 @@ class Experiment(Protocol):
     yardstick: str | None  # the name of what stands in for an exact optimum
     warnings: list[str]
     revision: int  # raised by each fix that changes the arm's bits, so that `resume` never mixes two algorithms
-    users_agents: dict[int, UsersAgent]  # by their indices in a job
+    users_agents: dict[int, UsersAgent]  # by their indices in a job; the plant's is `watch.PLANT`
 
     def compile(self) -> None:
         """Compile the kernels that the jobs will need, so that no actor has to."""

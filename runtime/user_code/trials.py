@@ -19,7 +19,7 @@ from coseed.runtime.user_code.opened_files import FilesOpened, Opened
 from coseed.runtime.wire.codec import decode, encode
 
 TRIAL = "trial"
-FAILED, UNREPEATABLE, BATCHED = "failed", "unrepeatable", "batched"
+FAILED, UNREPEATABLE, BATCHED, REPEATED = "failed", "unrepeatable", "batched", "repeated"
 SHORTEST = 10  # steps
 _SETTLING_STEPS = 5  # until the size of an agent's actions is known
 _PATIENCE = 5.0  # seconds that slow code gets in a short trial, beyond its first steps
@@ -111,7 +111,7 @@ class _Gap:
 class TrialPlant:
     """Runs for so many `steps`, or to the end. Its result has the `Verdict` under `TRIAL`.
 
-    If it has come to the end, the result also has the first batch's `hash` and `regret`.
+    If it has come to the end, the result also has the first batch's `hash`, and its `regret` and `cost`.
     """
 
     def __init__(
@@ -168,4 +168,4 @@ class TrialPlant:
     def result(self) -> dict[str, object]:
         whole = {} if self._is_cut else self._plants[0].result()
         verdict = self._verdict._replace(is_exact=not any(gap.largest for gap in self._gaps), opened=list(self._opened))
-        return {TRIAL: tuple(verdict)} | {name: whole[name] for name in ("hash", "regret") if name in whole}
+        return {TRIAL: tuple(verdict)} | {name: whole[name] for name in ("hash", "regret", "cost") if name in whole}

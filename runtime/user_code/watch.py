@@ -18,8 +18,10 @@ from coseed.runtime.state import state_of
 from coseed.runtime.user_code.variables import Variables
 
 CHANGED = "changed"
+PLANT = -1  # stands for the plant among the indices of agents
 GENERATORS = ("np.random", "random")
 UNSEEDED, VARIABLES = "a generator with no seed, such as np.random.default_rng()", "a variable of its class or module"
+_HARMLESS = ("copy", "numpy.random._pickle", "tempfile")
 _unseeded = 0
 
 
@@ -30,7 +32,7 @@ def _count(frame: FrameType | None) -> None:
         return
     is_ours = True
     while frame and not (module := frame.f_globals.get("__name__", "")).startswith("coseed."):
-        if module in ("copy", "numpy.random._pickle") or frame.f_code.co_filename.startswith("<frozen importlib"):
+        if module in _HARMLESS or frame.f_code.co_filename.startswith("<frozen importlib"):
             return
         is_ours, frame = is_ours and module == "random", frame.f_back
     _unseeded += not is_ours
@@ -66,6 +68,12 @@ def used_since(before: Mapping[str, object]) -> list[str]:
     return [name for name, state in global_randomness().items() if state != before[name]]
 
 
+def _watching(code: type | Variables) -> Callable[[], list[str]]:
+    """A function that names what has changed since now."""
+    variables, randomness = Variables([code]) if isinstance(code, type) else code, global_randomness()
+    return lambda: [VARIABLES] * variables.have_changed() + used_since(randomness)
+
+
 class WatchedAgent:
     """Answers a round that has nothing shared with the names of what has changed.
 
@@ -73,13 +81,9 @@ class WatchedAgent:
     """
 
     def __init__(self, factory: Callable[[], Agent], code: type | Variables) -> None:
-        self._variables = Variables([code]) if isinstance(code, type) else code
-        self._randomness = global_randomness()
+        self._changed = _watching(code)
         self._agent = factory()
         self.restore = getattr(self._agent, "restore", None)
-
-    def _changed(self) -> list[str]:
-        return [VARIABLES] * self._variables.have_changed() + used_since(self._randomness)
 
     def act(self, observation: Observation) -> object:
         return self._changed() if observation.shared is None else self._agent.act(observation)
@@ -89,9 +93,15 @@ class WatchedAgent:
 
 
 class WatchedPlant:
-    """Ends with a round for the `watched` agents. Its result has their answers under `CHANGED`."""
+    """Ends with a round for the `watched` agents. Its result has their answers under `CHANGED`.
 
-    def __init__(self, factory: Callable[[], Plant], watched: Collection[int]) -> None:
+    If the plant runs users' `code` itself, what that has changed stands beside them under `PLANT`.
+    """
+
+    def __init__(
+        self, factory: Callable[[], Plant], watched: Collection[int], code: type | Variables | None = None
+    ) -> None:
+        self._own_changes = code and _watching(code)
         self._plant, self._watched = factory(), watched
         self.zero_copy, self.restore = getattr(self._plant, "zero_copy", False), getattr(self._plant, "restore", None)
         self._step, self._is_over = 0, False
@@ -102,7 +112,7 @@ class WatchedPlant:
             return None
         if (round := self._plant.observe()) is None:
             self._is_over = True
-            return Round(self._step, None, dict.fromkeys(self._watched))
+            return Round(self._step, None, dict.fromkeys(self._watched)) if self._watched else None
         self._step = round.step
         return round
 
@@ -113,7 +123,8 @@ class WatchedPlant:
             self._plant.step(answers)
 
     def result(self) -> dict[str, object]:
-        return {**self._plant.result(), CHANGED: self._changed}
+        own = {PLANT: self._own_changes()} if self._own_changes else {}
+        return {**self._plant.result(), CHANGED: {**self._changed, **own}}
 
     def state(self) -> object:
-        return state_of(self._plant)
+        return None if self._own_changes and self._own_changes() else state_of(self._plant)

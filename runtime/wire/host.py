@@ -4,10 +4,9 @@ import gc
 import os
 import socket
 import sys
-import traceback
 from collections.abc import Callable, Mapping
 
-from coseed.errors import AgentError, out_of_memory
+from coseed.errors import AgentError, out_of_memory, users_traceback
 from coseed.numerics.arrays import Mask
 from coseed.runtime.protocols import Agent, Observation
 from coseed.runtime.state import restore_to, state_of
@@ -24,16 +23,12 @@ def process_name() -> str:
 
 def _failure(name: str, when: str) -> AgentError:
     """For the exception in hand. An AgentError says all by itself; a traceback starts in the user's code, if any."""
-    kind, error, start = sys.exc_info()
+    error = sys.exception()
     if isinstance(error, AgentError):
         return AgentError(f"{name} failed {when}: {error}")
     if isinstance(error, MemoryError):
         return AgentError(f"{name} failed {when}: {out_of_memory('its process', error)}")
-    frames = start
-    while frames and frames.tb_frame.f_globals.get("__name__", "").startswith("coseed."):
-        frames = frames.tb_next
-    lines = traceback.format_exception(kind, error, frames or start)
-    return AgentError(f"{name} failed {when}:\n{''.join(lines).rstrip()}")
+    return AgentError(f"{name} failed {when}:\n{users_traceback()}")
 
 
 class Host:

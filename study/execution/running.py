@@ -49,6 +49,8 @@ class Run:
         self._study = study
         with FilesOpened() if code.is_used else nullcontext(Opened()) as self._opened:
             self._experiments = experiments = prepare(study, in_memory)
+        users = [user for experiment in experiments for user in experiment.users_agents.values()]
+        self._opened.update((file, False) for user in users for file in user.files)
         for message in dict.fromkeys(message for experiment in experiments for message in experiment.warnings):
             warnings.warn(message, stacklevel=3)
         if begun is None:

@@ -28,8 +28,17 @@ from coseed.numerics.arrays import Floats
 from coseed.runtime.job import Job, Settings
 from coseed.runtime.scheduler import Outcome, Task, run_tasks
 from coseed.runtime.user_code.opened_files import Opened
-from coseed.runtime.user_code.trials import BATCHED, FAILED, SHORTEST, TRIAL, UNREPEATABLE, Comparison, Verdict
-from coseed.runtime.user_code.watch import CHANGED, GENERATORS, UNSEEDED, VARIABLES
+from coseed.runtime.user_code.trials import (
+    BATCHED,
+    FAILED,
+    REPEATED,
+    SHORTEST,
+    TRIAL,
+    UNREPEATABLE,
+    Comparison,
+    Verdict,
+)
+from coseed.runtime.user_code.watch import CHANGED, GENERATORS, PLANT, UNSEEDED, VARIABLES
 
 Batch = tuple[int, range]  # an arm, and some of its replicas
 Changes = Mapping[int, Sequence[str]]  # what each watched agent has changed
@@ -40,7 +49,6 @@ _DOUBLE, _SINGLE = 1e-12, 1e-5  # relative gaps between actions that round-off m
 _SAME_REGRET = 1e-6
 _RANDOMNESS = f"{UNSEEDED}, or the clock"
 _SHARED = "state that replicas share, such as a cache or an attribute that is changed in place"
-_REPEATED = "repeated"
 _FINDINGS = {
     UNREPEATABLE: (
         "acts differently when it is run twice on the same data, once by way of a checkpoint",
@@ -50,7 +58,7 @@ _FINDINGS = {
         "acts differently for one replica in two different batches",
         f"{_SHARED}, rows that are mixed, or an unseeded draw when its module is imported",
     ),
-    _REPEATED: ("gave another result when a replica was run again", f"{_SHARED}, {_RANDOMNESS}"),
+    REPEATED: ("gave another result when a replica was run again", f"{_SHARED}, {_RANDOMNESS}"),
 }
 
 
@@ -186,8 +194,9 @@ class Vetting:
             run, rehearsed = outcome.result, rehearsal.result
             strayed = [(one, other) for one, other in rows if run["hash"][one] != rehearsed["hash"][other]]
             if strayed and not self._rounds(arm):
-                raise self._error(arm, Verdict(_REPEATED), changed, rehearsed[CHANGED])
-            if not all(_is_round_off(run["regret"][one], rehearsed["regret"][other]) for one, other in strayed):
+                raise self._error(arm, Verdict(REPEATED), changed, rehearsed[CHANGED])
+            measure = "regret" if "regret" in run else "cost"
+            if not all(_is_round_off(run[measure][one], rehearsed[measure][other]) for one, other in strayed):
                 is_due, batches = True, [replicas, narrow, *_in_other_company(narrow)]
                 # Round-off may depend on the size of a batch, and grow from there, but not on who else is in it.
                 for index in self._experiments[arm].users_agents:
@@ -199,7 +208,7 @@ class Vetting:
         def compare(again: Outcome) -> None:
             is_unexplained = bool(comparisons) and Verdict(*again.result[TRIAL]).is_exact
             if is_unexplained or not np.array_equal(again.result["hash"], outcome.result["hash"]):
-                raise self._error(arm, Verdict(_REPEATED), changed)
+                raise self._error(arm, Verdict(REPEATED), changed)
 
         return _Check(arm, partial(self._jobs.trial, arm, batches, comparisons), compare) if is_due else None
 
@@ -258,7 +267,8 @@ class Vetting:
         elif any(is_written for _, is_written in self._opened):
             cause = f"that it reads back a file which it writes, or else {cause}"
         experiment, index = self._experiments[arm], verdict.agent if verdict.step else suspect
-        agent, name = experiment.users_agents[index], experiment.job(range(1)).names[index]
+        agent = experiment.users_agents[index]
+        name = "the simulator" if index == PLANT else experiment.job(range(1)).names[index]
         when = f" by step {verdict.step} of a trial" if verdict.step else ""
         where = f" (In arm {self._study.arms[arm].name!r}.)" if len(self._study.arms) > 1 else ""
         return AgentError(

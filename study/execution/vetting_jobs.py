@@ -3,20 +3,23 @@
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any, TypeVar
 from uuid import uuid4
 
 from coseed.family import Experiment
 from coseed.runtime.job import Job, Settings
-from coseed.runtime.protocols import Agent
+from coseed.runtime.user_code.plant_trials import UsersTrialPlant
 from coseed.runtime.user_code.shipping import copied
 from coseed.runtime.user_code.sources import forget, top_of, yet_to_import
 from coseed.runtime.user_code.trials import Comparison, Copies, TrialPlant
 from coseed.runtime.user_code.variables import UntouchedCode, Variables
-from coseed.runtime.user_code.watch import WatchedAgent, WatchedPlant
+from coseed.runtime.user_code.watch import PLANT, WatchedAgent, WatchedPlant
 from coseed.user_code.modules import imported_again
 
+T = TypeVar("T")
 
-def _afresh(modules: frozenset[str], job: str, factory: Callable[[], Agent]) -> Agent:
+
+def _afresh(modules: frozenset[str], job: str, factory: Callable[[], T]) -> T:
     forget(modules, job)
     return factory()
 
@@ -36,9 +39,11 @@ class VettingJobs:
     def _copy(self, arm: int, job: Job, classes: Mapping[int, type]) -> tuple[Job, dict[int, type]]:
         """The job with these copies of the user's classes, and each agent's class among them."""
         users = self._experiments[arm].users_agents
-        copies = copied({index: (job.agents[index], agent.kind) for index, agent in users.items()}, classes)
+        factories: dict[int, Callable[[], Any]] = {PLANT: job.plant, **dict(enumerate(job.agents))}
+        copies = copied({index: (factories[index], agent.kind) for index, agent in users.items()}, classes)
+        plant = copies[PLANT][0] if PLANT in copies else job.plant
         agents = [copies[index][0] if index in copies else agent for index, agent in enumerate(job.agents)]
-        return replace(job, agents=agents), {index: kind for index, (_, kind) in copies.items()}
+        return replace(job, plant=plant, agents=agents), {index: kind for index, (_, kind) in copies.items()}
 
     def _watched(self, job: Job, code: Mapping[int, type | Variables]) -> Job:
         """The first agent of each class in each process keeps the watch."""
@@ -46,13 +51,13 @@ class VettingJobs:
         for process, members in enumerate(job.agents_by_actor):
             for index in sorted(members.keys() & code.keys()):
                 firsts.setdefault((code[index], None if self._is_local else process), index)
-        agents = list(job.agents)
+        agents, plant = list(job.agents), partial(WatchedPlant, job.plant, sorted(firsts.values()), code.get(PLANT))
         for index in firsts.values():
             agents[index] = partial(WatchedAgent, agents[index], code[index])
         if self._late_modules:  # what is imported inside a function is no part of a copy, and would outlive its job
             afresh = partial(_afresh, self._late_modules, uuid4().hex)
-            agents = [partial(afresh, agent) for agent in agents]
-        return replace(job, plant=partial(WatchedPlant, job.plant, sorted(firsts.values())), agents=agents)
+            agents, plant = [partial(afresh, agent) for agent in agents], partial(afresh, plant)
+        return replace(job, plant=plant, agents=agents)
 
     def batch(self, arm: int, make: Callable[[], Job]) -> Job:
         """A job of the run itself. In this process it has the user's own variables, which the user may want to read."""
@@ -81,6 +86,7 @@ class VettingJobs:
             partial(Copies, factories, modules, rebuilt_at if index in kinds else None)
             for index, factories in enumerate(zip(*(jobs[batch].agents for batch in batches), strict=True))
         ]
-        plant = partial(TrialPlant, [jobs[batch].plant for batch in batches], batches, comparisons, steps)
+        trial = partial(UsersTrialPlant, modules=modules, rebuilt_at=rebuilt_at) if PLANT in kinds else TrialPlant
+        plant = partial(trial, [jobs[batch].plant for batch in batches], batches, comparisons, steps)
         actors = [range(len(agents))] if self.packs_trials else jobs[batches[0]].actors
         return self._watched(replace(jobs[batches[0]], plant=plant, agents=agents, actors=actors), kinds)

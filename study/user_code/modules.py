@@ -30,7 +30,7 @@ from coseed.runtime.user_code import sources
 from coseed.runtime.user_code.sources import Source, Sources, TextLoader, read_source, top_of
 from coseed.runtime.user_code.variables import codes_in
 
-_REFERENCE = re.compile(r"([\w.]+):((?!\d)[\w.<>]+)")
+_REFERENCE = re.compile(r"([\w.]+):((?!\d)[\w.<>/-]+)")  # or, as Gymnasium writes it, "module:Name-v0"
 _COMPUTED_IMPORT = re.compile(rb"import_module|__import__")
 _importing = threading.RLock()  # a process has one sys.modules, so studies with modules of their own take turns
 
