@@ -1,0 +1,208 @@
+"""From [simulator] to a class and its options, checked against the study and tried for one step."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from importlib.util import find_spec
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from coseed.config.context import Context
+from coseed.config.errors import suggestion
+from coseed.errors import InputError
+from coseed.family import UsersAgent
+from coseed.lq.build_plant.shapes import Sizes
+from coseed.lq.models import is_same_time
+from coseed.lq.options import arguments
+from coseed.lq.simulator_spec import Held, SimulatorSpec
+from coseed.numerics.arrays import Floats
+from coseed.numerics.keys import derive_keys
+from coseed.plant.lq.external.instances import Blueprint, Instances, SimulatorError
+from coseed.runtime.user_code.shipping import copied
+from coseed.user_code.classes import check_options, find_class, find_module, find_object
+
+_PACKAGES = {"control": "control", "gymnasium": "gymnasium", "fmu": "fmpy"}
+_ADVICE = {
+    "python": "Keep state on self, all of it in state() if there is one, and draw from the rng that reset is given.",
+    "control": "Let its function depend on its arguments alone. For noise, write a class and draw from reset's rng.",
+    "gymnasium": "Keep state on self, call super().reset(seed=seed), and draw from self.np_random.",
+    "fmu": "Name the parameter that seeds it as fmu.seed. If it has globals, let its description say "
+    "canBeInstantiatedOnlyOncePerProcess, and if it saves only part of its state, not canSerializeFMUstate.",
+}
+
+
+class Frame(NamedTuple):
+    """What the rest of a study says of its simulator."""
+
+    sizes: Sizes
+    x0: Floats
+    sample_time: float | None
+    runs_here: bool
+
+
+class Simulation(NamedTuple):
+    """`bounds` has a row of the lows and a row of the highs that the simulator itself sets on the inputs."""
+
+    code: UsersAgent
+    blueprint: Blueprint
+    bounds: Floats
+
+
+class _Adapted(NamedTuple):
+    kind: type
+    options: Mapping[str, Any]
+    bounds: Floats | None = None
+    files: tuple[str, ...] = ()
+
+
+def _subclass(adapter: type, name: str, **members: object) -> type:
+    """An adapter that holds the user's objects. As it is of no module, it is shipped and vetted like a user's class."""
+    return type(name, (adapter,), {"__module__": "<simulator>", **members})
+
+
+def _found(reference: str | type, context: Context, key: str, what: str, fits: Callable[[object], bool]) -> Any:
+    if isinstance(reference, str):
+        return find_object(reference, context.folder, key, what, fits)
+    assert issubclass(reference, Held)
+    return reference.value
+
+
+def _period(key: str, step: float | None, own: float | None, sample_time: float | None) -> float | None:
+    """The time between two steps, on which all that give one must agree."""
+    sources = {"it is": step, "the system's dt is": own, "the study's sample time is": sample_time}
+    given = [(source, time) for source, time in sources.items() if time]
+    for source, time in given[1:]:
+        if not is_same_time(time, given[0][1]):
+            raise InputError(f"{key}.step: {given[0][0]} {given[0][1]:g}, but {source} {time:g}. Make them agree.")
+    return given[0][1] if given else None
+
+
+def _python(table: SimulatorSpec, frame: Frame, context: Context) -> _Adapted:
+    assert table.python is not None
+    kind = find_class(table.python, context.folder, "simulator.python")
+    if hasattr(kind, "np_random") and hasattr(kind, "unwrapped"):
+        raise InputError(f"simulator.python: {kind.__name__} is a Gymnasium environment. Give it as gymnasium.")
+    for method in ("reset(self, rng)", "step(self, u)"):
+        if not callable(getattr(kind, method.partition("(")[0], None)):
+            raise InputError(f"simulator.python: {kind.__name__} lacks {method}, which returns the state. Add it.")
+    check_options(kind, table.options, "simulator", kind.__name__)
+    return _Adapted(kind, arguments(table.options))
+
+
+def _control(table: SimulatorSpec, frame: Frame, context: Context) -> _Adapted:
+    from coseed.plant.lq.external.control_system import ControlSimulator
+
+    assert table.control is not None
+    key, reference, sizes = "simulator.control", table.control.system, frame.sizes
+    system = _found(reference, context, f"{key}.system", "state-space system", lambda it: hasattr(it, "updfcn"))
+    for what, own, size in (("states", system.nstates, sizes.states), ("inputs", system.ninputs, sizes.inputs)):
+        if own not in (None, size):
+            raise InputError(f"{key}.system: it has {own} {what}, but the study has {size}. Make them agree.")
+    if system.dt is None:
+        raise InputError(f"{key}.system: its dt is None, so it may be continuous or discrete. Set dt = 0 or dt = True.")
+    period = _period(key, table.control.step, None if system.dt is True else system.dt, frame.sample_time)
+    if period is None and not system.dt:
+        raise InputError(f"{key}.step: the system is continuous. Give the time between steps.")
+    params = sorted({name for part in (system, *getattr(system, "syslist", ())) for name in part.params})
+    for name in table.options:
+        if name not in params:
+            hint = suggestion(name, params) if params else "Give it a default in the system's params."
+            raise InputError(f"simulator.options.{name}: the system has no such parameter. {hint}")
+    name = reference.rpartition(":")[2] if isinstance(reference, str) else reference.__name__.rpartition(".")[2]
+    options = {"x0": frame.x0, "period": period or 1.0, "params": arguments(table.options)}
+    return _Adapted(_subclass(ControlSimulator, name, system=system), options)
+
+
+def _environment(reference: str | type, context: Context) -> Any:
+    """Its `EnvSpec`, with the class in it, since the plant's process knows nothing of what was registered here."""
+    from gymnasium import error, registry, spec
+    from gymnasium.envs.registration import EnvSpec
+
+    key = "simulator.gymnasium"
+    module, _, name = reference.rpartition(":") if isinstance(reference, str) else ("", "", "")
+    if module:
+        find_module(module, context.folder, key)  # which may register it
+    if isinstance(reference, type) or (module and name not in registry and "-" not in name):
+        kind: Any = find_class(reference, context.folder, key)
+        return EnvSpec("environment", kind)
+    try:
+        found = spec(name)
+    except error.Error as cause:
+        raise InputError(f"{key}: {cause}") from None
+    if isinstance(entry := found.entry_point, str):
+        return replace(found, entry_point=find_object(entry, context.folder, key, "class", callable))
+    return found
+
+
+def _gymnasium(table: SimulatorSpec, frame: Frame, context: Context) -> _Adapted:
+    from gymnasium.spaces import Box
+
+    from coseed.plant.lq.external.gymnasium_env import GymnasiumSimulator
+
+    assert table.gymnasium is not None
+    spec, options, key = _environment(table.gymnasium, context), arguments(table.options), "simulator.gymnasium"
+    name = getattr(table.gymnasium, "__name__", str(table.gymnasium).rpartition(":")[2])
+    if isinstance(spec.entry_point, type):
+        check_options(spec.entry_point, spec.kwargs | options, "simulator", name)
+    to_state = table.to_state and _found(table.to_state, context, "simulator.to_state", "function", callable)
+    kind = _subclass(GymnasiumSimulator, name, spec=spec, to_state=to_state)
+    try:
+        env = copied(kind)(**copied(options)).env
+        env.close()
+    except Exception as error:  # the user's code may raise anything
+        raise InputError(f"{key}: {name} cannot be made ({type(error).__name__}: {error}).") from error
+    actions, seen, sizes = env.action_space, env.observation_space, frame.sizes
+    if not isinstance(actions, Box) or actions.low.dtype.kind != "f":
+        raise InputError(f"{key}: the actions of {name} are {actions}. A linear controller needs a Box of floats.")
+    if actions.low.size != sizes.inputs:
+        raise InputError(f"{key}: {name} has {actions.low.size} inputs, and the study {sizes.inputs}. Make them agree.")
+    if not to_state and not (isinstance(seen, Box) and seen.low.size == sizes.states):
+        raise InputError(
+            f"{key}: the observations of {name} are {seen}, but the study's state has shape ({sizes.states},). "
+            "Give a function from observation to state as to_state."
+        )
+    return _Adapted(kind, options, np.array([actions.low.ravel(), actions.high.ravel()], float))
+
+
+def _fmu(table: SimulatorSpec, frame: Frame, context: Context) -> _Adapted:
+    from coseed.lq.build_plant.fmu_files import check_platform, check_start_values, input_bounds, read_fmu
+    from coseed.plant.lq.external.fmu import FmuSimulator
+
+    keys = table.fmu
+    assert keys is not None
+    fmu, values = context.once(read_fmu, file := context.folder / keys.file), arguments(table.options)
+    bounds = input_bounds(fmu, keys, frame.sizes.states, frame.sizes.inputs)
+    check_start_values(fmu, values, keys.seed)
+    if frame.runs_here:
+        check_platform(fmu)
+    if (period := _period("simulator.fmu", keys.step, None, frame.sample_time)) is None:
+        raise InputError("simulator.fmu.step: this key is required. Give the time between steps.")
+    arrays = {name: np.asarray(value) for name, value in values.items()}
+    values = {name: array.ravel().tolist() if array.ndim else array.item() for name, array in arrays.items()}
+    names = {"states": keys.states, "inputs": keys.inputs, "seed": keys.seed}
+    options = {"archive": fmu.archive, "period": period, "start_values": values, **names}
+    return _Adapted(_subclass(FmuSimulator, fmu.name), options, bounds, (str(file),))
+
+
+def simulation_of(table: SimulatorSpec, frame: Frame, context: Context) -> Simulation:
+    package = _PACKAGES.get(table.kind)
+    if package and not find_spec(package):
+        raise InputError(f"simulator.{table.kind}: {package} is not installed. Run: pip install {package}")
+    if table.control is None and frame.x0.any():
+        raise InputError(f"simulator.{table.kind}: it gives the first state itself. Remove x0, or make it an option.")
+    adapt = {"python": _python, "control": _control, "gymnasium": _gymnasium, "fmu": _fmu}[table.kind]
+    kind, options, bounds, files = adapt(table, frame, context)
+    code = UsersAgent(kind, table.model_dump(), _ADVICE[table.kind], files=files)
+    unbounded = np.outer([-np.inf, np.inf], np.ones(frame.sizes.inputs))
+    return Simulation(code, Blueprint(kind, options, frame.sizes.states), unbounded if bounds is None else bounds)
+
+
+def try_out(blueprint: Blueprint, key: str, seed: int, u: Floats) -> None:
+    """Refuse a simulator that fails in its first step. A copy of the code takes it, so that the run's is untouched."""
+    try:
+        instances = Instances(copied(blueprint), range(1), derive_keys(seed, range(1), "noise"))
+        instances.step(u[None], 1)
+        instances.state([0])
+        instances.close()
+    except SimulatorError as error:
+        raise InputError(f"{key}: {error}") from error.__cause__
