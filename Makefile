@@ -5,21 +5,24 @@ SOURCES := $(shell find numerics runtime plant agents study -type f -not -path '
 LINKED := .venv/linked-$(firstword $(shell echo $(SOURCES) | cksum))
 OLDEST_RAY := 2.55.0
 RAY_TESTS ?= tests/runtime tests/deploy
+# Modules are compiled when they are first imported, and that must not be repeated in every actor.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: setup demo docs kernels test test-oldest-ray lint
 
 setup: $(LINKED)
 
-.venv/installed: pyproject.toml
+$(BIN)/uv:
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --upgrade pip setuptools
-	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BIN)/pip install --quiet uv
+
+.venv/installed: pyproject.toml | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --python .venv --requirements pyproject.toml --extra dev
 	touch $@
 
 $(LINKED): .venv/installed
 	rm -rf .venv/linked-* build coseed.egg-info
 	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable . --config-settings editable_mode=strict
-	$(BIN)/python -m compileall -q build  # or, with PYTHONDONTWRITEBYTECODE, every actor compiles the sources anew
 	touch $@
 
 demo: setup
@@ -35,8 +38,8 @@ kernels: setup
 test: kernels
 	$(BIN)/pytest --numprocesses 3 --dist loadfile
 
-.venv/ray-$(OLDEST_RAY): | .venv/installed
-	$(BIN)/pip install --quiet --no-deps --target $@ ray==$(OLDEST_RAY)
+.venv/ray-$(OLDEST_RAY): | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --python .venv --no-deps --target $@ ray==$(OLDEST_RAY)
 
 # The same environment, with the oldest supported Ray in front of the installed one.
 test-oldest-ray: setup .venv/ray-$(OLDEST_RAY)
