@@ -83,7 +83,7 @@ def _horizon(made: "Environment", horizon: int | None, name: str) -> int:
 
 
 def _check(made: "Environment", outcomes: Outcomes, start: Floats | None, horizon: int, name: str) -> None:
-    """Refuse an environment that does not move as its table says, naming the innermost layer that does not."""
+    """Refuse an environment that does not move as its table says, naming the layer at which that begins."""
     from gymnasium.wrappers import TimeLimit
 
     def walk(depth: int | None) -> str | None:
@@ -93,12 +93,13 @@ def _check(made: "Environment", outcomes: Outcomes, start: Floats | None, horizo
                 layer._max_episode_steps = max(layer._max_episode_steps, horizon)
         return disagreement(layers[-1], _rewarded(outcomes, layers), start, horizon)
 
-    if (found := walk(None)) is None:
+    if (cause := walk(None)) is None:
         return
     layers = copied_layers(made)
-    inner = ((layers[depth - 1], cause) for depth in range(1, len(layers)) if (cause := walk(depth)))
-    layer, cause = next(inner, (layers[-1], found))
-    if layer is not layers[0]:
+    layer = layers.pop()
+    while layers and (inner := walk(len(layers))):  # from the outside, since only a walk that passes takes long
+        layer, cause = layers.pop(), inner
+    if layers:
         raise InputError(
             f"environment.gymnasium: the table P leaves out the wrapper {type(layer).__name__}: {cause}. "
             "Remove the wrapper, or write its effect into environment.transitions and environment.costs."
