@@ -140,8 +140,8 @@ def resume(
             return _reported(rest.complete(store, progress), store.path)
 
 
-def report(path: str | os.PathLike[str], *, arms: Sequence[str] = ()) -> Path:
-    """Write the page, the figures and the CSV files of a finished run again.
+def report(path: str | os.PathLike[str], *, arms: Sequence[str] = (), column: bool = False) -> Path:
+    """Write the page, the figures, the CSV files and the LaTeX table of a finished run again.
 
     Parameters
     ----------
@@ -149,6 +149,8 @@ def report(path: str | os.PathLike[str], *, arms: Sequence[str] = ()) -> Path:
         The results folder.
     arms
         The names of the arms or variants whose curves are drawn, as for `Results.figures`.
+    column
+        Whether each figure is also written at the width of a paper's column, as figures/NAME-column.pdf.
 
     Returns
     -------
@@ -159,7 +161,7 @@ def report(path: str | os.PathLike[str], *, arms: Sequence[str] = ()) -> Path:
     from coseed.reporting.page import write_report
 
     with locked(Path(path), unlisted_files) as store:
-        return write_report(results, store.path, arms)
+        return write_report(results, store.path, arms, column)
 
 
 def solve(study: Source | Study, *, arm: str | None = None, set: Mapping[str, Any] | None = None) -> Solution:

@@ -14,6 +14,7 @@ from coseed.analysis.measures import Scoring, shared
 from coseed.analysis.summary import ArmSummary, StudySummary, digest_of, estimates, pairing
 from coseed.analysis.text_tables import TextTables
 from coseed.attrdict import AttrDict, jsonable
+from coseed.config.loading import select_arms
 from coseed.config.sections import Spec
 from coseed.errors import InputError
 from coseed.family import Family, family_of
@@ -194,7 +195,7 @@ class Results:
         ours, theirs = (Finals.of(each.name, each.arrays, self.family.measures, sides[each.name]) for each in pair)
         return compare_pairs([(ours, theirs)])[0]
 
-    def figures(self, arms: Sequence[str] = ()) -> "dict[str, Chart]":
+    def figures(self, arms: Sequence[str] = (), *, column: bool = False) -> "dict[str, Chart]":
         """Draw the report's figures.
 
         Parameters
@@ -203,6 +204,8 @@ class Results:
             The names of the arms or variants whose curves are drawn. The default is all. Of more than ten, it takes the
             variants at the sweep's first point if they are six to ten, or else the first arm and five from the best to
             the worst.
+        column
+            Whether they are laid out for a paper's column, 3.4 inches wide, with their panels one above the other.
 
         Returns
         -------
@@ -211,7 +214,25 @@ class Results:
         """
         from coseed.reporting.charts import draw, featured
 
-        return {chart.name: chart for chart in draw(self, featured(self, arms))}
+        return {chart.name: chart for chart in draw(self, featured(self, arms), column=column)}
+
+    def latex(self, arms: Sequence[str] = ()) -> str:
+        """Write the table of costs in LaTeX, as the report does into summary.tex.
+
+        Parameters
+        ----------
+        arms
+            The names of the arms or variants that it lists. The default is all.
+
+        Returns
+        -------
+        str
+            A `table*` for each thing that the arms are scored against. It needs the package booktabs. Names stay text,
+            and a character that LaTeX's usual fonts lack is spelt as Python escapes it.
+        """
+        from coseed.reporting.latex import latex_tables
+
+        return latex_tables(self, selected(self, arms))
 
     def __iter__(self) -> Iterator[ArmResult]:
         return iter(self.arms)
@@ -233,6 +254,11 @@ class Results:
 
     def _repr_html_(self) -> str:
         return tables_of(self).html(self.study.name)
+
+
+def selected(results: Results, names: Sequence[str]) -> list[ArmResult]:
+    """The arms or variants named, or else all."""
+    return select_arms(results.arms, [names] if isinstance(names, str) else names) if names else results.arms
 
 
 def tables_of(results: Results) -> TextTables:

@@ -13,7 +13,7 @@ from coseed.config.sections import Spec
 from coseed.family import Family
 from coseed.formatting import INFINITY, UNKNOWN, Cell, Row, counted, filled, html_text, interval, number, printable
 
-SHARE_RUINED, GROWTH_EXPONENT = "share ruined", "growth exponent"
+SHARE_RUINED = "share ruined"
 GROWTH_COUNTS = ("runaway", "linear")
 MOST_LISTED = 30  # rows, in a terminal or a notebook
 _MOST_COLUMNS = 8
@@ -82,7 +82,7 @@ class TextTables:
             f"mean {last}": Cell(mean, _tally(diverged, "diverged")),
             f"worst {last}": Cell(number(arm[last].worst), _tally(ruined.replicas, "ruined")),
             SHARE_RUINED: Cell(f"{number(100 * ruined.replicas / arm.replicas)}%", interval(percents)),
-            **({GROWTH_EXPONENT: _growth(arm.growth)} if arm.growth else {}),
+            **({"growth exponent": _growth(arm.growth)} if arm.growth else {}),
             **self._family.cost_columns(arm),
         }
         if arm.yardstick_diverged:

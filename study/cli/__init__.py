@@ -174,12 +174,13 @@ def report(
     arm: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Draw this arm's curves; may be repeated.")
     ] = None,
+    column: Annotated[bool, typer.Option("--column", help="Also write PDFs that fit a paper's column.")] = False,
 ) -> None:
     """Draw the report of a finished run again."""
     with _exit_status():
         from coseed.formatting import printable
 
-        page = coseed.report(folder, arms=arm or ())
+        page = coseed.report(folder, arms=arm or (), column=column)
     print(f"Report: {printable(str(page))}")
 
 

@@ -57,8 +57,10 @@ class LinearFamily(Family[LinearSpec]):
         if summary.peak_x1 is not None:
             row |= {f"peak {what}": Cell(number(summary[f"peak_{what}"], missing)) for what in ("input", "state")}
         if summary.saturation is not None:
-            row["at a limit"] = Cell(f"{number(100 * summary.saturation)}%", "of steps")
-        return row | {"disagreed": Cell(number(summary.disagreed, UNKNOWN), f"of {summary.replicas:,}")}
+            row["saturated"] = Cell(f"{number(100 * summary.saturation)}%", "of steps")
+        if summary.disagreed is not None:
+            row["disagreed"] = Cell(number(summary.disagreed), f"of {summary.replicas:,}")
+        return row
 
     def run_columns(self, summary: ArmSummary) -> Row:
         return {key.replace("_", " "): Cell(number(value)) for key, value in summary.traffic.items()}

@@ -9,9 +9,21 @@ from coseed.analysis.results import ArmResult, Results, tables_of
 from coseed.analysis.statistics import median_with_interval
 from coseed.family import PageAdditions
 from coseed.formatting import UNKNOWN, Cell, Row, counted, number
+from coseed.lq.peaks import peak_tables
 from coseed.lq.results import Disagreement, Spread
 from coseed.numerics.arrays import Floats
-from coseed.reporting.drawing import COLORS, Chart, curve, label, log_time, panels, plain_ticks, widest
+from coseed.reporting.drawing import (
+    COLORS,
+    Chart,
+    color_bar,
+    curve,
+    folded,
+    label,
+    log_time,
+    panels,
+    plain_ticks,
+    widest,
+)
 from coseed.reporting.overview import heat_map
 
 _MOST_STRIPS = 40
@@ -20,7 +32,7 @@ _DISTANCES = {"sample": "Samples", "gain": "Gains", "posterior": "Posteriors", "
 
 def _timeline(arms: Sequence[ArmResult]) -> Chart:
     most = _MOST_STRIPS // len(arms)
-    labels = [label(arm) for arm in arms]
+    labels = [folded(label(arm), 16) for arm in arms]
     height = 0.17 * sum(min(most, len(arm["watched"])) + 0.5 for arm in arms)
     left = 0.8 + widest(labels)
     figure, (axes,) = panels(["Share of steps in dissent"], height=max(height, 0.8), left=left, right=0.8)
@@ -31,16 +43,15 @@ def _timeline(arms: Sequence[ArmResult]) -> Chart:
         shares = np.diff(dissent[kept], prepend=0) / np.diff(edges)
         rows = top + np.arange(len(kept) + 1)
         strips = axes.pcolormesh(edges, rows, shares, cmap="Oranges", vmin=0, vmax=1, rasterized=True)
-        beside = axes.get_yaxis_transform()
-        axes.annotate(name, (0, rows.mean()), (-50, 0), beside, "offset points", ha="right", va="center")
+        edge = axes.get_yaxis_transform()
+        axes.annotate(name, (0, rows.mean()), (-50, 0), edge, "offset points", ha="right", va="center")
         ticks += list(rows[:-1] + 0.5)
         agents += [f"agent {agent}" for agent in arm["watched"][kept]]
         top = rows[-1] + 0.5
     axes.set_yticks(ticks, agents, size=7.5)
     axes.tick_params("y", length=0)
     axes.set(ylim=(top - 0.5, 0), xlabel="step")
-    box = axes.get_position()
-    figure.colorbar(strips, cax=figure.add_axes((box.x1 + 0.015, box.y0, 0.015, box.height)), ticks=[0, 0.5, 1])
+    color_bar(axes, strips).set_ticks([0, 0.5, 1])
     caption = "An agent dissents while its gain is not the majority's or, without a majority, agent 1's."
     return Chart("disagreement", "Who disagreed, and when", f"{caption} The mean over the replicas.", figure)
 
@@ -101,7 +112,7 @@ def _learning(arms: Sequence[ArmResult]) -> Chart:
     figure, (error, episodes) = panels(titles, [label(arm) for arm in arms], left=0.85)
     told = [arm.name for arm in arms if _is_told(arm)]
     _worst_agent(error, arms, "estimation_error", told)
-    error.set_ylabel("\N{DOUBLE VERTICAL LINE}posterior mean \N{MINUS SIGN} truth\N{DOUBLE VERTICAL LINE}")
+    error.set_ylabel(folded("\N{DOUBLE VERTICAL LINE}posterior mean \N{MINUS SIGN} truth\N{DOUBLE VERTICAL LINE}", 16))
     log_time(error, max(arm["steps"][-1] for arm in arms))
     for arm, color in zip(arms, COLORS, strict=False):
         if "episodes" in arm.arrays:
@@ -170,5 +181,5 @@ def page_additions(results: Results) -> PageAdditions:
         on_summary=on_excess + "A diverged replica counts as infinite. Peaks are the largest sizes in any replica.",
         on_figures="Agents never disagreed, so there is no timeline of it." * is_unanimous,
         on_run="Traffic is one agent's payload in one replica, as the mean over the agents.",
-        tables=[("Disagreement", explanation, rows)] * is_eventful,
+        tables=peak_tables(results) + [("Disagreement", explanation, rows)] * is_eventful,
     )

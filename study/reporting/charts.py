@@ -7,9 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from coseed.analysis.measures import COST, REGRET
-from coseed.analysis.results import ArmResult, Results, shared_by
+from coseed.analysis.results import ArmResult, Results, selected, shared_by
 from coseed.analysis.statistics import mean_at_least, median_with_interval
-from coseed.config.loading import select_arms
 from coseed.numerics.arrays import Floats
 from coseed.reporting import drawing, overview
 from coseed.reporting.drawing import COLORS, Chart, curve, drawable, fit_scale, label, panels, style, without_round_off
@@ -23,7 +22,7 @@ def featured(results: Results, names: Sequence[str]) -> list[ArmResult]:
 
     Of too many, it takes the variants at the sweep's first point, or the first arm and a few from best to worst.
     """
-    arms = select_arms(results.arms, [names] if isinstance(names, str) else names) if names else results.arms
+    arms = selected(results, names)
     if len(arms) <= len(COLORS):
         return arms
     if len(COLORS) >= len(variants := [arm for arm in arms if arm.sweep == arms[0].sweep]) >= _SAMPLED:
@@ -44,8 +43,8 @@ def spelt_out(results: Results) -> dict[str, str]:
         return {c: drawable(c) for c in dict.fromkeys(names) if c.isprintable() and drawable(c) != c}
 
 
-def draw(results: Results, arms: Sequence[ArmResult]) -> list[Chart]:
-    with style(_names(results)):
+def draw(results: Results, arms: Sequence[ArmResult], *, column: bool = False) -> list[Chart]:
+    with style(_names(results), column=column):
         common = [*overview.figures(results), *_regret_figures(results, arms)]
         return [*common, *results.family.figures(results, arms)]
 

@@ -11,12 +11,16 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from io import BytesIO
+from textwrap import wrap
 from typing import Any
 
 import matplotlib
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.cm import ScalarMappable
+from matplotlib.colorbar import Colorbar
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties, findfont, fontManager, get_font
 from matplotlib.lines import Line2D
@@ -35,10 +39,12 @@ from coseed.reporting.ownership import SIGNATURE
 _FONT = "DejaVu Sans"  # it comes with Matplotlib
 # Okabe and Ito's colours, which colour-blind readers can tell apart, and three more.
 COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333", "#7b4fa3", "#8c6d31", "#999999")
-WIDTH = 9.0  # inches, like every length here
-_CHARACTER = 0.072
+_WIDTH, _COLUMN_WIDTH = 9.0, 3.4  # inches, like every length here
+_CHARACTER = 0.008  # the width of one, for each point of its size
+_STACKED_HEIGHT = 1.1
 _LONGEST_TEXT = 48
 _STYLE: Any = {
+    "figure.figsize": (_WIDTH, 1),
     "font.size": 9,
     "axes.titlesize": 10,
     "axes.titlelocation": "left",
@@ -53,6 +59,16 @@ _STYLE: Any = {
     "lines.linewidth": 1.5,
     "savefig.dpi": 150,
     "pdf.fonttype": 42,  # TrueType; publishers refuse the default, Type 3
+}
+_COLUMN_STYLE: Any = {
+    "figure.figsize": (_COLUMN_WIDTH, 1),
+    "font.size": 7.5,
+    "axes.titlesize": 8,
+    "axes.titlepad": 4,
+    "lines.linewidth": 1.1,
+    "legend.columnspacing": 1.2,
+    "legend.handlelength": 1.4,
+    "savefig.dpi": 300,
 }
 
 
@@ -84,12 +100,21 @@ def drawable(name: str) -> str:
 
 
 @contextmanager
-def style(names: str = "") -> Iterator[None]:
+def style(names: str = "", *, column: bool = False) -> Iterator[None]:
     """The report's look, whatever the user's Matplotlib settings are, with fonts for the characters of `names`."""
     with matplotlib.rc_context():
         matplotlib.rcdefaults()
-        matplotlib.rcParams.update(_STYLE | {"font.family": _families(names)})
+        matplotlib.rcParams.update(_STYLE | (_COLUMN_STYLE if column else {}) | {"font.family": _families(names)})
         yield
+
+
+def width() -> float:
+    """That of the figures in the current style."""
+    return float(matplotlib.rcParams["figure.figsize"][0])
+
+
+def in_column() -> bool:
+    return width() == _COLUMN_WIDTH
 
 
 @dataclass(frozen=True)
@@ -121,7 +146,7 @@ class Chart:
         """
         buffer = BytesIO()
         metadata = {"Creator": SIGNATURE, "CreationDate": None} if suffix == "pdf" else {"Software": SIGNATURE}
-        with style():
+        with style(column=self.figure.get_figwidth() == _COLUMN_WIDTH):
             self.figure.savefig(buffer, format=suffix, metadata=metadata)
         return buffer.getvalue()
 
@@ -140,7 +165,16 @@ def text(name: str, longest: int = _LONGEST_TEXT) -> str:
 
 def widest(texts: Iterable[str]) -> float:
     """Roughly the width of the widest text. The letters of East Asian scripts are twice as wide as others."""
-    return _CHARACTER * max(map(cell_len, texts), default=0)
+    longest = max((cell_len(line) for each in texts for line in each.split("\n")), default=0)
+    return _CHARACTER * float(matplotlib.rcParams["font.size"]) * longest
+
+
+def folded(words: str, most: int = 42) -> str:
+    """A text from `text`, in lines of at most so many characters if it is for a column."""
+    if not in_column():
+        return words
+    plain = words.replace(r"\$", "$")  # an escaped dollar sign must stay in one piece
+    return "\n".join(wrap(plain, most * len(plain) // max(1, cell_len(plain)) or 1)).replace("$", r"\$")
 
 
 def label(arm: ArmResult) -> str:
@@ -168,27 +202,51 @@ def panels(
     gap: float = 0.75,
     note: str = "",
 ) -> tuple[Figure, list[Axes]]:
-    """A row of axes, over a legend of `COLORS`. The margins are fixed, since a layout engine draws all twice."""
-    columns = max(1, min(len(legend), int(WIDTH / (0.65 + widest(legend)))))
-    bottom += 0.2 * -(-len(legend) // columns) + 0.1 * bool(legend)
-    total, width = (
-        height + bottom + 0.35 + 0.2 * bool(note),
-        (WIDTH - left - right - gap * (len(titles) - 1)) / len(titles),
-    )
-    figure = Figure(figsize=(WIDTH, total))
-    if note:
-        figure.suptitle(note, x=0.01, y=1 - 0.05 / total, ha="left", size="medium", color="#555555")
-    row = []
-    for place, title in enumerate(titles):
-        axes = figure.add_axes(((left + place * (width + gap)) / WIDTH, bottom / total, width / WIDTH, height / total))
-        axes.set_title(title)
+    """A row of axes, over a legend of `COLORS`. In a column they are stacked, and the margins are found for them."""
+    if in_column():
+        figure, row = _stack(len(titles), height, _legend_lines(legend), bool(note))
+    else:
+        bottom += 0.2 * _legend_lines(legend) + 0.1 * bool(legend)
+        total, each = height + bottom + 0.35 + 0.2 * bool(note), (_WIDTH - left - right + gap) / len(titles)
+        figure = Figure(figsize=(_WIDTH, total))  # with fixed margins, since a layout engine draws all twice
+        lefts = left + each * np.arange(len(titles))
+        row = [figure.add_axes((x / _WIDTH, bottom / total, (each - gap) / _WIDTH, height / total)) for x in lefts]
+    for axes, title in zip(row, titles, strict=True):
+        axes.set_title(folded(title), loc="right" if in_column() and left > 1 else "left")  # past long labels
         for axis in (axes.xaxis, axes.yaxis):
             plain_ticks(axis)
-        row.append(axes)
+    if note:
+        place: Any = {} if in_column() else {"y": 1 - 0.05 / figure.get_figheight()}
+        figure.suptitle(note, x=0.01, ha="left", size="medium", color="#555555", **place)
     if legend:
-        handles = [Line2D([], [], color=color, linewidth=2.5) for color in COLORS[: len(legend)]]
-        figure.legend(handles, legend, loc="lower center", ncols=columns)
+        add_legend(figure, [Line2D([], [], color=color, linewidth=2.5) for color in COLORS[: len(legend)]], legend)
     return figure, row
+
+
+def _stack(count: int, height: float, legend_lines: int, has_note: bool) -> tuple[Figure, list[Axes]]:
+    each = min(height, _STACKED_HEIGHT) if count > 1 else height
+    total = count * (each + 0.5) + 0.16 * (legend_lines + has_note) + 0.1
+    figure = Figure(figsize=(_COLUMN_WIDTH, total), layout="constrained")
+    return figure, list(figure.subplots(count, squeeze=False).flat)
+
+
+def _legend_columns(labels: Sequence[str]) -> int:
+    return max(1, min(len(labels), int(width() / ((0.35 if in_column() else 0.65) + widest(labels)))))
+
+
+def _legend_lines(labels: Sequence[str]) -> int:
+    return -(-len(labels) // _legend_columns(labels))
+
+
+def add_legend(figure: Figure, handles: Sequence[Artist], labels: Sequence[str]) -> None:
+    """A legend under the axes, in as many columns as fit."""
+    place: Any = "outside lower center" if in_column() else "lower center"
+    figure.legend(handles, list(map(folded, labels)), loc=place, ncols=_legend_columns(labels))
+
+
+def color_bar(axes: Axes, colored: ScalarMappable) -> Colorbar:
+    """The scale of colours, to the right of the axes."""
+    return axes.figure.colorbar(colored, cax=axes.inset_axes((1.02, 0, 0.04 if in_column() else 0.02, 1)))
 
 
 def plain_ticks(axis: Axis) -> None:

@@ -12,7 +12,7 @@ from matplotlib.colors import LogNorm, Normalize, SymLogNorm
 from coseed.analysis.results import ArmResult, Results, shared_by
 from coseed.formatting import Swept, number, settings, short_keys, short_value
 from coseed.reporting import drawing
-from coseed.reporting.drawing import COLORS, WIDTH, Chart, label, on_yardstick, panels, text, widest, without_round_off
+from coseed.reporting.drawing import COLORS, Chart, folded, label, on_yardstick, panels, text, widest, without_round_off
 
 _MOST_LISTED = 60
 _MOST_TICKS = 25
@@ -60,7 +60,7 @@ def _labels(results: Results, keys: Sequence[str], *, bare: bool = False) -> lis
 def _name_ticks(axis: Axis, labels: Sequence[str], keys: Sequence[str], most: int) -> None:
     every = math.ceil(len(labels) / most)
     axis.set_ticks(range(0, len(labels), every), labels[::every])
-    axis.set_label_text(text(", ".join(key or "arm" for key in keys), 70) if any(keys) else "")
+    axis.set_label_text(folded(text(", ".join(key or "arm" for key in keys), 70), 30) if any(keys) else "")
 
 
 def _fitting(labels: Sequence[str], width: float) -> int:
@@ -71,9 +71,12 @@ def _listing(results: Results, measure: str) -> Chart:
     arms = sorted(results, key=lambda arm: arm.summary.apart)
     diverged = [results.family.diverged(arm.summary) for arm in arms]
     labels = [label(arm) + f", {count} diverged" * (count > 0) for arm, count in zip(arms, diverged, strict=True)]
-    left = 0.3 + widest(labels)
+    labels = [folded(each, 24) for each in labels]
+    left, lines = 0.3 + widest(labels), max(each.count("\n") for each in labels)
     title, note = _title(results, measure), on_yardstick(arms, [measure])
-    figure, (axes,) = panels([title], height=0.2 * len(arms) + 0.2, left=min(left, 5), bottom=0.35, note=note)
+    figure, (axes,) = panels(
+        [title], height=(0.2 + 0.1 * lines) * len(arms) + 0.2, left=min(left, 5), bottom=0.35, note=note
+    )
     medians, lows, highs = np.array([final_median(arm, measure) for arm in arms]).T
     rows = np.arange(len(arms))
     axes.plot(medians, rows, "o", markersize=4.5)
@@ -105,7 +108,7 @@ def _lines(results: Results, measure: str, key: str, others: Sequence[str]) -> C
         axes.vlines(x[order], low, high, color=color, alpha=0.5 if len(x) < 40 else 0.2)
     if not numeric:
         labels = _labels(results, [key], bare=True)
-        _name_ticks(axes.xaxis, labels, [key], _fitting(labels, WIDTH - 1))
+        _name_ticks(axes.xaxis, labels, [key], _fitting(labels, drawing.width() - 1))
     elif np.median(abs(x)) < abs(x).max() / 3:
         drawing.fit_scale(axes, "x", x)
     drawing.fit_scale(axes, "y", values, 10)
@@ -128,7 +131,7 @@ def heat_map(
     values = np.full((len(rows), len(columns)), np.nan)
     for arm in results:
         values[rows[_place(arm, down)], columns[_place(arm, across)]] = value(arm)
-    row_labels = _labels(results, down, bare=True)
+    row_labels = [folded(each, 18) for each in _labels(results, down, bare=True)]
     column_labels = [each.replace(", ", "\n") for each in _labels(results, across, bare=True)]
     left, height = 0.55 + widest(row_labels), min(5.0, max(1.2, 0.32 * len(rows)))
     figure, (axes,) = panels([title], height=height, left=left, right=1.0, bottom=0.4 + 0.15 * len(across), note=note)
@@ -144,14 +147,14 @@ def heat_map(
     axes.invert_yaxis()
     _name_ticks(axes.yaxis, row_labels, down, _MOST_TICKS)
     words = [word for each in column_labels for word in each.split("\n")]
-    _name_ticks(axes.xaxis, column_labels, across, _fitting(words, WIDTH - left - 1))
-    if values.size <= _MOST_NUMBERED_CELLS and len(columns) <= 14 and len(rows) <= _MOST_TICKS:
+    _name_ticks(axes.xaxis, column_labels, across, _fitting(words, drawing.width() - left - 1))
+    has_room = len(columns) <= (4 if drawing.in_column() else 14)
+    if values.size <= _MOST_NUMBERED_CELLS and has_room and len(rows) <= _MOST_TICKS:
+        size = 7 if drawing.in_column() else 8
         for row, column in itertools.product(range(len(rows)), range(len(columns))):
             color = "white" if norm(shown[row, column]) > 0.55 else "black"
-            axes.text(column, row, number(values[row, column], ""), ha="center", va="center", color=color, size=8)
-    box = axes.get_position()
-    scale = figure.colorbar(cells, cax=figure.add_axes((box.x1 + 0.015, box.y0, 0.015, box.height)))
-    drawing.plain_ticks(scale.ax.yaxis)
+            axes.text(column, row, number(values[row, column], ""), ha="center", va="center", color=color, size=size)
+    drawing.plain_ticks(drawing.color_bar(axes, cells).ax.yaxis)
     caption = "Each cell is an arm." + " Dark red is infinite." * bool(np.isposinf(values).any())
     if any(arm.summary.apart and arm.summary.optimal_cost is not None for arm in results):
         caption += " A centralized learner is scored against its own optimum."

@@ -12,7 +12,7 @@ from coseed.reporting.charts import draw, featured, spelt_out
 from coseed.reporting.csv_files import CSV_WRITERS
 from coseed.reporting.drawing import Chart
 from coseed.reporting.ownership import unlisted_files
-from coseed.storage.layout import FIGURE_FORMATS, REPORT, figure_file
+from coseed.storage.layout import FIGURE_FORMATS, REPORT, SUMMARY_TEX, column_file, figure_file
 from coseed.storage.manifest import Manifest
 
 
@@ -31,16 +31,19 @@ def _page(results: Results, arms: Sequence[ArmResult], charts: Sequence[Chart], 
     )
 
 
-def write_report(results: Results, folder: Path, names: Sequence[str] = ()) -> Path:
+def write_report(results: Results, folder: Path, names: Sequence[str] = (), column: bool = False) -> Path:
     """Write the report, with curves for the arms of these names. No file of the user's is replaced."""
     arms, manifest = featured(results, names), Manifest(folder, unlisted_files)
     charts = draw(results, arms)
     figures = {figure_file(chart.name, suffix): chart.render(suffix) for chart in charts for suffix in FIGURE_FORMATS}
-    manifest.check_writable([*CSV_WRITERS, *figures, REPORT])
+    files = figures | {SUMMARY_TEX: results.latex().encode()}
+    if column:
+        files |= {column_file(chart.name): chart.render("pdf") for chart in draw(results, arms, column=True)}
+    manifest.check_writable([*CSV_WRITERS, *files, REPORT])
     for name, write in CSV_WRITERS.items():
         with manifest.writing(name) as file:
             write(results, file)
-    for name, data in figures.items():
+    for name, data in files.items():
         manifest.write(name, data)
     # The page goes last, so that a folder that has one has the rest too.
     manifest.write(REPORT, _page(results, arms, charts, figures).encode())

@@ -2,6 +2,7 @@
 
 STUDY, INPUTS, SUMMARY = "study.json", "inputs.npz", "results.json"
 REPORT, SUMMARY_CSV, CURVES_CSV = "report.html", "summary.csv", "curves.csv"
+SUMMARY_TEX = "summary.tex"
 MANIFEST = ".coseed-files"
 ARMS, FIGURES, PARTIAL = "arms", "figures", "partial"
 FIGURE_FORMATS = ("png", "pdf")
@@ -18,3 +19,8 @@ def batch_files(arm: int, first: int) -> tuple[str, str]:
 
 def figure_file(name: str, suffix: str) -> str:
     return f"{FIGURES}/{name}.{suffix}"
+
+
+def column_file(name: str) -> str:
+    """A figure at the width of a paper's column."""
+    return figure_file(f"{name}-column", "pdf")

@@ -12,7 +12,7 @@ from coseed.storage.files import UNFINISHED, atomic, checksum, is_plain, write_b
 from coseed.storage.layout import ARMS, FIGURES, MANIFEST, PARTIAL, STUDY
 
 _ENTRY = re.compile(rb"([0-9a-f]{64})  ((?:\w+/)?\w[\w.-]*)\n")
-_LEFTOVER = re.compile(rf"\.({MANIFEST}|[\w-]+\.(json|npz|checkpoint|csv|html|png|pdf))\.\d+{UNFINISHED}")
+_LEFTOVER = re.compile(rf"\.({MANIFEST}|[\w-]+\.(json|npz|checkpoint|csv|tex|html|png|pdf))\.\d+{UNFINISHED}")
 _FOLDERS = (ARMS, FIGURES, PARTIAL)
 Unlisted = Callable[[Path], list[str]]  # tells which files are coseed's in a folder that has no manifest
 

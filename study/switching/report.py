@@ -12,7 +12,7 @@ from matplotlib.patches import Patch
 from coseed.analysis.results import ArmResult, Results
 from coseed.numerics.arrays import Ints
 from coseed.plant.switching.lane_states import STATES, WALL
-from coseed.reporting.drawing import COLORS, Chart, curve, label, panels, plain_ticks, text
+from coseed.reporting.drawing import COLORS, Chart, add_legend, curve, in_column, label, panels, plain_ticks, text
 from coseed.switching.results import usage
 
 _CELL_COLORS = {"road": "#e2e2e2", "grass": "#b9dfae", "stone": "#9a9a9a", "car": "#222222", "unseen": "#fafafa"}
@@ -57,7 +57,7 @@ def _road(arm: ArmResult) -> Chart:
         for name, color in zip(_names(arm), COLORS, strict=False)
     ]
     cells = [Patch(facecolor=color, edgecolor="#cccccc", label=cell) for cell, color in _CELL_COLORS.items()]
-    figure.legend(handles=[*drivers, *cells], loc="lower center", ncols=8)
+    add_legend(figure, [*drivers, *cells], [str(each.get_label()) for each in (*drivers, *cells)])
     caption = (
         f"Episodes of the first team and replica of {arm.label}, driven from the bottom up. The path has the "
         "colour of the agent in control. Under each is the traffic at its start."
@@ -79,7 +79,7 @@ def _without_fees(arm: ArmResult) -> Chart:
     for axes, costs in zip(row, arm["without_fees"], strict=True):
         colors = [*np.resize(COLORS, len(costs) - 2), "#555555", "#bbbbbb"]
         axes.bar_label(axes.barh(range(len(costs)), costs, color=colors), fmt="%.2f", padding=3)
-        axes.set_yticks(range(len(costs)), labels if axes is row[0] else [""] * len(costs))
+        axes.set_yticks(range(len(costs)), labels if axes is row[0] or in_column() else [""] * len(costs))
         axes.set(xlim=(0, 1.15 * arm["without_fees"].max() or 1), xlabel="expected cost of an episode")
         axes.invert_yaxis()
     caption = "Exact costs without control and switch costs, as in the paper's Figure 1."

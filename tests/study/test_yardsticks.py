@@ -25,6 +25,7 @@ PEAKS = {
     "peak_state": 20.0 + FIRST,
     "peak_u1": np.column_stack([FIRST, 50.0 - FIRST]),
     "peak_x1": 20.0 + FIRST[:, None],
+    "system_inputs": np.array([2]),
 }
 LIMITS = {"saturated": np.full(12, 6), "saturated_u1": np.tile([6, 3], (12, 1))}
 ARMS = {
@@ -123,6 +124,17 @@ def test_a_mixed_study_has_a_table_for_each_reference_and_fits(mixed, width, mon
     places = [shown.index(part) for part in ("\nfree", TOLD, "\ntight", "no model", "\nblind", "comparisons of cost")]
     assert places == sorted(places)
     assert max(map(len, shown.splitlines())) <= width and "…" not in shown and shown.count("1.3e6") == 5
+
+
+def test_the_page_lists_system_ones_peaks_and_saturation_entry_by_entry():
+    results = study("free", "limited")
+    ((_, _, rows),) = results.family.page_additions(results).tables
+    assert [[cell.value for cell in row.values()] for row in rows[2:]] == [
+        ["free", "u1[1]", "50", "-"],
+        ["limited", "x1", "31", "-"],
+        ["limited", "u1[0]", "11", "20%"],
+        ["limited", "u1[1]", "50", "10%"],
+    ]
 
 
 def test_the_spreadsheets_leave_empty_what_an_arm_lacks(mixed):
