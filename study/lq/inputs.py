@@ -5,7 +5,6 @@ A's rows set the order of a system's states, and B's columns that of its inputs.
 
 import re
 from collections.abc import Mapping
-from dataclasses import replace
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -37,22 +36,24 @@ class _System(NamedTuple):
         is_row = name == "B" and self.size("A", context) == 1
         return int(M.shape[-1]) if M.ndim > 1 else M.size if is_row else 1
 
+    def inputs_given(self, context: Context) -> int | None:
+        """The number of its inputs, if a key other than B gives it. A number for R fits any."""
+        if isinstance(sizes := self.table.get("inputs"), list | tuple) and all(isinstance(m, int) for m in sizes):
+            return sum(sizes)
+        return size if (size := self.size("R", context)) != 1 else None
 
-def _below_header(table: Table) -> Table:
-    return replace(table, values=table.values[1:])
 
-
-def _settled(table: Table, name: str, states: int | None, inputs: int | None, context: Context) -> Table:
-    """Text with two readings gets the one that the key's shape allows, and is refused if that does not decide."""
+def _settled(table: Table, name: str, states: int | None, inputs: int | None, count: object) -> Table:
+    """Text with two readings gets the one that the key's shape allows. `count` is the number of systems, if given."""
     rows, columns = table.values.shape
-    is_square = name in ("A", "Q", "R", "noise", "prior_cov") or states is None
-    is_fleet = name == "x0" and (columns > 1 or states == 1)  # which may have any number of rows
-    if table.may_have_header and rows - 1 == (columns if is_square else states) and not is_fleet:
-        return context.once(_below_header, table)
-    is_open = (name == "B" and inputs != columns) or (name in ("x0", "prior_mean") and (rows > 1 or columns == 2))
-    if table.doubt and (rows != columns if is_square else is_open and states in (rows, 1)):
-        raise ValueError(table.doubt)
-    return table
+    if name in ("A", "Q", "R", "noise", "prior_cov") or states is None:
+        return table.settled(lambda M: len(M) == M.shape[1])
+    if states == columns == 1 and not table.may_have_header:  # a row, written as a column
+        return table
+    if name == "x0":
+        return table.settled(lambda M: M.shape == (count or rows, states) or M.size == len(M) == states > 1)
+    width = inputs if name == "B" else None if name == "prior_mean" and columns == 2 else columns
+    return table.settled(lambda M: len(M) == states and width in (None, M.shape[1]))
 
 
 def _ordered(table: Table, key: str, axes: tuple[Axis, Axis], states: int | None, context: Context) -> Floats:
@@ -75,9 +76,10 @@ def _follow_labels(table: Keys, key: str, axes: Axes, system: _System | None, co
             )
         if (labelled := table_of(table.get(name), context, f"{key}.{name}")) is not None:
             states = system.size("A", context) if system and name != "A" else None
-            inputs = system.size("R", context) if system and name == "B" and labelled.doubt else None
+            inputs = system.inputs_given(context) if system and name == "B" and labelled.doubt else None
+            count = table.get("count") if key.startswith("known") else 1
             with blaming(f"{key}.{name}", table[name]):
-                labelled = _settled(labelled, name, states, inputs, context)
+                labelled = context.once(_settled, labelled, name, states, inputs, count)
                 table[name] = _ordered(labelled, f"{key}.{name}", pair, states, context)
 
 

@@ -24,10 +24,6 @@ MAX_TEXT_BYTES = 32 * 2**20
 MAX_MAT_BYTES = 512 * 2**20
 ARCHIVES = (".npz", ".mat")
 _OTHER_FORMATS = (".xlsx", ".xls", ".ods", ".pkl", ".pickle", ".json", ".h5", ".hdf5", ".gz", ".zip", ".m")
-_KEYS = (  # that take a matrix, in each kind of study
-    {"A", "B", "Q", "R", "noise", "x0", "A1", "B1", "prior_mean", "prior_cov"},
-    {"transitions", "costs", "start", "terminal", "laws", "policy", "alike", "switch_cost"},
-)
 _COMPRESSED = 15  # a MAT-file's type of element
 _SAVE_AGAIN = "In MATLAB or Octave, write it with save('model.mat', 'A', 'B', '-v7')."
 _NOT_MAT = (
@@ -56,16 +52,9 @@ def _check_bytes(size: int, limit: int, remedy: str) -> None:
 
 
 def _pick(names: Sequence[str], variable: str, default: str, note: str = "") -> str:
-    """Without a name, the variable that is named like the key, or the only one unless it is named like another."""
-    if not variable and default in names:
-        return default
-    if not variable and len(names) == 1:
-        if any({default, names[0]} <= keys for keys in _KEYS):
-            raise UnreadableError(
-                f"it holds only {names[0]}, which is another key than {default}. Check that it is the right file, "
-                f'and if so name the variable, as in "model.mat:{names[0]}".'
-            )
-        return names[0]
+    """Without a name, the variable that is named like the key, or the only one."""
+    if not variable and (default in names or len(names) == 1):
+        return default if default in names else names[0]
     if variable not in names:
         cause = f"it has no variable {variable!r}." if variable else 'name a variable, as in "model.mat:A".'
         hint = suggestion(variable, names[:30]) if names else "It holds no matrix."

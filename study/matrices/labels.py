@@ -2,14 +2,14 @@
 
 1. Labels that are the names of the states or inputs, in any order, are put in the order of those names.
 2. Labels that differ only by a number, such as 2, 0, 1 or x2, x1, are sorted by it.
-3. All others are read by position. So a word that two lists of labels share must stand in the same place in both.
+3. All others are read by position, unless they resemble the known labels as much in another order.
 
-A comment is never read as labels, but it is refused if it lists two or more of them in other places.
+A title or a comment is never read as labels, but it is refused if it lists two or more of them in other places.
 """
 
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from itertools import takewhile
 from statistics import mode
 from typing import TYPE_CHECKING, TypeGuard
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
 Labels = tuple[str, ...]
 Order = tuple[int, ...]  # the rows to take, or () if they are in order
 UNIT = re.compile(r"\s*(\[(?!\d+\])[^][]*\]|\((?!\d+\))[^()]*\))")  # but not the number in x[0]
-_SHORT = re.compile(r"\D?\D?|\d+")  # words that turn up inside others by chance, and so count only alone
 _INDEX = re.compile(r"#|index|idx|unnamed: 0[.\d]*|\.\.\.1|rows?|states?|nr\.?|no\.", re.IGNORECASE)
 
 
@@ -38,8 +37,23 @@ class Table:
     heading: str = ""  # above the labels of the rows
     flat: bool = False  # one row or column stands for a list, and one cell for a number
     comments: tuple[Labels, ...] = ()  # the words of each line above the numbers, if there is no header
-    may_have_header: bool = False  # the first row may be pandas' column numbers
+    may_have_header: bool = False  # the first row is written like pandas' column numbers above floats
     doubt: str = ""  # why it may also be read with one column less, and how to settle that
+    column: Floats | None = None  # that reading, if it is one of decimal commas
+
+    def settled(self, fits: Callable[[Floats], bool]) -> "Table":
+        """The reading of the text that `fits` its key. Raises ValueError if two do, or if data may be lost in it."""
+        values = self.values
+        counts = not (self.columns or self.rows) and np.array_equal(values[0], range(values.shape[1]))
+        if (counts or self.may_have_header) and fits(values[1:]):
+            if self.may_have_header and not fits(values):
+                return replace(self, values=values[1:], doubt="")
+            raise ValueError("its first row may be pandas' column numbers, or data. Give it a header of words.")
+        if self.doubt and fits(values[:, 1:]):
+            if self.column is not None and len(values) > 1 and not fits(values):
+                return replace(self, values=self.column, doubt="")
+            raise ValueError(self.doubt)
+        return self
 
     def taken(self, down: Order = (), across: Order = ()) -> Floats:
         """The values, with their rows and columns in these orders."""
@@ -97,34 +111,40 @@ def numbering(labels: Sequence[str]) -> list[int]:
     return [int(part[2]) for part in parts if part]
 
 
-def _words(labels: Labels) -> list[list[str]]:
-    """Each label's words. The last is its stem: all of them, less the beginning and the end that all labels share."""
-    split = [re.findall(r"[^\W_]+", re.sub(r"[\W_]+(?=\d)", "", name)) for name in _bare(labels)]
-    joined = stems = ["".join(words) for words in split]
+def _stems(labels: Labels) -> list[str]:
+    """The labels less the beginning and the end that all of them share."""
+    stems = _bare(labels)
     for _ in ("beginning", "end"):
         shared = len([*takewhile(lambda letters: len(set(letters)) == 1, zip(*stems, strict=False))])
         stems = [stem[shared:][::-1] for stem in stems]
-    return [[*words, whole, stem] for words, whole, stem in zip(split, joined, stems, strict=True)]
+    return stems
 
 
-def _misplaced(labels: list[list[str]], others: list[list[str]]) -> int:
-    """How many labels have a word that `others` hold, but not in the same place."""
-    texts = [f" {' '.join(words)} " for words in others]
-    everywhere = "\n".join(texts)
-    sought = ([f" {word} " if _SHORT.fullmatch(word) else word for word in words] for words in labels)
-    pairs = zip(sought, texts, strict=False)
-    return sum(any(word not in beside and word in everywhere for word in words) for words, beside in pairs)
+def _parts(name: str) -> set[str]:
+    """What a label may be without its affixes: the beginnings and ends of its words. A whole word counts for more."""
+    words = re.findall(r"[^\W_]+", name[:100])
+    return {part for word in words for cut in range(len(word)) for part in (word[cut:], word[: cut + 1], f" {word} ")}
 
 
-def _agree(labels: Labels, others: Labels, is_comment: bool) -> bool:
-    """Whether two lists of labels can be read side by side."""
-    if sorted(labels) == sorted(others):
-        return labels == others
-    if all((numbers := numbering(one)) and numbers == sorted(numbers) for one in (labels, others)):
-        return True
-    mine, theirs = _words(labels), _words(others)
-    is_same = [words[-1] for words in mine] == [words[-1] for words in theirs]
-    return is_same or max(_misplaced(mine, theirs), _misplaced(theirs, mine)) <= is_comment
+def _likeness(labels: list[str], others: list[str]) -> list[list[int]]:
+    """For each label and each of the others, how many parts they share. The x in dxdt is one."""
+    mine, theirs = ([(name, _parts(name)) for name in names] for names in (labels, others))
+    return [[len(parts & its) or int(bool(a and b) and (a in b or b in a)) for b, its in theirs] for a, parts in mine]
+
+
+def _are_misplaced(labels: Labels, others: Labels, is_comment: bool) -> bool:
+    """Whether the two lists are as much alike when they are paired in another order."""
+    size = min(len(labels), len(others))
+    if labels[:size] == others[:size] or all((n := numbering(one)) and n == sorted(n) for one in (labels, others)):
+        return False
+    from scipy.optimize import linear_sum_assignment
+
+    each = np.array([_likeness(form(labels)[:size], form(others)[:size]) for form in (_bare, _stems)])
+    # A tie goes to the other order, but one letter in common does not pay for a pair with nothing in common.
+    scores = np.where(np.eye(size), each.sum(0) - 1e-6, np.where(each[0], each.sum(0), -2.5))
+    pairs = zip(*linear_sum_assignment(scores, maximize=True), strict=True)
+    moved = [each[:, i, j].max() for i, j in pairs if labels[i] != labels[j] and others[i] != others[j]]
+    return sum(shared > 1 for shared in moved) > 1 if is_comment else any(moved)
 
 
 class Axis:
@@ -146,7 +166,7 @@ class Axis:
     def check(self, labels: Labels, key: str, is_comment: bool = False) -> None:
         """Raises ValueError unless these labels agree in their places with all that came before."""
         for others, source in (self._labels | self._comments).items():
-            if not _agree(labels, others, is_comment or others not in self._labels):
+            if _are_misplaced(labels, others, is_comment or others not in self._labels):
                 raise ValueError(
                     f"it names {shown(labels)}, but {source} names {shown(others)}, which may be the same in another "
                     "order. Give both the same labels in the same order."
@@ -190,6 +210,8 @@ def orders(table: Table, key: str, down: Axis, across: Axis, defines: Axis | Non
         height, width = table.values.shape
         if len(words) == (width if width > 1 else height) > 1:
             (across if width > 1 else down).check(words, key, is_comment=True)
+            if numbering(words):  # which must be in order, as A's labels must
+                Axis().order(words, key, defines=True)
     rows, columns = down.order(table.rows, key, defines is down), across.order(table.columns, key, defines is across)
     if down is across and (rows or columns) and sorted(table.rows) != sorted(table.columns):
         raise ValueError(

@@ -2,7 +2,7 @@
 
 1. Blank lines, empty margins, and comments after # or % do not count.
 2. The separator is the first of `;`, `|` and tab that the last line holds. Without one it is the space, if that line
-   ends in numbers with spaces between them, and otherwise the comma.
+   ends in numbers with spaces between them, and otherwise the comma. Semicolons that only end lines do not count.
 3. Lines of words above the numbers are titles, but the last is the header if it names every column, and is not a
    phrase with "matrix" or one word above a gap. pandas' column numbers are a header too, and so is a line that leaves
    out the column of row labels, as R writes it.
@@ -11,14 +11,13 @@
 5. A file has one decimal mark, and may have marks for thousands. If 1.500 fits both, it is refused between semicolons,
    and between tabs or in one column if other cells have no point. Elsewhere it is 1.5.
 
-Where the text has a second reading, the `Table` says so, and a key that either would fit refuses it. Such are lines
-like 0,5, a first column that counts like pandas' index, and a first row that counts like its column numbers.
+Where the text has a second reading, the `Table` says so, and `Table.settled` lets the key's shape decide. Such are
+lines like 0,5, a first column that counts like pandas' index, and a first row that counts like its column numbers.
 """
 
 import csv
 import re
 import warnings
-from collections.abc import Iterable
 from contextlib import suppress
 from itertools import dropwhile
 
@@ -31,7 +30,7 @@ _SPELLINGS = str.maketrans({"\u2212": "-", "\u2013": "-", "\u00a0": " ", "\u202f
 _ERROR = r"#N/A|#[A-Z/0]+[!?]|#+(?=[,;\t])"  # in a spreadsheet's cell
 _COMMENT = re.compile(rf"^\s*(?!{_ERROR})[#%].*|(?<=\d)[\s,;]+(?!{_ERROR})[#%] *[^\W\d].*")
 _VALUE = re.compile(rf"(?i)[+-]?([.,]?\d[\d.,' ]*([ed][+-]?\d+)?|nan|inf(inity)?)|n/?a|null|none|true|false|{_ERROR}")
-_WITH_COMMA = re.compile(r"[+-]?\d+(,\d+)?([eE][+-]?\d+)?;?")
+_WITH_COMMA = re.compile(r"[+-]?\d+(,\d+)?([eE][+-]?\d+)?")
 _MARGIN = ' \t,;|"\x1a'
 _MAY_BE_INDEX = (
     "its first column may be data, or the numbers of its rows. Head it with `index`, save it with index=False, "
@@ -64,9 +63,9 @@ def _counts_up(cells: list[str]) -> bool:
     return len(cells) > 2 and cells in (_count(len(cells)), _count(len(cells), 1))
 
 
-def _are_whole(cells: Iterable[str]) -> set[bool]:
-    """pandas gives every float a decimal mark, so a whole number among floats is not one of its values."""
-    return {cell.lstrip("-").isdecimal() for cell in cells}
+def _kinds(rows: list[list[str]]) -> set[frozenset[bool]]:
+    """For each column, whether its cells are whole. pandas gives every float a decimal mark, so it never mixes them."""
+    return {frozenset(cell.lstrip("-").isdecimal() for cell in column) for column in zip(*rows, strict=True)}
 
 
 def _separator(line: str) -> str:
@@ -111,21 +110,22 @@ def _first_row(rows: Rows) -> int:
     return numbers[0]
 
 
-def _one_column(rows: Rows, lines: Lines, is_headed: bool) -> tuple[Rows, str]:
-    """Lines like 0,5 may be one column with decimal commas. Returns the rows, and the doubt if they may be either."""
-    texts = {number: lines[number].strip() for number in rows}
-    pairs = {number: text for number, text in texts.items() if "," in text}
-    if not pairs or not all(map(_WITH_COMMA.fullmatch, texts.values())):
-        return rows, ""
-    if any(re.search(r",0\d", text) for text in pairs.values()) or (is_headed and len(pairs) < len(texts)):
-        return {number: [text.rstrip(";")] for number, text in texts.items()}, ""  # no CSV looks like this
+def _one_column(rows: Rows, lines: Lines, is_headed: bool, separator: str) -> tuple[Rows, str, Floats | None]:
+    """Lines like 0,5 may be one column. Returns the rows and, if they may be either, the doubt and that column."""
+    whole = {number: [lines[number].strip()] for number in rows}
+    pairs = {number: text for number, (text,) in whole.items() if "," in text}
+    if not pairs or not all(_WITH_COMMA.fullmatch(text) for (text,) in whole.values()):
+        return rows, "", None
+    if any(re.search(r",0\d", text) for text in pairs.values()) or (is_headed and len(pairs) < len(rows)):
+        return whole, "", None  # no CSV looks like this
     number, text = next(iter(pairs.items()))
-    doubt = f"line {number}: {text!r} may be two numbers, or one with a decimal comma. Write decimal points"
-    if ";" in text or len(pairs) < len(texts):
-        raise ValueError(f"{doubt}, no semicolon at the end, and as many numbers on each line.")
-    if not is_headed and [text for text in texts.values() if text != "0,0"] == ["1,0", "0,1"]:
-        return rows, ""  # two unit vectors, the commonest B of all
-    return rows, f"{doubt}, as in {text.replace(',', '.')} or {text}.0, or give each of two columns a heading."
+    doubt = (
+        f"line {number}: {text!r} may be two numbers, or one with a decimal comma. Write decimal points, "
+        f"as in {text.replace(',', '.')} or {text}.0, or give each of two columns a heading."
+    )
+    with suppress(ValueError):
+        return rows, doubt, _numbers(whole, [0], separator)[:, None]
+    return rows, doubt, None
 
 
 def _rectangle(rows: Rows, least_width: int) -> Rows:
@@ -140,21 +140,22 @@ def _rectangle(rows: Rows, least_width: int) -> Rows:
     return rows
 
 
-def _header(above: Rows, lines: Lines, first: list[str], start: int, width: int, separator: str) -> list[str]:
-    """A heading for each of `width` columns, or none. `first` is the first column, which begins on line `start`."""
+def _header(above: Rows, lines: Lines, rows: Rows, separator: str) -> list[str]:
+    """A heading for each column, or none if the last line `above` is a title. A list of words is never a title."""
+    first, start, at = [cells[0] for cells in rows.values()], min(rows), max(above)
     lists = [n for n, cells in above.items() if separator != " " and len(cells) > 1 and " " not in "".join(cells)]
-    at = max(above)
-    header = above[at]
-    if at - 1 in lists and len(above[at - 1]) == len(header) == width:
-        raise ValueError(f"lines {at - 1} and {at} may both be its header. Put a # before the one that is not.")
+    header, width = above[at], len(rows[start])
     if at not in lists and "matrix" in " ".join(header).lower():  # "State matrix" heads no column `state`
         return []
     if len(header) == width - 1:
         is_no_title = at in lists or header[0].isdecimal() or (lines[at][0] == " " and lines[start][0] != " ")
         if _has_labels(first, lines, start) or _counts_up(first) or (is_no_title and all(map(str.isdecimal, first))):
-            return ["", *header]
-    if at in lists and len(header) != width:
-        raise ValueError(f"line {at} names {shown(header)}, but there are {width} columns. Name each one.")
+            header = ["", *header]
+    if (unused := at - (len(header) == width)) in lists and (unused == at or len(above[unused]) == width):
+        raise ValueError(
+            f"line {unused} names {shown(above[unused])}, but there are {width} columns, which take one line of "
+            "headings. Name each column once, and put a # before any other line."
+        )
     return header if len(header) == width else []
 
 
@@ -204,8 +205,7 @@ def _may_be_index(rows: list[list[str]], header: list[str], is_below_words: bool
     first = [cells[0] for cells in rows]
     if header:
         return _counts_up(first) and not numbering(header)  # of u1 and u2, neither is an index
-    whole = _are_whole(cell for cells in rows for cell in cells[1:])
-    from_pandas = first == _count(len(rows)) and (whole == {False} or (whole == {True} and len(rows[0]) == 2))
+    from_pandas = (first == _count(len(rows)) or _counts_up(first)) and frozenset({True, False}) not in _kinds(rows)
     return from_pandas or (is_below_words and _is_numbering(first))
 
 
@@ -220,38 +220,42 @@ def read_table(text: str) -> Table:
     """The table that the text holds. Raises ValueError, with the line and the cause, if it holds no single one."""
     with suppress(ValueError), warnings.catch_warnings(action="ignore"):  # several times faster, for bare numbers
         values = np.loadtxt(text.splitlines(), delimiter=",", comments=None, ndmin=2)
-        counts = any((edge == np.arange(len(edge))).all() for edge in (*values[:1], *values.T[:1]))
+        counts = any((np.diff(edge) == 1).all() for edge in (*values[:1], *values.T[:1]))
         if values.shape[1] > 2 and np.isfinite(values).all() and not counts:
             return Table(values, flat=True)
     written = dict(enumerate(text.translate(_SPELLINGS).splitlines(), 1))
     lines = {n: _COMMENT.sub("", line) if "#" in line or "%" in line else line for n, line in written.items()}
-    lines = {n: line for n, line in lines.items() if line.strip().strip(_MARGIN) not in ("", "sep=")}
-    separator = _separator(next(reversed(lines.values()), ""))
+    # pandas writes "" for a gap in a single column, which is no blank line.
+    lines = {n: line for n, line in lines.items() if line.strip().strip(_MARGIN) not in ("", "sep=") or line == '""'}
+    separator = mark = _separator(next(reversed(lines.values()), ""))
+    if separator == ";" and not any(re.search(r"[^\s;]\s*;+\s*[^\s;]|^\s*;", line) for line in lines.values()):
+        lines = {n: line.rstrip("; \t") for n, line in lines.items()}  # a margin, or the end of a row in MATLAB
+        separator = _separator(next(reversed(lines.values())))
     rows = _split(lines, separator)
     start = _first_row(rows)
     above = {number: _trimmed(cells) for number, cells in rows.items() if number < start}
-    words = above[max(above)] if above and (len(above[max(above)]) > 1 or start - 1 in above) else []
-    rows, doubt = {number: cells for number, cells in rows.items() if number >= start}, ""
+    words = above[at] if (at := max(above, default=0)) and (len(above[at]) > 1 or at == start - 1) else []
+    rows, doubt, column = {number: cells for number, cells in rows.items() if number >= start}, "", None
     if len(words) < 2:
-        rows, doubt = _one_column(rows, lines, bool(words))
+        rows, doubt, column = _one_column(rows, lines, bool(words), mark)
     rows = _rectangle(rows, len(words) or 1)
     body, first, width = list(rows.values()), [cells[0] for cells in rows.values()], len(rows[start])
-    header = _header(above, lines, first, start, width, separator) if words and not doubt else []
+    header = _header(above, lines, rows, separator) if words and not doubt else []
 
     labelling = sorted({*index_columns(header), *[0] * _has_labels(first, lines, start)})[: width - 1]
-    kept = [column for column in range(width) if column not in labelling]
-    if len(kept) > 1 and (header or not labelling):
-        names, data = [header[column] for column in kept if header], [[cells[i] for i in kept] for cells in body]
-        if not doubt and _may_be_index(data, names, len(words) == width - 1):
-            doubt = _MAY_BE_INDEX
-    below = (cell for cells in body[1:] for cell in cells)
+    kept = [place for place in range(width) if place not in labelling]
+    names, data = [header[place] for place in kept if header], [[cells[place] for place in kept] for cells in body]
+    if len(kept) > 1 and (header or not labelling) and _may_be_index(data, names, len(words) == width - 1):
+        doubt, column = doubt or _MAY_BE_INDEX, None
+    is_unheaded = not header or width == 1 or separator == " "  # where a title looks like a header
     return Table(
-        _numbers(rows, kept, separator).reshape(len(rows), -1),
+        _numbers(rows, kept, mark).reshape(len(rows), -1),
         tuple(label(cells[labelling[-1]]) for cells in body) if labelling else (),
-        tuple(header[column] for column in kept if header),
+        tuple(names),
         header[labelling[-1]] if header and labelling else "",
         flat=True,
         comments=() if header else tuple(_listed(written[number]) for number in range(1, start)),
-        may_have_header=not header and body[0] == _count(width) and _are_whole(below) == {False},
+        may_have_header=is_unheaded and body[0] == _count(width) and frozenset({False}) in _kinds(body[1:]),
         doubt=doubt,
+        column=column,
     )

@@ -38,24 +38,17 @@ def _name(heading: str) -> str:
 
 
 def _role(heading: str) -> str | None:
-    return _ROLES.get(_name(heading))
-
-
-def _check_sign(heading: str) -> None:
-    """Refuse a heading that says more than one name and a unit, since the rest may turn its meaning round."""
-    role, brackets = _role(heading), "".join(UNIT.findall(heading))
+    """None if the heading says more than one name and a unit, since the rest may turn its meaning round."""
+    role, brackets = _ROLES.get(_name(heading)), "".join(UNIT.findall(heading))
     is_qualified = heading.startswith(("-", "\u2212")) or _NO_UNIT.search(brackets) or (role == "value" and brackets)
-    if is_qualified if role else _REWARD.search(heading):
-        raise ValueError(
-            f"its column {heading!r} can be read in two ways. Head it with one name, such as cost, reward "
-            "or next_state. With a column for each action, give costs, which are minus the rewards."
-        )
+    return None if is_qualified else role
 
 
 def _headed(table: Table) -> Table:
     """The table with the header that np.savetxt writes as a comment."""
     names = table.comments[-1] if table.comments else ()
-    return replace(table, columns=names) if len(names) == table.values.shape[1] and all(map(_role, names)) else table
+    is_header = len(names) == table.values.shape[1] and all(_name(n) in _ROLES for n in names)
+    return replace(table, columns=names) if is_header else table
 
 
 def _headings(table: Table) -> tuple[str, ...]:
@@ -79,8 +72,9 @@ def _by_name(table: Table, kind: str) -> dict[str, Floats]:
         role = {"reward": "cost", "value": _COLUMNS[kind][-1]}.get(_role(heading) or "", _role(heading))
         if role is None or (kind == "policy" and role not in _COLUMNS[kind]):
             raise ValueError(
-                f"its column {heading!r} has no meaning here. "
-                f"Remove it, or head the columns {', '.join(_COLUMNS[kind])}."
+                f"its column {heading!r} has no meaning here, or can be read in two ways. Remove it, or head the "
+                f"columns {', '.join(_COLUMNS[kind])}. With a column for each action, give costs, which are minus "
+                "the rewards."
             )
         if role in columns:
             raise ValueError(f"its columns {headings[role]!r} and {heading!r} both give the {role}. Keep one.")
@@ -103,27 +97,18 @@ def _expected_costs(columns: dict[str, Floats]) -> Floats:
     return columns["cost"] * columns["probability"] / np.where(total > 0, total, 1)
 
 
-def _by_position(table: Table, kind: str) -> Floats:
-    rows = table.values[:, np.argsort(numbering(table.columns))] if table.columns else table.values
-    if table.columns or not np.array_equal(rows[0], np.arange(rows.shape[1])):
-        return rows
-    if kind == "costs":
-        raise ValueError("its first row, 0, 1, 2, may be pandas' column numbers. Give it the header state,action,cost.")
-    return rows[1:]  # pandas' column numbers, since no probability is 2 or 3
-
-
 def read_by_name(table: Table, kind: str, is_entries: bool) -> Table | dict[str, Floats]:
     """A table of `kind` as { entries = rows }, or as a dense table whose labels are yet to be followed."""
     table, wanted = _headed(table), _COLUMNS[kind]
     headings = _headings(table)
     if is_entries and (not headings or numbering(headings)):
-        return {"entries": _by_position(table, kind)}
-    if is_entries or kind == "costs":
-        for heading in headings:
-            _check_sign(heading)
+        table = table.settled(lambda M: M.shape[1] == len(wanted) and (kind == "costs" or M[:, -1].max(initial=0) < 2))
+        return {"entries": table.values[:, np.argsort(numbering(table.columns))] if table.columns else table.values}
     # A dense table's actions may well be called r or s.
-    is_named = any(len(_name(name)) > 2 and _role(name) in (*wanted[1:], "reward") for name in table.columns)
-    if not (is_entries or is_named or (headings and all(map(_role, headings)))):
+    names = [_name(heading) for heading in table.columns]
+    is_named = any(len(name) > 2 and _ROLES.get(name) in (*wanted[1:], "reward") for name in names)
+    is_named |= kind == "costs" and any(map(_REWARD.search, headings))
+    if not (is_entries or is_named or (headings and all(_name(heading) in _ROLES for heading in headings))):
         return table
     columns = _by_name(table, kind)
     one_a_state = {"costs": "cost", "policy": "action"}.get(kind)

@@ -25,6 +25,12 @@ def _check_gaps(table: Table) -> None:
             raise ValueError(f"its labels {shown(labels)} leave numbers out. Give every state and action, from 0.")
 
 
+def _settled(table: Table, name: str) -> Table:
+    """Both keys take a number for each state, and costs also a row."""
+    rows = len(table.values)
+    return table.settled(lambda M: M.shape == (rows, 1) != (1, 1) or (name == "costs" and M is table.values))
+
+
 class _Reader:
     """One arm's tables, which must agree in what they call the states and the actions."""
 
@@ -44,9 +50,9 @@ class _Reader:
             owner[name] = self._dense(read, key, name) if isinstance(read, Table) else read
 
     def _dense(self, table: Table, key: str, name: str) -> Floats:
+        if name in ("costs", "start") and not table.columns:
+            table = self._context.once(_settled, table, name)
         rows, columns = table.values.shape
-        if table.doubt and not table.columns and name == "costs" and rows > 1:  # one column would fit as well
-            raise ValueError(table.doubt)
         _check_gaps(table)
         down, across, labelled = self._states, self._actions, table
         if name == "transitions":  # a row for each state and action

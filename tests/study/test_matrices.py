@@ -43,6 +43,7 @@ def read(tmp_path):
         "1.01,-0.25\r0,1234.5\r",
         "\n\n1.01 , -0.25,\n,,\n0,\t1234.5,\n\n",
         "1.01;-0.25\n0;1234.5\n",
+        "1.01, -0.25;\n0, 1234.5;\n",
         "sep=;\n1,01;-0,25\n0;1.234,5\n",
         "1,01\t\u22120,25\n0\t1\u00a0234,5\n",
         "1,01 -0,25\n0 1234,5\n",
@@ -75,13 +76,15 @@ def test_text_gives_the_clean_files_matrix(text, read, tmp_path):
     np.testing.assert_array_equal(read("A.csv"), A, strict=True)
 
 
-@pytest.mark.parametrize("text", ["0.5,1", "0.5\n1\n", "u\n0,5\n1\n", "0,50\n1,00\n", "0\n0.5\n1.0\n", "0,5;1\n"])
+@pytest.mark.parametrize(
+    "text", ["0.5,1", "0.5\n1\n", "u\n0,5\n1\n", "0,50\n1,00\n", "0\n0.5\n1.0\n", "Rig\n0\n0.5\n1.0\n", "0,5;1\n"]
+)
 def test_a_single_input_may_be_a_row_or_a_column(text, read, tmp_path):
     (tmp_path / "B.txt").write_text(text)
     np.testing.assert_array_equal(read("B.txt", "B"), B, strict=True)
 
 
-@pytest.mark.parametrize("text", ["0,1\n-1.0,0.5\n", "0,1\n2,3\n", "1,1\n0,1\n"])
+@pytest.mark.parametrize("text", ["0,1\n-1.0,0.5\n", "0,1\n2,3\n", "1,1\n0,1\n", "1,0\n0,1\n"])
 def test_a_first_row_like_column_numbers_stays_if_the_shape_needs_it(text, read, tmp_path):
     (tmp_path / "A.csv").write_text(text)
     np.testing.assert_array_equal(read("A.csv"), np.loadtxt(io.StringIO(text), delimiter=","))
@@ -91,7 +94,7 @@ def test_a_first_row_like_column_numbers_stays_if_the_shape_needs_it(text, read,
     ("data", "cause"),
     [
         (b"1,2.5\n3\n", "line 2 has 1 entries, but line 1 has 2"),
-        (b"0,5\n3\n", "line 1: '0,5' may be two numbers, or one with a decimal comma"),
+        (b"0,5\n3\n", "line 2 has 1 entries, but line 1 has 2.*points as decimal marks"),
         (b"0,5\n", "line 1: '0,5' may be two numbers"),
         (b"1.500\t0\n0\t250\n", "line 1: '1.500' may have a decimal mark or a mark for thousands"),
         (b",0\n0,1\n7,3\n", "line 1, column 1: the cell is empty"),
@@ -102,14 +105,20 @@ def test_a_first_row_like_column_numbers_stays_if_the_shape_needs_it(text, read,
         (b"1.000;0\n0;2\n", "line 1: '1.000' may have a decimal mark or a mark for thousands"),
         (b"0,5;1.5\n0,25;2\n", "line 1, column 2: '1.5' has another decimal mark"),
         ("H\xf6he,Weg\n1,2\n3,4\n".encode("cp1252"), "not UTF-8"),
-        (b"1,0;\n0,1;\n", "line 1: '1,0;' may be two numbers.*no semicolon"),
+        (b"1,0;\n", "line 1: '1,0' may be two numbers"),
+        (b"1.500;\n", "line 1: '1.500' may have a decimal mark"),
+        (b"0,1\n1,2\n3,4\n", "may be pandas' column numbers"),
+        (b"0,1,2\n1,3,4\n", "the numbers of its rows"),
         (b"x2,x1\n1,2\n3,4\n", "its labels run x2, x1"),
         (b"u1,u2\n1,\n3,\n", "line 2, column 2: the cell is empty"),
         (b"0,dt\n1,dt\n", "line 1, column 2: 'dt'"),
         (b"dt,0\ndt,1\n", "'dt' is not a number"),
         (b"a,b,remark\n1,2,fine\n3,4,fine\n", "line 2, column 3: 'fine'"),
         (b"1,2\n3,4\nsee note,see note\n", "line 3, column 1: 'see note'"),
-        (b"vel,pos\nmps,m\n1,2\n3,4\n", "lines 1 and 2 may both be its header"),
+        (b"vel,pos\nmps,m\n1,2\n3,4\n", "line 1 names vel, pos, .* one line of headings"),
+        (b"u\nabout 0.5\n1\n", "line 2, column 1: 'about 0.5'"),
+        (b'u\n0.5\n""\n1\n', "line 3, column 1: the cell is empty"),
+        (b"# x2,x1\n1,2\n3,4\n", "its labels run x2, x1"),
         (b"a,b,c\n1,2\n3,4\n", "names a, b, c, but there are 2 columns"),
         (b"# name: B\n# type: sparse matrix\n# nnz: 1\n# rows: 3\n1 1 0.2\n", "Octave.*sparse.*-v7"),
         (b"# name: B\n# type: diagonal matrix\n# rows: 2\n0.2\n0.5\n", "Octave.*diagonal.*-v7"),
@@ -129,17 +138,20 @@ def test_doubtful_text_is_refused_with_its_cause(data, cause, read, tmp_path):
         read("A.csv")
 
 
-@settings(max_examples=150, deadline=None, derandomize=True)
+@settings(max_examples=300, deadline=None, derandomize=True)
 @given(
     arrays(float, array_shapes(min_dims=2, max_dims=2, max_side=4), elements=st.floats(-1e20, 1e20)),
     st.sampled_from([(",", "."), (";", "."), (";", ","), ("\t", "."), ("\t", ","), (" ", ".")]),
     st.booleans(),
     st.booleans(),
+    st.sets(st.integers(0, 3)),
 )
-def test_what_pandas_writes_is_read_exactly_or_called_ambiguous(tmp_path_factory, M, marks, header, index):
+def test_what_pandas_writes_is_read_exactly_or_called_ambiguous(tmp_path_factory, M, marks, header, index, whole):
     """As B, since no other key leaves the number of columns open."""
     file = tmp_path_factory.getbasetemp() / "pandas.csv"
     frame = pd.DataFrame(M, columns=[f"u{column}" for column in range(M.shape[1])])
+    for name in frame.columns[[column for column in whole if column < M.shape[1]]]:
+        frame[name] = (frame[name] % 10).astype(int)
     frame.to_csv(file, sep=marks[0], decimal=marks[1], header=header, index=index)
     study = {"kind": "lq", "horizon": 1, "replicas": 1, "unknown": {"A": np.eye(len(M)), "B": file}}
     try:
@@ -148,7 +160,7 @@ def test_what_pandas_writes_is_read_exactly_or_called_ambiguous(tmp_path_factory
         assert " may " in str(error)
         assert not header or marks != (",", ".")  # standard CSV under a header leaves nothing open
     else:
-        np.testing.assert_array_equal(read, M.squeeze(), strict=True)
+        np.testing.assert_array_equal(read, frame.to_numpy(float).squeeze(), strict=True)
 
 
 @settings(max_examples=300, deadline=None, derandomize=True)
@@ -179,16 +191,12 @@ def test_binary_files(read, tmp_path):
     assert read("1e-3", "Q") == 1e-3
 
 
-def test_an_only_variable_that_is_named_like_another_key_must_be_asked_for(read, tmp_path):
+def test_an_only_variable_is_read_whatever_its_name(read, tmp_path):
     savemat(tmp_path / "R.mat", {"R": 7.0})
     savemat(tmp_path / "rig.mat", {"rig": {"R": 7.0}})
-    np.savez(tmp_path / "R.npz", R=7.0)
-    for reference in ("R.mat", "R.npz", "rig.mat", "rig.mat:rig"):
-        assert read(reference, "R") == 7
-        with pytest.raises(coseed.InputError, match=f"unknown.Q: {reference}: it holds only R, which is another key"):
-            read(reference, "Q")
     np.savez(tmp_path / "weights.npz", weights=7.0)
-    assert read("R.mat:R", "Q") == read("weights.npz", "Q") == 7
+    for reference in ("R.mat", "R.mat:R", "weights.npz", "rig.mat", "rig.mat:rig"):
+        assert read(reference, "Q") == 7
 
 
 @pytest.mark.parametrize(

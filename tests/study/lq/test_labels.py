@@ -109,6 +109,13 @@ def test_labels_with_any_affixes_agree_in_one_order_alone(names):
         ("pos [m], vel [m/s]", "pos, vel"),
         ("position, velocity", "pos, vel"),
         ("x_m, v_mps", "dx, dv"),
+        ("xdot, vnext", "x, v"),
+        ("xm, vmps", "xdot, vnext"),
+        ("px, qv", "x, v"),
+        ("px, qv", "xcm, vkph"),
+        ("wid, delIq", "idref, iqmax"),
+        ("dxdt, kvm", "x, v"),
+        ("idref, wiq, w", "id, iq, w"),
         ("cartpos, wheelvel", "pos_m, vel_mps"),
         ("x_m, x_dot_mps, theta_rad, theta_dot_radps", "x, x_dot, theta, theta_dot"),
         ("room 1 in k, room 2 in c, flow", "room 1, room 2, q"),
@@ -124,10 +131,20 @@ def test_each_label_may_have_an_affix_of_its_own(labels, others):
 
 @pytest.mark.parametrize(
     ("labels", "others"),
-    [("angle, rate", "theta, angular velocity"), ("i, w, t", "current, omega, angle")],
+    [("angle, rate", "theta, omega"), ("i, w, t", "current, omega, angle"), ("a, b, c", "pos, vel, acc")],
 )
 def test_a_chance_likeness_is_no_other_order(labels, others):
     assert agree(labels.split(", "), others.split(", "))
+
+
+@pytest.mark.parametrize("names", [["x", "v"], ["id", "iq"], ["x", "y", "z"], ["th", "w", "i"]])
+def test_short_labels_in_another_order_are_refused_whatever_their_affixes(names):
+    rng = np.random.default_rng(0)
+    forms = ["{}dot", "{}next", "{}ref", "{}max", "{}mps", "w{}", "q{}", "d{}dt", "cart{}", "{}0", "{}Err", "del{}"]
+    for _ in range(50):
+        labels = [rng.choice(forms).format(name) for name in names]
+        for order in list(permutations(labels))[1:]:
+            assert not agree(order, names), order
 
 
 @pytest.mark.parametrize("form", ["{} [m]", "{}_next", "d{}/dt"])
@@ -256,6 +273,9 @@ def test_row_numbers_are_no_input(text, tmp_path):
     [
         ("i,force\n1,0.2\n2,0.5\n3,0.25\n", "may be data, or the numbers of its rows"),
         ("Gain\n0,0.2\n2,0.5\n1,0.25\n", "may be data, or the numbers of its rows"),
+        ("0,1,0\n1,0,0\n2,0,1\n", "may be data, or the numbers of its rows"),
+        ("0,1,0.5\n1,0,0.0\n2,0,1.0\n", "may be data, or the numbers of its rows"),
+        ("1,5,0\n2,0,0\n3,0,1\n", "may be data, or the numbers of its rows"),
         ("0,0.0\n1,0.5\n2,0.25\n", "may be data, or the numbers of its rows"),
         ("0,0.0,1.0\n1,0.5,0.0\n2,0.25,0.0\n", "may be data, or the numbers of its rows"),
         ("state,force\n0.5,0.2\n1,0.5\n0,0.25\n", "'state' should label the rows"),
@@ -270,7 +290,7 @@ def test_a_column_that_may_be_no_input_is_refused(text, cause, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "text", ["0,0\n1,0.1", "1,0\n0,1", "0,0\n1,0\n0,0\n0,1", "0,0\n1,0.5\n2,1", "0.0,0.5\n1.0,0.5\n2.0,0.5"]
+    "text", ["0,0\n1,0.1", "1,0\n0,1.0", "1,0,0\n0,1,0\n0,0,1", "0,0\n1,0.5\n2,1", "0.0,0.5\n1.0,0.5\n2.0,0.5"]
 )
 def test_an_input_may_count_up(text, tmp_path):
     (tmp_path / "B.csv").write_text(text)
@@ -278,28 +298,47 @@ def test_an_input_may_count_up(text, tmp_path):
     np.testing.assert_array_equal(spec(unknown={"A": np.eye(len(B)), "B": tmp_path / "B.csv"}).unknown.B, B)
 
 
-@pytest.mark.parametrize("key", ["B", "x0"])
 @pytest.mark.parametrize(
-    ("text", "cause"),
+    ("text", "cause", "column"),
     [
-        ("0,5\n1,5\n", "'0,5' may be two numbers, or one with a decimal comma"),
-        ("gain\n0,5\n1,5\n", "line 2: '0,5' may be two numbers"),
-        ("0,0\n0,1\n", "decimal comma"),
-        ("0,0.0\n1,0.1\n", "the numbers of its rows"),
-        ("0\t-3\n1\t4\n", "the numbers of its rows"),
+        ("0,5\n1,5\n", "'0,5' may be two numbers, or one with a decimal comma", None),  # or an index beside 5, 5
+        ("gain\n0,5\n1,5\n", "line 2: '0,5' may be two numbers", None),
+        ("gain\n0,5\n2,5\n", "line 2: '0,5' may be two numbers", [0.5, 2.5]),
+        ("0,0\n0,1\n", "decimal comma", [0, 0.1]),
+        ("1,0\n0,1\n", "decimal comma", [1, 0.1]),
+        ("1,0;\n0,1;\n", "decimal comma", [1, 0.1]),
+        ("0,0.0\n1,0.1\n", "the numbers of its rows", None),
+        ("0\t-3\n1\t4\n", "the numbers of its rows", None),
     ],
 )
-def test_one_column_is_not_taken_for_two(key, text, cause, tmp_path):
-    (tmp_path / "M.csv").write_text(text)
-    with pytest.raises(coseed.InputError, match=f"^unknown.{key}: .*{cause}"):
-        spec(unknown={"A": np.eye(2), "B": [0, 1], key: tmp_path / "M.csv"})
+def test_one_column_is_not_taken_for_two(text, cause, column, tmp_path):
+    (file := tmp_path / "M.csv").write_text(text)
+    system = {"A": np.eye(2), "B": [0, 1]}
+    with pytest.raises(coseed.InputError, match=f"^unknown.B: .*{cause}"):
+        spec(unknown=system | {"B": file})
+    with pytest.raises(coseed.InputError, match=f"^known.0.x0: .*{cause}"):  # or a row for each of two systems
+        spec(unknown=system, known=[system | {"x0": file}])
+    if column:
+        np.testing.assert_array_equal(spec(unknown=system | {"x0": file}).unknown.x0, column)
+        whole = {"A": np.eye(2), "B": file, "states": [2], "inputs": [1]}
+        np.testing.assert_array_equal(spec(system=whole).system.B.ravel(), column)
+    else:
+        with pytest.raises(coseed.InputError, match=f"^unknown.x0: .*{cause}"):
+            spec(unknown=system | {"x0": file})
 
 
-@pytest.mark.parametrize("text", ["0,5\n1,5\n", "0,0.0\n1,0.1\n"])
+@pytest.mark.parametrize("text", ["0,5\n1,5\n", "0,0.0\n1,0.1\n", "1,0\n0,1\n"])
 def test_two_columns_are_read_where_the_shape_needs_them(text, tmp_path):
     (file := tmp_path / "M.csv").write_text(text)
     read = spec(unknown={"A": file, "B": file, "R": np.eye(2)}).unknown
-    np.testing.assert_array_equal([read.A, read.B], [np.loadtxt(file, delimiter=",")] * 2)
+    whole = spec(system={"A": file, "B": file, "states": [2], "inputs": [2]}).system
+    np.testing.assert_array_equal([read.A, read.B, whole.B], [np.loadtxt(file, delimiter=",")] * 3)
+
+
+def test_a_row_that_begins_with_0_may_be_written_as_a_column(tmp_path):
+    (tmp_path / "A1.csv").write_text("0\n1\n")
+    read = spec(unknown={"A": np.eye(2), "B": [0, 1]}, known=[{"A": 0.5, "B": 1, "A1": tmp_path / "A1.csv"}])
+    np.testing.assert_array_equal(read.known[0].A1.ravel(), [0, 1])
 
 
 def test_a_title_above_a_square_matrix_is_no_header(tmp_path):

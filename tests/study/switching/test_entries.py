@@ -121,6 +121,11 @@ def test_a_cost_for_each_state_is_not_taken_for_two_actions(text, cause, tmp_pat
         cost(costs=tmp_path / "costs.csv")
 
 
+def test_a_start_may_have_decimal_commas(tmp_path):
+    (tmp_path / "start.csv").write_text("1,0\n0,0\n0,0\n")
+    assert cost(start=tmp_path / "start.csv") == expected(COSTS)
+
+
 def test_policies_are_read_by_name(given):
     right = expected(COSTS, np.array([[1, 0], [0, 1], [0, 1]]))
     assert cost(policy=given("action,state\n1,2\n0,0\n1,1\n")) == right
