@@ -19,12 +19,19 @@ class Prior:
     cov
         The column covariance. The row covariance is `noise` divided by the mean of its diagonal.
     noise
-        The covariance of system 1's noise.
+        The covariance of system 1's noise. It may be singular.
+    std
+        The standard deviation of each entry, if the study gives them. `cov` is then only their average over the rows.
+    units
+        None, unless there is a `std` or the noise is singular. It then holds the natural unit of each state and input,
+        or 0 for a state whose unit only the data can give. The prior's rows are then independent.
     """
 
     mean: Floats
     cov: Floats
     noise: Floats
+    std: Floats | None = None
+    units: Floats | None = None
 
 
 @dataclass(frozen=True)

@@ -12,11 +12,24 @@ import numpy as np
 
 from coseed.agents.lq.config import Prior
 from coseed.agents.lq.inbox import Regression
+from coseed.agents.lq.learners.natural_units import variances_of
 from coseed.numerics.arrays import Floats, Ints, Words
 from coseed.numerics.jit import bind, inline_kernel, kernel, pinned, short_loops
-from coseed.numerics.linalg import add_multiple, assign, cholesky, invert, multiply, product, transpose_into, vecmat
+from coseed.numerics.linalg import (
+    add_multiple,
+    as_float_array,
+    assign,
+    cholesky,
+    invert,
+    multiply,
+    product,
+    transpose_into,
+    vecmat,
+)
 from coseed.numerics.simd import WIDTH, load, multiply_add, store, whole_lanes, zeros
 from coseed.runtime.sampler import Sampler, draw_normals
+
+FLAT = 1e20  # times the natural variances: a prior that leaves the data alone
 
 
 @inline_kernel
@@ -127,6 +140,11 @@ def factored(mean: Floats, cov: Floats) -> tuple[Floats, Floats]:
     return np.hstack([product(L, mean.T), L]), 1 / np.diag(root) ** 2
 
 
+def no_data(prior: Prior) -> tuple[Floats, Floats]:
+    """`factored` before any data, for a prior that has `units` and is therefore kept apart."""
+    return factored(np.zeros(prior.mean.shape), np.diag(FLAT * variances_of(prior)))
+
+
 class Posterior:
     """The Gaussian posterior on system 1's [A B], for each replica of a batch.
 
@@ -148,13 +166,16 @@ class Posterior:
         The determinant of each replica's covariance, over its value when the episode began.
     row_factor
         The Cholesky factor of the covariance between the rows of [A B].
+    entries
+        None, unless the prior has `units`. The arrays above then hold the data alone, and this adds the prior to them.
     """
 
     def __init__(self, prior: Prior, regression: Regression) -> None:
         self.shape = d, p = prior.mean.shape
         self.noise_level, count = float(np.trace(prior.noise)) / d, len(regression.replicas)
         self.row_factor = cholesky(prior.noise / self.noise_level)
-        self.factors, self.weights = (np.repeat(part[None], count, axis=0) for part in factored(prior.mean, prior.cov))
+        first = factored(prior.mean, prior.cov) if prior.units is None else no_data(prior)
+        self.factors, self.weights = (np.repeat(part[None], count, axis=0) for part in first)
         self.shrinkage, normals = np.ones(count), np.empty((d, p))
         held = self.factors, self.weights, self.row_factor
         spare = (whole_lanes(*shape) for shape in ((d, p), (p, d), (p, p), (p,)))
@@ -165,6 +186,11 @@ class Posterior:
         self._learn = partial(bind(learn, *learning, 0), *learning)
         self._sample = bind(_sample, cube, everyone, np.zeros((0, 0), np.uint64), 0, 0, self._workspace)
         self._describe = bind(_describe, cube, cube, everyone, self._workspace)
+        self.entries = None
+        if prior.units is not None:
+            from coseed.agents.lq.entries import EntryPosterior
+
+            self.entries = EntryPosterior(prior, self.factors, self.weights)
 
     def update(self, rows: int) -> None:
         """Learn from the regression's first `rows` rows, which are destroyed."""
@@ -172,13 +198,27 @@ class Posterior:
 
     def sample(self, replicas: Ints, sampler: Sampler, step: int, attempt: int) -> Floats:
         """One draw of [A B] for each of `replicas`, from the numbers of `sampler` at this `step` and `attempt`."""
+        if self.entries:
+            return self.entries.sample(replicas, sampler, step, attempt)
         out = np.empty((len(replicas), *self.shape))
         self._sample(out, replicas, sampler.cursors, step, attempt, self._workspace)
         return out
 
     def describe(self, replicas: Ints) -> tuple[Floats, Floats]:
-        """For each of `replicas`, the mean, and the upper triangular factor F of the column covariance F'F."""
+        """For each of `replicas`, the mean, and the upper triangular factor F of the column covariance F'F.
+
+        With `entries`, each row has a covariance of its own, and this is their average.
+        """
+        if self.entries:
+            return self.entries.describe(replicas)[:2]
         d, p = self.shape
         means, spreads = np.empty((len(replicas), d, p)), np.empty((len(replicas), p, p))
         self._describe(means, spreads, replicas, self._workspace)
         return means, spreads
+
+    def deviations(self, replicas: Ints) -> Floats:
+        """For each of `replicas`, the standard deviation of each entry of [A B]."""
+        if self.entries:
+            return self.entries.describe(replicas)[2]
+        rows, columns = np.sum(self.row_factor**2, axis=1), np.sum(self.describe(replicas)[1] ** 2, axis=1)
+        return as_float_array(np.sqrt(rows[:, None] * columns[:, None]))

@@ -13,7 +13,7 @@ from coseed.agents.lq.user.base import PlainAgent
 from coseed.lq.build_agents.factories import Factories
 from coseed.lq.build_agents.plan import AgentPlan, users_agents
 from coseed.lq.build_agents.recipes import AgentRecipe
-from coseed.lq.build_plant.priors import true_optima
+from coseed.lq.build_plant.priors import true_optima, wrong_entries
 from coseed.lq.build_plant.systems import System
 from coseed.lq.build_plant.true_system import true_system
 from coseed.lq.footprint import Footprint
@@ -71,6 +71,9 @@ def _warnings(spec: LinearSpec, system: System, plan: AgentPlan, planning: Plann
             f"learner.delta: the true plant's optimal closed loop is not within {spec.learner.delta}, so it "
             "lies outside the prior's support and accurate samples will be rejected. Raise delta."
         )
+    if not spec.draws_plants:
+        priors = (recipe.prior for recipe in plan.recipes_in_use if recipe.kind is not Optimal)
+        warnings += filter(None, dict.fromkeys(wrong_entries(prior, theta) for prior in priors))
     return warnings
 
 

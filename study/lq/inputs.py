@@ -52,7 +52,7 @@ def _settled(table: Table, name: str, states: int | None, inputs: int | None, co
         return table
     if name == "x0":
         return table.settled(lambda M: M.shape == (count or rows, states) or M.size == len(M) == states > 1)
-    width = inputs if name == "B" else None if name == "prior_mean" and columns == 2 else columns
+    width = inputs if name == "B" else None if name in ("prior_mean", "prior_std") and columns == 2 else columns
     return table.settled(lambda M: len(M) == states and width in (None, M.shape[1]))
 
 
@@ -135,5 +135,6 @@ def inputs(given: Mapping[str, object], context: Context) -> Keys:
         _follow_labels(table, key, {"Q": (x, x), "R": (u, u)}, None, context)
     both = Axis.joined(leader.states, leader.inputs) if leader.key == "unknown" else leader.states
     for key, table in (*own_tables(tables, "learner"), *own_tables(tables, "agents")):
-        _follow_labels(table, key, {"prior_mean": (leader.states, both), "prior_cov": (both, both)}, leader, context)
+        axes = dict.fromkeys(("prior_mean", "prior_std"), (leader.states, both)) | {"prior_cov": (both, both)}
+        _follow_labels(table, key, axes, leader, context)
     return tables

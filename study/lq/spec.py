@@ -44,8 +44,8 @@ class DynamicsSpec(Section):
     """The weight of the input in each step's cost. It is positive definite, and a number means that multiple of I. The
     default is 1."""
     noise: Block = _ONE
-    """The covariance of the noise w in one step. A number means that multiple of I, and the default is 1. For learning,
-    system 1's must be positive definite."""
+    """The covariance of the noise w in one step. A number means that multiple of I, and the default is 1. It may be
+    singular, but for learning some state of system 1 must have noise."""
     x0: Block = _ZERO
     """The state at step 1. The default is zero."""
     state_names: list[str] | None = None
@@ -147,6 +147,9 @@ class LearnerSpec(Section):
     prior_cov: Block | None = None
     """The prior covariance of the columns of [A B]. A number means that multiple of I. By default each entry has
     variance 1 in the problem's natural units, so that no result depends on yours."""
+    prior_std: Block | None = None
+    """In place of `prior_cov`, the prior standard deviation of each entry of [A B], as a matrix or as one number for
+    all. An entry with 0 equals `prior_mean` for ever. Beside a `sample_time`, both are of the sampled model."""
     delta: float = Field(1.0, gt=0, le=1)
     """A model is accepted only if the spectral radius of its optimal closed loop is below this number, which is above 0
     and at most 1."""
@@ -218,7 +221,9 @@ class Override(Selection):
     prior_mean: Block | None = None
     """The prior mean of these agents, in place of `learner.prior_mean`."""
     prior_cov: Block | None = None
-    """The prior covariance of these agents, in place of `learner.prior_cov`."""
+    """The prior covariance of these agents, in place of `learner.prior_cov` or `learner.prior_std`."""
+    prior_std: Block | None = None
+    """The prior standard deviations of these agents, in place of `learner.prior_std` or `learner.prior_cov`."""
 
 
 FAULT_SIZES = {"delay": "steps", "roundoff": "ulps"}  # the key that says how large a fault of each kind is

@@ -93,7 +93,7 @@ REFUSALS = [
     ({"unknown.Q": [[1, 1.1, 0], [1.1, 1, 0], [0, 0, 1]]}, r"^unknown\.Q: .*not positive semidefinite.* -0\.1\."),
     ({"unknown.Q": [[1, 1, 0], [0, 1, 0], [0, 0, 1]]}, r"^unknown\.Q: it is not symmetric"),
     ({"known.1.R": 0}, r"^known\.1\.R: it is not positive definite"),
-    ({"unknown.noise": np.diag([1, 1, 0])}, r"^unknown\.noise: it is not positive definite"),
+    ({"unknown.noise": np.diag([1, 1, -1])}, r"^unknown\.noise: it is not positive semidefinite"),
     ({"cost.R": np.eye(4)}, r"^cost\.R: it is 4 x 4, but must be 5 x 5"),
     (UNSTABILIZABLE, r"^unknown: .*not stabilizable.*eigenvalue 1\.01, which combines states 1 and 2 as 1 : -1\."),
     ({"unknown.B": np.zeros((3, 3))}, r"^unknown: .*not stabilizable"),

@@ -50,7 +50,7 @@ def nothing_costly(monkeypatch):
         ({"learner.name": "nowhere:Agent"}, "learner.name: cannot import"),
         ({"learner.options.x": 1}, "learner.options.x: "),
         ({"learner.prior_mean": [1, 2, 3]}, "learner.prior_mean: "),
-        ({"unknown.noise": 0}, "unknown.noise: it is not positive definite"),
+        ({"unknown.noise": 0}, "unknown.noise: no state of system 1 has any"),
     ],
 )
 def test_a_quick_check_of_the_last_arm_comes_before_the_first_is_solved(bad, message):

@@ -77,9 +77,18 @@ class Episode:
 
     @cached_property
     def cov(self) -> Floats:
-        """The covariance of the columns of [A B]: that of each row, if the noise is a multiple of I."""
+        """The covariance of the columns of [A B]: that of each row, if the noise is a multiple of I.
+
+        With ``prior_std`` or singular noise the rows differ, and this is their average.
+        """
         spread = self._posterior.describe(np.array([self._replica]))[1][0]
         return product(spread.T, spread)
+
+    @cached_property
+    def std(self) -> Floats:
+        """The standard deviation of each entry of [A B]."""
+        std: Floats = self._posterior.deviations(np.array([self._replica]))[0]
+        return std
 
     def sample(self) -> Floats:
         """A new draw of [A B] from the posterior. Agents with the same seed get the same one."""

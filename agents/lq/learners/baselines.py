@@ -6,8 +6,9 @@ import numpy as np
 
 from coseed.agents.lq.config import AgentConfig
 from coseed.agents.lq.control_law import regressors
+from coseed.agents.lq.entries import descend
 from coseed.agents.lq.learners.base import Learner, check_number
-from coseed.agents.lq.learners.natural_units import natural_variances
+from coseed.agents.lq.learners.natural_units import natural_variances, whitener
 from coseed.agents.lq.posterior import Posterior
 from coseed.numerics.arrays import Floats, Ints
 from coseed.numerics.jit import allocating_kernel, bind
@@ -36,8 +37,12 @@ class CertaintyEquivalence(Learner):
         super().__init__(knowledge)
         prior, planning, (d, p) = knowledge.prior, knowledge.planning, knowledge.prior.mean.shape
         w, B, variances = np.trace(prior.noise) / d, prior.mean[:, d:], np.diag(prior.cov)[d:]
-        effects = variances + w * np.diag(product(B.T, solve(prior.noise, B))) / d
         natural = natural_variances(planning, prior.noise, p - d)[d:]
+        if prior.units is None:
+            effects = variances + w * np.diag(product(B.T, solve(prior.noise, B))) / d
+        else:
+            effects = variances + np.mean(product(B.T, whitener(prior)) ** 2, axis=1)
+            effects = np.where(effects > 0, effects, natural)  # an input that is known to do nothing
         units = np.minimum(np.sqrt(w / effects), _LARGEST_UNIT * np.sqrt(w / natural))
         doubts = np.minimum(1, np.sqrt(_SURE * variances / effects))
         self.probes = self.keep("probes", (units * doubts)[:, None] * np.eye(p - d, len(planning.R)))
@@ -49,20 +54,33 @@ class CertaintyEquivalence(Learner):
 
 
 @allocating_kernel
+def _slope(model: Floats, W: Floats, planning: PlanningModel, scratch: Scratch) -> tuple[Floats, Floats]:
+    """PCX and Z, where the optimal cost's slope at this model is 2 PCX Z'. They are zero if it has no optimal cost."""
+    (n, inputs), (d, p) = planning.B.shape, model.shape
+    A, B, P, K, closed, work = scratch
+    fill_in(model, planning, scratch)
+    if not solve_into(P, K, closed, A, B, planning.Q, planning.R, work):
+        return np.zeros((d, n)), np.zeros((p, n))
+    add_into(K, planning.offset)
+    C, Z = corner(closed, n, n), regressors(corner(K, inputs, n), d, p - d)
+    return times(times(corner(P, d, n), C), state_covariance(C, W, _LONG_RUN)), Z
+
+
+@allocating_kernel
+def _slopes(slopes: Floats, models: Floats, W: Floats, planning: PlanningModel, scratch: Scratch) -> None:
+    for index in range(len(models)):
+        PCX, Z = _slope(models[index], W, planning, scratch)
+        copy_into(slopes[index], times(PCX, transposed(Z)))
+
+
+@allocating_kernel
 def _descend(
     models: Floats, means: Floats, spreads: Floats, W: Floats, radius: float, planning: PlanningModel, scratch: Scratch
 ) -> None:
     """Replace each model by the cheapest point of the confidence ellipsoid, by the cost's slope at that model."""
-    (n, inputs), (d, p) = planning.B.shape, models.shape[1:]
-    A, B, P, K, closed, work = scratch
     for index in range(len(models)):
         model, spread = models[index], spreads[index]
-        fill_in(model, planning, scratch)
-        if not solve_into(P, K, closed, A, B, planning.Q, planning.R, work):
-            continue
-        add_into(K, planning.offset)
-        C, Z = corner(closed, n, n), regressors(corner(K, inputs, n), d, p - d)
-        PCX = times(times(corner(P, d, n), C), state_covariance(C, W, _LONG_RUN))
+        PCX, Z = _slope(model, W, planning, scratch)
         slope = times(PCX, transposed(times(spread, Z)))  # along the columns of the posterior's factor
         direction = times(W, slope)
         length = math.sqrt(inner(slope, direction))
@@ -88,7 +106,13 @@ class Optimism(Learner):
 
     def model_batch(self, posterior: Posterior, sampler: Sampler, replicas: Ints, step: int, attempt: int) -> Floats:
         models = posterior.sample(replicas, sampler, step, attempt)
-        if not attempt:  # the optimist's next try would be rejected like the first
+        if attempt:  # the optimist's next try would be rejected like the first
+            return models
+        if posterior.entries:
+            (row_cov, radius, planning, scratch), slopes = self._fixed, np.empty(models.shape)
+            _slopes(slopes, models, row_cov, planning, scratch)
+            descend(models, slopes, radius, replicas, posterior.entries.arrays)
+        else:
             means, spreads = posterior.describe(replicas)
             self._descend(models, means, spreads, *self._fixed)
         return models

@@ -13,10 +13,11 @@ from coseed.agents.lq.config import AgentConfig
 from coseed.agents.lq.control_law import regressors
 from coseed.agents.lq.inbox import Regression
 from coseed.agents.lq.learners.base import Learner, check_number
-from coseed.agents.lq.learners.natural_units import natural_variances, resting_cost_to_go
+from coseed.agents.lq.learners.entry_widening import WideningEntries
+from coseed.agents.lq.learners.natural_units import natural_variances, resting_cost_to_go, variances_of, whitener
 from coseed.agents.lq.learners.soft_start import largest_inputs, restrain_probes, restraint
-from coseed.agents.lq.learners.widening import FLAT, TIE, Priors, WideningPosterior, doubting_guesses, is_open
-from coseed.agents.lq.posterior import Posterior, factored
+from coseed.agents.lq.learners.widening import TIE, Priors, WideningPosterior, doubting_guesses, is_open
+from coseed.agents.lq.posterior import FLAT, Posterior, factored, no_data
 from coseed.numerics import linalg
 from coseed.numerics.arrays import Floats, Ints
 from coseed.numerics.jit import allocating_kernel, bind, pinned
@@ -217,11 +218,15 @@ class Recommended(Learner):
         prior, planning = knowledge.prior, knowledge.planning
         (d, p), W = prior.mean.shape, as_float_array(prior.noise)
         resting, w = resting_cost_to_go(planning, (d, p)), float(np.trace(W)) / d
-        natural, row_factor = natural_variances(planning, W, p - d, resting), linalg.cholesky(W / w)
-        whiten, flat = as_float_array(linalg.invert(row_factor).T), factored(prior.mean, np.diag(FLAT * natural))
+        row_factor, whiten = linalg.cholesky(W / w), whitener(prior)
+        if prior.units is None:
+            natural, cov = natural_variances(planning, W, p - d, resting), doubting_guesses(prior, whiten)
+            flat = factored(prior.mean, np.diag(FLAT * natural))
+        else:
+            natural, cov, flat = variances_of(prior), prior.cov, no_data(prior)
         data_alone = self.keep("data factors", flat[0]), self.keep("data weights", flat[1])
         self.probes = self.keep("probes", np.zeros((p - d, len(planning.R))))
-        stated = self.keep("prior mean", prior.mean), self.keep("prior cov", doubting_guesses(prior, whiten))
+        stated = self.keep("prior mean", prior.mean), self.keep("prior cov", cov)
         widened = self.keep("refuted", 0), self.keep("added", np.zeros(p))
         values, hopeful = self.keep("cost-to-go", resting), _with_imagined_inputs(planning, d)
         self._priors = Priors(self.keep("born", 0), *stated, *widened, *data_alone, natural, whiten)
@@ -232,7 +237,10 @@ class Recommended(Learner):
         self._revise = bind(_revise, cube, replicas, 0, cube, cube, table, *self._settings)
 
     def make_posterior(self, regression: Regression) -> Posterior:
-        self._posterior = WideningPosterior(self.knowledge.prior, regression, self._priors)
+        kind = WideningPosterior if self.knowledge.prior.units is None else WideningEntries
+        self._posterior = kind(self.knowledge.prior, regression, self._priors)
+        if self._posterior.entries:
+            self.notes["added to entries"] = self._posterior.entries.added
         return self._posterior
 
     def attach(self, planner: Planner, states: Floats) -> None:
@@ -251,7 +259,8 @@ class Recommended(Learner):
         if attempt:
             models = posterior.sample(replicas, sampler, step, attempt)
         self._discount(models, spreads, replicas, step, self._design)
-        return models
+        prior = self.knowledge.prior
+        return models if prior.std is None else np.where(prior.std > 0, models, prior.mean)
 
     def gain_batch(self, posterior: Posterior, sampler: Sampler, replicas: Ints, step: int, planner: Planner) -> Floats:
         gains, spreads = planner.gains[replicas], posterior.describe(replicas)[1]

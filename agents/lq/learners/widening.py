@@ -5,6 +5,7 @@ with mean M and covariance C, the columns of F(T - M)' have the covariance I + F
 """
 
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -21,12 +22,11 @@ from coseed.numerics.linalg import add_into, as_float_array, assign, copy_into, 
 from coseed.numerics.matrices import add_scaled, corner, identity, times, transposed
 from coseed.numerics.simd import WIDTH, whole_lanes
 
-FLAT = 1e20  # times the natural variances
 TIE = 1 + 1e-6  # candidates within this factor are equal, so that rounding does not choose between them
-_DOUBTFUL, _REFUTED = 5.0, 18.0  # a right prior fails a test with a chance below exp(-5), or exp(-18)
+DOUBTFUL, REFUTED = 5.0, 18.0  # a right prior fails a test with a chance below exp(-5), or exp(-18)
 _HINT = 0.25  # the same, for each factor e by which an open column's variance would have to grow
 _OPEN = 1.5  # a prior leaves a column open if its entries' mean square is within this many variances
-_PATIENCE = 200  # steps over which such a prior is widened to the natural variance
+PATIENCE = 200  # steps over which such a prior is widened to the natural variance
 _BLAME_INPUTS = 3.0  # where either explains a surprise; a gain for too large a B is the harmless mistake
 
 
@@ -47,7 +47,7 @@ class Priors(NamedTuple):
 @kernel
 def _leaves_open(effect: Floats, variance: float) -> bool:
     """`effect` is a column's mean, whitened."""
-    return bool(dot(effect, effect) <= _OPEN * len(effect) * variance)
+    return bool(dot(effect, effect) < _OPEN * len(effect) * variance)
 
 
 def doubting_guesses(prior: Prior, whiten: Floats) -> Floats:
@@ -77,8 +77,20 @@ def _covariance(priors: Priors, r: int) -> Floats:
 
 
 @allocating_kernel
+def surprises(F: Floats, errors: Floats, cov: Floats) -> tuple[Floats, Floats]:
+    """The slope of the data's log likelihood along each column of the prior's mean, a row each, and its covariance.
+
+    `errors` are what that mean leaves of the targets of the regressors F, whitened. Both are destroyed.
+    """
+    Ft = transposed(F)
+    spread = times(times(F, cov), Ft)
+    add_into(spread, identity(len(F), len(F)))
+    linalg.gauss_jordan(spread, F, errors)
+    return times(Ft, errors), times(Ft, F)
+
+
+@allocating_kernel
 def _surprises(priors: Priors, r: int) -> tuple[Floats, Floats]:
-    """The slope of the data's log likelihood along each column of the prior's mean, a row each, and its covariance."""
     d, p = priors.means[r].shape
     F, errors = np.empty((p, p)), np.empty((p, d))
     for i in range(p):
@@ -86,22 +98,24 @@ def _surprises(priors: Priors, r: int) -> tuple[Floats, Floats]:
         assign(F[i], root, priors.data_factors[r, i][d:])
         assign(errors[i], root, priors.data_factors[r, i][:d])
     add_scaled(errors, -1.0, times(F, transposed(priors.means[r])))
-    errors, Ft = times(errors, priors.whiten), transposed(F)
-    spread = times(times(F, _covariance(priors, r)), Ft)
-    add_into(spread, identity(p, p))
-    linalg.gauss_jordan(spread, F, errors)
-    return times(Ft, errors), times(Ft, F)
+    return surprises(F, times(errors, priors.whiten), _covariance(priors, r))
+
+
+@kernel
+def hint(information: float) -> float:
+    """The rarity that is enough to widen an open column, given the data's information on it in natural units."""
+    return _HINT * min(max(log(1 / information), 2.0), 12.0)
 
 
 @allocating_kernel
-def _most_surprising(slopes: Floats, cov: Floats, rarities: Floats) -> int:
+def most_surprising(slopes: Floats, cov: Floats, rarities: Floats, states: int) -> int:
     """The column that explains most, among those beyond Laurent and Massart's bound on a chi-square; or -1."""
     p, d = slopes.shape
     worst, most = -1, 0.0
     for j in range(p):
         if cov[j, j] > 0:
             chi = dot(slopes[j], slopes[j]) / cov[j, j]
-            score, rarity = chi * _BLAME_INPUTS if j >= d else chi, rarities[j]
+            score, rarity = chi * _BLAME_INPUTS if j >= states else chi, rarities[j]
             if chi > d + 2 * math.sqrt(d * rarity) + 2 * rarity and score > TIE * most:
                 worst, most = j, score
     return worst
@@ -124,15 +138,15 @@ def _rebuild(factors: Floats, weights: Floats, priors: Priors, r: int) -> None:
 
 
 @allocating_kernel
-def _widen_columns(priors: Priors, r: int, slopes: Floats, cov: Floats, rarities: Floats) -> None:
+def widen_columns(added: Floats, slopes: Floats, cov: Floats, rarities: Floats, states: int) -> None:
     """Give each column that is too surprising the variance that makes the data most likely."""
     p, d = slopes.shape
     for _ in range(p):
-        j = _most_surprising(slopes, cov, rarities)
+        j = most_surprising(slopes, cov, rarities, states)
         if j < 0:
             break
         kept = d * cov[j, j] / dot(slopes[j], slopes[j])  # it leaves this column a chi-square of d
-        priors.added[r, j] += (1 / kept - 1) / cov[j, j]
+        added[j] += (1 / kept - 1) / cov[j, j]
         along, shrink = transposed(cov[j : j + 1]), (kept - 1) / cov[j, j]
         add_scaled(slopes, shrink, times(along, slopes[j : j + 1]))
         add_scaled(cov, shrink, times(along, transposed(along)))
@@ -148,21 +162,21 @@ def _test_prior(priors: Priors, r: int, step: int) -> None:
         uninformed &= is_open(priors, r, j)
     if uninformed and not priors.refuted[r]:  # too small a B would never be probed, and so never be contradicted
         for j in range(d, p):
-            added[j] = max(0.0, min(1.0, age / _PATIENCE) * priors.natural[j] - priors.covs[r, j, j])
+            added[j] = max(0.0, min(1.0, age / PATIENCE) * priors.natural[j] - priors.covs[r, j, j])
     slopes, cov = _surprises(priors, r)
-    if not priors.refuted[r] and _most_surprising(slopes, cov, np.full(p, _DOUBTFUL if uninformed else _REFUTED)) >= 0:
+    if not priors.refuted[r] and most_surprising(slopes, cov, np.full(p, DOUBTFUL if uninformed else REFUTED), d) >= 0:
         priors.refuted[r], priors.born[r] = 1, step
         assign(added, 1.0, priors.natural)
         slopes, cov = _surprises(priors, r)
-    rarities = np.full(p, _DOUBTFUL if priors.refuted[r] else math.inf)
+    rarities = np.full(p, DOUBTFUL if priors.refuted[r] else math.inf)
     for j in range(d, p):
         if uninformed and cov[j, j] > 0:  # the size of such a B is anyone's guess, so a hint is enough to raise it
-            rarities[j] = _HINT * min(max(log(1 / (cov[j, j] * priors.natural[j])), 2.0), 12.0)
-    _widen_columns(priors, r, slopes, cov, rarities)
+            rarities[j] = hint(cov[j, j] * priors.natural[j])
+    widen_columns(added, slopes, cov, rarities, d)
 
 
 @allocating_kernel
-def _widen(replicas: Ints, step: int, posterior: Factored, priors: Priors) -> None:
+def _widen(posterior: Factored, priors: Priors, replicas: Ints, step: int) -> None:
     for r in replicas:
         priors.born[r] = priors.born[r] or step
         is_stale = priors.born[r] == step or dot(priors.added[r], priors.added[r]) > 0
@@ -188,13 +202,15 @@ class WideningPosterior(Posterior):
         alone = pinned(Factored(priors.data_factors, priors.data_weights, self.shrinkage, row_weights))
         copy = regression._replace(rows=whole_lanes(*regression.rows.shape))
         learning = 1 / self.noise_level, pinned(regression), pinned(copy), both, alone
-        self._widening = both, pinned(priors)
         self._learn_both = partial(bind(_learn_both, *learning, 0), *learning)
-        self._widen = bind(_widen, regression.replicas, 0, *self._widening)
+        self._widen = self._widener(both, pinned(priors), regression.replicas)
+
+    def _widener(self, both: Factored, priors: Priors, example: Ints) -> Callable[[Ints, int], None]:
+        return partial(bind(_widen, both, priors, example, 0), both, priors)
 
     def update(self, rows: int) -> None:
         self._learn_both(rows)
 
     def widen(self, replicas: Ints, step: int) -> None:
         """Bring these replicas' posteriors up to date with what their data say of the prior."""
-        self._widen(replicas, step, *self._widening)
+        self._widen(replicas, step)

@@ -144,6 +144,12 @@ class Briefing:
         return self._config.prior.cov.copy()
 
     @cached_property
+    def prior_std(self) -> Floats | None:
+        """The study's `prior_std`, of shape (d, d + m), or None. With it, `prior_cov` is its average over the rows."""
+        std = self._config.prior.std
+        return None if std is None else std.copy()
+
+    @cached_property
     def own(self) -> KnownSystem:
         """The system that this agent runs."""
         return self.system(self.agent)

@@ -61,7 +61,7 @@ class Factories:
     def _prior(self, recipe: AgentRecipe) -> Prior:
         if recipe not in self._priors:
             planning = self._coordinates.planning
-            self._priors[recipe] = prior_of(recipe.prior_mean, recipe.prior_cov, planning, recipe.noise)
+            self._priors[recipe] = prior_of(recipe.prior, planning, recipe.noise, not recipe.is_users_agent)
         return self._priors[recipe]
 
     def _user_config(self, recipe: AgentRecipe, agent: int, replicas: range, keys: Words) -> UserAgentConfig:

@@ -14,7 +14,7 @@ from coseed.agents.lq.learners.thompson import Optimal
 from coseed.agents.lq.user.base import BatchedAgent, PlainAgent
 from coseed.config.errors import suggestion
 from coseed.errors import InputError
-from coseed.lq.build_plant.priors import learning_noise, prior_cov, prior_mean
+from coseed.lq.build_plant.priors import StatedPrior, learning_noise, stated_prior
 from coseed.lq.build_plant.systems import PlantSpec
 from coseed.lq.options import arguments
 from coseed.lq.spec import LinearSpec
@@ -28,8 +28,7 @@ class AgentRecipe:
 
     kind: type
     options: dict[str, Any]
-    prior_mean: Floats
-    prior_cov: Floats | None
+    prior: StatedPrior
     noise: Floats
     key: str
 
@@ -83,17 +82,16 @@ def choose(spec: LinearSpec, plant_spec: PlantSpec, folder: Path, overrides: Seq
 
     key, name = setting("name")
     kind = _kind(name, folder, f"{key}.name")
-    noise = plant_spec.noise.corner(d)
+    prior, noise = stated_prior(tables, d, p), plant_spec.noise.corner(d)
     if issubclass(kind, Learner):
-        noise = np.eye(d) if kind is Optimal else learning_noise(spec, plant_spec)
+        noise = np.eye(d) if kind is Optimal else learning_noise(spec, plant_spec, prior)
     # Options belong to the learner that they were written for, not to one that a later table names.
     options_key, options = setting("options")
     if list(tables).index(options_key) < list(tables).index(key):
         options_key, options = key, {}
     shown, first = getattr(name, "__name__", name), "knowledge" if issubclass(kind, Learner) else "briefing"
     check_options(kind, options, options_key, shown, first)
-    mean, cov = prior_mean(*setting("prior_mean"), d, p), prior_cov(*setting("prior_cov"), p)
-    return AgentRecipe(kind, arguments(options), mean, cov, noise, options_key)
+    return AgentRecipe(kind, arguments(options), prior, noise, options_key)
 
 
 def check_each_table(spec: LinearSpec, plant_spec: PlantSpec, folder: Path) -> None:

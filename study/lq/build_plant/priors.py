@@ -1,15 +1,18 @@
 """The prior of a study, and true plants drawn from it."""
 
+from collections.abc import Mapping
+from typing import NamedTuple
+
 import numpy as np
 
 from coseed.agents.lq.config import Prior
 from coseed.agents.lq.inbox import Regression
-from coseed.agents.lq.learners.natural_units import natural_variances
+from coseed.agents.lq.learners.natural_units import column_covariance, correlated_rows, natural_units, natural_variances
 from coseed.agents.lq.posterior import Posterior
 from coseed.errors import InputError
 from coseed.lq.build_plant.shapes import Weight, shaped
 from coseed.lq.build_plant.systems import PlantSpec, System
-from coseed.lq.spec import LinearSpec
+from coseed.lq.spec import LearnerSpec, LinearSpec, Override
 from coseed.numerics.arrays import Floats, Words
 from coseed.numerics.keys import derive_keys
 from coseed.plant.lq.optimal.planning import Planner, PlanningModel
@@ -17,32 +20,90 @@ from coseed.plant.lq.optimal.solution import Optimum
 from coseed.runtime.sampler import Sampler
 
 _DRAWS = 10_000
+_JOINT_ENTRIES = 600  # each episode costs their cube
+_WIDEST = 1e50
+_ROUNDED = 1e-3  # the relative error of an entry that was written with a few digits
 
 
-def prior_mean(key: str, mean: Floats, d: int, p: int) -> Floats:
-    full = np.full((d, p), mean) if mean.ndim == 0 else mean
-    return shaped(f"{key}.prior_mean", full, d, p, "like [A B]")
+class StatedPrior(NamedTuple):
+    """What a study says of the prior. At most one of `cov` and `std` is given."""
+
+    mean: Floats
+    cov: Floats | None
+    std: Floats | None
 
 
-def prior_cov(key: str, cov: Floats | None, p: int) -> Floats | None:
-    if cov is None:
-        return None
-    return Weight(f"{key}.prior_cov", cov, p, "for the columns of [A B]", definite=True).matrix()
+def _like_theta(key: str, M: Floats, d: int, p: int) -> Floats:
+    return shaped(key, np.full((d, p), M) if M.ndim == 0 else M, d, p, "like [A B]")
 
 
-def prior_of(mean: Floats, cov: Floats | None, planning: PlanningModel, noise: Floats) -> Prior:
-    """Without `cov`, each entry of [A B] has variance 1 in natural units."""
-    d, p = mean.shape
-    return Prior(mean, np.diag(natural_variances(planning, noise, p - d)) if cov is None else cov, noise)
+def stated_prior(tables: Mapping[str, LearnerSpec | Override], d: int, p: int) -> StatedPrior:
+    """The prior of [learner], as the tables after it change it."""
+    mean, cov, std = np.zeros((d, p)), None, None
+    for key, table in tables.items():
+        if table.prior_mean is not None:
+            mean = _like_theta(f"{key}.prior_mean", table.prior_mean, d, p)
+        if table.prior_cov is not None and table.prior_std is not None:
+            raise InputError(f"{key}.prior_std: prior_cov says how sure the prior is already. Remove one of them.")
+        if table.prior_cov is not None:
+            weight = Weight(f"{key}.prior_cov", table.prior_cov, p, "for the columns of [A B]", definite=True)
+            cov, std = weight.matrix(), None
+        if table.prior_std is not None:
+            cov, std = None, _like_theta(f"{key}.prior_std", table.prior_std, d, p)
+            if len(wrong := np.argwhere((std != 0) & ((std < 1 / _WIDEST) | (std > _WIDEST)))):
+                raise InputError(
+                    f"{key}.prior_std: entry {(wrong[0] + 1).tolist()} is {std[*wrong[0]]:g}. Make it a standard "
+                    f"deviation from {1 / _WIDEST:g} to {_WIDEST:g}, or 0 if the entry is known exactly."
+                )
+    return StatedPrior(mean, cov, std)
 
 
-def learning_noise(spec: LinearSpec, plant_spec: PlantSpec) -> Floats:
-    """System 1's noise covariance, which a posterior needs to be positive definite."""
-    d = plant_spec.sizes.d
+def _is_definite(noise: Floats) -> bool:
     try:
-        return Weight(f"{spec.plant_key}.noise", plant_spec.noise.corner(d), d, "like A", definite=True).matrix()
-    except InputError as error:
-        raise InputError(f'{error} Only learning needs this: learner.name = "optimal" does without.') from None
+        Weight("noise", noise, len(noise), "like A", definite=True).matrix()
+    except InputError:
+        return False
+    return True
+
+
+def prior_of(stated: StatedPrior, planning: PlanningModel, noise: Floats, has_posterior: bool = True) -> Prior:
+    """By default, each entry of [A B] has variance 1 in natural units."""
+    (d, p), (mean, cov, std) = stated.mean.shape, stated
+    if std is None and (not has_posterior or _is_definite(noise)):
+        return Prior(mean, np.diag(natural_variances(planning, noise, p - d)) if cov is None else cov, noise)
+    units = natural_units(planning, noise, mean, std)
+    return Prior(mean, column_covariance(units, noise, std) if cov is None else cov, noise, std, units)
+
+
+def learning_noise(spec: LinearSpec, plant_spec: PlantSpec, stated: StatedPrior) -> Floats:
+    """System 1's noise covariance, checked for what a posterior needs of it."""
+    (d, p), key = stated.mean.shape, f"{spec.plant_key}.noise"
+    noise = Weight(key, plant_spec.noise.corner(d), d, "like A", definite=False).matrix()
+    if not noise.any():
+        raise InputError(
+            f"{key}: no state of system 1 has any, and a learner measures what it knows against the noise. Give some "
+            'state a little. Only learning needs this: learner.name = "optimal" does without.'
+        )
+    rows = max(map(len, correlated_rows(noise)))
+    if rows * p > _JOINT_ENTRIES and (stated.std is not None or not _is_definite(noise)):
+        raise InputError(
+            f"{key}: it ties {rows} states together. With prior_std or singular noise their {rows * p:,} entries of "
+            f"[A B] are then learned jointly, and the limit is {_JOINT_ENTRIES}. Make the noise diagonal."
+        )
+    return noise
+
+
+def wrong_entries(stated: StatedPrior, theta: Floats) -> str:
+    """What there is to say of entries that the prior fixes at another value than the plant's."""
+    fixed = np.zeros(theta.shape, bool) if stated.std is None else stated.std == 0
+    wrong = np.argwhere(fixed & ~np.isclose(stated.mean, theta, rtol=_ROUNDED, atol=0))
+    if not len(wrong):
+        return ""
+    place, more = tuple(wrong[0]), f", and {len(wrong) - 1} more differ" * (len(wrong) > 1)
+    return (
+        f"learner.prior_std: it fixes entry {(wrong[0] + 1).tolist()} of [A B] at {stated.mean[place]:g}, but the "
+        f"plant's is {theta[place]:g} in discrete time{more}. No data will mend that."
+    )
 
 
 def true_optima(spec: LinearSpec, system: System, seed: int, replicas: range) -> list[Optimum]:
@@ -50,9 +111,13 @@ def true_optima(spec: LinearSpec, system: System, seed: int, replicas: range) ->
     if not spec.draws_plants:
         return [system.optimum]
     learner, (d, p) = spec.learner, system.optimum.theta.shape
-    mean, cov = prior_mean("learner", learner.prior_mean, d, p), prior_cov("learner", learner.prior_cov, p)
-    planning = system.problem.coordinates_for(learner.delta).planning
-    prior = prior_of(mean, cov, planning, learning_noise(spec, system.plant_spec))
+    stated, planning = stated_prior({"learner": learner}, d, p), system.problem.coordinates_for(learner.delta).planning
+    prior = prior_of(stated, planning, learning_noise(spec, system.plant_spec, stated))
+    if prior.std is None and prior.units is not None and not prior.units.all():
+        raise InputError(
+            f"{spec.plant_key}.draw: state {prior.units.argmin() + 1} has no noise, so the prior does not say how "
+            "large its entries are. Give learner.prior_std."
+        )
     thetas = _draw_truths(spec.plant_key, prior, planning, learner.delta, derive_keys(seed, replicas, "plant"))
     return [system.problem.optimum(theta) for theta in thetas]
 
