@@ -45,7 +45,7 @@ MODULES = {"my_agent.py"}  # run by a study file
 
 
 @pytest.mark.parametrize("name", sorted({path.name for path in EXAMPLES.glob("*.py")} - MODULES))
-def test_script(name, ray, capsys, tmp_path, monkeypatch):
+def test_script(name, reused_actors, capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = runpy.run_path(str(EXAMPLES / name), run_name="example")
     printed = capsys.readouterr().out
@@ -62,7 +62,7 @@ def test_my_agent_learns():
     assert np.median(arm["excess"][:, -1] - half) < 0.1 * np.median(half)
 
 
-def test_notebook(ray):
+def test_notebook(reused_actors):
     names = {"__name__": "__main__"}
     for cell in json.loads((EXAMPLES / "tour.ipynb").read_text())["cells"]:
         if cell["cell_type"] == "code":

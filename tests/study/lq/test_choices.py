@@ -86,7 +86,7 @@ def test_a_module_beside_the_study_reaches_rays_processes(rig, ray):
     assert digest(study, {"runtime.engine": "ray"}) == digest(study)
 
 
-def test_a_stopped_run_resumes_with_its_class_and_options(rig, tmp_path):
+def test_a_stopped_run_resumes_with_its_class_and_options(rig, tmp_path, blank_report):
     def stop(share):
         if share > 0.6:
             raise KeyboardInterrupt

@@ -44,7 +44,7 @@ def with_changes(changes):
 
 
 @pytest.mark.parametrize("mode", ["observed", "inferred"])
-def test_agents_hear_their_information_set_and_nothing_else(ray, tmp_path, mode):
+def test_agents_hear_their_information_set_and_nothing_else(reused_actors, tmp_path, mode):
     job = job_of(with_changes({"learner.input": mode, "seeds.mode": "independent"}))
     taps = [partial(Tapped, factory, tmp_path / str(n)) for n, factory in enumerate(job.agents)]
     outcome = coseed.runtime.run(replace(job, agents=taps))

@@ -79,7 +79,7 @@ def test_a_matrix_of_switch_costs_is_over_previous_and_next():
     assert machine_share([[0, 0.1], [0.1, 0]]) == machine_share(0.1)
 
 
-def test_ray_gives_the_local_digest_with_a_process_for_each_member(ray):
+def test_ray_gives_the_local_digest_with_a_process_for_each_member(reused_actors):
     study = small(sweep={"learner.name": ["ucrl2-mc", "ucrl2", "psrl-mc"]})
     expected, results = digests(study), coseed.run(study, engine="ray")
     assert [arm.summary["digest"] for arm in results] == expected
@@ -89,7 +89,7 @@ def test_ray_gives_the_local_digest_with_a_process_for_each_member(ray):
     assert digests(small(), "ray", set=by_calls) == digests(small(episodes=5))
 
 
-def test_a_run_recovers_from_the_death_of_a_driver(ray, tmp_path):
+def test_a_run_recovers_from_the_death_of_a_driver(reused_actors, tmp_path):
     study = small(runtime={"agents_per_actor": 4, "checkpoint_every": 0.005})
     options = {"grave": str(tmp_path / "grave"), "spared": os.getpid()}
     mortal = {"teams.1.agents.0": {"policy": Mortal, "options": options}}
@@ -102,7 +102,7 @@ def test_the_digest_depends_on_the_seed_but_not_on_the_batch():
     assert digests(small()) == digests(small(runtime={"batch": 2})) != digests(small(seed=1))
 
 
-def test_an_interrupted_run_resumes_from_its_checkpoint(tmp_path):
+def test_an_interrupted_run_resumes_from_its_checkpoint(tmp_path, blank_report):
     study = small(runtime={"checkpoint_every": 1e-9}, episodes=20)
     study["teams"][1]["agents"][0]["policy"] = "uniform"
 
@@ -149,7 +149,7 @@ def test_sharing_lowers_the_regret_of_many_teams():
     np.testing.assert_allclose(shared["team_regret"].sum(axis=1), shared["regret"])
 
 
-def test_the_optimal_policy_has_no_regret_and_is_what_the_results_hold(tmp_path):
+def test_the_optimal_policy_has_no_regret_and_is_what_the_results_hold(tmp_path, blank_report):
     study = small(learner={"name": "optimal"})
     coseed.run(study, engine="local", out=tmp_path / "run")
     (arm,) = coseed.open_results(tmp_path / "run")
