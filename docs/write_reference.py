@@ -21,6 +21,7 @@ MODULES = ("coseed", "coseed.runtime", "coseed.switching")
 # Users meet these classes but never import them. Only their described members are shown.
 OTHERS = (
     "agents.lq.user.briefing.KnownSystem",
+    "agents.lq.config.Log",
     "agents.lq.learners.base.TeamProblem",
     "agents.switching.drivers.UserDriver",
     "lq.pettingzoo_env.LinearEnv",

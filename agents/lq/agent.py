@@ -13,6 +13,7 @@ from coseed.agents.lq.faults import apply_fault
 from coseed.agents.lq.inbox import Inbox
 from coseed.agents.lq.learners.base import Learner
 from coseed.agents.lq.learners.hooks import Hooks
+from coseed.agents.lq.logs import replay
 from coseed.agents.lq.reporter import Reporter
 from coseed.agents.lq.stopping_rules import Episodes
 from coseed.agents.lq.sync.base import SyncPolicy
@@ -43,6 +44,8 @@ class LearningAgent:
         self.posterior = self.hooks.posterior
         self.episodes = Episodes(self.posterior.shrinkage, self.hooks.min_episode)
         self.control_law = ControlLaw(config, self.inbox, self.planner.gains, self.learner.probes, sampler)
+
+        replay(config.log, self.inbox.regression, self.posterior.update)  # before the belief that a restart returns to
 
         # The rest is outside the algorithm: staying in step, measurement, checkpoints and faults.
         self.belief = Belief(self.posterior, self.episodes, self.planner, self.inbox, self.learner, sampler)

@@ -1,6 +1,9 @@
 """All that a built-in agent is built from. Apart from `Privileges`, it is public knowledge and the agent's own seed."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
 
 from coseed.numerics.arrays import Floats, Words
 from coseed.numerics.sparse import Rows
@@ -32,6 +35,32 @@ class Prior:
     noise: Floats
     std: Floats | None = None
     units: Floats | None = None
+
+
+class Log(NamedTuple):
+    """One unbroken log of system 1.
+
+    Attributes
+    ----------
+    x
+        The states, a row for each step.
+    u, disturbance
+        What acted between each row of `x` and the next, so they have one row fewer. `disturbance` may have no columns.
+    """
+
+    x: Floats
+    u: Floats
+    disturbance: Floats
+
+
+class LogSummary(NamedTuple):
+    """A few rows of a regression that stand for so many `steps` of logs."""
+
+    rows: Floats
+    steps: int
+
+
+NO_LOG = LogSummary(np.empty((0, 0)), 0)
 
 
 @dataclass(frozen=True)
@@ -87,6 +116,8 @@ class AgentConfig:
         The most models that are tried at the start of an episode.
     input_memory
         The number of steps for which the agent must remember the u1 that it worked out.
+    log
+        The study's logs as a few equivalent `rows` of regression, and their number of `steps`, which may be 0.
     reporting
         What the agent reports for measurement.
     privileges
@@ -103,5 +134,6 @@ class AgentConfig:
     delta: float = 1.0
     attempts: int = 1000
     input_memory: int = 1
+    log: LogSummary = NO_LOG
     reporting: Reporting = Reporting()
     privileges: Privileges = Privileges()

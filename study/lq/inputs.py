@@ -10,7 +10,9 @@ from typing import NamedTuple
 
 from coseed.config.context import Context
 from coseed.errors import InputError
+from coseed.lq.logs import Layout, logs_of
 from coseed.lq.models import apply_model, is_same_time
+from coseed.lq.spec import MAX_SIZE
 from coseed.matrices.labels import Axis, Table, is_frame, orders
 from coseed.matrices.values import Keys, blaming, matrix_of, own_tables, table_of
 from coseed.numerics.arrays import Floats
@@ -116,6 +118,18 @@ def _check_periods(systems: list[_System]) -> None:
             )
 
 
+def _logs(given: object, leader: _System, seconds: object, context: Context) -> object:
+    """None if the plant's table does not give its sizes, which validation will report."""
+    names = {}
+    for part, kind, matrix in (("x", "state", "A"), ("u", "input", "B")):
+        size = leader.table.get(f"{kind}s") or leader.size(matrix, context)
+        size, own = size[0] if isinstance(size, list | tuple) else size, leader.table.get(f"{kind}_names")
+        if not isinstance(size, int) or not 0 < size <= MAX_SIZE:
+            return None
+        names[part] = (*map(str, own if isinstance(own, list | tuple) else ()), *[""] * size)[:size]
+    return logs_of(given, Layout(names, seconds if isinstance(seconds, int | float) else leader.period), context)
+
+
 def inputs(given: Mapping[str, object], context: Context) -> Keys:
     """The tables with arrays in place of models and labelled matrices. What is malformed is left for validation."""
     tables = dict(given)
@@ -137,4 +151,6 @@ def inputs(given: Mapping[str, object], context: Context) -> Keys:
     for key, table in (*own_tables(tables, "learner"), *own_tables(tables, "agents")):
         axes = dict.fromkeys(("prior_mean", "prior_std"), (leader.states, both)) | {"prior_cov": (both, both)}
         _follow_labels(table, key, axes, leader, context)
+        if key == "learner" and table.get("data") is not None:
+            table["data"] = _logs(table["data"], leader, tables.get("step_seconds"), context)
     return tables

@@ -4,13 +4,14 @@ from collections import Counter
 from typing import Annotated, Literal, Self
 
 import numpy as np
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, WithJsonSchema, field_validator, model_validator
 
 from coseed.config.errors import BadKeyError
 from coseed.config.sections import Section, Spec
 from coseed.errors import InputError
 from coseed.lq.models import Block
 from coseed.lq.options import Name, Options
+from coseed.matrices.values import Matrix
 from coseed.runtime.protocols import FaultKind
 
 MAX_HORIZON = 10**9
@@ -132,6 +133,21 @@ class Cost(Section):
     """The weight of all inputs together, in the order of the agents. It replaces the systems' own `R`."""
 
 
+class LogSpec(Section):
+    """One log of system 1, with a row for each step. `coseed.lq.logs` has given every log this form."""
+
+    x: Matrix
+    """The states."""
+    u: Matrix
+    """The inputs that were applied. Each acts from its own row of `x` to the next, so the last may be left out."""
+    disturbance: Matrix | None = None
+    """System 1's measured disturbances, if it has any. Their rows are like those of `u`."""
+
+
+_LOG_TABLE = {"type": "object", "propertyNames": {"enum": [*LogSpec.model_fields, "time"]}}
+Logs = Annotated[list[LogSpec], WithJsonSchema({"anyOf": [{"type": "string"}, {"type": "array"}, _LOG_TABLE]})]
+
+
 class LearnerSpec(Section):
     """The keys of [learner]."""
 
@@ -150,6 +166,10 @@ class LearnerSpec(Section):
     prior_std: Block | None = None
     """In place of `prior_cov`, the prior standard deviation of each entry of [A B], as a matrix or as one number for
     all. An entry with 0 equals `prior_mean` for ever. Beside a `sample_time`, both are of the sampled model."""
+    data: Logs | None = None
+    """A log of system 1 that all agents learn from before the run, or a list of logs. It is a file or a DataFrame with
+    a row for each step: the states, the inputs, then any disturbances, and a time if you like. It may also be a table
+    `{ x = ..., u = ... }`, with `disturbance` and `time` as further keys."""
     delta: float = Field(1.0, gt=0, le=1)
     """A model is accepted only if the spectral radius of its optimal closed loop is below this number, which is above 0
     and at most 1."""
@@ -313,6 +333,8 @@ class LinearSpec(Spec):
     def _has_one_plant(self) -> Self:
         if self.system is None and self.unknown is None:
             raise BadKeyError("unknown", "this key is required. Add it, or give the whole plant as [system].")
+        if self.learner.data and self.draws_plants:
+            raise BadKeyError("learner.data", "a log is of one plant, but each replica draws its own. Remove one key.")
         given = {"unknown": self.unknown, "known": self.known, "cost": any(M is not None for _, M in self.cost)}
         for key, table in given.items():
             if table and self.system is not None:

@@ -148,7 +148,7 @@ def _read_matrix_market(path: Path) -> Floats:
     return cast(Floats, mmread(path, spmatrix=False))
 
 
-def _read_text(path: Path) -> Table:
+def _read_text(path: Path, is_log: bool) -> Table:
     _check_bytes(path.stat().st_size, MAX_TEXT_BYTES, "Save it as .npy or .mat.")
     try:
         text = path.read_text(encoding="utf-8-sig")
@@ -163,7 +163,7 @@ def _read_text(path: Path) -> Table:
         what = "several variables" if len(types) > 1 else f"a variable of type {types[0]!r}"
         raise UnreadableError(f"it is Octave's own text for {what}, not laid out as one table. {_SAVE_AGAIN}")
     try:
-        return read_table(text)
+        return read_table(text, is_log)
     except ValueError as error:
         raise UnreadableError(str(error)) from None
 
@@ -195,7 +195,7 @@ def _opening(reference: str, folder: Path) -> Iterator[tuple[Path, str]]:
         raise ValueError(f"{reference}: it is damaged, or not what its name says ({error}). Save it again.") from None
 
 
-def read_file(reference: str, folder: Path, default: str = "") -> Table:
+def read_file(reference: str, folder: Path, default: str = "", is_log: bool = False) -> Table:
     """What "A.csv", "A.npy", "fleet.npz:A" or "model.mat:plant.A" names: an array, or a SciPy sparse matrix.
 
     `default` is the variable to take from an archive if the reference names none. Raises ValueError.
@@ -209,7 +209,7 @@ def read_file(reference: str, folder: Path, default: str = "") -> Table:
                 return Table(_read_npy(file))
         if suffix in ARCHIVES:
             return Table((_read_npz if suffix == ".npz" else _read_mat)(path, variable, default))
-        return _read_text(path)
+        return _read_text(path, is_log)
 
 
 def variables(reference: str, folder: Path) -> dict[str, str]:

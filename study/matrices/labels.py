@@ -40,6 +40,7 @@ class Table:
     may_have_header: bool = False  # the first row is written like pandas' column numbers above floats
     doubt: str = ""  # why it may also be read with one column less, and how to settle that
     column: Floats | None = None  # that reading, if it is one of decimal commas
+    lines: Sequence[int] = ()  # of a log's rows
 
     def settled(self, fits: Callable[[Floats], bool]) -> "Table":
         """The reading of the text that `fits` its key. Raises ValueError if two do, or if data may be lost in it."""

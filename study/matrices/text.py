@@ -10,6 +10,7 @@
    whose heading says so, such as `index` or `state`. Every other cell must be a number.
 5. A file has one decimal mark, and may have marks for thousands. If 1.500 fits both, it is refused between semicolons,
    and between tabs or in one column if other cells have no point. Elsewhere it is 1.5.
+6. In a log, only dates and clock times label the rows.
 
 Where the text has a second reading, the `Table` says so, and `Table.settled` lets the key's shape decide. Such are
 lines like 0,5, a first column that counts like pandas' index, and a first row that counts like its column numbers.
@@ -36,6 +37,8 @@ _MAY_BE_INDEX = (
     "its first column may be data, or the numbers of its rows. Head it with `index`, save it with index=False, "
     "or write its numbers with decimal points."
 )
+STAMP = re.compile(r"\d+:\d\d|\d+([-/.])(\d\d?|[A-Za-z]+)\1\d+|\S+ (sec|min|hr|days?)\b|(\d+ )?[A-Z][a-z]+ \d+,? \d*")
+CUT = "Mend it, or cut the log there and give the parts as a list."
 Lines = dict[int, str]  # by their numbers
 Rows = dict[int, list[str]]  # the cells of each line
 
@@ -128,14 +131,17 @@ def _one_column(rows: Rows, lines: Lines, is_headed: bool, separator: str) -> tu
     return rows, doubt, None
 
 
-def _rectangle(rows: Rows, least_width: int) -> Rows:
+def _rectangle(rows: Rows, least_width: int, remedy: str) -> Rows:
     """The rows, less the empty columns on the right. All must have one length."""
     rows, start = {number: _trimmed(cells, least_width) for number, cells in rows.items()}, min(rows)
     for number, cells in rows.items():
         if len(cells) != len(rows[start]):
+            remedy = remedy or (
+                "Give every row the same number, with 0 for an empty cell and points as decimal marks, "
+                "and put a # before a note."
+            )
             raise ValueError(
-                f"line {number} has {len(cells)} entries, but line {start} has {len(rows[start])}. Give every row "
-                "the same number, with 0 for an empty cell and points as decimal marks, and put a # before a note."
+                f"line {number} has {len(cells)} entries, but line {start} has {len(rows[start])}. {remedy}"
             )
     return rows
 
@@ -174,7 +180,7 @@ def _reading(cells: list[str], decimal: str, group: str) -> Floats:
     return np.array([cell.translate(plain) if number.fullmatch(cell) else "nan" for cell in cells], float)
 
 
-def _numbers(rows: Rows, columns: list[int], separator: str) -> Floats:
+def _numbers(rows: Rows, columns: list[int], separator: str, remedy: str = "") -> Floats:
     """The values under the decimal mark that fits every cell. If both fit, they must give the same numbers."""
     cells = [row[column] for row in rows.values() for column in columns]
     text = "\n".join(cells) + "\n"
@@ -197,7 +203,7 @@ def _numbers(rows: Rows, columns: list[int], separator: str) -> Floats:
         )
     cause = "is not a finite number" if np.isnan(other[place]) else "has another decimal mark than the rest"
     cause = f"{cell!r} {cause}" if cell else "the cell is empty"
-    raise ValueError(f"line {line}, column {column + 1}: {cause}. Mend it, or put # before a note.")
+    raise ValueError(f"line {line}, column {column + 1}: {cause}. {remedy or 'Mend it, or put # before a note.'}")
 
 
 def _may_be_index(rows: list[list[str]], header: list[str], is_below_words: bool) -> bool:
@@ -216,13 +222,14 @@ def _listed(comment: str) -> Labels:
     return tuple(name.strip(" '\"") for name in re.split(between, text))
 
 
-def read_table(text: str) -> Table:
+def read_table(text: str, is_log: bool = False) -> Table:
     """The table that the text holds. Raises ValueError, with the line and the cause, if it holds no single one."""
     with suppress(ValueError), warnings.catch_warnings(action="ignore"):  # several times faster, for bare numbers
         values = np.loadtxt(text.splitlines(), delimiter=",", comments=None, ndmin=2)
         counts = any((np.diff(edge) == 1).all() for edge in (*values[:1], *values.T[:1]))
-        if values.shape[1] > 2 and np.isfinite(values).all() and not counts:
-            return Table(values, flat=True)
+        skips = len(values) < len(text.rstrip().splitlines())
+        if values.shape[1] > 2 and np.isfinite(values).all() and not counts and not (is_log and skips):
+            return Table(values, flat=True, lines=range(1, len(values) + 1))
     written = dict(enumerate(text.translate(_SPELLINGS).splitlines(), 1))
     lines = {n: _COMMENT.sub("", line) if "#" in line or "%" in line else line for n, line in written.items()}
     # pandas writes "" for a gap in a single column, which is no blank line.
@@ -238,19 +245,23 @@ def read_table(text: str) -> Table:
     rows, doubt, column = {number: cells for number, cells in rows.items() if number >= start}, "", None
     if len(words) < 2:
         rows, doubt, column = _one_column(rows, lines, bool(words), mark)
-    rows = _rectangle(rows, len(words) or 1)
+    rows = _rectangle(rows, len(words) or 1, CUT * is_log)
     body, first, width = list(rows.values()), [cells[0] for cells in rows.values()], len(rows[start])
     header = _header(above, lines, rows, separator) if words and not doubt else []
 
     labelling = sorted({*index_columns(header), *[0] * _has_labels(first, lines, start)})[: width - 1]
+    labels = tuple(label(cells[labelling[-1]]) for cells in body) if labelling else ()
+    if is_log:
+        labelling = [place for place in range(width) if STAMP.match(body[0][place])]
+        labels = tuple(" ".join(cells[place] for place in labelling) for cells in body if labelling)
     kept = [place for place in range(width) if place not in labelling]
     names, data = [header[place] for place in kept if header], [[cells[place] for place in kept] for cells in body]
     if len(kept) > 1 and (header or not labelling) and _may_be_index(data, names, len(words) == width - 1):
         doubt, column = doubt or _MAY_BE_INDEX, None
     is_unheaded = not header or width == 1 or separator == " "  # where a title looks like a header
     return Table(
-        _numbers(rows, kept, mark).reshape(len(rows), -1),
-        tuple(label(cells[labelling[-1]]) for cells in body) if labelling else (),
+        _numbers(rows, kept, mark, CUT * is_log).reshape(len(rows), -1),
+        labels,
         tuple(names),
         header[labelling[-1]] if header and labelling else "",
         flat=True,
@@ -258,4 +269,5 @@ def read_table(text: str) -> Table:
         may_have_header=is_unheaded and body[0] == _count(width) and frozenset({False}) in _kinds(body[1:]),
         doubt=doubt,
         column=column,
+        lines=list(rows),
     )

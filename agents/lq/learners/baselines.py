@@ -50,6 +50,7 @@ class CertaintyEquivalence(Learner):
         self._inputs = p - d
 
     def probing(self, step: int) -> float:
+        step += self.knowledge.log.steps
         return self._opening if step <= self._inputs else self._probing / math.sqrt(math.sqrt(step))
 
 

@@ -250,11 +250,19 @@ class Recommended(Learner):
         return 1.0
 
     def longest_episode(self, step: int) -> int:
-        return 1 + step // _EPISODE_SHARE
+        return 1 + (step + self.knowledge.log.steps) // _EPISODE_SHARE
+
+    def _widen(self, replicas: Ints, step: int) -> None:
+        """A log counts towards the first age, even if it refutes the prior."""
+        born, logged = self._priors.born, self.knowledge.log.steps
+        new = replicas[born[replicas] == 0] if logged else None
+        self._posterior.widen(replicas, step)
+        if new is not None:
+            born[new] = step - logged or -1
 
     def model_batch(self, posterior: Posterior, sampler: Sampler, replicas: Ints, step: int, attempt: int) -> Floats:
         if not attempt:
-            self._posterior.widen(replicas, step)
+            self._widen(replicas, step)
         models, spreads = posterior.describe(replicas)
         if attempt:
             models = posterior.sample(replicas, sampler, step, attempt)

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from coseed.agents.lq.config import Prior
+from coseed.agents.lq.config import Log, Prior
 from coseed.agents.lq.user.randomness import AgentRandomness
 from coseed.numerics.arrays import Floats, Ints, Mask, Words
 from coseed.numerics.sparse import Rows
@@ -58,6 +58,7 @@ class UserAgentConfig:
     keys: Words
     sampler: SamplerMode
     reports: bool
+    logs: tuple[Log, ...] = ()
 
 
 def _dense(M: Rows, rows: slice, columns: slice) -> Floats:
@@ -148,6 +149,11 @@ class Briefing:
         """The study's `prior_std`, of shape (d, d + m), or None. With it, `prior_cov` is its average over the rows."""
         std = self._config.prior.std
         return None if std is None else std.copy()
+
+    @property
+    def data(self) -> list[Log]:
+        """The logs of `learner.data`, in a list that may be empty. Each access makes a new copy."""
+        return [Log(*(part.copy() for part in log)) for log in self._config.logs]
 
     @cached_property
     def own(self) -> KnownSystem:

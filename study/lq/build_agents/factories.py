@@ -5,8 +5,9 @@ from copy import deepcopy
 from functools import cached_property, partial
 
 from coseed.agents.lq.agent import LearningAgent
-from coseed.agents.lq.config import AgentConfig, AgentGroup, Prior, Privileges, Reporting
+from coseed.agents.lq.config import NO_LOG, AgentConfig, AgentGroup, Log, LogSummary, Prior, Privileges, Reporting
 from coseed.agents.lq.learners.thompson import Optimal
+from coseed.agents.lq.logs import summarized
 from coseed.agents.lq.sync.base import SyncPolicy
 from coseed.agents.lq.sync.beacon import Beacon
 from coseed.agents.lq.user.adapters import BatchedAdapter, PlainAdapter
@@ -58,6 +59,16 @@ class Factories:
         matrices = (model.A, model.B, model.Q, model.R, model.noise, self._problem.local.K)
         return PublicModel(model.states, model.inputs, *map(rows_of, matrices))
 
+    @cached_property
+    def _logs(self) -> tuple[Log, ...]:
+        logs = self._spec.learner.data or ()
+        beside = (log.u[:, :0] if log.disturbance is None else log.disturbance for log in logs)
+        return tuple(Log(log.x, log.u, disturbance) for log, disturbance in zip(logs, beside, strict=True))
+
+    @cached_property
+    def _log_summary(self) -> LogSummary:
+        return summarized(self._logs, False)
+
     def _prior(self, recipe: AgentRecipe) -> Prior:
         if recipe not in self._priors:
             planning = self._coordinates.planning
@@ -76,6 +87,7 @@ class Factories:
             keys=keys,
             sampler=self._spec.seeds.sampler,
             reports=self.reports,
+            logs=self._logs,
         )
 
     def config(self, recipe: AgentRecipe, systems: range, keys: Words, truths: Floats | None = None) -> AgentConfig:
@@ -93,6 +105,7 @@ class Factories:
             delta=1.0 if is_told else spec.learner.delta,
             attempts=spec.learner.attempts,
             input_memory=1 + longest_delay if spec.learner.input == "inferred" else 1,
+            log=NO_LOG if is_told or not self._logs else self._log_summary,
             reporting=Reporting(self.reports, self._snapshot_steps if is_watched else frozenset()),
             privileges=Privileges(
                 truths=truths if is_told else None,

@@ -1,0 +1,215 @@
+"""A log: a table with a row for each step, in which no step may be missing.
+
+A column of dates or clock times, a column whose heading says that it holds the time or counts the steps, and a
+DataFrame's index are its clocks. They serve to find gaps. Every other column is data.
+"""
+
+import re
+import warnings
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+import numpy as np
+
+from coseed.config.context import Context
+from coseed.matrices.files import read_file
+from coseed.matrices.labels import Labels, Table, is_frame, label
+from coseed.matrices.text import CUT, STAMP
+from coseed.matrices.values import is_file, matrix_of
+from coseed.numerics.arrays import Floats
+
+if TYPE_CHECKING:
+    from pandas import DataFrame, Index, Series
+
+_COUNT = re.compile(r"(time ?)?steps?|samples?|index|idx|rows?|nr|no|unnamed 0[ \d]*|")
+_TIME = re.compile(r"(time|date)( ?(stamp|time))?( \w+)?|elapsed( \w+)?|seconds|minutes|hours|tout")
+_SECONDS = {"ms": 1e-3, "sec": 1.0, "min": 60.0, "hr": 3600.0, "day": 86400.0}
+_UNITS = np.array([1e-9, 1e-6, *_SECONDS.values()])
+_DURATION = re.compile(r"([\d.e+-]+) (sec|min|hr|day)s?,? ?(.*)")
+_JITTER = 0.5  # of a step
+_SAME_RATE = 0.02
+_LARGEST = 1e100
+_MIDNIGHT = datetime(2000, 1, 1)
+
+
+class Clock(NamedTuple):
+    """`shown` has each time as the user wrote it. A count must rise by 1, and an unnamed clock may be either."""
+
+    times: Floats
+    shown: Sequence[object]
+    kind: Literal["time", "count", "unnamed"] = "time"
+
+
+@dataclass(frozen=True, eq=False)
+class Log:
+    """`lines` has each row's line in a text file. `columns` is empty if there is no header."""
+
+    values: Floats
+    columns: Labels = ()
+    lines: Sequence[int] = ()
+    clocks: tuple[Clock, ...] = ()
+
+    def place(self, row: int) -> str:
+        return f"line {self.lines[row]}" if self.lines else f"row {row + 1}"
+
+    def with_clocks(self, places: Sequence[int]) -> "Log":
+        """The log with these columns taken for clocks."""
+        clocks = [_numeric(self.values[:, place], self.columns[place] if self.columns else "t") for place in places]
+        kept = [place for place in range(self.values.shape[1]) if place not in places]
+        columns = tuple(self.columns[place] for place in kept if self.columns)
+        return replace(self, values=self.values[:, kept], columns=columns, clocks=(*self.clocks, *clocks))
+
+
+def stem(name: str) -> str:
+    """A heading's words in lower case, without a unit such as the last word of "Room, °C" or "room (K)"."""
+    return " ".join(re.findall(r"[^\W_]+", re.sub(r"\s*(,|[(\[](?!\d+[)\]])).*", "", name))).casefold()
+
+
+def is_clock(heading: str) -> bool:
+    """A capital T is a temperature as often as not."""
+    is_t = heading.startswith("t") and re.fullmatch(r"t( (m?s|sec|min|h))?", stem(heading))
+    return bool(is_t or _COUNT.fullmatch(stem(heading)) or _TIME.fullmatch(stem(heading)))
+
+
+def _numeric(times: Floats, heading: str) -> Clock:
+    words = stem(heading)
+    return Clock(
+        times, times.tolist(), "count" if _COUNT.fullmatch(words) else "time" if _TIME.fullmatch(words) else "unnamed"
+    )
+
+
+def _seconds(stamp: str, day_first: bool) -> float:
+    """Of a date or a clock time, or of a duration as MATLAB and pandas write it. NaN for anything else."""
+    from dateutil.parser import parse
+
+    with suppress(ValueError, OverflowError):
+        if duration := _DURATION.fullmatch(stamp):
+            rest = (parse(duration[3], default=_MIDNIGHT) - _MIDNIGHT).total_seconds() if duration[3] else 0.0
+            return float(duration[1]) * _SECONDS[duration[2]] + float(rest)
+        moment = parse(stamp, default=_MIDNIGHT, dayfirst=day_first)
+        return float((moment.replace(tzinfo=moment.tzinfo or UTC) - _MIDNIGHT.replace(tzinfo=UTC)).total_seconds())
+    return np.nan
+
+
+def _irregular(clock: Clock) -> tuple[float, Sequence[int]]:
+    """The usual interval, and the rows that do not follow the one before by about that."""
+    intervals = np.diff(clock.times)
+    rising = np.sort(intervals[intervals > 0])
+    usual = 1.0 if clock.kind == "count" or not len(rising) else float(rising[(len(rising) - 1) // 2])
+    return usual, (1 + np.flatnonzero(~(abs(intervals - usual) < _JITTER * usual))).tolist()
+
+
+def _stamped(stamps: Sequence[str]) -> Clock:
+    """01/02 is read in the way that leaves fewer gaps, since nothing else depends on it."""
+    with warnings.catch_warnings(action="ignore"):  # of a time zone that is known only by name
+        first = Clock(np.array([_seconds(stamp, False) for stamp in stamps]), stamps)
+        if not _irregular(first)[1]:
+            return first
+        second = Clock(np.array([_seconds(stamp, True) for stamp in stamps]), stamps)
+    return min(first, second, key=lambda clock: len(_irregular(clock)[1]))
+
+
+def _clock_of(column: "Index | Series") -> Clock | None:
+    """That of a column of dates, times or durations."""
+    cells = column.array
+    if column.dtype.kind in "mM":
+        return Clock(np.asarray((cells - cells[0]).total_seconds(), float), cells)
+    return _stamped([*map(str, cells)]) if column.dtype.kind == "O" and STAMP.match(str(cells[0])) else None
+
+
+def _of_frame(value: "DataFrame | Series") -> Log:
+    from pandas import to_numeric
+
+    frame = value.to_frame() if value.ndim == 1 else value
+    if frame.index.nlevels > 1 or not frame.size:
+        raise ValueError("it is empty, or its rows have a MultiIndex. Give each run as a log of its own, in a list.")
+    columns, index = [frame.iloc[:, place] for place in range(frame.shape[1])], frame.index
+    clocks = [*map(_clock_of, columns), _clock_of(index)]
+    if index.dtype.kind in "iuf":
+        clocks[-1] = _numeric(np.asarray(index, float), str(index.name or "t" * (index.dtype.kind == "f")))
+    data = [column for column, clock in zip(columns, clocks, strict=False) if clock is None]
+    values = np.array([to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan) for column in data])
+    names = tuple(label(column.name) for column in data)
+    return Log(values.T.reshape(len(frame), -1), names, (), tuple(filter(None, clocks)))
+
+
+def _of_table(table: Table) -> Log:
+    """A comment above the numbers, as np.savetxt writes it, is a header if it has a word for each column."""
+    if not table.flat:
+        return _of_array(table.values)
+    comments = [words for words in table.comments if len(words) == table.values.shape[1]]
+    clocks = (_stamped(table.rows),) if table.rows else ()
+    return Log(table.values, table.columns or (comments or [()])[-1], table.lines, clocks)
+
+
+def _of_array(value: object) -> Log:
+    try:
+        values = np.asarray(np.ma.filled(np.ma.asarray(value).astype(float, casting="same_kind"), np.nan))
+    except (TypeError, ValueError):
+        raise ValueError("it is not a table of real numbers. Give each step a row of the same length.") from None
+    if values.ndim > 2 or values.size < 1:
+        raise ValueError(f"it has the shape {values.shape}. Give each step a row, and several logs as a list.")
+    return Log(values.reshape(len(np.atleast_1d(values)), -1))
+
+
+def _in_width(table: Table, width: int) -> Table:
+    """Without the numbers that pandas writes above columns with no names, and with 0,5 as one number if it must be."""
+    if table.column is not None and width == 1:
+        return replace(table, values=table.column)
+    if not table.may_have_header or (len(table.values) > 2 and table.values[2, 0] == 2 * table.values[1, 0] > 0):
+        return table  # there, the first row begins a clock
+    if table.values.shape[1] < 3:
+        raise ValueError(f"line {table.lines[0]} may be pandas' column numbers, or data. Give it a header of words.")
+    return replace(table, values=table.values[1:], lines=table.lines[1:])
+
+
+def read_log(value: object, width: int, context: Context, key: str = "") -> Log:
+    """The log in a file, a DataFrame or an array, which should have `width` columns of data. Raises ValueError."""
+    if is_frame(value):
+        return context.once_for_objects(_of_frame, value)
+    if not is_file(value) or value in context.stored:
+        return context.once_for_objects(_of_array, matrix_of(value, context) if is_file(value) else value)
+    try:
+        table = context.once(read_file, str(value), context.folder, key, True)
+    except ValueError as error:
+        raise ValueError(str(error).removeprefix(f"{value}: ")) from None
+    return context.once(_of_table, context.once(_in_width, table, width))
+
+
+def _shown(time: object) -> str:
+    return f"{time:.12g}" if isinstance(time, float) else str(time)
+
+
+def _check_clock(log: Log, clock: Clock, period: float | None) -> None:
+    usual, rows = _irregular(clock)
+    if rows:
+        name = "count" if clock.kind == "count" else "time"
+        before, after = (_shown(clock.shown[row]) for row in (rows[0] - 1, rows[0]))
+        raise ValueError(
+            f"{log.place(rows[0])}: the {name} goes from {before} to {after}, but a "
+            f"step is {usual:g}, so the log has a gap or is out of order. {CUT}"
+        )
+    if period and len(clock.times) > 1:
+        interval = (clock.times[-1] - clock.times[0]) / (len(clock.times) - 1)
+        is_count = clock.kind != "time" and interval == 1
+        ratios = np.append(_UNITS, 1 / _UNITS)
+        if not is_count and not (abs(interval * ratios / period - 1) < _SAME_RATE).any():
+            raise ValueError(
+                f"its rows are {interval:g} apart, but a step of the study takes {period:g}. Log at the study's "
+                "rate, or change the sample time. If the column only counts the rows, head it `step`."
+            )
+
+
+def check_steps(log: Log, period: float | None) -> None:
+    """Raises ValueError unless each row is whole and follows the one before by a step, of `period` if that is known."""
+    if len(skips := np.flatnonzero(np.diff(log.lines) > np.diff(log.lines).min(initial=2))):
+        raise ValueError(f"line {log.lines[skips[0]] + 1} holds no data, so the log may have a gap there. {CUT}")
+    if len(wrong := np.argwhere(~(abs(log.values) < _LARGEST))):
+        row, column = wrong[0]
+        name = repr(log.columns[column]) if log.columns else column + 1
+        raise ValueError(f"{log.place(row)}, column {name}: {log.values[row, column]:g} is no measurement. {CUT}")
+    for clock in log.clocks:
+        _check_clock(log, clock, period)
