@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from coseed.agents.lq.config import Prior
-from coseed.agents.lq.learners.natural_units import correlated_rows, decorrelator
-from coseed.agents.lq.posterior import absorb
+from coseed.agents.lq.natural_units import correlated_rows, decorrelator
+from coseed.agents.lq.rotations import absorb
 from coseed.numerics.arrays import Floats, Ints, Words
 from coseed.numerics.jit import allocating_kernel, bind, kernel, pinned, short_loops
 from coseed.numerics.linalg import add_multiple, as_float_array, assign, dot, factor_each, transpose_into

@@ -11,10 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from coseed.agents.lq.config import Prior
+from coseed.agents.lq.entries import EntryPosterior
 from coseed.agents.lq.inbox import Regression
-from coseed.agents.lq.learners.natural_units import variances_of
+from coseed.agents.lq.natural_units import variances_of
+from coseed.agents.lq.rotations import absorb
 from coseed.numerics.arrays import Floats, Ints, Words
-from coseed.numerics.jit import bind, inline_kernel, kernel, pinned, short_loops
+from coseed.numerics.jit import bind, kernel, pinned, short_loops
 from coseed.numerics.linalg import (
     add_multiple,
     as_float_array,
@@ -26,34 +28,10 @@ from coseed.numerics.linalg import (
     transpose_into,
     vecmat,
 )
-from coseed.numerics.simd import WIDTH, load, multiply_add, store, whole_lanes, zeros
+from coseed.numerics.simd import WIDTH, whole_lanes
 from coseed.runtime.sampler import Sampler, draw_normals
 
 FLAT = 1e20  # times the natural variances: a prior that leaves the data alone
-
-
-@inline_kernel
-def absorb(factors: Floats, weights: Floats, replicas: Ints, rows: Floats, remaining: Floats) -> None:
-    """Equations (17) and (18) for each of `replicas`, with its row (next x1, x1, u1) and that row's weight.
-
-    Destroys the rows, and scales each weight by the new determinant over the old one. The replicas take turns,
-    so that one's divisions do not hold up the next.
-    """
-    p = weights.shape[1]
-    d = factors.shape[2] - p
-    for back in range(p):
-        i, length = np.uint64(p - 1 - back), np.uint64(d + p - 1 - back)
-        for index in range(len(replicas)):
-            r, row = np.uint64(replicas[index]), rows[index]
-            entry, line = row[length], factors[r, i][:length]
-            total = weights[r, i] + remaining[index] * entry * entry
-            kept, gained = weights[r, i] / total, remaining[index] * entry / total
-            weights[r, i] = total
-            remaining[index] *= kept
-            for column in range(0, len(line), WIDTH):
-                values, old = load(row, column), load(line, column)
-                store(row, column, multiply_add(values, -entry, old))
-                store(line, column, multiply_add(multiply_add(zeros(), kept, old), gained, values))
 
 
 class _Workspace(NamedTuple):
@@ -188,8 +166,6 @@ class Posterior:
         self._describe = bind(_describe, cube, cube, everyone, self._workspace)
         self.entries = None
         if prior.units is not None:
-            from coseed.agents.lq.entries import EntryPosterior
-
             self.entries = EntryPosterior(prior, self.factors, self.weights)
 
     def update(self, rows: int) -> None:

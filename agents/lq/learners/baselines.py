@@ -8,7 +8,7 @@ from coseed.agents.lq.config import AgentConfig
 from coseed.agents.lq.control_law import regressors
 from coseed.agents.lq.entries import descend
 from coseed.agents.lq.learners.base import Learner, check_number
-from coseed.agents.lq.learners.natural_units import natural_variances, whitener
+from coseed.agents.lq.natural_units import natural_variances, whitener
 from coseed.agents.lq.posterior import Posterior
 from coseed.numerics.arrays import Floats, Ints
 from coseed.numerics.jit import allocating_kernel, bind

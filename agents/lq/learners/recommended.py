@@ -14,9 +14,9 @@ from coseed.agents.lq.control_law import regressors
 from coseed.agents.lq.inbox import Regression
 from coseed.agents.lq.learners.base import Learner, check_number
 from coseed.agents.lq.learners.entry_widening import WideningEntries
-from coseed.agents.lq.learners.natural_units import natural_variances, resting_cost_to_go, variances_of, whitener
 from coseed.agents.lq.learners.soft_start import largest_inputs, restrain_probes, restraint
 from coseed.agents.lq.learners.widening import TIE, Priors, WideningPosterior, doubting_guesses, is_open
+from coseed.agents.lq.natural_units import natural_variances, resting_cost_to_go, variances_of, whitener
 from coseed.agents.lq.posterior import FLAT, Posterior, factored, no_data
 from coseed.numerics import linalg
 from coseed.numerics.arrays import Floats, Ints

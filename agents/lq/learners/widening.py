@@ -13,7 +13,8 @@ import numpy as np
 
 from coseed.agents.lq.config import Prior
 from coseed.agents.lq.inbox import Regression
-from coseed.agents.lq.posterior import Factored, Posterior, absorb, learn
+from coseed.agents.lq.posterior import Factored, Posterior, learn
+from coseed.agents.lq.rotations import absorb
 from coseed.numerics import linalg
 from coseed.numerics.arrays import Floats, Ints
 from coseed.numerics.draws import log

@@ -7,7 +7,7 @@ import numpy as np
 
 from coseed.agents.lq.config import Prior
 from coseed.agents.lq.inbox import Regression
-from coseed.agents.lq.learners.natural_units import column_covariance, correlated_rows, natural_units, natural_variances
+from coseed.agents.lq.natural_units import column_covariance, correlated_rows, natural_units, natural_variances
 from coseed.agents.lq.posterior import Posterior
 from coseed.errors import InputError
 from coseed.lq.build_plant.shapes import Weight, shaped

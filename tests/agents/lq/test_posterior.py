@@ -3,7 +3,8 @@ import pytest
 
 from coseed.agents.lq.config import Prior
 from coseed.agents.lq.inbox import Regression
-from coseed.agents.lq.posterior import Posterior, absorb
+from coseed.agents.lq.posterior import Posterior
+from coseed.agents.lq.rotations import absorb
 from coseed.numerics.keys import derive_keys
 from coseed.runtime.sampler import Sampler
 from tests.lq_studies import definite
