@@ -79,6 +79,7 @@ class Reporting:
 
     ledger: bool = False
     snapshot_steps: frozenset[int] = frozenset()
+    final_step: int = 0  # at which it reports its model and its gains, or 0
 
 
 @dataclass(frozen=True)

@@ -4,20 +4,25 @@ import numpy as np
 
 from coseed.agents.lq.belief import Belief
 from coseed.agents.lq.config import Reporting
+from coseed.numerics.arrays import Floats
+from coseed.numerics.linalg import product
 from coseed.plant.lq.messages import Report, Snapshot
 
 
 class Reporter:
-    """Reports the ledger whenever it has changed, and a snapshot at the recorded steps."""
+    """Reports the ledger whenever it has changed, a snapshot at the recorded steps, and at last what was learned."""
 
     def __init__(self, belief: Belief, reporting: Reporting) -> None:
         self._belief, self._episodes = belief, belief.episodes
         self._wants_ledger, self._snapshot_steps = reporting.ledger, reporting.snapshot_steps
+        self._final_step = reporting.final_step
 
     def report(self, step: int) -> Report | None:
         ledger = None
         if self._wants_ledger and self._episodes.is_unreported:
             ledger, self._episodes.is_unreported = self._episodes.ledger.tobytes(), False
+        if step == self._final_step:
+            return Report(ledger, self._snapshot() if step in self._snapshot_steps else None, self._final())
         if step in self._snapshot_steps:
             return Report(ledger, self._snapshot())
         return Report(ledger, None) if ledger else None
@@ -27,3 +32,16 @@ class Reporter:
         mean, spread = self._belief.posterior.describe(np.arange(count))
         parts = planner.samples.copy(), planner.gains.copy(), mean, spread, self._belief.inbox.state[:, d:].copy()
         return Snapshot(*[part.reshape(count, -1) for part in parts])
+
+    def _final(self) -> dict[str, Floats]:
+        posterior, gains = self._belief.posterior, self._belief.planner.gains.mT
+        everyone = np.arange(len(gains))
+        mean, spread = posterior.describe(everyone)
+        m = mean.shape[2] - mean.shape[1]
+        return {
+            "model": mean,
+            "model_std": posterior.deviations(everyone),
+            "model_cov": np.array([product(factor.T, factor) for factor in spread]),
+            "gain": gains[:, :m].copy(),
+            "correction_gain": gains[:, m:].copy(),
+        }

@@ -45,6 +45,7 @@ class Report(NamedTuple):
 
     ledger: bytes | None  # of an int64 array, whenever it has changed
     snapshot: Snapshot | None
+    final: dict[str, Floats] | None = None  # agent 1's model and gains at the last step, by their names in the results
 
 
 class Answer(NamedTuple):

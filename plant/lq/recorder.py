@@ -131,7 +131,7 @@ class Recorder(Saved):
     def note(self, step: int, reports: Mapping[int, Report]) -> None:
         """Take one step's reports. Costs next to nothing while the agents' ledgers are the same."""
         changed = False
-        for group, (ledger, _) in reports.items():
+        for group, (ledger, _, _) in reports.items():
             if ledger:
                 self._ledgers[group], changed = ledger, True
         if changed:
@@ -173,7 +173,7 @@ class Recorder(Saved):
         reference = last_row = None
         for column, row in self._rows().items():
             counts[column, 0], counts[column, 1:] = self._dissent[row], ledgers[row, :, EPISODES:].T
-            _, snapshot = reports.get(self._watched[column], (None, None))
+            _, snapshot, _ = reports.get(self._watched[column], (None, None, None))
             if row == last_row:  # neighbours in one group
                 distances[column] = distances[column - 1]
             elif snapshot:

@@ -7,8 +7,9 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from coseed.numerics.arrays import Ints, Words
+from coseed.numerics.arrays import Floats, Ints, Mask, Words
 from coseed.numerics.simd import WIDTH
+from coseed.plant.lq.course import Course
 from coseed.plant.lq.dynamics import LinearDynamics, TrueSystem
 from coseed.plant.lq.messages import Answer
 from coseed.plant.lq.recorder import Recorder
@@ -26,6 +27,7 @@ class Recording:
     watched: Sequence[int]  # the systems whose agents get curves of their own
     traced: Sequence[int]  # the replicas, counted within the batch, that are recorded at every step
     disagreement: bool
+    followed: Sequence[int] = ()  # the places in (x, u) whose course in the batch's first replica is kept
 
 
 class Trace(Saved):
@@ -51,6 +53,10 @@ class Trace(Saved):
         }
 
 
+def _unless(diverged: Mask, array: Floats) -> Floats:
+    return np.where(diverged, np.nan, array.T).T
+
+
 class LinearPlant(Saved):
     """A `coseed.runtime.Plant` for a batch of replicas, each with its own key for the noise."""
 
@@ -65,6 +71,8 @@ class LinearPlant(Saved):
         "scorer": "_scorer",
         "recorder": "_recorder",
         "trace": "_trace",
+        "course": "_course",
+        "final": "_final",
     }
 
     def __init__(
@@ -85,6 +93,8 @@ class LinearPlant(Saved):
         points = len(self._steps)
         self._recorder = Recorder(information.groups, recording.watched, points, system.theta, dynamics.diverged_at)
         self._trace = Trace(recording, dynamics.xu.shape[1])
+        self._course = Course(dynamics.history.xu, dynamics.diverged_at, recording.followed, self._steps[-1])
+        self._final: dict[str, Floats] = {}
 
     def observe(self) -> Round | None:
         return None if self._point == len(self._steps) else self._router.observe(self._step)
@@ -100,7 +110,7 @@ class LinearPlant(Saved):
         self._unscored += 1
         is_recorded = step == self._steps[self._point]
         if self._unscored == WIDTH or is_recorded or self._traced:
-            self._score()
+            self._score(step)
         if self._traced:
             self._trace.totals[:, :, step - 1] = self._scorer.totals[:, self._traced]
             self._trace.episode_start[:, step - 1] = self._recorder.episode_starts()[self._traced]
@@ -108,20 +118,23 @@ class LinearPlant(Saved):
             self._curves[self._point] = self._scorer.totals
             self._recorder.record(self._point, reports)
             self._point += 1
+            _, _, final = reports.get(0, (None, None, None))
+            self._final = final or {}
         self._step = step + 1
 
-    def _score(self) -> None:
+    def _score(self, last: int) -> None:
+        self._course.note(last, self._unscored)
         self._scorer.score(self._unscored)
         self._unscored = 0
 
     def state(self) -> dict[str, Any] | None:
-        self._score()
+        self._score(self._step - 1)
         return super().state()
 
     def upgrade(self, state: dict[str, Any], version: int) -> dict[str, Any]:
-        """Before version 3, the parts' arrays were stored side by side."""
+        """Before version 3, the parts' arrays were stored side by side. Early states have no course."""
         parts = dict.fromkeys(("dynamics", "router", "scorer"), state) if version < 3 else {}
-        return super().upgrade(state, version) | parts
+        return {"course": self._course.state(), "final": {}} | super().upgrade(state, version) | parts
 
     def restore(self, state: dict[str, Any]) -> None:
         super().restore(state)
@@ -139,6 +152,8 @@ class LinearPlant(Saved):
             "theta": np.broadcast_to(theta, (len(regret), *theta.shape[1:])),
             "beacons": self._router.relayed[0],
             "beacon_bytes": self._router.relayed[1],
+            **{name: _unless(self._dynamics.diverged_at > 0, array) for name, array in self._final.items()},
+            **self._course.result(),
             **self._recorder.result(self._recording.steps),
             **(self._trace.result(len(self._system.x0)) if self._traced else {}),
         }

@@ -20,7 +20,7 @@ from coseed.runtime.user_code.opened_files import Opened
 from coseed.storage.files import Arrays
 from coseed.storage.folder import MemoryStore
 
-_OF_SOME_BATCHES = ("trace_", "warnings")
+_OF_SOME_BATCHES = ("trace_", "course_", "warnings")
 
 
 def batch_size(spec: Spec, experiment: Experiment, arms: int) -> int:
@@ -42,9 +42,12 @@ def check_room(study: Study, experiments: Sequence[Experiment], sizes: Sequence[
 
 
 def _join(parts: Sequence[Arrays]) -> Arrays:
-    """Apart from `_OF_SOME_BATCHES`, an array that an earlier version's batch lacks is left out."""
-    found = Counter(name for part in parts for name in part)
-    names = [name for name, count in found.items() if count == len(parts) or name.startswith(_OF_SOME_BATCHES)]
+    """Apart from `_OF_SOME_BATCHES`, an array is left out unless all batches have it, with rows of one shape.
+
+    A batch of an earlier version may lack one, and what users' agents offer may differ between replicas.
+    """
+    found = Counter((name, array.shape[1:]) for part in parts for name, array in part.items())
+    names = [name for (name, _), count in found.items() if count == len(parts) or name.startswith(_OF_SOME_BATCHES)]
     joined = {name: np.concatenate([part[name] for part in parts if name in part]) for name in names}
     totals = {name: np.asarray(joined[name].sum()) for name in ("seconds", "restarts")}
     return joined | totals | {"processes": np.unique(joined["processes"])}

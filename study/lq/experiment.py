@@ -16,6 +16,8 @@ from coseed.lq.build_agents.recipes import AgentRecipe
 from coseed.lq.build_plant.priors import true_optima, wrong_entries
 from coseed.lq.build_plant.systems import System
 from coseed.lq.build_plant.true_system import true_system
+from coseed.lq.export.law import law_arrays
+from coseed.lq.followed import Followed
 from coseed.lq.footprint import Footprint
 from coseed.lq.spec import FAULT_SIZES, FaultSpec, LinearSpec
 from coseed.numerics.arrays import Floats
@@ -86,6 +88,7 @@ class LinearExperiment:
         self._factories = Factories(spec, system.problem, coordinates, plan)
         model, observed = system.problem.model, spec.learner.input == "observed"
         self._information = InformationStructure(model.states, model.inputs, plan.groups, observed, spec.is_centralized)
+        self._coordinates, self._followed = coordinates, Followed(model, plan.roster.watched)
         self.last_step, self.actors, self.apart = spec.horizon, len(plan.actors), spec.is_centralized
         planned = coordinates.planning.B.shape
         self.largest_batch = footprint.largest_batch(len(plan.groups), plan.users_agent_count, planned, self._measure)
@@ -106,7 +109,8 @@ class LinearExperiment:
         spec, plan, factories = self._spec, self._plan, self._factories
         optima, groups = true_optima(spec, self._system, spec.seed, replicas), plan.groups
         traced = [replicas.index(replica) for replica in sorted(set(spec.record.trace)) if replica in replicas]
-        recording = Recording(factories.steps, plan.roster.watched, traced, factories.reports)
+        followed = self._followed.columns if replicas.start == 0 else []
+        recording = Recording(factories.steps, plan.roster.watched, traced, factories.reports, followed)
         system = true_system(self._system, optima, spec.diverge_at)
         scoring = self._system.problem.scoring_model(optima, spec.is_centralized)
         noise_keys = derive_keys(spec.seed, replicas, "noise")
@@ -144,5 +148,7 @@ class LinearExperiment:
             "system_states": np.diff(self._information.states),
             "system_inputs": np.diff(self._information.inputs),
             "known_counts": np.array([fleet.count for fleet in self._system.plant_spec.fleets], np.int64),
+            **self._followed.arrays(self._spec.horizon),
+            **law_arrays(self._spec, self._system, self._coordinates, self._plan),
             **self._information.traffic(self._spec.horizon),
         }

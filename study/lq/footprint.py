@@ -13,6 +13,7 @@ _BATCH_BYTES = 64 * 2**20
 _SMALL_BYTES = 2**22  # by the rough count, below which a team is not worth measuring
 _MOST_TRACE_BYTES = 6 * 2**30  # with their copies
 _POINTS = 200
+_COURSE_BYTES = 400  # of one span, at most
 _PLANT_COPIES = 20  # of a replica's state and input: on their way, and waiting to be scored
 _STATE_COPIES = 6  # in the last checkpoint, and in the next while it is gathered, encoded and sealed
 _AGENT_BYTES = 20_000  # of an agent's objects, without their numbers
@@ -31,9 +32,9 @@ class Footprint:
         self._spec, self._sizes = spec, sizes
         watched, numbers = watched_count(spec, sizes.systems), sizes.states + sizes.inputs
         points = min(_POINTS, spec.horizon) * (2 + 8 * watched * spec.record.disagreement)
-        curves = 8 * spec.replicas * (points + sizes.d * (sizes.d + sizes.m))
+        curves = 8 * spec.replicas * (points + (3 * sizes.d + 2 * (sizes.d + sizes.m)) * (sizes.d + sizes.m))
         traces = 8 * len(spec.record.trace) * spec.horizon * (numbers + 2 + watched)
-        self.result_bytes = curves + traces + 40 * sizes.systems
+        self.result_bytes = curves + traces + _COURSE_BYTES * min(spec.horizon, 400) + 56 * sizes.systems
         # The arrays must fit a few times over while they are joined and summarised.
         what = f"replicas: the curves of {spec.replicas:,} replicas"
         self._results = [
@@ -61,6 +62,7 @@ class Footprint:
         spec, teams = self._spec, self._spec.runtime.teams or 1
         group, replica = self._counted(groups, planned)
         replica += users * _USER_BYTES
+        gains = Need(24 * spec.replicas * planned[0] * planned[1], "replicas: their last gains", "Use fewer.")
         largest = max(1, min(_MOST_REPLICAS, _BATCH_BYTES // replica))
         if spec.runtime.address is not None:
             return largest
@@ -74,7 +76,7 @@ class Footprint:
             team_bytes = sum(need.bytes for need in one)
             others = Need((teams - 1) * team_bytes, f"runtime.teams: {teams:,} teams", "Use fewer.")
             try:
-                require_together([*one, others, *self._results], overhead(spec.runtime.settings()))
+                require_together([*one, others, gains, *self._results], overhead(spec.runtime.settings()))
                 return largest
             except InputError:
                 if spec.runtime.batch or batch == 1:

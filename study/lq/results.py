@@ -232,6 +232,32 @@ class LinearArmResult(ArmResult):
         The same of the excess cost. It is missing if there is no exact optimum.
     theta : ndarray of shape (R, d, d + m)
         The true [A B] of system 1.
+    model, model_std : ndarray of shape (R, d, d + m)
+        Agent 1's last posterior mean of [A B], and the standard deviation of each entry. Like the gains, they are NaN
+        where the replica diverged. A plain or batched agent leaves only its attributes `model` and `gain`, if any.
+    model_cov : ndarray of shape (R, d + m, d + m)
+        The posterior's column covariance, which is the covariance of a row of [A B] on average over the rows.
+    gain : ndarray of shape (R, m, d + S)
+        Agent 1's last gain, from (x1, s) to u1. The S entries of s are the common estimate of the known systems.
+    correction_gain : ndarray of shape (R, C, d + S)
+        The gain from (x1, s) to the C corrections c of the known systems' own regulators, as agent 1 has it.
+    estimate_dynamics : ndarray of shape (S, d + S + m + C)
+        The matrix from (x1, s, u1, c) to the next s.
+    corrections : ndarray of shape (known inputs, C)
+        The matrix from c to the known systems' inputs.
+    local_gains : ndarray
+        The gains of the known systems' own regulators, one after another and row by row.
+    estimate_map : ndarray of shape (S, known states)
+        The matrix by which a `centralized` learner turns the known states into s. Other arms lack it.
+    users_agents : ndarray
+        The agents that are your own plain or batched ones.
+    course_of : ndarray of shape (F, 3)
+        The up to 12 states and inputs that are followed in replica 0. A row has the system, 0 for a state or 1 for an
+        input, and its index from 0. System 1 comes first, and then up to two watched systems.
+    course_steps : ndarray of shape (spans,)
+        The last step of each span. The first 100 steps have a span each, and the others share up to 300.
+    course_min, course_mean, course_max : ndarray of shape (F, spans)
+        Their least, mean and largest value in each span, or NaN after divergence.
     step_seconds : ndarray of shape ()
         The seconds that a step lasts, or NaN if the study does not say.
     system_states, system_inputs : ndarray of shape (N,)

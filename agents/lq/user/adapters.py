@@ -16,10 +16,11 @@ from coseed.agents.lq.return_checks import as_floats
 from coseed.agents.lq.user.base import BatchedAgent, PlainAgent
 from coseed.agents.lq.user.briefing import Briefing, KnownSystem, UserAgentConfig
 from coseed.agents.lq.user.gain_ledger import GainLedger
+from coseed.agents.lq.user.offers import offered
 from coseed.agents.lq.user.randomness import AgentRandomness
 from coseed.errors import AgentError
 from coseed.numerics.arrays import Floats, Ints, Mask
-from coseed.plant.lq.messages import Answer, make_answer
+from coseed.plant.lq.messages import Answer, Report, make_answer
 from coseed.runtime.faults import Fault, perturb
 from coseed.runtime.protocols import Observation
 from coseed.runtime.user_code.plain_data import NotPlainError, pack, unpack
@@ -97,7 +98,11 @@ class Adapter(ABC):
         if not math.isfinite(np.vdot(actions, actions)) and not np.isfinite(actions).all():
             row = np.argmin(np.isfinite(actions).all(axis=1))
             raise AgentError(f"act returned {actions[row]} in {self._replica(row)}. Return finite numbers.")
-        return make_answer((actions, None, self._ledger.note(step, self._gains(), mask) if self._ledger else None))
+        report = self._ledger.note(step, self._gains(), mask) if self._ledger else None
+        if step == self._config.horizon and self._config.agent == 1:
+            final = offered(self.agents, isinstance(self, BatchedAdapter), len(actions), self._config.prior.mean.shape)
+            report = Report(report.ledger if report else None, None, final)
+        return make_answer((actions, None, report))
 
     def _replica(self, row: int | np.integer) -> str:
         return f"replica {self._config.replicas[row]}"

@@ -30,7 +30,10 @@ class PlainAgent:
         The briefing, as the default constructor keeps it.
     gain
         Optional: an array that all agents should agree on, which is compared bit for bit. Set it in the constructor,
-        to None if there is none yet. A run of steps with one gain counts as an episode.
+        to None if there is none yet. A run of steps with one gain counts as an episode. The results keep agent 1's
+        last one.
+    model
+        Optional: an estimate of system 1's [A B], of shape (d, d + m). The results keep agent 1's last one.
     """
 
     def __init__(self, briefing: "Briefing") -> None:
@@ -89,7 +92,7 @@ class BatchedAgent:
     ----------
     briefing
         The briefing, as the default constructor keeps it.
-    gain
+    gain, model
         Optional, as in `PlainAgent`, with a row for each replica.
     """
 

@@ -94,6 +94,7 @@ class Factories:
         spec, is_told = self._spec, recipe.kind is Optimal
         longest_delay = max((fault.steps for fault in spec.faults if fault.kind == "delay"), default=0)
         is_watched = self.reports and any(system in systems for system in self._roster.watched)
+        snapshot_steps = self._snapshot_steps if is_watched else frozenset()
         return AgentConfig(
             planning=self._coordinates.planning,
             estimate_dynamics=self._coordinates.dynamics,
@@ -106,7 +107,7 @@ class Factories:
             attempts=spec.learner.attempts,
             input_memory=1 + longest_delay if spec.learner.input == "inferred" else 1,
             log=NO_LOG if is_told or not self._logs else self._log_summary,
-            reporting=Reporting(self.reports, self._snapshot_steps if is_watched else frozenset()),
+            reporting=Reporting(self.reports, snapshot_steps, spec.horizon if 0 in systems else 0),
             privileges=Privileges(
                 truths=truths if is_told else None,
                 oracle=truths if spec.learner.support == "oracle" else None,

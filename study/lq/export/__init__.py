@@ -1,0 +1,1 @@
+"""The controller that an arm has learned, for use outside coseed."""

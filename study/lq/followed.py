@@ -1,0 +1,35 @@
+"""Which states and inputs of replica 0 are followed over time."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from coseed.numerics.arrays import Ints
+from coseed.plant.lq.course import span_ends
+from coseed.plant.lq.model import Model
+from coseed.storage.files import Arrays
+
+_MOST, _MOST_INPUTS, _MOST_SYSTEMS = 12, 4, 3
+
+
+class Followed:
+    """System 1, as far as there is room, and then the first `watched` systems that fit whole.
+
+    `columns` are their places in the plant's row (x, u).
+    """
+
+    def __init__(self, model: Model, watched: Sequence[int]) -> None:
+        m = min(model.m, max(_MOST_INPUTS, _MOST - model.d))
+        sizes = {0: (min(model.d, _MOST - m), m)}
+        for system in watched[1:]:
+            size = tuple(int(bounds[system + 1] - bounds[system]) for bounds in (model.states, model.inputs))
+            if len(sizes) < _MOST_SYSTEMS and sum(map(sum, sizes.values())) + sum(size) <= _MOST:
+                sizes[system] = size[0], size[1]
+        rows = [(system, kind, i) for system, size in sizes.items() for kind in (0, 1) for i in range(size[kind])]
+        self._rows: Ints = np.array(rows)
+        system, is_input, index = self._rows.T
+        firsts = np.where(is_input, model.states[-1] + model.inputs[system], model.states[system])
+        self.columns: list[int] = (firsts + index).tolist()
+
+    def arrays(self, horizon: int) -> Arrays:
+        return {"course_of": self._rows + np.array([1, 0, 0]), "course_steps": span_ends(horizon)}
