@@ -239,6 +239,9 @@ def results() -> Iterator[str]:
             for base in filter(attributes, cls.mro()):
                 yield f"It also has the keys of [`{base.name}`](#{base.name.lower()})."
             yield from table_of("Key", attributes(cls))
+            for name, member in cls.members.items() if cls.name == "LinearArmResult" else ():
+                if member.is_function:
+                    yield from (f"#### {cls.name}.{name}", *definition(member))
 
 
 def pages() -> dict[str, str]:

@@ -185,6 +185,24 @@ def report(
 
 
 @app.command()
+def export(
+    folder: Folder,
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="A name that ends in .mat or .npz.")],
+    arm: Annotated[str | None, typer.Option(metavar="NAME", help="The arm. Needed if there are several.")] = None,
+    agent: Annotated[int, typer.Option(metavar="N", help="The agent, from 1. Default: 1.", show_default=False)] = 1,
+    replica: Annotated[int, typer.Option(metavar="R", help="The replica, from 0. Default: 0.", show_default=False)] = 0,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the file if it exists.")] = False,
+) -> None:
+    """Save the controller that an agent of an LQ study has learned, for MATLAB or NumPy."""
+    with _exit_status():
+        from coseed.cli.exported_arm import chosen_arm
+        from coseed.formatting import printable
+
+        path = chosen_arm(coseed.open_results(folder), arm).save_controller(file, agent, replica, overwrite=overwrite)
+    print(f"Controller: {printable(str(path))}")
+
+
+@app.command()
 def presets(name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="The preset to print.")] = None) -> None:
     """List the presets, or print one as a file to edit."""
     with _exit_status():

@@ -30,7 +30,7 @@ class LinearFamily(Family[LinearSpec]):
     unit = "step"
     measures = MappingProxyType({"regret": "regret", "cost": "cost", "excess": "excess cost"})
     summary, arm_result, solution = LinearSummary, LinearArmResult, LinearSolution
-    figure_names, heat_map_names = ("disagreement", "distances", "learning"), ("disagreement-map",)
+    figure_names, heat_map_names = ("disagreement", "distances", "learning", "states", "poles"), ("disagreement-map",)
     inputs, measurements = staticmethod(inputs), staticmethod(measurements)
     completed, completed_from = staticmethod(completed), ("steps", "regret", "optimal_cost")
 

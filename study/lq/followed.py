@@ -9,7 +9,8 @@ from coseed.plant.lq.course import span_ends
 from coseed.plant.lq.model import Model
 from coseed.storage.files import Arrays
 
-_MOST, _MOST_INPUTS, _MOST_SYSTEMS = 12, 4, 3
+_MOST, _MOST_INPUTS = 12, 4  # of system 1
+_ENOUGH = 8  # no other system is followed if that would make more
 
 
 class Followed:
@@ -23,7 +24,7 @@ class Followed:
         sizes = {0: (min(model.d, _MOST - m), m)}
         for system in watched[1:]:
             size = tuple(int(bounds[system + 1] - bounds[system]) for bounds in (model.states, model.inputs))
-            if len(sizes) < _MOST_SYSTEMS and sum(map(sum, sizes.values())) + sum(size) <= _MOST:
+            if sum(map(sum, sizes.values())) + sum(size) <= _ENOUGH:
                 sizes[system] = size[0], size[1]
         rows = [(system, kind, i) for system, size in sizes.items() for kind in (0, 1) for i in range(size[kind])]
         self._rows: Ints = np.array(rows)

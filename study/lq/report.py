@@ -9,6 +9,7 @@ from coseed.analysis.results import ArmResult, Results, tables_of
 from coseed.analysis.statistics import median_with_interval
 from coseed.family import PageAdditions
 from coseed.formatting import UNKNOWN, Cell, Row, counted, number
+from coseed.lq.loop_figures import loop_figures
 from coseed.lq.peaks import peak_tables
 from coseed.lq.results import Disagreement, Spread
 from coseed.numerics.arrays import Floats
@@ -142,6 +143,7 @@ def figures(results: Results, arms: Sequence[ArmResult]) -> Iterator[Chart]:
             yield _distances(arms)
     if any(arm.summary.disagreement and not _is_told(arm) for arm in arms):
         yield _learning(arms)
+    yield from loop_figures(arms)
 
 
 def _range(spread: Spread | None, missing: str) -> Cell:

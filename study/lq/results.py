@@ -4,7 +4,9 @@ To add a summary key, declare it on `LinearSummary` and compute it in `measureme
 have it. `LinearFamily.cost_columns` would show it in the tables too.
 """
 
-from typing import Any, Literal
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
@@ -14,6 +16,9 @@ from coseed.analysis.summary import ArmSummary
 from coseed.attrdict import AttrDict
 from coseed.numerics.arrays import Floats, Ints
 from coseed.storage.files import Arrays
+
+if TYPE_CHECKING:
+    from control import InputOutputSystem
 
 _MOST_BLAMED = 12
 _PEAKS = ("peak_input", "peak_state", "peak_u1", "peak_x1")
@@ -253,7 +258,7 @@ class LinearArmResult(ArmResult):
         The agents that are your own plain or batched ones.
     course_of : ndarray of shape (F, 3)
         The up to 12 states and inputs that are followed in replica 0. A row has the system, 0 for a state or 1 for an
-        input, and its index from 0. System 1 comes first, and then up to two watched systems.
+        input, and its index from 0. System 1 comes first, and then watched systems while there are at most 8.
     course_steps : ndarray of shape (spans,)
         The last step of each span. The first 100 steps have a span each, and the others share up to 300.
     course_min, course_mean, course_max : ndarray of shape (F, spans)
@@ -300,6 +305,53 @@ class LinearArmResult(ArmResult):
     trace_episode_start : ndarray of shape (traced, T, W)
         The step at which each watched agent's current episode began.
     """
+
+    def controller(self, agent: int = 1, replica: int = 0) -> "InputOutputSystem":
+        """An agent's last control law, without its probing, as a discrete system of python-control.
+
+        Its state is the estimate s. Its inputs are x1 and then the agent's own state, and its output is the agent's
+        input, so the feedback is positive. All agents get agent 1's gain, even if theirs differed. A `centralized`
+        learner is one agent, which sees and sets everything. A dot in a name becomes an underscore.
+
+        Parameters
+        ----------
+        agent
+            The agent, counted from 1.
+        replica
+            The replica, counted from 0.
+
+        Raises
+        ------
+        InputError
+            If the replica diverged, or the agent is a plain or batched one of your own.
+        """
+        from coseed.lq.export.controller import controller_of
+        from coseed.lq.export.formats import as_system
+
+        return as_system(controller_of(self, agent, replica))
+
+    def save_controller(
+        self, path: str | os.PathLike[str], agent: int = 1, replica: int = 0, *, overwrite: bool = False
+    ) -> Path:
+        """Save what `controller` returns for MATLAB or NumPy, and return the file's path.
+
+        The file holds `A`, `B`, `C` and `D` of s' = As + By and u = Cs + Dy, and the first state `s0`. `Ts` is the
+        seconds of a step, or -1 if they are not known, and `StateName`, `InputName` and `OutputName` name s, y and u.
+        `model`, `model_std` and `model_cov` are the replica's entries of those arrays.
+
+        Parameters
+        ----------
+        path
+            A name that ends in .mat or .npz.
+        agent, replica
+            As for `controller`.
+        overwrite
+            Replace the file if it exists.
+        """
+        from coseed.lq.export.controller import controller_of
+        from coseed.lq.export.formats import save, variables
+
+        return save(variables(controller_of(self, agent, replica), self, replica), path, overwrite)
 
 
 class LinearSolution(Solution):

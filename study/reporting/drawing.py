@@ -6,7 +6,7 @@ does, and the report says which it is. Matplotlib notices a new font once fontli
 """
 
 import math
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
@@ -230,6 +230,36 @@ def _stack(count: int, height: float, legend_lines: int, has_note: bool) -> tupl
     return figure, list(figure.subplots(count, squeeze=False).flat)
 
 
+def rows_of_panels(
+    rows: Sequence[str], columns: Sequence[str], legend: Mapping[str, Artist]
+) -> tuple[Figure, list[list[Axes]]]:
+    """Low axes with a title for each row, in one or two columns that each share their x, over a legend."""
+    each, gap, left, top = (0.72, 0.2, 0.5, 0.36) if in_column() else (0.95, 0.25, 0.7, 0.45)
+    bottom = 0.5 + (0.16 if in_column() else 0.2) * _legend_lines(list(legend)) + 0.1
+    figure = Figure(figsize=(width(), total := bottom + each * len(rows) - gap + top))
+    shares = np.array([1.0] if len(columns) == 1 else [0.4, 0.6])
+    widths = shares * (width() - 0.2 - left * len(columns))
+    lefts, grid = np.cumsum([left, *(widths[:-1] + left)]), list[list[Axes]]()
+    for place, title in enumerate(rows):
+        y = bottom + each * (len(rows) - 1 - place)
+        boxes = [
+            (x / width(), y / total, w / width(), (each - gap) / total) for x, w in zip(lefts, widths, strict=True)
+        ]
+        above = grid[0] if grid else [None] * len(boxes)
+        grid.append([figure.add_axes(box, sharex=first) for box, first in zip(boxes, above, strict=True)])
+        grid[-1][0].set_title(title, size="medium", pad=2)
+        for axes in grid[-1]:
+            plain_ticks(axes.xaxis, 2 if in_column() else 5)
+            plain_ticks(axes.yaxis, 3)
+            axes.margins(x=0)
+            axes.grid(True, axis="y")
+            axes.xaxis.set_visible(place == len(rows) - 1)  # ticks are what takes time to draw
+    for x, heading in zip(lefts, columns, strict=True):
+        figure.text(x / width(), 1 - 0.04 / total, heading, va="top", color="#555555")
+    figure.legend(legend.values(), list(map(folded, legend)), loc="lower center", ncols=_legend_columns(list(legend)))
+    return figure, grid
+
+
 def _legend_columns(labels: Sequence[str]) -> int:
     return max(1, min(len(labels), int(width() / ((0.35 if in_column() else 0.65) + widest(labels)))))
 
@@ -249,7 +279,7 @@ def color_bar(axes: Axes, colored: ScalarMappable) -> Colorbar:
     return axes.figure.colorbar(colored, cax=axes.inset_axes((1.02, 0, 0.04 if in_column() else 0.02, 1)))
 
 
-def plain_ticks(axis: Axis) -> None:
+def plain_ticks(axis: Axis, most: int = 5) -> None:
     """A few ticks, labelled without Matplotlib's slow formulas. Call it again after setting a scale and data."""
     low, high = sorted(axis.get_view_interval())
     if axis.get_scale() == "log" and high > 5 * low:
@@ -259,7 +289,7 @@ def plain_ticks(axis: Axis) -> None:
         sizes = scale.linthresh * 10.0 ** np.arange(0, decades + 1, math.ceil(decades / 6))
         axis.set_major_locator(FixedLocator([*-sizes[::-1], 0, *sizes]))
     else:
-        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
+        axis.set_major_locator(MaxNLocator(most, steps=[1, 2, 2.5, 5, 10]))
     axis.set_minor_locator(NullLocator())
     axis.set_major_formatter(
         FuncFormatter(lambda value, _: f"{value:.6g}" if 0.01 < abs(value) < 1e3 else number(value))

@@ -51,7 +51,8 @@ def test_the_page_stands_alone_and_shows_the_figures_beside_it(named):
     assert all(link.startswith(("#", "data:image/png;base64,")) for link in page.links)
     shown = {base64.b64decode(link.partition(",")[2]) for link in page.links if link.startswith("data:")}
     pictures = list((named.path / "figures").glob("*.png"))
-    assert {path.stem for path in pictures} == {"arms", "regret", "growth", "disagreement", "distances", "learning"}
+    names = {"arms", "regret", "growth", "disagreement", "distances", "learning", "states", "poles"}
+    assert {path.stem for path in pictures} == names
     assert shown == {path.read_bytes() for path in pictures}
     assert all(path.with_suffix(".pdf").read_bytes().startswith(b"%PDF") for path in pictures)
 

@@ -88,8 +88,9 @@ def test_every_key_and_array_is_declared_and_described(results, switched, handed
         assert declared == described(kind), kind
         assert set(part) <= declared or kind.__name__ in open_ended, kind
         assert declared - set(part) <= {"data", "mended", "outdated"}, kind
+    others = {"name", "variant", "sweep", "spec", "summary", "warnings", "estimate_map"}
     for arm in (results["traced"], *switched):
-        assert set(arm.arrays) == described(type(arm)) - {"name", "variant", "sweep", "spec", "summary", "warnings"}
+        assert set(arm.arrays) == described(type(arm)) - others
 
 
 def test_they_serve_wherever_a_dict_does(handed_out):

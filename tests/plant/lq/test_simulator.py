@@ -71,7 +71,8 @@ def test_a_diverging_replica_is_counted_and_the_others_go_on():
 def test_curves_do_not_grow_with_the_horizon():
     arm = run_one(papers_study({"runtime.agents_per_actor": 3}, horizon=100_003, replicas=1))
     assert arm["steps"][-1] == 100_003
-    assert max(array.size for array in arm.arrays.values()) < 3 * 200
+    assert arm["course_mean"].shape == (8, 400)
+    assert max(array.size for name, array in arm.arrays.items() if not name.startswith("course_")) < 3 * 200
 
 
 def test_bayesian_regret_draws_each_plant_from_the_truncated_prior():

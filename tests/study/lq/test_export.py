@@ -1,0 +1,187 @@
+"""The model and the controller that an arm leaves, held against loops that are closed outside coseed."""
+
+import sys
+
+import control
+import numpy as np
+import pytest
+from scipy.io import loadmat
+from scipy.linalg import solve_discrete_lyapunov
+from typer.testing import CliRunner
+
+import coseed
+from coseed.cli import app
+from coseed.config.overrides import merged
+from tests.lq_studies import papers_study, random_system, run_one, study_of
+from tests.study.test_format1 import FIXTURES
+
+KEPT = ("model", "model_std", "model_cov", "gain", "correction_gain", "course_min", "course_mean", "course_max")
+PLANTS = {
+    "alone": random_system(1, [(2, 1)]),
+    "dense": random_system(2, [(2, 2), (1, 1), (3, 2)], "all"),
+    "reduced": random_system(3, [(1, 1)] + [(1, 1), (2, 1)] * 20, "first"),
+}
+
+
+class Settled(coseed.Learner):
+    """Plans once, for a wrong model."""
+
+    min_episode = 10**6
+
+    def __init__(self, knowledge, model):
+        super().__init__(knowledge)
+        self._model = model
+
+    def model(self, episode):
+        return self._model
+
+
+def closed_loop(system, controllers):
+    """The whole plant with its agents, wired by python-control from the names alone. Its input is the noise."""
+    n, k = system.B.shape
+    x = list(dict.fromkeys(name for each in controllers for name in each.input_labels))
+    u, w = [name for each in controllers for name in each.output_labels], [f"w{i}" for i in range(n)]
+    plant = control.ss(system.A, np.hstack([system.B, np.eye(n)]), np.eye(n), 0, True, inputs=u + w, outputs=x)
+    assert (len(x), len(u)) == (n, k)
+    return control.interconnect([plant, *controllers], inplist=w, outlist=x + u)
+
+
+def named(study):
+    for number, table in enumerate([study["unknown"], *study["known"]]):
+        for key, count in zip(("state_names", "input_names"), table["B"].shape, strict=True):
+            table[key] = [f"{key[0]}{number}n{index}" for index in range(count)]
+    return study
+
+
+@pytest.mark.parametrize("path", PLANTS)
+def test_the_exported_team_repeats_the_run_of_a_team_with_that_gain(path):
+    system, (d, m) = PLANTS[path], (PLANTS[path].xs[0].stop, PLANTS[path].us[0].stop)
+    learner = {"name": Settled, "options": {"model": 0.9 * np.hstack([system.A[:d, :d], system.B[:d, :m]])}}
+    study = merged(named(study_of(system, horizon=40)), {"learner": learner, "record.trace": [1]})
+    study["runtime"]["agents_per_actor"] = 100
+    assert (coseed.solve(study).path == "reduced") == (path == "reduced")
+    arm = run_one(study)
+    loop = closed_loop(system, [arm.controller(agent + 1, replica=1) for agent in range(len(system.xs))])
+    x, u = arm.trace_x[0], arm.trace_u[0]
+    noise = x[1:] - x[:-1] @ system.A.T - u[:-1] @ system.B.T
+    repeated = control.forced_response(loop, U=noise.T).outputs.T
+    np.testing.assert_allclose(repeated, np.hstack([x, u])[:-1], atol=1e-9)
+
+
+@pytest.mark.parametrize("learner", ["optimal", "recommended", "centralized"])
+def test_an_exported_team_costs_what_it_should(learner):
+    system = PLANTS["dense"]
+    study = merged(named(study_of(system, horizon=4000, replicas=1)), {"learner.name": learner})
+    arm = run_one(study, {"record.disagreement": False})
+    loop = closed_loop(system, [arm.controller(agent) for agent in ((1,) if learner == "centralized" else (1, 2, 3))])
+    covariance = loop.C @ solve_discrete_lyapunov(loop.A, loop.B @ system.W @ loop.B.T) @ loop.C.T
+    n = len(system.A)
+    cost = np.sum(covariance[:n, :n] * system.Q) + np.sum(covariance[n:, n:] * system.R)
+    assert -1e-9 < cost / arm.optimal_cost[0] - 1 < (1e-9 if learner == "optimal" else 0.01)
+
+
+def test_the_model_and_its_uncertainty_are_those_of_a_regression():
+    noise = np.diag([1.0, 4.0, 0.25])
+    arm = run_one(papers_study({"record.trace": [2], "unknown.noise": noise, "record.disagreement": False}, 60))
+    x, u, level = arm.trace_x[0, :, :3], arm.trace_u[0, :, :3], np.trace(noise) / 3
+    Z = np.hstack([x, u])[:-1]
+    cov = np.linalg.inv(np.eye(6) + Z.T @ Z / level)
+    np.testing.assert_allclose(arm.model[2], (np.ones((3, 6)) + x[1:].T @ Z / level) @ cov, atol=1e-8)
+    np.testing.assert_allclose(arm.model_cov[2], cov, atol=1e-10)
+    np.testing.assert_allclose(arm.model_std[2] ** 2, np.outer(np.diag(noise) / level, np.diag(cov)), rtol=1e-7)
+
+
+def test_a_diverged_replica_leaves_nothing():
+    arm = run_one(papers_study({"diverge_at": 40}, horizon=60, replicas=12))
+    diverged = arm.diverged_at > 0
+    assert 0 < diverged.sum() < 12
+    for name in KEPT[:5]:
+        assert np.isnan(arm[name][diverged]).all()
+        assert np.isfinite(arm[name][~diverged]).all()
+    with pytest.raises(coseed.InputError, match=rf"diverged at step \d+.* such as {diverged.argmin()}\."):
+        arm.controller(replica=diverged.argmax())
+
+
+@pytest.mark.parametrize("share", [0.1, 0.5])
+def test_batches_and_a_resume_change_nothing_that_is_kept(share, tmp_path, blank_report):
+    """The second share is reached at the first batch's last step, after agent 1 has made its last report."""
+    study = papers_study({"runtime.batch": 2, "runtime.checkpoint_every": 1e-9}, horizon=110)
+    shares = []
+
+    def stop(done):
+        if shares and shares[-1] >= share:
+            raise KeyboardInterrupt
+        shares.append(done)
+
+    with pytest.raises(KeyboardInterrupt):
+        coseed.run(study, out=tmp_path, progress=stop)
+    (resumed,), whole = coseed.resume(tmp_path), run_one(papers_study(horizon=110))
+    for name in KEPT:
+        np.testing.assert_array_equal(resumed[name], whole[name])
+
+
+class Offering(coseed.PlainAgent):
+    def __init__(self, briefing, ragged=False):
+        self.gain, self.model, self.ragged = None, [[1, 2, 3]], ragged
+
+    def act(self, step, x1, x):
+        self.gain = np.full((1, 1 + (self.ragged and x[0] > 0)), -0.5)
+        if not self.ragged:
+            self.model = [[0.5, x[0]]]
+        return -0.5 * x
+
+
+@pytest.mark.parametrize("batch", [1, 6])
+def test_a_user_s_agent_leaves_what_it_offers(batch):
+    study = {"kind": "lq", "horizon": 5, "replicas": 6, "unknown": {"A": 1, "B": 1}, "learner": {"name": Offering}}
+    study |= {"runtime": {"engine": "local", "batch": batch}, "record": {"disagreement": False, "trace": [1]}}
+    arm = run_one(study)
+    assert (arm.gain.tolist(), arm.model[1].tolist()) == ([[[-0.5]]] * 6, [[0.5, arm.trace_x[0, -1, 0]]])
+    with pytest.raises(coseed.InputError, match="agent 1 is your own"):
+        arm.controller()
+    assert not {"gain", "model"} & {*run_one(study, {"learner.options.ragged": True}).arrays}
+
+
+def test_a_gain_that_is_not_stable_comes_with_a_warning():
+    unknown, learner = {"A": 1.1, "B": 1}, {"name": Settled, "options": {"model": [[0.1, 1]]}}
+    arm = run_one(papers_study(horizon=60) | {"unknown": unknown, "known": [], "learner": learner})
+    with pytest.warns(UserWarning, match="does not stabilize"):
+        arm.controller()
+
+
+def test_the_command_saves_a_controller_without_the_user_s_code(tmp_path, blank_report, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "own_learner.py").write_text("import coseed\nclass Mine(coseed.Learner): pass\n")
+    names = {"unknown.state_names": ["T, °C", "v1.5", "v1_5"], "known.0.input_names": ["heat"], "step_seconds": 60}
+    arms = {"arms": {"mine": {"learner.name": "own_learner:Mine"}, "other": {}}}
+    system = coseed.run(papers_study(names) | arms, out="run")["mine"].controller(2, 3)
+    assert (system.dt, system.input_labels, system.output_labels) == (60, ["T, °C", "v1_5", "v1_5_", "x2"], ["heat"])
+    (tmp_path / "own_learner.py").unlink()
+    sys.modules.pop("own_learner", None)
+
+    def export(*words, folder="run"):
+        return CliRunner().invoke(app, ["export", str(folder), *words])
+
+    for file, load in (("k.npz", np.load), ("k.mat", loadmat)):
+        assert export(file, "--arm", "mine", "--agent", "2", "--replica", "3").exit_code == 0
+        saved = load(file)
+        for name in "ABCD":
+            np.testing.assert_array_equal(saved[name], getattr(system, name))
+        np.testing.assert_array_equal(saved["model_std"], coseed.open_results("run")["mine"].model_std[3])
+        assert [name.item() for name in saved["InputName"].flat] == ["T, °C", "v1.5", "v1_5", "x2"]
+        assert saved["Ts"].item() == 60
+    assert export("k.mat", "--arm", "other", "--overwrite").exit_code == 0
+    refusals = {
+        "there are 2 arms": export("new.mat"),
+        "no such arm": export("new.mat", "--arm", "nine"),
+        "the file exists": export("k.mat", "--arm", "mine"),
+        "must end in .mat": export("k.csv", "--arm", "mine"),
+        "that you can write": export("no/such/k.mat", "--arm", "mine"),
+        "no agent 4": export("new.mat", "--arm", "mine", "--agent", "4"),
+        "no replica -1": export("new.mat", "--arm", "mine", "--replica", "-1"),
+        "an earlier coseed": export("new.mat", "--arm", "common", folder=FIXTURES / "lq-finished"),
+        "only an lq study": export("new.mat", folder=FIXTURES / "switching-finished"),
+    }
+    for message, result in refusals.items():
+        assert result.exit_code == 2
+        assert message in result.output
