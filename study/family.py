@@ -56,6 +56,7 @@ class Experiment(Protocol):
     warnings: list[str]
     revision: int  # raised by each fix that changes the arm's bits, so that `resume` never mixes two algorithms
     users_agents: dict[int, UsersAgent]  # by their indices in a job; the plant's is `watch.PLANT`
+    occasional_arrays: tuple[str, ...]  # how the names begin of the arrays that only some batches have
 
     def compile(self) -> None:
         """Compile the kernels that the jobs will need, so that no actor has to."""

@@ -11,7 +11,7 @@ import numpy as np
 from coseed.config.loading import Study
 from coseed.config.sections import Spec
 from coseed.execution import Progress
-from coseed.execution.vetting import Batch, Vetting
+from coseed.execution.vetting import WARNINGS, Batch, Vetting
 from coseed.family import Experiment
 from coseed.runtime.engines.ray.session import ray_session
 from coseed.runtime.job import Settings
@@ -19,8 +19,6 @@ from coseed.runtime.scheduler import Outcome, Task, check_resources
 from coseed.runtime.user_code.opened_files import Opened
 from coseed.storage.files import Arrays
 from coseed.storage.folder import MemoryStore
-
-_OF_SOME_BATCHES = ("trace_", "course_", "warnings")
 
 
 def batch_size(spec: Spec, experiment: Experiment, arms: int) -> int:
@@ -41,13 +39,13 @@ def check_room(study: Study, experiments: Sequence[Experiment], sizes: Sequence[
         check_resources(settings, actors, jobs)
 
 
-def _join(parts: Sequence[Arrays]) -> Arrays:
-    """Apart from `_OF_SOME_BATCHES`, an array is left out unless all batches have it, with rows of one shape.
+def _join(parts: Sequence[Arrays], occasional: tuple[str, ...]) -> Arrays:
+    """Apart from the `occasional`, an array is left out unless all batches have it, with rows of one shape.
 
     A batch of an earlier version may lack one, and what users' agents offer may differ between replicas.
     """
     found = Counter((name, array.shape[1:]) for part in parts for name, array in part.items())
-    names = [name for (name, _), count in found.items() if count == len(parts) or name.startswith(_OF_SOME_BATCHES)]
+    names = [name for (name, _), count in found.items() if count == len(parts) or name.startswith(occasional)]
     joined = {name: np.concatenate([part[name] for part in parts if name in part]) for name in names}
     totals = {name: np.asarray(joined[name].sum()) for name in ("seconds", "restarts")}
     return joined | totals | {"processes": np.unique(joined["processes"])}
@@ -133,9 +131,9 @@ class Batches:
         self._missing[arm].remove(replicas)  # only now: other teams still hand in their work if that failed
 
     def _finish_arm(self, arm: int, at_hand: dict[range, Arrays]) -> None:
-        store, batches = self._store, self._replicas[arm]
+        store, batches, experiment = self._store, self._replicas[arm], self._experiments[arm]
         parts = [at_hand.get(batch) or store.read((arm, batch.start)) for batch in batches]
-        arrays = _join(parts) | self._experiments[arm].arrays()
+        arrays = _join(parts, (WARNINGS, *experiment.occasional_arrays)) | experiment.arrays()
         store.write((arm, None), arrays)
         for batch in batches:
             store.discard((arm, batch.start))

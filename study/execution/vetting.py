@@ -44,6 +44,7 @@ Batch = tuple[int, range]  # an arm, and some of its replicas
 Changes = Mapping[int, Sequence[str]]  # what each watched agent has changed
 OnOutcome = Callable[[int, Outcome], None]
 _WIDE, _NARROW = range(4), range(1, 3)  # which differ in size, in their first and last replica, and in every row
+WARNINGS = "warnings"  # the array that a batch gains if there are any
 _TRIAL_STEPS = 100
 _DOUBLE, _SINGLE = 1e-12, 1e-5  # relative gaps between actions that round-off may explain
 _SAME_REGRET = 1e-6
@@ -248,7 +249,7 @@ class Vetting:
         if arm in self._notes:
             notes.append(f"Whether the results depend on the batch is not known: a trial {self._notes.pop(arm)}")
         if notes := list(dict.fromkeys(notes)):
-            result["warnings"] = np.array(notes)
+            result[WARNINGS] = np.array(notes)
         for note in notes:
             if note not in self._warned:
                 self._warned.add(note)

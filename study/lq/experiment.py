@@ -82,6 +82,8 @@ def _warnings(spec: LinearSpec, system: System, plan: AgentPlan, planning: Plann
 class LinearExperiment:
     """A solved LQ arm, as `coseed.family.Experiment` describes it."""
 
+    occasional_arrays: tuple[str, ...] = ("trace_", "course_")  # `job` asks some batches only to record them
+
     def __init__(self, spec: LinearSpec, system: System, plan: AgentPlan, footprint: Footprint) -> None:
         coordinates = system.problem.coordinates_for(spec.learner.delta)
         self._spec, self._system, self._plan = spec, system, plan

@@ -39,6 +39,8 @@ def schedule_of(learner: LearnerSpec) -> Schedule:
 class SwitchingExperiment:
     """A switching arm with its teams built, as `coseed.family.Experiment` describes it."""
 
+    occasional_arrays: tuple[str, ...] = ()
+
     def __init__(self, spec: SwitchingSpec, problem: SwitchingProblem, context: Context) -> None:
         self._spec, self._problem, self._context = spec, problem, context
         self._steps, lineups = recorded_steps(spec.episodes), problem.lineups
