@@ -205,8 +205,10 @@ def _check_clock(log: Log, clock: Clock, period: float | None) -> None:
 
 def check_steps(log: Log, period: float | None) -> None:
     """Raises ValueError unless each row is whole and follows the one before by a step, of `period` if that is known."""
-    if len(skips := np.flatnonzero(np.diff(log.lines) > np.diff(log.lines).min(initial=2))):
-        raise ValueError(f"line {log.lines[skips[0]] + 1} holds no data, so the log may have a gap there. {CUT}")
+    spacing = np.diff(log.lines)
+    is_double = len(spacing) > 2 and spacing.min() == 2  # as Python's csv module may write on Windows
+    if len(skips := np.flatnonzero(spacing > 1 + is_double)):
+        raise ValueError(f"line {log.lines[skips[0]] + 1 + is_double} holds no data, so the log may have a gap there. {CUT}")
     if len(wrong := np.argwhere(~(abs(log.values) < _LARGEST))):
         row, column = wrong[0]
         name = repr(log.columns[column]) if log.columns else column + 1

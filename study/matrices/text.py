@@ -203,6 +203,8 @@ def _numbers(rows: Rows, columns: list[int], separator: str, remedy: str = "") -
         )
     cause = "is not a finite number" if np.isnan(other[place]) else "has another decimal mark than the rest"
     cause = f"{cell!r} {cause}" if cell else "the cell is empty"
+    if remedy and place < len(columns):  # a log's first row
+        remedy = "Mend it. Remove a column that holds no measurements, and put a # before a line of units."
     raise ValueError(f"line {line}, column {column + 1}: {cause}. {remedy or 'Mend it, or put # before a note.'}")
 
 

@@ -116,6 +116,7 @@ REFUSALS = {
     "empty line": (bare(FRAME[:4], header=False) + "\n" + bare(FRAME[4:], header=False), "line 5 holds no data"),
     "empty row": (bare(FRAME.reindex([0, 1, 99, 2])), "line 4 holds no data"),
     "empty cell": (bare(HOLE), "line 6, column 2: the cell is empty. Mend it, or cut"),
+    "notes": (bare(FRAME.assign(note="ok")), "line 2, column 4: 'ok' .* Remove a column"),
     "NaN": (bare(HOLE, na_rep="NaN"), "line 6, column 2: 'NaN' is not a finite number"),
     "NaN in a frame": (HOLE, "row 5, column 'b': nan is no measurement"),
     "NaN in a part": ({"x": HOLE.to_numpy()[:, :2], "u": U}, r"data\.x: row 5, column 2: nan"),
