@@ -12,10 +12,10 @@ import numpy as np
 
 from coseed.agents.lq.config import Prior
 from coseed.agents.lq.natural_units import correlated_rows, decorrelator
-from coseed.agents.lq.rotations import absorb
+from coseed.agents.lq.rotations import rotate
 from coseed.numerics.arrays import Floats, Ints, Words
 from coseed.numerics.jit import allocating_kernel, bind, kernel, pinned, short_loops
-from coseed.numerics.linalg import add_multiple, as_float_array, assign, dot, factor_each, transpose_into
+from coseed.numerics.linalg import add_multiple, as_float_array, assign, dot, factor_each, transpose_into, vecmat
 from coseed.numerics.matrices import add_scaled, times, transposed
 from coseed.runtime.sampler import Sampler, draw_normals
 
@@ -82,6 +82,27 @@ def row_data(entries: Entries, r: int, i: int, sizes: Floats) -> tuple[Floats, F
 
 
 @allocating_kernel
+def _regress(data: Floats) -> Floats:
+    """For standard normals that have given these data: each one's mean, then its row of their covariance's factor.
+
+    A row of the data is a target and its regressors, which form a lower triangle.
+    """
+    short_loops()
+    n = len(data)
+    factors, weights, remaining, normals = np.zeros(data.shape), np.ones(n), np.ones(n), np.zeros(data.shape)
+    for k in range(n - 1, -1, -1):
+        for row in range(k, n):
+            entry = data[row, 1 + k]
+            if entry != 0:
+                weights[k], remaining[row] = rotate(factors[k][: 1 + k], weights[k], data[row], remaining[row], entry)
+    for k in range(n):
+        vecmat(normals[k][: 1 + k], factors[k][1:], normals[:k])
+        assign(normals[k], -1.0, normals[k])
+        normals[k, 0], normals[k, 1 + k] = normals[k, 0] + factors[k, 0], 1 / math.sqrt(weights[k])
+    return normals
+
+
+@allocating_kernel
 def _solve_block(out: Floats, rows: Ints, entries: Entries, r: int, sizes: Floats) -> None:
     short_loops()
     count, p = len(rows), len(sizes)
@@ -95,16 +116,7 @@ def _solve_block(out: Floats, rows: Ints, entries: Entries, r: int, sizes: Float
             for k in range(p):
                 data[b * p + k, 0] += entries.decorrelate[rows[b], rows[a]] * errors[k, 0]
                 assign(data[b * p + k][1 + a * p :][:p], entries.decorrelate[rows[b], rows[a]], F[k])
-    factors, weights, first = np.zeros((1, n, 1 + n)), np.ones((1, n)), np.zeros(1, np.int64)
-    for k in range(n):
-        factors[0, k, 1 + k] = 1.0
-    for k in range(n):
-        absorb(factors, weights, first, data[k : k + 1], np.ones(1))
-    normals = np.zeros((n, 1 + n))  # each one's mean, then its row of the factor of their covariance
-    for k in range(n):
-        normals[k, 0], normals[k, 1 + k] = factors[0, k, 0], 1 / math.sqrt(weights[0, k])
-        for earlier in range(k):
-            add_multiple(normals[k][: 2 + earlier], -factors[0, k, 1 + earlier], normals[earlier])
+    normals = _regress(data)
     for a in range(count):
         for j in range(p):
             out[rows[a], j, 0] = entries.mean[rows[a], j]

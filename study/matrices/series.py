@@ -208,7 +208,9 @@ def check_steps(log: Log, period: float | None) -> None:
     spacing = np.diff(log.lines)
     is_double = len(spacing) > 2 and spacing.min() == 2  # as Python's csv module may write on Windows
     if len(skips := np.flatnonzero(spacing > 1 + is_double)):
-        raise ValueError(f"line {log.lines[skips[0]] + 1 + is_double} holds no data, so the log may have a gap there. {CUT}")
+        raise ValueError(
+            f"line {log.lines[skips[0]] + 1 + is_double} holds no data, so the log may have a gap there. {CUT}"
+        )
     if len(wrong := np.argwhere(~(abs(log.values) < _LARGEST))):
         row, column = wrong[0]
         name = repr(log.columns[column]) if log.columns else column + 1
