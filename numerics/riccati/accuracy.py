@@ -17,16 +17,15 @@ from coseed.numerics.linalg import add_into, assign, copy_into, multiply, transp
 from coseed.numerics.riccati.doubling import DOUBLINGS, S_INVERSE
 from coseed.numerics.simd import WIDTH, add_up, load, multiply_add, store, zeros
 
-VECTORS = 13
+VECTORS = 15
 LEFT_OUT, NATURAL, _COST, SIZE, PER_SIZE, PER_REACH, PER_ROW, INPUT_SIZE, _SPREAD, _PER_GAIN = range(10)
-ERROR, BOUND, SURE = range(10, VECTORS)
+_HELD, ONES, ERROR, BOUND, SURE = range(10, VECTORS)
 RESIDUAL = 4  # the slot of `work` that `carry` sums; it uses those before it too
 ROUNDING = 2.0**-53
 _NEGLIGIBLE = 1e-18  # a cost-to-go against the terms that cancel in it, or a gain against one that cancels its state
-_FAINT = 1e-3  # no row of K is judged against less than this share of the strongest
+_FAINT = 3e-2  # no row of K is judged against less than this share of the strongest
 _FADED = 0.5  # the squared norm of a power of the closed loop, after which later ones change no estimate much
 _AS_GIVEN = 3e-9  # the most that units may magnify a first-order bound to
-_MAGNIFIED = 30  # above this, the terms that cancel in K as given are counted too
 _MARGIN = 4  # for Newton's step, whose own rounding errors can cancel some of the error
 
 
@@ -89,7 +88,7 @@ def measure(P: Floats, K: Floats, A: Floats, B: Floats, R: Floats, work: Floats)
         row = sizes[PER_ROW, i] + (_FAINT * strongest + _NEGLIGIBLE) / sizes[INPUT_SIZE, i]
         sizes[PER_ROW, i], widest = 1 / row, max(widest, row)
         gain = max(gain, _NEGLIGIBLE * farthest / sizes[INPUT_SIZE, i])
-    sizes[_PER_GAIN, 0] = 1 / gain if gain else 0.0
+    assign(sizes[_PER_GAIN], 1 / gain if gain else 0.0, sizes[ONES])
     return math.sqrt(drift) + strongest, widest * farthest * sizes[_PER_GAIN, 0]
 
 
@@ -109,20 +108,18 @@ def _largest(M: Floats, rows: Floats, columns: Floats, width: int) -> float:
 def relative_change(of_P: Floats, of_K: Floats, work: Floats) -> float:
     """The size of a change, against the P and K that were measured last."""
     short_loops()
-    n, sizes, most = len(of_P), work[-1], 0.0
-    for i in range(len(of_K)):
-        for j in range(n):
-            most = max(most, abs(of_K[i, j]))
+    n, sizes = len(of_P), work[-1]
     in_P = _largest(of_P, sizes[PER_SIZE], sizes[PER_SIZE], n)
     in_K = _largest(of_K, sizes[PER_ROW], sizes[PER_REACH], n)
-    return max(in_P, in_K, most * sizes[_PER_GAIN, 0])
+    return max(in_P, in_K, _largest(of_K, sizes[_PER_GAIN], sizes[ONES], n))
 
 
 @kernel
 def carry(closed: Floats, summing: bool, until: float, work: Floats) -> float:
     """How much a residual adds up to in P: about the largest sum over t of |C^t e|², for a state e of size one.
 
-    It is infinite if C is not stable. With `summing`, the residual E becomes the sum of C'^t E C^t.
+    It is infinite if C is not stable. With `summing`, the residual E becomes the sum of C'^t E C^t, and the answer
+    is for its rounding errors, which are only as large as the part of the cost-to-go that P holds.
     Both sums end with a power of C whose squared norm is below `until`.
     """
     short_loops()
@@ -131,16 +128,17 @@ def carry(closed: Floats, summing: bool, until: float, work: Floats) -> float:
     for i in range(n):
         for j in range(n):
             power[i, j] = size[i] * closed[i, j] * per_size[j]
-    spread, steps = work[-1, _SPREAD], 1.0
+    spread, weights, steps = work[-1, _SPREAD], work[-1, _HELD if summing else ONES], 1.0
     assign(spread, 1.0, spread[:0])
     for _ in range(DOUBLINGS + 2):
         norm = 0.0
         for column in range(0, n, WIDTH):
-            squares = zeros()
+            squares = weighted = zeros()
             for i in range(n):
                 entries = load(power[i][:n], column)
-                squares = multiply_add(squares, entries, entries)
-            store(spread, column, multiply_add(load(spread, column), steps, squares))
+                square_of = multiply_add(zeros(), entries, entries)
+                squares, weighted = multiply_add(squares, 1.0, square_of), multiply_add(weighted, weights[i], square_of)
+            store(spread, column, multiply_add(load(spread, column), steps, weighted))
             norm += add_up(squares)
         if not norm < np.inf:
             break
@@ -168,51 +166,63 @@ def scale(out: Floats, M: Floats, rows: Floats, columns: Floats, width: int) -> 
 
 
 @kernel
+def _sum_of_sizes(x: Floats, y: Floats) -> float:
+    short_loops()
+    total = 0.0
+    for i in range(len(x)):
+        total += abs(x[i] * y[i])
+    return total
+
+
+@kernel
 def _effect_on_gain(B: Floats, R: Floats, terms: float, work: Floats) -> float:
     """A bound on K's relative error for each unit of P's, given the size of the `terms` of the closed loop."""
     short_loops()
-    sizes, effects, most = work[-1], work[0, 0], 1.0
+    sizes, effects, most = work[-1], work[0, 0][: len(R)], 1.0
     for i in range(len(R)):
         effects[i] = math.sqrt(moved(B, i, sizes[_COST])) * terms + R[i, i] / sizes[PER_ROW, i]
     for i in range(len(R)):
-        row = 0.0
-        for j in range(len(R)):
-            row += abs(work[S_INVERSE, i, j]) * effects[j]
-        most = max(most, row * sizes[PER_ROW, i])
+        most = max(most, _sum_of_sizes(effects, work[S_INVERSE, i]) * sizes[PER_ROW, i])
     return most
 
 
 @kernel
-def _terms_of_gain(P: Floats, A: Floats, B: Floats, m: int, work: Floats) -> float:
-    """The largest row sum of |S^-1| |B'| |P| |A|, whose terms may cancel in K, against K's largest entry."""
+def _terms_of_gain(
+    P: Floats, K: Floats, A: Floats, B: Floats, R: Floats, rows: Floats, columns: Floats, work: Floats
+) -> float:
+    """The largest row sum of |S^-1| (|B'| |P| (|A| + |B| |K|) + |R| |K|), the terms that may cancel in K.
+
+    Each entry counts with a factor for its row and one for its column.
+    """
     short_loops()
-    n, of_A, of_B, most = len(A), work[0, 0], work[0, 1], 0.0
-    for i in range(n):
-        of_A[i] = 0.0
-        for j in range(n):
-            of_A[i] += abs(A[i, j])
-    assign(of_B, 1.0, of_B[:0])
-    for i in range(n):
-        row = 0.0
-        for j in range(n):
-            row += abs(P[i, j]) * of_A[j]
-        for j in range(m):
-            of_B[j] += abs(B[i, j]) * row
+    n, m, most = len(A), len(R), 0.0
+    of_K, of_loop, of_slope = work[0, 0][:m], work[0, 1][:n], work[0, 2][:m]
     for i in range(m):
-        row = 0.0
+        of_K[i] = _sum_of_sizes(K[i][:n], columns)
+    for i in range(n):
+        of_loop[i] = _sum_of_sizes(A[i][:n], columns) + _sum_of_sizes(of_K, B[i])
+    for i in range(m):
+        of_slope[i] = _sum_of_sizes(of_K, R[i])
+    for i in range(n):
+        row = _sum_of_sizes(of_loop, P[i])
         for j in range(m):
-            row += abs(work[S_INVERSE, i, j]) * of_B[j]
-        most = max(most, row)
-    return float(most * work[-1, _PER_GAIN, 0])
+            of_slope[j] += abs(B[i, j]) * row
+    for i in range(m):
+        most = max(most, _sum_of_sizes(of_slope, work[S_INVERSE, i]) * rows[i])
+    return most
 
 
 @kernel
-def _newton_step(K: Floats, closed: Floats, B: Floats, R: Floats, in_K: float, work: Floats) -> float:
+def _newton_step(P: Floats, K: Floats, closed: Floats, A: Floats, B: Floats, R: Floats, work: Floats) -> float:
     """How far a step of Newton's method would move P and K, with what rounding may hide from it."""
     short_loops()
     n, m, sizes = len(B), len(R), work[-1]
     E, following, Bt, slope, inverse = work[RESIDUAL][:n], work[1][:n], work[5][:m], work[6][:m], work[7][:m]
     term, half, Kt = work[0], work[2][:m], work[2][:n]
+    in_K = _terms_of_gain(P, K, A, B, R, sizes[PER_ROW], sizes[PER_REACH], work)
+    in_K = max(in_K, _terms_of_gain(P, K, A, B, R, sizes[_PER_GAIN], sizes[ONES], work))
+    for i in range(n):
+        sizes[_HELD, i] = min(1.0, _largest(P[i : i + 1], sizes[PER_SIZE, i:], sizes[PER_SIZE], n))
     copy_into(inverse, work[S_INVERSE])
     transpose_into(Bt, B)
     multiply(slope, Bt, following)
@@ -243,7 +253,6 @@ def error_of(P: Floats, K: Floats, closed: Floats, A: Floats, B: Floats, Q: Floa
     n, sizes = len(A), work[-1]
     terms, magnified = measure(P, K, A, B, R, work)
     in_K, sure = _effect_on_gain(B, R, terms, work), min(sizes[SURE, 0], _AS_GIVEN / max(1.0, magnified))
-    hidden = max(in_K, _terms_of_gain(P, A, B, len(R), work)) if magnified > _MAGNIFIED else in_K
     At, following, E = work[0][:n], work[1][:n], work[RESIDUAL][:n]
     transpose_into(At, A)
     multiply(following, P, closed)
@@ -257,4 +266,4 @@ def error_of(P: Floats, K: Floats, closed: Floats, A: Floats, B: Floats, Q: Floa
         if bound <= sure:
             return bound
         multiply(following, P, closed)
-    return _MARGIN * _newton_step(K, closed, B, R, hidden, work)
+    return _MARGIN * _newton_step(P, K, closed, A, B, R, work)

@@ -36,6 +36,7 @@ def workspace(
     size = max(states, inputs)
     work = whole_lanes(SLOTS + 1, max(size, VECTORS), size)
     work[-1, LEFT_OUT, :states], work[-1, BOUND], work[-1, SURE] = left_out, tolerance, TRUSTED
+    work[-1, accuracy.ONES] = 1
     return work
 
 

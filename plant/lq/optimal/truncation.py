@@ -4,7 +4,7 @@ Its basis mixes states, which loses those in small units, and completing the squ
 
 1. The span is built in the given units, and cut to the shortest of `_SHARES` whose solution equals the whole span's.
 2. That is taken if an estimate of its error is at most `_TOLERANCE`.
-3. Otherwise it stays if its costs and each part of its gain prove to be within `_KEPT` of a second solution. That is
+3. Otherwise it stays if its costs and its gain prove to be within `_KEPT` of a second solution. That is
    the dense one for a tiny system, and then a reduction in balanced units, where it rounds otherwise.
 4. If not, the balanced one is taken, provided that its own estimate is small or that a third, made in slightly
    different units, agrees with it. Failing that, there is no reduction.
@@ -88,21 +88,27 @@ class _Span:
 
     def _equals_whole(self, cut: _Solved) -> bool:
         assert self.whole
+        distance = self.whole.response.distance(cut.response)
         if self._units:
-            return self.whole.response.distance(cut.response) <= _TOLERANCE
+            return distance <= _TOLERANCE
+        return distance <= 3 * _TOLERANCE and self._is_negligible(cut.K)
+
+    def _is_negligible(self, K: Floats) -> bool:
+        """Whether the whole span's gain differs little from K, whose bases are the first rows of its own."""
+        assert self.whole
         exact, error, d, m = self.whole.K, self.whole.K.copy(), self._model.d, self._model.m
-        error[: len(cut.K), : cut.K.shape[1]] -= cut.K  # both bases of a truncation are the whole one's first rows
-        return bool(
-            np.sum(error**2) <= _TOLERANCE**2 * min(1, np.sum(exact**2))
-            and np.sum(error[:m, :d] ** 2) <= (3 * _TOLERANCE) ** 2 * np.sum(exact[:m, :d] ** 2)
-            and self.whole.response.overall_distance(cut.response) <= 3 * _TOLERANCE
-        )
+        error[: len(K), : K.shape[1]] -= K
+        in_corner = np.sum(error[:m, :d] ** 2) <= (3 * _TOLERANCE) ** 2 * np.sum(exact[:m, :d] ** 2)
+        return bool(in_corner and np.sum(error**2) <= _TOLERANCE**2 * min(1, np.sum(exact**2)))
 
     def shortest(self) -> _Solved:
         """The shortest of a few truncations whose gain is stable, and whose gain and costs equal the whole span's."""
         assert self.whole
         size = len(self.whole.coordinates.V)
-        cuts = map(self._solve, sorted({round(share * size) for share in _SHARES} - {size}))
+        ranks = sorted({round(share * size) for share in _SHARES} - {size})
+        if not self._units:  # no need to solve a truncation that drops too much of the gain
+            ranks = [rank for rank in ranks if self._is_negligible(self.whole.K[:, : self._model.d + rank])]
+        cuts = map(self._solve, ranks)
         return next((cut for cut in cuts if cut and self._equals_whole(cut)), self.whole)
 
     def is_surely_accurate(self) -> bool:
@@ -142,20 +148,16 @@ def reduced_coordinates(
     def is_worthwhile(cut: _Solved) -> bool:
         return len(cut.coordinates.V) + len(cut.coordinates.L) <= worthwhile
 
-    def is_confirmed(cut: _Solved, other: _Solved | None) -> bool:
-        near = other and other.response.overall_distance(cut.response) <= _KEPT
-        return bool(near) and _agree(given.whole, other, _KEPT)
-
     given = _Span(model, local, theta, most, balanced=False)
     cut = given.shortest() if given.whole else None
     if (cut and not is_worthwhile(cut)) or (given.too_large and worthwhile < np.inf):
         return None
-    if cut and (given.is_surely_accurate() or is_confirmed(cut, given.dense())):
+    if cut and (given.is_surely_accurate() or _agree(cut, given.dense(), _KEPT)):
         return cut.coordinates
     try:
         refined = local_regulators(model, str, refined=True) if local.error > TRUSTED else local
         balanced = _Span(model, refined, theta, most, balanced=True)
-        if cut and is_confirmed(cut, balanced.whole):
+        if cut and _agree(cut, balanced.whole, _KEPT):
             return cut.coordinates
         if balanced.too_large:
             return None

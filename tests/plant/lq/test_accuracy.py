@@ -270,6 +270,24 @@ def test_ordinary_fleets_need_no_second_solve(count, states, Q, monkeypatch):
     assert regulator(solved.problem.coordinates.planning, solved.optimum.theta).error < 1e-10
 
 
+def with_one_in_other_units(unit, **fleet):
+    odd = {"A": 0.5, "B": unit, "A1": [unit, 0, 0], "Q": unit**-2, "noise": unit**2}
+    return system_of(papers_study({"known": [{"Q": 1e-3} | fleet, odd]}))
+
+
+@pytest.mark.parametrize(("unit", "states", "count", "R"), [(1e3, 1, 600, 1e-6), (1e4, 2, 300, 1)])
+def test_one_system_in_far_off_units_needs_no_second_solve(unit, states, count, R, monkeypatch):
+    monkeypatch.delattr(truncation, "balanced_units")
+    solved = with_one_in_other_units(unit, random={"states": states}, count=count, R=R)
+    assert regulator(solved.problem.coordinates.planning, solved.optimum.theta).error < 1e-10
+
+
+def test_a_fleet_with_one_system_in_tiny_units_keeps_the_bits_of_version_0_1_0():
+    """Its gain is off by 1e-11."""
+    solved = with_one_in_other_units(1e-6, random={"states": 2}, count=300)
+    assert solved.optimum.auxiliary_cost.hex() == "0x1.4adfe0d61f484p+5"
+
+
 @pytest.mark.parametrize("table", ["unknown", "known"])
 @pytest.mark.parametrize("verdict", ["not stabilizable", "not detectable", "solvable"])
 def test_the_checks_of_assumptions_do_not_depend_on_units(verdict, table):
