@@ -13,10 +13,12 @@ from coseed.agents.lq.faults import apply_fault
 from coseed.agents.lq.inbox import Inbox
 from coseed.agents.lq.learners.base import Learner
 from coseed.agents.lq.learners.hooks import Hooks
+from coseed.agents.lq.limits import Limiter
 from coseed.agents.lq.logs import replay
 from coseed.agents.lq.reporter import Reporter
 from coseed.agents.lq.stopping_rules import Episodes
 from coseed.agents.lq.sync.base import SyncPolicy
+from coseed.agents.lq.targets import Targets
 from coseed.numerics.arrays import Ints, Mask
 from coseed.plant.lq.messages import Answer, make_answer
 from coseed.plant.lq.optimal.planning import Planner
@@ -38,17 +40,25 @@ class LearningAgent:
         estimates, is_agent_1 = len(config.planning.A) - d, 0 in config.group.systems
         sampler = Sampler(config.keys, config.sampler)
         self.config, self.learner = config, learner(config)
-        self.inbox = Inbox(replicas, d, m, config.group.states, estimates, config.input_memory)
+        signals = (config.tracking.signals, len(config.tracking.swings)) if config.tracking else ()
+        self.inbox = Inbox(replicas, d, m, config.group.states, estimates, config.input_memory, *signals)
         self.planner = Planner(config.planning, (d, d + m), replicas, config.delta, config.privileges.oracle)
         self.hooks = Hooks(self.learner, sampler, self.planner, self.inbox)  # the learner's methods, checked
         self.posterior = self.hooks.posterior
         self.episodes = Episodes(self.posterior.shrinkage, self.hooks.min_episode)
-        self.control_law = ControlLaw(config, self.inbox, self.planner.gains, self.learner.probes, sampler)
 
-        replay(config.log, self.inbox.regression, self.posterior.update)  # before the belief that a restart returns to
+        # Beyond the paper, a plant may have set-points and limits.
+        self.targets = targets = Targets(config, self.inbox, self.posterior.shrinkage) if config.tracking else None
+        self.learner.attach(self.planner, targets.aim.error if targets else self.inbox.state)
+        self.limiter = limiter = None if config.input_limits is None else Limiter(config.input_limits, self.planner)
+        shaping = targets.aim if targets else None, limiter.limits if limiter else None
+        self.control_law = ControlLaw(config, self.inbox, self.planner.gains, self.learner.probes, sampler, *shaping)
+
+        replay(config.log, self.inbox.regression, self._learn)  # before the belief that a restart returns to
 
         # The rest is outside the algorithm: staying in step, measurement, checkpoints and faults.
-        self.belief = Belief(self.posterior, self.episodes, self.planner, self.inbox, self.learner, sampler)
+        kept = {name: array for part in (targets, limiter) if part for name, array in part.kept.items()}
+        self.belief = Belief(self.posterior, self.episodes, self.planner, self.inbox, self.learner, sampler, kept)
         self.sync, self.reporter = sync(self.belief, is_agent_1), Reporter(self.belief, config.reporting)
         self.state, self.restore = self.belief.state, self.belief.restore
         self.apply_fault = partial(apply_fault, self.belief)
@@ -62,7 +72,11 @@ class LearningAgent:
         if peer_message and observation.step == now:
             self.sync.incoming(peer_message, observation.mask)
         # Observe the new states, and form the regressor Z = (x1, u1) of the step before in `inbox.regression`.
-        row_count = self.inbox.take(observation.step, x1, u1, observation.own, observation.mask)
+        self._learn(self.inbox.take(observation.step, x1, u1, observation.own, observation.mask))
+
+    def _learn(self, row_count: int) -> None:
+        if self.targets:
+            self.targets.offsets.regress_out(row_count)
         # Update the posterior with those rows, by (17) and (18).
         self.posterior.update(row_count)
 
@@ -84,7 +98,11 @@ class LearningAgent:
                 break
         else:
             self.episodes.note_exhausted(rejected)  # these keep their previous gain
-        # Beyond the paper, a learner may have a gain and an episode length of its own.
+        # Beyond the paper, there may be a steady state to aim at, and a learner may have its own gain and episodes.
+        if self.targets:
+            self.targets.retarget(replicas, self.learner.steady_batch(self.posterior, replicas, step, self.planner))
+        if self.limiter:
+            self.limiter.replan(replicas)
         if self.hooks.gains:
             self.planner.gains[replicas] = self.hooks.gains(replicas, step)
         if longest := self.hooks.longest_episode(step):

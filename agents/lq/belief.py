@@ -1,7 +1,7 @@
 """An agent's belief: all that agents hold in common under a common seed (Lemma 3)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any, ClassVar
 
@@ -38,6 +38,7 @@ class Belief(Saved):
     """The parts of an agent as `arrays`, each with a row for each replica.
 
     A checkpoint saves them, a beacon carries them, and a restart takes them back to the `initial` row.
+    `kept` has the arrays of those parts that only some agents have.
     """
 
     saved: ClassVar = _ARRAYS | {"own": "inbox.own", "sampler": "sampler", "notes": "learner"}
@@ -48,9 +49,11 @@ class Belief(Saved):
     inbox: Inbox
     learner: Learner
     sampler: Sampler
+    kept: dict[str, NDArray[Any]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.arrays = (*attrgetter(*_ARRAYS.values())(self), *self.learner.notes.values(), self.sampler.positions)
+        more = *self.learner.notes.values(), self.sampler.positions, *self.kept.values()
+        self.arrays = (*attrgetter(*_ARRAYS.values())(self), *more)
         self.initial = [array[0].copy() for array in self.arrays]
 
     def rows(self, replicas: Ints) -> tuple[NDArray[np.generic], ...]:
@@ -71,6 +74,12 @@ class Belief(Saved):
             return state | dict(zip(list(_ARRAYS)[:10], state["belief"], strict=True)) | {"notes": state["learner"]}
         return state
 
+    def state(self) -> dict[str, Any] | None:
+        state = super().state()
+        return state and state | self.kept
+
     def restore(self, state: dict[str, Any]) -> None:
+        for name, array in self.kept.items():
+            array[...] = state[name]
         self.inbox.own = self.inbox.own.copy()  # it may be an array that was received
         super().restore(state)

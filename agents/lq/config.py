@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from coseed.numerics.arrays import Floats, Words
+from coseed.numerics.schedule import Schedule
 from coseed.numerics.sparse import Rows
 from coseed.plant.lq.optimal.planning import PlanningModel
 from coseed.runtime.sampler import SamplerMode
@@ -74,6 +75,18 @@ class AgentGroup:
 
 
 @dataclass(frozen=True)
+class Tracking:
+    """What a plant's signals v mean to a group of agents. In the steady state, xi is the row (x1, u1, v)."""
+
+    signals: int
+    swings: Floats  # the usual size of the changes of each signal that drives system 1
+    cost: Floats  # of a steady state, as a form in xi
+    to_plan: Floats  # from xi to the steady (x1, s, u1, c)
+    to_known: Floats  # and to what the group's known inputs need beside their own regulators
+    first_estimate: Floats  # s, if the known systems are at their set-points
+
+
+@dataclass(frozen=True)
 class Reporting:
     """What the recorder wants to hear."""
 
@@ -86,8 +99,8 @@ class Reporting:
 class Privileges:
     """What goes beyond the information structure. The results are marked wherever a field is set."""
 
-    truths: Floats | None = None  # the true [A B], for the learner `optimal`: one for all replicas, or one for each
-    oracle: Floats | None = None  # the same, where models are tested on the true plant
+    truths: Schedule | None = None  # `TrueSystem.theta`, for the learner `optimal`
+    oracle: Floats | None = None  # the true [A B] on which models are tested: one for all replicas, or one for each
     summary: Floats | None = None  # turns all known states into s, for a centralized learner
 
 
@@ -119,6 +132,10 @@ class AgentConfig:
         The number of steps for which the agent must remember the u1 that it worked out.
     log
         The study's logs as a few equivalent `rows` of regression, and their number of `steps`, which may be 0.
+    tracking
+        What the plant's set-points, offsets and disturbances mean for the steady state. It is None if there are none.
+    input_limits
+        A row of lows and a row of highs for u1, or None.
     reporting
         What the agent reports for measurement.
     privileges
@@ -136,5 +153,7 @@ class AgentConfig:
     attempts: int = 1000
     input_memory: int = 1
     log: LogSummary = NO_LOG
+    tracking: Tracking | None = None
+    input_limits: Floats | None = None
     reporting: Reporting = Reporting()
     privileges: Privileges = Privileges()

@@ -1,4 +1,7 @@
-"""The control law (12), with its probing noise, and the estimates of the known systems (20)."""
+"""The control law (12), with its probing noise, and the estimates of the known systems (20).
+
+Both count from the steady state, where the plant has signals, and the estimates follow the input within its limits.
+"""
 
 import math
 from typing import NamedTuple
@@ -7,6 +10,8 @@ import numpy as np
 
 from coseed.agents.lq.config import AgentConfig
 from coseed.agents.lq.inbox import Inbox
+from coseed.agents.lq.limits import Limits, limit, no_limits
+from coseed.agents.lq.targets import Aim, no_aim, take_aim
 from coseed.numerics.arrays import Floats, Words
 from coseed.numerics.draws import to_normals
 from coseed.numerics.jit import allocating_kernel, bind, kernel, pinned, short_loops
@@ -37,6 +42,8 @@ class _Arrays(NamedTuple):
     planned: Floats  # room for each replica's (u1, c),
     noise: Floats  # for their probing noise,
     row: Floats  # and for one (x1, s, u1, c)
+    aim: Aim
+    limits: Limits
 
 
 @kernel
@@ -63,12 +70,22 @@ def _apply(step: int, actions: Floats, own: Floats, probing: float, law: _Arrays
     d, known = states - law.estimate_dynamics.shape[1], law.corrections.shape[1]
     leading, row = actions.shape[1] - known, law.row
     slot = step % law.inputs.shape[1]
+    aim, bounds = law.aim, law.limits.bounds
+    aims, errors = len(aim.steady) > 0, aim.error if len(aim.steady) else law.state
     for r in range(len(actions)):
-        vecmat(law.planned[r], law.state[r], law.gains[r])
+        if aims:
+            take_aim(aim, r)
+        vecmat(law.planned[r], errors[r], law.gains[r])
+        if aims:
+            add_multiple(law.planned[r], 1.0, aim.steady[r][states:])
+        if len(bounds):
+            limit(law.planned[r], law.limits, r)
     if probing:
         _probe(step, probing, m, law)
     for r in range(len(actions)):
         state, action, planned = law.state[r], actions[r], law.planned[r]
+        for i in range(bounds.shape[1]):
+            planned[i] = min(max(planned[i], bounds[0, i]), bounds[1, i])
         for i in range(m):
             law.inputs[r, slot, i] = planned[i]
         for i in range(leading):
@@ -78,7 +95,12 @@ def _apply(step: int, actions: Floats, own: Floats, probing: float, law: _Arrays
             row[i] = state[i]
         for i in range(len(row) - states):
             row[states:][i] = planned[i]
+        if aims:
+            add_multiple(row, -1.0, aim.steady[r])
         vecmat(state[d:], row, law.estimate_dynamics)
+        if aims:
+            add_multiple(state[d:], 1.0, aim.steady[r][d:])
+            add_multiple(action[leading:], 1.0, aim.feedforward[r])
     for r in range(len(actions)):
         for i in range(known):
             actions[r][leading:][i] += row_times(law.local_gain, i, own[r])
@@ -87,7 +109,16 @@ def _apply(step: int, actions: Floats, own: Floats, probing: float, law: _Arrays
 class ControlLaw:
     """Turns the inbox's states into a group's action, with whatever `gains` and `probes` hold at the time."""
 
-    def __init__(self, config: AgentConfig, inbox: Inbox, gains: Floats, probes: Floats, sampler: Sampler) -> None:
+    def __init__(
+        self,
+        config: AgentConfig,
+        inbox: Inbox,
+        gains: Floats,
+        probes: Floats,
+        sampler: Sampler,
+        aim: Aim | None,
+        limits: Limits | None,
+    ) -> None:
         group, dynamics, (count, _, m) = config.group, config.estimate_dynamics, inbox.inputs.shape
         self._inbox, self._summary = inbox, config.privileges.summary
         self._shape = (count, m * (0 in group.systems) + group.corrections.shape[1])
@@ -103,6 +134,8 @@ class ControlLaw:
             planned=whole_lanes(count, gains.shape[2]),
             noise=np.empty(count * m),
             row=np.empty(len(dynamics)),
+            aim=aim or no_aim(),
+            limits=limits or no_limits(),
         )
         self._arrays = pinned(arrays)
         self._apply = bind(_apply, 0, np.empty((0, 0)), inbox.own, 0.0, self._arrays)

@@ -1,27 +1,40 @@
-"""The true system of equations (1) and (2), for a batch of replicas. It knows nothing of agents or of costs."""
+"""What moves the state of a batch of replicas: the actuators, and the true system of equations (1) and (2).
 
+It knows nothing of agents or of costs.
+"""
+
+from collections.abc import Callable
 from functools import partial
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from coseed.numerics.arrays import Floats, Ints, Words
 from coseed.numerics.draws import fill_uniforms, mix, to_normals
 from coseed.numerics.jit import bind, kernel, pinned, short_loops
 from coseed.numerics.linalg import assign, dot
+from coseed.numerics.schedule import Schedule, interpolate
 from coseed.numerics.simd import WIDTH
 from coseed.numerics.sparse import Rows, row_times
 from coseed.runtime.state import Saved
 
 
-class TrueSystem(NamedTuple):
-    """x' = Ax + Bu + w, from `x0`."""
+class Conditions(NamedTuple):
+    """How a plant is run, whatever moves it."""
 
-    theta: Floats  # system 1's [A B]: one for all replicas, or one for each
-    known: Rows  # the whole system's [A B], with system 1's rows left at zero
-    noise_factor: Rows  # the Cholesky factor of w's covariance
     x0: Floats
-    limits: Floats  # of each state and input, beyond which a replica has diverged
+    runaway: Floats  # the size of each state and input beyond which a replica has diverged
+    input_limits: Floats  # a row of lows and a row of highs, or no row
+    signals: Schedule
+
+
+class TrueSystem(NamedTuple):
+    """x' = Ax + Bu + Gv + w, where v are the signals."""
+
+    theta: Schedule  # system 1's [A B] and its G for the learned signals: one for all replicas, or one for each
+    known: Rows  # the whole system's [A B G], with system 1's rows left at zero
+    noise_factor: Rows  # the Cholesky factor of w's covariance
 
 
 class History(NamedTuple):
@@ -33,42 +46,59 @@ class History(NamedTuple):
 
 class _Replicas(NamedTuple):
     xu: Floats
+    next_x: Floats
     hashes: Words
     diverged_at: Ints
-    noise_keys: Words
-    normals: Floats  # one step's, of all replicas in a row
-    next_x: Floats  # of one replica
+    peaks: Floats
+    saturated: Ints
 
 
 @kernel
-def _advance(replicas: _Replicas, system: TrueSystem, history: History, step: int, slot: int) -> bool:
+def _clip(u: Floats, limits: Floats, saturated: Ints) -> None:
+    """`saturated` counts the steps at a limit for any input, and then for each of the first inputs."""
+    found = False
+    for i in range(len(u)):
+        if u[i] <= limits[0, i] or u[i] >= limits[1, i]:
+            u[i], found = min(max(u[i], limits[0, i]), limits[1, i]), True
+            if i + 1 < len(saturated):
+                saturated[i + 1] += 1
+    saturated[0] += found
+
+
+@kernel
+def _actuate(replicas: _Replicas, conditions: Conditions, history: History, slot: int) -> None:
     short_loops()
-    next_x = replicas.next_x
-    n, d = len(next_x), system.theta.shape[1]
+    n, width = len(conditions.x0), len(conditions.runaway)
     for r in range(len(replicas.xu)):
-        fill_uniforms(replicas.normals[r * n :][:n], replicas.noise_keys[r], step, 0, 0)
-        assign(history.xu[r, slot], 1.0, replicas.xu[r])
-    to_normals(replicas.normals)
+        xu = replicas.xu[r]
+        if len(conditions.input_limits) and not replicas.diverged_at[r]:
+            _clip(xu[n:width], conditions.input_limits, replicas.saturated[r])
+        assign(history.xu[r, slot], 1.0, xu)
+
+
+@kernel
+def _settle(replicas: _Replicas, conditions: Conditions, step: int) -> bool:
+    short_loops()
+    n, width, signals = len(conditions.x0), len(conditions.runaway), conditions.signals
     diverged = False
+    if len(signals.steps) > 1:
+        interpolate(replicas.xu[0][width:], signals.steps, signals.values, step + 1)
+        for r in range(1, len(replicas.xu)):
+            assign(replicas.xu[r][width:], 1.0, replicas.xu[0][width:])
     for r in range(len(replicas.xu)):
         if replicas.diverged_at[r]:
             continue
-        xu, theta = replicas.xu[r], system.theta[min(r, len(system.theta) - 1)]
-        normals, noise = replicas.normals[r * n :], history.noise[r, slot]
-        for i in range(d):
-            drift = dot(theta[i][:d], xu) + dot(theta[i][d:], xu[n:])
-            next_x[i] = drift + row_times(system.noise_factor, i, normals)
-        for i in range(n - d):
-            noise[i] = w = row_times(system.noise_factor, d + i, normals)
-            next_x[d:][i] = row_times(system.known, d + i, xu) + w
-        bounded = True
+        xu, peaks, bounded = replicas.xu[r], replicas.peaks[r], True
+        for i in range(width):
+            if abs(xu[i]) > peaks[i]:
+                peaks[i] = abs(xu[i])
         for i in range(n):
-            xu[i] = next_x[i]
-        for i in range(len(xu)):
-            bounded &= abs(xu[i]) <= system.limits[i]
+            xu[i] = replicas.next_x[r, i]
+        for i in range(width):
+            bounded &= abs(xu[i]) <= conditions.runaway[i]
         if bounded:
             running = replicas.hashes[r]
-            for i in range(len(xu)):
+            for i in range(width):
                 running = mix(running, np.float64(xu[i]).view(np.uint64))
             replicas.hashes[r] = running
         else:
@@ -79,21 +109,103 @@ def _advance(replicas: _Replicas, system: TrueSystem, history: History, step: in
     return diverged
 
 
-class LinearDynamics(Saved):
+class Dynamics(Saved):
     """Write the input into `u`, and call `advance(step, slot)`. It returns whether a replica has just diverged.
 
-    `hashes` depend on every state and input so far. `diverged_at` is 0 for a replica that still runs.
+    A subclass's `advance` calls `actuate`, which clips `u`, then fills `next_x`, and calls `settle`.
+    A row of `xu` is (x, u, v). `hashes` depend on every state and input so far, and `peaks` are their largest sizes.
+    `diverged_at` is 0 for a replica that still runs. System 1 has d states and m inputs, and `theta` is its
+    [A B] in the last step, if it has one.
     """
 
-    saved: ClassVar = {"xu": "xu", "hashes": "hashes", "diverged_at": "diverged_at"}
+    state_version = 3
+    saved: ClassVar = {name: name for name in ("xu", "hashes", "diverged_at", "peaks", "saturated")}
+    advance: Callable[[int, int], bool]
 
-    def __init__(self, system: TrueSystem, noise_keys: Words) -> None:
-        count, n, d = len(noise_keys), len(system.x0), system.theta.shape[1]
-        self.xu = xu = np.zeros((count, len(system.limits)))
-        self.x, self.u = xu[:, :n], xu[:, n:]
-        self.x[...] = system.x0
-        self.hashes, self.diverged_at = np.zeros(count, np.uint64), np.zeros(count, np.int64)
-        self.history = History(np.zeros((count, WIDTH, xu.shape[1])), np.zeros((count, WIDTH, n - d)))
-        replicas = _Replicas(xu, self.hashes, self.diverged_at, noise_keys, np.empty(count * n), np.empty(n))
-        fixed = pinned(replicas), pinned(system), pinned(self.history)
+    def __init__(self, conditions: Conditions, replicas: int, d: int, m: int) -> None:
+        n, width, signals = len(conditions.x0), len(conditions.runaway), conditions.signals.values[0]
+        self.d, self.m, self._clips = d, m, len(conditions.input_limits) > 0
+        self.theta = np.full((1, d, d + m), np.nan)
+        self.xu = xu = np.zeros((replicas, width + len(signals)))
+        self.x, self.u, self.v = np.split(xu, [n, width], axis=1)
+        self.x[...], self.v[...], self.next_x = conditions.x0, signals, np.zeros((replicas, n))
+        self.hashes, self.diverged_at = np.zeros(replicas, np.uint64), np.zeros(replicas, np.int64)
+        self.peaks, self.saturated = np.zeros((replicas, width)), np.zeros((replicas, 1 + m), np.int64)
+        self.history = History(np.zeros((replicas, WIDTH, xu.shape[1])), np.zeros((replicas, WIDTH, n - d)))
+        arrays = _Replicas(xu, self.next_x, self.hashes, self.diverged_at, self.peaks, self.saturated)
+        self._pinned = pinned(arrays), pinned(conditions), pinned(self.history)
+
+    def actuate(self, slot: int) -> None:
+        _actuate(*self._pinned, slot)
+
+    def settle(self, step: int) -> bool:
+        return _settle(*self._pinned[:2], step)
+
+    def upgrade(self, state: dict[str, Any], version: int) -> dict[str, Any]:
+        """Before version 3 there were no limits, and nobody kept the peaks."""
+        return super().upgrade(state, version) | ({"peaks": np.nan, "saturated": 0} if version < 3 else {})
+
+    def result(self) -> dict[str, NDArray[np.generic]]:
+        states, inputs = np.split(self.peaks, [self.x.shape[1]], axis=1)
+        peaks = {
+            "peak_state": states.max(axis=1),
+            "peak_input": inputs.max(axis=1),
+            "peak_x1": states[:, : self.d],
+            "peak_u1": inputs[:, : self.m],
+        }
+        return {
+            "hash": self.hashes,
+            "diverged_at": self.diverged_at,
+            **({"saturated": self.saturated[:, 0], "saturated_u1": self.saturated[:, 1:]} if self._clips else {}),
+            **({} if np.isnan(self.peaks).any() else peaks),
+        }
+
+
+class _Linear(NamedTuple):
+    system: TrueSystem  # with its schedule flattened
+    theta: Floats  # at this step
+    flat_theta: Floats
+    noise_keys: Words
+    normals: Floats  # one step's, of all replicas in a row
+
+
+@kernel
+def _advance(
+    replicas: _Replicas, conditions: Conditions, history: History, linear: _Linear, step: int, slot: int
+) -> bool:
+    short_loops()
+    system, n, width, d = linear.system, len(conditions.x0), len(conditions.runaway), linear.theta.shape[1]
+    p = d + replicas.saturated.shape[1] - 1
+    _actuate(replicas, conditions, history, slot)
+    if len(system.theta.steps) > 1:
+        interpolate(linear.flat_theta, system.theta.steps, system.theta.values, step)
+    for r in range(len(replicas.xu)):
+        fill_uniforms(linear.normals[r * n :][:n], linear.noise_keys[r], step, 0, 0)
+    to_normals(linear.normals)
+    for r in range(len(replicas.xu)):
+        xu, next_x, theta = replicas.xu[r], replicas.next_x[r], linear.theta[min(r, len(linear.theta) - 1)]
+        normals, noise = linear.normals[r * n :], history.noise[r, slot]
+        for i in range(d):
+            drift = dot(theta[i][:d], xu) + dot(theta[i][d:p], xu[n:])
+            if theta.shape[1] > p:
+                drift += dot(theta[i][p:], xu[width:])
+            next_x[i] = drift + row_times(system.noise_factor, i, normals)
+        for i in range(n - d):
+            noise[i] = w = row_times(system.noise_factor, d + i, normals)
+            next_x[d:][i] = row_times(system.known, d + i, xu) + w
+    return _settle(replicas, conditions, step)
+
+
+class LinearDynamics(Dynamics):
+    """The dynamics of a `TrueSystem`, with a key for each replica's noise."""
+
+    def __init__(self, system: TrueSystem, conditions: Conditions, m: int, noise_keys: Words) -> None:
+        theta = system.theta.at(1)
+        super().__init__(conditions, len(noise_keys), theta.shape[1], m)
+        flat = system._replace(theta=system.theta.flattened())
+        fixed = *self._pinned, pinned(_Linear(flat, theta, theta.reshape(-1), noise_keys, np.empty(self.x.size)))
         self.advance = partial(bind(_advance, *fixed, 0, 0), *fixed)
+        self.theta, self._last = theta[:, :, : self.d + m], system.theta.values[-1, :, :, : self.d + m]
+
+    def result(self) -> dict[str, NDArray[np.generic]]:
+        return super().result() | {"theta": np.broadcast_to(self._last, (len(self.xu), *self._last.shape[1:]))}

@@ -25,7 +25,7 @@ class PeerMessage(NamedTuple):
 class Common(NamedTuple):
     """The part of an observation that every agent gets. Each also gets the states of its own known systems."""
 
-    x1: Floats
+    x1: Floats  # followed by the plant's signals, if it has any
     u1: Floats | None  # of the step before; None in the first step, and where agents infer it
     peer_message: PeerMessage | None
 

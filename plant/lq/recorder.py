@@ -112,7 +112,7 @@ class Recorder(Saved):
     ) -> None:
         replicas = len(diverged_at)
         self._groups, self._diverged_at = groups, diverged_at
-        self._thetas = thetas.reshape(len(thetas), -1)
+        self._thetas = thetas
         self._watched = [next(i for i, group in enumerate(groups) if system in group) for system in watched]
         self._ledgers: dict[int, bytes] = {}
         self._split = False
@@ -125,7 +125,7 @@ class Recorder(Saved):
         example = (np.zeros((0, 0, 0), np.int64), nothing, nothing)
         self._compare = bind(_compare, 0, *example, diverged_at, self._events, self._dissent)
         snapshot = (np.zeros((0, 0)),) * len(Snapshot._fields)
-        self._measure = bind(_measure, snapshot[0], snapshot, snapshot, self._thetas)
+        self._measure = bind(_measure, snapshot[0], snapshot, snapshot, snapshot[0])
         self._voters: tuple[Ints, Ints] = (nothing, nothing)
 
     def note(self, step: int, reports: Mapping[int, Report]) -> None:
@@ -171,6 +171,7 @@ class Recorder(Saved):
         """Fill one point of the watched agents' curves."""
         ledgers, counts, distances = self._tabulate()[0], self._counts[point], self._distances[point]
         reference = last_row = None
+        thetas = as_float_array(self._thetas).reshape(len(self._thetas), -1)
         for column, row in self._rows().items():
             counts[column, 0], counts[column, 1:] = self._dissent[row], ledgers[row, :, EPISODES:].T
             _, snapshot, _ = reports.get(self._watched[column], (None, None, None))
@@ -178,7 +179,7 @@ class Recorder(Saved):
                 distances[column] = distances[column - 1]
             elif snapshot:
                 reference = reference or snapshot
-                self._measure(distances[column], snapshot, reference, self._thetas)
+                self._measure(distances[column], snapshot, reference, thetas)
             last_row = row
 
     def result(self, steps: Ints) -> dict[str, NDArray[np.generic]]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -14,7 +15,7 @@ from coseed.runtime.state import Saved
 
 @dataclass(frozen=True)
 class InformationStructure:
-    """Every agent sees x1, the last u1 if `input_is_observed`, and its own systems' states.
+    """Every agent sees x1, the `signals`, the last u1 if `input_is_observed`, and its own systems' states.
 
     `groups` lists the systems (from 0) of each agent object. `states` and `inputs` are as in `Model`.
     """
@@ -24,6 +25,7 @@ class InformationStructure:
     groups: Sequence[range]
     input_is_observed: bool
     centralized: bool
+    signals: int = 0
 
     def traffic(self, steps: int) -> dict[str, Ints]:
         """Each agent's messages and payload in one replica of that many steps, without framing and peer messages."""
@@ -34,22 +36,23 @@ class InformationStructure:
             seen, inputs = self.states[-1:], self.inputs[-1:]
         return {
             "messages": np.full(len(seen), 2 * steps),
-            "bytes_received": 8 * (seen * steps + heard),
+            "bytes_received": 8 * ((seen + self.signals) * steps + heard),
             "bytes_sent": 8 * inputs * steps,
         }
 
 
 class Router(Saved):
-    """Reads observations from `x` and `u`, writes actions into `u`, and relays agent 1's peer messages.
+    """Reads observations from `x`, `u` and `v`, writes actions into `u`, and relays agent 1's peer messages.
 
     `relayed` counts those messages for each replica, and then their bytes.
     """
 
     saved: ClassVar = {"beacon": "_peer_message", "beacons": "relayed"}
 
-    def __init__(self, information: InformationStructure, x: Floats, u: Floats) -> None:
+    def __init__(self, information: InformationStructure, x: Floats, u: Floats, v: Floats) -> None:
         states, inputs, groups = information.states.tolist(), information.inputs.tolist(), information.groups
-        self._x1 = x[:, : states[1]]
+        x1 = x[:, : states[1]]
+        self._x1 = partial(np.concatenate, (x1, v), 1) if information.signals else x1.copy
         self._u1 = u[:, : inputs[1]] if information.input_is_observed else None
         self._sensors = [
             (index, x[:, states[max(1, group.start)] : states[group.stop]])
@@ -67,7 +70,7 @@ class Router(Saved):
         own = self._everyone.copy()
         for index, sensor in self._sensors:
             own[index] = sensor.copy()
-        return Round(step, make_common((self._x1.copy(), u1, self._peer_message)), own, self._masks)
+        return Round(step, make_common((self._x1(), u1, self._peer_message)), own, self._masks)
 
     def deliver(self, answers: Mapping[int, Answer]) -> dict[int, Report]:
         """Apply the actions, and return the reports of the agents that made one."""

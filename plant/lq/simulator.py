@@ -1,16 +1,16 @@
 """The LQ plant: its dynamics, routing, scoring and recording, put together for the runtime."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from coseed.numerics.arrays import Floats, Ints, Mask, Words
+from coseed.numerics.arrays import Floats, Ints, Mask
 from coseed.numerics.simd import WIDTH
 from coseed.plant.lq.course import Course
-from coseed.plant.lq.dynamics import LinearDynamics, TrueSystem
+from coseed.plant.lq.dynamics import Dynamics
 from coseed.plant.lq.messages import Answer
 from coseed.plant.lq.recorder import Recorder
 from coseed.plant.lq.routing import InformationStructure, Router
@@ -41,14 +41,12 @@ class Trace(Saved):
         self.episode_start = np.zeros((*shape, len(recording.watched)), np.int64)
 
     def result(self, states: int) -> dict[str, NDArray[np.generic]]:
-        regret, excess = self.totals
+        regret = self.totals[0]
         after_divergence = np.isinf(np.roll(regret, 1, axis=1)) & np.isinf(regret)
         xu = np.where(after_divergence[:, :, None], np.nan, self.xu)
         return {
             "trace_x": xu[:, :, :states],
             "trace_u": xu[:, :, states:],
-            "trace_regret": regret,
-            "trace_excess": excess,
             "trace_episode_start": self.episode_start,
         }
 
@@ -58,7 +56,7 @@ def _unless(diverged: Mask, array: Floats) -> Floats:
 
 
 class LinearPlant(Saved):
-    """A `coseed.runtime.Plant` for a batch of replicas, each with its own key for the noise."""
+    """A `coseed.runtime.Plant` for the batch of replicas that `dynamics` makes."""
 
     zero_copy = True
     state_version = 3
@@ -77,23 +75,22 @@ class LinearPlant(Saved):
 
     def __init__(
         self,
-        system: TrueSystem,
+        dynamics: Callable[[], Dynamics],
         scoring: ScoringModel,
         information: InformationStructure,
         recording: Recording,
-        noise_keys: Words,
     ) -> None:
-        self._system, self._scoring, self._recording = system, scoring, recording
+        self._scoring, self._recording = scoring, recording
         self._steps, self._traced = recording.steps.tolist(), list(recording.traced)
         self._step, self._point, self._unscored = 1, 0, 0
-        self._dynamics = dynamics = LinearDynamics(system, noise_keys)
-        self._router = Router(information, dynamics.x, dynamics.u)
-        self._scorer = Scorer(scoring, dynamics, information.centralized)
+        self._dynamics = moving = dynamics()
+        self._router = Router(information, moving.x, moving.u, moving.v)
+        self._scorer = Scorer(scoring, moving, information.centralized)
         self._curves = np.zeros((len(self._steps), *self._scorer.totals.shape))
         points = len(self._steps)
-        self._recorder = Recorder(information.groups, recording.watched, points, system.theta, dynamics.diverged_at)
-        self._trace = Trace(recording, dynamics.xu.shape[1])
-        self._course = Course(dynamics.history.xu, dynamics.diverged_at, recording.followed, self._steps[-1])
+        self._recorder = Recorder(information.groups, recording.watched, points, moving.theta, moving.diverged_at)
+        self._trace = Trace(recording, moving.peaks.shape[1])
+        self._course = Course(moving.history.xu, moving.diverged_at, recording.followed, self._steps[-1])
         self._final: dict[str, Floats] = {}
 
     def observe(self) -> Round | None:
@@ -103,10 +100,10 @@ class LinearPlant(Saved):
         step, reports = self._step, self._router.deliver(answers)
         if self._recording.disagreement:
             self._recorder.note(step, reports)
-        if self._traced:
-            self._trace.xu[:, step - 1] = self._dynamics.xu[self._traced]
         if self._dynamics.advance(step, self._unscored):
             self._router.keep_to(self._dynamics.diverged_at == 0)
+        if self._traced:
+            self._trace.xu[:, step - 1] = self._dynamics.history.xu[self._traced, 0, : self._trace.xu.shape[2]]
         self._unscored += 1
         is_recorded = step == self._steps[self._point]
         if self._unscored == WIDTH or is_recorded or self._traced:
@@ -142,18 +139,19 @@ class LinearPlant(Saved):
 
     def result(self) -> dict[str, NDArray[np.generic]]:
         """Arrays with a row for each replica; those of the trace have one for each traced replica."""
-        (regret, excess), theta = self._curves.transpose(1, 2, 0), self._system.theta
-        return {
-            "regret": regret,
-            "excess": excess,
-            "hash": self._dynamics.hashes,
-            "diverged_at": self._dynamics.diverged_at,
-            "optimal_cost": np.broadcast_to(self._scoring.optimal_cost, len(regret)),
-            "theta": np.broadcast_to(theta, (len(regret), *theta.shape[1:])),
-            "beacons": self._router.relayed[0],
-            "beacon_bytes": self._router.relayed[1],
-            **{name: _unless(self._dynamics.diverged_at > 0, array) for name, array in self._final.items()},
-            **self._course.result(),
-            **self._recorder.result(self._recording.steps),
-            **(self._trace.result(len(self._system.x0)) if self._traced else {}),
-        }
+        steps, traced = self._recording.steps, self._traced
+        arrays = self._costs(self._curves.transpose(1, 2, 0), steps, slice(None))
+        if traced:
+            costs = self._costs(self._trace.totals, np.arange(1, steps[-1] + 1), traced)
+            arrays |= {f"trace_{name}": cost for name, cost in costs.items() if cost.ndim > 1}
+            arrays |= self._trace.result(self._dynamics.x.shape[1])
+        relayed = {"beacons": self._router.relayed[0], "beacon_bytes": self._router.relayed[1]}
+        arrays |= {name: _unless(self._dynamics.diverged_at > 0, array) for name, array in self._final.items()}
+        return arrays | relayed | self._dynamics.result() | self._course.result() | self._recorder.result(steps)
+
+    def _costs(self, totals: Floats, steps: Ints, replicas: slice | list[int]) -> dict[str, NDArray[np.generic]]:
+        if not len(self._scoring.gain):
+            return {"cost": totals[0]}
+        optimal = np.broadcast_to(self._scoring.optimal_cost, len(self._dynamics.xu))[replicas]
+        cost = totals[0] + optimal[:, None] * steps
+        return {"cost": cost, "regret": totals[0], "excess": totals[1], "optimal_cost": optimal}

@@ -10,7 +10,7 @@ from coseed.config.context import Context
 from coseed.errors import InputError
 from coseed.family import CheckedArm, Experiment
 from coseed.lq.build_agents.roster import check_references
-from coseed.lq.build_plant.systems import PlantSpec, System, build_system, plant_spec_of
+from coseed.lq.build_plant.systems import PlantSpec, build_system, plant_spec_of
 from coseed.lq.footprint import Footprint
 from coseed.lq.names import check_names
 from coseed.lq.spec import LinearSpec
@@ -18,6 +18,7 @@ from coseed.numerics.keys import derive_keys
 
 if TYPE_CHECKING:
     from coseed.lq.build_agents.plan import AgentPlan
+    from coseed.lq.build_plant.scenario import Scenario
 
 _LARGE_FLEET = 1_000  # systems, above which it takes a while to pick a share of the agents
 
@@ -43,27 +44,28 @@ def _checked_agents(spec: LinearSpec, plant_spec: PlantSpec, context: Context) -
     return plan
 
 
-def _solved(spec: LinearSpec, plan: AgentPlan, context: Context) -> System:
+def _solved(spec: LinearSpec, plan: AgentPlan, context: Context) -> Scenario:
     """The plant solved, with the checks of the prior and of the learners' options that need its solution."""
     from coseed.agents.lq.learners.catalog import LEARNERS
     from coseed.lq.build_plant.priors import true_optima
+    from coseed.lq.build_plant.scenario import Scenario
 
     system = build_system(spec, context)
-    true_optima(spec, system, spec.seed, range(1))
+    scenario, optima = Scenario(spec, system), true_optima(spec, system, spec.seed, range(1))
     for recipe in plan.recipes_in_use:
         if recipe.options and recipe.kind in LEARNERS.values():  # users' code is run by its agent alone
             from coseed.lq.build_agents.factories import Factories
 
             coordinates = system.problem.coordinates_for(spec.learner.delta)
-            factories, keys = Factories(spec, system.problem, coordinates, plan), derive_keys(0, [0], "sampler")
+            factories, keys = Factories(spec, scenario, coordinates, plan), derive_keys(0, [0], "sampler")
             try:
-                recipe.kind(factories.config(recipe, range(1), keys, system.optimum.theta[None]), **recipe.options)
+                recipe.kind(factories.config(recipe, range(1), keys, scenario.truths(optima)), **recipe.options)
             except (TypeError, ValueError) as error:
                 raise InputError(f"{recipe.key}.options: {error}") from None
-    return system
+    return scenario
 
 
-def checked_system(spec: LinearSpec, context: Context) -> System:
+def checked_scenario(spec: LinearSpec, context: Context) -> Scenario:
     """The arm's solved plant, after all checks but that of whether a run would fit on this machine."""
     plan = _checked_agents(spec, _checked_plant(spec, context), context)
     return _solved(spec, plan(), context)
@@ -78,9 +80,9 @@ def check_arm(spec: LinearSpec, context: Context) -> CheckedArm:
 
     def prepare() -> Experiment:
         footprint.check_least(len(plan().groups))
-        system = _solved(spec, plan(), context)
+        scenario = _solved(spec, plan(), context)
         from coseed.lq.experiment import LinearExperiment
 
-        return LinearExperiment(spec, system, plan(), footprint)
+        return LinearExperiment(spec, scenario, plan(), footprint)
 
     return CheckedArm(actors, footprint.result_bytes, prepare)

@@ -1,6 +1,7 @@
 """One arm of an LQ study as jobs for the runtime."""
 
 import tracemalloc
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -14,30 +15,33 @@ from coseed.lq.build_agents.factories import Factories
 from coseed.lq.build_agents.plan import AgentPlan, users_agents
 from coseed.lq.build_agents.recipes import AgentRecipe
 from coseed.lq.build_plant.priors import true_optima, wrong_entries
+from coseed.lq.build_plant.scenario import Scenario
 from coseed.lq.build_plant.systems import System
-from coseed.lq.build_plant.true_system import true_system
 from coseed.lq.export.law import law_arrays
 from coseed.lq.followed import Followed
 from coseed.lq.footprint import Footprint
 from coseed.lq.spec import FAULT_SIZES, FaultSpec, LinearSpec
-from coseed.numerics.arrays import Floats
+from coseed.lq.yardstick import YARDSTICK, WithYardstick
 from coseed.numerics.keys import derive_keys
+from coseed.numerics.schedule import Schedule
+from coseed.plant.lq.dynamics import LinearDynamics
 from coseed.plant.lq.optimal.planning import PlanningModel, regulator
 from coseed.plant.lq.routing import InformationStructure
 from coseed.plant.lq.simulator import LinearPlant, Recording
 from coseed.runtime.job import Job
+from coseed.runtime.protocols import Plant
 from coseed.runtime.state import state_of
 from coseed.runtime.wire.codec import encode
 from coseed.storage.files import Arrays
 
 
-def _bytes_of(factories: Factories, recipe: AgentRecipe, theta: Floats) -> tuple[int, int]:
+def _bytes_of(factories: Factories, recipe: AgentRecipe, truths: Schedule) -> tuple[int, int]:
     """The bytes of an agent, and of each replica's state in it. The nearest built-in learner stands for a user's."""
     kind = next((kind for kind in recipe.kind.__mro__ if kind in LEARNERS.values()), LEARNERS["ts-marl"])
 
     def build(replicas: range) -> object:
         keys = derive_keys(0, replicas, "sampler")
-        return factories.agent(replace(recipe, kind=kind, options={}), range(1), replicas, keys, theta[None])()
+        return factories.agent(replace(recipe, kind=kind, options={}), range(1), replicas, keys, truths)()
 
     pair = build(range(2))  # also loads the kernels, which all agents share
     tracing = tracemalloc.is_tracing()
@@ -58,6 +62,11 @@ def _warnings(spec: LinearSpec, system: System, plan: AgentPlan, planning: Plann
         f"faults.{index}.at: step {fault.at} is past the horizon, so this fault never strikes."
         for index, fault in enumerate(spec.faults)
         if (fault.at or 1) > spec.horizon
+    ]
+    warnings += [
+        f"changes.{index}.at: step {change.at} is past the horizon, so this change never comes."
+        for index, change in enumerate(spec.changes)
+        if change.at > spec.horizon
     ]
     warnings += [
         f"faults.{index}.{key}: only a {kind} uses this key. To strike for several steps, give at and until."
@@ -84,12 +93,14 @@ class LinearExperiment:
 
     occasional_arrays: tuple[str, ...] = ("trace_", "course_")  # `job` asks some batches only to record them
 
-    def __init__(self, spec: LinearSpec, system: System, plan: AgentPlan, footprint: Footprint) -> None:
+    def __init__(self, spec: LinearSpec, scenario: Scenario, plan: AgentPlan, footprint: Footprint) -> None:
+        self._scenario, system = scenario, scenario.system
         coordinates = system.problem.coordinates_for(spec.learner.delta)
         self._spec, self._system, self._plan = spec, system, plan
-        self._factories = Factories(spec, system.problem, coordinates, plan)
+        self._factories = Factories(spec, scenario, coordinates, plan)
         model, observed = system.problem.model, spec.learner.input == "observed"
-        self._information = InformationStructure(model.states, model.inputs, plan.groups, observed, spec.is_centralized)
+        seen = plan.groups, observed, spec.is_centralized, len(scenario.signals.names) if scenario.signals else 0
+        self._information = InformationStructure(model.states, model.inputs, *seen)
         self._coordinates, self._followed = coordinates, Followed(model, plan.roster.watched)
         self.last_step, self.actors, self.apart = spec.horizon, len(plan.actors), spec.is_centralized
         planned = coordinates.planning.B.shape
@@ -97,12 +108,12 @@ class LinearExperiment:
         self.marks, self.warnings = plan.marks(), _warnings(spec, system, plan, coordinates.planning)
         self.revision = sum(revision_of(recipe.kind) for recipe in plan.recipes_in_use)
         self.users_agents = users_agents(plan)
-        self.yardstick: str | None = None
+        self.yardstick = None if scenario.is_exact else YARDSTICK
 
     def _measure(self) -> list[tuple[int, int]]:
-        theta = self._system.optimum.theta
+        truths = self._scenario.truths([self._system.optimum])
         return [
-            _bytes_of(self._factories, recipe, theta)
+            _bytes_of(self._factories, recipe, truths)
             for recipe in self._plan.recipes_in_use
             if not recipe.is_users_agent
         ]
@@ -113,10 +124,15 @@ class LinearExperiment:
         traced = [replicas.index(replica) for replica in sorted(set(spec.record.trace)) if replica in replicas]
         followed = self._followed.columns if replicas.start == 0 else []
         recording = Recording(factories.steps, plan.roster.watched, traced, factories.reports, followed)
-        system = true_system(self._system, optima, spec.diverge_at)
-        scoring = self._system.problem.scoring_model(optima, spec.is_centralized)
-        noise_keys = derive_keys(spec.seed, replicas, "noise")
-        plant = partial(LinearPlant, system, scoring, self._information, recording, noise_keys)
+        scenario, noise_keys = self._scenario, derive_keys(spec.seed, replicas, "noise")
+        system, scoring = scenario.true_system(optima), scenario.scoring_model(optima, spec.is_centralized)
+        dynamics = partial(LinearDynamics, system, scenario.conditions, self._system.problem.model.m, noise_keys)
+        plant: Callable[[], Plant] = (ours := partial(LinearPlant, dynamics, scoring, self._information, recording))
+        if self.yardstick:
+            whole = replace(self._information, groups=[range(plan.roster.agents)], input_is_observed=False)
+            twin = partial(LinearPlant, dynamics, scoring, whole, Recording(factories.steps, [], traced, False, []))
+            team = factories.yardstick(plan.recipe(0), np.zeros_like(noise_keys), system.theta)
+            plant = partial(WithYardstick, ours, twin, team)
         owners = [plan.roster.seed_owners[group.start] for group in groups]
         keys = {owner: derive_keys(spec.seed, replicas, "sampler", owner + 1) for owner in set(owners)}
         agents = [
@@ -132,7 +148,7 @@ class LinearExperiment:
     def compile(self) -> None:
         roster, one, keys = self._plan.roster, range(1), derive_keys(0, [0], "sampler")
         self.job(one).plant()
-        truths = self._system.optimum.theta[None]
+        truths = self._scenario.truths([self._system.optimum])
         kinds = [(group.start in roster.faults, *roster.overrides.get(group.start, ())) for group in self._plan.groups]
         for group in dict(zip(kinds, self._plan.groups, strict=True)).values():
             recipe = self._plan.recipe(group.start)

@@ -35,14 +35,14 @@ class LinearFamily(Family[LinearSpec]):
     completed, completed_from = staticmethod(completed), ("steps", "regret", "optimal_cost")
 
     def solve(self, spec: LinearSpec, context: Context) -> Mapping[str, object]:
-        from coseed.lq.checks import checked_system
+        from coseed.lq.checks import checked_scenario
 
-        system = checked_system(spec, context)
-        for message in system.warnings:
+        scenario = checked_scenario(spec, context)
+        for message in scenario.system.warnings:
             warnings.warn(message, stacklevel=3)
         from coseed.lq.solving import describe
 
-        return describe(system)
+        return describe(scenario)
 
     def check(self, spec: LinearSpec, context: Context) -> CheckedArm:
         from coseed.lq.checks import check_arm

@@ -10,8 +10,8 @@ from pettingzoo import ParallelEnv
 
 from coseed.config.context import Context
 from coseed.lq.build_plant.priors import true_optima
+from coseed.lq.build_plant.scenario import Scenario
 from coseed.lq.build_plant.systems import build_system
-from coseed.lq.build_plant.true_system import true_system
 from coseed.lq.spec import LinearSpec
 from coseed.numerics.arrays import Floats
 from coseed.numerics.keys import derive_keys
@@ -31,9 +31,11 @@ def _vectors(size: int) -> spaces.Box:
 class LinearEnv(ParallelEnv):  # type: ignore[misc]
     """The plant of an LQ study as a PettingZoo `ParallelEnv`, with the methods of that class.
 
-    `agent_n` runs system n. It observes x1, then agent 1's previous input, then its own state if n > 1. The input is
-    left out under `learner.input = "inferred"`. Every agent is rewarded with minus the team's cost in the step. The
-    horizon truncates an episode and divergence terminates it; the last infos hold its `regret` and `excess`.
+    `agent_n` runs system n. It observes x1, then agent 1's previous input, then any signals that change, then its
+    own state if n > 1. The input is left out under `learner.input = "inferred"`.
+
+    Every agent is rewarded with minus the team's cost in the step. The horizon truncates an episode and divergence
+    terminates it; the last infos hold its `regret` and `excess`, or its `cost` if there is no exact optimum.
 
     The reward depends on all states, so a policy that reads it knows more than coseed's agents do. Faults and the
     study's learner play no part. `copy.deepcopy(env)` plays on from the same state, with the same noise.
@@ -48,10 +50,11 @@ class LinearEnv(ParallelEnv):  # type: ignore[misc]
 
     def __init__(self, spec: LinearSpec, context: Context) -> None:
         self._spec, self._system = spec, build_system(spec, context)
+        self._scenario = scenario = Scenario(spec, self._system)
         self._model = model = self._system.problem.model
         self._sends_input = spec.learner.input == "observed"
         self.possible_agents, self.agents = [f"agent_{n + 1}" for n in range(model.systems)], list[str]()
-        common = model.d + model.m * self._sends_input
+        common = model.d + model.m * self._sends_input + (len(scenario.signals.names) - 1 if scenario.signals else 0)
         seen, inputs = [common, *(common + np.diff(model.states)[1:]).tolist()], np.diff(model.inputs).tolist()
         self.observation_spaces = dict(zip(self.possible_agents, map(_vectors, seen), strict=True))
         self.action_spaces = dict(zip(self.possible_agents, map(_vectors, inputs), strict=True))
@@ -73,10 +76,10 @@ class LinearEnv(ParallelEnv):  # type: ignore[misc]
         return self._observe(), {agent: {} for agent in self.agents}
 
     def _build(self) -> None:
-        spec, system, replica = self._spec, self._system, range(self._episode, self._episode + 1)
-        optima, keys = true_optima(spec, system, self._seed, replica), derive_keys(self._seed, replica, "noise")
-        self._dynamics = LinearDynamics(true_system(system, optima, spec.diverge_at), keys)
-        scoring = system.problem.scoring_model(optima, centralized=False)
+        spec, scenario, replica = self._spec, self._scenario, range(self._episode, self._episode + 1)
+        optima, keys = true_optima(spec, self._system, self._seed, replica), derive_keys(self._seed, replica, "noise")
+        self._dynamics = LinearDynamics(scenario.true_system(optima), scenario.conditions, self._model.m, keys)
+        scoring = scenario.scoring_model(optima, centralized=False)
         self._scorer = Scorer(scoring, self._dynamics, centralized=False)
 
     def __getstate__(self) -> dict[str, object]:
@@ -92,7 +95,7 @@ class LinearEnv(ParallelEnv):  # type: ignore[misc]
 
     def _observe(self) -> Observations:
         model, x, u = self._model, self._dynamics.x[0], self._dynamics.u[0]
-        common = np.concatenate([x[: model.d], u[: model.m * self._sends_input]])
+        common = np.concatenate([x[: model.d], u[: model.m * self._sends_input], self._dynamics.v[0, 1:]])
         own = np.split(x[model.d :], model.states[1:-1] - model.d)
         return {agent: np.concatenate([common, part]) for agent, part in zip(self.possible_agents, own, strict=True)}
 
@@ -108,6 +111,8 @@ class LinearEnv(ParallelEnv):  # type: ignore[misc]
         if not (agents := self.agents):
             raise RuntimeError("no episode is running. Call reset first.")
         x, u = self.state(), np.concatenate([self._input(agent, actions) for agent in agents])
+        signals, u = self._scenario.signals, np.clip(u, *self._scenario.limits)
+        x -= signals.setpoint @ self._dynamics.v[0] if signals else 0
         reward = -float(x @ (self._model.Q @ x) + u @ (self._model.R @ u))
         self._steps += 1
         self._dynamics.u[0] = u
@@ -115,7 +120,8 @@ class LinearEnv(ParallelEnv):  # type: ignore[misc]
         self._scorer.score(1)
         observations, info = self._observe(), {}
         if diverged or truncated:
-            self.agents, info = [], dict(zip(("regret", "excess"), self._scorer.totals[:, 0].tolist(), strict=True))
+            names = ("regret", "excess") if self._scenario.is_exact else ("cost",)
+            self.agents, info = [], dict(zip(names, self._scorer.totals[:, 0].tolist(), strict=False))
         ends = dict.fromkeys(agents, diverged), dict.fromkeys(agents, truncated)
         return observations, dict.fromkeys(agents, reward), *ends, {agent: dict(info) for agent in agents}
 

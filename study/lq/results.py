@@ -236,7 +236,7 @@ class LinearArmResult(ArmResult):
     excess : ndarray of shape (R, P)
         The same of the excess cost. It is missing if there is no exact optimum.
     theta : ndarray of shape (R, d, d + m)
-        The true [A B] of system 1.
+        The true [A B] of system 1, at the last step.
     model, model_std : ndarray of shape (R, d, d + m)
         Agent 1's last posterior mean of [A B], and the standard deviation of each entry. Like the gains, they are NaN
         where the replica diverged. A plain or batched agent leaves only its attributes `model` and `gain`, if any.
@@ -269,6 +269,14 @@ class LinearArmResult(ArmResult):
         The number of each system's states and inputs.
     known_counts : ndarray
         The number of systems in each [[known]] table.
+    yardstick_cost : ndarray of shape (R, P)
+        The running total of the yardstick's cost, if the arm has one.
+    peak_state, peak_input : ndarray of shape (R,)
+        The largest size of any state and of any applied input.
+    peak_x1, peak_u1 : ndarray of shape (R, d) and (R, m)
+        The same for each state and input of system 1.
+    saturated, saturated_u1 : ndarray of shape (R,) and (R, m)
+        If there are limits, the steps in which any input was at one, and those in which each of agent 1's was.
     diverged_at : ndarray of shape (R,)
         The step at which the replica diverged.
     disagreed_at, at_fault : ndarray of shape (R,)
@@ -300,7 +308,7 @@ class LinearArmResult(ArmResult):
         The replicas whose every step is recorded, counted from 0.
     trace_x, trace_u : ndarray of shape (traced, T, states or inputs)
         The whole system's state and input.
-    trace_regret, trace_excess : ndarray of shape (traced, T)
+    trace_cost, trace_regret, trace_excess : ndarray of shape (traced, T)
         The running totals.
     trace_episode_start : ndarray of shape (traced, T, W)
         The step at which each watched agent's current episode began.
@@ -361,6 +369,10 @@ class LinearSolution(Solution):
     ----------
     auxiliary_cost, known_costs
         The parts of `optimal_cost`: what system 1's noise costs, and what each known system's own noise costs.
+    steady_cost
+        The third part: what the best steady state costs. Without set-points, offsets and disturbances it is zero.
+    steady_x1, steady_u1
+        System 1's state and input in that steady state, at step 1. The gains act on the distance from it.
     centralized_cost
         The optimal cost if all states were shared.
     closed_loop_radius
@@ -379,6 +391,9 @@ class LinearSolution(Solution):
 
     auxiliary_cost: float
     known_costs: list[float]
+    steady_cost: float
+    steady_x1: list[float]
+    steady_u1: list[float]
     centralized_cost: float | None
     closed_loop_radius: float
     path: Literal["dense", "reduced"]

@@ -1,21 +1,32 @@
 """What `coseed solve` says about an LQ study."""
 
-from coseed.lq.build_plant.systems import System
+import numpy as np
+
+from coseed.lq.build_plant.scenario import Scenario
 from coseed.plant.lq.optimal.reduction import with_identity
 
 _LARGEST_SHOWN = 500  # states of a system whose whole gain is written out
 
 
-def describe(system: System) -> dict[str, object]:
+def describe(scenario: Scenario) -> dict[str, object]:
     """Gains are for u = Kx. `K` is (13) and `K_local` is (14), block by block; `K11` is K's corner for system 1."""
-    problem, optimum = system.problem, system.optimum
+    problem, optimum = scenario.system.problem, scenario.system.optimum
     model, coordinates = problem.model, problem.coordinates
-    d, m = model.d, model.m
+    d, m, steady_cost, steady = model.d, model.m, 0.0, np.zeros(sum(model.B.shape))
+    if scenario.signals and scenario.steady_states:
+        v = scenario.signals.schedule.values[0]
+        steady_cost, steady = (
+            scenario.steady_states.least_cost(scenario.theta.values[0], v)[1],
+            scenario.steady_state @ v,
+        )
     solution: dict[str, object] = {
-        "optimal_cost": optimum.cost,
+        "optimal_cost": optimum.cost + steady_cost if scenario.is_exact else None,
         "auxiliary_cost": optimum.auxiliary_cost,
         "known_costs": problem.known_costs,
-        "centralized_cost": optimum.centralized_cost,
+        "steady_cost": steady_cost,
+        "centralized_cost": optimum.centralized_cost + steady_cost if scenario.is_exact else None,
+        "steady_x1": steady[:d],
+        "steady_u1": steady[model.states[-1] :][:m],
         "closed_loop_radius": problem.radius(optimum),
         "path": "reduced" if coordinates.reduced else "dense",
         "planning_states": len(optimum.gain),

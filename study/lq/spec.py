@@ -11,6 +11,7 @@ from coseed.config.sections import Section, Spec
 from coseed.errors import InputError
 from coseed.lq.models import Block
 from coseed.lq.options import Name, Options
+from coseed.lq.signal_spec import Change, Disturbance, InputLimits, Timed
 from coseed.matrices.values import Matrix
 from coseed.runtime.protocols import FaultKind
 
@@ -49,6 +50,18 @@ class DynamicsSpec(Section):
     singular, but for learning some state of system 1 must have noise."""
     x0: Block = _ZERO
     """The state at step 1. The default is zero."""
+    setpoint: Timed | None = None
+    """The state to hold: a step costs (x - setpoint)'Q(x - setpoint) + u'Ru. It is a list with an entry for each
+    state, a schedule such as `[{ at = 1, value = 21 }, { at = 500, value = 18 }]`, or a file with a row for each step.
+    A fleet may have a row for each system. The default is zero."""
+    offset: Timed | None = None
+    """c in x' = Ax + Bu + c + w, written like `setpoint`. System 1's is hidden, like its A and B. With `sample_time` it
+    is continuous, and so is the gain of a `disturbance`."""
+    disturbance: Disturbance | None = None
+    """A disturbance that all agents measure."""
+    input_limits: InputLimits | None = None
+    """`[low, high]`, where each is a number or a list with an entry for each input, and `inf` means none. The actuator
+    clips the input to this range."""
     state_names: list[str] | None = None
     """A name for each state, such as `["room, °C"]`, for figures and exported controllers. The default is the names in
     `model`, or the labels of A. The systems of a [[known]] table share theirs."""
@@ -318,6 +331,8 @@ class LinearSpec(Spec):
     1,000,000."""
     cost: Cost = Cost()
     """The weights of the whole plant, with cross terms between the systems."""
+    changes: list[Change] = Field(default_factory=list)
+    """Jumps and ramps of the true system 1, of which no agent is told."""
     learner: LearnerSpec = LearnerSpec()
     """What the agents run, and what they believe at the start."""
     agents: list[Override] = Field(default_factory=list)
@@ -351,6 +366,13 @@ class LinearSpec(Spec):
         """The seconds of a step, if anything says."""
         tables = (getattr(self, self.plant_key), *(table for table in self.known if table.count != 0))
         return next(filter(None, [self.step_seconds, *(table.sample_time for table in tables)]), None)
+
+    @property
+    def has_signals(self) -> bool:
+        """Whether the plant has a set-point, an offset or a disturbance. Agents then learn system 1's offset."""
+        tables = getattr(self, self.plant_key), *self.known
+        given = (getattr(table, key) for table in tables for key in ("setpoint", "offset", "disturbance"))
+        return any(value is not None for value in (*given, *(change.offset for change in self.changes)))
 
     @property
     def draws_plants(self) -> bool:

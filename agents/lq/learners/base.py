@@ -226,6 +226,18 @@ class Learner(Saved):
         """
         return planner.gains[replicas]
 
+    def steady_batch(self, posterior: Posterior, replicas: Ints, step: int, planner: Planner) -> Floats:
+        """The [A B] whose steady state each replica aims at, if the plant has set-points, offsets or disturbances.
+
+        The agent adds the offset and the disturbance gain that fit the data best with it.
+
+        Parameters
+        ----------
+        posterior, replicas, step, planner
+            As in `gain_batch`. Unless overridden, this returns the accepted models.
+        """
+        return planner.samples[replicas]
+
     def probing(self, step: int) -> float:
         """The standard deviation of the noise that is added to u1 at this `step`. Every agent draws the same."""
         return 0.0
@@ -239,7 +251,10 @@ class Learner(Saved):
         return Posterior(self.knowledge.prior, regression)
 
     def attach(self, planner: Planner, states: Floats) -> None:
-        """Called once, with the agent's `planner` and the array `states` that always holds each replica's (x1, s)."""
+        """Called once, with the agent's `planner` and the array `states` that always holds each replica's (x1, s).
+
+        Where there are set-points, it is counted from the steady state.
+        """
 
     def state(self) -> dict[str, Any]:
         """The notes, for a checkpoint."""

@@ -47,7 +47,6 @@ class Hooks:
         if not hasattr(learner, "notes"):
             raise AgentError(f"{self._name}.__init__ must call super().__init__(knowledge).")
         self.posterior = posterior = learner.make_posterior(inbox.regression)
-        learner.attach(planner, inbox.state)
         self.min_episode = self._length(learner.min_episode, "min_episode is")
         if np.size(learner.probes):
             self._check_probes((inbox.inputs.shape[2], planner.gains.shape[2]))

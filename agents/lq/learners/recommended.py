@@ -270,6 +270,9 @@ class Recommended(Learner):
         prior = self.knowledge.prior
         return models if prior.std is None else np.where(prior.std > 0, models, prior.mean)
 
+    def steady_batch(self, posterior: Posterior, replicas: Ints, step: int, planner: Planner) -> Floats:
+        return posterior.describe(replicas)[0]
+
     def gain_batch(self, posterior: Posterior, sampler: Sampler, replicas: Ints, step: int, planner: Planner) -> Floats:
         gains, spreads = planner.gains[replicas], posterior.describe(replicas)[1]
         self._revise(gains, replicas, step, planner.samples, spreads, self._states, *self._settings)

@@ -8,6 +8,8 @@ from coseed.agents.lq.config import AgentConfig
 from coseed.agents.lq.learners.base import Learner, check_number
 from coseed.agents.lq.posterior import Posterior
 from coseed.numerics.arrays import Floats, Ints
+from coseed.numerics.schedule import NEVER
+from coseed.plant.lq.optimal.planning import Planner
 from coseed.runtime.sampler import Sampler
 
 
@@ -29,12 +31,25 @@ class PatientThompsonSampling(ThompsonSampling):
 
 
 class Optimal(Learner):
-    """Lemma 1's team, which is told the true parameter and so needs one episode."""
+    """Lemma 1's team, which is told the true parameter and so needs a new episode only when that changes."""
 
     is_built_in = True
-    min_episode = 2**62
+
+    def __init__(self, knowledge: AgentConfig) -> None:
+        super().__init__(knowledge)
+        assert knowledge.privileges.truths is not None
+        self._truths = knowledge.privileges.truths
+        self.min_episode = 1 if self._truths.varies else NEVER
+
+    def longest_episode(self, step: int) -> int | None:
+        return self._truths.next_change(step) - step if self._truths.varies else None
 
     def model_batch(self, posterior: Posterior, sampler: Sampler, replicas: Ints, step: int, attempt: int) -> Floats:
-        truths = self.knowledge.privileges.truths
-        assert truths is not None
+        return self._told(replicas, step)[:, :, : posterior.shape[1]].copy()
+
+    def steady_batch(self, posterior: Posterior, replicas: Ints, step: int, planner: Planner) -> Floats:
+        return self._told(replicas, step)
+
+    def _told(self, replicas: Ints, step: int) -> Floats:
+        truths = self._truths.at(step)
         return truths[np.minimum(replicas, len(truths) - 1)]

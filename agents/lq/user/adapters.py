@@ -45,7 +45,8 @@ class Adapter(ABC):
         self._config, count, model = config, len(config.replicas), config.model
         self._width = int(model.inputs[config.agent] - model.inputs[config.agent - 1])
         d, m = int(model.states[1]), int(model.inputs[1])
-        self._inbox = Inbox(count, d, m, int(model.states[config.agent] - model.states[config.agent - 1]))
+        own = int(model.states[config.agent] - model.states[config.agent - 1])
+        self._inbox = Inbox(count, d, m, own, signals=len(model.signal_names))
         self._move = np.split(self._inbox.regression.rows[:, : 2 * d + m], [d, 2 * d], axis=1)
         self._roundoffs: list[tuple[Fault, Mask]] = []
         self._everyone = np.ones(count, bool)
@@ -61,7 +62,7 @@ class Adapter(ABC):
     def _build(self, row: int | None) -> Any:
         """A new object for the replica in this row, or for all rows."""
         agent: Any = object.__new__(self._config.kind)
-        briefing = self._briefings[row] = Briefing(self._config, self._randomness, row)
+        briefing = self._briefings[row] = Briefing(self._config, self._randomness, row, self._inbox.signals)
         if hasattr(agent, "__dict__"):
             vars(agent).update(deepcopy(self._class_data))
         agent.__init__(briefing, **deepcopy(self._config.options))
@@ -82,7 +83,7 @@ class Adapter(ABC):
         x1, u1, _ = observation.shared
         for fault, struck in self._roundoffs:
             perturb(x1 := x1.copy(), fault, struck, now)
-        own = x1 if observation.own is None else observation.own
+        own = x1[:, : self._inbox.state.shape[1]] if observation.own is None else observation.own
         count = self._inbox.take(observation.step, x1, u1, own, observation.mask)
         if count and self._learns:
             replicas = None if count == len(self._everyone) else self._inbox.regression.replicas[:count]
@@ -151,11 +152,12 @@ class Adapter(ABC):
         except (NotPlainError, RecursionError):
             return None
         inbox, ledger = (self._inbox.state, self._inbox.own, self._inbox.seen_at), self._ledger and self._ledger.state()
-        return {"agents": packed, "dice": randomness, "inbox": inbox, "ledger": ledger}
+        return {"agents": packed, "dice": randomness, "inbox": inbox, "ledger": ledger, "signals": self._inbox.signals}
 
     def restore(self, state: dict[str, Any]) -> None:
         self._randomness.restore(state["dice"])
         self._inbox.state[...], self._inbox.own, self._inbox.seen_at[...] = state["inbox"]
+        self._inbox.signals[...] = state.get("signals", 0.0)  # format 1 had none
         if self._ledger:
             self._ledger.restore(state["ledger"])
         agents, briefings = unpack(state["agents"], self._given(), KnownSystem)

@@ -24,6 +24,10 @@ class PublicModel:
     ----------
     states, inputs
         Where each system's part of x and of u begins, followed by the length of x and of u.
+    input_limits
+        A row of lows and a row of highs for u.
+    signal_names
+        The keys of the signals v, which are sent with x1.
     A, B
         The dynamics. System 1's rows are unknown, and are zero here.
     Q, R
@@ -32,16 +36,22 @@ class PublicModel:
         The covariance of w.
     local_gain
         The block diagonal of each known system's own optimal gain, for u = Kx. System 1's block is zero.
+    setpoint, drive
+        From the signals to the set-point, and to what offsets and disturbances add to the known systems' next states.
     """
 
     states: Ints
     inputs: Ints
+    input_limits: Floats
+    signal_names: list[str]
     A: Rows
     B: Rows
     Q: Rows
     R: Rows
     noise: Rows
     local_gain: Rows
+    setpoint: Rows
+    drive: Rows
 
 
 @dataclass(frozen=True)
@@ -125,9 +135,16 @@ class Briefing:
         For a batched agent, the number of rows that its arrays have. It is None for a plain agent.
     """
 
-    __slots__ = ("__dict__", "_config", "_randomness", "_row")  # which keeps the host's own out of checkpoints
+    __slots__ = (
+        "__dict__",
+        "_config",
+        "_randomness",
+        "_row",
+        "_signals",
+    )  # which keeps the host's own out of checkpoints
 
-    def __init__(self, config: UserAgentConfig, randomness: AgentRandomness, row: int | None) -> None:
+    def __init__(self, config: UserAgentConfig, randomness: AgentRandomness, row: int | None, signals: Floats) -> None:
+        self._signals = signals if row is None else signals[row]
         self._config, self._randomness, self._row, model = config, randomness, row, config.model
         self.agent, self.agents, self.horizon = config.agent, len(model.states) - 1, config.horizon
         self.d, self.m = int(model.states[1]), int(model.inputs[1])
@@ -154,6 +171,46 @@ class Briefing:
     def data(self) -> list[Log]:
         """The logs of `learner.data`, in a list that may be empty. Each access makes a new copy."""
         return [Log(*(part.copy() for part in log)) for log in self._config.logs]
+
+    @property
+    def input_limits(self) -> Floats:
+        """A row of lows and a row of highs for this agent's inputs. The plant clips to them. They may be infinite."""
+        model = self._config.model
+        return model.input_limits[:, model.inputs[self.agent - 1] : model.inputs[self.agent]].copy()
+
+    @property
+    def signals(self) -> dict[str, Floats]:
+        """The newest value of each disturbance, set-point and known offset that changes, by its key in the study.
+
+        A key such as "unknown.disturbance" ends in the column's number, from 0, if there are several. Signals that
+        are equal are listed once. For a batched agent, each value has an entry for each replica.
+        """
+        return dict(zip(self._config.model.signal_names[1:], self._signals.T[1:].copy(), strict=True))
+
+    def setpoint(self, agent: int | None = None) -> Floats:
+        """The newest set-point of a system. For a batched agent, it has a row for each replica.
+
+        Parameters
+        ----------
+        agent
+            The system's number, from 1. The default is this agent's.
+        """
+        return self._from_signals(self._config.model.setpoint, agent)
+
+    def drive(self, agent: int | None = None) -> Floats:
+        """What a known system's offset and disturbance now add to its next state. System 1's is hidden, and zero here.
+
+        Parameters
+        ----------
+        agent
+            As in `setpoint`.
+        """
+        return self._from_signals(self._config.model.drive, agent)
+
+    def _from_signals(self, M: Rows, agent: int | None) -> Floats:
+        states = self.own.states if agent is None else self.system(agent).states
+        terms: Floats = _dense(M, states, slice(0, self._signals.shape[-1])) * self._signals[..., None, :]
+        return np.asarray(terms.sum(axis=-1))
 
     @cached_property
     def own(self) -> KnownSystem:

@@ -151,23 +151,28 @@ class Problem:
     @cached_property
     def _scoring(self) -> ScoringModel:
         """What does not depend on system 1's parameter."""
-        model, coordinates, none = self.model, self.coordinates, np.empty(0)
+        model, coordinates = self.model, self.coordinates
         d, m = model.d, model.m
         return ScoringModel(
             cost=rows_of(sparse.block_diag([model.Q, model.R])),
+            setpoint=rows_of(sparse.csr_array((0, 0))),
+            first_setpoint=np.zeros(model.states[-1]),
             local_gain=self.local_gain,
             local_loop=rows_of(self.local.A[d:, d:]),
             input_weight=rows_of(model.R + model.B.T @ coordinates.P0 @ model.B),
             summary=as_float_array(coordinates.V),
             corrections=as_float_array(coordinates.L.T),
             moves=as_float_array(with_identity(m, (model.B[d:, m:].T @ coordinates.V.T)).T),
-            gain=none,
-            move_weight=none,
-            optimal_cost=none,
+            gain=np.empty((0, 0, 0)),
+            move_weight=np.empty((0, 0, 0)),
+            optimal_cost=np.zeros(1),
+            miss=np.empty((0, 0)),
         )
 
     def scoring_model(self, optima: list[Optimum], centralized: bool) -> ScoringModel:
-        """What the plant scores replicas against: one optimum for all, or one each."""
+        """What the plant scores replicas against: one optimum for all, one each, or none."""
+        if not optima:
+            return self._scoring
         d, m = self.model.d, self.model.m
         effect = with_identity(m, np.eye(len(self.coordinates.V)))[m:]
         effect[:, :m] = self.coordinates.planning.B[d:, :m]

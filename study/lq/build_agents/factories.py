@@ -2,10 +2,23 @@
 
 from collections.abc import Callable
 from copy import deepcopy
+from dataclasses import replace
 from functools import cached_property, partial
 
+import numpy as np
+
 from coseed.agents.lq.agent import LearningAgent
-from coseed.agents.lq.config import NO_LOG, AgentConfig, AgentGroup, Log, LogSummary, Prior, Privileges, Reporting
+from coseed.agents.lq.config import (
+    NO_LOG,
+    AgentConfig,
+    AgentGroup,
+    Log,
+    LogSummary,
+    Prior,
+    Privileges,
+    Reporting,
+    Tracking,
+)
 from coseed.agents.lq.learners.thompson import Optimal
 from coseed.agents.lq.logs import summarized
 from coseed.agents.lq.sync.base import SyncPolicy
@@ -15,13 +28,15 @@ from coseed.agents.lq.user.briefing import PublicModel, UserAgentConfig
 from coseed.analysis.recorded_steps import recorded_steps
 from coseed.lq.build_agents.plan import AgentPlan
 from coseed.lq.build_agents.recipes import AgentRecipe
+from coseed.lq.build_agents.tracking import tracking_of
 from coseed.lq.build_plant.priors import prior_of
+from coseed.lq.build_plant.scenario import Scenario
 from coseed.lq.spec import LinearSpec
-from coseed.numerics.arrays import Floats, Words
+from coseed.numerics.arrays import Words
 from coseed.numerics.keys import derive_keys
+from coseed.numerics.schedule import Schedule
 from coseed.numerics.sparse import diagonal_block, rows_of
 from coseed.plant.lq.optimal.reduction import Coordinates
-from coseed.plant.lq.optimal.solution import Problem
 from coseed.runtime.faults import Fault, FaultInjector, FaultTarget
 from coseed.runtime.protocols import Agent
 
@@ -29,8 +44,10 @@ from coseed.runtime.protocols import Agent
 class Factories:
     """`steps` are the recorded ones, and `reports` says whether agents report their gains."""
 
-    def __init__(self, spec: LinearSpec, problem: Problem, coordinates: Coordinates, plan: AgentPlan) -> None:
-        self._spec, self._problem, self._coordinates, self._roster = spec, problem, coordinates, plan.roster
+    def __init__(self, spec: LinearSpec, scenario: Scenario, coordinates: Coordinates, plan: AgentPlan) -> None:
+        self._spec, self._scenario, self._coordinates, self._roster = spec, scenario, coordinates, plan.roster
+        self._problem = scenario.system.problem
+        self._tracking = tracking_of(scenario, self._problem.model, coordinates)
         self._priors: dict[AgentRecipe, Prior] = {}
         self.steps = recorded_steps(spec.horizon)
         self._snapshot_steps = frozenset(self.steps.tolist())
@@ -38,7 +55,7 @@ class Factories:
         self.reports = spec.record.disagreement and plan.users_agent_count in (0, len(plan.groups))
 
     def agent(
-        self, recipe: AgentRecipe, systems: range, replicas: range, keys: Words, truths: Floats | None = None
+        self, recipe: AgentRecipe, systems: range, replicas: range, keys: Words, truths: Schedule | None = None
     ) -> Callable[[], Agent]:
         """`truths` are needed only where an agent has a privilege."""
         factory: Callable[[], FaultTarget]
@@ -57,7 +74,9 @@ class Factories:
     def _public_model(self) -> PublicModel:
         model = self._problem.model
         matrices = (model.A, model.B, model.Q, model.R, model.noise, self._problem.local.K)
-        return PublicModel(model.states, model.inputs, *map(rows_of, matrices))
+        signals, none = self._scenario.signals, model.A[:, :0]
+        names, terms = (signals.names, (signals.setpoint, signals.drive)) if signals else ([], (none, none))
+        return PublicModel(model.states, model.inputs, self._scenario.limits, names, *map(rows_of, (*matrices, *terms)))
 
     @cached_property
     def _logs(self) -> tuple[Log, ...]:
@@ -67,7 +86,7 @@ class Factories:
 
     @cached_property
     def _log_summary(self) -> LogSummary:
-        return summarized(self._logs, False)
+        return summarized(self._logs, self._tracking is not None)
 
     def _prior(self, recipe: AgentRecipe) -> Prior:
         if recipe not in self._priors:
@@ -90,11 +109,13 @@ class Factories:
             logs=self._logs,
         )
 
-    def config(self, recipe: AgentRecipe, systems: range, keys: Words, truths: Floats | None = None) -> AgentConfig:
+    def config(self, recipe: AgentRecipe, systems: range, keys: Words, truths: Schedule | None = None) -> AgentConfig:
         spec, is_told = self._spec, recipe.kind is Optimal
         longest_delay = max((fault.steps for fault in spec.faults if fault.kind == "delay"), default=0)
         is_watched = self.reports and any(system in systems for system in self._roster.watched)
         snapshot_steps = self._snapshot_steps if is_watched else frozenset()
+        d, m = self._problem.model.d, self._problem.model.m
+        limits = self._scenario.limits[:, :m].copy()
         return AgentConfig(
             planning=self._coordinates.planning,
             estimate_dynamics=self._coordinates.dynamics,
@@ -106,14 +127,28 @@ class Factories:
             delta=1.0 if is_told else spec.learner.delta,
             attempts=spec.learner.attempts,
             input_memory=1 + longest_delay if spec.learner.input == "inferred" else 1,
+            tracking=self._tracking_of(systems),
+            input_limits=limits if np.isfinite(limits).any() else None,
             log=NO_LOG if is_told or not self._logs else self._log_summary,
             reporting=Reporting(self.reports, snapshot_steps, spec.horizon if 0 in systems else 0),
             privileges=Privileges(
                 truths=truths if is_told else None,
-                oracle=truths if spec.learner.support == "oracle" else None,
+                oracle=truths.values[0, :, :, : d + m] if truths and spec.learner.support == "oracle" else None,
                 summary=self._coordinates.V.T.copy() if spec.is_centralized else None,
             ),
         )
+
+    def yardstick(self, recipe: AgentRecipe, keys: Words, truths: Schedule) -> Callable[[], LearningAgent]:
+        """The team that is told the model, as one object. Of the arm's own agents it keeps only what they can see."""
+        told = replace(recipe, kind=Optimal, options={}, noise=np.eye(self._problem.model.d))
+        config = self.config(told, range(self._problem.model.systems), keys, truths)
+        config = replace(config, reporting=Reporting(), privileges=replace(config.privileges, oracle=None))
+        return partial(LearningAgent, config, Optimal)
+
+    def _tracking_of(self, systems: range) -> Tracking | None:
+        model, whole = self._problem.model, self._tracking
+        inputs = slice(*(model.inputs[[max(1, systems.start), systems.stop]] - model.m))
+        return whole and replace(whole, to_known=whole.to_known[:, inputs].copy())
 
     def _group(self, systems: range) -> AgentGroup:
         model, bounds = self._problem.model, [max(1, systems.start), systems.stop]

@@ -89,14 +89,23 @@ class Fleet:
             return None
         return (0.5, 0.95) if self._known.sample_time is None else (-0.7, -0.05)
 
+    def _unsampled(self, stable: bool) -> dict[str, Floats]:
+        known = self._known
+        if not (known.random and self._drawn):
+            return self._stacks
+        eigenvalues = (self.stable_range if stable else known.random.A) or _DEFAULT_RANGE
+        drawn = _draw(known.random, eigenvalues, known.count or 1, self._d, self._m)
+        return self._stacks | {name: drawn[name] for name in self._drawn}
+
+    def hold(self, stable: bool) -> Floats:
+        """For each system, the matrix by which sampling multiplies what is held through a step."""
+        _, held = sampled(self.key, self._unsampled(stable)["A"], np.eye(self.states), self._known.sample_time)
+        return np.broadcast_to(held, (self.count, self.states, self.states))
+
     def stacks(self, stable: bool) -> dict[str, Floats]:
         """A, B, A1, B1, Q, R, noise and x0, with one entry a system. `stable` draws A from `stable_range`."""
         known, k, d = self._known, self.inputs, self._d
-        stacks = self._stacks | {name: weight.matrix() for name, weight in self._weights.items()}
-        if known.random and self._drawn:
-            eigenvalues = (self.stable_range if stable else known.random.A) or _DEFAULT_RANGE
-            drawn = _draw(known.random, eigenvalues, known.count or 1, d, self._m)
-            stacks |= {name: drawn[name] for name in self._drawn}
+        stacks = self._unsampled(stable) | {name: weight.matrix() for name, weight in self._weights.items()}
         if known.sample_time is not None:  # x1 is held through the step, as the inputs are
             inputs = [stacks[name] for name in ("B", "A1", "B1")]
             distinct = max(map(len, inputs))

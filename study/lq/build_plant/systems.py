@@ -5,7 +5,7 @@
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -21,11 +21,12 @@ from coseed.plant.lq.optimal.assumptions import MAX_DENSE, UnsolvableError, irre
 from coseed.runtime.system.memory import require_memory
 
 if TYPE_CHECKING:
-    from coseed.plant.lq.model import Model
+    from coseed.plant.lq.model import Model, Sparse
     from coseed.plant.lq.optimal.solution import Optimum, Problem
 
 _FLEET_ENTRY_BYTES = 120  # of a number in a known system's matrices, at the peak of assembling and solving them
 _DENSE_ENTRY_BYTES = 56  # of a number in a weight for the whole system, at the peak of checking it
+_SCENARIO_KEYS = {"setpoint", "offset", "disturbance", "input_limits"}
 _ROUNDING = 1e-13  # what a discretization leaves where a zero belongs
 
 
@@ -38,11 +39,26 @@ class System:
     optimum: "Optimum"
     x0: Floats
     warnings: list[str]
+    stable: tuple[Fleet, ...]  # the fleets that had to be drawn so
+
+    def hold(self) -> "Sparse":
+        """The matrix by which sampling multiplies what is held through a step, such as an offset."""
+        from coseed.plant.lq.model import scatter
+
+        stacks, first = list[tuple[Floats, Ints, Ints]](), 0
+        for stack in (
+            self.plant_spec.hold()[None],
+            *(each.hold(each in self.stable) for each in self.plant_spec.fleets),
+        ):
+            x = first + np.arange(stack[..., 0].size).reshape(stack.shape[:2])
+            stacks, first = [*stacks, (stack, x, x)], first + x.size
+        return scatter((first, first), stacks)
 
 
 def plant_spec_of(spec: LinearSpec, context: Context) -> "PlantSpec":
     """The plant with its shapes and sizes checked. Arms with the same matrices share one."""
-    tables = spec.model_dump(include={"unknown", "known", "cost", "system"}, exclude={spec.plant_key: {"draw"}})
+    others: dict[str, Any] = {spec.plant_key: _SCENARIO_KEYS | {"draw"}, "known": {"__all__": _SCENARIO_KEYS}}
+    tables = spec.model_dump(include={"unknown", "known", "cost", "system"}, exclude=others)
     if spec.system is None:
         return context.once_by(tables, BlockPlantSpec, spec)
     return context.once_by(tables, JointPlantSpec, spec.system)
@@ -83,7 +99,7 @@ def _solve_with(plant_spec: "PlantSpec", stable: tuple[Fleet, ...]) -> System:
         "Set random.A to choose the range."
         for fleet in stable
     ]
-    return System(plant_spec, problem, problem.optimum(theta), x0, warnings)
+    return System(plant_spec, problem, problem.optimum(theta), x0, warnings, stable)
 
 
 def _couples(M: Floats, bounds: Ints) -> bool:
@@ -158,6 +174,14 @@ class BlockPlantSpec:
             weight = sparse.csr_array(M if np.ndim(M) else M * sparse.eye_array(self.cost[name].size))
             model = replace(model, **{name: weight})
         return model, theta, x0
+
+    def given_dynamics(self) -> tuple[Floats, Floats]:
+        """System 1's A and B, before any sampling."""
+        return self.A, self.B
+
+    def hold(self) -> Floats:
+        """As `System.hold`, for the states that belong to no fleet."""
+        return sampled("unknown", self.A, np.eye(len(self.A)), self.sample_time)[1]
 
     def key_of(self, system: int) -> str:
         """How a message names a system, which is counted from 0."""
@@ -247,6 +271,15 @@ class JointPlantSpec:
 
         model = Model(self.states, self.inputs, *map(sparse.csr_array, (A, B, Q, R, noise)))
         return model, theta, self.x0
+
+    def given_dynamics(self) -> tuple[Floats, Floats]:
+        """System 1's A and B, before any sampling."""
+        return self._A[: self.sizes.d, : self.sizes.d], self._B[: self.sizes.d, : self.sizes.m]
+
+    def hold(self) -> Floats:
+        """As `System.hold`."""
+        by_state = self._structure(self.noise.matrix())[0]
+        return sampled("system", self._A * by_state, np.eye(len(self._A)), self._sample_time)[1] * by_state
 
     def key_of(self, system: int) -> str:
         """How a message names a system, which is counted from 0."""

@@ -1,0 +1,82 @@
+"""Learning system 1's offset and its gains on the measured disturbances, so that no learner has to.
+
+These are the last columns of one joint posterior, and the last rows of its triangular factor. What those rows leave
+of a row of data is a row for [A B] alone, with the noise's own variance: a recursive residual.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from coseed.agents.lq.inbox import Regression
+from coseed.agents.lq.rotations import absorb
+from coseed.numerics.arrays import Floats, Ints
+from coseed.numerics.jit import bind, kernel, pinned, short_loops
+from coseed.numerics.linalg import assign, dot
+
+_OFFSET = 1e12  # the prior's standard deviation, in those of the noise: where zero lies on a scale says nothing
+_DISTURBANCE = 1e3  # the same, for the effect of a disturbance's usual swing
+
+
+class _Filter(NamedTuple):
+    factors: Floats
+    weights: Floats
+    shrinkage: Floats
+    remaining: Floats
+    regression: Regression
+
+
+@kernel
+def _regress_out(count: int, arrays: _Filter) -> None:
+    short_loops()
+    replicas, rows = arrays.regression.replicas[:count], arrays.regression.rows
+    for index in range(count):
+        arrays.remaining[index] = 1.0
+    absorb(arrays.factors, arrays.weights, replicas, rows, arrays.remaining)
+    for index in range(count):
+        assign(rows[index], math.sqrt(arrays.remaining[index]), rows[index])
+        arrays.shrinkage[replicas[index]] *= arrays.remaining[index]
+
+
+@kernel
+def _complete(thetas: Floats, replicas: Ints, arrays: _Filter) -> None:
+    short_loops()
+    d, learned = thetas.shape[1], arrays.weights.shape[1]
+    p = thetas.shape[2] - learned
+    for index in range(len(replicas)):
+        for i in range(d):
+            row = thetas[index, i]
+            for j in range(learned):
+                line = arrays.factors[replicas[index], j]
+                mean = line[i] - dot(row[:p], line[d:])
+                for earlier in range(j):
+                    mean -= line[d + p + earlier] * row[len(row) - 1 - earlier]
+                row[len(row) - 1 - j] = mean
+
+
+class OffsetFilter:
+    """Regresses the learned signals, whose usual `swings` are given, out of each step's data.
+
+    The regression's rows end in those signals, from the last to the constant 1, so that the mean is taken out first.
+    What is learned counts towards the posterior's `shrinkage`, which ends an episode.
+    """
+
+    def __init__(self, swings: Floats, d: int, m: int, regression: Regression, shrinkage: Floats) -> None:
+        count, learned = len(shrinkage), len(swings)
+        self._prior = np.append((swings[:0:-1] / _DISTURBANCE) ** 2, 1 / _OFFSET**2)
+        self.factors, self.weights = np.zeros((count, learned, 2 * d + m + learned)), np.tile(self._prior, (count, 1))
+        self._arrays = pinned(_Filter(self.factors, self.weights, shrinkage, np.empty(count), regression))
+        self._regress_out = bind(_regress_out, 0, self._arrays)
+        self._complete = bind(_complete, self.factors, regression.replicas, self._arrays)
+
+    def regress_out(self, rows: int) -> None:
+        """Learn from the regression's first `rows` rows, and leave in their place what the signals do not explain."""
+        self._regress_out(rows, self._arrays)
+
+    def complete(self, thetas: Floats, replicas: Ints) -> None:
+        """After each of these replicas' [A B] in `thetas`, write the gains on the signals that go with it."""
+        self._complete(thetas, replicas, self._arrays)
+
+    def forget(self, replicas: Ints) -> None:
+        self.factors[replicas], self.weights[replicas] = 0.0, self._prior
