@@ -7,18 +7,30 @@ import numpy as np
 
 from coseed.agents.lq.config import Log, LogSummary
 from coseed.agents.lq.inbox import Regression
+from coseed.numerics.arrays import Floats
 from coseed.numerics.linalg import product
 
 
-def summarized(logs: Sequence[Log], has_offset: bool) -> LogSummary:
+def _table(log: Log, measured: Floats | None) -> Floats:
+    """A row of regression for each move, followed by what the run's signals cannot express of its disturbances."""
+    x, u, disturbance = log
+    if measured is None:
+        return np.hstack([x[1:], x[:-1], u])
+    signals = np.ones((len(u), measured.shape[1]))
+    for signal in range(1, measured.shape[1]):
+        signals[:, signal] = disturbance[:, measured[:, signal].argmax()]
+    return np.hstack([x[1:], x[:-1], u, signals[:, ::-1], disturbance - product(signals, measured.T)])
+
+
+def summarized(logs: Sequence[Log], measured: Floats | None) -> LogSummary:
     """Rows with the same products of regressors, and of regressors and targets, as all moves of the logs have.
 
-    They come from modified Gram-Schmidt, from the last column to the first, as a posterior takes them.
+    They come from modified Gram-Schmidt, from the last column to the first, as a posterior takes them. `measured`
+    turns the learned signals, if there are any, into the disturbances. One that is constant in the run may vary in a
+    log. That effect is fitted first and then left out, since the run has no use for it.
     """
-    d, tables = logs[0].x.shape[1], []
-    for x, u, disturbance in logs:
-        tables.append(np.hstack([x[1:], x[:-1], u, disturbance[:, ::-1], np.ones((len(u), int(has_offset)))]))
-    left = np.vstack(tables)
+    d, left = logs[0].x.shape[1], np.vstack([_table(log, measured) for log in logs])
+    unused = 0 if measured is None else len(measured)
     rows = np.zeros((left.shape[1] - d, left.shape[1]))
     for row in rows:
         column, left = left[:, -1:], left[:, :-1]
@@ -26,7 +38,7 @@ def summarized(logs: Sequence[Log], has_offset: bool) -> LogSummary:
         if length:
             row[: left.shape[1]] = along = product(column.T / length, left)[0]
             left = left - column / length * along
-    return LogSummary(rows, len(left))
+    return LogSummary(rows[unused:, : rows.shape[1] - unused].copy(), len(left))
 
 
 def replay(summary: LogSummary, regression: Regression, learn: Callable[[int], None]) -> None:

@@ -8,6 +8,8 @@ from collections.abc import Mapping
 from itertools import takewhile
 from typing import NamedTuple
 
+import numpy as np
+
 from coseed.config.context import Context
 from coseed.errors import InputError
 from coseed.lq.logs import Layout, logs_of
@@ -127,6 +129,13 @@ def _logs(given: object, leader: _System, seconds: object, context: Context) -> 
         if not isinstance(size, int) or not 0 < size <= MAX_SIZE:
             return None
         names[part] = (*map(str, own if isinstance(own, list | tuple) else ()), *[""] * size)[:size]
+    if (disturbance := leader.table.get("disturbance")) is not None:
+        if not isinstance(disturbance, Mapping) or disturbance.get("gain") is None:
+            return None
+        with blaming(f"{leader.key}.disturbance.gain"):
+            gain = matrix_of(disturbance["gain"], context, "gain")
+        is_row = gain.ndim > 1 or (len(names["x"]) == 1 and leader.size("A", context) in (None, 1))
+        names["disturbance"] = ("",) * (np.atleast_1d(gain).shape[-1] if is_row else 1)
     return logs_of(given, Layout(names, seconds if isinstance(seconds, int | float) else leader.period), context)
 
 

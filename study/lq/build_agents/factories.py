@@ -86,7 +86,7 @@ class Factories:
 
     @cached_property
     def _log_summary(self) -> LogSummary:
-        return summarized(self._logs, self._tracking is not None)
+        return summarized(self._logs, self._scenario.measured)
 
     def _prior(self, recipe: AgentRecipe) -> Prior:
         if recipe not in self._priors:

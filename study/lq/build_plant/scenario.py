@@ -36,6 +36,8 @@ class Scenario:
         The solved plant.
     signals, steady_states
         Both are None in a plain study, which has no set-point, offset or disturbance.
+    measured
+        The matrix from the learned signals to system 1's disturbances, or None in a plain study.
     limits
         A row of lows and a row of highs for the whole input. They may be infinite.
     theta
@@ -48,6 +50,7 @@ class Scenario:
         self.limits = input_limits(places, int(model.inputs[-1]))
         self.theta = Schedule.constant(given)
         self.signals: Signals | None = None
+        self.measured: Floats | None = None
         self.steady_states: SteadyStates | None = None
         if spec.has_signals or spec.changes:
             signals, drive = build_signals(places, model.d, spec.horizon)
@@ -59,7 +62,7 @@ class Scenario:
         if spec.has_signals:
             is_known = sparse.diags_array(1.0 * (np.arange(model.states[-1]) >= model.d))
             self.signals = signals = replace(signals, drive=is_known @ system.hold() @ signals.drive)
-            self.steady_states = SteadyStates(model, signals)
+            self.steady_states, self.measured = SteadyStates(model, signals), drive.measured
             if self.has_limits and not spec.draws_plants:
                 steady_input = self.steady_state[model.states[-1] :]
                 check_reach(places, model, given[:, model.d :], signals, steady_input, self.limits, spec.horizon)

@@ -170,6 +170,31 @@ def test_the_first_posterior_is_the_regression_on_all_logs_and_not_across_them(n
     np.testing.assert_allclose(spreads.mT @ spreads, [cov] * 2, rtol=1e-9)
 
 
+@pytest.mark.parametrize("run", ["both vary", "one is constant", "both are the same"])
+def test_the_offset_and_the_disturbances_are_learned_from_the_log(run):
+    """Against least squares, as the prior is all but flat. The log's disturbances vary, whatever the run's do."""
+    rng, gain = np.random.default_rng(0), np.array([[0.3, 0], [0.1, -0.2]])
+    x, u, v = np.full((301, 2), 20.0), rng.normal(size=(300, 1)), rng.normal(5, 1, (300, 2))
+    for t in range(300):
+        x[t + 1] = A @ x[t] + B @ u[t] + gain @ v[t] + [1, 2] + 0.1 * rng.normal(size=2)
+    signal = rng.normal(size=(40, 2))
+    signal[:, 1] = {"both vary": signal[:, 1], "one is constant": 3.0, "both are the same": signal[:, 0]}[run]
+    plant = STUDY["unknown"] | {"offset": [1, 2], "disturbance": {"gain": gain, "signal": signal}}
+    study = STUDY | {"unknown": plant, "learner": {"prior_cov": 1e8, "data": np.hstack([x[:-1], u, v])}}
+    agent = job_of(study).agents[0]()
+    fit = np.linalg.lstsq(np.hstack([x[:-1], u, np.ones((300, 1)), v])[:-1], x[1:-1])[0].T
+    theta, (c, first, second) = fit[:, :3], fit[:, 3:].T
+    effects = {"both vary": [c, first, second], "one is constant": [c + 3 * second, first]}.get(
+        run, [c, first + second]
+    )
+    found = np.zeros((2, 2, 3 + len(effects)))
+    found[:, :, :3] = agent.posterior.describe(np.arange(2))[0]
+    agent.targets.offsets.complete(found, np.arange(2))
+    np.testing.assert_allclose(found[1], np.column_stack([theta, *effects]), atol=1e-6)
+    with pytest.raises(coseed.InputError, match="needs 2 states, then 1 input, then 2 disturbances"):
+        coseed.load(study, {"learner.data": np.hstack([x[:-1], u])})
+
+
 WARM = {"learner.data": dict(zip("xu", logged(2000), strict=True))}
 
 
