@@ -31,6 +31,7 @@ _EPISODE_SHARE = 8  # an episode lasts at most this fraction of the time so far
 _GROWTH = 2.0  # an episode's probing adds at most this multiple of the information at hand
 _HOPE = 1.5  # the imagined inputs' strength, as a multiple of what is unknown about B
 _YOUTH = 30  # steps after which the imagined inputs have half of the strength that they get from an unknown A
+_CLEAR = 4.0  # standard deviations from zero, at which the sign of an input's effect is clear
 _SURGE = 10.0  # the cost-to-go of x1, over that of all noise so far, at which that strength begins to fade
 
 
@@ -41,6 +42,7 @@ class _Design(NamedTuple):
     probes: Floats
     W: Floats
     row_factor: Floats
+    limits: Floats  # a row of lows and one of highs for u1, or no row
     priors: Priors
     hopeful: PlanningModel
     scratch: Scratch
@@ -146,6 +148,17 @@ def _hopeful_cost_to_go(P: Floats, strength: float, design: _Design) -> Floats:
 
 
 @allocating_kernel
+def _stuck(costate: Floats, B: Floats, cov_u: Floats, W: Floats, w: float) -> float:
+    """What the present error adds to `beta`. An input that pushes the wrong way sits at a limit, where the error lasts
+    and feedback teaches nothing, so this counts until it is clear which way each input pushes."""
+    spread, effects, doubt = inner(times(costate, W), costate), times(costate, B[: len(W)])[0], 0.0
+    for j in range(len(cov_u)):
+        if spread * cov_u[j, j] > 0:
+            doubt = max(doubt, 1 - effects[j] ** 2 * w / (_CLEAR**2 * spread * cov_u[j, j]))
+    return doubt * spread
+
+
+@allocating_kernel
 def _revise(
     gains: Floats,
     replicas: Ints,
@@ -187,12 +200,14 @@ def _revise(
         P1C, FZ = times(P[:d], C), times(spread, regressors(K, d, m))
         beta = inner(times(P1C, X), times(W, P1C))
         beta += inner(times(FZ, X), FZ) * inner(times(P1, W), times(W, P1)) / w
+        if len(design.limits):
+            beta += _stuck(times(states[r : r + 1], transposed(P1C)), B, cov_u, W, w)
         Sigma_uu, target = np.zeros((m, m)), curiosity * math.sqrt(2 * beta * age)
         add_scaled(Sigma_uu, 1 / w, cov_u)
         _design_probes(design.probes[r], moves, Sigma_uu, target, 1 + age // _EPISODE_SHARE)
 
         largest = largest_inputs(design.priors, r, w)
-        restrain_probes(design.probes[r], largest)
+        restrain_probes(design.probes[r], largest, design.limits)
         add_scaled(K, -1.0, restraint(K, moves, states[r], largest))
         if math.isfinite(inner(K, K) + inner(design.probes[r], design.probes[r])):
             transpose_into(gains[index], K)
@@ -230,7 +245,9 @@ class Recommended(Learner):
         widened = self.keep("refuted", 0), self.keep("added", np.zeros(p))
         values, hopeful = self.keep("cost-to-go", resting), _with_imagined_inputs(planning, d)
         self._priors = Priors(self.keep("born", 0), *stated, *widened, *data_alone, natural, whiten)
-        self._design = pinned(_Design(values, self.probes, W, row_factor, self._priors, hopeful, Scratch.of(hopeful)))
+        limits = np.empty((0, 0)) if knowledge.input_limits is None else knowledge.input_limits
+        known = W, row_factor, limits, self._priors, hopeful, Scratch.of(hopeful)
+        self._design = pinned(_Design(values, self.probes, *known))
         self._settings = self._design, w, check_number("caution", caution), check_number("curiosity", curiosity)
         cube, table, replicas = values, W, self._priors.born
         self._discount = bind(_discount, cube, cube, replicas, 0, self._design)

@@ -35,10 +35,12 @@ def largest_inputs(priors: Priors, r: int, w: float) -> Floats:
 
 
 @allocating_kernel
-def restrain_probes(probes: Floats, largest: Floats) -> None:
+def restrain_probes(probes: Floats, largest: Floats, limits: Floats) -> None:
+    """Nor does a probe take more than half of the range between `limits`, if these have rows."""
     share, inputs = 1.0, transposed(probes)
     for j in range(len(largest)):
-        share = min(share, largest[j] / math.sqrt(dot(inputs[j], inputs[j])))
+        most = min(largest[j], (limits[1, j] - limits[0, j]) / 2) if len(limits) else largest[j]
+        share = min(share, most / math.sqrt(dot(inputs[j], inputs[j])))
     for row in range(len(probes)):
         assign(probes[row], share, probes[row])
 
