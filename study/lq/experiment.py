@@ -16,7 +16,6 @@ from coseed.lq.build_agents.plan import AgentPlan, users_agents
 from coseed.lq.build_agents.recipes import AgentRecipe
 from coseed.lq.build_plant.priors import true_optima, wrong_entries
 from coseed.lq.build_plant.scenario import Scenario
-from coseed.lq.build_plant.systems import System
 from coseed.lq.export.law import law_arrays
 from coseed.lq.followed import Followed
 from coseed.lq.footprint import Footprint
@@ -56,9 +55,9 @@ def _bytes_of(factories: Factories, recipe: AgentRecipe, truths: Schedule) -> tu
     return size, len(encode(state_of(pair))) - len(encode(state_of(single)))
 
 
-def _warnings(spec: LinearSpec, system: System, plan: AgentPlan, planning: PlanningModel) -> list[str]:
-    theta = system.optimum.theta
-    warnings = [*system.warnings] + [
+def _warnings(spec: LinearSpec, scenario: Scenario, plan: AgentPlan, planning: PlanningModel) -> list[str]:
+    theta = scenario.system.optimum.theta
+    warnings = [*scenario.system.warnings] + [
         f"faults.{index}.at: step {fault.at} is past the horizon, so this fault never strikes."
         for index, fault in enumerate(spec.faults)
         if (fault.at or 1) > spec.horizon
@@ -84,7 +83,7 @@ def _warnings(spec: LinearSpec, system: System, plan: AgentPlan, planning: Plann
         )
     if not spec.draws_plants:
         priors = (recipe.prior for recipe in plan.recipes_in_use if recipe.kind is not Optimal)
-        warnings += filter(None, dict.fromkeys(wrong_entries(prior, theta) for prior in priors))
+        warnings += filter(None, dict.fromkeys(wrong_entries(prior, scenario.theta.values) for prior in priors))
     return warnings
 
 
@@ -105,7 +104,7 @@ class LinearExperiment:
         self.last_step, self.actors, self.apart = spec.horizon, len(plan.actors), spec.is_centralized
         planned = coordinates.planning.B.shape
         self.largest_batch = footprint.largest_batch(len(plan.groups), plan.users_agent_count, planned, self._measure)
-        self.marks, self.warnings = plan.marks(), _warnings(spec, system, plan, coordinates.planning)
+        self.marks, self.warnings = plan.marks(), _warnings(spec, scenario, plan, coordinates.planning)
         self.revision = sum(revision_of(recipe.kind) for recipe in plan.recipes_in_use)
         self.users_agents = users_agents(plan)
         self.yardstick = None if scenario.is_exact else YARDSTICK

@@ -93,12 +93,16 @@ def learning_noise(spec: LinearSpec, plant_spec: PlantSpec, stated: StatedPrior)
     return noise
 
 
-def wrong_entries(stated: StatedPrior, theta: Floats) -> str:
-    """What there is to say of entries that the prior fixes at another value than the plant's."""
-    fixed = np.zeros(theta.shape, bool) if stated.std is None else stated.std == 0
-    wrong = np.argwhere(fixed & ~np.isclose(stated.mean, theta, rtol=_ROUNDED, atol=0))
-    if not len(wrong):
+def wrong_entries(stated: StatedPrior, thetas: Floats) -> str:
+    """What there is to say of entries that the prior fixes at another value than the plant has, at any time."""
+    if stated.std is None:
         return ""
+    thetas = thetas[:, :, : stated.mean.shape[1]]
+    differs = (stated.std == 0) & ~np.isclose(stated.mean, thetas, rtol=_ROUNDED, atol=0)
+    if not differs.any():
+        return ""
+    first = differs.any(axis=(1, 2)).argmax()
+    theta, wrong = thetas[first], np.argwhere(differs[first])
     place, more = tuple(wrong[0]), f", and {len(wrong) - 1} more differ" * (len(wrong) > 1)
     return (
         f"learner.prior_std: it fixes entry {(wrong[0] + 1).tolist()} of [A B] at {stated.mean[place]:g}, but the "

@@ -9,6 +9,7 @@ from coseed.agents.lq.entries import descend
 from coseed.agents.lq.learners import catalog
 from tests.agents.lq.test_posterior import FIRST, learn
 from tests.agents.lq.test_priors import PENDULUM, TRUTH, late_rate
+from tests.agents.lq.test_seams import Forgetting, control
 from tests.agents.lq.test_units import LEARNERS, alone
 from tests.lq_studies import definite, digest, job_of, run_one
 
@@ -134,6 +135,34 @@ def test_a_plant_with_singular_noise_is_learned_alike_in_any_unit(plant, has_pri
     assert np.median(late_rate(arms[0])) < 0.2
     for other in arms[1:]:
         np.testing.assert_allclose(other["excess"], arms[0]["excess"], rtol=1e-4, atol=1e-12)
+
+
+def test_a_truck_whose_engine_has_no_noise_reaches_its_speed_alike_in_newtons_and_kilonewtons():
+    regrets = []
+    for unit in (1, 1e-3):
+        plant = {"A": [[0.8, 0], [3.3e-6, 0.9995]], "B": [0.2, 0], "noise": np.diag([0, 1e-4]), "Q": np.diag([0, 1])}
+        plant = in_unit(plant, unit) | {"R": 1e-9, "x0": [0, 24], "setpoint": [0, 25], "offset": [0, -0.005]}
+        arm = run_one(alone(2_000, 5, **plant, input_limits=[-2e4, 2e4]))
+        regrets.append(arm["regret"][:, -1])
+    late = [np.diff(arm[name][:, [np.searchsorted(arm["steps"], 1_000), -1]]) for name in ("regret", "cost")]
+    assert np.median(late[0] / late[1]) < 0.1
+    np.testing.assert_allclose(*regrets, rtol=1e-4)
+
+
+def test_a_learners_own_estimator_keeps_the_exact_entries():
+    arm = run_one(alone(200, 2, **CART), {"learner": CART_PRIOR | {"name": Forgetting}})
+    assert (arm["model"][:, 0] == [1, 0.1, 0]).all() and not arm["model_std"][:, 0].any()
+    np.testing.assert_allclose(arm["model"][:, 1], [[0, 0.95, 0.1]] * 2, atol=0.05)
+
+
+def test_a_checkpoint_holds_what_was_added_to_the_entries():
+    study = alone(9, 1, A=0.9, B=2) | {"learner": {"prior_mean": [0.9, -2], "prior_std": [0, 1e-6]}}
+    with pytest.warns(UserWarning, match="fixes entry .1, 1. .* at 0.9, but the plant's is 0.5"):
+        run_one(study, {"changes": [{"at": 5, "A": 0.5}]})
+    agent, blank = (job_of(study).agents[0]() for _ in range(2))
+    control(agent, [2.0] * 200)
+    blank.restore(agent.state())
+    np.testing.assert_allclose(blank.posterior.describe(FIRST)[0], [[[0.9, 2]]], atol=0.2)
 
 
 def test_plants_are_drawn_with_their_exact_entries():

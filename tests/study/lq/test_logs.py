@@ -237,7 +237,7 @@ def test_a_users_agent_finds_the_log_in_its_briefing():
     assert arm["trace_u"].item() == pytest.approx(B[1, 0], abs=0.01)
 
 
-def test_the_log_is_stored_with_the_run_and_gives_the_same_bits_everywhere(tmp_path, ray):
+def test_the_log_is_stored_with_the_run_and_gives_the_same_bits_everywhere(tmp_path, ray, blank_report):
     x, u = logged(300)
     np.savetxt(file := tmp_path / "log.csv", np.hstack([x[:-1], u]), delimiter=",")
     learner = {
