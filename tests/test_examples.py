@@ -41,7 +41,7 @@ CHECKS = {
     "pendulums.py": pendulums_stand_on_both_engines,
     "batched_agent.py": the_team_beats_selfish_agents,
 }
-MODULES = {"my_agent.py"}  # run by a study file
+MODULES = {"my_agent.py", "two_tanks.py"}  # run by a study file
 
 
 @pytest.mark.parametrize("name", sorted({path.name for path in EXAMPLES.glob("*.py")} - MODULES))
@@ -60,6 +60,14 @@ def test_my_agent_learns():
     assert arm.summary["diverged"] == arm.summary["disagreed"] == 0
     half = arm["excess"][:, np.searchsorted(arm["steps"], arm["steps"][-1] // 2)]
     assert np.median(arm["excess"][:, -1] - half) < 0.1 * np.median(half)
+
+
+def test_the_two_tanks_are_held_as_well_as_by_the_yardstick():
+    (arm,) = coseed.run(EXAMPLES / "two_tanks.toml", engine="local", set={"replicas": 5})
+    half = np.searchsorted(arm["steps"], arm["steps"][-1] // 2)
+    ours, theirs = (arm[name][:, -1] - arm[name][:, half] for name in ("cost", "yardstick_cost"))
+    assert np.median(ours / theirs) < 1.05
+    assert abs(arm["trace_x"][0, -500:].mean(axis=0) - 1).max() < 0.005
 
 
 def test_notebook(reused_actors):

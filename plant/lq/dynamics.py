@@ -135,11 +135,10 @@ class Dynamics(Saved):
         arrays = _Replicas(xu, self.next_x, self.hashes, self.diverged_at, self.peaks, self.saturated)
         self._pinned = pinned(arrays), pinned(conditions), pinned(self.history)
 
-    def actuate(self, slot: int) -> None:
-        _actuate(*self._pinned, slot)
-
-    def settle(self, step: int) -> bool:
-        return _settle(*self._pinned[:2], step)
+    def halves(self) -> tuple[Callable[[int], None], Callable[[int], bool]]:
+        """`actuate(slot)` and `settle(step)`, compiled now."""
+        every, two = self._pinned, self._pinned[:2]
+        return partial(bind(_actuate, *every, 0), *every), partial(bind(_settle, *two, 0), *two)
 
     def upgrade(self, state: dict[str, Any], version: int) -> dict[str, Any]:
         """Before version 3 there were no limits, and nobody kept the peaks."""

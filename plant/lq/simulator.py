@@ -84,6 +84,7 @@ class LinearPlant(Saved):
         self._steps, self._traced = recording.steps.tolist(), list(recording.traced)
         self._step, self._point, self._unscored = 1, 0, 0
         self._dynamics = moving = dynamics()
+        self.hashes = moving.hashes
         self._router = Router(information, moving.x, moving.u, moving.v)
         self._scorer = Scorer(scoring, moving, information.centralized)
         self._curves = np.zeros((len(self._steps), *self._scorer.totals.shape))

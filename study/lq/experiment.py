@@ -23,13 +23,16 @@ from coseed.lq.spec import FAULT_SIZES, FaultSpec, LinearSpec
 from coseed.lq.yardstick import YARDSTICK, WithYardstick
 from coseed.numerics.keys import derive_keys
 from coseed.numerics.schedule import Schedule
-from coseed.plant.lq.dynamics import LinearDynamics
+from coseed.plant.lq.dynamics import Dynamics, LinearDynamics
+from coseed.plant.lq.external.dynamics import SimulatedDynamics
+from coseed.plant.lq.external.instances import Blueprint, at_rest
 from coseed.plant.lq.optimal.planning import PlanningModel, regulator
 from coseed.plant.lq.routing import InformationStructure
 from coseed.plant.lq.simulator import LinearPlant, Recording
 from coseed.runtime.job import Job
 from coseed.runtime.protocols import Plant
 from coseed.runtime.state import state_of
+from coseed.runtime.user_code.watch import PLANT
 from coseed.runtime.wire.codec import encode
 from coseed.storage.files import Arrays
 
@@ -76,12 +79,13 @@ def _warnings(spec: LinearSpec, scenario: Scenario, plan: AgentPlan, planning: P
     if spec.learner.beacon and plan.users_agent_count:
         warnings.append("learner.beacon: plain and batched agents neither send a beacon nor follow one.")
     learns = any(recipe.kind is not Optimal and not recipe.is_users_agent for recipe in plan.recipes_in_use)
-    if learns and not spec.draws_plants and not regulator(planning, theta, spec.learner.delta).solved:
+    is_given = spec.has_model and not spec.draws_plants
+    if learns and is_given and not regulator(planning, theta, spec.learner.delta).solved:
         warnings.append(
             f"learner.delta: the true plant's optimal closed loop is not within {spec.learner.delta}, so it "
             "lies outside the prior's support and accurate samples will be rejected. Raise delta."
         )
-    if not spec.draws_plants:
+    if is_given:
         priors = (recipe.prior for recipe in plan.recipes_in_use if recipe.kind is not Optimal)
         warnings += filter(None, dict.fromkeys(wrong_entries(prior, scenario.theta.values) for prior in priors))
     return warnings
@@ -107,7 +111,11 @@ class LinearExperiment:
         self.marks, self.warnings = plan.marks(), _warnings(spec, scenario, plan, coordinates.planning)
         self.revision = sum(revision_of(recipe.kind) for recipe in plan.recipes_in_use)
         self.users_agents = users_agents(plan)
-        self.yardstick = None if scenario.is_exact else YARDSTICK
+        self.yardstick = YARDSTICK if spec.has_model and not scenario.is_exact else None
+        self._period, self._blueprint = spec.period, None
+        if simulation := scenario.simulation:
+            self._period, self._blueprint = spec.period or simulation.period, simulation.blueprint
+            self.users_agents |= {PLANT: simulation.code}
 
     def _measure(self) -> list[tuple[int, int]]:
         truths = self._scenario.truths([self._system.optimum])
@@ -118,6 +126,9 @@ class LinearExperiment:
         ]
 
     def job(self, replicas: range) -> Job:
+        return self._job(replicas, self._blueprint)
+
+    def _job(self, replicas: range, blueprint: Blueprint | None) -> Job:
         spec, plan, factories = self._spec, self._plan, self._factories
         optima, groups = true_optima(spec, self._system, spec.seed, replicas), plan.groups
         traced = [replicas.index(replica) for replica in sorted(set(spec.record.trace)) if replica in replicas]
@@ -125,10 +136,14 @@ class LinearExperiment:
         recording = Recording(factories.steps, plan.roster.watched, traced, factories.reports, followed)
         scenario, noise_keys = self._scenario, derive_keys(spec.seed, replicas, "noise")
         system, scoring = scenario.true_system(optima), scenario.scoring_model(optima, spec.is_centralized)
-        dynamics = partial(LinearDynamics, system, scenario.conditions, self._system.problem.model.m, noise_keys)
+        conditions, model = scenario.conditions, self._system.problem.model
+        dynamics: Callable[..., Dynamics] = partial(LinearDynamics, system, conditions, model.m, noise_keys)
+        if blueprint:
+            dynamics = partial(SimulatedDynamics, blueprint, conditions, model.d, model.m, replicas, noise_keys)
         plant: Callable[[], Plant] = (ours := partial(LinearPlant, dynamics, scoring, self._information, recording))
         if self.yardstick:
             whole = replace(self._information, groups=[range(plan.roster.agents)], input_is_observed=False)
+            dynamics = partial(dynamics, title="the yardstick's simulator") if blueprint else dynamics
             twin = partial(LinearPlant, dynamics, scoring, whole, Recording(factories.steps, [], traced, False, []))
             team = factories.yardstick(plan.recipe(0), np.zeros_like(noise_keys), system.theta)
             plant = partial(WithYardstick, ours, twin, team)
@@ -146,7 +161,7 @@ class LinearExperiment:
 
     def compile(self) -> None:
         roster, one, keys = self._plan.roster, range(1), derive_keys(0, [0], "sampler")
-        self.job(one).plant()
+        self._job(one, self._blueprint and at_rest(self._blueprint.states)).plant()
         truths = self._scenario.truths([self._system.optimum])
         kinds = [(group.start in roster.faults, *roster.overrides.get(group.start, ())) for group in self._plan.groups]
         for group in dict(zip(kinds, self._plan.groups, strict=True)).values():
@@ -161,7 +176,7 @@ class LinearExperiment:
             "steps": self._factories.steps,
             "watched": np.array(self._plan.roster.watched) + 1,
             "traced": np.array(sorted(set(self._spec.record.trace)), np.int64),
-            "step_seconds": np.array(self._spec.period or np.nan),
+            "step_seconds": np.array(self._period or np.nan),
             "system_states": np.diff(self._information.states),
             "system_inputs": np.diff(self._information.inputs),
             "known_counts": np.array([fleet.count for fleet in self._system.plant_spec.fleets], np.int64),

@@ -37,8 +37,11 @@ class LinearFamily(Family[LinearSpec]):
     def solve(self, spec: LinearSpec, context: Context) -> Mapping[str, object]:
         from coseed.lq.checks import checked_scenario
 
+        if not spec.has_model:
+            raise InputError("unknown.A: there is no model to solve, only a simulator. Give A and B, or run the study.")
         scenario = checked_scenario(spec, context)
-        for message in scenario.system.warnings:
+        of_model = ["simulator: this is the solution of the matrices, not of the simulator."] * bool(spec.simulator)
+        for message in (*scenario.system.warnings, *of_model):
             warnings.warn(message, stacklevel=3)
         from coseed.lq.solving import describe
 
@@ -78,6 +81,8 @@ class LinearFamily(Family[LinearSpec]):
     def pettingzoo_env(self, spec: LinearSpec, context: Context, team: int) -> LinearEnv:
         if team:
             raise InputError(f"there is no team {team}. An lq study has one; leave it out.")
+        if spec.simulator:
+            raise InputError("simulator: the environment runs only matrices. Step your simulator itself, or remove it.")
         from coseed.lq.pettingzoo_env import LinearEnv
 
         return LinearEnv(spec, context)

@@ -33,7 +33,9 @@ class _System(NamedTuple):
     def size(self, name: str, context: Context) -> int | None:
         """The columns of its matrix A, B or R, if it has one."""
         if self.table.get(name) is None:
-            random = self.table.get("random")
+            random, size = self.table.get("random"), self.table.get("states" if name == "A" else "inputs")
+            if isinstance(size, int):
+                return size
             return random.get("states", 1) if name == "A" and isinstance(random, Mapping) else None
         with blaming(f"{self.key}.{name}"):
             M = matrix_of(self.table[name], context, name)
@@ -120,6 +122,18 @@ def _check_periods(systems: list[_System]) -> None:
             )
 
 
+def _simulated(tables: Keys) -> list[_System]:
+    """The simulator, if it gives the time of its step."""
+    simulator = tables.get("simulator")
+    kinds = simulator.items() if isinstance(simulator, Mapping) else ()
+    steps = {kind: table.get("step") for kind, table in kinds if kind != "options" and isinstance(table, Mapping)}
+    return [
+        _System(f"simulator.{kind}", {}, Axis(), Axis(), step)
+        for kind, step in steps.items()
+        if isinstance(step, int | float) and step > 0
+    ]
+
+
 def _logs(given: object, leader: _System, seconds: object, context: Context) -> object:
     """None if the plant's table does not give its sizes, which validation will report."""
     names = {}
@@ -146,7 +160,7 @@ def inputs(given: Mapping[str, object], context: Context) -> Keys:
     leaders = [_system(key, table, None, context) for key, table in plants]
     leader = leaders[0] if leaders else _System("unknown", {}, Axis(), Axis(), None)
     known = [_system(key, table, leader, context) for key, table in own_tables(tables, "known")]
-    _check_periods([leader, *known])
+    _check_periods([leader, *known, *_simulated(tables)])
     for system in (leader, *known):  # a discrete model's sample time is in no key yet
         is_lost = system.period and system.table.get("sample_time") is None and system.table.get("count") != 0
         if is_lost and tables.get("step_seconds") is None:

@@ -82,7 +82,7 @@ class SimulatorSpec(Section):
     """`"my_module:Tank"` for a class with the methods `reset(rng)` and `step(u)`, which return the state. From Python
     it may be the class itself."""
     control: ControlSpec | None = None
-    """A system of python-control."""
+    """A system of python-control, whose states are the plant's. Its outputs are not used."""
     gymnasium: Name | None = None
     """The id of a Gymnasium environment whose actions are a `Box`, or its class as for `python`. The bounds of the
     actions count as input limits."""

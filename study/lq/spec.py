@@ -12,6 +12,7 @@ from coseed.errors import InputError
 from coseed.lq.models import Block
 from coseed.lq.options import Name, Options
 from coseed.lq.signal_spec import Change, Disturbance, InputLimits, Timed
+from coseed.lq.simulator_spec import SimulatorSpec
 from coseed.matrices.values import Matrix
 from coseed.runtime.protocols import FaultKind
 
@@ -82,20 +83,50 @@ class DynamicsSpec(Section):
     def _has_dynamics(self) -> Self:
         other = "draw the systems with `random`" if "random" in type(self).model_fields else "give a `model`"
         for key in ("A", "B"):
-            if getattr(self, key) is None and getattr(self, "random", None) is None:
+            if getattr(self, key) is None and getattr(self, "random", None) is None and self._needs_dynamics():
                 raise BadKeyError(key, f"this key is required. Add it, or {other}.")
         return self
 
+    def _needs_dynamics(self) -> bool:
+        return True
 
-class Unknown(DynamicsSpec):
-    """System 1."""
+
+class _WithSystemOne(DynamicsSpec):
+    """The keys that [unknown] and [system] share."""
 
     draw: Literal["fixed", "prior"] = "fixed"
     """With `"fixed"`, system 1 is the one that is given. With `"prior"`, each replica draws its own A and B from the
     learner's prior, cut down to the models whose closed loop is within `learner.delta`."""
 
 
-class WholeSystem(Unknown):
+class Unknown(_WithSystemOne):
+    """System 1."""
+
+    states: int | None = Field(None, ge=1, le=MAX_SIZE)
+    """The number of its states, up to 200. Beside a `simulator`, this and `inputs` may stand in place of A and B. There
+    is then no yardstick, and no regret."""
+    inputs: int | None = Field(None, ge=1, le=MAX_SIZE)
+    """The number of its inputs, up to 200."""
+
+    def _needs_dynamics(self) -> bool:
+        return self.states is None and self.inputs is None
+
+    @model_validator(mode="after")
+    def _has_matrices_or_sizes(self) -> Self:
+        if self._needs_dynamics():
+            return self
+        if self.A is not None or self.B is not None:
+            raise BadKeyError("states" if self.states else "inputs", "A and B give the sizes. Remove this key.")
+        if not (self.states and self.inputs):
+            raise BadKeyError("inputs" if self.states else "states", "without A and B, it is required. Add it.")
+        if self.offset is not None:
+            raise BadKeyError("offset", "it is part of a model, and there is none. Remove it, or give A and B.")
+        if self.disturbance and self.disturbance.gain.any():
+            raise BadKeyError("disturbance.gain", "it is part of a model, and there is none. Fill it with zeros.")
+        return self
+
+
+class WholeSystem(_WithSystemOne):
     """All systems in one A and B."""
 
     states: list[Annotated[int, Field(ge=1)]] = Field(min_length=1)
@@ -320,7 +351,7 @@ class LinearSpec(Spec):
     diverge_at: float | None = Field(None, gt=0, le=1e100)
     """A replica stops, and counts as diverged, when the size of a state exceeds this number. By default it does so when
     one state or one input alone costs 10^12 times what is usual, which is the optimal cost of a step plus that of the
-    way home from `x0`."""
+    way home from `x0`. With a simulator, the factor is 10^24."""
     unknown: Unknown | None = None
     """System 1, which agent 1 runs. Its A and B are hidden from all agents."""
     system: WholeSystem | None = None
@@ -333,6 +364,9 @@ class LinearSpec(Spec):
     """The weights of the whole plant, with cross terms between the systems."""
     changes: list[Change] = Field(default_factory=list)
     """Jumps and ramps of the true system 1, of which no agent is told."""
+    simulator: SimulatorSpec | None = None
+    """Your own simulator, which runs the whole plant in place of the matrices. Those remain the model that the agents
+    and the yardstick are told, and `noise` is what the learners assume."""
     learner: LearnerSpec = LearnerSpec()
     """What the agents run, and what they believe at the start."""
     agents: list[Override] = Field(default_factory=list)
@@ -356,6 +390,26 @@ class LinearSpec(Spec):
                 raise BadKeyError(key, "[system] gives the whole plant already. Remove one of them.")
         return self
 
+    @model_validator(mode="after")
+    def _suits_its_simulator(self) -> Self:
+        if self.simulator is None and not self.has_model:
+            raise BadKeyError("unknown.A", "this key is required. Only a [simulator] does without A and B.")
+        if self.simulator and self.changes:
+            raise BadKeyError("changes", "they move the matrices, but a simulator runs the plant. Let that change.")
+        if self.simulator and self.draws_plants:
+            raise BadKeyError(f"{self.plant_key}.draw", "a simulator runs the plant. Let its reset draw what varies.")
+        names = {"learner": self.learner.name} | {f"agents.{i}": table.name for i, table in enumerate(self.agents)}
+        told = [f"{key}.name" for key, name in names.items() if name == "optimal"]
+        told += ["learner.support"] * (self.learner.support == "oracle")
+        if told and not self.has_model:
+            raise BadKeyError(told[0], "it tells the agents the model, and there is none. Give A and B.")
+        return self
+
+    @property
+    def has_model(self) -> bool:
+        """Whether system 1's A and B are given."""
+        return self.unknown is None or self.unknown.A is not None
+
     @property
     def plant_key(self) -> str:
         """The table that holds system 1."""
@@ -369,10 +423,10 @@ class LinearSpec(Spec):
 
     @property
     def has_signals(self) -> bool:
-        """Whether the plant has a set-point, an offset or a disturbance. Agents then learn system 1's offset."""
+        """Whether the plant has a set-point, an offset, a disturbance or a simulator. Agents then learn an offset."""
         tables = getattr(self, self.plant_key), *self.known
         given = (getattr(table, key) for table in tables for key in ("setpoint", "offset", "disturbance"))
-        return any(value is not None for value in (*given, *(change.offset for change in self.changes)))
+        return any(value is not None for value in (self.simulator, *given, *(change.offset for change in self.changes)))
 
     @property
     def draws_plants(self) -> bool:

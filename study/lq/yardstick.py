@@ -32,6 +32,7 @@ class WithYardstick(Saved):
         self, plant: Callable[[], LinearPlant], twin: Callable[[], LinearPlant], team: Callable[[], LearningAgent]
     ) -> None:
         self._plant, self._twin, self._team = plant(), twin(), team()
+        self.hashes = self._plant.hashes
         self._belief: Belief = self._team.belief
         self.observe: Callable[[], Round | None] = self._plant.observe
 

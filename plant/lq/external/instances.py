@@ -15,6 +15,8 @@ from coseed.numerics.arrays import Floats, Words
 from coseed.runtime.state import restore_to, state_of
 from coseed.runtime.user_code.plain_data import NotPlainError, pack, unpack
 
+TITLE = "the simulator"  # in messages
+
 
 class Simulator(Protocol):
     """One replica of the whole plant. It may also have `state()` with `restore(state)`, and `close()`."""
@@ -38,6 +40,22 @@ class Blueprint(NamedTuple):
     states: int
 
 
+class _AtRest:
+    def __init__(self, states: int) -> None:
+        self._x = np.zeros(states)
+
+    def reset(self, rng: np.random.Generator) -> Floats:
+        return self._x
+
+    def step(self, u: Floats) -> Floats:
+        return self._x
+
+
+def at_rest(states: int) -> Blueprint:
+    """A plant that is built only to compile its kernels has this in place of the user's code."""
+    return Blueprint(_AtRest, {"states": states}, states)
+
+
 def _close(instances: Sequence[Simulator]) -> None:
     for instance in instances:
         if callable(close := getattr(instance, "close", None)):
@@ -47,8 +65,8 @@ def _close(instances: Sequence[Simulator]) -> None:
 class Instances:
     """The instances of these `replicas`, built and reset. `first` has their first states, a row each."""
 
-    def __init__(self, blueprint: Blueprint, replicas: Sequence[int], keys: Words) -> None:
-        self._replicas, self._size = replicas, blueprint.states
+    def __init__(self, blueprint: Blueprint, replicas: Sequence[int], keys: Words, title: str = TITLE) -> None:
+        self._replicas, self._size, self._title = replicas, blueprint.states, title
         self._lost = np.full(self._size, np.nan)
         self._generators = [np.random.default_rng(key) for key in keys.tolist()]
         self._instances: list[Simulator] = []
@@ -69,7 +87,7 @@ class Instances:
     def _failure(self, row: int, when: str) -> SimulatorError:
         error = sys.exception()
         cause = f" {error}" if isinstance(error, SimulatorError) else f"\n{users_traceback()}"
-        return SimulatorError(f"the simulator of replica {self._replicas[row]} failed {when}:{cause}")
+        return SimulatorError(f"{self._title} of replica {self._replicas[row]} failed {when}:{cause}")
 
     def _rows(self, states: list[ArrayLike], source: str) -> Floats:
         try:

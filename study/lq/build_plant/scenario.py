@@ -10,6 +10,7 @@ from coseed.errors import InputError
 from coseed.lq.build_plant.changes import true_parameter
 from coseed.lq.build_plant.limits import check_reach, input_limits
 from coseed.lq.build_plant.signals import build_signals
+from coseed.lq.build_plant.simulators import Simulation
 from coseed.lq.build_plant.systems import System
 from coseed.lq.build_plant.tables import places_of
 from coseed.lq.spec import LinearSpec
@@ -34,6 +35,8 @@ class Scenario:
     ----------
     system
         The solved plant.
+    simulation
+        The user's simulator, if one runs the plant.
     signals, steady_states
         Both are None in a plain study, which has no set-point, offset or disturbance.
     measured
@@ -44,10 +47,13 @@ class Scenario:
         The given system 1's [A B] over the run, followed by its gains on the learned signals.
     """
 
-    def __init__(self, spec: LinearSpec, system: System) -> None:
+    def __init__(self, spec: LinearSpec, system: System, simulation: Simulation | None = None) -> None:
         self._spec, self.system, model = spec, system, system.problem.model
         places, given = places_of(spec, system.plant_spec), system.optimum.theta
         self.limits = input_limits(places, int(model.inputs[-1]))
+        self.simulation = simulation
+        if simulation:
+            self.limits = simulation.narrowed(self.limits)
         self.theta = Schedule.constant(given)
         self.signals: Signals | None = None
         self.measured: Floats | None = None
@@ -63,7 +69,7 @@ class Scenario:
             is_known = sparse.diags_array(1.0 * (np.arange(model.states[-1]) >= model.d))
             self.signals = signals = replace(signals, drive=is_known @ system.hold() @ signals.drive)
             self.steady_states, self.measured = SteadyStates(model, signals), drive.measured
-            if self.has_limits and not spec.draws_plants:
+            if self.has_limits and spec.has_model and not spec.draws_plants:
                 steady_input = self.steady_state[model.states[-1] :]
                 check_reach(places, model, given[:, model.d :], signals, steady_input, self.limits, spec.horizon)
 
@@ -88,7 +94,8 @@ class Scenario:
     @cached_property
     def is_exact(self) -> bool:
         """Whether the team that is told the model is the optimal one."""
-        return not (self.has_limits or self.theta.varies or (self.signals and self.signals.schedule.varies))
+        varies = self.theta.varies or (self.signals and self.signals.schedule.varies)
+        return not (self.has_limits or varies or self.simulation)
 
     @cached_property
     def steady_state(self) -> Floats:
@@ -116,6 +123,8 @@ class Scenario:
         planned = np.concatenate([x0[: model.d], (problem.coordinates.V * x0[model.d :]).sum(axis=1)])
         cost += np.sum(x0 * (problem.coordinates.P0 @ x0))
         cost += np.sum(np.outer(planned, planned) * system.optimum.P)
+        if self.simulation:  # which does not say where it starts, and that may be far out in units of the noise
+            cost *= _RUNAWAY
         limits = np.full(len(weights), _LARGEST)
         priced = (weights > 0) & (cost > 0)
         limits[priced] = np.minimum(_LARGEST, np.sqrt(_RUNAWAY * cost / weights[priced]))

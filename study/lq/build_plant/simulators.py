@@ -12,9 +12,11 @@ from coseed.config.errors import suggestion
 from coseed.errors import InputError
 from coseed.family import UsersAgent
 from coseed.lq.build_plant.shapes import Sizes
+from coseed.lq.build_plant.systems import System
 from coseed.lq.models import is_same_time
 from coseed.lq.options import arguments
 from coseed.lq.simulator_spec import Held, SimulatorSpec
+from coseed.lq.spec import LinearSpec
 from coseed.numerics.arrays import Floats
 from coseed.numerics.keys import derive_keys
 from coseed.plant.lq.external.instances import Blueprint, Instances, SimulatorError
@@ -31,7 +33,7 @@ _ADVICE = {
 }
 
 
-class Frame(NamedTuple):
+class _Frame(NamedTuple):
     """What the rest of a study says of its simulator."""
 
     sizes: Sizes
@@ -41,16 +43,46 @@ class Frame(NamedTuple):
 
 
 class Simulation(NamedTuple):
-    """`bounds` has a row of the lows and a row of the highs that the simulator itself sets on the inputs."""
+    """An arm's simulator, and the time of its step if it has one.
 
+    `bounds` has a row of the lows and a row of the highs that the simulator itself sets on the inputs.
+    """
+
+    key: str
     code: UsersAgent
     blueprint: Blueprint
-    bounds: Floats
+    period: float | None
+    bounds: Floats | None
+
+    def narrowed(self, limits: Floats) -> Floats:
+        """The study's limits within the bounds. The simulator would clip too, but the agents would not know."""
+        if self.bounds is None:
+            return limits
+        low, high = np.maximum(limits[0], self.bounds[0]), np.minimum(limits[1], self.bounds[1])
+        for index in np.flatnonzero(low >= high):
+            raise InputError(
+                f"{self.key}: its input {index + 1} runs from {self.bounds[0, index]:g} to {self.bounds[1, index]:g}, "
+                f"and input_limits allow {limits[0, index]:g} to {limits[1, index]:g}. Make them overlap."
+            )
+        return np.array([low, high])
+
+    def try_out(self, seed: int, limits: Floats) -> None:
+        """Refuse Python code that fails in its first step. A copy takes that, so that the run's code is untouched."""
+        if self.code.files:  # an FMU's description has been checked, and its binary may be for the cluster alone
+            return
+        try:
+            instances = Instances(copied(self.blueprint), range(1), derive_keys(seed, range(1), "noise"))
+            instances.step(np.clip(0.0, *limits[:, None]), 1)
+            instances.state([0])
+            instances.close()
+        except SimulatorError as error:
+            raise InputError(f"{self.key}: {error}") from error.__cause__
 
 
 class _Adapted(NamedTuple):
     kind: type
     options: Mapping[str, Any]
+    period: float | None = None
     bounds: Floats | None = None
     files: tuple[str, ...] = ()
 
@@ -77,7 +109,7 @@ def _period(key: str, step: float | None, own: float | None, sample_time: float 
     return given[0][1] if given else None
 
 
-def _python(table: SimulatorSpec, frame: Frame, context: Context) -> _Adapted:
+def _python(table: SimulatorSpec, frame: _Frame, context: Context) -> _Adapted:
     assert table.python is not None
     kind = find_class(table.python, context.folder, "simulator.python")
     if hasattr(kind, "np_random") and hasattr(kind, "unwrapped"):
@@ -89,7 +121,7 @@ def _python(table: SimulatorSpec, frame: Frame, context: Context) -> _Adapted:
     return _Adapted(kind, arguments(table.options))
 
 
-def _control(table: SimulatorSpec, frame: Frame, context: Context) -> _Adapted:
+def _control(table: SimulatorSpec, frame: _Frame, context: Context) -> _Adapted:
     from coseed.plant.lq.external.control_system import ControlSimulator
 
     assert table.control is not None
@@ -110,7 +142,7 @@ def _control(table: SimulatorSpec, frame: Frame, context: Context) -> _Adapted:
             raise InputError(f"simulator.options.{name}: the system has no such parameter. {hint}")
     name = reference.rpartition(":")[2] if isinstance(reference, str) else reference.__name__.rpartition(".")[2]
     options = {"x0": frame.x0, "period": period or 1.0, "params": arguments(table.options)}
-    return _Adapted(_subclass(ControlSimulator, name, system=system), options)
+    return _Adapted(_subclass(ControlSimulator, name, system=system), options, period)
 
 
 def _environment(reference: str | type, context: Context) -> Any:
@@ -134,7 +166,7 @@ def _environment(reference: str | type, context: Context) -> Any:
     return found
 
 
-def _gymnasium(table: SimulatorSpec, frame: Frame, context: Context) -> _Adapted:
+def _gymnasium(table: SimulatorSpec, frame: _Frame, context: Context) -> _Adapted:
     from gymnasium.spaces import Box
 
     from coseed.plant.lq.external.gymnasium_env import GymnasiumSimulator
@@ -161,10 +193,10 @@ def _gymnasium(table: SimulatorSpec, frame: Frame, context: Context) -> _Adapted
             f"{key}: the observations of {name} are {seen}, but the study's state has shape ({sizes.states},). "
             "Give a function from observation to state as to_state."
         )
-    return _Adapted(kind, options, np.array([actions.low.ravel(), actions.high.ravel()], float))
+    return _Adapted(kind, options, None, np.array([actions.low.ravel(), actions.high.ravel()], float))
 
 
-def _fmu(table: SimulatorSpec, frame: Frame, context: Context) -> _Adapted:
+def _fmu(table: SimulatorSpec, frame: _Frame, context: Context) -> _Adapted:
     from coseed.lq.build_plant.fmu_files import check_platform, check_start_values, input_bounds, read_fmu
     from coseed.plant.lq.external.fmu import FmuSimulator
 
@@ -181,28 +213,20 @@ def _fmu(table: SimulatorSpec, frame: Frame, context: Context) -> _Adapted:
     values = {name: array.ravel().tolist() if array.ndim else array.item() for name, array in arrays.items()}
     names = {"states": keys.states, "inputs": keys.inputs, "seed": keys.seed}
     options = {"archive": fmu.archive, "period": period, "start_values": values, **names}
-    return _Adapted(_subclass(FmuSimulator, fmu.name), options, bounds, (str(file),))
+    return _Adapted(_subclass(FmuSimulator, fmu.name), options, period, bounds, (str(file),))
 
 
-def simulation_of(table: SimulatorSpec, frame: Frame, context: Context) -> Simulation:
-    package = _PACKAGES.get(table.kind)
+def simulation_of(spec: LinearSpec, system: System, context: Context) -> Simulation:
+    table = spec.simulator
+    assert table is not None
+    key, package = f"simulator.{table.kind}", _PACKAGES.get(table.kind)
     if package and not find_spec(package):
-        raise InputError(f"simulator.{table.kind}: {package} is not installed. Run: pip install {package}")
-    if table.control is None and frame.x0.any():
-        raise InputError(f"simulator.{table.kind}: it gives the first state itself. Remove x0, or make it an option.")
+        raise InputError(f"{key}: {package} is not installed. Run: pip install {package}")
+    if table.control is None and system.x0.any():
+        raise InputError(f"{key}: it gives the first state itself. Remove x0, or make it one of its options.")
+    sample_time = next(filter(None, (each.sample_time for each in (getattr(spec, spec.plant_key), *spec.known))), None)
+    frame = _Frame(system.plant_spec.sizes, system.x0, sample_time, spec.runtime.address is None)
     adapt = {"python": _python, "control": _control, "gymnasium": _gymnasium, "fmu": _fmu}[table.kind]
-    kind, options, bounds, files = adapt(table, frame, context)
+    kind, options, period, bounds, files = adapt(table, frame, context)
     code = UsersAgent(kind, table.model_dump(), _ADVICE[table.kind], files=files)
-    unbounded = np.outer([-np.inf, np.inf], np.ones(frame.sizes.inputs))
-    return Simulation(code, Blueprint(kind, options, frame.sizes.states), unbounded if bounds is None else bounds)
-
-
-def try_out(blueprint: Blueprint, key: str, seed: int, u: Floats) -> None:
-    """Refuse a simulator that fails in its first step. A copy of the code takes it, so that the run's is untouched."""
-    try:
-        instances = Instances(copied(blueprint), range(1), derive_keys(seed, range(1), "noise"))
-        instances.step(u[None], 1)
-        instances.state([0])
-        instances.close()
-    except SimulatorError as error:
-        raise InputError(f"{key}: {error}") from error.__cause__
+    return Simulation(key, code, Blueprint(kind, options, frame.sizes.states), period, bounds)

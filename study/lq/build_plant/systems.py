@@ -15,7 +15,7 @@ from coseed.formatting import counted
 from coseed.lq.build_plant.fleets import Fleet
 from coseed.lq.build_plant.shapes import QUICK_ENTRIES, Sizes, Weight, dynamics, shaped, weights
 from coseed.lq.models import sampled
-from coseed.lq.spec import MAX_KNOWN_SYSTEMS, MAX_SIZE, LinearSpec, WholeSystem
+from coseed.lq.spec import MAX_KNOWN_SYSTEMS, MAX_SIZE, LinearSpec, Unknown, WholeSystem
 from coseed.numerics.arrays import Floats, Ints, Mask
 from coseed.plant.lq.optimal.assumptions import MAX_DENSE, UnsolvableError, irreducible
 from coseed.runtime.system.memory import require_memory
@@ -107,6 +107,15 @@ def _couples(M: Floats, bounds: Ints) -> bool:
     return any((M[first:stop, stop:] != -M[stop:, first:stop].T).any() for first, stop in pairwise(bounds))
 
 
+def _given_or_stand_in(unknown: Unknown) -> tuple[Floats, Floats]:
+    """A and B. Without them, a stable system that no input moves lets the rest be solved, and is told to nobody."""
+    if unknown.A is not None and unknown.B is not None:
+        return unknown.A, unknown.B
+    assert unknown.states and unknown.inputs
+    pole = -1 / unknown.sample_time if unknown.sample_time else 0.0
+    return pole * np.eye(unknown.states), np.zeros((unknown.states, unknown.inputs))
+
+
 class BlockPlantSpec:
     """A plant that is given as [unknown], [[known]] and [cost].
 
@@ -115,8 +124,8 @@ class BlockPlantSpec:
 
     def __init__(self, spec: LinearSpec) -> None:
         unknown = spec.unknown
-        assert unknown is not None and unknown.A is not None and unknown.B is not None
-        self.A, self.B = dynamics("unknown", unknown.A, unknown.B, MAX_SIZE)
+        assert unknown is not None
+        self.A, self.B = dynamics("unknown", *_given_or_stand_in(unknown), MAX_SIZE)
         self.sample_time = unknown.sample_time
         d, m = self.B.shape
         self.Q, self.R, self.noise = weights("unknown", unknown, d, m)
