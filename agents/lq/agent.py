@@ -59,7 +59,8 @@ class LearningAgent:
         # The rest is outside the algorithm: staying in step, measurement, checkpoints and faults.
         kept = {name: array for part in (targets, limiter) if part for name, array in part.kept.items()}
         self.belief = Belief(self.posterior, self.episodes, self.planner, self.inbox, self.learner, sampler, kept)
-        self.sync, self.reporter = sync(self.belief, is_agent_1), Reporter(self.belief, config.reporting)
+        self.sync = sync(self.belief, is_agent_1)
+        self.reporter = Reporter(self.belief, config.reporting, targets, limiter)
         self.state, self.restore = self.belief.state, self.belief.restore
         self.apply_fault = partial(apply_fault, self.belief)
 

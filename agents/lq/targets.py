@@ -64,7 +64,9 @@ class Targets:
         maps = tracking.to_plan, tracking.to_known
         rows = (np.zeros((count, size)) for size in (maps[0].shape[1], inbox.state.shape[1], maps[1].shape[1]))
         self.aim = Aim(np.zeros((count, q, p)), inbox.signals, inbox.state, *maps, np.empty(p + q), *rows)
+        self.models = np.zeros((count, d, p))  # by which it aims
         self.kept = {
+            "steady models": self.models,
             "signals": inbox.signals,
             "targets": self.aim.targets,
             "offset factors": offsets.factors,
@@ -79,4 +81,5 @@ class Targets:
         thetas[:, :, : models.shape[2]] = models
         if models.shape[2] < thetas.shape[2]:
             self.offsets.complete(thetas, replicas)
+        self.models[replicas] = models[:, :, : self.models.shape[2]]
         self._retarget(replicas, thetas, self._cost, self._aim)

@@ -180,7 +180,7 @@ class LinearExperiment:
             "system_states": np.diff(self._information.states),
             "system_inputs": np.diff(self._information.inputs),
             "known_counts": np.array([fleet.count for fleet in self._system.plant_spec.fleets], np.int64),
-            **self._followed.arrays(self._spec.horizon),
-            **law_arrays(self._spec, self._system, self._coordinates, self._plan),
+            **self._followed.arrays(self._spec, self._scenario),
+            **law_arrays(self._spec, self._scenario, self._coordinates, self._plan),
             **self._information.traffic(self._spec.horizon),
         }

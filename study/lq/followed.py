@@ -4,6 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from coseed.lq.build_plant.scenario import Scenario
+from coseed.lq.build_plant.tables import places_of
+from coseed.lq.spec import LinearSpec
 from coseed.numerics.arrays import Ints
 from coseed.plant.lq.course import span_ends
 from coseed.plant.lq.model import Model
@@ -32,5 +35,18 @@ class Followed:
         firsts = np.where(is_input, model.states[-1] + model.inputs[system], model.states[system])
         self.columns: list[int] = (firsts + index).tolist()
 
-    def arrays(self, horizon: int) -> Arrays:
-        return {"course_of": self._rows + np.array([1, 0, 0]), "course_steps": span_ends(horizon)}
+    def arrays(self, spec: LinearSpec, scenario: Scenario) -> Arrays:
+        """What the figures need beside the course itself."""
+        ends, model = span_ends(spec.horizon), scenario.system.problem.model
+        arrays: Arrays = {"course_of": self._rows + np.array([1, 0, 0]), "course_steps": ends}
+        if signals := scenario.signals:
+            setpoints, v = np.full((len(self.columns), len(ends)), np.nan), signals.schedule.on(ends)
+            for place in places_of(spec, scenario.system.plant_spec):
+                states = range(place.first_state, place.first_state + place.count * place.states)
+                for row, column in enumerate(self.columns):
+                    if column in states and place.table.setpoint is not None:
+                        setpoints[row] = signals.setpoint[[column]] @ v.T
+            arrays["course_setpoint"] = setpoints
+        if spec.changes:
+            arrays["last_theta"] = scenario.theta.at(spec.horizon)[:, : model.d + model.m]
+        return arrays

@@ -1,6 +1,7 @@
 """The figures of the closed loop: its states and inputs over time, and its poles."""
 
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -13,8 +14,8 @@ from coseed.numerics.arrays import Floats
 from coseed.plant.lq.course import OPENING
 from coseed.reporting.drawing import COLORS, Chart, label, panels, rows_of_panels, text
 
-_SETPOINT = {"color": "#111111", "linestyle": (0, (4, 2)), "linewidth": 0.9}
-_LIMIT = {"color": "#b2182b", "linestyle": (0, (1, 1.5)), "linewidth": 1.1}
+_SETPOINT: Any = {"color": "#111111", "linestyle": (0, (4, 2)), "linewidth": 0.9, "zorder": 3}
+_LIMIT: Any = {"color": "#111111", "linestyle": (0, (1, 1.5)), "linewidth": 1.1, "zorder": 3}
 _MOST_REPLICAS, _MOST_WORK = 100, 3e8  # of an arm whose poles are found; the work is the cube of their number
 Colored = list[tuple[ArmResult, str]]
 
@@ -23,11 +24,28 @@ def _quantities(arm: ArmResult) -> list[str]:
     return [names_of(arm, system)[is_input][index] for system, is_input, index in arm["course_of"].tolist()]
 
 
+def _setpoint(arm: ArmResult, row: int) -> Floats:
+    """The set-point of a followed state in each span, or nothing."""
+    is_given = "course_setpoint" in arm and not np.isnan(arm["course_setpoint"][row, 0])
+    return arm["course_setpoint"][row] if is_given else np.empty(0)
+
+
+def _limits(arm: ArmResult, row: int) -> list[float]:
+    system, is_input, index = arm["course_of"][row]
+    if not is_input or "input_limits" not in arm:
+        return []
+    return list(filter(np.isfinite, arm["input_limits"][:, arm["system_inputs"][: system - 1].sum() + index]))
+
+
 def _draw_course(axes: Axes, arm: ArmResult, row: int, spans: slice, seconds: float, color: str) -> None:
     """A state holds at an instant, and an input until the next step. Step 1 begins at 0 s."""
     ends = arm["course_steps"]
-    middles = (ends + np.append(0, ends[:-1]) + 1) / 2
-    times = (middles if np.isnan(seconds) else (middles - 1) * seconds)[spans]
+    steps = np.array([(ends + np.append(0, ends[:-1]) + 1) / 2, ends])[:, spans]
+    times, end_times = steps if np.isnan(seconds) else (steps - 1) * seconds
+    if len(setpoint := _setpoint(arm, row)):
+        axes.plot(end_times, setpoint[spans], drawstyle="steps-post", **_SETPOINT)
+    for limit in _limits(arm, row):
+        axes.plot(end_times, np.full(len(end_times), limit), **_LIMIT)
     least, mean, most = (arm[f"course_{name}"][row, spans] for name in ("min", "mean", "max"))
     is_held = arm["course_of"][row, 1] and not spans.start
     axes.plot(times, mean, color=color, linewidth=1, drawstyle="steps-post" if is_held else "default")
@@ -45,7 +63,10 @@ def _courses(colored: Colored) -> Chart:
     parts = {f"The first {OPENING} steps": slice(OPENING), "The rest": slice(OPENING, None)}
     if max(len(arm["course_steps"]) for arm, _ in shown) <= OPENING:
         parts = {"": slice(OPENING)}
-    legend = {label(arm): Line2D([], [], color=color, linewidth=2.5) for arm, color in shown}
+    legend = [(Line2D([], [], color=color, linewidth=2.5), label(arm)) for arm, color in shown]
+    for name, find, look in (("set-point", _setpoint, _SETPOINT), ("limit", _limits, _LIMIT)):
+        if any(len(find(arm, row)) for arm, _ in shown for row in range(len(names))):
+            legend.append((Line2D([], [], **look), name))
     figure, grid = rows_of_panels([text(name) for name in names], list(parts), legend)
     for row, pair in enumerate(grid):
         for axes, spans in zip(pair, parts.values(), strict=True):
@@ -67,9 +88,9 @@ def _courses(colored: Colored) -> Chart:
     return Chart("states", "States and inputs", caption, figure)
 
 
-def _plants(arm: ArmResult) -> Floats:
-    """Each replica's [A B] at the last step, or its model where the truth is no matrix."""
-    return arm["theta"] if "theta" in arm else arm["model"]
+def _plant(arm: ArmResult, replica: int) -> Floats:
+    """System 1's [A B] at the last step, or its model where the truth is no matrix."""
+    return arm["last_theta"] if "last_theta" in arm else arm["theta" if "theta" in arm else "model"][replica]
 
 
 def _replicas(arm: ArmResult) -> list[int]:
@@ -89,7 +110,7 @@ def _poles(colored: Colored) -> Chart:
     circle = np.exp(2j * np.pi * np.linspace(0, 1, 200))
     plane.plot(circle.real, circle.imag, color="#777777", linewidth=0.8)
     for place, (arm, color) in enumerate(colored):
-        found = np.array([poles(arm, replica, _plants(arm)[replica]) for replica in _replicas(arm)])
+        found = np.array([poles(arm, replica, _plant(arm, replica)) for replica in _replicas(arm)])
         plane.plot(found.real.ravel(), found.imag.ravel(), "x", color=color, markersize=4, alpha=0.6)
         slowest = np.sort(abs(found).max(axis=1))
         radii.plot(place + np.linspace(-0.3, 0.3, len(slowest) + 2)[1:-1], slowest, ".", color=color)

@@ -254,6 +254,28 @@ class LinearArmResult(ArmResult):
         The gains of the known systems' own regulators, one after another and row by row.
     estimate_map : ndarray of shape (S, known states)
         The matrix by which a `centralized` learner turns the known states into s. Other arms lack it.
+    signal_names, first_signals : ndarray of shape (Q,)
+        The signals v that a controller takes, by their keys in the study, and their values at step 1. They are the
+        constant 1, each disturbance, set-point and known offset that varies, and system 1's constant set-points. Those
+        with the same course are one signal, and all other constants are part of the first. This array and the others
+        on signals and the steady state are there only if the plant has a set-point, an offset or a disturbance.
+    offset : ndarray of shape (R, d)
+        The offset of one step that goes with `model`.
+    disturbance_gain : ndarray of shape (R, d, disturbances)
+        Likewise, the gain on those of system 1's disturbances that vary. They follow the 1 in `signal_names`.
+    steady_x1, steady_u1 : ndarray of shape (R, d) or (R, m)
+        The steady state at which agent 1 aimed in the last step.
+    steady_gain, steady_model : ndarray of shape (R, d + m, signals) or (R, d, d + m)
+        The matrix from the signals, less the constant set-points, to that steady state, and the [A B] that it is for.
+    steady_plan, steady_known, steady_weight : ndarray
+        The matrices from a steady (x1, u1, v) to its (x1, s, u1, c) and to what the known inputs need beside their own
+        regulators, and its cost as a quadratic form. Here a constant set-point counts from its value.
+    first_estimate : ndarray of shape (S,)
+        The estimate s at step 1.
+    input_limits : ndarray of shape (2, inputs)
+        A row of lows and a row of highs for the whole input, if any is finite.
+    limit_moves : ndarray of shape (R, m, m + C)
+        How (u1, c) follows each entry of u1 that is held at a limit, if it has any.
     users_agents : ndarray
         The agents that are your own plain or batched ones.
     course_of : ndarray of shape (F, 3)
@@ -263,6 +285,10 @@ class LinearArmResult(ArmResult):
         The last step of each span. The first 100 steps have a span each, and the others share up to 300.
     course_min, course_mean, course_max : ndarray of shape (F, spans)
         Their least, mean and largest value in each span, or NaN after divergence.
+    course_setpoint : ndarray of shape (F, spans)
+        Their set-points at each span's last step, or NaN where there is none.
+    last_theta : ndarray of shape (d, d + m)
+        The true [A B] of system 1 at the last step, if the study has `changes`.
     step_seconds : ndarray of shape ()
         The seconds that a step lasts, or NaN if the study does not say.
     system_states, system_inputs : ndarray of shape (N,)
@@ -314,12 +340,13 @@ class LinearArmResult(ArmResult):
         The step at which each watched agent's current episode began.
     """
 
-    def controller(self, agent: int = 1, replica: int = 0) -> "InputOutputSystem":
+    def controller(self, agent: int = 1, replica: int = 0, *, limited: bool = False) -> "InputOutputSystem":
         """An agent's last control law, without its probing, as a discrete system of python-control.
 
-        Its state is the estimate s. Its inputs are x1 and then the agent's own state, and its output is the agent's
-        input, so the feedback is positive. All agents get agent 1's gain, even if theirs differed. A `centralized`
-        learner is one agent, which sees and sets everything. A dot in a name becomes an underscore.
+        Its state is the estimate s, which starts at `first_estimate`, or else at zero. Its inputs are x1, the agent's
+        own state, and any `signal_names`. Its output is the agent's input, so the feedback is positive. All agents get
+        agent 1's gain, even if theirs differed. A `centralized` learner is one agent, which sees and sets everything. A
+        dot in a name becomes an underscore.
 
         Parameters
         ----------
@@ -327,6 +354,8 @@ class LinearArmResult(ArmResult):
             The agent, counted from 1.
         replica
             The replica, counted from 0.
+        limited
+            Return a nonlinear system, which keeps to `input_limits` as the agent did, and whose s does not wind up.
 
         Raises
         ------
@@ -336,7 +365,7 @@ class LinearArmResult(ArmResult):
         from coseed.lq.export.controller import controller_of
         from coseed.lq.export.formats import as_system
 
-        return as_system(controller_of(self, agent, replica))
+        return as_system(controller_of(self, agent, replica), limited)
 
     def save_controller(
         self, path: str | os.PathLike[str], agent: int = 1, replica: int = 0, *, overwrite: bool = False
@@ -345,7 +374,11 @@ class LinearArmResult(ArmResult):
 
         The file holds `A`, `B`, `C` and `D` of s' = As + By and u = Cs + Dy, and the first state `s0`. `Ts` is the
         seconds of a step, or -1 if they are not known, and `StateName`, `InputName` and `OutputName` name s, y and u.
-        `model`, `model_std` and `model_cov` are the replica's entries of those arrays.
+        `v0` is the signals at step 1, and `limits` has a row of lows and a row of highs for u. `model`, `model_std`,
+        `model_cov`, `offset` and `disturbance_gain` are the replica's entries of those arrays.
+
+        If u1 has limits, the file also has those as `u1_limits`, and what every agent needs against wind-up. The law
+        asks for u1 = `Cu1` s + `Du1` y. If the applied u1 is that plus e, add `Be` e to s' and `De` e to u.
 
         Parameters
         ----------

@@ -6,7 +6,7 @@ does, and the report says which it is. Matplotlib notices a new font once fontli
 """
 
 import math
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
@@ -231,11 +231,12 @@ def _stack(count: int, height: float, legend_lines: int, has_note: bool) -> tupl
 
 
 def rows_of_panels(
-    rows: Sequence[str], columns: Sequence[str], legend: Mapping[str, Artist]
+    rows: Sequence[str], columns: Sequence[str], legend: Sequence[tuple[Artist, str]]
 ) -> tuple[Figure, list[list[Axes]]]:
     """Low axes with a title for each row, in one or two columns that each share their x, over a legend."""
     each, gap, left, top = (0.72, 0.2, 0.5, 0.36) if in_column() else (0.95, 0.25, 0.7, 0.45)
-    bottom = 0.5 + (0.16 if in_column() else 0.2) * _legend_lines(list(legend)) + 0.1
+    handles, labels = zip(*legend, strict=True)
+    bottom = 0.5 + (0.16 if in_column() else 0.2) * _legend_lines(labels) + 0.1
     figure = Figure(figsize=(width(), total := bottom + each * len(rows) - gap + top))
     shares = np.array([1.0] if len(columns) == 1 else [0.4, 0.6])
     widths = shares * (width() - 0.2 - left * len(columns))
@@ -256,7 +257,7 @@ def rows_of_panels(
             axes.xaxis.set_visible(place == len(rows) - 1)  # ticks are what takes time to draw
     for x, heading in zip(lefts, columns, strict=True):
         figure.text(x / width(), 1 - 0.04 / total, heading, va="top", color="#555555")
-    figure.legend(legend.values(), list(map(folded, legend)), loc="lower center", ncols=_legend_columns(list(legend)))
+    figure.legend(handles, list(map(folded, labels)), loc="lower center", ncols=_legend_columns(labels))
     return figure, grid
 
 

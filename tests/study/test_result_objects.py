@@ -88,9 +88,12 @@ def test_every_key_and_array_is_declared_and_described(results, switched, handed
         assert declared == described(kind), kind
         assert set(part) <= declared or kind.__name__ in open_ended, kind
         assert declared - set(part) <= {"data", "mended", "outdated"}, kind
-    others = {"name", "variant", "sweep", "spec", "summary", "warnings", "estimate_map"}
-    for arm in (results["traced"], *switched):
-        assert set(arm.arrays) == described(type(arm)) - others
+    unknown = {"A": 0.5, "B": 1, "setpoint": 1, "input_limits": [-5, 5]}
+    tables = {"unknown": unknown, "known": [], "changes": [{"at": 2, "B": 2}], "learner": {"name": "centralized"}}
+    (operated,) = coseed.run(papers_study({"record.trace": [0]}, horizon=3) | tables)
+    for arms in ([results["traced"], operated], *([arm] for arm in switched)):
+        found = {name for arm in arms for name in arm.arrays}
+        assert found == described(type(arms[0])) - {"name", "variant", "sweep", "spec", "summary", "warnings"}
 
 
 def test_they_serve_wherever_a_dict_does(handed_out):

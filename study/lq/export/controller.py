@@ -4,24 +4,44 @@ import warnings
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from coseed.analysis.results import ArmResult
 from coseed.errors import InputError
-from coseed.lq.export.team import check_choice, has_law, poles, team_gain
+from coseed.lq.export.team import check_choice, has_law, poles, steady_gain, team_gain
 from coseed.lq.names import names_of
 from coseed.numerics.arrays import Floats
 from coseed.runtime.system.memory import require_memory
 
 
 @dataclass(frozen=True)
+class LeadingLimits:
+    """The limits of u1, which every agent must heed. The law asks for u1 = Cu1 s + Du1 y. If the applied u1 is that
+    plus e, then s' gains Be e, and the agent's input gains De e. `moves` says how one entry makes up for another."""
+
+    bounds: Floats
+    moves: Floats
+    Cu1: Floats
+    Du1: Floats
+    Be: Floats
+    De: Floats
+
+
+@dataclass(frozen=True)
 class Controller:
-    """s' = As + By and u = Cs + Dy, from `s0`. `seconds` is None if the study does not say how long a step lasts."""
+    """s' = As + By and u = Cs + Dy, from `s0`. y ends in the signals, whose values at step 1 are `v0`.
+
+    `bounds` has a row of lows and a row of highs for u. `seconds` is None if the study does not say how long a step is.
+    """
 
     A: Floats
     B: Floats
     C: Floats
     D: Floats
     s0: Floats
+    v0: Floats
+    bounds: Floats
+    leading: LeadingLimits | None
     inputs: list[str]
     outputs: list[str]
     seconds: float | None
@@ -55,36 +75,54 @@ def _check(arm: ArmResult, agent: int, replica: int) -> None:
         )
 
 
-def _own_law(arm: ArmResult, system: int) -> tuple[Floats, Floats]:
-    """A known system's input, as matrices on its own state and on c."""
-    states, inputs = arm["system_states"][1:system], arm["system_inputs"][1:system]
-    gain = arm["local_gains"][states[:-1] @ inputs[:-1] :][: states[-1] * inputs[-1]]
-    return gain.reshape(inputs[-1], states[-1]), arm["corrections"][inputs[:-1].sum() :][: inputs[-1]]
+def _local_gain(arm: ArmResult, systems: range) -> Floats:
+    """From these known systems' states to their inputs, by their own regulators."""
+    states, inputs = arm["system_states"][1:], arm["system_inputs"][1:]
+    blocks, places = np.cumsum([0, *(states * inputs)[: systems.stop - 2]]), range(systems.start - 2, systems.stop - 2)
+    gains = [arm["local_gains"][blocks[i] : blocks[i + 1]].reshape(inputs[i], states[i]) for i in places]
+    return np.asarray(block_diag(np.empty((0, 0)), *gains))
 
 
 def controller_of(arm: ArmResult, agent: int, replica: int) -> Controller:
-    """Each quantity below is the matrix that gives it from (s, y)."""
+    """Each quantity below is the matrix that gives it from (s, y, e)."""
     _check(arm, agent, replica)
     is_centralized, (m, planned_states) = "estimate_map" in arm, arm["gain"].shape[1:]
-    systems = range(1, len(arm["system_states"]) + 1) if is_centralized else range(agent, agent + 1)
-    known = [system for system in systems if system > 1]
-    d, sizes = int(arm["system_states"][0]), arm["system_states"][np.array(known, int) - 1]
-    order = 0 if is_centralized else planned_states - d
-    width = order + d + int(sizes.sum())
-    require_memory(32 * width**2, f"agent: a controller of {width:,} states and inputs", "Export a smaller team's.")
+    states, inputs = arm["system_states"], arm["system_inputs"]
+    systems = range(1, len(states) + 1) if is_centralized else range(agent, agent + 1)
+    known, d = range(max(2, systems.start), systems.stop), int(states[0])
+    driven = slice(inputs[: systems.start - 1].sum(), inputs[: systems.stop - 1].sum())
+    known_driven = slice(max(0, driven.start - m), driven.stop - m)
+    order, v0 = 0 if is_centralized else planned_states - d, arm.arrays.get("first_signals", np.zeros(0))
+    ends = np.cumsum([order, d, states[known.start - 1 : known.stop - 1].sum(), len(v0), m])
+    require_memory(32 * ends[-1] ** 2, f"agent: a controller of {ends[-1]:,} states and inputs", "Use fewer systems.")
 
-    s, x1, own = np.split(np.eye(width), [order, order + d])
-    state = np.vstack([x1, arm["estimate_map"] @ own if is_centralized else s])
-    planned = team_gain(arm, replica) @ state
-    next_s = (arm["estimate_dynamics"] @ np.vstack([state, planned]))[:order]
-    actions = [planned[:m]] * (1 in systems)
-    for system, x in zip(known, np.split(own, np.cumsum(sizes)), strict=False):
-        gain, corrections = _own_law(arm, system)
-        actions.append(gain @ x + corrections @ planned[m:])
-    u = np.vstack(actions)
+    s, x1, own, v, e = np.split(np.eye(ends[-1]), ends[:-1])
+    gain, state = team_gain(arm, replica), np.vstack([x1, arm["estimate_map"] @ own if is_centralized else s])
+    steady, known_inputs = np.zeros((sum(gain.shape), ends[-1])), _local_gain(arm, known) @ own
+    if len(v0):
+        xi = steady_gain(arm, replica) @ v
+        steady, known_inputs = arm["steady_plan"] @ xi, known_inputs + arm["steady_known"][known_driven] @ xi
+    planned = steady[planned_states:] + gain @ (state - steady[:planned_states])
+    moves = arm["limit_moves"][replica] if "limit_moves" in arm else np.eye(m, len(gain))
+    planned += np.linalg.solve(moves[:, :m], moves).T @ e
+    next_s = steady[d:planned_states] + arm["estimate_dynamics"] @ (np.vstack([state, planned]) - steady)
+    u = np.vstack([planned[: m * (1 in systems)], known_inputs + arm["corrections"][known_driven] @ planned[m:]])
 
-    inputs = [name for system in (1, *known) for name in names_of(arm, system).states]
-    outputs = [name for system in systems for name in names_of(arm, system).inputs]
-    seconds = None if np.isnan(arm["step_seconds"]) else float(arm["step_seconds"])
-    (A, B), (C, D) = np.hsplit(next_s, [order]), np.hsplit(u, [order])
-    return Controller(A, B, C, D, np.zeros(order), inputs, outputs, seconds)
+    parts = next_s[:order], u, planned[:m]
+    (A, B, Be), (C, D, De), (Cu1, Du1, _) = (np.hsplit(part, [order, ends[-2]]) for part in parts)
+    bounds = arm.arrays.get("input_limits", np.repeat([[-np.inf], [np.inf]], driven.stop, axis=1))
+    leading = LeadingLimits(bounds[:, :m], moves[:, :m], Cu1, Du1, Be, De) if "limit_moves" in arm else None
+    seen = [name for system in (1, *known) for name in names_of(arm, system).states]
+    return Controller(
+        A=A,
+        B=B,
+        C=C,
+        D=D,
+        s0=arm.arrays.get("first_estimate", np.zeros(order))[:order],
+        v0=v0,
+        bounds=bounds[:, driven],
+        leading=leading,
+        inputs=[*seen, *map(str, arm.arrays.get("signal_names", ()))],
+        outputs=[name for system in systems for name in names_of(arm, system).inputs],
+        seconds=None if np.isnan(arm["step_seconds"]) else float(arm["step_seconds"]),
+    )

@@ -1,6 +1,7 @@
 """A controller as a system of python-control, and as a file for MATLAB or NumPy."""
 
 import os
+from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,12 +11,14 @@ import numpy as np
 from coseed.analysis.results import ArmResult
 from coseed.errors import InputError
 from coseed.lq.export.controller import Controller
+from coseed.numerics.arrays import Floats
 from coseed.storage.files import Arrays, atomic, write_arrays
 
 if TYPE_CHECKING:
     from control import InputOutputSystem
 
 _UNSPECIFIED = -1.0  # MATLAB's period of a discrete model that has none
+_LEARNED = ("model", "model_std", "model_cov", "offset", "disturbance_gain")
 
 
 def _labels(names: list[str]) -> list[str]:
@@ -29,24 +32,48 @@ def _labels(names: list[str]) -> list[str]:
     return list(labels)
 
 
-def as_system(controller: Controller) -> "InputOutputSystem":
+def _limited_step(controller: Controller, s: Floats, y: Floats) -> tuple[Floats, Floats]:
+    """The next s and the input, with the rule by which the agents kept u1 within its limits."""
+    next_s, u = controller.A @ s + controller.B @ y, controller.C @ s + controller.D @ y
+    if leading := controller.leading:
+        from coseed.agents.lq.limits import Limits, limit
+
+        asked = leading.Cu1 @ s + leading.Du1 @ y
+        limit(u1 := asked.copy(), Limits(leading.bounds.copy(), leading.moves[None].copy(), leading.moves.copy()), 0)
+        e = np.clip(u1, *leading.bounds) - asked
+        next_s, u = next_s + leading.Be @ e, u + leading.De @ e
+    return next_s, np.clip(u, *controller.bounds)
+
+
+def as_system(controller: Controller, limited: bool) -> "InputOutputSystem":
     if not find_spec("control"):
         raise InputError("python-control is not installed. Run: pip install control")
     import control
 
     names = {"states": controller.states, "inputs": _labels(controller.inputs), "outputs": _labels(controller.outputs)}
-    return control.ss(controller.A, controller.B, controller.C, controller.D, controller.seconds or True, **names)
+    dt = controller.seconds or True
+    if not limited:
+        return control.ss(controller.A, controller.B, controller.C, controller.D, dt, **names)
+
+    def part(index: int) -> Callable[..., Floats]:
+        return lambda time, s, y, parameters: _limited_step(controller, s, y)[index]
+
+    return control.nlsys(part(0), part(1), dt=dt, **names)
 
 
 def variables(controller: Controller, arm: ArmResult, replica: int) -> Arrays:
     """What a file holds. The names are those of a model's properties in MATLAB, where it has them."""
     names = {"StateName": controller.states, "InputName": controller.inputs, "OutputName": controller.outputs}
-    return {
-        **{name: getattr(controller, name) for name in ("A", "B", "C", "D", "s0")},
+    arrays = {
+        **{name: getattr(controller, name) for name in ("A", "B", "C", "D", "s0", "v0")},
         "Ts": np.array(controller.seconds or _UNSPECIFIED),
+        "limits": controller.bounds,
         **{key: np.array(texts, str) for key, texts in names.items()},
-        **{name: arm[name][replica] for name in ("model", "model_std", "model_cov")},
+        **{name: arm[name][replica] for name in _LEARNED if name in arm},
     }
+    if leading := controller.leading:
+        arrays |= {name: getattr(leading, name) for name in ("Cu1", "Du1", "Be", "De")} | {"u1_limits": leading.bounds}
+    return arrays
 
 
 def save(arrays: Arrays, path: str | os.PathLike[str], overwrite: bool) -> Path:

@@ -23,6 +23,19 @@ def team_gain(arm: ArmResult, replica: int) -> Floats:
     return np.vstack([arm["gain"][replica], arm["correction_gain"][replica]])
 
 
+def steady_gain(arm: ArmResult, replica: int) -> Floats:
+    """From the signals to (x1, u1, signals) in the steady state, where a constant set-point counts from its value."""
+    played, model = arm["steady_gain"][replica], arm["steady_model"][replica]
+    (p, own), first = played.shape, arm["first_signals"]
+    target, counted = np.zeros((len(first), p)), np.eye(len(first))
+    if len(first) > own:
+        from coseed.plant.lq.optimal.targets import solve_target
+
+        solve_target(target, model.copy(), arm["steady_weight"].copy())
+    target[:own], counted[own:, 0] = played.T, -first[own:]
+    return np.asarray(np.vstack([target.T, np.eye(len(first))]) @ counted)
+
+
 def poles(arm: ArmResult, replica: int, theta: Floats) -> np.ndarray[tuple[int], np.dtype[np.complex128]]:
     """Those of x1 and s, if system 1's [A B] is `theta`. The whole loop also has the known systems' own."""
     gain, (d, p) = team_gain(arm, replica), theta.shape

@@ -6,7 +6,7 @@ import control
 import numpy as np
 import pytest
 from scipy.io import loadmat
-from scipy.linalg import solve_discrete_lyapunov
+from scipy.linalg import block_diag, solve_discrete_lyapunov
 from typer.testing import CliRunner
 
 import coseed
@@ -66,6 +66,84 @@ def test_the_exported_team_repeats_the_run_of_a_team_with_that_gain(path):
     noise = x[1:] - x[:-1] @ system.A.T - u[:-1] @ system.B.T
     repeated = control.forced_response(loop, U=noise.T).outputs.T
     np.testing.assert_allclose(repeated, np.hstack([x, u])[:-1], atol=1e-9)
+
+
+def operated(system, horizon, limits):
+    """The plant with a set-point that moves, one that does not, an offset, a disturbance, and perhaps limits."""
+    study, weather = named(study_of(system, horizon)), np.sin(np.arange(horizon) / 3)[:, None]
+    first, second = study["unknown"], study["known"][0]
+    d = len(first["A"])
+    first |= {"setpoint": [2.0] * d, "offset": [0.5] * d, "disturbance": {"gain": np.ones((d, 1)), "signal": weather}}
+    second |= {"setpoint": [{"at": 1, "value": 3}, {"at": 20, "value": -1}], "offset": -0.3}
+    if limits:
+        first["input_limits"], second["input_limits"] = [-1.2, 1.2], [-3, 3]
+    study["runtime"]["agents_per_actor"] = 100
+    return study | {"record": {"trace": [1]}}, weather[:, 0]
+
+
+@pytest.mark.parametrize(("path", "limits"), [("dense", False), ("dense", True), ("reduced", True)])
+def test_exported_agents_play_as_their_team_did_with_signals_and_limits(path, limits, tmp_path):
+    system, (d, m) = PLANTS[path], (PLANTS[path].xs[0].stop, PLANTS[path].us[0].stop)
+    study, weather = operated(system, 60, limits)
+    arm = run_one(study, {"learner.name": "optimal"})
+    x, u = arm.trace_x[0], arm.trace_u[0]
+    assert not limits or 0 < (abs(u[:, :m]) == 1.2).any(axis=1).mean() < 1
+    signals = {"1": 1, "unknown_disturbance": weather, "known_0_setpoint": np.where(np.arange(1, 61) < 20, 3, -1)}
+    for agent in (1, 2, len(system.xs)):
+        controller = arm.controller(agent, 1, limited=limits)
+        seen = x[:, :d] if agent == 1 else np.hstack([x[:, :d], x[:, system.xs[agent - 1]]])
+        v = [signals.get(name, 2) + np.zeros(60) for name in controller.input_labels[seen.shape[1] :]]
+        assert len(v) == 3 + d
+        y, file = np.vstack([seen.T, v]), np.load(arm.save_controller(tmp_path / f"{agent}.npz", agent, 1))
+        played = control.input_output_response(controller, np.arange(60), y, file["s0"], squeeze=False).outputs
+        np.testing.assert_allclose(played.T, u[:, system.us[agent - 1]], atol=1e-8)
+        np.testing.assert_array_equal(file["v0"], y[seen.shape[1] :, 0])
+        s = file["s0"]
+        for now, applied in zip(y.T, u, strict=True) if limits else ():  # the file's recipe against wind-up
+            e = applied[:m] - file["Cu1"] @ s - file["Du1"] @ now
+            own = np.clip(file["C"] @ s + file["D"] @ now + file["De"] @ e, *file["limits"])
+            np.testing.assert_allclose(own, applied[system.us[agent - 1]], atol=1e-8)
+            s = file["A"] @ s + file["B"] @ now + file["Be"] @ e
+
+
+def test_a_constant_set_point_can_be_moved_outside():
+    """The loop's rest under another set-point is the steady state of least cost, by Lagrange's conditions."""
+    system, goal, offset = PLANTS["dense"], np.array([5, -4, 1, 0, 0, 0]), np.array([0.5, 0.2, 0, 0, 0, 0])
+    changes = {"unknown.setpoint": [2, 1], "unknown.offset": offset[:2], "known.0.setpoint": 1}
+    arm = run_one(named(study_of(system, 5)), changes | {"learner.name": "optimal"})
+    (n, k), agents = system.B.shape, [arm.controller(agent) for agent in (1, 2, 3)]
+    x, u = np.zeros(n), np.zeros(k)
+    estimates = [arm.first_estimate] * 3
+    for _ in range(500):
+        for index, agent in enumerate(agents):
+            y = np.concatenate([x[:2], x[system.xs[index]] if index else [], [1], goal[:2]])
+            u[system.us[index]], estimates[index] = (
+                agent.output(0, estimates[index], y),
+                agent.dynamics(0, estimates[index], y),
+            )
+        x = system.A @ x + system.B @ u + offset
+    rest = np.hstack([system.A - np.eye(n), system.B])
+    conditions = np.block([[block_diag(system.Q, system.R), rest.T], [rest, np.zeros((n, n))]])
+    best = np.linalg.solve(conditions, np.concatenate([system.Q @ goal, np.zeros(k), -offset]))
+    np.testing.assert_allclose(np.append(x, u), best[: n + k], atol=1e-8)
+
+
+def test_the_learned_offset_is_that_of_a_regression_and_the_aim_is_near_the_best():
+    weather = np.sin(np.arange(3000) / 3)
+    unknown = {
+        "A": 0.8,
+        "B": 1,
+        "setpoint": 10,
+        "offset": 1.5,
+        "disturbance": {"gain": 2, "signal": weather - weather[-1]},
+    }
+    arm = run_one(papers_study({"record.trace": [0]}, 3000, 1) | {"unknown": unknown, "known": [], "learner": {}})
+    x, u = arm.trace_x[0, :, 0], arm.trace_u[0, :, 0]
+    unexplained = x[1:] - np.column_stack([x, u])[:-1] @ arm.model[0, 0]
+    gain, offset = np.polyfit(weather[:-1] - weather[-1], unexplained, 1)
+    assert (arm.offset.item(), arm.disturbance_gain.item()) == pytest.approx((offset, gain), rel=1e-6)
+    best = (10 + 0.2 * 1.5) / (1 + 0.2**2)  # of (x - 10)^2 + u^2, with u = 0.2 x - 1.5
+    assert (arm.steady_x1.item(), arm.steady_u1.item()) == pytest.approx((best, 0.2 * best - 1.5), abs=0.15)
 
 
 @pytest.mark.parametrize("learner", ["optimal", "recommended", "centralized"])

@@ -56,3 +56,17 @@ def test_the_poles_are_those_of_the_exported_controller_on_the_true_plant():
     drawn = plane.lines[1].get_xydata() @ [1, 1j]
     np.testing.assert_allclose(np.poly(drawn), np.poly(plant.feedback(arm.controller(), sign=1).poles()), atol=1e-9)
     assert "true plant" in plane.get_title("left")
+
+
+def test_set_points_and_limits_are_drawn_and_the_poles_follow_a_change():
+    schedule = [{"at": 1, "value": 2}, {"at": 51, "value": 1}]
+    unknown = {"A": 0.8, "B": 1, "setpoint": schedule, "input_limits": [-np.inf, 4]}
+    tables = {"unknown": unknown, "known": [{"A": 0.5, "B": 1}], "learner": {}, "changes": [{"at": 30, "B": 2}]}
+    arm = run_one(papers_study(horizon=60, replicas=1) | tables)
+    charts = charts_of([arm])
+    state, actuator, *others = charts["states"].figure.axes
+    assert state.lines[0].get_ydata().tolist() == [2] * 50 + [1] * 10
+    assert ({*actuator.lines[0].get_ydata()}, len(actuator.lines)) == ({4}, 2)
+    assert [len(axes.lines) for axes in others] == [1, 1]
+    assert [text.get_text() for text in charts["states"].figure.legends[0].texts][1:] == ["set-point", "limit"]
+    assert pytest.approx(0.8 + 2 * arm.gain[0, 0, 0]) in charts["poles"].figure.axes[0].lines[1].get_xdata().tolist()
