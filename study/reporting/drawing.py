@@ -234,7 +234,7 @@ def rows_of_panels(
     rows: Sequence[str], columns: Sequence[str], legend: Sequence[tuple[Artist, str]]
 ) -> tuple[Figure, list[list[Axes]]]:
     """Low axes with a title for each row, in one or two columns that each share their x, over a legend."""
-    each, gap, left, top = (0.72, 0.2, 0.5, 0.36) if in_column() else (0.95, 0.25, 0.7, 0.45)
+    each, gap, left, top = (0.72, 0.2, 0.56, 0.36) if in_column() else (max(0.95, 3 / len(rows)), 0.25, 0.8, 0.45)
     handles, labels = zip(*legend, strict=True)
     bottom = 0.5 + (0.16 if in_column() else 0.2) * _legend_lines(labels) + 0.1
     figure = Figure(figsize=(width(), total := bottom + each * len(rows) - gap + top))
@@ -250,8 +250,9 @@ def rows_of_panels(
         grid.append([figure.add_axes(box, sharex=first) for box, first in zip(boxes, above, strict=True)])
         grid[-1][0].set_title(title, size="medium", pad=2)
         for axes in grid[-1]:
-            plain_ticks(axes.xaxis, 2 if in_column() else 5)
-            plain_ticks(axes.yaxis, 3)
+            for axis, most in ((axes.xaxis, 2 if in_column() else 5), (axes.yaxis, 3)):
+                axis.set_major_locator(MaxNLocator(most, steps=[1, 2, 2.5, 5, 10]))
+                axis.set_major_formatter("{x:,.7g}")  # a pressure may move by a few parts in a million
             axes.margins(x=0)
             axes.grid(True, axis="y")
             axes.xaxis.set_visible(place == len(rows) - 1)  # ticks are what takes time to draw
@@ -280,7 +281,7 @@ def color_bar(axes: Axes, colored: ScalarMappable) -> Colorbar:
     return axes.figure.colorbar(colored, cax=axes.inset_axes((1.02, 0, 0.04 if in_column() else 0.02, 1)))
 
 
-def plain_ticks(axis: Axis, most: int = 5) -> None:
+def plain_ticks(axis: Axis) -> None:
     """A few ticks, labelled without Matplotlib's slow formulas. Call it again after setting a scale and data."""
     low, high = sorted(axis.get_view_interval())
     if axis.get_scale() == "log" and high > 5 * low:
@@ -290,7 +291,7 @@ def plain_ticks(axis: Axis, most: int = 5) -> None:
         sizes = scale.linthresh * 10.0 ** np.arange(0, decades + 1, math.ceil(decades / 6))
         axis.set_major_locator(FixedLocator([*-sizes[::-1], 0, *sizes]))
     else:
-        axis.set_major_locator(MaxNLocator(most, steps=[1, 2, 2.5, 5, 10]))
+        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
     axis.set_minor_locator(NullLocator())
     axis.set_major_formatter(
         FuncFormatter(lambda value, _: f"{value:.6g}" if 0.01 < abs(value) < 1e3 else number(value))

@@ -47,6 +47,7 @@ def test_states_are_drawn_in_seconds_and_names_stay_text():
     )
     assert chart.figure.axes[-1].get_xlabel() == "time, s"
     assert chart.render("png")
+    assert first.yaxis.get_major_formatter()(101_325.5) == "101,325.5"
 
 
 def test_the_poles_are_those_of_the_exported_controller_on_the_true_plant():
