@@ -11,6 +11,7 @@ from coseed.agents.lq.config import AgentConfig
 from coseed.agents.lq.control_law import ControlLaw
 from coseed.agents.lq.faults import apply_fault
 from coseed.agents.lq.inbox import Inbox
+from coseed.agents.lq.initial_gain import InitialGain
 from coseed.agents.lq.learners.base import Learner
 from coseed.agents.lq.learners.hooks import Hooks
 from coseed.agents.lq.limits import Limiter
@@ -51,13 +52,23 @@ class LearningAgent:
         self.targets = targets = Targets(config, self.inbox, self.posterior.shrinkage) if config.tracking else None
         self.learner.attach(self.planner, targets.aim.error if targets else self.inbox.state)
         self.limiter = limiter = None if config.input_limits is None else Limiter(config.input_limits, self.planner)
-        shaping = targets.aim if targets else None, limiter.limits if limiter else None
-        self.control_law = ControlLaw(config, self.inbox, self.planner.gains, self.learner.probes, sampler, *shaping)
+        if targets:
+            self.posterior.on_change.append(targets.offsets.forget)
 
-        replay(config.log, self.inbox.regression, self._learn)  # before the belief that a restart returns to
+        # A user may have logs, which come before the belief that a restart returns to, and a safe gain.
+        self.initial_gain: InitialGain | None = None
+        replay(config.log, self.inbox.regression, self._learn)
+        probes, self._probing = self.learner.probes, self.hooks.probing
+        if config.initial_gain is not None:
+            parts = self.inbox.regression, self.posterior, self.planner.gains
+            self.initial_gain = InitialGain(config, *parts, probes, self._probing)
+            probes, self._probing = self.initial_gain.probes, self.initial_gain.probing
+        shaping = targets.aim if targets else None, limiter.limits if limiter else None
+        self.control_law = ControlLaw(config, self.inbox, self.planner.gains, probes, sampler, *shaping)
 
         # The rest is outside the algorithm: staying in step, measurement, checkpoints and faults.
-        kept = {name: array for part in (targets, limiter) if part for name, array in part.kept.items()}
+        extras = targets, limiter, self.initial_gain
+        kept = {name: array for part in extras if part for name, array in part.kept.items()}
         self.belief = Belief(self.posterior, self.episodes, self.planner, self.inbox, self.learner, sampler, kept)
         self.sync = sync(self.belief, is_agent_1)
         self.reporter = Reporter(self.belief, config.reporting, targets, limiter)
@@ -78,6 +89,8 @@ class LearningAgent:
     def _learn(self, row_count: int) -> None:
         if self.targets:
             self.targets.offsets.regress_out(row_count)
+        if self.initial_gain:
+            self.initial_gain.observe(row_count)
         # Update the posterior with those rows, by (17) and (18).
         self.posterior.update(row_count)
 
@@ -87,7 +100,7 @@ class LearningAgent:
         if starting is not None:
             self._plan(starting, step)
         # Apply the control law (12), and move the estimates on by (20).
-        action = self.control_law.apply(step, self.hooks.probing(step))
+        action = self.control_law.apply(step, self._probing(step))
         return make_answer((action, self.sync.outgoing(step, starting), self.reporter.report(step)))
 
     def _plan(self, replicas: Ints, step: int) -> None:
@@ -106,6 +119,12 @@ class LearningAgent:
             self.limiter.replan(replicas)
         if self.hooks.gains:
             self.planner.gains[replicas] = self.hooks.gains(replicas, step)
+        if self.initial_gain:
+            held = self.initial_gain.review(replicas)  # these play u1 = K (x1 - set-point), clipped
+            if self.targets:
+                self.targets.aim_at_setpoint(held)
+            if self.limiter:
+                self.limiter.only_clip(held)
         if longest := self.hooks.longest_episode(step):
             self.episodes.limit(replicas, longest)
         self.episodes.note_gains(replicas, self.planner.gains)

@@ -84,6 +84,7 @@ class Tracking:
     to_plan: Floats  # from xi to the steady (x1, s, u1, c)
     to_known: Floats  # and to what the group's known inputs need beside their own regulators
     first_estimate: Floats  # s, if the known systems are at their set-points
+    setpoint: Floats  # from v to the set-point of x1
 
 
 @dataclass(frozen=True)
@@ -140,6 +141,8 @@ class AgentConfig:
         What the agent reports for measurement.
     privileges
         Knowledge that the information structure does not allow, for the reference learners.
+    initial_gain
+        The K in u1 = K x1 that the agent plays until the learner is confident of a better one, or None.
     """
 
     planning: PlanningModel
@@ -157,3 +160,4 @@ class AgentConfig:
     input_limits: Floats | None = None
     reporting: Reporting = Reporting()
     privileges: Privileges = Privileges()
+    initial_gain: Floats | None = None

@@ -76,3 +76,7 @@ class Limiter:
     def replan(self, replicas: Ints) -> None:
         if self._find_moves:
             self._find_moves(replicas, *self._fixed)
+
+    def only_clip(self, replicas: Ints) -> None:
+        """Until the next plan, no input makes up for another, which would take a model."""
+        self.limits.moves[replicas] = np.eye(*self.limits.moves.shape[1:])

@@ -79,4 +79,5 @@ class OffsetFilter:
         self._complete(thetas, replicas, self._arrays)
 
     def forget(self, replicas: Ints) -> None:
-        self.factors[replicas], self.weights[replicas] = 0.0, self._prior
+        """What was learned stands until the next row of data, which outweighs it."""
+        self.weights[replicas] = self._prior

@@ -5,6 +5,7 @@ triangular, and updated by Gentleman's rotations. Then L^-1 D^-1/2 is the covari
 """
 
 import math
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -144,6 +145,8 @@ class Posterior:
         The determinant of each replica's covariance, over its value when the episode began.
     row_factor
         The Cholesky factor of the covariance between the rows of [A B].
+    on_change
+        Functions that an estimator calls with the replicas in which it has found that the plant has changed.
     entries
         None, unless the prior has `units`. The arrays above then hold the data alone, and this adds the prior to them.
     """
@@ -164,6 +167,7 @@ class Posterior:
         self._learn = partial(bind(learn, *learning, 0), *learning)
         self._sample = bind(_sample, cube, everyone, np.zeros((0, 0), np.uint64), 0, 0, self._workspace)
         self._describe = bind(_describe, cube, cube, everyone, self._workspace)
+        self.on_change: list[Callable[[Ints], None]] = []
         self.entries = None
         if prior.units is not None:
             self.entries = EntryPosterior(prior, self.factors, self.weights)

@@ -56,7 +56,10 @@ class Reporter:
         everyone = np.arange(len(gains))
         mean, spread = posterior.describe(everyone)
         m = mean.shape[2] - mean.shape[1]
-        return {
+        notes, alarms = self._belief.learner.notes, {}
+        if "drift alarms" in notes:
+            alarms = {"alarms": notes["drift alarms"][:, 0].astype(float), "last_alarm_at": notes["last alarm"] * 1.0}
+        return alarms | {
             "model": mean,
             "model_std": posterior.deviations(everyone),
             "model_cov": np.array([product(factor.T, factor) for factor in spread]),

@@ -61,6 +61,7 @@ class Targets:
         self.offsets = offsets = OffsetFilter(tracking.swings, d, p - d, inbox.regression, shrinkage)
         inbox.state[:, d:] = tracking.first_estimate
         self._cost, self._shape = tracking.cost, (d, p + len(tracking.swings))
+        self._setpoint = np.pad(tracking.setpoint, ((0, 0), (0, p - d)))
         maps = tracking.to_plan, tracking.to_known
         rows = (np.zeros((count, size)) for size in (maps[0].shape[1], inbox.state.shape[1], maps[1].shape[1]))
         self.aim = Aim(np.zeros((count, q, p)), inbox.signals, inbox.state, *maps, np.empty(p + q), *rows)
@@ -83,3 +84,7 @@ class Targets:
             self.offsets.complete(thetas, replicas)
         self.models[replicas] = models[:, :, : self.models.shape[2]]
         self._retarget(replicas, thetas, self._cost, self._aim)
+
+    def aim_at_setpoint(self, replicas: Ints) -> None:
+        """Aim without a model: at the set-point itself, with no steady input."""
+        self.aim.targets[replicas] = self._setpoint

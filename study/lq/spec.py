@@ -214,6 +214,9 @@ class LearnerSpec(Section):
     """A log of system 1 that all agents learn from before the run, or a list of logs. It is a file or a DataFrame with
     a row for each step: the states, the inputs, then any disturbances, and a time if you like. It may also be a table
     `{ x = ..., u = ... }`, with `disturbance` and `time` as further keys."""
+    initial_gain: Block | None = None
+    """A gain K that is known to be safe, for u1 = K x1, with a row for each input. It is played, with small probes,
+    until the learner is confident of a better one. With a set-point it acts on x1 less the set-point."""
     delta: float = Field(1.0, gt=0, le=1)
     """A model is accepted only if the spectral radius of its optimal closed loop is below this number, which is above 0
     and at most 1."""

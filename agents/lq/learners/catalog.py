@@ -14,7 +14,7 @@ LEARNERS: dict[str, type[Learner]] = {
     "optimal": Optimal,
     "centralized": ThompsonSampling,
 }
-_REVISIONS: dict[type, int] = {Recommended: 2, CertaintyEquivalence: 1, Optimism: 1}
+_REVISIONS: dict[type, int] = {Recommended: 3, CertaintyEquivalence: 1, Optimism: 1}
 
 
 def revision_of(kind: type) -> int:

@@ -9,7 +9,7 @@ import numpy as np
 from coseed.agents.lq.entries import Entries, row_covariance, row_data, sizes_of
 from coseed.agents.lq.learners import widening
 from coseed.agents.lq.learners.widening import DOUBTFUL, PATIENCE, REFUTED, Priors, WideningPosterior, is_open
-from coseed.agents.lq.posterior import Factored
+from coseed.agents.lq.posterior import Factored, factored
 from coseed.numerics.arrays import Floats, Ints
 from coseed.numerics.jit import allocating_kernel, bind, kernel, short_loops
 from coseed.numerics.linalg import assign, copy_into
@@ -90,3 +90,9 @@ class WideningEntries(WideningPosterior):
         assert self.entries is not None
         fixed = both, priors, self.entries.arrays
         return partial(bind(_widen, *fixed, example, 0), *fixed)
+
+    def _adopt_prior(self, r: int, mean: Floats, cov: Floats) -> None:
+        """The entries' own prior is that of all replicas. So this one counts as data, and that one as refuted."""
+        priors = self._priors
+        priors.data_factors[r], priors.data_weights[r] = self.factors[r], self.weights[r] = factored(mean, cov)
+        priors.refuted[r] = 1

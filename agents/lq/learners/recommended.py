@@ -13,6 +13,7 @@ from coseed.agents.lq.config import AgentConfig
 from coseed.agents.lq.control_law import regressors
 from coseed.agents.lq.inbox import Regression
 from coseed.agents.lq.learners.base import Learner, check_number
+from coseed.agents.lq.learners.drift import make_watch
 from coseed.agents.lq.learners.entry_widening import WideningEntries
 from coseed.agents.lq.learners.soft_start import largest_inputs, restrain_probes, restraint
 from coseed.agents.lq.learners.widening import TIE, Priors, WideningPosterior, doubting_guesses, is_open
@@ -224,12 +225,17 @@ def _with_imagined_inputs(planning: PlanningModel, count: int) -> PlanningModel:
 
 class Recommended(Learner):
     """`caution` is the share of the model's uncertainty that the gain is charged for. `curiosity` scales the
-    information that probing aims for. Neither the horizon nor any scale of the plant is assumed."""
+    information that probing aims for. Neither the horizon nor any scale of the plant is assumed.
+    With `detect_changes`, it learns anew whenever the data show that the plant has changed."""
 
     is_built_in = True
 
-    def __init__(self, knowledge: AgentConfig, caution: float = 0.1, curiosity: float = 1.0) -> None:
+    def __init__(
+        self, knowledge: AgentConfig, caution: float = 0.1, curiosity: float = 1.0, detect_changes: bool = True
+    ) -> None:
         super().__init__(knowledge)
+        if not isinstance(detect_changes, bool | np.bool_):
+            raise ValueError(f"detect_changes is {detect_changes!r}. Make it true or false.")
         prior, planning = knowledge.prior, knowledge.planning
         (d, p), W = prior.mean.shape, as_float_array(prior.noise)
         resting, w = resting_cost_to_go(planning, (d, p)), float(np.trace(W)) / d
@@ -248,6 +254,10 @@ class Recommended(Learner):
         limits = np.empty((0, 0)) if knowledge.input_limits is None else knowledge.input_limits
         known = W, row_factor, limits, self._priors, hopeful, Scratch.of(hopeful)
         self._design = pinned(_Design(values, self.probes, *known))
+        signals = len(knowledge.tracking.swings) if knowledge.tracking else 0
+        self._watch = make_watch(self.keep if detect_changes else None, W, p + signals)
+        if detect_changes:
+            self.keep("last alarm", 0)
         self._settings = self._design, w, check_number("caution", caution), check_number("curiosity", curiosity)
         cube, table, replicas = values, W, self._priors.born
         self._discount = bind(_discount, cube, cube, replicas, 0, self._design)
@@ -255,7 +265,7 @@ class Recommended(Learner):
 
     def make_posterior(self, regression: Regression) -> Posterior:
         kind = WideningPosterior if self.knowledge.prior.units is None else WideningEntries
-        self._posterior = kind(self.knowledge.prior, regression, self._priors)
+        self._posterior = kind(self.knowledge.prior, regression, self._priors, self._watch)
         if self._posterior.entries:
             self.notes["added to entries"] = self._posterior.entries.added
         return self._posterior
@@ -270,11 +280,14 @@ class Recommended(Learner):
         return 1 + (step + self.knowledge.log.steps) // _EPISODE_SHARE
 
     def _widen(self, replicas: Ints, step: int) -> None:
-        """A log counts towards the first age, even if it refutes the prior."""
+        """A log counts towards the first age, even if it refutes the prior. An alarm starts a new age, without it."""
         born, logged = self._priors.born, self.knowledge.log.steps
-        new = replicas[born[replicas] == 0] if logged else None
+        new = replicas[born[replicas] == 0]
         self._posterior.widen(replicas, step)
-        if new is not None:
+        if len(new) and len(self._watch.alarms):
+            alarmed = self._watch.alarms[new, 0] > 0
+            self.notes["last alarm"][new[alarmed]], new = step, new[~alarmed]
+        if logged:
             born[new] = step - logged or -1
 
     def model_batch(self, posterior: Posterior, sampler: Sampler, replicas: Ints, step: int, attempt: int) -> Floats:

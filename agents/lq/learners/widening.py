@@ -13,7 +13,8 @@ import numpy as np
 
 from coseed.agents.lq.config import Prior
 from coseed.agents.lq.inbox import Regression
-from coseed.agents.lq.posterior import Factored, Posterior, learn
+from coseed.agents.lq.learners.drift import Watch, loose_covariance, watch_errors
+from coseed.agents.lq.posterior import Factored, Posterior, factored, learn
 from coseed.agents.lq.rotations import absorb
 from coseed.numerics import linalg
 from coseed.numerics.arrays import Floats, Ints
@@ -28,6 +29,7 @@ DOUBTFUL, REFUTED = 5.0, 18.0  # a right prior fails a test with a chance below 
 _HINT = 0.25  # the same, for each factor e by which an open column's variance would have to grow
 _OPEN = 1.5  # a prior leaves a column open if its entries' mean square is within this many variances
 PATIENCE = 200  # steps over which such a prior is widened to the natural variance
+_NONE = 1e-12  # times the natural variance, for an input that is known to do nothing
 _BLAME_INPUTS = 3.0  # where either explains a surprise; a gain for too large a B is the harmless mistake
 
 
@@ -187,22 +189,27 @@ def _widen(posterior: Factored, priors: Priors, replicas: Ints, step: int) -> No
 
 
 @kernel
-def _learn_both(weight: float, data: Regression, copy: Regression, both: Factored, alone: Factored, count: int) -> None:
+def _learn_both(
+    weight: float, data: Regression, copy: Regression, both: Factored, alone: Factored, watch: Watch, count: int
+) -> int:
     copy_into(copy.rows[:count], data.rows)
     learn(weight, data, both, count)
     learn(weight, copy, alone, count)
+    return watch_errors(count, copy, alone.row_weights, weight, watch)
 
 
 class WideningPosterior(Posterior):
     """Also keeps the data alone. Their information, not the posterior's, ends an episode, however sure the prior is."""
 
-    def __init__(self, prior: Prior, regression: Regression, priors: Priors) -> None:
+    def __init__(self, prior: Prior, regression: Regression, priors: Priors, watch: Watch) -> None:
         super().__init__(prior, regression)
         ignored, row_weights = np.ones((2, len(self.shrinkage)))
         both = pinned(Factored(self.factors, self.weights, ignored, row_weights))
         alone = pinned(Factored(priors.data_factors, priors.data_weights, self.shrinkage, row_weights))
         copy = regression._replace(rows=whole_lanes(*regression.rows.shape))
-        learning = 1 / self.noise_level, pinned(regression), pinned(copy), both, alone
+        learning = 1 / self.noise_level, pinned(regression), pinned(copy), both, alone, pinned(watch)
+        self._priors, self._watch = priors, watch
+        self._no_data = priors.data_factors[0].copy(), priors.data_weights[0].copy()
         self._learn_both = partial(bind(_learn_both, *learning, 0), *learning)
         self._widen = self._widener(both, pinned(priors), regression.replicas)
 
@@ -210,7 +217,31 @@ class WideningPosterior(Posterior):
         return partial(bind(_widen, both, priors, example, 0), both, priors)
 
     def update(self, rows: int) -> None:
-        self._learn_both(rows)
+        if alarms := self._learn_both(rows):
+            changed = self._watch.alarmed[:alarms].copy()
+            for r, mean, spread in zip(changed, *self.describe(changed), strict=True):
+                self._start_anew(r, mean, spread)
+            for listener in self.on_change:
+                listener(changed)
+
+    def _start_anew(self, r: int, mean: Floats, spread: Floats) -> None:
+        """The plant has changed: drop the data, keep what they said as a loose prior, and end the episode."""
+        priors, watch, d = self._priors, self._watch, len(mean)
+        states, steps = (
+            priors.data_factors[r, :, d : 2 * d],
+            max(watch.alarms[r, 2] - priors.born[r], watch.counts[r, 0]),
+        )
+        moments = product(states.T * priors.data_weights[r], states) / steps
+        priors.data_factors[r], priors.data_weights[r] = self._no_data
+        priors.born[r] = priors.refuted[r] = priors.added[r] = self.shrinkage[r] = 0
+        watch.block[r] = watch.spans[r] = watch.counts[r] = 0
+        cov = loose_covariance(mean, spread, moments, priors.whiten)
+        cov[d:, d:] += np.diag(_NONE * priors.natural[d:])
+        self._adopt_prior(r, mean, cov)
+
+    def _adopt_prior(self, r: int, mean: Floats, cov: Floats) -> None:
+        self._priors.means[r], self._priors.covs[r] = mean, cov
+        self.factors[r], self.weights[r] = factored(mean, cov)
 
     def widen(self, replicas: Ints, step: int) -> None:
         """Bring these replicas' posteriors up to date with what their data say of the prior."""

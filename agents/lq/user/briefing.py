@@ -69,6 +69,7 @@ class UserAgentConfig:
     sampler: SamplerMode
     reports: bool
     logs: tuple[Log, ...] = ()
+    initial_gain: Floats | None = None
 
 
 def _dense(M: Rows, rows: slice, columns: slice) -> Floats:
@@ -211,6 +212,11 @@ class Briefing:
         states = self.own.states if agent is None else self.system(agent).states
         terms: Floats = _dense(M, states, slice(0, self._signals.shape[-1])) * self._signals[..., None, :]
         return np.asarray(terms.sum(axis=-1))
+
+    @cached_property
+    def initial_gain(self) -> Floats | None:
+        """The study's ``learner.initial_gain``, of shape (m, d), or None. The agent decides what to do with it."""
+        return None if self._config.initial_gain is None else self._config.initial_gain.copy()
 
     @cached_property
     def own(self) -> KnownSystem:

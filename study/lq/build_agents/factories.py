@@ -107,6 +107,7 @@ class Factories:
             sampler=self._spec.seeds.sampler,
             reports=self.reports,
             logs=self._logs,
+            initial_gain=recipe.initial_gain,
         )
 
     def config(self, recipe: AgentRecipe, systems: range, keys: Words, truths: Schedule | None = None) -> AgentConfig:
@@ -136,6 +137,7 @@ class Factories:
                 oracle=truths.values[0, :, :, : d + m] if truths and spec.learner.support == "oracle" else None,
                 summary=self._coordinates.V.T.copy() if spec.is_centralized else None,
             ),
+            initial_gain=recipe.initial_gain,
         )
 
     def yardstick(self, recipe: AgentRecipe, keys: Words, truths: Schedule) -> Callable[[], LearningAgent]:

@@ -15,6 +15,7 @@ from coseed.agents.lq.user.base import BatchedAgent, PlainAgent
 from coseed.config.errors import suggestion
 from coseed.errors import InputError
 from coseed.lq.build_plant.priors import StatedPrior, learning_noise, stated_prior
+from coseed.lq.build_plant.shapes import shaped
 from coseed.lq.build_plant.systems import PlantSpec
 from coseed.lq.options import arguments
 from coseed.lq.spec import LinearSpec
@@ -31,6 +32,7 @@ class AgentRecipe:
     prior: StatedPrior
     noise: Floats
     key: str
+    initial_gain: Floats | None
 
     @property
     def is_users_agent(self) -> bool:
@@ -71,6 +73,13 @@ def _kind(name: str | type, folder: Path, key: str) -> type:
     return kind
 
 
+def _initial_gain(spec: LinearSpec, kind: type, d: int, m: int) -> Floats | None:
+    if spec.learner.initial_gain is None:
+        return None
+    gain = shaped("learner.initial_gain", spec.learner.initial_gain, m, d, "for u1 = K x1")
+    return None if kind is Optimal else gain
+
+
 def choose(spec: LinearSpec, plant_spec: PlantSpec, folder: Path, overrides: Sequence[int]) -> AgentRecipe:
     """The recipe of the agents that these entries of [[agents]] name. The last entry wins."""
     d, p = plant_spec.sizes.d, plant_spec.sizes.d + plant_spec.sizes.m
@@ -91,7 +100,7 @@ def choose(spec: LinearSpec, plant_spec: PlantSpec, folder: Path, overrides: Seq
         options_key, options = key, {}
     shown, first = getattr(name, "__name__", name), "knowledge" if issubclass(kind, Learner) else "briefing"
     check_options(kind, options, options_key, shown, first)
-    return AgentRecipe(kind, arguments(options), prior, noise, options_key)
+    return AgentRecipe(kind, arguments(options), prior, noise, options_key, _initial_gain(spec, kind, d, p - d))
 
 
 def check_each_table(spec: LinearSpec, plant_spec: PlantSpec, folder: Path) -> None:

@@ -1,0 +1,334 @@
+"""The user's initial gain, which stands in for the learner's in every episode in which that might be worse.
+
+docs/method.md has the reasoning. Nothing here is random, so agents decide alike whatever their seeds.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from coseed.agents.lq.closed_loops import cost_after, growth_rate, own_loop
+from coseed.agents.lq.config import AgentConfig, Prior
+from coseed.agents.lq.inbox import Regression
+from coseed.agents.lq.natural_units import natural_variances
+from coseed.agents.lq.posterior import Factored, Posterior, learn
+from coseed.numerics import linalg
+from coseed.numerics.arrays import Floats, Ints, Mask
+from coseed.numerics.draws import fill_normals
+from coseed.numerics.jit import allocating_kernel, bind, kernel, pinned, short_loops
+from coseed.numerics.linalg import as_float_array, assign, copy_into, dot, product, solve_inplace, transpose_into
+from coseed.numerics.matrices import add_scaled, corner, identity, inner, state_covariance, times, transposed
+from coseed.plant.lq.optimal.planning import PlanningModel, Scratch
+
+_FLAT, _VAGUE = 1e20, 1e8  # times the natural variances of A and B; the first probe is about 1e-4 natural units
+_PAIRS, _WIDTH = 16, 1.5  # of opposite models on which gains are tried, and their spread over the posterior's
+_MARGIN = 1.1  # a gain that costs this much more is still cheaper than the initial one with its probes
+_DOUBTS, _WORST = 4, 4.0  # the number of models on which it may cost more still, and by what factor
+_FORESIGHT = 64  # steps over which a gain is tried, beside an eighth of the steps seen
+_TRUSTED = 10  # episodes in a row without a doubt, after which the learner is left alone
+_LOUDNESS = 1.0  # the variance that probes may add to the state, as a share of what the noise causes
+_DOUBT = 1.0  # the weight of the variance of an input's effect, beside the square of its mean
+_GROWN = 10.0  # probes have their full size once that variance is this many times smaller than the rest
+_ALIKE = 0.2  # the most by which two rates of growth may differ
+_RUNAWAY, _LONG = 4.0, 25  # growth is believed once its logarithm is this large, or after these steps for each state
+_STATED = 0.1  # the number of steps that the stated noise counts for, beside the observed one
+
+
+class _Record(NamedTuple):
+    """What is kept of each replica."""
+
+    holding: Mask  # whether the initial gain is played
+    guiding: Mask  # whether the learner's is not: it is the initial one, or one on the way
+    gains: Floats  # the last that was played
+    passes: Ints  # episodes in a row in which the learner's gain was better on every model
+    own_probes: Floats
+    loudness: Floats  # G, such that a probe e adds at most e'Ge times the noise's share to the state's variance
+    ceilings: Floats  # on the size of the learner's probing
+    steps: Floats
+    telling: Floats  # the same, less the share that went into fitting the model
+    errors: Floats  # each state's summed squared errors of prediction
+    swings: Floats  # the summed cost of x1 and of the initial gain's input, over that of one step's noise
+
+
+class _Setting(NamedTuple):
+    K: Floats
+    W: Floats
+    correlations: Floats  # of the noise
+    normals: Floats  # for the models on which gains are tried; a row's variance is that of the noise's, times 1 / w
+    state_costs: Floats  # the matrix of that cost
+    input_costs: Floats  # of each input, in natural units
+    planning: PlanningModel
+    scratch: Scratch
+
+
+@kernel
+def _observe(
+    count: int, given: Regression, copy: Regression, data: Factored, ending: Floats, record: _Record, setting: _Setting
+) -> None:
+    short_loops()
+    d, taken, w = len(setting.W), 0, 0.0
+    for i in range(d):
+        w += setting.W[i, i] / d
+    for index in range(count):
+        r = given.replicas[index]
+        if record.passes[r] < _TRUSTED:
+            assign(copy.rows[taken], 1.0, given.rows[index])
+            copy.replicas[taken] = r
+            taken += 1
+            for i in range(d):
+                record.swings[r] += given.rows[index, i] * dot(setting.state_costs[i], given.rows[index])
+    learn(1 / w, copy, data, taken)
+    for index in range(taken):
+        r, share = copy.replicas[index], data.row_weights[index] * w
+        record.steps[r] += 1
+        record.telling[r] += share
+        for i in range(d):
+            record.errors[r, i] += share * copy.rows[index, i] ** 2
+        if data.shrinkage[r] < 0.5:
+            ending[r] = 0.0
+
+
+@allocating_kernel
+def _trial_model(number: int, mean: Floats, spread: Floats, variances: Floats, setting: _Setting) -> Floats:
+    model = times(setting.normals[number // 2], spread)
+    for i in range(len(model)):
+        assign(model[i], (1 - 2 * (number % 2)) * math.sqrt(max(setting.W[i, i], variances[i])), model[i])
+    add_scaled(model, 1.0, mean)
+    return model
+
+
+@allocating_kernel
+def _doubts(K: Floats, steps: int, mean: Floats, spread: Floats, variances: Floats, setting: _Setting) -> int:
+    """The number of models on which K is not the better gain. It counts as all of them once K has failed."""
+    doubts = 0
+    for number in range(2 * _PAIRS):
+        model = _trial_model(number, mean, spread, variances, setting)
+        cost = cost_after(steps, K, model, setting.W, setting.planning, setting.scratch)
+        initial = cost_after(steps, setting.K, model, setting.W, setting.planning, setting.scratch)
+        doubts += not cost < _MARGIN * initial
+        if doubts > _DOUBTS or cost > _WORST * initial:
+            return 2 * _PAIRS
+    return doubts
+
+
+@kernel
+def _equal(K: Floats, other: Floats) -> bool:
+    for i in range(len(K)):
+        for j in range(K.shape[1]):
+            if K[i, j] != other[i, j]:
+                return False
+    return True
+
+
+@allocating_kernel
+def _advance(
+    played: Floats, proposed: Floats, steps: int, mean: Floats, spread: Floats, variances: Floats, setting: _Setting
+) -> tuple[float, int]:
+    """Move the gain that is `played` towards the `proposed` one, as far as it passes the trials.
+
+    Returns the share of the way and the doubts. A gain that moves halfway brings data that bear on the other half.
+    """
+    way = corner(proposed, len(proposed), proposed.shape[1])
+    add_scaled(way, -1.0, played)
+    for share in (1.0, 0.5, 0.25):
+        K = corner(proposed, len(proposed), proposed.shape[1])
+        add_scaled(K, share - 1, way)
+        doubts = _doubts(K, steps, mean, spread, variances, setting)
+        if doubts <= _DOUBTS:
+            copy_into(played, K)
+            return share, doubts
+    if _doubts(played, steps, mean, spread, variances, setting) > _DOUBTS:
+        copy_into(played, setting.K)
+    return 0.0, 0
+
+
+@allocating_kernel
+def _is_refuted(mean: Floats, spread: Floats, variances: Floats, seen: float, setting: _Setting) -> bool:
+    """Whether the initial gain lets x1 grow in all models, and in most at one rate. Vague ones explode, but unalike."""
+    rate, alike, d = growth_rate(own_loop(setting.K, mean)), 0, len(mean)
+    early = _RUNAWAY * (1 + 4 * (d + 1) / seen)  # the first steps of a stable loop can look like growth
+    if not (rate * seen > early or (rate > 0 and seen > _LONG * (d + 1))):
+        return False
+    for number in range(2 * _PAIRS):
+        other = growth_rate(own_loop(setting.K, _trial_model(number, mean, spread, variances, setting)))
+        if not other > rate / 4:
+            return False
+        alike += abs(other - rate) < min(rate / 2, _ALIKE)
+    return alike > _PAIRS
+
+
+@allocating_kernel
+def _loudness(
+    mean: Floats, spread: Floats, variances: Floats, steps: int, swing: float, setting: _Setting
+) -> tuple[Floats, bool]:
+    """What a probe adds to each noisy state's variance within these steps, as a share of what the noise does.
+
+    Also says whether the probes have reached their full size.
+    """
+    d, p = mean.shape
+    noise, shares, w, closed = np.empty((d, d)), np.zeros((d, d)), 0.0, own_loop(setting.K, mean)
+    for i in range(d):
+        w += setting.W[i, i] / d
+        for j in range(d):
+            noise[i, j] = setting.correlations[i, j] * math.sqrt(variances[i] * variances[j])
+    X = state_covariance(closed, noise, steps)
+    for i in range(d):
+        shares[i, i] = 1 / X[i, i] if setting.W[i, i] > 0 else 0.0
+    effects, spread_u = transposed(mean)[d:], transposed(spread)[d:]
+    G = times(times(effects, state_covariance(transposed(closed), shares, steps)), transposed(effects))
+    cov_u, is_grown = times(spread_u, transposed(spread_u)), True
+    for j in range(p - d):  # nor may an input with little effect on x1 cost much more than all else
+        G[j, j] += setting.input_costs[j] / max(1.0, swing)
+        is_grown &= _GROWN * cov_u[j, j] < w * G[j, j]
+    add_scaled(G, _DOUBT / w, cov_u)
+    return G, is_grown
+
+
+@allocating_kernel
+def _judge(
+    gains: Floats, replicas: Ints, means: Floats, spreads: Floats, data: Factored, record: _Record, setting: _Setting
+) -> None:
+    d, m = len(setting.W), len(setting.input_costs)
+    for index in range(len(replicas)):
+        r, mean, spread, variances = replicas[index], means[index], spreads[index], np.empty(d)
+        data.shrinkage[r], seen = 1.0, _STATED + record.steps[r]
+        for i in range(d):
+            variances[i] = (_STATED * setting.W[i, i] + record.errors[r, i]) / (_STATED + record.telling[r])
+        swing, steps = record.swings[r] / seen, d + int(seen) // 4
+        loudness, is_grown = _loudness(mean, spread, variances, steps, swing, setting)
+        copy_into(record.loudness[r], loudness)
+        played, proposed, share, doubts = record.gains[r], transposed(gains[r]), 0.0, 0
+        is_new = not (record.guiding[r] and _equal(proposed, played))  # a learner that finds no model keeps the gain
+        if is_grown and is_new:
+            share, doubts = _advance(played, proposed, _FORESIGHT + int(seen) // 8, mean, spread, variances, setting)
+        record.passes[r] = record.passes[r] + 1 if share == 1 and not doubts else 0
+        record.guiding[r] = share < 1
+        record.holding[r] = share < 1 and _equal(played, setting.K)
+        if record.holding[r] and _is_refuted(mean, spread, variances, seen, setting):
+            record.holding[r] = record.guiding[r] = False
+            record.passes[r], record.loudness[r] = _TRUSTED, 0.0
+        elif record.guiding[r]:
+            transpose_into(gains[r], played)
+            root, probes = np.zeros((1, m, m)), identity(m, m)
+            linalg.factor_each(root, record.loudness[r : r + 1])
+            solve_inplace(root[0], probes, np.empty((m, 0)))
+            record.own_probes[r] = 0.0
+            if math.isfinite(inner(probes, probes)):
+                add_scaled(record.own_probes[r], math.sqrt(_LOUDNESS), probes)
+
+
+@allocating_kernel
+def _set_ceilings(replicas: Ints, theirs: Floats, record: _Record) -> None:
+    m = record.loudness.shape[1]
+    for r in replicas:
+        probes = corner(theirs[r], m, m)
+        loudness = inner(times(probes, record.loudness[r]), probes)
+        record.ceilings[r] = math.sqrt(_LOUDNESS / loudness) if loudness > 0 else math.inf
+
+
+@kernel
+def _choose_probes(probes: Floats, theirs: Floats, size: float, record: _Record) -> None:
+    for r in range(len(probes)):
+        for i in range(probes.shape[1]):
+            if record.guiding[r]:
+                assign(probes[r, i], 1.0, record.own_probes[r, i])
+            else:
+                assign(probes[r, i], min(size, record.ceilings[r]), theirs[r, i])
+
+
+def _stand_out(effects: Floats, spreads: Floats, noise: Floats) -> Mask:
+    """For each replica and input, whether its column of `effects` is over three standard deviations from zero."""
+    d, stated = len(noise), np.diag(noise)
+    weights = np.trace(noise) / d / np.where(stated > 0, stated, np.inf)
+    sizes = sum(weight * effects[:, i, d:] ** 2 for i, weight in enumerate(weights))
+    return np.asarray(sizes > 9 * sum(spreads[:, i, d:] ** 2 for i in range(spreads.shape[1])) * np.sum(stated > 0))
+
+
+class InitialGain:
+    """Stands between the learner and the control law, which takes its `probes` and `probing` from here.
+
+    Gains are judged by the run's data alone, since a vague prior can be off by any factor. Only a learner that
+    starts with knowledge of B, from its prior or from a log, is judged by its own `posterior`.
+    `kept` is what this adds to the belief.
+    """
+
+    def __init__(
+        self,
+        config: AgentConfig,
+        regression: Regression,
+        posterior: Posterior,
+        gains: Floats,
+        probes: Floats,
+        probing: Callable[[int], float],
+    ) -> None:
+        assert config.initial_gain is not None
+        planning, W, (m, d) = config.planning, as_float_array(config.prior.noise), config.initial_gain.shape
+        (count, n, inputs), natural = gains.shape, natural_variances(planning, W, m)
+        copy = Regression.empty(count, d, m)
+        vague = np.diag(natural * np.repeat([_FLAT, _VAGUE], [d, m]))
+        self._data = data = Posterior(Prior(np.zeros((d, d + m)), vague, W), copy)
+        self._posterior, self._noise = posterior, W
+        self._evidence = posterior if _stand_out(*posterior.describe(np.zeros(1, np.int64)), W).all() else data
+        self._gains, self._probing, self.probes = gains, probing, np.zeros((count, m, inputs))
+        self._theirs = probes if np.size(probes) else np.repeat(np.eye(m, inputs)[None], count, axis=0)
+
+        K, passes = np.zeros((inputs, n)), np.zeros(count, np.int64)
+        K[:m, :d], (holding, guiding) = config.initial_gain, np.ones((2, count), bool)
+        sums = (np.zeros((count, *shape)) for shape in ((m, m), (m, m), (), (), (), (d,), ()))
+        self._record = _Record(holding, guiding, np.repeat(K[None], count, axis=0), passes, *sums)
+        arrays = self._record._asdict() | {name: getattr(data, name) for name in ("factors", "weights", "shrinkage")}
+        self.kept = {f"initial gain's {name}": array for name, array in arrays.items()}
+        posterior.on_change.append(self._forget)
+        self._blank = [array[0].copy() for array in arrays.values()]
+
+        normals, weights = np.empty((_PAIRS, d, d + m)), np.diag(planning.Q)[:d]
+        fill_normals(normals.ravel(), np.zeros(2, np.uint64), 0, 0, 0)
+        scales = 1 / np.sqrt(np.where(np.diag(W) > 0, np.diag(W), 1.0))
+        correlations = np.where(np.eye(d), 1.0, W * scales * scales[:, None])
+        root = linalg.cholesky(correlations) * _WIDTH / math.sqrt(data.noise_level)
+        normals = np.array([product(root, one) for one in normals])
+        input_costs, noise_cost = natural[d:] / data.noise_level, dot(weights.copy(), np.diag(W).copy()) or 1.0
+        costs = np.diag(weights / noise_cost) + product(K[:m, :d].T * input_costs / d, K[:m, :d]), input_costs
+        setting = pinned(_Setting(K, W, correlations, normals, *costs, planning, Scratch.of(planning)))
+        factored = pinned(Factored(data.factors, data.weights, data.shrinkage, np.empty(count)))
+        self._pinned = pinned(self._record)
+        self._judging = factored, self._pinned, setting
+        self._observing = pinned(regression), pinned(copy), factored, posterior.shrinkage, self._pinned, setting
+        self._observe = bind(_observe, 0, *self._observing)
+        self._judge = bind(_judge, gains, passes, gains, gains, *self._judging)
+        self._set_ceilings = bind(_set_ceilings, passes, self._theirs, self._pinned)
+        self._choose_probes = bind(_choose_probes, self.probes, self._theirs, 0.0, self._pinned)
+
+    def observe(self, rows: int) -> None:
+        """Read the regression's first `rows` rows. An episode ends when these data have doubled their information."""
+        self._observe(rows, *self._observing)
+
+    def review(self, replicas: Ints) -> Ints:
+        """Hold back each gain just planned that is not surely better. Returns those that play the initial gain."""
+        watched = replicas[self._record.passes[replicas] < _TRUSTED]
+        if len(watched):
+            means, spreads = self._evidence.describe(watched)
+            self._judge(self._gains, watched, means, spreads, *self._judging)
+            if self._evidence is self._data:
+                self._overrule_prior(watched, means, spreads)
+        self._set_ceilings(replicas, self._theirs, self._pinned)
+        return watched[self._record.holding[watched]]
+
+    def _overrule_prior(self, replicas: Ints, means: Floats, spreads: Floats) -> None:
+        """Safe probes are too small to outweigh a prior that understates B by far, so the data take its place."""
+        misled = replicas[_stand_out(self._posterior.describe(replicas)[0] - means, spreads, self._noise).any(axis=1)]
+        self._posterior.factors[misled] = self._data.factors[misled]
+        self._posterior.weights[misled] = self._data.weights[misled]
+
+    def probing(self, step: int) -> float:
+        """Fill in this step's `probes`, at full size."""
+        self._choose_probes(self.probes, self._theirs, self._probing(step), self._pinned)
+        return 1.0
+
+    def _forget(self, replicas: Ints) -> None:
+        """The plant has changed, so the data are dropped wherever gains are still judged."""
+        watched = replicas[self._record.passes[replicas] < _TRUSTED]
+        for array, blank in zip(self.kept.values(), self._blank, strict=True):
+            array[watched] = blank

@@ -1,0 +1,159 @@
+"""Noticing that the plant has changed: a score test over several spans of time, from common information alone.
+
+While the plant stays, an error of prediction is unrelated to the regressors. So each state's error is multiplied by
+each regressor and summed, and the sum is held against the size that chance would give it. docs/method.md has more.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from coseed.agents.lq.inbox import Regression
+from coseed.numerics.arrays import Floats, Ints
+from coseed.numerics.draws import log
+from coseed.numerics.jit import kernel, short_loops
+from coseed.numerics.linalg import invert, product
+from coseed.numerics.simd import WIDTH, load, multiply_add, store, zeros
+
+_BLOCK = 8  # steps that are summed before anything else is done
+_SPANS = 5  # span k remembers 4^(k+1) blocks, and is tested after every 4^k
+_CLIP = 4.0  # standard deviations; an error beyond that counts no more, and is tested at once
+_SETTLING, _MEMORY = 16, 128  # steps: before errors are judged, and over which their size is averaged
+_QUIETEST = 1e-4  # of a stated variance; below that, errors may be those of rounding
+_LEAP = 16.0  # the most by which a block's regressors outweigh those before it
+_RARITY = 12.0  # a span raises a false alarm in about one run of a thousand, however long that is
+_WORTH = 150.0  # steps of data for which the old A counts after a change
+_SHIFT = 0.5  # the share of its effect that an input may have gained or lost
+_HABIT = 64  # tests over which a span's usual result is averaged
+
+
+class Watch(NamedTuple):
+    """The detector's arrays. A table of sums has a row for each state, then one for the regressors' squares."""
+
+    block: Floats  # a table for each replica
+    spans: Floats  # and one for each span
+    sizes: Floats  # the regressors' usual sums of squares in a block
+    variances: Floats  # of each state's errors
+    counts: Ints  # steps and blocks since the last alarm, and steps in this block
+    usual: Floats  # each span's usual result, over that on a linear plant with white noise
+    alarms: Ints  # their number, the sum of their steps, and the steps so far
+    quietest: Floats  # for all replicas: the least variances,
+    alarmed: Ints  # and room for those that raise an alarm
+
+
+def make_watch(keep: Callable[[str, ArrayLike], NDArray[Any]] | None, noise: Floats, regressors: int) -> Watch:
+    """`keep` makes each array part of the belief. Without it, no replica is watched."""
+    stated, table = np.diag(noise), np.zeros((len(noise) + 1, regressors))
+    counts, spans = np.zeros(3, np.int64), np.array([table] * _SPANS)
+    initial: list[ArrayLike] = [table, spans, table[0], stated, counts, np.ones(_SPANS), counts]
+    named = zip(Watch._fields, initial, strict=False)
+    kept = [keep(f"drift {name}", value) if keep else np.array([value])[:0] for name, value in named]
+    return Watch._make([*kept, _QUIETEST * stated, np.empty(len(kept[0]), np.int64)])
+
+
+def loose_covariance(mean: Floats, spread: Floats, moments: Floats, whiten: Floats) -> Floats:
+    """How far [A B] may lie from the old `mean` after a change. `moments` are those of x1, over the noise's level.
+
+    Any input may have lost or gained half of its effect, and what was known of A is worth only some steps of data.
+    """
+    d, cov = len(mean), product(spread.T, spread)
+    cov[:d, :d] += invert(moments) / _WORTH
+    cov[d:, d:] += np.diag(_SHIFT**2 * np.diag(product(mean[:, d:].T, whiten, whiten.T, mean[:, d:])) / d)
+    return cov
+
+
+@kernel
+def _is_alarming(watch: Watch, r: int, span: int) -> bool:
+    short_loops()
+    sums, most = watch.spans[r, span], 0.0
+    d, columns = len(sums) - 1, sums.shape[1]
+    for j in range(columns):
+        largest = 0.0
+        for i in range(d):
+            largest = max(largest, sums[i, j] * sums[i, j])
+        if largest > most * sums[d, j]:
+            most = largest / sums[d, j]
+    chance, usual = 2 * log(1.0 + d * columns), watch.usual[r, span]
+    watch.usual[r, span] += (most / chance - usual) / _HABIT
+    if most < _RARITY:
+        return False
+    # Where no model fits for good, as on a nonlinear plant, each alarm makes the next ones rarer.
+    wariness = max(1.0, usual) * (1 + watch.alarms[r, 1] / (2 * watch.alarms[r, 2]))
+    return bool(most > wariness * (chance + 3 * log(8.0 + (watch.counts[r, 1] >> 2 * span)) + _RARITY))
+
+
+@kernel
+def _close_block(watch: Watch, r: int) -> bool:
+    """Add the block to each span, in units of the regressors' size so far, and test the spans that are due."""
+    short_loops()
+    block, sizes = watch.block[r], watch.sizes[r]
+    d, memory = len(block) - 1, 4.0
+    for j in range(len(sizes)):
+        size = max(sizes[j], block[d, j] / _LEAP)
+        sizes[j] += (block[d, j] - sizes[j]) / 8
+        scale = 1 / math.sqrt(size) if size > 0 else 0.0
+        block[d, j] *= scale
+        for i in range(d + 1):
+            block[i, j] *= scale
+    for span in range(_SPANS):
+        sums, kept = watch.spans[r, span], 1 - 1 / memory
+        for i in range(d + 1):
+            for j in range(0, len(sizes), WIDTH):
+                store(sums[i], j, multiply_add(load(block[i], j), kept if i < d else kept * kept, load(sums[i], j)))
+        memory *= 4
+    for i in range(d + 1):
+        for j in range(0, len(sizes), WIDTH):
+            store(block[i], j, zeros())
+    watch.counts[r, 1] += 1
+    watch.counts[r, 2] = 0
+    for span in range(_SPANS):
+        if watch.counts[r, 1] & ((1 << 2 * span) - 1):
+            break
+        if _is_alarming(watch, r, span):
+            return True
+    return False
+
+
+@kernel
+def watch_errors(count: int, left: Regression, remaining: Floats, weight: float, watch: Watch) -> int:
+    """Take in what `learn` has `left` of each row: the errors, and the regressors made orthogonal to each other.
+
+    A row's `remaining` weight over its full `weight` is the noise's variance over that of its errors. Returns the
+    number of replicas that raise an alarm.
+    """
+    short_loops()
+    d, columns, alarms = len(watch.quietest), watch.block.shape[2], 0
+    for index in range(count if len(watch.block) else 0):
+        r, share = left.replicas[index], remaining[index] / weight
+        watch.alarms[r, 2] += 1
+        if not share > 0.1:  # an error in a direction that is new says next to nothing
+            continue
+        errors, block, variances, counts = left.rows[index], watch.block[r], watch.variances[r], watch.counts[r]
+        counts[0] += 1
+        rate, is_judged, is_large = 1 / min(counts[0] + 1, _MEMORY), counts[0] > _SETTLING, False
+        row = errors[d:]
+        for i in range(d):
+            variance = max(variances[i], watch.quietest[i])
+            if variance == 0:  # a state without noise
+                continue
+            error = errors[i] * math.sqrt(share / variance)
+            if not abs(error) < _CLIP:  # the noise may have grown, so its size catches up quickly
+                error, variance, is_large = math.copysign(_CLIP, error), 2 * variance, True
+            variances[i] = variance * (1 + rate * (error * error - 1))
+            if is_judged:
+                for j in range(0, columns, WIDTH):
+                    store(block[i], j, multiply_add(load(block[i], j), error, load(row, j)))
+        if not is_judged:
+            continue
+        for j in range(0, columns, WIDTH):
+            store(block[d], j, multiply_add(load(block[d], j), load(row, j), load(row, j)))
+        counts[2] += 1
+        if (is_large or counts[2] == _BLOCK) and _close_block(watch, r):
+            watch.alarms[r, 0] += 1
+            watch.alarms[r, 1] += watch.alarms[r, 2]
+            watch.alarmed[alarms] = r
+            alarms += 1
+    return alarms

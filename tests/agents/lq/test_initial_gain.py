@@ -1,0 +1,143 @@
+"""A safe initial gain is played, is left, and keeps every learner from throwing the state."""
+
+import numpy as np
+import pytest
+from scipy.linalg import solve_discrete_are, solve_discrete_lyapunov
+
+import coseed
+from coseed.agents.lq import closed_loops
+from coseed.agents.lq.learners import catalog
+from coseed.plant.lq.optimal.planning import Scratch
+from tests.agents.lq.test_units import in_other_units
+from tests.lq_studies import digest, job_of, papers_study, random_system, run_one, study_of
+
+LEARNERS = [name for name in catalog.LEARNERS if name != "optimal"]
+# Unstable, with an input that is a hundred times as strong as the default prior expects.
+A, B = np.array([[1.05, 0.1], [0, 0.9]]), np.array([[0], [1e-3]])
+PLANT = {"A": A, "B": B, "Q": 1, "R": 1e-10, "noise": 1}
+SLUGGISH = np.array([[-100.0, -50.0]])
+
+
+class Fixed(coseed.Learner):
+    min_episode = 2**62
+
+    def gain(self, episode):
+        return SLUGGISH
+
+
+class Loud(coseed.Learner):
+    def probing(self, step):
+        return 1e7 / step
+
+
+def study(plant=PLANT, horizon=600, replicas=8, **learner):
+    tables = {"kind": "lq", "horizon": horizon, "replicas": replicas, "unknown": plant, "learner": learner}
+    return tables | {"record": {"trace": list(range(replicas))}, "runtime": {"engine": "local"}}
+
+
+def peaks(arm):
+    return abs(arm["trace_x"]).max(axis=(1, 2))
+
+
+def late_cost(arm):
+    return np.median(np.sum(arm["trace_x"][:, -200:] ** 2, axis=(1, 2)))
+
+
+@pytest.fixture(scope="module")
+def alone():
+    return run_one(study(name=Fixed))
+
+
+@pytest.mark.parametrize("name", [*LEARNERS, Loud])
+def test_every_learner_plays_the_gain_and_leaves_it_without_throwing_the_state(alone, name):
+    arm = run_one(study(name=name, initial_gain=SLUGGISH))
+    np.testing.assert_allclose(arm["trace_u"][:, :5], alone["trace_u"][:, :5], atol=50)
+    assert (peaks(arm) < 3 * peaks(alone)).all()
+    assert (np.abs(arm["gain"] - SLUGGISH).max(axis=(1, 2)) > 100).all()
+    assert name is Loud or late_cost(arm) < 0.6 * late_cost(alone)
+
+
+def test_without_the_gain_thompson_sampling_throws_that_plant(alone):
+    assert np.median(peaks(run_one(study(name="ts-marl", horizon=50)))) > 30 * peaks(alone).max()
+
+
+def test_a_gain_that_does_not_stabilize_is_left():
+    arm = run_one(study(initial_gain=-SLUGGISH))
+    assert peaks(arm).max() < 1e4 and late_cost(arm) < 5e3
+
+
+def test_a_gain_of_zero_is_probed_around_and_left():
+    arm = run_one(study({"A": 0.99, "B": 1e-5, "R": 1e-9, "noise": 0.01}, name="ts-marl", initial_gain=0))
+    P = solve_discrete_are([[0.99]], [[1e-5]], [[1]], [[1e-9]]).item()
+    assert abs(np.median(arm["gain"]) / (-0.99e-5 * P / (1e-9 + 1e-10 * P)) - 1) < 0.3
+
+
+def test_a_learner_that_knows_the_plant_leaves_at_once():
+    known = {"prior_mean": np.hstack([A, B]), "prior_std": [[1e-3, 1e-3, 0], [1e-3, 1e-3, 1e-6]]}
+    arm = run_one(study(horizon=2, initial_gain=SLUGGISH, **known))
+    assert (np.abs(arm["gain"] - SLUGGISH).max(axis=(1, 2)) > 100).all()
+
+
+@pytest.mark.parametrize("name", ["recommended", "ts-marl"])
+def test_it_acts_on_the_distance_from_the_set_point_until_the_steady_input_is_learned(name):
+    room = {"A": 0.99, "B": 2e-5, "R": 1e-10, "noise": 0.0025, "offset": [0.05], "setpoint": [21], "x0": [15]}
+    arm = run_one(study(room | {"input_limits": [0, 22e3]}, horizon=1500, name=name, initial_gain=-1000))
+    x, u = arm["trace_x"][..., 0], arm["trace_u"][..., 0]
+    np.testing.assert_allclose(u[:, :5], -1000 * (x[:, :5] - 21), atol=10)
+    assert x.max() < 23 and abs(x[:, -200:].mean() - 21) < 0.2, "the gain alone settles at 15.7"
+
+
+def test_the_units_do_not_matter():
+    system, costs = random_system(1, [(2, 2), (1, 1)]), []
+    for one in (system, in_other_units(system, np.random.default_rng(0))):
+        gain = -0.5 * np.linalg.solve(one.B[:2, :2], one.A[:2, :2])
+        costs.append(run_one(study_of(one, horizon=300), {"learner.initial_gain": gain})["excess"])
+    np.testing.assert_allclose(*costs, rtol=1e-4)
+
+
+def papers(changes):
+    plant = papers_study()["unknown"]
+    gain = -0.5 * np.linalg.solve(plant["B"], plant["A"])
+    return papers_study({"learner.initial_gain": gain, "learner.name": "recommended"} | changes, horizon=500)
+
+
+def test_agents_stay_in_step_whatever_the_batch_and_the_packing():
+    study = papers({"seeds.sampler": "stream"})
+    arm = run_one(study)
+    assert not arm["disagreed_at"].any()
+    assert digest(study, {"runtime.batch": 1, "runtime.agents_per_actor": 3}) == arm.summary["digest"]
+
+
+def test_a_restart_goes_back_to_the_gain_and_a_beacon_carries_the_decision():
+    study = papers({"faults": [{"kind": "restart", "agent": 1, "at": 450}], "record.trace": [0]})
+    arm = run_one(study)
+    x1, u1 = arm["trace_x"][0, 448:450, :3], arm["trace_u"][0, 448:450, :3]
+    before, after = abs(u1 - x1 @ study["learner"]["initial_gain"].T).max(axis=1)
+    assert before > 0.1 and after < 1e-3
+    mended = run_one(papers({"faults": [{"kind": "restart", "agent": 2, "at": 400}], "learner.beacon": 1}))
+    assert mended["disagreed_at"].all() and (mended["last_disagreed_at"] < 470).all()
+
+
+def test_optimal_ignores_it_and_a_whole_agent_is_told_it():
+    assert digest(study(name="optimal", initial_gain=SLUGGISH, horizon=9)) == digest(study(name="optimal", horizon=9))
+    told = run_one(study(name=Told, initial_gain=SLUGGISH, horizon=9, replicas=1))
+    np.testing.assert_allclose(told["trace_u"], told["trace_x"] @ SLUGGISH.T)
+
+
+class Told(coseed.PlainAgent):
+    def act(self, step, x1, x):
+        return self.briefing.initial_gain @ x1
+
+
+def test_a_gain_of_the_wrong_shape_is_refused():
+    with pytest.raises(coseed.InputError, match=r"learner.initial_gain.*Transpose"):
+        run_one(study(initial_gain=SLUGGISH.T))
+
+
+def test_a_closed_loops_cost_and_growth_are_scipys():
+    planning = job_of(study()).agents[0].args[0].planning
+    theta, closed, W = np.hstack([A, B]), A + B @ SLUGGISH, np.eye(2)
+    cost = np.trace(solve_discrete_lyapunov(closed, W) @ (np.eye(2) + 1e-10 * SLUGGISH.T @ SLUGGISH))
+    found = [closed_loops.cost_after(1000, K, theta, W, planning, Scratch.of(planning)) for K in (SLUGGISH, -SLUGGISH)]
+    assert found == [pytest.approx(cost, rel=1e-6), np.inf]
+    assert closed_loops.growth_rate(closed) == pytest.approx(np.log(abs(np.linalg.eigvals(closed)).max()), abs=1e-3)
