@@ -83,8 +83,8 @@ class Tracking:
     cost: Floats  # of a steady state, as a form in xi
     to_plan: Floats  # from xi to the steady (x1, s, u1, c)
     to_known: Floats  # and to what the group's known inputs need beside their own regulators
-    first_estimate: Floats  # s, if the known systems are at their set-points
     setpoint: Floats  # from v to the set-point of x1
+    first_estimate: Floats  # s at the first step
 
 
 @dataclass(frozen=True)

@@ -26,7 +26,7 @@ class ScoringModel(NamedTuple):
 
     cost: Rows  # on (x, u), less the set-point
     setpoint: Rows  # from the signals
-    first_setpoint: Floats
+    public_x0: Floats
     local_gain: Rows  # of the known systems' own regulators
     local_loop: Rows  # their closed loop
     input_weight: Rows
@@ -149,8 +149,8 @@ def _score(
 class Scorer(Saved):
     """Adds up the costs of the steps in the dynamics' history. `totals` has a row of regret and one of excess cost.
 
-    Without an optimum, the first row is the cost itself. The known systems are first taken to be at their set-points,
-    and the rest of their first state is private. A `centralized` controller sees every state, so nothing is.
+    Without an optimum, the first row is the cost itself. What `public_x0` misses of the first state is private.
+    A `centralized` controller sees every state, so for it nothing is.
     """
 
     saved: ClassVar = {"totals": "totals", "private": "_private"}
@@ -158,7 +158,7 @@ class Scorer(Saved):
     def __init__(self, model: ScoringModel, dynamics: Dynamics, centralized: bool) -> None:
         (count, signals), known = dynamics.v.shape, model.summary.shape[1]
         (planned, states), (moves, inputs) = model.gain.shape[1:], model.moves.shape
-        self.totals, self._private = np.zeros((2, count)), (dynamics.x - model.first_setpoint)[:, dynamics.d :].copy()
+        self.totals, self._private = np.zeros((2, count)), (dynamics.x - model.public_x0)[:, dynamics.d :].copy()
         sizes = (dynamics.peaks.shape[1], known, states, planned, inputs, moves, moves, 2, signals)
         workspace = _Workspace(*(whole_lanes(size, WIDTH) for size in sizes))
         scores = _Scores(self.totals, self._private, dynamics.diverged_at)

@@ -5,6 +5,7 @@ A's rows set the order of a system's states, and B's columns that of its inputs.
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -12,14 +13,16 @@ import numpy as np
 
 from coseed.config.context import Context
 from coseed.errors import InputError
-from coseed.lq.logs import Layout, logs_of
+from coseed.lq.logs import Layout, logs_of, read_columns
 from coseed.lq.models import apply_model, is_same_time
 from coseed.lq.spec import MAX_SIZE
 from coseed.matrices.labels import Axis, Table, is_frame, orders
-from coseed.matrices.values import Keys, blaming, matrix_of, own_tables, table_of
+from coseed.matrices.series import read_log
+from coseed.matrices.values import Keys, blaming, is_file, matrix_of, own_tables, table_of
 from coseed.numerics.arrays import Floats
 
 Axes = dict[str, tuple[Axis, Axis]]  # what each key's rows and columns run along
+_STATES = ("x0", "setpoint", "offset")  # keys that hold a state, or one for each system of a fleet
 _PLACEHOLDER = re.compile(r"[xu]\[\d+\]")  # what python-control calls a signal that has no name
 
 
@@ -42,6 +45,15 @@ class _System(NamedTuple):
         is_row = name == "B" and self.size("A", context) == 1
         return int(M.shape[-1]) if M.ndim > 1 else M.size if is_row else 1
 
+    def disturbances(self, context: Context) -> int | None:
+        """The number of its disturbances, if it has a gain for them."""
+        if not isinstance(given := self.table.get("disturbance"), Mapping) or given.get("gain") is None:
+            return None
+        with blaming(f"{self.key}.disturbance.gain"):
+            gain = matrix_of(given["gain"], context, "gain")
+        is_row = gain.ndim > 1 or (self.size("A", context) or self.table.get("states")) == 1
+        return int(np.atleast_1d(gain).shape[-1]) if is_row else 1
+
     def inputs_given(self, context: Context) -> int | None:
         """The number of its inputs, if a key other than B gives it. A number for R fits any."""
         if isinstance(sizes := self.table.get("inputs"), list | tuple) and all(isinstance(m, int) for m in sizes):
@@ -56,7 +68,7 @@ def _settled(table: Table, name: str, states: int | None, inputs: int | None, co
         return table.settled(lambda M: len(M) == M.shape[1])
     if states == columns == 1 and not table.may_have_header:  # a row, written as a column
         return table
-    if name == "x0":
+    if name in _STATES:
         return table.settled(lambda M: M.shape == (count or rows, states) or M.size == len(M) == states > 1)
     width = inputs if name == "B" else None if name in ("prior_mean", "prior_std") and columns == 2 else columns
     return table.settled(lambda M: len(M) == states and width in (None, M.shape[1]))
@@ -66,7 +78,7 @@ def _ordered(table: Table, key: str, axes: tuple[Axis, Axis], states: int | None
     name, (down, across), (rows, columns) = key.rpartition(".")[2], axes, table.values.shape
     if {"col", "column", "j"} & {*map(str.lower, table.columns)} and "value" in map(str.lower, table.columns):
         raise ValueError("it lists entries by row and column. Save the matrix in full, or as Matrix Market.")
-    if name == "x0" and (min(rows, columns) > 1 or states == 1):  # a row for each system of a fleet
+    if name in _STATES and (min(rows, columns) > 1 or states == 1):  # a row for each system of a fleet
         down, across = Axis(), down
     elif 1 in (rows, columns) and (rows == 1) != (states == 1):  # a list, written the other way
         down, across = across, down
@@ -112,6 +124,39 @@ def _system(key: str, table: Keys, leader: _System | None, context: Context) -> 
     return system
 
 
+def _is_unread(value: object, context: Context) -> bool:
+    return is_frame(value) or (is_file(value) and value not in context.stored)
+
+
+def _read_signals(system: _System, tables: Keys, context: Context) -> None:
+    """A table with a row for each step is read as a log is, so it may have a header and a column for the time."""
+    table, seconds, horizon = system.table, tables.get("step_seconds"), tables.get("horizon")
+    period = seconds if isinstance(seconds, int | float) else system.period
+    disturbance = table.get("disturbance")
+    if isinstance(disturbance, Mapping) and _is_unread(disturbance.get("signal"), context):
+        layout = Layout({"disturbance": ("",) * (system.disturbances(context) or 1)}, period)
+        signal = read_columns(disturbance["signal"], layout, context, f"{system.key}.disturbance.signal")
+        table["disturbance"] = {**disturbance, "signal": signal.values}
+    for name in ("setpoint", "offset"):
+        if not _is_unread(table.get(name), context):
+            continue
+        states, own = system.size("A", context) or table.get("states"), table.get("state_names")
+        states = states if isinstance(states, int) else 1
+        # Without a count, a fleet may have a row for each system, so only a row for each step marks a signal.
+        count = table.get("count") if system.key.startswith("known") else 1
+        fewest = max(states, count) + 1 if isinstance(count, int) else horizon
+        rows = 0
+        with suppress(ValueError):  # then it is no log, and the other reader says why
+            rows = len(read_log(table[name], states, context, name).values)
+        if isinstance(fewest, int) and rows >= fewest:
+            names = (*map(str, own if isinstance(own, list | tuple) else ()), *[""] * states)[:states]
+            table[name] = read_columns(
+                table[name], Layout({"x": names}, period), context, f"{system.key}.{name}"
+            ).values
+        else:
+            _follow_labels(table, system.key, {name: (system.states, Axis())}, system, context)
+
+
 def _check_periods(systems: list[_System]) -> None:
     periods = [(system.key, system.period) for system in systems if system.period and system.table.get("count") != 0]
     for key, period in periods:
@@ -143,13 +188,10 @@ def _logs(given: object, leader: _System, seconds: object, context: Context) -> 
         if not isinstance(size, int) or not 0 < size <= MAX_SIZE:
             return None
         names[part] = (*map(str, own if isinstance(own, list | tuple) else ()), *[""] * size)[:size]
-    if (disturbance := leader.table.get("disturbance")) is not None:
-        if not isinstance(disturbance, Mapping) or disturbance.get("gain") is None:
+    if leader.table.get("disturbance") is not None:
+        if not (count := leader.disturbances(context)):
             return None
-        with blaming(f"{leader.key}.disturbance.gain"):
-            gain = matrix_of(disturbance["gain"], context, "gain")
-        is_row = gain.ndim > 1 or (len(names["x"]) == 1 and leader.size("A", context) in (None, 1))
-        names["disturbance"] = ("",) * (np.atleast_1d(gain).shape[-1] if is_row else 1)
+        names["disturbance"] = ("",) * count
     return logs_of(given, Layout(names, seconds if isinstance(seconds, int | float) else leader.period), context)
 
 
@@ -165,6 +207,8 @@ def inputs(given: Mapping[str, object], context: Context) -> Keys:
         is_lost = system.period and system.table.get("sample_time") is None and system.table.get("count") != 0
         if is_lost and tables.get("step_seconds") is None:
             tables["step_seconds"] = system.period
+    for system in (leader, *known):
+        _read_signals(system, tables, context)
 
     singles = [leader, *takewhile(lambda system: system.table.get("count") in (None, 1), known)]
     x, u = Axis.joined(*(one.states for one in singles)), Axis.joined(*(one.inputs for one in singles))

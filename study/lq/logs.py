@@ -115,7 +115,7 @@ def _ordered(log: Log, layout: Layout) -> Log:
     return Log(log.values[:, order], clocks=log.clocks)
 
 
-def _read(value: object, layout: Layout, context: Context, key: str) -> Log:
+def read_columns(value: object, layout: Layout, context: Context, key: str) -> Log:
     with blaming(key, value):
         log = read_log(value, sum(map(len, layout.names.values())), context, key.rpartition(".")[2])
         return context.once(_ordered, log, layout)
@@ -141,7 +141,7 @@ def _from_parts(given: Mapping[str, object], layout: Layout, context: Context, k
     for name, names in layout.names.items():
         if name not in given:
             raise InputError(f"{key}.{name}: this key is required. Add it, with a row for each step.")
-        parts[name] = _read(given[name], Layout({name: names}, layout.period), context, f"{key}.{name}")
+        parts[name] = read_columns(given[name], Layout({name: names}, layout.period), context, f"{key}.{name}")
     if "time" in given:
         with blaming(f"{key}.time", given["time"]):
             parts["time"] = read_log(given["time"], 1, context)
@@ -168,7 +168,7 @@ def _one_log(given: object, layout: Layout, context: Context, key: str) -> dict[
         parts = _from_parts(given, layout, context, key)
     else:
         ends = np.cumsum([len(names) for names in layout.names.values()])
-        parts = dict(zip(layout.names, np.hsplit(_read(given, layout, context, key).values, ends), strict=False))
+        parts = dict(zip(layout.names, np.hsplit(read_columns(given, layout, context, key).values, ends), strict=False))
     if len(parts["x"]) < 2:
         raise InputError(f"{key}: it has one row, which shows no move. Give at least two.")
     return {

@@ -156,7 +156,7 @@ class Problem:
         return ScoringModel(
             cost=rows_of(sparse.block_diag([model.Q, model.R])),
             setpoint=rows_of(sparse.csr_array((0, 0))),
-            first_setpoint=np.zeros(model.states[-1]),
+            public_x0=np.zeros(model.states[-1]),
             local_gain=self.local_gain,
             local_loop=rows_of(self.local.A[d:, d:]),
             input_weight=rows_of(model.R + model.B.T @ coordinates.P0 @ model.B),

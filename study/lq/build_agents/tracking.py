@@ -22,6 +22,6 @@ def tracking_of(scenario: Scenario, model: Model, coordinates: Coordinates) -> T
         cost=scenario.steady_states.cost,
         to_plan=as_float_array(np.vstack(plan).T),
         to_known=as_float_array((u - coordinates.local.K @ x)[m:].T),
-        first_estimate=long_product(V, scenario.first_setpoint[d:, None])[:, 0],
         setpoint=signals.setpoint[:d].toarray().T,
+        first_estimate=long_product(V, scenario.public_x0[d:, None])[:, 0],
     )

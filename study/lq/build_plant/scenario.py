@@ -104,9 +104,9 @@ class Scenario:
         return product(self.steady_states.response, self.steady_states.target(self.theta.values[0]))
 
     @cached_property
-    def first_setpoint(self) -> Floats:
-        x0, signals = self.system.x0, self.signals
-        return np.zeros(len(x0)) if signals is None else signals.setpoint @ signals.schedule.values[0]
+    def public_x0(self) -> Floats:
+        """What all agents take the first state to be. Among set-points, zero is no better a guess than any other."""
+        return as_float_array(self.system.x0) if self.signals else np.zeros(len(self.system.x0))
 
     def _runaway(self) -> Floats:
         """The largest size of each state, then of each input. By default, that at which it alone costs `_RUNAWAY` times
@@ -155,7 +155,7 @@ class Scenario:
         model = self.system.problem.scoring_model(optima if self.is_exact else [], centralized)
         if self.signals is None or self.steady_states is None:
             return model
-        model = model._replace(setpoint=rows_of(self.signals.setpoint), first_setpoint=self.first_setpoint)
+        model = model._replace(setpoint=rows_of(self.signals.setpoint), public_x0=self.public_x0)
         if not self.is_exact:
             return model
         v, thetas = self.signals.schedule.values[0], self.truths(optima).values[0]

@@ -1,0 +1,88 @@
+"""Set-points and limits on random stable plants, and the time that the features of real plants take."""
+
+from functools import partial
+
+import numpy as np
+
+import coseed
+from benchmarks.measuring import in_turns, main, one_core, overhead, table, timed
+
+HORIZON = 5000
+
+
+def stable_study(seed):
+    """1 to 4 states in units from 1e-3 to 1e5, with time constants of 3 to 300 steps, and a set-point that takes 20 to
+    80% of each input's range. It starts at rest, with the inputs off."""
+    rng = np.random.default_rng(seed)
+    d = int(rng.integers(1, 5))
+    m, basis = int(rng.integers(1, min(d, 2) + 1)), np.eye(d) + 0.4 * rng.normal(size=(d, d))
+    A = basis * (1 - 10 ** rng.uniform(-2.5, -0.5, d)) @ np.linalg.inv(basis)
+    B = rng.normal(size=(d, m)) * 10 ** rng.uniform(0.3, 1.3)
+    rest = 1000 * rng.normal(size=d)
+    goal = rest + np.linalg.solve(np.eye(d) - A, B @ rng.uniform(0.2, 0.8, m))
+    x, u = 10 ** rng.uniform(-3, 5, d), 10 ** rng.uniform(-3, 5, m)
+    unknown = {
+        "A": x[:, None] * A / x,
+        "B": x[:, None] * B / u,
+        "Q": np.diag(x**-2),
+        "R": np.diag(10 ** rng.uniform(-1, 1.5) / u**2),
+        "noise": np.diag(x**2),
+        "offset": x * (rest - A @ rest),
+        "x0": x * rest,
+        "setpoint": x * goal,
+        "input_limits": [0, u],
+    }
+    return {"kind": "lq", "horizon": HORIZON, "replicas": 50, "runtime": {"engine": "local"}, "unknown": unknown}
+
+
+def late_cost():
+    """The cost of the run's second half, above the yardstick's."""
+    rows = []
+    for seed in range(100, 120):
+        (arm,) = coseed.run(stable_study(seed))
+        half = np.searchsorted(arm.steps, HORIZON // 2)
+        ours, told = (cost[:, -1] - cost[:, half] for cost in (arm.cost, arm.yardstick_cost))
+        above = 100 * (ours / told - 1)
+        shown = (
+            np.median(above),
+            100 * (ours.mean() / told.mean() - 1),
+            above.max(),
+            arm.saturated.mean() / HORIZON * 100,
+        )
+        rows.append([str(seed), " x ".join(map(str, arm.theta.shape[1:])), *(f"{each:.2f}%" for each in shown)])
+    table(["Seed", "[A B]", "Median", "Mean", "Worst replica", "Saturated"], rows)
+
+
+def time():
+    steps = np.arange(HORIZON)
+    plain = {
+        "kind": "lq",
+        "horizon": HORIZON,
+        "runtime": {"engine": "local"},
+        "known": [{"A": 0.9, "B": 1, "count": 2}],
+    }
+    plain["unknown"] = {"A": [[0.9, 0.1], [0, 0.95]], "B": [0, 1]}
+    rng, x = np.random.default_rng(0), np.zeros((2001, 2))
+    u, weather = rng.normal(size=(2, 2000))
+    for t in range(2000):
+        x[t + 1] = plain["unknown"]["A"] @ x[t] + [0, u[t] + 0.1 * weather[t] + 0.1] + rng.normal(size=2)
+    everything = {
+        "unknown.setpoint": [{"at": 1, "value": [5, 5]}, {"at": 2000, "value": [10, 10]}],
+        "unknown.offset": [0, 0.1],
+        "unknown.disturbance": {"gain": [0, 0.1], "signal": np.sin(steps / 100)},
+        "unknown.input_limits": [-2, 2],
+        "changes": [{"at": 2500, "B": [0, 2]}],
+        "learner.data": {"x": x, "u": u, "disturbance": weather},
+        "learner.initial_gain": [[0, -0.2]],
+        "learner.prior_mean": [[0.9, 0.1, 0], [0, 0, 0]],
+        "learner.prior_std": [[0, 0, 0], [1, 1, 1]],
+    }
+    for replicas in (1, 100):
+        runs = (partial(coseed.run, plain | {"replicas": replicas}, set=changes) for changes in (everything, None))
+        with one_core():
+            ours, base = in_turns(*(partial(timed, run) for run in runs))
+        overhead(f"{replicas} replicas with every feature", ours, base, "with none")
+
+
+if __name__ == "__main__":
+    main(late_cost, time)
