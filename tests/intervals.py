@@ -21,22 +21,22 @@ LOCK_IN = {
     ],
     "arms": {"default": {}, "narrow": {"learner.multiplier": 0.1}},
 }
-_CURVES = ("regret", "excess", "estimation_error", "gain_distance")
+_MEASURES, _DISTANCES = ("regret", "cost", "excess"), ("estimation_error", "gain_distance")
 
 
 def population(study, changes, arms):
     """Of each arm, the arrays from which intervals are made. Of an agent's curves, the figures show the worst."""
 
     def kept(arm):
-        curves = {name: arm[name] for name in _CURVES if name in arm.arrays}
+        curves = {name: arm[name] for name in (*arm.measures, *_DISTANCES) if name in arm}
         curves = {name: np.fmax.reduce(each, axis=1) if each.ndim == 3 else each for name, each in curves.items()}
-        return curves | {"steps": arm["steps"], "optimal_cost": arm["optimal_cost"]}
+        return curves | {name: arm[name] for name in ("steps", "optimal_cost", "yardstick_cost") if name in arm}
 
     return [kept(arm) for arm in coseed.run(study, engine="local", set=changes, arms=arms)]
 
 
 def _finals(arrays):
-    return Finals.of("arm", arrays, [name for name in ("regret", "excess") if name in arrays])
+    return Finals.of("arm", arrays, _MEASURES)
 
 
 def _drawn(arrays, picks):
@@ -53,13 +53,14 @@ def _statements(reference, arrays):
         for kind, each in (centres | {"Median ratio": pair[measure]["ratio"]}).items():
             found[kind, measure] = each["median"], each["median_ci95"]
             found["Any mean's interval", kind, measure] = each["mean"], each["ci95"]
-    for name in filter(arrays.__contains__, _CURVES):
+    for name in filter(arrays.__contains__, _MEASURES + _DISTANCES):
         median, band = median_with_interval(arrays[name])
         found["A figure's band", name] = median, None if np.isnan(band).all() else band
     found["Lower bound on the mean",] = costs.mean(axis=0), (mean_at_least(costs), np.inf)
     share = is_ruined(finals.costs, entry["ruined"]["above"]).mean()
     found["Share ruined",] = share, entry["ruined"]["share_ci95"]
-    found["Growth exponent",] = entry["growth"]["exponent"], entry["growth"]["ci95"]
+    if entry["growth"]:
+        found["Growth exponent",] = entry["growth"]["exponent"], entry["growth"]["ci95"]
     return found
 
 

@@ -133,7 +133,7 @@ class TextTables:
             {
                 "arm": self.name(arm),
                 **({"optimal cost": Cell(f"{arm.optimal_cost:.6g}")} if arm.optimal_cost is not None else {}),
-                **({"yardstick's cost": _yardstick_cost(arm)} if arm.yardstick else {}),
+                **({f"yardstick's cost a {self._family.unit}": _yardstick_cost(arm)} if arm.yardstick else {}),
                 **self._family.run_columns(arm),
                 "seconds": Cell(number(arm.seconds)),
                 "processes": Cell(str(arm.processes)),

@@ -131,4 +131,6 @@ def _lines(value: Mapping[str, Any], indent: str) -> Iterator[str]:
 
 
 def print_solution(solution: AttrDict) -> None:
+    if solution.optimal_cost is None:
+        print("There is no exact optimum, so runs are scored against a yardstick.")
     print("\n".join(_lines(solution, "")))

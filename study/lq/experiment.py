@@ -108,7 +108,8 @@ class LinearExperiment:
         self.last_step, self.actors, self.apart = spec.horizon, len(plan.actors), spec.is_centralized
         planned = coordinates.planning.B.shape
         self.largest_batch = footprint.largest_batch(len(plan.groups), plan.users_agent_count, planned, self._measure)
-        self.marks, self.warnings = plan.marks(), _warnings(spec, scenario, plan, coordinates.planning)
+        self.marks = plan.marks(scenario.is_exact)
+        self.warnings = _warnings(spec, scenario, plan, coordinates.planning)
         self.revision = sum(revision_of(recipe.kind) for recipe in plan.recipes_in_use)
         self.users_agents = users_agents(plan)
         self.yardstick = YARDSTICK if spec.has_model and not scenario.is_exact else None

@@ -97,7 +97,7 @@ def _distances(arms: Sequence[ArmResult]) -> Chart:
 
 def _is_told(arm: ArmResult) -> bool:
     """Whether some agent is told the plant. It keeps a posterior too, but never acts on it."""
-    return arm.summary.has_mark("optimal")
+    return arm.summary.has_mark("optimal") or arm.summary.has_mark("told")
 
 
 def _mean_episodes(arm: ArmResult) -> Floats:

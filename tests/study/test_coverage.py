@@ -4,7 +4,9 @@ import pytest
 
 from tests.intervals import LOCK_IN, PACKED, coverage, false_verdicts, population
 
+LIMITED = {"kind": "lq", "unknown": {"A": 0.9, "B": 1, "input_limits": [-1, 1]}, "arms": {"default": {}}}
 STUDIES = {
+    "yardstick": (LIMITED, {"replicas": 300, "horizon": 200, "arms.other.learner.name": "ts-marl"}, []),
     "lq": ("ts-marl", PACKED | {"replicas": 300, "horizon": 500}, ["common", "independent"]),
     "switching": (LOCK_IN, {"replicas": 100, "episodes": 500}, []),
 }

@@ -161,9 +161,21 @@ def test_a_sweep_is_drawn_by_regret_only_if_it_has_one_yardstick(second, measure
     for name, drawn in (("sweep", slice(None)), ("regret", -1)):
         lines = charts[name].figure.axes[0].lines
         np.testing.assert_allclose(np.ravel([line.get_ydata()[drawn] for line in lines]), medians)
-    for chart in charts.values():
+    for chart in map(charts.get, ("sweep", "heat-map", "regret", "growth")):
         assert f"Median {measure}" in words(chart) and "optim" not in words(chart)
         assert (TOLD in words(chart)) == (measure == "regret")
+
+
+def test_a_real_run_with_limits_calls_nothing_optimal(capsys):
+    arms = {"learning": {}, "informed": {"learner.name": "optimal"}, "central": {"learner.name": "centralized"}}
+    plant = {"A": 0.9, "B": 1, "input_limits": [-0.5, 0.5]}
+    results = coseed.run({"kind": "lq", "horizon": 40, "replicas": 6, "unknown": plant, "arms": arms}, engine="local")
+    informed = results["informed"].summary
+    assert (informed.regret.worst, informed.peak_input) == (0, 0.5) and 0 < informed.saturation < 1
+    assert results.summary.comparisons[0].regret.difference.median < 0
+    figures = " ".join(map(words, results.figures().values()))
+    for text in (*texts(results, capsys), results.latex(), figures):
+        assert TOLD in text and "optim" not in text.lower()
 
 
 def test_an_old_folder_has_the_cost_that_its_regret_implies_and_no_peaks(tmp_path, capsys):

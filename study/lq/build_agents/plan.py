@@ -69,13 +69,15 @@ class AgentPlan:
                     f"{recipe.kind.__name__} cannot take over. Give them one learner, or set beacon = 0."
                 )
 
-    def marks(self) -> list[str]:
+    def marks(self, is_exact: bool) -> list[str]:
+        """Without an exact optimum, nothing is called optimal."""
+        told, own = ("optimal", "against its own optimum") if is_exact else ("told", "apart")
         learner, centralized = self._spec.learner, self._spec.is_centralized
         hooked = self.users_agent_count < len(self.groups)
         marks = {
             "oracle support: agents test samples on the true plant": learner.support == "oracle" and hooked,
-            "optimal: agents are told the true plant": any(recipe.kind is Optimal for recipe in self.recipes_in_use),
-            "centralized: one learner sees every state, and is scored against its own optimum": centralized,
+            f"{told}: agents are told the true plant": any(recipe.kind is Optimal for recipe in self.recipes_in_use),
+            f"centralized: one learner sees every state, and is scored {own}": centralized,
             "beacon: agent 1 sends its belief to the others": self._spec.beacon_every > 0
             and not self.recipe(0).is_users_agent,
         }
