@@ -22,7 +22,7 @@ from coseed.runtime.wire.host import Host
 from examples.two_tanks import TwoTanks
 from tests.fmus import build
 
-STEPS, REPLICAS, ROUNDS = 1000, 50, 3
+STEPS, ROUNDS = 1000, 3
 EXAMPLE = Path(__file__).parents[2] / "examples" / "two_tanks.toml"
 A, B = np.array([[1, 0.1], [-0.1, 0.95]]), np.array([[0], [0.1]])
 
@@ -89,27 +89,29 @@ def bare_loop(blueprints, inputs):
                 instance.step(u)
 
 
-def times(simulator, unknown):
-    tables = {"kind": "lq", "horizon": STEPS, "replicas": REPLICAS, "runtime": {"engine": "local"}}
+def times(replicas, simulator, unknown):
+    tables = {"kind": "lq", "horizon": STEPS, "replicas": replicas, "runtime": {"engine": "local"}}
     study = coseed.load(tables | {"simulator": simulator, "unknown": unknown})
-    (traced,) = coseed.run(study, set={"record.trace": list(range(REPLICAS))})
+    (traced,) = coseed.run(study, set={"record.trace": list(range(replicas))})
     assert not traced.summary["diverged"]
-    job = study.family.prepare(study.arms[0].spec, study.context).job(range(REPLICAS))
+    job = study.family.prepare(study.arms[0].spec, study.context).job(range(replicas))
 
     def one_round():
         agents, blueprints = agents_and_blueprints(job)
         bare = cpu(lambda: bare_loop(blueprints, traced["trace_u"]))
         return bare, agents, cpu(lambda: run(job, Settings(engine="local"))), cpu(lambda: coseed.run(study))
 
-    bare, agents, steps, whole = np.min([one_round() for _ in range(ROUNDS)], axis=0) * 1e6 / (STEPS * REPLICAS)
+    bare, agents, steps, whole = np.min([one_round() for _ in range(ROUNDS)], axis=0) * 1e6 / (STEPS * replicas)
     return f"{bare:.2f}", f"{agents:.2f}", f"{steps / (bare + agents):.2f}x", f"{whole / (bare + agents):.2f}x"
 
 
 @one_core()
 def overhead():
     with tempfile.TemporaryDirectory() as folder:
-        rows = [(name, *times(*tables)) for name, *tables in cases(Path(folder))]
-    table(["simulator", "bare loop, µs", "agents, µs", "steps", "whole run"], rows)
+        every = list(cases(Path(folder)))
+        sized = [*((50, case) for case in every), (500, every[0])]
+        rows = [(name, str(replicas), *times(replicas, *tables)) for replicas, (name, *tables) in sized]
+    table(["simulator", "replicas", "bare loop, µs", "agents, µs", "steps", "whole run"], rows)
 
 
 def two_tanks():

@@ -368,8 +368,8 @@ class LinearSpec(Spec):
     changes: list[Change] = Field(default_factory=list)
     """Jumps and ramps of the true system 1, of which no agent is told."""
     simulator: SimulatorSpec | None = None
-    """Your own simulator, which runs the whole plant in place of the matrices. Those remain the model that the agents
-    and the yardstick are told, and `noise` is what the learners assume."""
+    """Your own simulator, which runs the whole plant in place of the matrices. Those remain the model, of which the
+    agents know as much as ever and the yardstick all. `noise` is what the learners assume."""
     learner: LearnerSpec = LearnerSpec()
     """What the agents run, and what they believe at the start."""
     agents: list[Override] = Field(default_factory=list)

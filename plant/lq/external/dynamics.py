@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from coseed.numerics.arrays import Words
 from coseed.plant.lq.dynamics import Conditions, Dynamics
@@ -34,6 +35,10 @@ class SimulatedDynamics(Dynamics):
         if diverged := self._settle(step):
             self._instances.stop(np.flatnonzero(self.diverged_at).tolist())
         return diverged
+
+    def result(self) -> dict[str, NDArray[np.generic]]:
+        self._instances.close()  # now, since an actor is killed without notice
+        return super().result()
 
     def state(self) -> dict[str, Any] | None:
         own, instances = super().state(), self._instances.state(np.flatnonzero(self.diverged_at == 0).tolist())

@@ -194,6 +194,21 @@ def test_instances_do_not_share_the_arrays_among_their_options():
     assert run({"python": Started, "options": {"x": np.ones(2)}})["trace_x"][:, 0].tolist() == [[1, 1]] * 3
 
 
+def test_each_instance_is_closed_once(tmp_path):
+    class Logged(Cart):
+        def __init__(self, file):
+            self.push, self.file = 0, open(file, "a", buffering=1)  # noqa: SIM115
+            self.file.write("built\n")
+
+        def close(self):
+            with self.file:
+                self.file.write("closed\n")
+
+    run({"python": Logged, "options": {"file": str(tmp_path / "log")}}, model=True)
+    lines = (tmp_path / "log").read_text().split()
+    assert lines.count("built") == lines.count("closed") >= 6
+
+
 RIG = """
 from pathlib import Path
 LEAK = float(Path(__file__).with_name("leak.txt").read_text())
