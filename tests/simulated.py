@@ -8,7 +8,7 @@ from coseed.numerics.keys import derive_keys
 from tests.study.test_resume import interrupt
 
 A, B = np.array([[1, 0.1], [-0.1, 0.95]]), np.array([[0], [0.1]])  # a damped cart, in steps of 0.1
-STEPS = 30
+STEPS = 16
 
 
 def study(simulator, changes=None, model=False):

@@ -142,7 +142,9 @@ def folders():
     return set(Path(tempfile.gettempdir()).glob("coseed-files-*"))
 
 
-def test_simulators_reach_rays_actors_give_the_same_bits_and_leave_no_folder(ray, carts, tmp_path, monkeypatch):
+def test_simulators_reach_rays_actors_give_the_same_bits_and_leave_no_folder(
+    reused_actors, carts, tmp_path, monkeypatch
+):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "rig.py").write_text(RIG)
     (tmp_path / "valves.py").write_text("def opening(u): return u**3")
