@@ -84,7 +84,9 @@ def _apply(step: int, actions: Floats, own: Floats, probing: float, law: _Arrays
         _probe(step, probing, m, law)
     for r in range(len(actions)):
         state, action, planned = law.state[r], actions[r], law.planned[r]
-        for i in range(bounds.shape[1]):
+        if len(bounds) and probing:
+            limit(planned, law.limits, r)
+        for i in range(bounds.shape[1]):  # against rounding
             planned[i] = min(max(planned[i], bounds[0, i]), bounds[1, i])
         for i in range(m):
             law.inputs[r, slot, i] = planned[i]

@@ -38,7 +38,7 @@ def stable_study(seed):
 def late_cost():
     """The cost of the run's second half, above the yardstick's."""
     rows = []
-    for seed in range(100, 120):
+    for seed in range(200, 230):  # the constants were chosen on seeds below 200
         (arm,) = coseed.run(stable_study(seed))
         half = np.searchsorted(arm.steps, HORIZON // 2)
         ours, told = (cost[:, -1] - cost[:, half] for cost in (arm.cost, arm.yardstick_cost))

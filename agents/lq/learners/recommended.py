@@ -33,6 +33,7 @@ _GROWTH = 2.0  # an episode's probing adds at most this multiple of the informat
 _HOPE = 1.5  # the imagined inputs' strength, as a multiple of what is unknown about B
 _YOUTH = 30  # steps after which the imagined inputs have half of the strength that they get from an unknown A
 _CLEAR = 4.0  # standard deviations from zero, at which the sign of an input's effect is clear
+_ROOM = 0.08  # of an input's range, for probes after that; what the limits cut off costs more than S says
 _SURGE = 10.0  # the cost-to-go of x1, over that of all noise so far, at which that strength begins to fade
 
 
@@ -149,14 +150,14 @@ def _hopeful_cost_to_go(P: Floats, strength: float, design: _Design) -> Floats:
 
 
 @allocating_kernel
-def _stuck(costate: Floats, B: Floats, cov_u: Floats, W: Floats, w: float) -> float:
-    """What the present error adds to `beta`. An input that pushes the wrong way sits at a limit, where the error lasts
-    and feedback teaches nothing, so this counts until it is clear which way each input pushes."""
-    spread, effects, doubt = inner(times(costate, W), costate), times(costate, B[: len(W)])[0], 0.0
+def _doubt(B: Floats, cov_u: Floats, whiten: Floats) -> float:
+    """From 1 if it is wholly open which way some input pushes, to 0 once that is clear for all."""
+    d = len(whiten)
+    effects, doubt = times(transposed(B[:d]), whiten), 0.0
     for j in range(len(cov_u)):
-        if spread * cov_u[j, j] > 0:
-            doubt = max(doubt, 1 - effects[j] ** 2 * w / (_CLEAR**2 * spread * cov_u[j, j]))
-    return doubt * spread
+        if cov_u[j, j] > 0:
+            doubt = max(doubt, 1 - dot(effects[j], effects[j]) / ((d - 1 + _CLEAR**2) * cov_u[j, j]))
+    return doubt
 
 
 @allocating_kernel
@@ -201,14 +202,17 @@ def _revise(
         P1C, FZ = times(P[:d], C), times(spread, regressors(K, d, m))
         beta = inner(times(P1C, X), times(W, P1C))
         beta += inner(times(FZ, X), FZ) * inner(times(P1, W), times(W, P1)) / w
-        if len(design.limits):
-            beta += _stuck(times(states[r : r + 1], transposed(P1C)), B, cov_u, W, w)
+        # An input that pushes the wrong way sits at a limit, where the error lasts and feedback teaches nothing.
+        doubt = _doubt(B, cov_u, design.priors.whiten) if len(design.limits) else 0.0
+        if doubt:
+            costate = times(states[r : r + 1], transposed(P1C))
+            beta += doubt * inner(times(costate, W), costate)
         Sigma_uu, target = np.zeros((m, m)), curiosity * math.sqrt(2 * beta * age)
         add_scaled(Sigma_uu, 1 / w, cov_u)
         _design_probes(design.probes[r], moves, Sigma_uu, target, 1 + age // _EPISODE_SHARE)
 
         largest = largest_inputs(design.priors, r, w)
-        restrain_probes(design.probes[r], largest, design.limits)
+        restrain_probes(design.probes[r], largest, design.limits, max(_ROOM, doubt / 2))
         add_scaled(K, -1.0, restraint(K, moves, states[r], largest))
         if math.isfinite(inner(K, K) + inner(design.probes[r], design.probes[r])):
             transpose_into(gains[index], K)

@@ -35,11 +35,11 @@ def largest_inputs(priors: Priors, r: int, w: float) -> Floats:
 
 
 @allocating_kernel
-def restrain_probes(probes: Floats, largest: Floats, limits: Floats) -> None:
-    """Nor does a probe take more than half of the range between `limits`, if these have rows."""
+def restrain_probes(probes: Floats, largest: Floats, limits: Floats, room: float) -> None:
+    """Nor does a probe take more than the share `room` of the range between `limits`, if these have rows."""
     share, inputs = 1.0, transposed(probes)
     for j in range(len(largest)):
-        most = min(largest[j], (limits[1, j] - limits[0, j]) / 2) if len(limits) else largest[j]
+        most = min(largest[j], room * (limits[1, j] - limits[0, j])) if len(limits) else largest[j]
         share = min(share, most / math.sqrt(dot(inputs[j], inputs[j])))
     for row in range(len(probes)):
         assign(probes[row], share, probes[row])

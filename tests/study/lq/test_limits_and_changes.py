@@ -5,6 +5,7 @@ import pytest
 from scipy.linalg import solve_discrete_are
 
 import coseed
+from benchmarks.real_plants.tracking import stable_study
 from coseed.config.overrides import merged
 from tests.lq_studies import digest, run_one
 from tests.study.lq.test_set_points import OUTDOORS, ROOM
@@ -126,3 +127,8 @@ def test_a_sweep_may_move_a_set_point_and_a_limit():
 def test_what_cannot_be_is_refused_before_the_run(changes, message):
     with pytest.raises(coseed.InputError, match=message):
         coseed.solve(merged(LIMITED, changes))
+
+
+def test_probes_leave_a_slow_plant_with_cheap_inputs_its_range():
+    study = stable_study(110) | {"replicas": 8}
+    assert np.median(late_ratio(run_one(study))) < 1.05  # probes that fill the range cost 20% and more
