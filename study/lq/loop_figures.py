@@ -8,11 +8,11 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from coseed.analysis.results import ArmResult
-from coseed.lq.export.team import has_law, poles
+from coseed.lq.export.team import has_law, is_told, poles
 from coseed.lq.names import names_of
 from coseed.numerics.arrays import Floats
 from coseed.plant.lq.course import OPENING
-from coseed.reporting.drawing import COLORS, Chart, label, panels, rows_of_panels, text
+from coseed.reporting.drawing import COLORS, Chart, in_column, label, panels, rows_of_panels, text
 
 _SETPOINT: Any = {"color": "#111111", "linestyle": (0, (4, 2)), "linewidth": 0.9, "zorder": 3}
 _LIMIT: Any = {"color": "#111111", "linestyle": (0, (1, 1.5)), "linewidth": 1.1, "zorder": 3}
@@ -74,6 +74,8 @@ def _courses(colored: Colored) -> Chart:
                 _draw_course(axes, arm, row, spans, period, color)
     for axes in grid[-1]:
         axes.set_xlabel("step" if np.isnan(seconds[0]) else "time, s")
+        if in_column():  # there is room for two ticks only
+            axes.set_xlim(left=0)
     caption = (
         "Replica 0, in each panel's own scale. Later steps are shown as the mean of a span, in a band from its least "
         "value to its largest."
@@ -122,9 +124,10 @@ def _poles(colored: Colored) -> Chart:
         axes.grid(True)
     caption = (
         f"Agent 1's last gain, closed around {where} as it is at the last step. The loop is stable inside the circle, "
-        "as long as no input is at a limit. The known systems' own regulators add poles that are not learned, and not "
-        "shown."
+        "as long as no input is at a limit."
     )
+    if any(len(arm["system_states"]) > 1 for arm, _ in colored):
+        caption += " The known systems' own regulators add poles that are not learned, and not shown."
     if any(len(_replicas(arm)) < arm.summary.replicas for arm, _ in colored):
         caption += f" It shows an arm's first replicas that did not diverge, up to {_MOST_REPLICAS}."
     return Chart("poles", "The closed loop's poles", caption, figure)
@@ -134,5 +137,6 @@ def loop_figures(arms: Sequence[ArmResult]) -> Iterator[Chart]:
     colored = list(zip(arms, COLORS, strict=False))
     if followed := [(arm, color) for arm, color in colored if "course_mean" in arm]:
         yield _courses(followed)
-    if closed := [(arm, color) for arm, color in colored if has_law(arm) and _replicas(arm)]:
+    has_plant = [(arm, color) for arm, color in colored if "theta" in arm or not is_told(arm)]
+    if closed := [(arm, color) for arm, color in has_plant if has_law(arm) and _replicas(arm)]:
         yield _poles(closed)

@@ -9,6 +9,7 @@ from coseed.analysis.results import ArmResult, Results, tables_of
 from coseed.analysis.statistics import median_with_interval
 from coseed.family import PageAdditions
 from coseed.formatting import UNKNOWN, Cell, Row, counted, number
+from coseed.lq.export.team import is_told
 from coseed.lq.loop_figures import loop_figures
 from coseed.lq.peaks import peak_tables
 from coseed.lq.results import Disagreement, Spread
@@ -95,11 +96,6 @@ def _distances(arms: Sequence[ArmResult]) -> Chart:
     return Chart("distances", "How far apart the agents were", caption, figure)
 
 
-def _is_told(arm: ArmResult) -> bool:
-    """Whether some agent is told the plant. It keeps a posterior too, but never acts on it."""
-    return arm.summary.has_mark("optimal") or arm.summary.has_mark("told")
-
-
 def _mean_episodes(arm: ArmResult) -> Floats:
     """Each watched agent's count, over the replicas that still run. A stopped one would drag the mean down."""
     running = np.isfinite(arm["cost"])[:, None]
@@ -111,7 +107,7 @@ def _mean_episodes(arm: ArmResult) -> Floats:
 def _learning(arms: Sequence[ArmResult]) -> Chart:
     titles = ["Error in [A B], in each arm's own units", "Episodes begun"]
     figure, (error, episodes) = panels(titles, [label(arm) for arm in arms], left=0.85)
-    told = [arm.name for arm in arms if _is_told(arm)]
+    told = [arm.name for arm in arms if is_told(arm)]
     _worst_agent(error, arms, "estimation_error", told)
     error.set_ylabel(folded("\N{DOUBLE VERTICAL LINE}posterior mean \N{MINUS SIGN} truth\N{DOUBLE VERTICAL LINE}", 16))
     log_time(error, max(arm["steps"][-1] for arm in arms))
@@ -141,7 +137,7 @@ def figures(results: Results, arms: Sequence[ArmResult]) -> Iterator[Chart]:
         yield _timeline(split)
         if _measured(split, "gain_distance"):
             yield _distances(arms)
-    if any(arm.summary.disagreement and not _is_told(arm) for arm in arms):
+    if any(arm.summary.disagreement and not is_told(arm) for arm in arms):
         yield _learning(arms)
     yield from loop_figures(arms)
 

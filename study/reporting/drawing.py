@@ -251,7 +251,7 @@ def rows_of_panels(
         grid[-1][0].set_title(title, size="medium", pad=2)
         for axes in grid[-1]:
             for axis, most in ((axes.xaxis, 2 if in_column() else 5), (axes.yaxis, 3)):
-                axis.set_major_locator(MaxNLocator(most, steps=[1, 2, 2.5, 5, 10]))
+                axis.set_major_locator(MaxNLocator(most, steps=[1, 2, 2.5, 5, 10], min_n_ticks=min(2, most - 1)))
                 axis.set_major_formatter("{x:,.7g}")  # a pressure may move by a few parts in a million
             axes.margins(x=0)
             axes.grid(True, axis="y")

@@ -18,6 +18,11 @@ def has_law(arm: ArmResult) -> bool:
     return "correction_gain" in arm
 
 
+def is_told(arm: ArmResult) -> bool:
+    """Whether some agent is told the plant. It keeps a posterior too, but never acts on it."""
+    return arm.summary.has_mark("optimal") or arm.summary.has_mark("told")
+
+
 def team_gain(arm: ArmResult, replica: int) -> Floats:
     """From (x1, s) to (u1, c)."""
     return np.vstack([arm["gain"][replica], arm["correction_gain"][replica]])
@@ -41,4 +46,4 @@ def poles(arm: ArmResult, replica: int, theta: Floats) -> np.ndarray[tuple[int],
     gain, (d, p) = team_gain(arm, replica), theta.shape
     whole = np.vstack([np.eye(gain.shape[1]), gain])
     loop = np.vstack([theta @ np.vstack([whole[:d], gain[: p - d]]), arm["estimate_dynamics"] @ whole])
-    return np.linalg.eigvals(loop).astype(complex)
+    return (np.linalg.eigvals(loop) if np.isfinite(loop).all() else np.full(len(loop), np.inf)).astype(complex)

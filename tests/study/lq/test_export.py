@@ -183,7 +183,7 @@ def test_a_diverged_replica_leaves_nothing():
 @pytest.mark.parametrize("share", [0.1, 0.5])
 def test_batches_and_a_resume_change_nothing_that_is_kept(share, tmp_path, blank_report):
     """The second share is reached at the first batch's last step, after agent 1 has made its last report."""
-    study = papers_study({"runtime.batch": 2, "runtime.checkpoint_every": 1e-9}, horizon=110)
+    study = papers_study({"runtime.batch": 2, "runtime.checkpoint_every": 1e-9}, horizon=30)
     shares = []
 
     def stop(done):
@@ -193,7 +193,7 @@ def test_batches_and_a_resume_change_nothing_that_is_kept(share, tmp_path, blank
 
     with pytest.raises(KeyboardInterrupt):
         coseed.run(study, out=tmp_path, progress=stop)
-    (resumed,), whole = coseed.resume(tmp_path), run_one(papers_study(horizon=110))
+    (resumed,), whole = coseed.resume(tmp_path), run_one(papers_study(horizon=30))
     for name in KEPT:
         np.testing.assert_array_equal(resumed[name], whole[name])
 

@@ -71,3 +71,21 @@ def test_set_points_and_limits_are_drawn_and_the_poles_follow_a_change():
     assert [len(axes.lines) for axes in others] == [1, 1]
     assert [text.get_text() for text in charts["states"].figure.legends[0].texts][1:] == ["set-point", "limit"]
     assert pytest.approx(0.8 + 2 * arm.gain[0, 0, 0]) in charts["poles"].figure.axes[0].lines[1].get_xdata().tolist()
+
+
+class Drifting:
+    def reset(self, rng):
+        self.rng, self.x = rng, np.zeros(1)
+        return self.x
+
+    def step(self, u):
+        self.x = np.tanh(self.x) + u + self.rng.normal(size=1)
+        return self.x
+
+
+def test_a_simulator_s_poles_are_on_the_learned_model():
+    tables = {"unknown": {"states": 1, "inputs": 1}, "known": [], "learner": {}, "simulator": {"python": Drifting}}
+    arm = run_one(papers_study(horizon=50, replicas=1) | tables)
+    plane = charts_of([arm])["poles"].figure.axes[0]
+    assert "learned model" in plane.get_title("left")
+    assert plane.lines[1].get_xdata() == pytest.approx(arm.model[0] @ [1, arm.gain.item()])
