@@ -87,4 +87,4 @@ class Targets:
 
     def aim_at_setpoint(self, replicas: Ints) -> None:
         """Aim without a model: at the set-point itself, with no steady input."""
-        self.aim.targets[replicas] = self._setpoint
+        self.aim.targets[replicas], self.models[replicas] = self._setpoint, np.nan

@@ -270,6 +270,9 @@ class LinearArmResult(ArmResult):
         The steady state at which agent 1 aimed in the last step.
     steady_gain, steady_model : ndarray of shape (R, d + m, signals) or (R, d, d + m)
         The matrix from the signals, less the constant set-points, to that steady state, and the [A B] that it is for.
+        The latter is NaN while `initial_gain` is played.
+    constant_setpoints : ndarray
+        The states of system 1, counted from 0, whose constant set-points are the last signals.
     steady_plan, steady_known, steady_weight : ndarray
         The matrices from a steady (x1, u1, v) to its (x1, s, u1, c) and to what the known inputs need beside their own
         regulators, and its cost as a quadratic form. Here a constant set-point counts from its value.

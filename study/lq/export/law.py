@@ -52,6 +52,7 @@ def _steady_arrays(spec: LinearSpec, scenario: Scenario, coordinates: Coordinate
     return {
         "signal_names": np.array(names),
         "first_signals": np.append(first, own[held, 0]),
+        "constant_setpoints": held,
         "first_estimate": tracking.first_estimate,
         "steady_plan": tracking.to_plan.T,
         "steady_known": tracking.to_known.T,

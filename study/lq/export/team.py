@@ -36,6 +36,7 @@ def steady_gain(arm: ArmResult, replica: int) -> Floats:
     if len(first) > own:
         from coseed.plant.lq.optimal.targets import solve_target
 
+        target[own:] = np.eye(p)[arm["constant_setpoints"]]  # which stands if the agent aimed without a model
         solve_target(target, model.copy(), arm["steady_weight"].copy())
     target[:own], counted[own:, 0] = played.T, -first[own:]
     return np.asarray(np.vstack([target.T, np.eye(len(first))]) @ counted)

@@ -128,6 +128,13 @@ def test_a_constant_set_point_can_be_moved_outside():
     np.testing.assert_allclose(np.append(x, u), best[: n + k], atol=1e-8)
 
 
+def test_an_initial_gain_that_is_still_played_is_what_is_exported():
+    tables = {"unknown": {"A": 0.9, "B": 1, "setpoint": 3}, "known": [], "learner": {"initial_gain": -0.4}}
+    controller = run_one(papers_study(horizon=3) | tables).controller()
+    assert controller.input_labels == ["x1", "1", "unknown_setpoint"]
+    np.testing.assert_allclose(controller.D, [[-0.4, 0, 0.4]], atol=1e-12)
+
+
 def test_the_learned_offset_is_that_of_a_regression_and_the_aim_is_near_the_best():
     weather = np.sin(np.arange(3000) / 3)
     unknown = {
