@@ -90,8 +90,9 @@ def test_every_key_and_array_is_declared_and_described(results, switched, handed
         assert declared - set(part) <= {"data", "mended", "outdated"}, kind
     unknown = {"A": 0.5, "B": 1, "setpoint": 1, "input_limits": [-5, 5]}
     tables = {"unknown": unknown, "known": [], "changes": [{"at": 2, "B": 2}], "learner": {"name": "centralized"}}
-    (operated,) = coseed.run(papers_study({"record.trace": [0]}, horizon=3) | tables)
-    for arms in ([results["traced"], operated], *([arm] for arm in switched)):
+    tables["arms"] = {"centralized": {}, "recommended": {"learner.name": "recommended"}}
+    operated = coseed.run(papers_study({"record.trace": [0]}, horizon=3) | tables)
+    for arms in ([results["traced"], *operated], *([arm] for arm in switched)):
         found = {name for arm in arms for name in arm.arrays}
         assert found == described(type(arms[0])) - {"name", "variant", "sweep", "spec", "summary", "warnings"}
 
