@@ -55,10 +55,14 @@ class Log(NamedTuple):
 
 
 class LogSummary(NamedTuple):
-    """A few rows of a regression that stand for so many `steps` of logs."""
+    """A few rows of a regression that stand for so many `steps` of logs.
+
+    `errors` has the variance of what the best fit leaves of each state. It is None if the logs are too short to tell.
+    """
 
     rows: Floats
     steps: int
+    errors: Floats | None = None
 
 
 NO_LOG = LogSummary(np.empty((0, 0)), 0)

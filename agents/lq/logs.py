@@ -10,6 +10,8 @@ from coseed.agents.lq.inbox import Regression
 from coseed.numerics.arrays import Floats
 from coseed.numerics.linalg import product
 
+_ENOUGH = 100  # steps beyond the number of unknowns, from which the size of the errors is known
+
 
 def _table(log: Log, measured: Floats | None) -> Floats:
     """A row of regression for each move, followed by what the run's signals cannot express of its disturbances."""
@@ -38,7 +40,9 @@ def summarized(logs: Sequence[Log], measured: Floats | None) -> LogSummary:
         if length:
             row[: left.shape[1]] = along = product(column.T / length, left)[0]
             left = left - column / length * along
-    return LogSummary(rows[unused:, : rows.shape[1] - unused].copy(), len(left))
+    spare = len(left) - len(rows)
+    errors = np.diag(product(left.T, left)) / spare if spare >= _ENOUGH else None
+    return LogSummary(rows[unused:, : rows.shape[1] - unused].copy(), len(left), errors)
 
 
 def replay(summary: LogSummary, regression: Regression, learn: Callable[[int], None]) -> None:

@@ -1,15 +1,19 @@
-"""What a log of 2,000 steps is worth, on plants that nothing was tuned to.
+"""What a log of 2,000 steps is worth, on plants that nothing was tuned to, and the time that `prior_std` takes.
 
-Usage: python -m benchmarks.real_plants.warm_start. Each plant has five logs, and each log 20 replicas.
+Usage: python -m benchmarks.real_plants.warm_start [logs] [entries]. Each plant has five logs, and each log 20 replicas.
 """
 
-from benchmarks.measuring import row  # isort: skip
+from benchmarks.measuring import in_turns, main, row  # isort: skip
+
+from functools import partial
+from time import process_time
 
 import numpy as np
 from scipy.linalg import solve_discrete_are
 
 import coseed
 from benchmarks.random_plants import random_study
+from tests.lq_studies import random_system, study_of
 
 SEEDS = range(7000, 7020)
 STEPS, LOGS, REPLICAS = 2000, 5, 20
@@ -42,9 +46,29 @@ def gain_from_log(seed, horizon):
     return median_excess(study, [{}] * LOGS) / median_excess(study, logs)
 
 
-if __name__ == "__main__":
+def logs():
     row("Horizon", "Least", "Median", "Most", "Plants with 10x or more")
     for horizon in HORIZONS:
         ratios = np.array([gain_from_log(seed, horizon) for seed in SEEDS])
         shown = (f"{ratio:.3g}x" for ratio in np.quantile(ratios, [0, 0.5, 1]))
         row(f"{horizon:,}", *shown, f"{np.sum(ratios >= 10)} of {len(ratios)}")
+
+
+def cpu_seconds(study, changes):
+    started = process_time()
+    coseed.run(study, set=changes)
+    return process_time() - started
+
+
+def entries():
+    """The CPU time with `prior_std`, over that without."""
+    for sizes, noise in (((3, 3), "independent"), ((10, 5), "independent"), ((10, 5), "correlated")):
+        study = study_of(random_system(0, [sizes, (1, 1)]), 5000, 20) | {"learner": {}}
+        study["unknown"] |= {"noise": 1} if noise == "independent" else {}
+        runs = (partial(cpu_seconds, study, changes) for changes in ({}, {"learner.prior_std": 1}))
+        without, with_it = in_turns(*runs, rounds=3)
+        row(f"{sizes[0]} states, {sizes[1]} inputs, {noise} noise", f"{with_it / without:.2g}x")
+
+
+if __name__ == "__main__":
+    main(logs, entries)

@@ -44,11 +44,19 @@ class Watch(NamedTuple):
     alarmed: Ints  # and room for those that raise an alarm
 
 
-def make_watch(keep: Callable[[str, ArrayLike], NDArray[Any]] | None, noise: Floats, regressors: int) -> Watch:
-    """`keep` makes each array part of the belief. Without it, no replica is watched."""
+def make_watch(
+    keep: Callable[[str, ArrayLike], NDArray[Any]] | None, noise: Floats, regressors: int, logged: Floats | None
+) -> Watch:
+    """`keep` makes each array part of the belief. Without it, no replica is watched.
+
+    Given the variances of a log's errors, the watch begins at once: the plant may have changed since that log.
+    """
     stated, table = np.diag(noise), np.zeros((len(noise) + 1, regressors))
     counts, spans = np.zeros(3, np.int64), np.array([table] * _SPANS)
-    initial: list[ArrayLike] = [table, spans, table[0], stated, counts, np.ones(_SPANS), counts]
+    start = (
+        [stated, counts] if logged is None else [np.maximum(stated, logged * (stated > 0)), np.array([_MEMORY, 0, 0])]
+    )
+    initial: list[ArrayLike] = [table, spans, table[0], *start, np.ones(_SPANS), counts]
     named = zip(Watch._fields, initial, strict=False)
     kept = [keep(f"drift {name}", value) if keep else np.array([value])[:0] for name, value in named]
     return Watch._make([*kept, _QUIETEST * stated, np.empty(len(kept[0]), np.int64)])

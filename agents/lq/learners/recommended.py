@@ -259,7 +259,7 @@ class Recommended(Learner):
         known = W, row_factor, limits, self._priors, hopeful, Scratch.of(hopeful)
         self._design = pinned(_Design(values, self.probes, *known))
         signals = len(knowledge.tracking.swings) if knowledge.tracking else 0
-        self._watch = make_watch(self.keep if detect_changes else None, W, p + signals)
+        self._watch = make_watch(self.keep if detect_changes else None, W, p + signals, knowledge.log.errors)
         if detect_changes:
             self.keep("last alarm", 0)
         self._settings = self._design, w, check_number("caution", caution), check_number("curiosity", curiosity)

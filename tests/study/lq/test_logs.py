@@ -215,6 +215,16 @@ def test_a_log_that_shows_nothing_of_the_input_does_no_harm():
     assert idle.summary["excess"]["median"] < 2 * cold.summary["excess"]["median"]
 
 
+def test_a_log_that_the_plant_no_longer_fits_is_dropped_within_a_few_steps():
+    x, u = logged(2000)
+    study = STUDY | {"horizon": 100, "replicas": 40}
+    fitting, reversed_ = (
+        run_one(study, {"learner.data": {"x": x, "u": sign * u}, "unknown.R": 0.01}) for sign in (1, -1)
+    )
+    assert not fitting["alarms"].any() and reversed_["alarms"].all()
+    assert np.median(reversed_["last_alarm_at"]) < 10
+
+
 def test_the_default_learner_counts_the_log_towards_its_age():
     seen = []
 
