@@ -32,7 +32,8 @@ _LOUDNESS = 1.0  # the variance that probes may add to the state, as a share of 
 _DOUBT = 1.0  # the weight of the variance of an input's effect, beside the square of its mean
 _GROWN = 10.0  # probes have their full size once that variance is this many times smaller than the rest
 _ALIKE = 0.2  # the most by which two rates of growth may differ
-_RUNAWAY, _LONG = 4.0, 25  # growth is believed once its logarithm is this large, or after these steps for each state
+_STRICTER = 4.0  # times as far from the mean, the models must still be unstable, since the user said otherwise
+_RUNAWAY, _LONG = 6.0, 25  # growth is believed once its logarithm is this large, or after these steps for each state
 _STATED = 0.1  # the number of steps that the stated noise counts for, beside the observed one
 
 
@@ -148,14 +149,16 @@ def _advance(
 def _is_refuted(mean: Floats, spread: Floats, variances: Floats, seen: float, setting: _Setting) -> bool:
     """Whether the initial gain lets x1 grow in all models, and in most at one rate. Vague ones explode, but unalike."""
     rate, alike, d = growth_rate(own_loop(setting.K, mean)), 0, len(mean)
-    early = _RUNAWAY * (1 + 4 * (d + 1) / seen)  # the first steps of a stable loop can look like growth
+    early = _RUNAWAY * (1 + 2 * (d + 1) / seen)  # the first steps of a stable loop can look like growth
     if not (rate * seen > early or (rate > 0 and seen > _LONG * (d + 1))):
         return False
     for number in range(2 * _PAIRS):
-        other = growth_rate(own_loop(setting.K, _trial_model(number, mean, spread, variances, setting)))
-        if not other > rate / 4:
+        model = _trial_model(number, mean, spread, variances, setting)
+        alike += abs(growth_rate(own_loop(setting.K, model)) - rate) < min(rate / 2, _ALIKE)
+        add_scaled(model, _STRICTER - 1, model)
+        add_scaled(model, 1 - _STRICTER, mean)
+        if not growth_rate(own_loop(setting.K, model)) > 0:
             return False
-        alike += abs(other - rate) < min(rate / 2, _ALIKE)
     return alike > _PAIRS
 
 

@@ -21,6 +21,7 @@ from coseed.lq.followed import Followed
 from coseed.lq.footprint import Footprint
 from coseed.lq.spec import FAULT_SIZES, FaultSpec, LinearSpec
 from coseed.lq.yardstick import YARDSTICK, WithYardstick
+from coseed.numerics.arrays import Floats
 from coseed.numerics.keys import derive_keys
 from coseed.numerics.schedule import Schedule
 from coseed.plant.lq.dynamics import Dynamics, LinearDynamics
@@ -58,6 +59,14 @@ def _bytes_of(factories: Factories, recipe: AgentRecipe, truths: Schedule) -> tu
     return size, len(encode(state_of(pair))) - len(encode(state_of(single)))
 
 
+def _unsafe_gain(theta: Floats, K: Floats) -> list[str]:
+    A, B = np.hsplit(theta, [len(theta)])
+    radius, negated = (abs(np.linalg.eigvals(A + sign * B @ K)).max() for sign in (1, -1))
+    remedy = "Negate it, since the law is u1 = K x1." if negated < 1 else "The state will grow until the data show it."
+    growing = f"learner.initial_gain: it does not stabilize system 1, as A + BK has the spectral radius {radius:.4g}."
+    return [f"{growing} {remedy}"] if radius > 1 + 1e-4 else []  # rounding moves a repeated pole at 1 that far
+
+
 def _warnings(spec: LinearSpec, scenario: Scenario, plan: AgentPlan, planning: PlanningModel) -> list[str]:
     theta = scenario.system.optimum.theta
     warnings = [*scenario.system.warnings] + [
@@ -88,6 +97,8 @@ def _warnings(spec: LinearSpec, scenario: Scenario, plan: AgentPlan, planning: P
     if is_given:
         priors = (recipe.prior for recipe in plan.recipes_in_use if recipe.kind is not Optimal)
         warnings += filter(None, dict.fromkeys(wrong_entries(prior, scenario.theta.values) for prior in priors))
+        gains = [recipe.initial_gain for recipe in plan.recipes_in_use if recipe.initial_gain is not None]
+        warnings += _unsafe_gain(theta, gains[0]) if gains else []
     return warnings
 
 

@@ -1,5 +1,7 @@
 """A safe initial gain is played, is left, and keeps every learner from throwing the state."""
 
+import tomllib
+
 import numpy as np
 import pytest
 from scipy.linalg import solve_discrete_are, solve_discrete_lyapunov
@@ -7,7 +9,11 @@ from scipy.linalg import solve_discrete_are, solve_discrete_lyapunov
 import coseed
 from coseed.agents.lq import closed_loops
 from coseed.agents.lq.learners import catalog
+from coseed.plant.lq.messages import Common
 from coseed.plant.lq.optimal.planning import Scratch
+from coseed.presets import preset_text
+from coseed.runtime import Observation
+from coseed.runtime.wire.codec import decode, encode
 from tests.agents.lq.test_units import in_other_units
 from tests.lq_studies import digest, job_of, papers_study, random_system, run_one, study_of
 
@@ -61,9 +67,19 @@ def test_without_the_gain_thompson_sampling_throws_that_plant(alone):
     assert np.median(peaks(run_one(study(name="ts-marl", horizon=50)))) > 30 * peaks(alone).max()
 
 
-def test_a_gain_that_does_not_stabilize_is_left():
-    arm = run_one(study(initial_gain=-SLUGGISH))
-    assert peaks(arm).max() < 1e4 and late_cost(arm) < 5e3
+def test_a_gain_that_does_not_stabilize_is_warned_of_and_left():
+    with pytest.warns(UserWarning, match="does not stabilize.*Negate it"):
+        arm = run_one(study(initial_gain=-SLUGGISH))
+    assert np.isfinite(arm["cost"]).all() and late_cost(arm) < 5e3
+
+
+def test_a_slow_stable_loop_is_not_taken_for_an_unstable_one():
+    pitch = tomllib.loads(preset_text("aircraft_pitch"))["unknown"]
+    A, B, R = np.array(pitch["A"]), np.array(pitch["B"]), 30 * pitch["R"]
+    P = solve_discrete_are(A, B, pitch["Q"], [[R]])
+    gain = -B.T @ P @ A / (R + B.T @ P @ B)
+    arm = run_one(study(pitch, 150, 300, name="ts-marl", initial_gain=gain) | {"record": {}})
+    assert arm["peak_x1"][:, 1].max() < 3 * np.median(arm["peak_x1"][:, 1])
 
 
 def test_a_gain_of_zero_is_probed_around_and_left():
@@ -116,6 +132,28 @@ def test_a_restart_goes_back_to_the_gain_and_a_beacon_carries_the_decision():
     assert before > 0.1 and after < 1e-3
     mended = run_one(papers({"faults": [{"kind": "restart", "agent": 2, "at": 400}], "learner.beacon": 1}))
     assert mended["disagreed_at"].all() and (mended["last_disagreed_at"] < 470).all()
+
+
+def test_an_agent_that_is_restored_at_any_step_acts_alike():
+    """The run includes the probes' growth, leaving the gain, and an alarm."""
+    factory = job_of(study(replicas=2, initial_gain=SLUGGISH)).agents[0]
+    steady, restored, x, u = factory(), factory(), np.zeros((2, 2)), None
+    for step, w in enumerate(np.random.default_rng(0).normal(size=(450, 2, 2)), 1):
+        if step % 30 == 0:
+            state, restored = decode(encode(restored.state())), factory()
+            restored.restore(state)
+        observation = Observation(step, Common(x, u, None), None)
+        u = steady.act(observation).action
+        np.testing.assert_array_equal(restored.act(observation).action, u)
+        x = x @ A.T + u @ B.T * (1 if step < 350 else 2) + w
+    assert steady.learner.notes["last alarm"].all()
+
+
+def test_ray_gives_the_same_bits_with_faults_and_beacons(reused_actors):
+    faults = [{"kind": "restart", "agent": 2, "rate": 0.01}, {"kind": "drop", "agent": 3, "rate": 0.05}]
+    study = papers({"faults": faults, "learner.beacon": 3, "changes": [{"at": 300, "B": -np.eye(3)}]})
+    local = run_one(study)
+    assert np.nansum(local["alarms"]) and digest(study, {"runtime.engine": "ray"}) == local.summary["digest"]
 
 
 def test_optimal_ignores_it_and_a_whole_agent_is_told_it():
