@@ -6,6 +6,7 @@ import runpy
 import shlex
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import griffe
@@ -55,15 +56,22 @@ def test_the_tutorial_prints_what_it_shows(tmp_path, monkeypatch, capsys):
             assert all(line in remaining for line in lines(code)), printed
 
 
-@pytest.mark.parametrize("page", ["own-agent.md", "own-plant.md", "simulators.md"])
-def test_the_code_of_a_how_to_page_runs(page, tmp_path, monkeypatch):
+@pytest.mark.parametrize("page", ["own-agent.md", "own-plant.md", "real-plants.md", "simulators.md"])
+def test_the_code_of_a_how_to_page_runs(page, tmp_path, monkeypatch, blank_report):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     for language, code, saved in blocks(page):
         if saved:
             Path(saved).write_text(code, encoding="utf-8")
-        if language == "toml":
-            assert coseed.run(saved, engine="local").arms[0].summary["diverged"] == 0
+        if language == "toml" and not saved:  # a few keys of a study
+            assert tomllib.loads(code)
+        elif language == "toml":
+            assert (
+                coseed.run(saved, engine="local", out=Path("results", saved).with_suffix(""))
+                .arms[0]
+                .summary["diverged"]
+                == 0
+            )
         elif language == "python" and not saved:
             exec(code, {"__name__": "page"})
     sys.modules.pop("damper", None)
