@@ -9,31 +9,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from coseed.agents.lq.closed_loops import cost_after, growth_rate, own_loop
+from coseed.agents.lq.closed_loops import own_loop
 from coseed.agents.lq.config import AgentConfig, Prior
+from coseed.agents.lq.gain_trials import Trials, advance, is_refuted, make_trials
 from coseed.agents.lq.inbox import Regression
 from coseed.agents.lq.natural_units import natural_variances
 from coseed.agents.lq.posterior import Factored, Posterior, learn
 from coseed.numerics import linalg
 from coseed.numerics.arrays import Floats, Ints, Mask
-from coseed.numerics.draws import fill_normals
 from coseed.numerics.jit import allocating_kernel, bind, kernel, pinned, short_loops
 from coseed.numerics.linalg import as_float_array, assign, copy_into, dot, product, solve_inplace, transpose_into
 from coseed.numerics.matrices import add_scaled, corner, identity, inner, state_covariance, times, transposed
-from coseed.plant.lq.optimal.planning import PlanningModel, Scratch
 
 _FLAT, _VAGUE = 1e20, 1e8  # times the natural variances of A and B; the first probe is about 1e-4 natural units
-_PAIRS, _WIDTH = 16, 1.5  # of opposite models on which gains are tried, and their spread over the posterior's
-_MARGIN = 1.1  # a gain that costs this much more is still cheaper than the initial one with its probes
-_DOUBTS, _WORST = 4, 4.0  # the number of models on which it may cost more still, and by what factor
-_FORESIGHT = 64  # steps over which a gain is tried, beside an eighth of the steps seen
 _TRUSTED = 10  # episodes in a row without a doubt, after which the learner is left alone
 _LOUDNESS = 1.0  # the variance that probes may add to the state, as a share of what the noise causes
-_DOUBT = 1.0  # the weight of the variance of an input's effect, beside the square of its mean
-_GROWN = 10.0  # probes have their full size once that variance is this many times smaller than the rest
-_ALIKE = 0.2  # the most by which two rates of growth may differ
-_STRICTER = 4.0  # times as far from the mean, the models must still be unstable, since the user said otherwise
-_RUNAWAY, _LONG = 6.0, 25  # growth is believed once its logarithm is this large, or after these steps for each state
+_GROWN = 10.0  # probes have their full size once the variance of an input's effect is this many times below the rest
 _STATED = 0.1  # the number of steps that the stated noise counts for, beside the observed one
 
 
@@ -54,14 +45,9 @@ class _Record(NamedTuple):
 
 
 class _Setting(NamedTuple):
-    K: Floats
-    W: Floats
-    correlations: Floats  # of the noise
-    normals: Floats  # for the models on which gains are tried; a row's variance is that of the noise's, times 1 / w
+    trials: Trials
     state_costs: Floats  # the matrix of that cost
     input_costs: Floats  # of each input, in natural units
-    planning: PlanningModel
-    scratch: Scratch
 
 
 @kernel
@@ -69,9 +55,9 @@ def _observe(
     count: int, given: Regression, copy: Regression, data: Factored, ending: Floats, record: _Record, setting: _Setting
 ) -> None:
     short_loops()
-    d, taken, w = len(setting.W), 0, 0.0
+    d, taken, w = len(setting.trials.W), 0, 0.0
     for i in range(d):
-        w += setting.W[i, i] / d
+        w += setting.trials.W[i, i] / d
     for index in range(count):
         r = given.replicas[index]
         if record.passes[r] < _TRUSTED:
@@ -91,29 +77,6 @@ def _observe(
             ending[r] = 0.0
 
 
-@allocating_kernel
-def _trial_model(number: int, mean: Floats, spread: Floats, variances: Floats, setting: _Setting) -> Floats:
-    model = times(setting.normals[number // 2], spread)
-    for i in range(len(model)):
-        assign(model[i], (1 - 2 * (number % 2)) * math.sqrt(max(setting.W[i, i], variances[i])), model[i])
-    add_scaled(model, 1.0, mean)
-    return model
-
-
-@allocating_kernel
-def _doubts(K: Floats, steps: int, mean: Floats, spread: Floats, variances: Floats, setting: _Setting) -> int:
-    """The number of models on which K is not the better gain. It counts as all of them once K has failed."""
-    doubts = 0
-    for number in range(2 * _PAIRS):
-        model = _trial_model(number, mean, spread, variances, setting)
-        cost = cost_after(steps, K, model, setting.W, setting.planning, setting.scratch)
-        initial = cost_after(steps, setting.K, model, setting.W, setting.planning, setting.scratch)
-        doubts += not cost < _MARGIN * initial
-        if doubts > _DOUBTS or cost > _WORST * initial:
-            return 2 * _PAIRS
-    return doubts
-
-
 @kernel
 def _equal(K: Floats, other: Floats) -> bool:
     for i in range(len(K)):
@@ -121,45 +84,6 @@ def _equal(K: Floats, other: Floats) -> bool:
             if K[i, j] != other[i, j]:
                 return False
     return True
-
-
-@allocating_kernel
-def _advance(
-    played: Floats, proposed: Floats, steps: int, mean: Floats, spread: Floats, variances: Floats, setting: _Setting
-) -> tuple[float, int]:
-    """Move the gain that is `played` towards the `proposed` one, as far as it passes the trials.
-
-    Returns the share of the way and the doubts. A gain that moves halfway brings data that bear on the other half.
-    """
-    way = corner(proposed, len(proposed), proposed.shape[1])
-    add_scaled(way, -1.0, played)
-    for share in (1.0, 0.5, 0.25):
-        K = corner(proposed, len(proposed), proposed.shape[1])
-        add_scaled(K, share - 1, way)
-        doubts = _doubts(K, steps, mean, spread, variances, setting)
-        if doubts <= _DOUBTS:
-            copy_into(played, K)
-            return share, doubts
-    if _doubts(played, steps, mean, spread, variances, setting) > _DOUBTS:
-        copy_into(played, setting.K)
-    return 0.0, 0
-
-
-@allocating_kernel
-def _is_refuted(mean: Floats, spread: Floats, variances: Floats, seen: float, setting: _Setting) -> bool:
-    """Whether the initial gain lets x1 grow in all models, and in most at one rate. Vague ones explode, but unalike."""
-    rate, alike, d = growth_rate(own_loop(setting.K, mean)), 0, len(mean)
-    early = _RUNAWAY * (1 + 2 * (d + 1) / seen)  # the first steps of a stable loop can look like growth
-    if not (rate * seen > early or (rate > 0 and seen > _LONG * (d + 1))):
-        return False
-    for number in range(2 * _PAIRS):
-        model = _trial_model(number, mean, spread, variances, setting)
-        alike += abs(growth_rate(own_loop(setting.K, model)) - rate) < min(rate / 2, _ALIKE)
-        add_scaled(model, _STRICTER - 1, model)
-        add_scaled(model, 1 - _STRICTER, mean)
-        if not growth_rate(own_loop(setting.K, model)) > 0:
-            return False
-    return alike > _PAIRS
 
 
 @allocating_kernel
@@ -171,21 +95,21 @@ def _loudness(
     Also says whether the probes have reached their full size.
     """
     d, p = mean.shape
-    noise, shares, w, closed = np.empty((d, d)), np.zeros((d, d)), 0.0, own_loop(setting.K, mean)
+    noise, shares, w, closed = np.empty((d, d)), np.zeros((d, d)), 0.0, own_loop(setting.trials.K, mean)
     for i in range(d):
-        w += setting.W[i, i] / d
+        w += setting.trials.W[i, i] / d
         for j in range(d):
-            noise[i, j] = setting.correlations[i, j] * math.sqrt(variances[i] * variances[j])
+            noise[i, j] = setting.trials.correlations[i, j] * math.sqrt(variances[i] * variances[j])
     X = state_covariance(closed, noise, steps)
     for i in range(d):
-        shares[i, i] = 1 / X[i, i] if setting.W[i, i] > 0 else 0.0
+        shares[i, i] = 1 / X[i, i] if setting.trials.W[i, i] > 0 else 0.0
     effects, spread_u = transposed(mean)[d:], transposed(spread)[d:]
     G = times(times(effects, state_covariance(transposed(closed), shares, steps)), transposed(effects))
     cov_u, is_grown = times(spread_u, transposed(spread_u)), True
     for j in range(p - d):  # nor may an input with little effect on x1 cost much more than all else
         G[j, j] += setting.input_costs[j] / max(1.0, swing)
         is_grown &= _GROWN * cov_u[j, j] < w * G[j, j]
-    add_scaled(G, _DOUBT / w, cov_u)
+    add_scaled(G, 1 / w, cov_u)
     return G, is_grown
 
 
@@ -193,23 +117,23 @@ def _loudness(
 def _judge(
     gains: Floats, replicas: Ints, means: Floats, spreads: Floats, data: Factored, record: _Record, setting: _Setting
 ) -> None:
-    d, m = len(setting.W), len(setting.input_costs)
+    d, m = len(setting.trials.W), len(setting.input_costs)
     for index in range(len(replicas)):
         r, mean, spread, variances = replicas[index], means[index], spreads[index], np.empty(d)
         data.shrinkage[r], seen = 1.0, _STATED + record.steps[r]
         for i in range(d):
-            variances[i] = (_STATED * setting.W[i, i] + record.errors[r, i]) / (_STATED + record.telling[r])
+            variances[i] = (_STATED * setting.trials.W[i, i] + record.errors[r, i]) / (_STATED + record.telling[r])
         swing, steps = record.swings[r] / seen, d + int(seen) // 4
         loudness, is_grown = _loudness(mean, spread, variances, steps, swing, setting)
         copy_into(record.loudness[r], loudness)
         played, proposed, share, doubts = record.gains[r], transposed(gains[r]), 0.0, 0
         is_new = not (record.guiding[r] and _equal(proposed, played))  # a learner that finds no model keeps the gain
         if is_grown and is_new:
-            share, doubts = _advance(played, proposed, _FORESIGHT + int(seen) // 8, mean, spread, variances, setting)
+            share, doubts = advance(played, proposed, seen, mean, spread, variances, setting.trials)
         record.passes[r] = record.passes[r] + 1 if share == 1 and not doubts else 0
         record.guiding[r] = share < 1
-        record.holding[r] = share < 1 and _equal(played, setting.K)
-        if record.holding[r] and _is_refuted(mean, spread, variances, seen, setting):
+        record.holding[r] = share < 1 and _equal(played, setting.trials.K)
+        if record.holding[r] and is_refuted(seen, mean, spread, variances, setting.trials):
             record.holding[r] = record.guiding[r] = False
             record.passes[r], record.loudness[r] = _TRUSTED, 0.0
         elif record.guiding[r]:
@@ -241,12 +165,23 @@ def _choose_probes(probes: Floats, theirs: Floats, size: float, record: _Record)
                 assign(probes[r, i], min(size, record.ceilings[r]), theirs[r, i])
 
 
-def _stand_out(effects: Floats, spreads: Floats, noise: Floats) -> Mask:
-    """For each replica and input, whether its column of `effects` is over three standard deviations from zero."""
-    d, stated = len(noise), np.diag(noise)
-    weights = np.trace(noise) / d / np.where(stated > 0, stated, np.inf)
-    sizes = sum(weight * effects[:, i, d:] ** 2 for i, weight in enumerate(weights))
-    return np.asarray(sizes > 9 * sum(spreads[:, i, d:] ** 2 for i in range(spreads.shape[1])) * np.sum(stated > 0))
+@allocating_kernel
+def _stand_out(effects: Floats, spreads: Floats, W: Floats) -> Ints:
+    """For each replica, how many inputs' columns of `effects` are over three standard deviations from zero."""
+    short_loops()
+    (count, d, p), w = effects.shape, 0.0
+    found = np.zeros(count, np.int64)
+    for i in range(d):
+        w += W[i, i] / d
+    for index in range(count):
+        for j in range(d, p):
+            variance, beyond = 0.0, 0.0
+            for k in range(p):
+                variance += spreads[index, k, j] ** 2
+            for i in range(d):
+                beyond += w * effects[index, i, j] ** 2 / W[i, i] - 9 * variance if W[i, i] > 0 else 0.0
+            found[index] += beyond > 0
+    return found
 
 
 class InitialGain:
@@ -273,7 +208,8 @@ class InitialGain:
         vague = np.diag(natural * np.repeat([_FLAT, _VAGUE], [d, m]))
         self._data = data = Posterior(Prior(np.zeros((d, d + m)), vague, W), copy)
         self._posterior, self._noise = posterior, W
-        self._evidence = posterior if _stand_out(*posterior.describe(np.zeros(1, np.int64)), W).all() else data
+        self._stand_out = bind(_stand_out, gains, gains, W)
+        self._evidence = posterior if self._stand_out(*posterior.describe(np.zeros(1, np.int64)), W) == m else data
         self._gains, self._probing, self.probes = gains, probing, np.zeros((count, m, inputs))
         self._theirs = probes if np.size(probes) else np.repeat(np.eye(m, inputs)[None], count, axis=0)
 
@@ -286,15 +222,10 @@ class InitialGain:
         posterior.on_change.append(self._forget)
         self._blank = [array[0].copy() for array in arrays.values()]
 
-        normals, weights = np.empty((_PAIRS, d, d + m)), np.diag(planning.Q)[:d]
-        fill_normals(normals.ravel(), np.zeros(2, np.uint64), 0, 0, 0)
-        scales = 1 / np.sqrt(np.where(np.diag(W) > 0, np.diag(W), 1.0))
-        correlations = np.where(np.eye(d), 1.0, W * scales * scales[:, None])
-        root = linalg.cholesky(correlations) * _WIDTH / math.sqrt(data.noise_level)
-        normals = np.array([product(root, one) for one in normals])
+        weights = np.diag(planning.Q)[:d]
         input_costs, noise_cost = natural[d:] / data.noise_level, dot(weights.copy(), np.diag(W).copy()) or 1.0
         costs = np.diag(weights / noise_cost) + product(K[:m, :d].T * input_costs / d, K[:m, :d]), input_costs
-        setting = pinned(_Setting(K, W, correlations, normals, *costs, planning, Scratch.of(planning)))
+        setting = pinned(_Setting(make_trials(K, W, m, planning), *costs))
         factored = pinned(Factored(data.factors, data.weights, data.shrinkage, np.empty(count)))
         self._pinned = pinned(self._record)
         self._judging = factored, self._pinned, setting
@@ -321,9 +252,9 @@ class InitialGain:
 
     def _overrule_prior(self, replicas: Ints, means: Floats, spreads: Floats) -> None:
         """Safe probes are too small to outweigh a prior that understates B by far, so the data take its place."""
-        misled = replicas[_stand_out(self._posterior.describe(replicas)[0] - means, spreads, self._noise).any(axis=1)]
-        self._posterior.factors[misled] = self._data.factors[misled]
-        self._posterior.weights[misled] = self._data.weights[misled]
+        errors = self._posterior.describe(replicas)[0] - means
+        for r in replicas[self._stand_out(errors, spreads, self._noise) > 0]:
+            self._posterior.factors[r], self._posterior.weights[r] = self._data.factors[r], self._data.weights[r]
 
     def probing(self, step: int) -> float:
         """Fill in this step's `probes`, at full size."""

@@ -16,7 +16,7 @@ from coseed.numerics.arrays import Floats, Ints
 from coseed.numerics.draws import log
 from coseed.numerics.jit import kernel, short_loops
 from coseed.numerics.linalg import invert, product
-from coseed.numerics.simd import WIDTH, load, multiply_add, store, zeros
+from coseed.numerics.simd import WIDTH, load, multiply_add, store, whole_lanes, zeros
 
 _BLOCK = 8  # steps that are summed before anything else is done
 _SPANS = 5  # span k remembers 4^(k+1) blocks, and is tested after every 4^k
@@ -36,7 +36,7 @@ class Watch(NamedTuple):
     block: Floats  # a table for each replica
     spans: Floats  # and one for each span
     sizes: Floats  # the regressors' usual sums of squares in a block
-    variances: Floats  # of each state's errors
+    errors: Floats  # each state's variance, one over its root, and the sum of its clipped squares in this block
     counts: Ints  # steps and blocks since the last alarm, and steps in this block
     usual: Floats  # each span's usual result, over that on a linear plant with white noise
     alarms: Ints  # their number, the sum of their steps, and the steps so far
@@ -51,12 +51,12 @@ def make_watch(
 
     Given the variances of a log's errors, the watch begins at once: the plant may have changed since that log.
     """
-    stated, table = np.diag(noise), np.zeros((len(noise) + 1, regressors))
+    stated, table = np.diag(noise), whole_lanes(len(noise) + 1, regressors)
     counts, spans = np.zeros(3, np.int64), np.array([table] * _SPANS)
-    start = (
-        [stated, counts] if logged is None else [np.maximum(stated, logged * (stated > 0)), np.array([_MEMORY, 0, 0])]
-    )
-    initial: list[ArrayLike] = [table, spans, table[0], *start, np.ones(_SPANS), counts]
+    variances = stated if logged is None else np.maximum(stated, logged * (stated > 0))
+    errors = np.array([variances, 1 / np.sqrt(np.where(stated > 0, variances, np.inf)), 0 * stated])
+    first = counts if logged is None else np.array([_MEMORY, 0, 0])
+    initial: list[ArrayLike] = [table, spans, np.zeros(regressors), errors, first, np.ones(_SPANS), counts]
     named = zip(Watch._fields, initial, strict=False)
     kept = [keep(f"drift {name}", value) if keep else np.array([value])[:0] for name, value in named]
     return Watch._make([*kept, _QUIETEST * stated, np.empty(len(kept[0]), np.int64)])
@@ -77,7 +77,7 @@ def loose_covariance(mean: Floats, spread: Floats, moments: Floats, whiten: Floa
 def _is_alarming(watch: Watch, r: int, span: int) -> bool:
     short_loops()
     sums, most = watch.spans[r, span], 0.0
-    d, columns = len(sums) - 1, sums.shape[1]
+    d, columns = len(sums) - 1, watch.sizes.shape[1]
     for j in range(columns):
         largest = 0.0
         for i in range(d):
@@ -91,6 +91,18 @@ def _is_alarming(watch: Watch, r: int, span: int) -> bool:
     # Where no model fits for good, as on a nonlinear plant, each alarm makes the next ones rarer.
     wariness = max(1.0, usual) * (1 + watch.alarms[r, 1] / (2 * watch.alarms[r, 2]))
     return bool(most > wariness * (chance + 3 * log(8.0 + (watch.counts[r, 1] >> 2 * span)) + _RARITY))
+
+
+@kernel
+def _resize_errors(watch: Watch, r: int) -> None:
+    short_loops()
+    errors, steps = watch.errors[r], watch.counts[r, 2]
+    rate = steps / min(watch.counts[r, 0] + 1, _MEMORY)
+    for i in range(len(watch.quietest)):
+        if errors[0, i] > 0:  # a state without noise is not watched
+            errors[0, i] = max(errors[0, i] * (1 + rate * (errors[2, i] / steps - 1)), watch.quietest[i])
+            errors[1, i], errors[2, i] = 1 / math.sqrt(errors[0, i]), 0.0
+    watch.counts[r, 2] = 0
 
 
 @kernel
@@ -116,7 +128,6 @@ def _close_block(watch: Watch, r: int) -> bool:
         for j in range(0, len(sizes), WIDTH):
             store(block[i], j, zeros())
     watch.counts[r, 1] += 1
-    watch.counts[r, 2] = 0
     for span in range(_SPANS):
         if watch.counts[r, 1] & ((1 << 2 * span) - 1):
             break
@@ -133,33 +144,35 @@ def watch_errors(count: int, left: Regression, remaining: Floats, weight: float,
     number of replicas that raise an alarm.
     """
     short_loops()
-    d, columns, alarms = len(watch.quietest), watch.block.shape[2], 0
+    d, columns, alarms = len(watch.quietest), watch.sizes.shape[1], 0
     for index in range(count if len(watch.block) else 0):
         r, share = left.replicas[index], remaining[index] / weight
         watch.alarms[r, 2] += 1
         if not share > 0.1:  # an error in a direction that is new says next to nothing
             continue
-        errors, block, variances, counts = left.rows[index], watch.block[r], watch.variances[r], watch.counts[r]
+        row, block, errors, counts = left.rows[index], watch.block[r], watch.errors[r], watch.counts[r]
         counts[0] += 1
-        rate, is_judged, is_large = 1 / min(counts[0] + 1, _MEMORY), counts[0] > _SETTLING, False
-        row = errors[d:]
+        counts[2] += 1
+        root, is_large = math.sqrt(share), False
         for i in range(d):
-            variance = max(variances[i], watch.quietest[i])
-            if variance == 0:  # a state without noise
-                continue
-            error = errors[i] * math.sqrt(share / variance)
+            error = row[i] * root * errors[1, i]
             if not abs(error) < _CLIP:  # the noise may have grown, so its size catches up quickly
-                error, variance, is_large = math.copysign(_CLIP, error), 2 * variance, True
-            variances[i] = variance * (1 + rate * (error * error - 1))
-            if is_judged:
-                for j in range(0, columns, WIDTH):
-                    store(block[i], j, multiply_add(load(block[i], j), error, load(row, j)))
-        if not is_judged:
+                error, is_large = math.copysign(_CLIP, error), True
+                errors[0, i] *= 2
+            errors[2, i] += error * error
+            row[i] = error
+        if counts[0] <= _SETTLING:
+            _resize_errors(watch, r)
             continue
         for j in range(0, columns, WIDTH):
-            store(block[d], j, multiply_add(load(block[d], j), load(row, j), load(row, j)))
-        counts[2] += 1
-        if (is_large or counts[2] == _BLOCK) and _close_block(watch, r):
+            regressors = load(row, d + j)
+            for i in range(d):
+                store(block[i], j, multiply_add(load(block[i], j), row[i], regressors))
+            store(block[d], j, multiply_add(load(block[d], j), regressors, regressors))
+        if not is_large and counts[2] < _BLOCK:
+            continue
+        _resize_errors(watch, r)
+        if _close_block(watch, r):
             watch.alarms[r, 0] += 1
             watch.alarms[r, 1] += watch.alarms[r, 2]
             watch.alarmed[alarms] = r
