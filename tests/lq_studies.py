@@ -87,3 +87,28 @@ def study_of(system, horizon=200, replicas=2):
         "learner": {"name": "ts-marl"},
         "runtime": {"engine": "local"},
     }
+
+
+def stable_study(seed, horizon=5000):
+    """1 to 4 states in units from 1e-3 to 1e5, with time constants of 3 to 300 steps, and a set-point that takes 20 to
+    80% of each input's range. It starts at rest, with the inputs off."""
+    rng = np.random.default_rng(seed)
+    d = int(rng.integers(1, 5))
+    m, basis = int(rng.integers(1, min(d, 2) + 1)), np.eye(d) + 0.4 * rng.normal(size=(d, d))
+    A = basis * (1 - 10 ** rng.uniform(-2.5, -0.5, d)) @ np.linalg.inv(basis)
+    B = rng.normal(size=(d, m)) * 10 ** rng.uniform(0.3, 1.3)
+    rest = 1000 * rng.normal(size=d)
+    goal = rest + np.linalg.solve(np.eye(d) - A, B @ rng.uniform(0.2, 0.8, m))
+    x, u = 10 ** rng.uniform(-3, 5, d), 10 ** rng.uniform(-3, 5, m)
+    unknown = {
+        "A": x[:, None] * A / x,
+        "B": x[:, None] * B / u,
+        "Q": np.diag(x**-2),
+        "R": np.diag(10 ** rng.uniform(-1, 1.5) / u**2),
+        "noise": np.diag(x**2),
+        "offset": x * (rest - A @ rest),
+        "x0": x * rest,
+        "setpoint": x * goal,
+        "input_limits": [0, u],
+    }
+    return {"kind": "lq", "horizon": horizon, "replicas": 50, "runtime": {"engine": "local"}, "unknown": unknown}

@@ -6,40 +6,16 @@ import numpy as np
 
 import coseed
 from benchmarks.measuring import in_turns, main, one_core, overhead, table, timed
+from tests.lq_studies import stable_study
 
 HORIZON = 5000
-
-
-def stable_study(seed):
-    """1 to 4 states in units from 1e-3 to 1e5, with time constants of 3 to 300 steps, and a set-point that takes 20 to
-    80% of each input's range. It starts at rest, with the inputs off."""
-    rng = np.random.default_rng(seed)
-    d = int(rng.integers(1, 5))
-    m, basis = int(rng.integers(1, min(d, 2) + 1)), np.eye(d) + 0.4 * rng.normal(size=(d, d))
-    A = basis * (1 - 10 ** rng.uniform(-2.5, -0.5, d)) @ np.linalg.inv(basis)
-    B = rng.normal(size=(d, m)) * 10 ** rng.uniform(0.3, 1.3)
-    rest = 1000 * rng.normal(size=d)
-    goal = rest + np.linalg.solve(np.eye(d) - A, B @ rng.uniform(0.2, 0.8, m))
-    x, u = 10 ** rng.uniform(-3, 5, d), 10 ** rng.uniform(-3, 5, m)
-    unknown = {
-        "A": x[:, None] * A / x,
-        "B": x[:, None] * B / u,
-        "Q": np.diag(x**-2),
-        "R": np.diag(10 ** rng.uniform(-1, 1.5) / u**2),
-        "noise": np.diag(x**2),
-        "offset": x * (rest - A @ rest),
-        "x0": x * rest,
-        "setpoint": x * goal,
-        "input_limits": [0, u],
-    }
-    return {"kind": "lq", "horizon": HORIZON, "replicas": 50, "runtime": {"engine": "local"}, "unknown": unknown}
 
 
 def late_cost():
     """The cost of the run's second half, above the yardstick's."""
     rows = []
     for seed in range(200, 230):  # the constants were chosen on seeds below 200
-        (arm,) = coseed.run(stable_study(seed))
+        (arm,) = coseed.run(stable_study(seed, HORIZON))
         half = np.searchsorted(arm.steps, HORIZON // 2)
         ours, told = (cost[:, -1] - cost[:, half] for cost in (arm.cost, arm.yardstick_cost))
         above = 100 * (ours / told - 1)

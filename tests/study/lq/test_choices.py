@@ -138,7 +138,7 @@ def test_a_bad_class_or_option_is_refused(changes, message):
 @pytest.mark.parametrize(
     "changes",
     [
-        {"unknown.noise": np.diag([1, 1, 0])},
+        {"unknown.noise": 0},
         {"learner.prior_cov": np.eye(2)},
         {"learner.prior_mean": np.eye(2)},
         {"learner.name": "recommended", "learner.options": {"caution": -1}},
@@ -153,8 +153,8 @@ def test_solve_refuses_what_run_refuses_in_the_same_words(changes):
     assert str(by_solve.value) == str(by_run.value)
 
 
-def test_the_refusal_of_singular_noise_says_how_to_solve_the_plant():
-    study = papers_study({"unknown.noise": np.diag([1, 1, 0])})
+def test_the_refusal_of_a_plant_without_noise_says_how_to_solve_it():
+    study = papers_study({"unknown.noise": 0})
     with pytest.raises(coseed.InputError, match='name = "optimal"'):
         coseed.solve(study)
     cost = coseed.solve(study, set={"learner.name": "optimal"})["optimal_cost"]

@@ -5,9 +5,8 @@ import pytest
 from scipy.linalg import solve_discrete_are
 
 import coseed
-from benchmarks.real_plants.tracking import stable_study
 from coseed.config.overrides import merged
-from tests.lq_studies import digest, run_one
+from tests.lq_studies import digest, run_one, stable_study
 from tests.study.lq.test_set_points import OUTDOORS, ROOM
 
 LIMITED = merged(ROOM, {"unknown.input_limits": [0, 22e3]})
