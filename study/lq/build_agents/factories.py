@@ -142,7 +142,7 @@ class Factories:
 
     def yardstick(self, recipe: AgentRecipe, keys: Words, truths: Schedule) -> Callable[[], LearningAgent]:
         """The team that is told the model, as one object. Of the arm's own agents it keeps only what they can see."""
-        told = replace(recipe, kind=Optimal, options={}, noise=np.eye(self._problem.model.d))
+        told = replace(recipe, kind=Optimal, options={}, initial_gain=None, noise=np.eye(self._problem.model.d))
         config = self.config(told, range(self._problem.model.systems), keys, truths)
         config = replace(config, reporting=Reporting(), privileges=replace(config.privileges, oracle=None))
         return partial(LearningAgent, config, Optimal)

@@ -131,3 +131,18 @@ def test_what_cannot_be_is_refused_before_the_run(changes, message):
 def test_probes_leave_a_slow_plant_with_cheap_inputs_its_range():
     study = stable_study(110) | {"replicas": 8}
     assert np.median(late_ratio(run_one(study))) < 1.05  # probes that fill the range cost 20% and more
+
+
+@pytest.mark.parametrize(
+    "learner",
+    [
+        {"initial_gain": -2000},
+        {"name": "ts-marl", "delta": 0.1, "attempts": 1, "input": "inferred", "support": "oracle"},
+        {"prior_mean": [0.5, 1], "prior_std": [0, 1], "data": [[20, 0], [21, 1], [19, 5]]},
+        {"name": Greedy},
+    ],
+    ids=lambda learner: next(iter(learner)),
+)
+def test_nothing_that_a_learner_is_given_changes_the_yardstick(learner):
+    told = run_one(LIMITED, {"learner.name": "optimal"})
+    np.testing.assert_array_equal(run_one(LIMITED, {"learner": learner}).yardstick_cost, told.cost)
