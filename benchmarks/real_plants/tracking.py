@@ -14,7 +14,7 @@ HORIZON = 5000
 def late_cost():
     """The cost of the run's second half, above the yardstick's."""
     rows = []
-    for seed in range(200, 230):  # the constants were chosen on seeds below 200
+    for seed in range(300, 330):  # the learner was developed on seeds below 300
         (arm,) = coseed.run(stable_study(seed, HORIZON))
         half = np.searchsorted(arm.steps, HORIZON // 2)
         ours, told = (cost[:, -1] - cost[:, half] for cost in (arm.cost, arm.yardstick_cost))

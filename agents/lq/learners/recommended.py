@@ -150,14 +150,14 @@ def _hopeful_cost_to_go(P: Floats, strength: float, design: _Design) -> Floats:
 
 
 @allocating_kernel
-def _doubt(B: Floats, cov_u: Floats, whiten: Floats) -> float:
-    """From 1 if it is wholly open which way some input pushes, to 0 once that is clear for all."""
+def _doubts(B: Floats, cov_u: Floats, whiten: Floats) -> Floats:
+    """For each input, from 1 if it is wholly open which way it pushes, to 0 once that is clear."""
     d = len(whiten)
-    effects, doubt = times(transposed(B[:d]), whiten), 0.0
+    effects, doubts = times(transposed(B[:d]), whiten), np.zeros(len(cov_u))
     for j in range(len(cov_u)):
         if cov_u[j, j] > 0:
-            doubt = max(doubt, 1 - dot(effects[j], effects[j]) / ((d - 1 + _CLEAR**2) * cov_u[j, j]))
-    return doubt
+            doubts[j] = max(0.0, 1 - dot(effects[j], effects[j]) / ((d - 1 + _CLEAR**2) * cov_u[j, j]))
+    return doubts
 
 
 @allocating_kernel
@@ -203,7 +203,9 @@ def _revise(
         beta = inner(times(P1C, X), times(W, P1C))
         beta += inner(times(FZ, X), FZ) * inner(times(P1, W), times(W, P1)) / w
         # An input that pushes the wrong way sits at a limit, where the error lasts and feedback teaches nothing.
-        doubt = _doubt(B, cov_u, design.priors.whiten) if len(design.limits) else 0.0
+        doubts, doubt = _doubts(B, cov_u, design.priors.whiten) if len(design.limits) else np.empty(0), 0.0
+        for each in doubts:
+            doubt = max(doubt, each)
         if doubt:
             costate = times(states[r : r + 1], transposed(P1C))
             beta += doubt * inner(times(costate, W), costate)
@@ -213,6 +215,8 @@ def _revise(
 
         largest = largest_inputs(design.priors, r, w)
         restrain_probes(design.probes[r], largest, design.limits, max(_ROOM, doubt / 2))
+        for j in range(len(doubts)):  # an input that rests at a limit would never outgrow its past
+            largest[j] = largest[j] if doubts[j] else math.inf
         add_scaled(K, -1.0, restraint(K, moves, states[r], largest))
         if math.isfinite(inner(K, K) + inner(design.probes[r], design.probes[r])):
             transpose_into(gains[index], K)

@@ -74,6 +74,14 @@ def test_a_wrong_sign_does_not_leave_the_heater_off():
     assert arm.regret[:, -1].max() < 1000  # a room that is left to cool costs 50,000
 
 
+def test_inputs_that_start_at_their_limits_do_not_stay_there():
+    A, B, offset = np.array([[-0.2, -1.4], [2, -0.2]]), np.array([[-0.8, -1], [0.1, -0.65]]), [7, -8]
+    goal = -np.linalg.solve(A, B @ [17, 38] + offset)
+    unknown = {"A": A, "B": B, "offset": offset, "sample_time": 0.1, "R": 1e-4, "noise": 0.01}
+    unknown |= {"x0": goal, "setpoint": goal, "input_limits": [0, 100]}
+    assert late_ratio(run_one(ROOM | {"unknown": unknown, "horizon": 2000, "replicas": 50})).max() < 1.05
+
+
 def test_a_heater_makes_up_for_a_cooler_that_cannot_heat():
     unknown = {"B": [[1.2e-5, -3e-5]], "R": 1e-12, "input_limits": [0, [22e3, 1e4]], "x0": 21}
     arm = run_one(ROOM, {"unknown": unknown, "learner.name": "optimal", "record.trace": [0]})
@@ -133,6 +141,7 @@ def test_probes_leave_a_slow_plant_with_cheap_inputs_its_range():
     assert np.median(late_ratio(run_one(study))) < 1.05  # probes that fill the range cost 20% and more
 
 
+@pytest.mark.filterwarnings("ignore:learner")
 @pytest.mark.parametrize(
     "learner",
     [
