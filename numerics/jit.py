@@ -205,12 +205,27 @@ def short_loops(typing: Context) -> Intrinsic:
     return numba.types.void(), lambda context, builder, *_: builder.function.attributes.add("optsize")
 
 
+_ARRAY_TYPES: dict[tuple[object, ...], types.Array] = {}
+
+
+def _type_of(value: object) -> types.Type:
+    """`numba.typeof`, which is slow enough on arrays to take most of the time of building an agent."""
+    if isinstance(value, tuple):
+        return types.BaseTuple.from_types([_type_of(member) for member in value], type(value))
+    if type(value) is not np.ndarray:
+        return numba.typeof(value)
+    key = value.dtype, value.ndim, value.flags.num
+    if key not in _ARRAY_TYPES:
+        _ARRAY_TYPES[key] = numba.typeof(value)
+    return _ARRAY_TYPES[key]
+
+
 def bind(function: F, *example: object) -> F:
     """Compile or load a kernel now, for arguments like `example`, and return a call that skips dispatch.
 
     The call checks no types, so later arguments must match the example's dtypes, ranks and contiguity.
     """
-    return cast(F, cast(Dispatcher, function).compile(tuple(map(numba.typeof, example))))
+    return cast(F, cast(Dispatcher, function).compile(tuple(map(_type_of, example))))
 
 
 class _PinnedType(types.NamedTuple):  # type: ignore[misc]
@@ -246,7 +261,7 @@ def _words(members: Iterable[object]) -> Iterator[int]:
 def pinned(arrays: T) -> T:
     """A named tuple of arrays, or of such tuples, as an argument for kernels only. They still work in place."""
     table = _Pinned(array("q", _words(arrays)))
-    table.source, table.kind = arrays, _PinnedType(tuple(map(numba.typeof, arrays)), type(arrays))
+    table.source, table.kind = arrays, _PinnedType(tuple(map(_type_of, arrays)), type(arrays))
     return cast(T, table)
 
 

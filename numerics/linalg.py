@@ -100,6 +100,16 @@ def dot(x: Floats, y: Floats) -> float:
 
 
 @kernel
+def equal(A: Floats, B: Floats) -> bool:
+    short_loops()
+    for i in range(len(A)):
+        for j in range(A.shape[1]):
+            if A[i, j] != B[i, j]:
+                return False
+    return True
+
+
+@kernel
 def squared_norm(M: Floats) -> float:
     """The squared Frobenius norm of a square matrix."""
     short_loops()

@@ -68,7 +68,7 @@ class Schedule(NamedTuple):
 
     def next_change(self, step: int) -> int:
         """The first later step at which the value may differ."""
-        index = int(np.searchsorted(self.steps, step, "right"))
+        index = int(self.steps.searchsorted(step, "right"))
         if index == len(self.steps):
             return NEVER
-        return int(self.steps[index]) if np.array_equal(*self.values[index - 1 : index + 1]) else step + 1
+        return int(self.steps[index]) if (self.values[index - 1] == self.values[index]).all() else step + 1

@@ -5,6 +5,7 @@ multiplication, so they give the bits of the plain loop on any CPU, whatever the
 """
 
 from collections.abc import Sequence
+from contextlib import ExitStack
 from functools import reduce
 from math import prod
 
@@ -62,11 +63,11 @@ def _before(builder: IRBuilder, index: Value) -> Value:
 
 
 def _locate(context: BaseContext, builder: IRBuilder, kind: types.Array, row: Value, start: Value) -> tuple[Value, ...]:
-    """The lanes' address, whether all of them lie inside the row, and which do."""
+    """The lanes' address, whether all of them lie inside the row, and how much of the row is left."""
     array = context.make_array(kind)(context, builder, row)
     left = builder.sub(builder.extract_value(array.shape, 0), start)
     address = builder.bitcast(builder.gep(array.data, [start]), _VECTOR.as_pointer())
-    return address, builder.icmp_signed(">=", left, _INDEX(WIDTH)), _before(builder, left)
+    return address, builder.icmp_signed(">=", left, _INDEX(WIDTH)), left
 
 
 def _call(builder: IRBuilder, name: str, returns: ir.Type, *arguments: Value) -> Value:
@@ -83,13 +84,13 @@ def load(typing: Context, row: types.Array, start: types.Integer) -> Intrinsic |
     """row[start : start + 8], with zeros past the row's end."""
 
     def generate(context: BaseContext, builder: IRBuilder, signature: Signature, arguments: Sequence[Value]) -> Value:
-        address, whole, inside = _locate(context, builder, row, *arguments)
+        address, whole, left = _locate(context, builder, row, *arguments)
         lanes = cgutils.alloca_once(builder, _VECTOR)
         with builder.if_else(whole) as (plain, masked):
             with plain:
                 builder.store(builder.load(address, align=8), lanes)
             with masked:
-                name = "llvm.masked.load.v8f64.p0"
+                name, inside = "llvm.masked.load.v8f64.p0", _before(builder, left)
                 builder.store(_call(builder, name, _VECTOR, address, _ALIGNMENT, inside, _VECTOR(None)), lanes)
         return builder.load(lanes)
 
@@ -101,13 +102,15 @@ def store(typing: Context, row: types.Array, start: types.Integer, lanes: Lanes)
     """row[start : start + 8] = lanes, up to the row's end."""
 
     def generate(context: BaseContext, builder: IRBuilder, signature: Signature, arguments: Sequence[Value]) -> None:
-        address, whole, inside = _locate(context, builder, row, *arguments[:2])
-        with builder.if_else(whole) as (plain, masked):
-            with plain:  # a masked store would stall the load that follows it
+        address, whole, left = _locate(context, builder, row, *arguments[:2])
+        with builder.if_else(whole) as (plain, singly):
+            with plain:
                 builder.store(arguments[2], address, align=8)
-            with masked:
-                name = "llvm.masked.store.v8f64.p0"
-                _call(builder, name, ir.VoidType(), arguments[2], address, _ALIGNMENT, inside)
+            with singly, ExitStack() as nested:  # a masked store is slower, and stalls the load that follows it
+                first = builder.bitcast(address, _VECTOR.element.as_pointer())
+                for lane in map(_INDEX, range(WIDTH - 1)):
+                    nested.enter_context(builder.if_then(builder.icmp_signed("<", lane, left)))
+                    builder.store(builder.extract_element(arguments[2], lane), builder.gep(first, [lane]))
 
     return (types.void(row, types.intp, _LANES), generate) if _is_row(row) else None
 

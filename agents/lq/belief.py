@@ -81,5 +81,4 @@ class Belief(Saved):
     def restore(self, state: dict[str, Any]) -> None:
         for name, array in self.kept.items():
             array[...] = state[name]
-        self.inbox.own = self.inbox.own.copy()  # it may be an array that was received
         super().restore(state)

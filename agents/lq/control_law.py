@@ -10,8 +10,8 @@ import numpy as np
 
 from coseed.agents.lq.config import AgentConfig
 from coseed.agents.lq.inbox import Inbox
-from coseed.agents.lq.limits import Limits, limit, no_limits
-from coseed.agents.lq.targets import Aim, no_aim, take_aim
+from coseed.agents.lq.limits import Limits, limit
+from coseed.agents.lq.targets import Aim, take_aim
 from coseed.numerics.arrays import Floats, Words
 from coseed.numerics.draws import to_normals
 from coseed.numerics.jit import allocating_kernel, bind, kernel, pinned, short_loops
@@ -31,7 +31,8 @@ def regressors(K: Floats, d: int, m: int) -> Floats:
 
 
 class _Arrays(NamedTuple):
-    state: Floats  # this and the next are the inbox's
+    state: Floats  # this and the next two are the inbox's
+    own: Floats
     inputs: Floats
     gains: Floats
     estimate_dynamics: Floats
@@ -42,8 +43,6 @@ class _Arrays(NamedTuple):
     planned: Floats  # room for each replica's (u1, c),
     noise: Floats  # for their probing noise,
     row: Floats  # and for one (x1, s, u1, c)
-    aim: Aim
-    limits: Limits
 
 
 @kernel
@@ -63,31 +62,31 @@ def _probe(step: int, size: float, m: int, law: _Arrays) -> None:
 
 
 @kernel
-def _apply(step: int, actions: Floats, own: Floats, probing: float, law: _Arrays) -> None:
-    """`actions` has columns for u1 first, if the group includes agent 1."""
+def _apply(step: int, actions: Floats, probing: float, law: _Arrays, aim: Aim | None, limits: Limits | None) -> None:
+    """`actions` has columns for u1 first, if the group includes agent 1. Code for a part that is None is left out."""
     short_loops()
     states, m = law.state.shape[1], law.inputs.shape[2]
     d, known = states - law.estimate_dynamics.shape[1], law.corrections.shape[1]
-    leading, row = actions.shape[1] - known, law.row
+    leading, row, errors = actions.shape[1] - known, law.row, law.state
     slot = step % law.inputs.shape[1]
-    aim, bounds = law.aim, law.limits.bounds
-    aims, errors = len(aim.steady) > 0, aim.error if len(aim.steady) else law.state
+    if aim is not None:
+        take_aim(aim, 0, len(actions))
+        errors = aim.error
     for r in range(len(actions)):
-        if aims:
-            take_aim(aim, r)
         vecmat(law.planned[r], errors[r], law.gains[r])
-        if aims:
+        if aim is not None:
             add_multiple(law.planned[r], 1.0, aim.steady[r][states:])
-        if len(bounds):
-            limit(law.planned[r], law.limits, r)
+    if limits is not None:
+        limit(law.planned, limits)
     if probing:
         _probe(step, probing, m, law)
+        if limits is not None:
+            limit(law.planned, limits)
     for r in range(len(actions)):
         state, action, planned = law.state[r], actions[r], law.planned[r]
-        if len(bounds) and probing:
-            limit(planned, law.limits, r)
-        for i in range(bounds.shape[1]):  # against rounding
-            planned[i] = min(max(planned[i], bounds[0, i]), bounds[1, i])
+        if limits is not None:
+            for i in range(m):  # against rounding
+                planned[i] = min(max(planned[i], limits.bounds[0, i]), limits.bounds[1, i])
         for i in range(m):
             law.inputs[r, slot, i] = planned[i]
         for i in range(leading):
@@ -97,15 +96,18 @@ def _apply(step: int, actions: Floats, own: Floats, probing: float, law: _Arrays
             row[i] = state[i]
         for i in range(len(row) - states):
             row[states:][i] = planned[i]
-        if aims:
-            add_multiple(row, -1.0, aim.steady[r])
+        if aim is not None:
+            for i in range(len(row)):
+                row[i] -= aim.steady[r, i]
         vecmat(state[d:], row, law.estimate_dynamics)
-        if aims:
-            add_multiple(state[d:], 1.0, aim.steady[r][d:])
-            add_multiple(action[leading:], 1.0, aim.feedforward[r])
+        if aim is not None:
+            for i in range(states - d):
+                state[d:][i] += aim.steady[r][d:][i]
+            for i in range(known):
+                action[leading:][i] += aim.feedforward[r, i]
     for r in range(len(actions)):
         for i in range(known):
-            actions[r][leading:][i] += row_times(law.local_gain, i, own[r])
+            actions[r][leading:][i] += row_times(law.local_gain, i, law.own[r])
 
 
 class ControlLaw:
@@ -123,9 +125,10 @@ class ControlLaw:
     ) -> None:
         group, dynamics, (count, _, m) = config.group, config.estimate_dynamics, inbox.inputs.shape
         self._inbox, self._summary = inbox, config.privileges.summary
-        self._shape = (count, m * (0 in group.systems) + group.corrections.shape[1])
+        self._blank = np.zeros((count, m * (0 in group.systems) + group.corrections.shape[1]))
         arrays = _Arrays(
             state=inbox.state,
+            own=inbox.own,
             inputs=inbox.inputs,
             gains=gains,
             estimate_dynamics=dynamics,
@@ -136,17 +139,15 @@ class ControlLaw:
             planned=whole_lanes(count, gains.shape[2]),
             noise=np.empty(count * m),
             row=np.empty(len(dynamics)),
-            aim=aim or no_aim(),
-            limits=limits or no_limits(),
         )
-        self._arrays = pinned(arrays)
-        self._apply = bind(_apply, 0, np.empty((0, 0)), inbox.own, 0.0, self._arrays)
+        self._arrays, self._aim, self._limits = pinned(arrays), aim and pinned(aim), limits and pinned(limits)
+        self._apply = bind(_apply, 0, self._blank, 0.0, self._arrays, self._aim, self._limits)
 
     def apply(self, step: int, probing: float) -> Floats:
         """The action. The estimates move on to the next step, by this agent's own gain."""
         if self._summary is not None:  # a centralized learner sees what the others estimate
             state = self._inbox.state
             state[:, state.shape[1] - self._summary.shape[1] :] = product(self._inbox.own, self._summary)
-        actions = np.empty(self._shape)
-        self._apply(step, actions, self._inbox.own, probing, self._arrays)
+        actions = self._blank.copy()
+        self._apply(step, actions, probing, self._arrays, self._aim, self._limits)
         return actions

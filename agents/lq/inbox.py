@@ -1,18 +1,18 @@
 """What has reached an agent, and the moves of system 1 that it has therefore seen whole."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from numpy import ascontiguousarray
 from numpy.typing import ArrayLike
 
 from coseed.errors import AgentError
 from coseed.numerics.arrays import Floats, Ints, Mask
-from coseed.numerics.jit import bind, kernel, pinned, short_loops
+from coseed.numerics.foreign import ANY_OBJECT
+from coseed.numerics.jit import bind, inline_kernel, kernel, pinned, short_loops
 from coseed.numerics.simd import whole_lanes
 
-_FLOAT = np.dtype(float)
-_NOT_SENT = np.empty((0, 0))
+_MISFIT = -1
 
 
 class Regression(NamedTuple):
@@ -31,6 +31,7 @@ class Regression(NamedTuple):
 
 class _Seen(NamedTuple):
     state: Floats
+    own: Floats
     seen_at: Ints
     inputs: Floats
     signals: Floats
@@ -38,10 +39,19 @@ class _Seen(NamedTuple):
     regression: Regression
 
 
+@inline_kernel
+def _is_absent_or(part: Floats, rows: int, columns: int) -> bool:
+    return part.shape == (0, 0) or part.shape == (rows, columns)
+
+
 @kernel
-def _take(step: int, x1: Floats, u1: Floats, arrived: Mask, seen: _Seen) -> int:
+def _take(step: int, x1: Floats, u1: Floats, own: Floats, arrived: Mask, d: int, seen: _Seen) -> int:
     short_loops()
-    d, slot, count = x1.shape[1] - seen.signals.shape[1], (step - 1) % seen.inputs.shape[1], 0
+    (replicas, memory, m), count = seen.inputs.shape, 0
+    fits = _is_absent_or(u1, replicas, m) and _is_absent_or(own, replicas, seen.own.shape[1])
+    if not (fits and x1.shape == (replicas, d + seen.signals.shape[1])):
+        return _MISFIT
+    slot = (step - 1) % memory
     for r in range(len(x1)):
         if not arrived[r]:
             continue
@@ -60,6 +70,8 @@ def _take(step: int, x1: Floats, u1: Floats, arrived: Mask, seen: _Seen) -> int:
             state[i] = x1[r, i]
         for i in range(seen.signals.shape[1]):
             seen.signals[r, i] = x1[r, d + i]
+        for i in range(own.shape[1]):
+            seen.own[r, i] = own[r, i]
         seen.seen_at[r] = step
     return count
 
@@ -86,28 +98,29 @@ class Inbox:
         self.state, self.own = np.zeros((replicas, d + estimates)), np.zeros((replicas, own))
         self.seen_at, self.inputs = np.zeros(replicas, np.int64), np.zeros((replicas, input_memory, m))
         self.signals, self.regression = np.zeros((replicas, signals)), Regression.empty(replicas, d, m, learned)
-        self._x1_shape, self._own_shape = (replicas, d + signals), (replicas, own)
-        self._u1_shapes, places = [(replicas, m), (0, 0)], np.arange(learned)[::-1].copy()
-        self._everyone = np.ones(replicas, bool)
-        self._seen = pinned(_Seen(self.state, self.seen_at, self.inputs, self.signals, places, self.regression))
-        self._take = bind(_take, 0, _NOT_SENT, _NOT_SENT, self._everyone, self._seen)
+        self._shapes = (replicas, d + signals), (replicas, m), (replicas, own)
+        self._d, self._everyone, places = d, np.ones(replicas, bool), np.arange(learned)[::-1].copy()
+        seen = _Seen(self.state, self.own, self.seen_at, self.inputs, self.signals, places, self.regression)
+        self._seen = pinned(seen)
+        self._take: Callable[..., int] = bind(_take, 0, *[ANY_OBJECT] * 3, self._everyone, d, self._seen)
 
     def take(self, step: int, x1: ArrayLike, u1: ArrayLike | None, own: ArrayLike | None, arrived: Mask | None) -> int:
         """Take in that step's observation. Returns the number of rows that `regression` now holds."""
-        # Kernels check nothing, and would read any other array's bytes as floats.
-        x1, u1 = ascontiguousarray(x1, _FLOAT), _NOT_SENT if u1 is None else ascontiguousarray(u1, _FLOAT)
-        own = self.own if own is None else ascontiguousarray(own, _FLOAT)
-        if x1.shape != self._x1_shape or own.shape != self._own_shape or u1.shape not in self._u1_shapes:
+        rows = self._take(step, x1, u1, own, self._everyone if arrived is None else arrived, self._d, self._seen)
+        return self.take(step, *self._converted(x1, u1, own), arrived) if rows == _MISFIT else rows
+
+    def _converted(self, x1: ArrayLike, u1: ArrayLike | None, own: ArrayLike | None) -> tuple[Floats, Floats, Floats]:
+        """As plain matrices of floats. One that was not sent has the shape (0, 0)."""
+        sent = [np.empty((0, 0)) if part is None else np.asarray(part, float) for part in (x1, u1, own)]
+        found, needed = [part.shape for part in sent], self._shapes
+        if found[0] != needed[0] or found[1] not in (needed[1], (0, 0)) or found[2] not in (needed[2], (0, 0)):
             raise AgentError(
-                f"it was sent x1, u1 and its own states in the shapes {x1.shape}, {u1.shape} and {own.shape}. "
-                f"It needs {self._x1_shape}, {self._u1_shapes[0]} and {self._own_shape}, a row for each replica."
+                f"it was sent x1, u1 and its own states in the shapes {found[0]}, {found[1]} and {found[2]}. "
+                f"It needs {needed[0]}, {needed[1]} and {needed[2]}, a row for each replica."
             )
-        if arrived is None:
-            self.own, arrived = own, self._everyone
-        else:
-            self.own = np.where(arrived[:, None], own, self.own)
-        return self._take(step, x1, u1, arrived, self._seen)
+        plain = np.empty(found[0]), np.empty(found[1]), np.empty(found[2])
+        plain[0][...], plain[1][...], plain[2][...] = sent
+        return plain
 
     def clear(self, mask: Mask) -> None:
-        self.state[mask] = self.seen_at[mask] = self.inputs[mask] = self.signals[mask] = 0
-        self.own = np.where(mask[:, None], 0.0, self.own)
+        self.state[mask] = self.own[mask] = self.seen_at[mask] = self.inputs[mask] = self.signals[mask] = 0

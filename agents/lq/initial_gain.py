@@ -18,7 +18,7 @@ from coseed.agents.lq.posterior import Factored, Posterior, learn
 from coseed.numerics import linalg
 from coseed.numerics.arrays import Floats, Ints, Mask
 from coseed.numerics.jit import allocating_kernel, bind, kernel, pinned, short_loops
-from coseed.numerics.linalg import as_float_array, assign, copy_into, dot, product, solve_inplace, transpose_into
+from coseed.numerics.linalg import as_float_array, assign, copy_into, dot, equal, product, transpose_into
 from coseed.numerics.matrices import add_scaled, corner, identity, inner, state_covariance, times, transposed
 
 _FLAT, _VAGUE = 1e20, 1e8  # times the natural variances of A and B; the first probe is about 1e-4 natural units
@@ -77,15 +77,6 @@ def _observe(
             ending[r] = 0.0
 
 
-@kernel
-def _equal(K: Floats, other: Floats) -> bool:
-    for i in range(len(K)):
-        for j in range(K.shape[1]):
-            if K[i, j] != other[i, j]:
-                return False
-    return True
-
-
 @allocating_kernel
 def _loudness(
     mean: Floats, spread: Floats, variances: Floats, steps: int, swing: float, setting: _Setting
@@ -127,12 +118,12 @@ def _judge(
         loudness, is_grown = _loudness(mean, spread, variances, steps, swing, setting)
         copy_into(record.loudness[r], loudness)
         played, proposed, share, doubts = record.gains[r], transposed(gains[r]), 0.0, 0
-        is_new = not (record.guiding[r] and _equal(proposed, played))  # a learner that finds no model keeps the gain
+        is_new = not (record.guiding[r] and equal(proposed, played))  # a learner that finds no model keeps the gain
         if is_grown and is_new:
             share, doubts = advance(played, proposed, seen, mean, spread, variances, setting.trials)
         record.passes[r] = record.passes[r] + 1 if share == 1 and not doubts else 0
         record.guiding[r] = share < 1
-        record.holding[r] = share < 1 and _equal(played, setting.trials.K)
+        record.holding[r] = share < 1 and equal(played, setting.trials.K)
         if record.holding[r] and is_refuted(seen, mean, spread, variances, setting.trials):
             record.holding[r] = record.guiding[r] = False
             record.passes[r], record.loudness[r] = _TRUSTED, 0.0
@@ -140,7 +131,7 @@ def _judge(
             transpose_into(gains[r], played)
             root, probes = np.zeros((1, m, m)), identity(m, m)
             linalg.factor_each(root, record.loudness[r : r + 1])
-            solve_inplace(root[0], probes, np.empty((m, 0)))
+            linalg.solve_inplace(root[0], probes, np.empty((m, 0)))
             record.own_probes[r] = 0.0
             if math.isfinite(inner(probes, probes)):
                 add_scaled(record.own_probes[r], math.sqrt(_LOUDNESS), probes)

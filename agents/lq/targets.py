@@ -9,12 +9,12 @@ from coseed.agents.lq.inbox import Inbox
 from coseed.agents.lq.offsets import OffsetFilter
 from coseed.numerics.arrays import Floats, Ints
 from coseed.numerics.jit import allocating_kernel, bind, kernel, pinned, short_loops
-from coseed.numerics.linalg import assign, vecmat
+from coseed.numerics.linalg import assign, copy_into, equal, multiply, vecmat
 from coseed.plant.lq.optimal.targets import solve_target
 
 
 class Aim(NamedTuple):
-    """Each replica's steady state, with xi = (x1, u1, v) as in `SteadyStates`. Without signals it has no replica."""
+    """Each replica's steady state, with xi = (x1, u1, v) as in `SteadyStates`."""
 
     targets: Floats  # from the row v to the steady (x1, u1)
     signals: Floats  # this and the next are the inbox's
@@ -28,28 +28,30 @@ class Aim(NamedTuple):
 
 
 @kernel
-def take_aim(aim: Aim, r: int) -> None:
-    """Fill this replica's rows of the last three arrays."""
+def take_aim(aim: Aim, first: int, stop: int) -> None:
+    """Fill these replicas' rows of the last four arrays."""
     short_loops()
-    xi, p = aim.xi, aim.targets.shape[2]
-    vecmat(xi[:p], aim.signals[r], aim.targets[r])
-    assign(xi[p:], 1.0, aim.signals[r])
-    vecmat(aim.steady[r], xi, aim.to_plan)
-    vecmat(aim.feedforward[r], xi, aim.to_known)
-    for i in range(aim.error.shape[1]):
-        aim.error[r, i] = aim.state[r, i] - aim.steady[r, i]
+    p = aim.targets.shape[2]
+    for r in range(first, stop):
+        vecmat(aim.xi[r][:p], aim.signals[r], aim.targets[r])
+        assign(aim.xi[r][p:], 1.0, aim.signals[r])
+    multiply(aim.steady[first:stop], aim.xi[first:stop], aim.to_plan)
+    multiply(aim.feedforward[first:stop], aim.xi[first:stop], aim.to_known)
+    for r in range(first, stop):
+        for i in range(aim.error.shape[1]):
+            aim.error[r, i] = aim.state[r, i] - aim.steady[r, i]
 
 
 @allocating_kernel
 def _retarget(replicas: Ints, thetas: Floats, cost: Floats, aim: Aim) -> None:
+    is_solved = False
     for index in range(len(replicas)):
-        solve_target(aim.targets[replicas[index]], thetas[index], cost)
-        take_aim(aim, replicas[index])
-
-
-def no_aim() -> Aim:
-    table = np.empty((0, 0))
-    return Aim(np.empty((0, 0, 0)), table, table, table, table, np.empty(0), table, table, table)
+        r = replicas[index]
+        if is_solved and equal(thetas[index], thetas[index - 1]):
+            copy_into(aim.targets[r], aim.targets[replicas[index - 1]])
+        else:
+            is_solved = solve_target(aim.targets[r], thetas[index], cost)
+        take_aim(aim, r, r + 1)
 
 
 class Targets:
@@ -63,8 +65,9 @@ class Targets:
         self._cost, self._shape = tracking.cost, (d, p + len(tracking.swings))
         self._setpoint = np.pad(tracking.setpoint, ((0, 0), (0, p - d)))
         maps = tracking.to_plan, tracking.to_known
-        rows = (np.zeros((count, size)) for size in (maps[0].shape[1], inbox.state.shape[1], maps[1].shape[1]))
-        self.aim = Aim(np.zeros((count, q, p)), inbox.signals, inbox.state, *maps, np.empty(p + q), *rows)
+        sizes = p + q, maps[0].shape[1], inbox.state.shape[1], maps[1].shape[1]
+        rows = (np.zeros((count, size)) for size in sizes)
+        self.aim = Aim(np.zeros((count, q, p)), inbox.signals, inbox.state, *maps, *rows)
         self.models = np.zeros((count, d, p))  # by which it aims
         self.kept = {
             "steady models": self.models,

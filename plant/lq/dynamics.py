@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from coseed.numerics.arrays import Floats, Ints, Words
 from coseed.numerics.draws import fill_uniforms, mix, to_normals
-from coseed.numerics.jit import bind, kernel, pinned, short_loops
+from coseed.numerics.jit import bind, inline_kernel, kernel, pinned, short_loops
 from coseed.numerics.linalg import assign, dot
 from coseed.numerics.schedule import Schedule, interpolate
 from coseed.numerics.simd import WIDTH
@@ -53,7 +53,7 @@ class _Replicas(NamedTuple):
     saturated: Ints
 
 
-@kernel
+@inline_kernel
 def _clip(u: Floats, limits: Floats, saturated: Ints) -> None:
     """`saturated` counts the steps at a limit for any input, and then for each of the first inputs."""
     found = False
@@ -65,7 +65,7 @@ def _clip(u: Floats, limits: Floats, saturated: Ints) -> None:
     saturated[0] += found
 
 
-@kernel
+@inline_kernel
 def _actuate(replicas: _Replicas, conditions: Conditions, history: History, slot: int) -> None:
     short_loops()
     n, width = len(conditions.x0), len(conditions.runaway)
@@ -76,7 +76,7 @@ def _actuate(replicas: _Replicas, conditions: Conditions, history: History, slot
         assign(history.xu[r, slot], 1.0, xu)
 
 
-@kernel
+@inline_kernel
 def _settle(replicas: _Replicas, conditions: Conditions, step: int) -> bool:
     short_loops()
     n, width, signals = len(conditions.x0), len(conditions.runaway), conditions.signals
@@ -89,17 +89,14 @@ def _settle(replicas: _Replicas, conditions: Conditions, step: int) -> bool:
         if replicas.diverged_at[r]:
             continue
         xu, peaks, bounded = replicas.xu[r], replicas.peaks[r], True
+        running = replicas.hashes[r]
         for i in range(width):
             if abs(xu[i]) > peaks[i]:
                 peaks[i] = abs(xu[i])
-        for i in range(n):
-            xu[i] = replicas.next_x[r, i]
-        for i in range(width):
-            bounded &= abs(xu[i]) <= conditions.runaway[i]
+            xu[i] = value = replicas.next_x[r, i] if i < n else xu[i]
+            bounded &= abs(value) <= conditions.runaway[i]
+            running = mix(running, np.float64(value).view(np.uint64))
         if bounded:
-            running = replicas.hashes[r]
-            for i in range(width):
-                running = mix(running, np.float64(xu[i]).view(np.uint64))
             replicas.hashes[r] = running
         else:
             for i in range(n):

@@ -42,17 +42,18 @@ class InformationStructure:
 
 
 class Router(Saved):
-    """Reads observations from `x`, `u` and `v`, writes actions into `u`, and relays agent 1's peer messages.
+    """Reads observations from the rows (x, u, v) of `xu`, writes actions into them, and relays agent 1's peer messages.
 
     `relayed` counts those messages for each replica, and then their bytes.
     """
 
     saved: ClassVar = {"beacon": "_peer_message", "beacons": "relayed"}
 
-    def __init__(self, information: InformationStructure, x: Floats, u: Floats, v: Floats) -> None:
+    def __init__(self, information: InformationStructure, xu: Floats) -> None:
         states, inputs, groups = information.states.tolist(), information.inputs.tolist(), information.groups
-        x1 = x[:, : states[1]]
-        self._x1 = partial(np.concatenate, (x1, v), 1) if information.signals else x1.copy
+        x, u, width = xu[:, : states[-1]], xu[:, states[-1] :], states[-1] + inputs[-1]
+        x1_and_v = np.r_[: states[1], width : xu.shape[1]]
+        self._x1 = partial(xu.take, x1_and_v, 1) if information.signals else x[:, : states[1]].copy
         self._u1 = u[:, : inputs[1]] if information.input_is_observed else None
         self._sensors = [
             (index, x[:, states[max(1, group.start)] : states[group.stop]])

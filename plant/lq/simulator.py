@@ -85,7 +85,7 @@ class LinearPlant(Saved):
         self._step, self._point, self._unscored = 1, 0, 0
         self._dynamics = moving = dynamics()
         self.hashes = moving.hashes
-        self._router = Router(information, moving.x, moving.u, moving.v)
+        self._router = Router(information, moving.xu)
         self._scorer = Scorer(scoring, moving, information.centralized)
         self._curves = np.zeros((len(self._steps), *self._scorer.totals.shape))
         points = len(self._steps)

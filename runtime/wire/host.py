@@ -15,6 +15,7 @@ from coseed.runtime.wire.codec import Message, decode, encode
 from coseed.runtime.wire.messages import IDENTIFY, ROUND, read_request
 
 _MANY = 16  # agents, beside whose building a collection takes little time
+_new = object.__new__
 
 
 def process_name() -> str:
@@ -59,8 +60,10 @@ class Host:
         agents, answers = self._agents, {}
         try:
             for index, part in own.items():
-                mask = masks.get(index) if masks else None
-                answers[index] = agents[index].act(Observation(step, shared, part, mask))
+                seen = _new(Observation)  # calling the class takes three times as long
+                seen.step, seen.shared, seen.own = step, shared, part
+                seen.mask = masks.get(index) if masks else None
+                answers[index] = agents[index].act(seen)
         except Exception as error:
             raise _failure(self._names[index], f"at step {step}") from error
         return answers

@@ -55,7 +55,11 @@ class Hooks:
         self.models: Callable[[Ints, int, int], Floats] = partial(learner.model_batch, posterior, sampler)
         if _is_users(kind, "model", "model_batch"):
             self.models = self._models
-        self.gains = None if _author(kind, "gain", "gain_batch") is Learner else self._gains
+        self.gains: Callable[[Ints, int], Floats] | None = None
+        if _is_users(kind, "gain", "gain_batch"):
+            self.gains = self._gains
+        elif _author(kind, "gain", "gain_batch") is not Learner:
+            self.gains = partial(learner.gain_batch, posterior, sampler, planner=planner)
 
     def _is_batched(self, hook: str) -> bool:
         return f"{hook}_batch" in vars(_author(type(self._learner), hook, f"{hook}_batch"))

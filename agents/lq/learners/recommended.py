@@ -267,6 +267,7 @@ class Recommended(Learner):
         if detect_changes:
             self.keep("last alarm", 0)
         self._settings = self._design, w, check_number("caution", caution), check_number("curiosity", curiosity)
+        self._described: dict[tuple[int, bytes], tuple[Floats, Floats]] = {}
         cube, table, replicas = values, W, self._priors.born
         self._discount = bind(_discount, cube, cube, replicas, 0, self._design)
         self._revise = bind(_revise, cube, replicas, 0, cube, cube, table, *self._settings)
@@ -292,26 +293,33 @@ class Recommended(Learner):
         born, logged = self._priors.born, self.knowledge.log.steps
         new = replicas[born[replicas] == 0]
         self._posterior.widen(replicas, step)
-        if len(new) and len(self._watch.alarms):
+        if not len(new):
+            return
+        if len(self._watch.alarms):
             alarmed = self._watch.alarms[new, 0] > 0
             self.notes["last alarm"][new[alarmed]], new = step, new[~alarmed]
         if logged:
             born[new] = step - logged or -1
 
+    def _describe(self, posterior: Posterior, replicas: Ints, step: int) -> tuple[Floats, Floats]:
+        """The hooks of one episode share one description, which is costly under a prior for each entry."""
+        return self._described.get((step, replicas.tobytes())) or posterior.describe(replicas)
+
     def model_batch(self, posterior: Posterior, sampler: Sampler, replicas: Ints, step: int, attempt: int) -> Floats:
         if not attempt:
+            self._described.clear()
             self._widen(replicas, step)
-        models, spreads = posterior.describe(replicas)
-        if attempt:
-            models = posterior.sample(replicas, sampler, step, attempt)
+            self._described[step, replicas.tobytes()] = posterior.describe(replicas)
+        means, spreads = self._describe(posterior, replicas, step)
+        models = posterior.sample(replicas, sampler, step, attempt) if attempt else means.copy()
         self._discount(models, spreads, replicas, step, self._design)
         prior = self.knowledge.prior
         return models if prior.std is None else np.where(prior.std > 0, models, prior.mean)
 
     def steady_batch(self, posterior: Posterior, replicas: Ints, step: int, planner: Planner) -> Floats:
-        return posterior.describe(replicas)[0]
+        return self._describe(posterior, replicas, step)[0].copy()
 
     def gain_batch(self, posterior: Posterior, sampler: Sampler, replicas: Ints, step: int, planner: Planner) -> Floats:
-        gains, spreads = planner.gains[replicas], posterior.describe(replicas)[1]
+        gains, spreads = planner.gains[replicas], self._describe(posterior, replicas, step)[1]
         self._revise(gains, replicas, step, planner.samples, spreads, self._states, *self._settings)
         return gains

@@ -2,8 +2,6 @@
 
 import math
 
-import numpy as np
-
 from coseed.agents.lq.config import AgentConfig
 from coseed.agents.lq.learners.base import Learner, check_number
 from coseed.agents.lq.posterior import Posterior
@@ -39,10 +37,11 @@ class Optimal(Learner):
         super().__init__(knowledge)
         assert knowledge.privileges.truths is not None
         self._truths = knowledge.privileges.truths
-        self.min_episode = 1 if self._truths.varies else NEVER
+        self._varies = self._truths.varies
+        self.min_episode = 1 if self._varies else NEVER
 
     def longest_episode(self, step: int) -> int | None:
-        return self._truths.next_change(step) - step if self._truths.varies else None
+        return self._truths.next_change(step) - step if self._varies else None
 
     def model_batch(self, posterior: Posterior, sampler: Sampler, replicas: Ints, step: int, attempt: int) -> Floats:
         return self._told(replicas, step)[:, :, : posterior.shape[1]].copy()
@@ -52,4 +51,4 @@ class Optimal(Learner):
 
     def _told(self, replicas: Ints, step: int) -> Floats:
         truths = self._truths.at(step)
-        return truths[np.minimum(replicas, len(truths) - 1)]
+        return truths.take(replicas, 0, mode="clip")

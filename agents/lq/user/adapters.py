@@ -83,7 +83,7 @@ class Adapter(ABC):
         x1, u1, _ = observation.shared
         for fault, struck in self._roundoffs:
             perturb(x1 := x1.copy(), fault, struck, now)
-        own = x1[:, : self._inbox.state.shape[1]] if observation.own is None else observation.own
+        own = x1[:, : self._inbox.state.shape[1]].copy() if observation.own is None else observation.own
         count = self._inbox.take(observation.step, x1, u1, own, observation.mask)
         if count and self._learns:
             replicas = None if count == len(self._everyone) else self._inbox.regression.replicas[:count]
@@ -156,7 +156,7 @@ class Adapter(ABC):
 
     def restore(self, state: dict[str, Any]) -> None:
         self._randomness.restore(state["dice"])
-        self._inbox.state[...], self._inbox.own, self._inbox.seen_at[...] = state["inbox"]
+        self._inbox.state[...], self._inbox.own[...], self._inbox.seen_at[...] = state["inbox"]
         self._inbox.signals[...] = state.get("signals", 0.0)  # format 1 had none
         if self._ledger:
             self._ledger.restore(state["ledger"])

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from coseed.numerics.arrays import Floats, Ints
-from coseed.numerics.jit import bind, kernel
-from coseed.numerics.linalg import add_into, add_multiple, as_float_array, assign, copy_into, multiply, product
+from coseed.numerics.jit import bind, kernel, pinned
+from coseed.numerics.linalg import add_into, add_multiple, as_float_array, assign, copy_into, equal, multiply, product
 from coseed.numerics.riccati.doubling import radius_below
 from coseed.numerics.riccati.solve import Regulators, solve_into, solve_riccati, workspace
 from coseed.numerics.simd import whole_lanes
@@ -104,17 +104,19 @@ def _plan_each(
     model: PlanningModel,
     scratch: Scratch,
 ) -> int:
-    rejected = 0
+    rejected, accepted = 0, False
     A, B, P, K, closed, work = scratch
     for i in range(len(replicas)):
         replica = replicas[i]
-        fill_in(thetas[i], model, scratch)
-        accepted = solve_into(P, K, closed, A, B, model.Q, model.R, work)
-        if accepted and len(truths):
-            fill_in(truths[min(replica, len(truths) - 1)], model, scratch)
-            multiply(closed, B, K)
-            add_into(closed, A)
-        if accepted and _in_support(model, delta, scratch):
+        if i == 0 or len(truths) > 1 or not equal(thetas[i], thetas[i - 1]):  # a told team has one model for all
+            fill_in(thetas[i], model, scratch)
+            accepted = solve_into(P, K, closed, A, B, model.Q, model.R, work)
+            if accepted and len(truths):
+                fill_in(truths[min(replica, len(truths) - 1)], model, scratch)
+                multiply(closed, B, K)
+                add_into(closed, A)
+            accepted = accepted and _in_support(model, delta, scratch)
+        if accepted:
             copy_into(samples[replica], thetas[i])
             if len(values):
                 copy_into(values[replica], P)
@@ -160,7 +162,7 @@ class Planner:
         self.values = np.zeros((0, n, n))
 
         truths = self.samples[:0] if truths is None else as_float_array(truths)
-        self._fixed = (truths, float(delta), model, Scratch.of(model))
+        self._fixed = (truths, float(delta), pinned(model), pinned(Scratch.of(model)))
         nobody = np.empty(0, np.int64)
         self._plan = bind(_plan_each, self.gains, self.samples, self.values, nobody, self.samples, *self._fixed)
 

@@ -11,10 +11,10 @@ from coseed.numerics.matrices import inner
 
 
 @allocating_kernel
-def solve_target(target: Floats, theta: Floats, cost: Floats) -> None:
+def solve_target(target: Floats, theta: Floats, cost: Floats) -> bool:
     """Make the row v times `target` the steady (x1, u1) of least `cost`, which is a form in (x1, u1, v).
 
-    `theta` is [A B], followed by the gains on the first signals. A model without a steady state changes nothing.
+    `theta` is [A B], followed by the gains on the first signals. Without a steady state, it only returns False.
     """
     (q, p), d = target.shape, len(theta)
     M, right = np.zeros((p + d, p + d)), np.zeros((p + d, q))
@@ -29,5 +29,7 @@ def solve_target(target: Floats, theta: Floats, cost: Floats) -> None:
         for j in range(theta.shape[1] - p):
             right[p + i, j] = -theta[i, p + j]
     solve_inplace(M, right, np.empty((p + d, 0)))
-    if math.isfinite(inner(right, right)):
+    is_found = math.isfinite(inner(right, right))
+    if is_found:
         transpose_into(target, right[:p])
+    return is_found

@@ -39,8 +39,8 @@ def _limited_step(controller: Controller, s: Floats, y: Floats) -> tuple[Floats,
         from coseed.agents.lq.limits import Limits, limit
 
         asked = leading.Cu1 @ s + leading.Du1 @ y
-        limit(u1 := asked.copy(), Limits(leading.bounds.copy(), leading.moves[None].copy(), leading.moves.copy()), 0)
-        e = np.clip(u1, *leading.bounds) - asked
+        limit(u1 := asked[None].copy(), Limits(leading.bounds.copy(), leading.moves[None].copy(), leading.moves.copy()))
+        e = np.clip(u1[0], *leading.bounds) - asked
         next_s, u = next_s + leading.Be @ e, u + leading.De @ e
     return next_s, np.clip(u, *controller.bounds)
 
