@@ -52,17 +52,20 @@ class LearningAgent:
         self.targets = targets = Targets(config, self.inbox, self.posterior.shrinkage) if config.tracking else None
         self.learner.attach(self.planner, targets.aim.error if targets else self.inbox.state)
         self.limiter = limiter = None if config.input_limits is None else Limiter(config.input_limits, self.planner)
+        self._estimators = [self.posterior.update]  # which take each step's data in turn
         if targets:
+            self._estimators.insert(0, targets.offsets.regress_out)
             self.posterior.on_change.append(targets.offsets.forget)
 
         # A user may have logs, which come before the belief that a restart returns to, and a safe gain.
         self.initial_gain: InitialGain | None = None
-        replay(config.log, self.inbox.regression, self._learn)
+        replay(config.log, self.inbox.regression, self._estimators)
         probes, self._probing = self.learner.probes, self.hooks.probing
         if config.initial_gain is not None:
             parts = self.inbox.regression, self.posterior, self.planner.gains
             self.initial_gain = InitialGain(config, *parts, probes, self._probing)
             probes, self._probing = self.initial_gain.probes, self.initial_gain.probing
+            self._estimators.insert(-1, self.initial_gain.observe)
         shaping = targets.aim if targets else None, limiter.limits if limiter else None
         self.control_law = ControlLaw(config, self.inbox, self.planner.gains, probes, sampler, *shaping)
 
@@ -84,15 +87,10 @@ class LearningAgent:
         if peer_message and observation.step == now:
             self.sync.incoming(peer_message, observation.mask)
         # Observe the new states, and form the regressor Z = (x1, u1) of the step before in `inbox.regression`.
-        self._learn(self.inbox.take(observation.step, x1, u1, observation.own, observation.mask))
-
-    def _learn(self, row_count: int) -> None:
-        if self.targets:
-            self.targets.offsets.regress_out(row_count)
-        if self.initial_gain:
-            self.initial_gain.observe(row_count)
+        rows = self.inbox.take(observation.step, x1, u1, observation.own, observation.mask)
         # Update the posterior with those rows, by (17) and (18).
-        self.posterior.update(row_count)
+        for learn in self._estimators:
+            learn(rows)
 
     def decide(self, step: int, mask: Mask | None) -> Answer:
         # Start an episode where one of the stopping rules (19) holds.
@@ -119,8 +117,7 @@ class LearningAgent:
             self.limiter.replan(replicas)
         if self.hooks.gains:
             self.planner.gains[replicas] = self.hooks.gains(replicas, step)
-        if self.initial_gain:
-            held = self.initial_gain.review(replicas)  # these play u1 = K (x1 - set-point), clipped
+        if self.initial_gain and len(held := self.initial_gain.review(replicas)):  # u1 = K (x1 - set-point), clipped
             if self.targets:
                 self.targets.aim_at_setpoint(held)
             if self.limiter:

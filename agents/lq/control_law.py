@@ -6,7 +6,7 @@ Both count from the steady state, where the plant has signals, and the estimates
 import math
 from typing import NamedTuple
 
-import numpy as np
+from numpy import empty  # looking it up in NumPy would take a third as long as the call
 
 from coseed.agents.lq.config import AgentConfig
 from coseed.agents.lq.inbox import Inbox
@@ -125,7 +125,7 @@ class ControlLaw:
     ) -> None:
         group, dynamics, (count, _, m) = config.group, config.estimate_dynamics, inbox.inputs.shape
         self._inbox, self._summary = inbox, config.privileges.summary
-        self._blank = np.zeros((count, m * (0 in group.systems) + group.corrections.shape[1]))
+        self._shape = (count, m * (0 in group.systems) + group.corrections.shape[1])
         arrays = _Arrays(
             state=inbox.state,
             own=inbox.own,
@@ -137,17 +137,17 @@ class ControlLaw:
             probes=probes,
             cursors=sampler.cursors,
             planned=whole_lanes(count, gains.shape[2]),
-            noise=np.empty(count * m),
-            row=np.empty(len(dynamics)),
+            noise=empty(count * m),
+            row=empty(len(dynamics)),
         )
         self._arrays, self._aim, self._limits = pinned(arrays), aim and pinned(aim), limits and pinned(limits)
-        self._apply = bind(_apply, 0, self._blank, 0.0, self._arrays, self._aim, self._limits)
+        self._apply = bind(_apply, 0, empty(self._shape), 0.0, self._arrays, self._aim, self._limits)
 
     def apply(self, step: int, probing: float) -> Floats:
         """The action. The estimates move on to the next step, by this agent's own gain."""
         if self._summary is not None:  # a centralized learner sees what the others estimate
             state = self._inbox.state
             state[:, state.shape[1] - self._summary.shape[1] :] = product(self._inbox.own, self._summary)
-        actions = self._blank.copy()
+        actions = empty(self._shape)
         self._apply(step, actions, probing, self._arrays, self._aim, self._limits)
         return actions

@@ -14,7 +14,7 @@ from coseed.agents.lq.config import Prior
 from coseed.agents.lq.natural_units import correlated_rows, decorrelator
 from coseed.agents.lq.rotations import rotate
 from coseed.numerics.arrays import Floats, Ints, Words
-from coseed.numerics.jit import allocating_kernel, bind, kernel, pinned, short_loops
+from coseed.numerics.jit import allocating_kernel, bind, inline_kernel, kernel, pinned, short_loops
 from coseed.numerics.linalg import add_multiple, as_float_array, assign, dot, factor_each, transpose_into, vecmat
 from coseed.numerics.matrices import add_scaled, times, transposed
 from coseed.runtime.sampler import Sampler, draw_normals
@@ -50,6 +50,14 @@ def sizes_of(entries: Entries, r: int) -> Floats:
         for k in range(0 if sizes[i] else p):
             sizes[i] += entries.weights[r, k] * entries.factors[r, k, i] ** 2 / others
     return sizes
+
+
+@inline_kernel
+def is_exact_row(entries: Entries, i: int) -> bool:
+    is_exact = len(entries.variances) > 0
+    for j in range(entries.variances.shape[1]):
+        is_exact = is_exact and entries.variances[i, j] == 0
+    return is_exact
 
 
 @allocating_kernel
@@ -119,7 +127,6 @@ def _solve_block(out: Floats, rows: Ints, entries: Entries, r: int, sizes: Float
     normals = _regress(data)
     for a in range(count):
         for j in range(p):
-            out[rows[a], j, 0] = entries.mean[rows[a], j]
             for k in range(j + 1):
                 if roots[a, j, k]:
                     add_multiple(out[rows[a], j], roots[a, j, k], normals[a * p + k])
@@ -132,8 +139,13 @@ def _combined(entries: Entries, r: int, sizes: Floats) -> Floats:
     for block in range(len(starts) - 1):
         widest = max(widest, starts[block + 1] - starts[block])
     out = np.zeros((d, p, 1 + widest * p))
+    for i in range(d):
+        for j in range(p):
+            out[i, j, 0] = entries.mean[i, j]
     for block in range(len(starts) - 1):
-        _solve_block(out, entries.order[starts[block] : starts[block + 1]], entries, r, sizes)
+        rows = entries.order[starts[block] : starts[block + 1]]
+        if len(rows) > 1 or not is_exact_row(entries, rows[0]):
+            _solve_block(out, rows, entries, r, sizes)
     return out
 
 
@@ -169,7 +181,7 @@ def _describe(means: Floats, spreads: Floats, deviations: Floats, replicas: Ints
             for j in range(p):
                 means[index, i, j], combined[i, j, 0] = combined[i, j, 0], 0.0
                 deviations[index, i, j] = math.sqrt(dot(combined[i, j], combined[i, j]))
-            if sizes[i]:
+            if sizes[i] and not is_exact_row(entries, i):
                 add_scaled(cov[0], entries.w[0] / (d * sizes[i]), times(combined[i], transposed(combined[i])))
         factor_each(root, cov)
         transpose_into(spreads[index], root[0])

@@ -45,9 +45,10 @@ def summarized(logs: Sequence[Log], measured: Floats | None) -> LogSummary:
     return LogSummary(rows[unused:, : rows.shape[1] - unused].copy(), len(left), errors)
 
 
-def replay(summary: LogSummary, regression: Regression, learn: Callable[[int], None]) -> None:
+def replay(summary: LogSummary, regression: Regression, estimators: Sequence[Callable[[int], None]]) -> None:
     """Show every replica the summary's rows, as if each came from a step."""
     count = len(regression.replicas)
     for row in summary.rows:
         regression.replicas[:], regression.rows[:, : len(row)] = np.arange(count), row
-        learn(count)
+        for learn in estimators:
+            learn(count)

@@ -6,7 +6,6 @@ triangular, and updated by Gentleman's rotations. Then L^-1 D^-1/2 is the covari
 
 import math
 from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -162,9 +161,9 @@ class Posterior:
         spare = (whole_lanes(*shape) for shape in ((d, p), (p, d), (p, p), (p,)))
         self._workspace = pinned(_Workspace(*held, normals, normals.ravel(), *spare))
         arrays = Factored(self.factors, self.weights, self.shrinkage, np.empty(count))
-        learning = 1 / self.noise_level, pinned(regression), pinned(arrays)
+        self._weight, self._regression, self._arrays = 1 / self.noise_level, pinned(regression), pinned(arrays)
         cube, everyone = self.factors, regression.replicas
-        self._learn = partial(bind(learn, *learning, 0), *learning)
+        self._learn = bind(learn, self._weight, self._regression, self._arrays, 0)
         self._sample = bind(_sample, cube, everyone, np.zeros((0, 0), np.uint64), 0, 0, self._workspace)
         self._describe = bind(_describe, cube, cube, everyone, self._workspace)
         self.on_change: list[Callable[[Ints], None]] = []
@@ -174,7 +173,7 @@ class Posterior:
 
     def update(self, rows: int) -> None:
         """Learn from the regression's first `rows` rows, which are destroyed."""
-        self._learn(rows)
+        self._learn(self._weight, self._regression, self._arrays, rows)
 
     def sample(self, replicas: Ints, sampler: Sampler, step: int, attempt: int) -> Floats:
         """One draw of [A B] for each of `replicas`, from the numbers of `sampler` at this `step` and `attempt`."""

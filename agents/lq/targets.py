@@ -43,15 +43,18 @@ def take_aim(aim: Aim, first: int, stop: int) -> None:
 
 
 @allocating_kernel
-def _retarget(replicas: Ints, thetas: Floats, cost: Floats, aim: Aim) -> None:
-    is_solved = False
+def _retarget(replicas: Ints, thetas: Floats, cost: Floats, models: Floats, aim: Aim) -> None:
+    is_solved, first = False, 0
     for index in range(len(replicas)):
         r = replicas[index]
+        copy_into(models[r], thetas[index])
         if is_solved and equal(thetas[index], thetas[index - 1]):
             copy_into(aim.targets[r], aim.targets[replicas[index - 1]])
         else:
             is_solved = solve_target(aim.targets[r], thetas[index], cost)
-        take_aim(aim, r, r + 1)
+        if index + 1 == len(replicas) or replicas[index + 1] != r + 1:  # neighbours take aim together
+            take_aim(aim, replicas[first], r + 1)
+            first = index + 1
 
 
 class Targets:
@@ -77,7 +80,7 @@ class Targets:
             "offset weights": offsets.weights,
         }
         self._aim = pinned(self.aim)
-        self._retarget = bind(_retarget, inbox.seen_at, self.aim.targets, self._cost, self._aim)
+        self._retarget = bind(_retarget, inbox.seen_at, self.aim.targets, self._cost, self.models, self._aim)
 
     def retarget(self, replicas: Ints, models: Floats) -> None:
         """Aim by a model for each of `replicas`. One that is only [A B] gets the offset that goes with it."""
@@ -85,8 +88,7 @@ class Targets:
         thetas[:, :, : models.shape[2]] = models
         if models.shape[2] < thetas.shape[2]:
             self.offsets.complete(thetas, replicas)
-        self.models[replicas] = models[:, :, : self.models.shape[2]]
-        self._retarget(replicas, thetas, self._cost, self._aim)
+        self._retarget(replicas, thetas, self._cost, self.models, self._aim)
 
     def aim_at_setpoint(self, replicas: Ints) -> None:
         """Aim without a model: at the set-point itself, with no steady input."""

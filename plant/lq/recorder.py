@@ -100,7 +100,7 @@ class Recorder(Saved):
 
     saved: ClassVar = {
         "ledgers": "_ledgers",
-        "split": "_split",
+        "split": "is_split",
         "events": "_events",
         "dissent": "_dissent",
         "distances": "_distances",
@@ -115,7 +115,7 @@ class Recorder(Saved):
         self._thetas = thetas
         self._watched = [next(i for i, group in enumerate(groups) if system in group) for system in watched]
         self._ledgers: dict[int, bytes] = {}
-        self._split = False
+        self.is_split = False
         self._events = np.zeros((replicas, len(EVENTS)), np.int64)
         self._dissent = np.zeros((len(groups), replicas), np.int64)
         self._distances = np.full((points, len(watched), len(DISTANCES), replicas), np.nan)
@@ -129,15 +129,15 @@ class Recorder(Saved):
         self._voters: tuple[Ints, Ints] = (nothing, nothing)
 
     def note(self, step: int, reports: Mapping[int, Report]) -> None:
-        """Take one step's reports. Costs next to nothing while the agents' ledgers are the same."""
+        """Take one step's reports. A step without any may be left out, unless the team `is_split`."""
         changed = False
         for group, (ledger, _, _) in reports.items():
             if ledger:
                 self._ledgers[group], changed = ledger, True
         if changed:
             self._table = None
-        if self._split or (changed and not self._unanimous()):
-            self._split = self._compare(step, *self._tabulate(), self._diverged_at, self._events, self._dissent)
+        if self.is_split or (changed and not self._unanimous()):
+            self.is_split = self._compare(step, *self._tabulate(), self._diverged_at, self._events, self._dissent)
 
     def _unanimous(self) -> bool:
         ledgers = list(self._ledgers.values())

@@ -99,7 +99,7 @@ class LinearPlant(Saved):
 
     def step(self, answers: Mapping[int, Answer]) -> None:
         step, reports = self._step, self._router.deliver(answers)
-        if self._recording.disagreement:
+        if self._recording.disagreement and (reports or self._recorder.is_split):
             self._recorder.note(step, reports)
         if self._dynamics.advance(step, self._unscored):
             self._router.keep_to(self._dynamics.diverged_at == 0)

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from coseed.agents.lq.entries import Entries, row_covariance, row_data, sizes_of
+from coseed.agents.lq.entries import Entries, is_exact_row, row_covariance, row_data, sizes_of
 from coseed.agents.lq.learners import widening
 from coseed.agents.lq.learners.widening import DOUBTFUL, PATIENCE, REFUTED, Priors, WideningPosterior, is_open
 from coseed.agents.lq.posterior import Factored, factored
@@ -39,6 +39,8 @@ def _is_refuted(priors: Priors, entries: Entries, r: int, sizes: Floats, age: in
     for i in range(d):
         added = entries.added[r, i]
         assign(added, 0.0, priors.natural)
+        if is_exact_row(entries, i):
+            continue
         stated = row_covariance(entries, r, i, sizes)
         for j in range(d, p if uninformed else 0):
             added[j] = max(0.0, min(1.0, age / PATIENCE) * _natural(entries, i, j, sizes) - stated[j, j])
@@ -60,6 +62,8 @@ def _test_entries(priors: Priors, entries: Entries, r: int, step: int) -> None:
         priors.refuted[r], priors.born[r] = 1, step
     assign(priors.added[r], 0.0, priors.natural)
     for i in range(d):
+        if is_exact_row(entries, i):
+            continue
         added, rarities = entries.added[r, i], np.full(p, DOUBTFUL if priors.refuted[r] else math.inf)
         for j in range(p if priors.refuted[r] else 0):
             added[j] = _natural(entries, i, j, sizes)

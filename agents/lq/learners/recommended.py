@@ -267,6 +267,7 @@ class Recommended(Learner):
         if detect_changes:
             self.keep("last alarm", 0)
         self._settings = self._design, w, check_number("caution", caution), check_number("curiosity", curiosity)
+        self._exact = None if prior.std is None else prior.std == 0
         self._described: dict[tuple[int, bytes], tuple[Floats, Floats]] = {}
         cube, table, replicas = values, W, self._priors.born
         self._discount = bind(_discount, cube, cube, replicas, 0, self._design)
@@ -313,8 +314,9 @@ class Recommended(Learner):
         means, spreads = self._describe(posterior, replicas, step)
         models = posterior.sample(replicas, sampler, step, attempt) if attempt else means.copy()
         self._discount(models, spreads, replicas, step, self._design)
-        prior = self.knowledge.prior
-        return models if prior.std is None else np.where(prior.std > 0, models, prior.mean)
+        if self._exact is not None:
+            np.copyto(models, self.knowledge.prior.mean, where=self._exact)
+        return models
 
     def steady_batch(self, posterior: Posterior, replicas: Ints, step: int, planner: Planner) -> Floats:
         return self._describe(posterior, replicas, step)[0].copy()
