@@ -3,80 +3,14 @@
 The choice of a model is left to a `Learner`. tests/paper.py has the same box in plain NumPy, for one replica.
 """
 
-from collections.abc import Callable
-from functools import partial
-
-from coseed.agents.lq.belief import Belief
-from coseed.agents.lq.config import AgentConfig
-from coseed.agents.lq.control_law import ControlLaw
-from coseed.agents.lq.faults import apply_fault
-from coseed.agents.lq.inbox import Inbox
-from coseed.agents.lq.initial_gain import InitialGain
-from coseed.agents.lq.learners.base import Learner
-from coseed.agents.lq.learners.hooks import Hooks
-from coseed.agents.lq.limits import Limiter
-from coseed.agents.lq.logs import replay
-from coseed.agents.lq.reporter import Reporter
-from coseed.agents.lq.stopping_rules import Episodes
-from coseed.agents.lq.sync.base import SyncPolicy
-from coseed.agents.lq.targets import Targets
+from coseed.agents.lq.parts import Parts
 from coseed.numerics.arrays import Ints, Mask
 from coseed.plant.lq.messages import Answer, make_answer
-from coseed.plant.lq.optimal.planning import Planner
 from coseed.runtime.protocols import Observation
-from coseed.runtime.sampler import Sampler
 
 
-class LearningAgent:
+class LearningAgent(Parts):
     """The built-in agent, for a batch of replicas."""
-
-    def __init__(
-        self,
-        config: AgentConfig,
-        learner: Callable[[AgentConfig], Learner],
-        sync: Callable[[Belief, bool], SyncPolicy] = SyncPolicy,
-    ) -> None:
-        replicas, d = len(config.keys), len(config.prior.mean)  # system 1 has d states and m inputs
-        m = config.prior.mean.shape[1] - d
-        estimates, is_agent_1 = len(config.planning.A) - d, 0 in config.group.systems
-        sampler = Sampler(config.keys, config.sampler)
-        self.config, self.learner = config, learner(config)
-        signals = (config.tracking.signals, len(config.tracking.swings)) if config.tracking else ()
-        self.inbox = Inbox(replicas, d, m, config.group.states, estimates, config.input_memory, *signals)
-        self.planner = Planner(config.planning, (d, d + m), replicas, config.delta, config.privileges.oracle)
-        self.hooks = Hooks(self.learner, sampler, self.planner, self.inbox)  # the learner's methods, checked
-        self.posterior = self.hooks.posterior
-        self.episodes = Episodes(self.posterior.shrinkage, self.hooks.min_episode)
-
-        # Beyond the paper, a plant may have set-points and limits.
-        self.targets = targets = Targets(config, self.inbox, self.posterior.shrinkage) if config.tracking else None
-        self.learner.attach(self.planner, targets.aim.error if targets else self.inbox.state)
-        self.limiter = limiter = None if config.input_limits is None else Limiter(config.input_limits, self.planner)
-        self._estimators = [self.posterior.update]  # which take each step's data in turn
-        if targets:
-            self._estimators.insert(0, targets.offsets.regress_out)
-            self.posterior.on_change.append(targets.offsets.forget)
-
-        # A user may have logs, which come before the belief that a restart returns to, and a safe gain.
-        self.initial_gain: InitialGain | None = None
-        replay(config.log, self.inbox.regression, self._estimators)
-        probes, self._probing = self.learner.probes, self.hooks.probing
-        if config.initial_gain is not None:
-            parts = self.inbox.regression, self.posterior, self.planner.gains
-            self.initial_gain = InitialGain(config, *parts, probes, self._probing)
-            probes, self._probing = self.initial_gain.probes, self.initial_gain.probing
-            self._estimators.insert(-1, self.initial_gain.observe)
-        shaping = targets.aim if targets else None, limiter.limits if limiter else None
-        self.control_law = ControlLaw(config, self.inbox, self.planner.gains, probes, sampler, *shaping)
-
-        # The rest is outside the algorithm: staying in step, measurement, checkpoints and faults.
-        extras = targets, limiter, self.initial_gain
-        kept = {name: array for part in extras if part for name, array in part.kept.items()}
-        self.belief = Belief(self.posterior, self.episodes, self.planner, self.inbox, self.learner, sampler, kept)
-        self.sync = sync(self.belief, is_agent_1)
-        self.reporter = Reporter(self.belief, config.reporting, targets, limiter)
-        self.state, self.restore = self.belief.state, self.belief.restore
-        self.apply_fault = partial(apply_fault, self.belief)
 
     def act(self, observation: Observation) -> Answer:
         self.receive(observation, observation.step)
@@ -110,7 +44,11 @@ class LearningAgent:
                 break
         else:
             self.episodes.note_exhausted(rejected)  # these keep their previous gain
-        # Beyond the paper, there may be a steady state to aim at, and a learner may have its own gain and episodes.
+        self._adjust(replicas, step)
+        self.episodes.note_gains(replicas, self.planner.gains)
+
+    def _adjust(self, replicas: Ints, step: int) -> None:
+        """Beyond the paper, there may be a steady state to aim at, and a learner may have its own gain and episodes."""
         if self.targets:
             self.targets.retarget(replicas, self.learner.steady_batch(self.posterior, replicas, step, self.planner))
         if self.limiter:
@@ -124,4 +62,3 @@ class LearningAgent:
                 self.limiter.only_clip(held)
         if longest := self.hooks.longest_episode(step):
             self.episodes.limit(replicas, longest)
-        self.episodes.note_gains(replicas, self.planner.gains)
