@@ -1,5 +1,6 @@
 """The ways in which a run is refused or fails."""
 
+import signal
 import sys
 import traceback
 from collections.abc import Callable, Iterator
@@ -7,6 +8,8 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 T = TypeVar("T")
+FAILURES = (Exception, SystemExit)  # of users' code, whose sys.exit() would pass for the end of a run
+_NO_MEMORY = "ran out of memory"
 
 
 class InputError(ValueError):
@@ -18,7 +21,7 @@ class RunError(RuntimeError):
 
 
 class AgentError(RunError):
-    """An agent raised an exception or got stuck. Running it again would do the same."""
+    """An agent or a simulator raised an exception or got stuck. Running it again would do the same."""
 
 
 class StuckError(AgentError):
@@ -31,9 +34,14 @@ class ProcessLostError(RunError):
 
 def out_of_memory(who: str, error: MemoryError) -> str:
     return (
-        f"{who} ran out of memory{f' ({error})' if str(error) else ''}. Free some, lower runtime.batch or "
+        f"{who} {_NO_MEMORY}{f' ({error})' if str(error) else ''}. Free some, lower runtime.batch or "
         "runtime.teams, or raise runtime.agents_per_actor."
     )
+
+
+def would_recur(error: BaseException) -> bool:
+    """Whether `resume` would meet it again, whatever the machine and the keys of [runtime]."""
+    return isinstance(error, AgentError) and not isinstance(error, StuckError) and _NO_MEMORY not in str(error)
 
 
 @contextmanager
@@ -42,6 +50,14 @@ def memory_explained() -> Iterator[None]:
         yield
     except MemoryError as error:
         raise RunError(out_of_memory("the run", error)) from None
+
+
+def users_failure() -> BaseException | None:
+    """The one of `FAILURES` in hand. The exit of a handler of SIGTERM, such as Ray's, is no failure, and goes on."""
+    error, handler = sys.exception(), getattr(signal.getsignal(signal.SIGTERM), "__code__", None)
+    if isinstance(error, SystemExit) and handler in (at.f_code for at, _ in traceback.walk_tb(error.__traceback__)):
+        raise error
+    return error
 
 
 def users_traceback() -> str:

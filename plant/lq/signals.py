@@ -4,9 +4,17 @@ It begins with the constant 1 and system 1's disturbances, whose effect on syste
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from coseed.numerics.schedule import Schedule
 from coseed.plant.lq.model import Sparse
+
+
+class Disturbances(NamedTuple):
+    """Those of all the study's tables, in order, each as the index of a signal and a factor of that signal."""
+
+    signals: list[int]
+    factors: list[float]
 
 
 @dataclass(frozen=True)
@@ -21,3 +29,4 @@ class Signals:
     learned: int
     drive: Sparse
     setpoint: Sparse
+    disturbances: Disturbances

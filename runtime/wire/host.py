@@ -3,10 +3,9 @@
 import gc
 import os
 import socket
-import sys
 from collections.abc import Callable, Mapping
 
-from coseed.errors import AgentError, out_of_memory, users_traceback
+from coseed.errors import FAILURES, AgentError, out_of_memory, users_failure, users_traceback
 from coseed.numerics.arrays import Mask
 from coseed.runtime.protocols import Agent, Observation
 from coseed.runtime.state import restore_to, state_of
@@ -24,7 +23,7 @@ def process_name() -> str:
 
 def _failure(name: str, when: str) -> AgentError:
     """For the exception in hand. An AgentError says all by itself; a traceback starts in the user's code, if any."""
-    error = sys.exception()
+    error = users_failure()
     if isinstance(error, AgentError):
         return AgentError(f"{name} failed {when}: {error}")
     if isinstance(error, MemoryError):
@@ -51,7 +50,7 @@ class Host:
                 self._agents[index] = factory()
                 if states:
                     restore_to(self._agents[index], states[index])
-            except Exception as error:
+            except FAILURES as error:
                 raise _failure(names[index], "while being built") from error
 
     def answer(
@@ -64,7 +63,7 @@ class Host:
                 seen.step, seen.shared, seen.own = step, shared, part
                 seen.mask = masks.get(index) if masks else None
                 answers[index] = agents[index].act(seen)
-        except Exception as error:
+        except FAILURES as error:
             raise _failure(self._names[index], f"at step {step}") from error
         return answers
 
@@ -73,7 +72,7 @@ class Host:
         for index, agent in self._agents.items():
             try:
                 states[index] = decode(encode(state_of(agent)))
-            except Exception as error:
+            except FAILURES as error:
                 raise _failure(self._names[index], "while saving its state") from error
         return states
 

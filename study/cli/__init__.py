@@ -44,7 +44,7 @@ def _exit_status(folder: Callable[[], Path | None] = lambda: None) -> Iterator[N
     import logging
 
     from coseed.cli.interrupts import Interrupted, interruptible
-    from coseed.errors import InputError, RunError, memory_explained
+    from coseed.errors import InputError, RunError, memory_explained, would_recur
 
     class Warn(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
@@ -58,6 +58,9 @@ def _exit_status(folder: Callable[[], Path | None] = lambda: None) -> Iterator[N
     except InputError as error:
         _say(f"error: {error}")
         raise typer.Exit(BAD_INPUT) from None
+    except SystemExit as error:  # from wherever else users' code runs
+        _say(f"error: the study's code called sys.exit({error.code!r}). Let it return, or raise an exception.")
+        raise typer.Exit(RUN_FAILED) from None
     except (RunError, OSError, Interrupted) as error:
         from shlex import quote
 
@@ -67,7 +70,7 @@ def _exit_status(folder: Callable[[], Path | None] = lambda: None) -> Iterator[N
             _say(f"error: {error.filename}: {error.strerror}.")
         else:
             _say("Interrupted." if isinstance(error, Interrupted) else f"error: {error}")
-        if (path := folder()) and (path / STUDY).exists():
+        if not would_recur(error) and (path := folder()) and (path / STUDY).exists():
             _say(f"Finished work is kept. To go on: coseed resume {quote(str(path))}")
         raise typer.Exit(error.status if isinstance(error, Interrupted) else RUN_FAILED) from None
 

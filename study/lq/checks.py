@@ -49,11 +49,9 @@ def _solved(spec: LinearSpec, plan: AgentPlan, context: Context) -> Scenario:
     from coseed.agents.lq.learners.catalog import LEARNERS
     from coseed.lq.build_plant.priors import true_optima
     from coseed.lq.build_plant.scenario import Scenario
-    from coseed.lq.build_plant.simulators import simulation_of
 
     system = build_system(spec, context)
-    simulation = simulation_of(spec, system, context) if spec.simulator else None
-    scenario, optima = Scenario(spec, system, simulation), true_optima(spec, system, spec.seed, range(1))
+    scenario, optima = Scenario(spec, system, context), true_optima(spec, system, spec.seed, range(1))
     for recipe in plan.recipes_in_use:
         if recipe.options and recipe.kind in LEARNERS.values():  # users' code is run by its agent alone
             from coseed.lq.build_agents.factories import Factories
@@ -83,8 +81,8 @@ def check_arm(spec: LinearSpec, context: Context) -> CheckedArm:
     def prepare() -> Experiment:
         footprint.check_least(len(plan().groups))
         scenario = _solved(spec, plan(), context)
-        if scenario.simulation:
-            scenario.simulation.try_out(spec.seed, scenario.limits)
+        if scenario.simulation and scenario.signals:
+            scenario.simulation.try_out(spec.seed, scenario.limits, scenario.signals)
         from coseed.lq.experiment import LinearExperiment
 
         return LinearExperiment(spec, scenario, plan(), footprint)

@@ -17,7 +17,7 @@ from coseed.lq.logs import Layout, logs_of, read_columns
 from coseed.lq.models import apply_model, is_same_time
 from coseed.lq.spec import MAX_SIZE
 from coseed.matrices.labels import Axis, Table, is_frame, orders
-from coseed.matrices.series import read_log
+from coseed.matrices.series import is_clock, read_log
 from coseed.matrices.values import Keys, blaming, is_file, matrix_of, own_tables, table_of
 from coseed.numerics.arrays import Floats
 
@@ -46,9 +46,19 @@ class _System(NamedTuple):
         return int(M.shape[-1]) if M.ndim > 1 else M.size if is_row else 1
 
     def disturbances(self, context: Context) -> int | None:
-        """The number of its disturbances, if it has a gain for them."""
-        if not isinstance(given := self.table.get("disturbance"), Mapping) or given.get("gain") is None:
+        """The number of its disturbances, by their gain or else their signal."""
+        if not isinstance(given := self.table.get("disturbance"), Mapping):
             return None
+        if given.get("gain") is None:
+            if (signal := given.get("signal")) is None:
+                return None
+            with blaming(f"{self.key}.disturbance.signal", signal):
+                if isinstance(signal, list | tuple) and signal and isinstance(signal[0], Mapping):
+                    return matrix_of(signal[0].get("value"), context, "value").size
+                log = read_log(signal, 2, context, "signal")
+                if log.lines and not log.columns and log.values.shape[1] > 1:
+                    raise ValueError("without a gain, only a header can tell the signals from a time. Add one.")
+                return int(log.values.shape[1]) - sum(map(is_clock, log.columns))
         with blaming(f"{self.key}.disturbance.gain"):
             gain = matrix_of(given["gain"], context, "gain")
         is_row = gain.ndim > 1 or (self.size("A", context) or self.table.get("states")) == 1

@@ -59,6 +59,11 @@ Timed = Annotated[
 ]
 
 
+def columns_of(signal: Floats | list[Entry]) -> int:
+    """The number of signals in a schedule, or in a matrix with a row for each step."""
+    return signal[0].value.size if isinstance(signal, list) else signal.shape[-1] if signal.ndim > 1 else 1
+
+
 def _bound(value: object, none: float) -> Bound:
     """JSON has no infinity, so no limit is kept as None."""
     value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
@@ -88,8 +93,9 @@ InputLimits = Annotated[
 class Disturbance(Section):
     """A measured disturbance, which adds `gain` times `signal` to the next state."""
 
-    gain: Matrix
-    """A row for each state and a column for each signal. System 1's is hidden, like its B."""
+    gain: Matrix | None = None
+    """A row for each state and a column for each signal. System 1's is hidden, like its B. It is required, except where
+    `states` and `inputs` stand in place of a model."""
     signal: Timed
     """A file or a matrix with a row for each step and a column for each signal, or a schedule like `setpoint`'s. All
     agents are sent the current row."""

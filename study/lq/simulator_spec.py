@@ -69,6 +69,8 @@ class FmuSpec(Section):
     """The names of the real variables that make up the state, in the study's order. An array gives all its entries."""
     inputs: list[str] = Field(min_length=1)
     """The names of the real inputs, in the study's order. Their `min` and `max` count as input limits."""
+    disturbances: list[str] = Field(default_factory=list)
+    """The names of the real inputs that are set to the study's disturbances, in their order."""
     step: float | None = Field(None, gt=0)
     """The time between two steps. The default is the study's `sample_time`."""
     seed: str | None = None
@@ -80,9 +82,10 @@ class SimulatorSpec(Section):
 
     python: Name | None = None
     """`"my_module:Tank"` for a class with the methods `reset(rng)` and `step(u)`, which return the state. From Python
-    it may be the class itself."""
+    it may be the class itself. If the study has disturbances, it is called as `step(u, disturbance)`."""
     control: ControlSpec | None = None
-    """A system of python-control, whose states are the plant's. Its outputs are not used."""
+    """A system of python-control, whose states are the plant's. Its inputs are the agents', and then any disturbances.
+    Its outputs are not used."""
     gymnasium: Name | None = None
     """The id of a Gymnasium environment whose actions are a `Box`, or its class as for `python`. The bounds of the
     actions count as input limits."""

@@ -59,7 +59,7 @@ class DynamicsSpec(Section):
     """c in x' = Ax + Bu + c + w, written like `setpoint`. System 1's is hidden, like its A and B. With `sample_time` it
     is continuous, and so is the gain of a `disturbance`."""
     disturbance: Disturbance | None = None
-    """A disturbance that all agents measure."""
+    """A disturbance that all agents measure. A `simulator` is given it too."""
     input_limits: InputLimits | None = None
     """`[low, high]`, where each is a number or a list with an entry for each input, and `inf` means none. The actuator
     clips the input to this range."""
@@ -85,6 +85,8 @@ class DynamicsSpec(Section):
         for key in ("A", "B"):
             if getattr(self, key) is None and getattr(self, "random", None) is None and self._needs_dynamics():
                 raise BadKeyError(key, f"this key is required. Add it, or {other}.")
+        if self.disturbance and self.disturbance.gain is None and self._needs_dynamics():
+            raise BadKeyError("disturbance.gain", "this key is required. Add it, with a row for each state.")
         return self
 
     def _needs_dynamics(self) -> bool:
@@ -121,8 +123,8 @@ class Unknown(_WithSystemOne):
             raise BadKeyError("inputs" if self.states else "states", "without A and B, it is required. Add it.")
         if self.offset is not None:
             raise BadKeyError("offset", "it is part of a model, and there is none. Remove it, or give A and B.")
-        if self.disturbance and self.disturbance.gain.any():
-            raise BadKeyError("disturbance.gain", "it is part of a model, and there is none. Fill it with zeros.")
+        if self.disturbance and self.disturbance.gain is not None:
+            raise BadKeyError("disturbance.gain", "it is part of a model, and there is none. Remove it.")
         return self
 
 

@@ -9,10 +9,12 @@ class PythonCart(Fmi2Slave):
     def __init__(self, **keys):
         super().__init__(**keys)
         self.position, self.speed, self.force, self.damping, self.seed = 1.0, 0.0, 0.0, 0.5, 0
+        self.wind = 0.0
         parameter = {"causality": Fmi2Causality.parameter, "variability": Fmi2Variability.tunable}
         self.register_variable(Real("position", causality=Fmi2Causality.output))
         self.register_variable(Real("speed", causality=Fmi2Causality.output))
         self.register_variable(Real("force", causality=Fmi2Causality.input))
+        self.register_variable(Real("wind", causality=Fmi2Causality.input))
         self.register_variable(Real("damping", **parameter))
         self.register_variable(Integer("seed", **parameter))
 
@@ -21,6 +23,6 @@ class PythonCart(Fmi2Slave):
         if self.seed:
             self.seed = (self.seed * 1664525 + 1013904223) % 2**32
             noise = self.seed / 2**32 - 0.5
-        push = self.force - stiffness * self.position - self.damping * self.speed + noise
+        push = self.force - stiffness * self.position - self.damping * self.speed + noise + self.wind
         self.position, self.speed = self.position + step * self.speed, self.speed + step * push
         return True

@@ -28,7 +28,8 @@ class ControlSimulator:
     def reset(self, rng: np.random.Generator) -> Floats:
         return self._x
 
-    def step(self, u: Floats) -> Floats:
+    def step(self, u: Floats, disturbance: Floats | None = None) -> Floats:
+        u = u if disturbance is None else np.append(u, disturbance)
         self._x = self._next(self._steps * self._period, self._x, u)
         self._steps += 1
         return self._x

@@ -31,7 +31,7 @@ class SimulatedDynamics(Dynamics):
 
     def advance(self, step: int, slot: int) -> bool:
         self._actuate(slot)
-        self.next_x[...] = self._instances.step(self.u, step)
+        self.next_x[...] = self._instances.step(self.u, self.v, step)
         if diverged := self._settle(step):
             self._instances.stop(np.flatnonzero(self.diverged_at).tolist())
         return diverged

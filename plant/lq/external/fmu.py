@@ -97,7 +97,10 @@ _unpacked: WeakValueDictionary[bytes, _Unpacked] = WeakValueDictionary()
 
 
 class FmuSimulator:
-    """An instance of the FMU whose file is `archive`. The variable that `seed` names is set from the generator."""
+    """An instance of the FMU whose file is `archive`. The variable that `seed` names is set from the generator.
+
+    `inputs` names the variables for the input, and then those for any disturbances.
+    """
 
     def __init__(
         self,
@@ -144,8 +147,8 @@ class FmuSimulator:
             fmu.exitInitializationMode()
             return self._read()
 
-    def step(self, u: Floats) -> list[float]:
-        values = u.tolist()
+    def step(self, u: Floats, disturbance: Floats | None = None) -> list[float]:
+        values = u.tolist() if disturbance is None else u.tolist() + disturbance.tolist()
         try:  # `_explained` would take as long as a small model's step
             for put, references, size in self._setters:
                 put(references, values[:size])

@@ -1,6 +1,5 @@
 """A user's simulator for a batch: an instance for each replica, with a generator from that replica's noise key."""
 
-import sys
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -10,8 +9,9 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
-from coseed.errors import RunError, users_traceback
+from coseed.errors import FAILURES, AgentError, out_of_memory, users_failure, users_traceback
 from coseed.numerics.arrays import Floats, Words
+from coseed.plant.lq.signals import Disturbances
 from coseed.runtime.state import restore_to, state_of
 from coseed.runtime.user_code.plain_data import NotPlainError, pack, unpack
 
@@ -25,10 +25,10 @@ class Simulator(Protocol):
         """The first state. All later randomness must come from `rng` too."""
 
     def step(self, u: Floats, /) -> ArrayLike:
-        """The state after one step with this input."""
+        """The state after one step with this input. Where the study has disturbances, they are a second argument."""
 
 
-class SimulatorError(RunError):
+class SimulatorError(AgentError):
     """A simulator failed. The message says all, and needs no traceback."""
 
 
@@ -38,6 +38,7 @@ class Blueprint(NamedTuple):
     kind: Callable[..., Simulator]
     options: Mapping[str, Any]
     states: int
+    disturbances: Disturbances
 
 
 class _AtRest:
@@ -53,80 +54,92 @@ class _AtRest:
 
 def at_rest(states: int) -> Blueprint:
     """A plant that is built only to compile its kernels has this in place of the user's code."""
-    return Blueprint(_AtRest, {"states": states}, states)
+    return Blueprint(_AtRest, {"states": states}, states, Disturbances([], []))
 
 
-def _close(instances: Sequence[Simulator]) -> None:
-    for instance in instances:
-        if callable(close := getattr(instance, "close", None)):
-            close()
+def _failure(who: str, when: str) -> SimulatorError:
+    error = users_failure()
+    if isinstance(error, MemoryError):
+        return SimulatorError(f"{who} failed {when}: {out_of_memory('its process', error)}")
+    cause = f" {error}" if isinstance(error, SimulatorError) else f"\n{users_traceback()}"
+    return SimulatorError(f"{who} failed {when}:{cause}")
+
+
+def _close(instances: Sequence[Simulator], names: Sequence[str]) -> None:
+    for instance, name in zip(instances, names, strict=False):
+        try:
+            if callable(close := getattr(instance, "close", None)):
+                close()
+        except FAILURES as error:
+            raise _failure(name, "in close()") from error
 
 
 class Instances:
     """The instances of these `replicas`, built and reset. `first` has their first states, a row each."""
 
     def __init__(self, blueprint: Blueprint, replicas: Sequence[int], keys: Words, title: str = TITLE) -> None:
-        self._replicas, self._size, self._title = replicas, blueprint.states, title
+        self._names, self._size = [f"{title} of replica {replica}" for replica in replicas], blueprint.states
+        self._disturbances = blueprint.disturbances
         self._lost = np.full(self._size, np.nan)
         self._generators = [np.random.default_rng(key) for key in keys.tolist()]
         self._instances: list[Simulator] = []
-        self.close = weakref.finalize(self, _close, self._instances)
+        self.close = weakref.finalize(self, _close, self._instances, self._names)
         first: list[ArrayLike] = []
         for row, rng in enumerate(self._generators):
             try:
                 self._instances.append(blueprint.kind(**deepcopy(blueprint.options)))  # it may write into its arrays
                 first.append(self._instances[row].reset(rng))
-            except Exception as error:
-                raise self._failure(row, "while being built and reset") from error
-        self.first = self._rows(first, "reset")
+            except FAILURES as error:
+                raise _failure(self._names[row], "while being built and reset") from error
+        self.first = self._rows(first, 0)
         if not np.isfinite(self.first).all():
             row = int(np.isfinite(self.first).all(axis=1).argmin())
-            raise SimulatorError(f"the simulator's reset returned {self.first[row].tolist()}. Return finite numbers.")
-        self._steps: list[Callable[[Floats], ArrayLike]] = [instance.step for instance in self._instances]
+            raise SimulatorError(f"{self._names[row]} began at {self.first[row].tolist()}. Return finite numbers.")
+        self._steps: list[Callable[..., ArrayLike]] = [instance.step for instance in self._instances]
 
-    def _failure(self, row: int, when: str) -> SimulatorError:
-        error = sys.exception()
-        cause = f" {error}" if isinstance(error, SimulatorError) else f"\n{users_traceback()}"
-        return SimulatorError(f"{self._title} of replica {self._replicas[row]} failed {when}:{cause}")
-
-    def _rows(self, states: list[ArrayLike], source: str) -> Floats:
+    def _rows(self, states: list[ArrayLike], step: int) -> Floats:
+        """`step` is 0 for the first states."""
         try:
             rows = np.array(states)
             if rows.shape == (len(states), self._size) and rows.dtype.kind in "fiu":
                 return rows
         except ValueError:  # their lengths differ
             pass
-        return np.array([self._row(state, source) for state in states])
+        return np.array([self._row(state, name, step) for state, name in zip(states, self._names, strict=True)])
 
-    def _row(self, state: ArrayLike, source: str) -> Floats:
+    def _row(self, state: ArrayLike, name: str, step: int) -> Floats:
         got = "None" if state is None else f"a {type(state).__name__} that is no list of real numbers"
         with suppress(ValueError):
             if (row := np.asarray(state)).dtype.kind in "fiu":
                 if row.ndim < 2 and row.size == self._size:
                     return row.reshape(-1)
                 got = f"an array of shape {row.shape}" if row.ndim else "a single number"
+        source = f"at step {step}: step" if step else "at the start: reset"
         raise SimulatorError(
-            f"the simulator's {source} returned {got}, but the study's state has shape ({self._size},). "
+            f"{name} failed {source} returned {got}, but the study's state has shape ({self._size},). "
             "Return the states of all systems in one flat array, with system 1's first."
         )
 
-    def step(self, inputs: Floats, step: int) -> Floats:
+    def step(self, inputs: Floats, signals: Floats, step: int) -> Floats:
         """The next states. One that has overflowed is NaN, and so is that of a replica that was stopped."""
         states: list[ArrayLike] = []
-        for advance, u in zip(self._steps, inputs.copy(), strict=True):  # an instance may keep or change its input
+        which, factors = self._disturbances
+        rows = inputs.copy()  # an instance may keep or change what it is given
+        given = zip(rows, signals[:, which] * factors, strict=True) if which else zip(rows)
+        for advance, arguments in zip(self._steps, given, strict=True):
             try:
-                states.append(advance(u))
+                states.append(advance(*arguments))
             except OverflowError:
                 states.append(self._lost)
-            except Exception as error:
-                raise self._failure(len(states), f"at step {step}") from error
-        return self._rows(states, "step")
+            except FAILURES as error:
+                raise _failure(self._names[len(states)], f"at step {step}") from error
+        return self._rows(states, step)
 
     def stop(self, rows: Sequence[int]) -> None:
         """Call these instances no more."""
         lost = self._lost
         for row in rows:
-            self._steps[row] = lambda u: lost
+            self._steps[row] = lambda *_: lost
 
     def state(self, rows: Sequence[int]) -> dict[int, object] | None:
         """Of the instances in these rows, and of their generators; or None if one cannot be saved."""
@@ -135,8 +148,8 @@ class Instances:
             instance, rng = self._instances[row], self._generators[row]
             try:
                 own = state_of(instance) if hasattr(instance, "restore") else None
-            except Exception as error:
-                raise self._failure(row, "in state()") from error
+            except FAILURES as error:
+                raise _failure(self._names[row], "in state()") from error
             if own is None:
                 return None
             try:
@@ -153,6 +166,6 @@ class Instances:
             own, position = unpack(state, {"rng": self._generators[row]})
             try:
                 restore_to(self._instances[row], own)
-            except Exception as error:
-                raise self._failure(row, "in restore()") from error
+            except FAILURES as error:
+                raise _failure(self._names[row], "in restore()") from error
             self._generators[row].bit_generator.state = position

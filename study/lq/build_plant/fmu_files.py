@@ -83,7 +83,7 @@ def check_start_values(fmu: FmuFile, values: Mapping[str, object], seed: str | N
 def _chosen(fmu: FmuFile, key: str, names: Sequence[str], size: int) -> list[Any]:
     real = [name for name, each in fmu.variables.items() if each.type in _REAL]
     inputs = [name for name in real if fmu.variables[name].causality == "input"]
-    what, fitting = ("real input", inputs) if key == "inputs" else ("real variable", real)
+    what, fitting = ("real input", inputs) if key != "states" else ("real variable", real)
     chosen = [fmu.variable(f"{_KEY}.{key}", name, what, fitting) for name in names]
     if len({each.valueReference for each in chosen}) < len(chosen):
         raise InputError(f"{_KEY}.{key}: it names one variable twice. Name each once.")
@@ -97,9 +97,12 @@ def _bound(variable: Any, side: str, default: float) -> list[float]:
     return [float(given or default)] * size_of(variable)
 
 
-def input_bounds(fmu: FmuFile, table: FmuSpec, states: int, inputs: int) -> Floats:
-    """A row of the inputs' lows and one of their highs, once the table's states and inputs have been checked."""
+def input_bounds(fmu: FmuFile, table: FmuSpec, states: int, inputs: int, disturbances: int) -> Floats:
+    """A row of the inputs' lows and one of their highs, once the table's names have been checked."""
     _chosen(fmu, "states", table.states, states)
     chosen = _chosen(fmu, "inputs", table.inputs, inputs)
+    for each in _chosen(fmu, "disturbances", table.disturbances, disturbances):
+        if each in chosen:
+            raise InputError(f"{_KEY}.disturbances: {each.name!r} is among fmu.inputs too. Name each once.")
     sides = {"min": -np.inf, "max": np.inf}
     return np.array([[entry for each in chosen for entry in _bound(each, *side)] for side in sides.items()])

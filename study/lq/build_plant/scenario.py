@@ -6,11 +6,12 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
+from coseed.config.context import Context
 from coseed.errors import InputError
 from coseed.lq.build_plant.changes import true_parameter
 from coseed.lq.build_plant.limits import check_reach, input_limits
 from coseed.lq.build_plant.signals import build_signals
-from coseed.lq.build_plant.simulators import Simulation
+from coseed.lq.build_plant.simulators import Simulation, simulation_of
 from coseed.lq.build_plant.systems import System
 from coseed.lq.build_plant.tables import places_of
 from coseed.lq.spec import LinearSpec
@@ -47,13 +48,11 @@ class Scenario:
         The given system 1's [A B] over the run, followed by its gains on the learned signals.
     """
 
-    def __init__(self, spec: LinearSpec, system: System, simulation: Simulation | None = None) -> None:
+    def __init__(self, spec: LinearSpec, system: System, context: Context) -> None:
         self._spec, self.system, model = spec, system, system.problem.model
         places, given = places_of(spec, system.plant_spec), system.optimum.theta
         self.limits = input_limits(places, int(model.inputs[-1]))
-        self.simulation = simulation
-        if simulation:
-            self.limits = simulation.narrowed(self.limits)
+        self.simulation: Simulation | None = None
         self.theta = Schedule.constant(given)
         self.signals: Signals | None = None
         self.measured: Floats | None = None
@@ -69,6 +68,9 @@ class Scenario:
             is_known = sparse.diags_array(1.0 * (np.arange(model.states[-1]) >= model.d))
             self.signals = signals = replace(signals, drive=is_known @ system.hold() @ signals.drive)
             self.steady_states, self.measured = SteadyStates(model, signals), drive.measured
+            if spec.simulator:
+                self.simulation = simulation_of(spec, system, signals, context)
+                self.limits = self.simulation.narrowed(self.limits)
             if self.has_limits and spec.has_model and not spec.draws_plants:
                 steady_input = self.steady_state[model.states[-1] :]
                 check_reach(places, model, given[:, model.d :], signals, steady_input, self.limits, spec.horizon)

@@ -11,11 +11,11 @@ from coseed.errors import InputError
 from coseed.formatting import counted
 from coseed.lq.build_plant.shapes import shaped
 from coseed.lq.build_plant.tables import Place
-from coseed.lq.signal_spec import Entry
+from coseed.lq.signal_spec import Entry, columns_of
 from coseed.numerics.arrays import Floats, Ints
 from coseed.numerics.schedule import Schedule
 from coseed.plant.lq.model import Sparse
-from coseed.plant.lq.signals import Signals
+from coseed.plant.lq.signals import Disturbances, Signals
 from coseed.runtime.system.memory import require_memory
 
 MAX_SIGNALS = 200
@@ -111,6 +111,15 @@ def disturbance_gain(key: str, gain: Floats, states: int, stack: bool = False) -
     return shaped(key, gain, states, signals, "with a row for each state and a column for each signal", stack)
 
 
+def _gain_of(place: Place) -> Floats:
+    """A stack of gains. Without a model, there are zeros for each column of the signal."""
+    given = place.table.disturbance
+    assert given is not None
+    if given.gain is None:
+        return np.zeros((1, place.states, columns_of(given.signal)))
+    return disturbance_gain(f"{place.key}.disturbance.gain", given.gain, place.states, stack=True)
+
+
 class Drive(NamedTuple):
     """What drives system 1, before any sampling: `offset` + `gain` `measured` v, of the learned signals v."""
 
@@ -139,15 +148,18 @@ def build_signals(places: Sequence[Place], d: int, horizon: int) -> tuple[Signal
     """The signals, whose `drive` still has system 1's rows and is not sampled, and what is hidden of system 1."""
     register, drive, setpoint = _Register(), _Terms(), _Terms()
     hidden = Drive(Series(np.ones(1, np.int64), np.zeros((1, d))), np.zeros((d, 0)), np.zeros((0, 1)))
+    disturbances = Disturbances([], [])
     for place in places:
         key, table, count, n = place.key, place.table, place.count, place.states
         if table.disturbance is not None:
-            gain = disturbance_gain(f"{key}.disturbance.gain", table.disturbance.gain, n, stack=True)
+            gain = _gain_of(place)
             if len(gain) not in (1, count):
                 raise InputError(f"{key}.disturbance.gain: it is for {len(gain)} systems, and the table has {count}.")
             series = series_of(f"{key}.disturbance.signal", table.disturbance.signal, gain.shape[2], 1, horizon)
             signals, factors = register.express(f"{key}.disturbance", series)
             drive.add(place, signals, gain * factors)
+            disturbances.signals.extend(signals.tolist())
+            disturbances.factors.extend(factors.tolist())
             if place is places[0]:
                 measured = factors[:, None] * np.eye(len(register.names))[signals]
                 hidden = hidden._replace(gain=gain[0, :d], measured=measured)
@@ -161,5 +173,5 @@ def build_signals(places: Sequence[Place], d: int, horizon: int) -> tuple[Signal
             signals, factors = register.express(f"{key}.{name}", series)
             terms.add(place, signals.reshape(-1, n, 1), factors.reshape(-1, n, 1))
     shape = places[-1].first_state + places[-1].count * places[-1].states, len(register.names)
-    learned = hidden.measured.shape[1]
-    return Signals(register.schedule(), register.names, learned, drive.matrix(shape), setpoint.matrix(shape)), hidden
+    learned, matrices = hidden.measured.shape[1], (drive.matrix(shape), setpoint.matrix(shape))
+    return Signals(register.schedule(), register.names, learned, *matrices, disturbances), hidden

@@ -3,14 +3,16 @@
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from importlib.util import find_spec
+from inspect import signature
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from coseed.config.context import Context
 from coseed.config.errors import suggestion
-from coseed.errors import InputError
+from coseed.errors import FAILURES, InputError, users_failure
 from coseed.family import UsersAgent
+from coseed.formatting import counted
 from coseed.lq.build_plant.shapes import Sizes
 from coseed.lq.build_plant.systems import System
 from coseed.lq.models import is_same_time
@@ -20,6 +22,7 @@ from coseed.lq.spec import LinearSpec
 from coseed.numerics.arrays import Floats
 from coseed.numerics.keys import derive_keys
 from coseed.plant.lq.external.instances import Blueprint, Instances, SimulatorError
+from coseed.plant.lq.signals import Signals
 from coseed.runtime.user_code.shipping import copied
 from coseed.user_code.classes import check_options, find_class, find_module, find_object
 
@@ -37,6 +40,7 @@ class _Frame(NamedTuple):
     """What the rest of a study says of its simulator."""
 
     sizes: Sizes
+    disturbances: int
     x0: Floats
     sample_time: float | None
     runs_here: bool
@@ -66,13 +70,13 @@ class Simulation(NamedTuple):
             )
         return np.array([low, high])
 
-    def try_out(self, seed: int, limits: Floats) -> None:
+    def try_out(self, seed: int, limits: Floats, signals: Signals) -> None:
         """Refuse Python code that fails in its first step. A copy takes that, so that the run's code is untouched."""
         if self.code.files:  # an FMU's description has been checked, and its binary may be for the cluster alone
             return
         try:
             instances = Instances(copied(self.blueprint), range(1), derive_keys(seed, range(1), "noise"))
-            instances.step(np.clip(0.0, *limits[:, None]), 1)
+            instances.step(np.clip(0.0, *limits[:, None]), signals.schedule.values[:1], 1)
             instances.state([0])
             instances.close()
         except SimulatorError as error:
@@ -117,6 +121,14 @@ def _python(table: SimulatorSpec, frame: _Frame, context: Context) -> _Adapted:
     for method in ("reset(self, rng)", "step(self, u)"):
         if not callable(getattr(kind, method.partition("(")[0], None)):
             raise InputError(f"simulator.python: {kind.__name__} lacks {method}, which returns the state. Add it.")
+    if frame.disturbances:
+        try:
+            signature(kind.step).bind("self", "u", "disturbance")  # type: ignore[attr-defined]
+        except TypeError:
+            raise InputError(
+                f"simulator.python: the study has a disturbance, but {kind.__name__}.step does not take it. "
+                "Write step(self, u, disturbance)."
+            ) from None
     check_options(kind, table.options, "simulator", kind.__name__)
     return _Adapted(kind, arguments(table.options))
 
@@ -127,9 +139,11 @@ def _control(table: SimulatorSpec, frame: _Frame, context: Context) -> _Adapted:
     assert table.control is not None
     key, reference, sizes = "simulator.control", table.control.system, frame.sizes
     system = _found(reference, context, f"{key}.system", "state-space system", lambda it: hasattr(it, "updfcn"))
-    for what, own, size in (("states", system.nstates, sizes.states), ("inputs", system.ninputs, sizes.inputs)):
-        if own not in (None, size):
-            raise InputError(f"{key}.system: it has {own} {what}, but the study has {size}. Make them agree.")
+    counts = ("states", system.nstates, sizes.states, 0), ("inputs", system.ninputs, sizes.inputs, frame.disturbances)
+    for what, own, size, more in counts:
+        if own not in (None, size + more):
+            then = f", and then {counted(more, 'disturbance')}" * bool(more)
+            raise InputError(f"{key}.system: it has {own} {what}, but the study has {size}{then}. Make them agree.")
     if system.dt is None:
         raise InputError(f"{key}.system: its dt is None, so it may be continuous or discrete. Set dt = 0 or dt = True.")
     period = _period(key, table.control.step, None if system.dt is True else system.dt, frame.sample_time)
@@ -173,6 +187,11 @@ def _gymnasium(table: SimulatorSpec, frame: _Frame, context: Context) -> _Adapte
 
     assert table.gymnasium is not None
     spec, options, key = _environment(table.gymnasium, context), arguments(table.options), "simulator.gymnasium"
+    if frame.disturbances:
+        raise InputError(
+            f"{key}: an environment takes only an action, so it cannot be given the study's disturbance. "
+            "Remove that, or wrap the environment in a class with step(self, u, disturbance)."
+        )
     name = getattr(table.gymnasium, "__name__", str(table.gymnasium).rpartition(":")[2])
     if isinstance(spec.entry_point, type):
         check_options(spec.entry_point, spec.kwargs | options, "simulator", name)
@@ -181,8 +200,8 @@ def _gymnasium(table: SimulatorSpec, frame: _Frame, context: Context) -> _Adapte
     try:
         env = copied(kind)(**copied(options)).env
         env.close()
-    except Exception as error:  # the user's code may raise anything
-        raise InputError(f"{key}: {name} cannot be made ({type(error).__name__}: {error}).") from error
+    except FAILURES as error:
+        raise InputError(f"{key}: {name} cannot be made ({type(error).__name__}: {users_failure()}).") from error
     actions, seen, sizes = env.action_space, env.observation_space, frame.sizes
     if not isinstance(actions, Box) or actions.low.dtype.kind != "f":
         raise InputError(f"{key}: the actions of {name} are {actions}. A linear controller needs a Box of floats.")
@@ -203,7 +222,7 @@ def _fmu(table: SimulatorSpec, frame: _Frame, context: Context) -> _Adapted:
     keys = table.fmu
     assert keys is not None
     fmu, values = context.once(read_fmu, file := context.folder / keys.file), arguments(table.options)
-    bounds = input_bounds(fmu, keys, frame.sizes.states, frame.sizes.inputs)
+    bounds = input_bounds(fmu, keys, frame.sizes.states, frame.sizes.inputs, frame.disturbances)
     check_start_values(fmu, values, keys.seed)
     if frame.runs_here:
         check_platform(fmu)
@@ -211,12 +230,12 @@ def _fmu(table: SimulatorSpec, frame: _Frame, context: Context) -> _Adapted:
         raise InputError("simulator.fmu.step: this key is required. Give the time between steps.")
     arrays = {name: np.asarray(value) for name, value in values.items()}
     values = {name: array.ravel().tolist() if array.ndim else array.item() for name, array in arrays.items()}
-    names = {"states": keys.states, "inputs": keys.inputs, "seed": keys.seed}
+    names = {"states": keys.states, "inputs": keys.inputs + keys.disturbances, "seed": keys.seed}
     options = {"archive": fmu.archive, "period": period, "start_values": values, **names}
     return _Adapted(_subclass(FmuSimulator, fmu.name), options, period, bounds, (str(file),))
 
 
-def simulation_of(spec: LinearSpec, system: System, context: Context) -> Simulation:
+def simulation_of(spec: LinearSpec, system: System, signals: Signals, context: Context) -> Simulation:
     table = spec.simulator
     assert table is not None
     key, package = f"simulator.{table.kind}", _PACKAGES.get(table.kind)
@@ -225,8 +244,11 @@ def simulation_of(spec: LinearSpec, system: System, context: Context) -> Simulat
     if table.control is None and system.x0.any():
         raise InputError(f"{key}: it gives the first state itself. Remove x0, or make it one of its options.")
     sample_time = next(filter(None, (each.sample_time for each in (getattr(spec, spec.plant_key), *spec.known))), None)
-    frame = _Frame(system.plant_spec.sizes, system.x0, sample_time, spec.runtime.address is None)
+    disturbances = signals.disturbances
+    frame = _Frame(
+        system.plant_spec.sizes, len(disturbances.signals), system.x0, sample_time, spec.runtime.address is None
+    )
     adapt = {"python": _python, "control": _control, "gymnasium": _gymnasium, "fmu": _fmu}[table.kind]
     kind, options, period, bounds, files = adapt(table, frame, context)
     code = UsersAgent(kind, table.model_dump(), _ADVICE[table.kind], files=files)
-    return Simulation(key, code, Blueprint(kind, options, frame.sizes.states), period, bounds)
+    return Simulation(key, code, Blueprint(kind, options, frame.sizes.states, disturbances), period, bounds)

@@ -44,6 +44,17 @@ def test_an_fmu_follows_its_equations_and_resumes_from_its_serialized_state(cart
             position, speed = position + 0.1 * speed, speed + 0.1 * push
 
 
+def test_an_fmu_gets_the_disturbances_in_the_inputs_that_are_named(carts):
+    wind, fmu = np.sin(np.arange(STEPS)), carts[2] | {"seed": None}
+    windy = {"unknown.disturbance": {"signal": wind, "gain": [0, 0.1]}}
+    arm = run({"fmu": fmu | {"disturbances": ["wind"]}}, windy, model=True)
+    x, u = arm["trace_x"][1], arm["trace_u"][1, :, 0]
+    np.testing.assert_allclose(np.diff(x[:, 1]), 0.1 * (u + wind - x @ [1, 0.5])[:-1], atol=1e-12)
+    for names, message in ([], "they come to 0, but the study has 1"), (["force"], "'force' is among fmu.inputs"):
+        with pytest.raises(InputError, match=f"fmu.disturbances: {message}"):
+            run({"fmu": fmu | {"disturbances": names}}, windy, model=True)
+
+
 def test_bounds_of_inputs_are_limits_and_arrays_and_single_precision_mix(carts):
     simulator = {"fmu": carts[3] | {"states": ["speed", "cart.x"]}, "options": {"cart.x": [5, 6]}}
     arm = run(simulator, {"unknown.states": 3, "unknown.R": 1e-3})

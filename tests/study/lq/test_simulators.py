@@ -10,9 +10,11 @@ import gymnasium
 import numpy as np
 import pytest
 from scipy.linalg import solve_discrete_are
+from typer.testing import CliRunner
 
 import coseed
 from coseed import AgentError, InputError, RunError
+from coseed.cli import app
 from tests.simulated import STEPS, A, B, generator, run, steps_after_resume, study
 from tests.study.test_resume import interrupt
 
@@ -122,12 +124,13 @@ def test_a_state_that_runs_away_has_diverged(answer):
 @pytest.mark.parametrize(
     ("answer", "message"),
     [
-        (lambda x: x[:1], r"step returned an array of shape \(1,\), but the study's state has shape \(2,\)"),
+        (lambda x: x[:1], r"replica \d failed at step \d: step returned an array of shape \(1,\), but .* \(2,\)"),
         (lambda x: x[0], "step returned a single number"),
         (lambda x: None, "step returned None"),
         (lambda x: (x, {}), "step returned a tuple that is no list of real numbers"),
         (lambda x: 1j * x, "no list of real numbers"),
         (lambda x: {}["valve"], r"(?s)simulator of replica \d failed at step \d:.*in step.*KeyError: 'valve'$"),
+        (lambda x: sys.exit(), r"(?s)simulator of replica \d failed at step \d:.*in step.*SystemExit$"),
     ],
 )
 def test_a_bad_step_gets_one_message_and_before_the_run_if_it_is_the_first(answer, message, tmp_path):
@@ -137,6 +140,81 @@ def test_a_bad_step_gets_one_message_and_before_the_run_if_it_is_the_first(answe
     with pytest.raises(RunError, match=message) as caught:
         run(odd_cart(answer))
     assert "external/" not in str(caught.value)
+
+
+QUITS = """
+import sys, coseed
+
+class Rig:
+    def reset(self, rng):
+        self.steps = 0
+        return [0, 0]
+
+    def step(self, u):
+        self.steps += 1
+        return [0, 0] if self.steps < 3 else {}
+
+class Agent(coseed.PlainAgent):
+    def act(self, step, x1, x):
+        sys.exit()
+"""
+
+
+@pytest.mark.parametrize(
+    ("failure", "learner", "message"),
+    [
+        ("sys.exit()", "recommended", "failed at step 3"),
+        ("[0, 0]", "rig:Agent", "agent 1 failed at step 1"),
+        ("bytes(2**62)", "recommended", "To go on: coseed resume"),
+    ],
+)
+def test_the_command_fails_and_advises_resume_only_where_it_can_help(failure, learner, message, tmp_path):
+    (tmp_path / "rig.py").write_text(QUITS.format(failure))
+    keys = f"simulator.python = 'rig:Rig'\nlearner.name = '{learner}'\nunknown = {{ states = 2, inputs = 1 }}"
+    (tmp_path / "rig.toml").write_text(f"kind = 'lq'\nhorizon = 5\nreplicas = 1\n{keys}")
+    ended = CliRunner().invoke(app, ["run", str(tmp_path / "rig.toml"), "--engine=local", f"--out={tmp_path}/out"])
+    assert ended.exit_code == 1 and message in ended.stderr
+    assert ("coseed resume" in ended.stderr) == ("out of memory" in ended.stderr)
+
+
+WIND = np.column_stack([np.sin(np.arange(STEPS)), np.full(STEPS, 3.0)])
+
+
+class Echo:
+    def reset(self, rng):
+        return [0, 0, 0]
+
+    def step(self, u, disturbance):
+        return disturbance
+
+    def state(self):
+        return {}
+
+    def restore(self, state):
+        pass
+
+
+def test_a_class_is_given_each_steps_disturbances_of_all_tables_also_after_a_resume(tmp_path):
+    np.savetxt(tmp_path / "wind.csv", np.c_[np.arange(STEPS), WIND], delimiter=",", header="time,a,b", comments="")
+    sun = {"gain": 1, "signal": [{"at": 1, "value": 5}, {"at": 12, "value": 7}]}
+    keys = {"unknown.disturbance.signal": str(tmp_path / "wind.csv"), "known": [{"A": 0.5, "B": 1, "disturbance": sun}]}
+    assert steps_after_resume(study({"python": Echo}, keys), tmp_path / "out") == STEPS // 2 + 1
+    (arm,) = coseed.open_results(tmp_path / "out")
+    np.testing.assert_array_equal(arm["trace_x"][2, 1:], np.c_[WIND, [5] * 11 + [7] * 5][:-1])
+    np.savetxt(tmp_path / "wind.csv", np.c_[np.arange(STEPS), WIND[:, 0]])
+    with pytest.raises(InputError, match="only a header can tell the signals from a time"):
+        run({"python": Echo}, keys)
+
+
+@pytest.mark.parametrize("signal", [WIND, [{"at": 1 + step, "value": row} for step, row in enumerate(WIND)]])
+def test_a_systems_last_inputs_are_the_disturbances_whose_gain_is_learned_from_a_log_too(signal):
+    G, rng = np.array([[1, 0], [-2, 0.5]]), np.random.default_rng(0)
+    system, given = control.ss(A, np.c_[B, G], np.eye(2), 0, True), rng.normal(size=(3, 200))
+    log = np.c_[control.forced_response(system, inputs=given).states.T, given.T]
+    arm = run({"control": {"system": system}}, {"unknown.disturbance.signal": signal, "learner.data": log})
+    x, u = arm["trace_x"][1], arm["trace_u"][1]
+    np.testing.assert_allclose(x[1:], (x @ A.T + u @ B.T + WIND @ G.T)[:-1], atol=1e-12)
+    np.testing.assert_allclose(arm["disturbance_gain"][1], G[:, :1], atol=0.01)
 
 
 class Global(Cart):
@@ -335,6 +413,11 @@ class Unsavable(SavedCart):
         ({"python": Cart, "to_state": angles}, {}, "simulator.to_state: "),
         ({"python": Cart}, {"unknown.states": 3}, r"reset returned an array of shape \(2,\)"),
         ({"python": Cart}, {"unknown.x0": [1, 1]}, "gives the first state itself"),
+        ({"python": Cart}, {"unknown.disturbance.signal": WIND}, r"Write step\(self, u, disturbance\)"),
+        ({"python": Echo}, {"unknown.disturbance": {"signal": 1, "gain": [1, 1]}}, "gain: it is part of a model"),
+        ({"python": Echo}, {"known": [{"A": 1, "B": 1, "disturbance": {"signal": 1}}]}, "gain: this key is required"),
+        ({"control": {"system": DISCRETE}}, {"unknown.disturbance.signal": WIND}, "has 1, and then 2 disturbances"),
+        ({"gymnasium": Ledge}, {"unknown.disturbance.signal": WIND}, "cannot be given the study's disturbance"),
         ({"python": Cart}, {"unknown.draw": "prior"}, "unknown.draw: .*simulator"),
         ({"python": Cart}, {"changes": [{"at": 5, "B": 2 * B}]}, "changes: .*simulator"),
         ({"python": Cart}, {"learner.name": "optimal"}, "learner.name: .*A and B"),
