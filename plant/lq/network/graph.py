@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
 
-from coseed.numerics.arrays import Ints
+from coseed.numerics.arrays import Floats, Ints
 
 
 class View(NamedTuple):
@@ -34,6 +34,10 @@ class Graph:
     def seeing(self, systems: Sequence[int]) -> View:
         """The agents that see any of these systems, with the least delays."""
         return _nearest(self._forward, systems)
+
+    def least_delays(self) -> Floats:
+        """From each system, by row, to each agent. It is infinite where there is no path."""
+        return np.asarray(dijkstra(self._forward))
 
 
 def _nearest(delays: sparse.csr_array, origins: Sequence[int]) -> View:
