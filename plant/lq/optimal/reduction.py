@@ -22,7 +22,8 @@ from coseed.plant.lq.optimal.subspace import dominant_span, orthonormal
 from coseed.plant.lq.optimal.units import inverse
 
 # Of an unrefined solution. The reduction takes the other half of the error, and balanced units can magnify both.
-_TOLERANCES = {False: TOLERANCE / 2, True: 3e-10}
+BALANCED_TOLERANCE = 3e-10
+_TOLERANCES = {False: TOLERANCE / 2, True: BALANCED_TOLERANCE}
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ def with_identity(size: int, M: Floats) -> Floats:
     return out
 
 
-def _planning(
+def planning_model(
     A: Floats, B: Floats, Q: Floats, R: Floats, offset: Floats, left_out: Floats, tolerance: float
 ) -> PlanningModel:
     none = np.empty((0, 0))
@@ -63,7 +64,7 @@ def _planning(
 def dense_coordinates(model: Model, local: LocalRegulators) -> Coordinates:
     """The whole state and input."""
     A, B, Q, R, offset = (M.toarray() for M in (model.A, model.B, model.Q, model.R, -local.K))
-    planning = _planning(A, B, Q, R, offset, np.zeros(len(A)), TOLERANCE)
+    planning = planning_model(A, B, Q, R, offset, np.zeros(len(A)), TOLERANCE)
     dynamics = as_float_array(sparse.hstack([local.A, model.B]).toarray()[model.d :].T)
     V, L = np.eye(len(planning.A) - model.d), np.eye(len(planning.R) - model.m)
     return Coordinates(V, L, dynamics, planning, sparse.csr_array(model.Q.shape), local, reduced=False)
@@ -115,7 +116,7 @@ def _truncations(model: Model, local: LocalRegulators, V: Floats, balanced: bool
         x, u = slice(model.d + rank), slice(model.m + needed[rank])
         offset = -(solve if checked else _solve_unchecked)(R[u, u], N[x, u].T)
         shifted, cost = A[x, x] + product(B[x, u], offset), Q[x, x] + product(N[x, u], offset)
-        planning = _planning(shifted, B[x, u], cost, R[u, u], offset, left_out[x], _TOLERANCES[balanced])
+        planning = planning_model(shifted, B[x, u], cost, R[u, u], offset, left_out[x], _TOLERANCES[balanced])
         dynamics = as_float_array(np.hstack([A[x, x], B[x, u]])[model.d :].T)
         return Coordinates(V[:rank], L[: needed[rank]], dynamics, planning, local.P, local, reduced=True)
 

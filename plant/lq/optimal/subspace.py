@@ -87,19 +87,19 @@ def orthonormal(rows: Floats) -> tuple[Floats, Ints]:
 
 
 def dominant_span(
-    C: Sparse, seeds: Floats, most: int, times: Callable[[Sparse, Sparse], Sparse] = matmul
+    C: Sparse, seeds: Floats, most: int, times: Callable[[Sparse, Sparse], Sparse] = matmul, cut: float = EXACT
 ) -> Floats | None:
     """An orthonormal basis of the span, most important rows first; None if it needs more than `most` rows.
 
     Squared Smith iteration on the Gramian of (C, seeds), for a stable C. A dense C needs `product` as `times`.
     """
     sizes = np.sqrt(np.sum(seeds * seeds, axis=1, keepdims=True))
-    Z = _compress(seeds / np.where(sizes > 0, sizes, 1), EXACT)
+    Z = _compress(seeds / np.where(sizes > 0, sizes, 1), cut)
     while Z.size:
         later = times(C, Z.T).T
-        if not abs(later).max() > EXACT * abs(Z[0]).max():
+        if not abs(later).max() > cut * abs(Z[0]).max():
             break
-        Z, C = _compress(np.vstack([Z, later]), EXACT), times(C, C)
+        Z, C = _compress(np.vstack([Z, later]), cut), times(C, C)
         if len(Z) > most:
             return None
     return orthonormal(Z)[0]

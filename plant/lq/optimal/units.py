@@ -11,7 +11,7 @@ from coseed.numerics.linalg import as_float_array, cholesky, invert
 from coseed.plant.lq.model import Model, Sparse, gather, scatter
 from coseed.plant.lq.optimal.regulators import LocalRegulators
 
-_FLATTEST = 1e-12  # the least cost-to-go that a direction is taken to have, against its states'
+FLATTEST = 1e-12  # the least cost-to-go that a direction is taken to have, against its states'
 
 
 def inverse(factors: Floats) -> Floats:
@@ -67,7 +67,7 @@ def balanced_units(model: Model, local: LocalRegulators) -> Units:
     back = forth.copy()
     for _, x, _ in model.by_size(first=1):
         rows, columns = local.state_units[x][:, :, None], local.state_units[x][:, None, :]
-        root = cholesky(rows * gather(local.P, x, x) * columns + _FLATTEST * np.eye(x.shape[1])).mT
+        root = cholesky(rows * gather(local.P, x, x) * columns + FLATTEST * np.eye(x.shape[1])).mT
         forth.append((root * inverse(columns), x, x))
         back.append((rows * invert(root), x, x))
     return Units(scatter(local.P.shape, forth), scatter(local.P.shape, back), *_diagonals(local.input_sizes))
