@@ -5,7 +5,6 @@ A's rows set the order of a system's states, and B's columns that of its inputs.
 
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -13,12 +12,12 @@ import numpy as np
 
 from coseed.config.context import Context
 from coseed.errors import InputError
-from coseed.lq.logs import Layout, logs_of, read_columns
+from coseed.lq.logs import Layout, is_unread, logs_of, read_signal
 from coseed.lq.models import apply_model, is_same_time
 from coseed.lq.spec import MAX_SIZE
-from coseed.matrices.labels import Axis, Table, is_frame, orders
-from coseed.matrices.series import is_clock, read_log
-from coseed.matrices.values import Keys, blaming, is_file, matrix_of, own_tables, table_of
+from coseed.matrices.labels import Axis, Labels, Table, is_frame, orders
+from coseed.matrices.series import Period, is_clock, read_log
+from coseed.matrices.values import Keys, blaming, matrix_of, own_tables, table_of
 from coseed.numerics.arrays import Floats
 
 Axes = dict[str, tuple[Axis, Axis]]  # what each key's rows and columns run along
@@ -134,37 +133,36 @@ def _system(key: str, table: Keys, leader: _System | None, context: Context) -> 
     return system
 
 
-def _is_unread(value: object, context: Context) -> bool:
-    return is_frame(value) or (is_file(value) and value not in context.stored)
+def _period(system: _System, tables: Keys) -> Period | None:
+    seconds = tables.get("step_seconds")
+    seconds = seconds if isinstance(seconds, int | float) and seconds > 0 else system.period
+    return Period(seconds, system.period or seconds) if seconds else None
 
 
-def _read_signals(system: _System, tables: Keys, context: Context) -> None:
-    """A table with a row for each step is read as a log is, so it may have a header and a column for the time."""
-    table, seconds, horizon = system.table, tables.get("step_seconds"), tables.get("horizon")
-    period = seconds if isinstance(seconds, int | float) else system.period
-    disturbance = table.get("disturbance")
-    if isinstance(disturbance, Mapping) and _is_unread(disturbance.get("signal"), context):
-        layout = Layout({"disturbance": ("",) * (system.disturbances(context) or 1)}, period)
-        signal = read_columns(disturbance["signal"], layout, context, f"{system.key}.disturbance.signal")
-        table["disturbance"] = {**disturbance, "signal": signal.values}
+def _read_signals(system: _System, tables: Keys, context: Context) -> Labels:
+    """Reads each table with a row for each step as a log is read. Returns the headings of the disturbances."""
+    table, period, horizon = system.table, _period(system, tables), tables.get("horizon")
+    horizon, headings = horizon if isinstance(horizon, int) else 1, Axis()
+    for key, disturbance in own_tables(table, "disturbance") if isinstance(table.get("disturbance"), Mapping) else ():
+        key = f"{system.key}.{key}"
+        if is_unread(disturbance.get("signal"), context):
+            layout = Layout({"disturbance": ("",) * (system.disturbances(context) or 1)}, period)
+            if signal := read_signal(disturbance["signal"], layout, 1, horizon, context, f"{key}.signal"):
+                disturbance["signal"], headings = signal.values, Axis(signal.columns, f"{key}.signal")
+        _follow_labels(disturbance, key, {"gain": (system.states, headings)}, system, context)
     for name in ("setpoint", "offset"):
-        if not _is_unread(table.get(name), context):
+        if not is_unread(table.get(name), context):
             continue
         states, own = system.size("A", context) or table.get("states"), table.get("state_names")
         states = states if isinstance(states, int) else 1
-        # Without a count, a fleet may have a row for each system, so only a row for each step marks a signal.
+        names = (*map(str, own if isinstance(own, list | tuple) else ()), *[""] * states)[:states]
         count = table.get("count") if system.key.startswith("known") else 1
-        fewest = max(states, count) + 1 if isinstance(count, int) else horizon
-        rows = 0
-        with suppress(ValueError):  # then it is no log, and the other reader says why
-            rows = len(read_log(table[name], states, context, name).values)
-        if isinstance(fewest, int) and rows >= fewest:
-            names = (*map(str, own if isinstance(own, list | tuple) else ()), *[""] * states)[:states]
-            table[name] = read_columns(
-                table[name], Layout({"x": names}, period), context, f"{system.key}.{name}"
-            ).values
+        count, layout = count if isinstance(count, int) else None, Layout({"x": names}, period)
+        if signal := read_signal(table[name], layout, count, horizon, context, f"{system.key}.{name}"):
+            table[name] = signal.values
         else:
             _follow_labels(table, system.key, {name: (system.states, Axis())}, system, context)
+    return headings.names
 
 
 def _check_periods(systems: list[_System]) -> None:
@@ -189,7 +187,7 @@ def _simulated(tables: Keys) -> list[_System]:
     ]
 
 
-def _logs(given: object, leader: _System, seconds: object, context: Context) -> object:
+def _logs(given: object, leader: _System, period: Period | None, headings: Labels, context: Context) -> object:
     """None if the plant's table does not give its sizes, which validation will report."""
     names = {}
     for part, kind, matrix in (("x", "state", "A"), ("u", "input", "B")):
@@ -202,7 +200,7 @@ def _logs(given: object, leader: _System, seconds: object, context: Context) -> 
         if not (count := leader.disturbances(context)):
             return None
         names["disturbance"] = ("",) * count
-    return logs_of(given, Layout(names, seconds if isinstance(seconds, int | float) else leader.period), context)
+    return logs_of(given, Layout(names, period, {"disturbance": headings}), context)
 
 
 def inputs(given: Mapping[str, object], context: Context) -> Keys:
@@ -217,8 +215,7 @@ def inputs(given: Mapping[str, object], context: Context) -> Keys:
         is_lost = system.period and system.table.get("sample_time") is None and system.table.get("count") != 0
         if is_lost and tables.get("step_seconds") is None:
             tables["step_seconds"] = system.period
-    for system in (leader, *known):
-        _read_signals(system, tables, context)
+    headings = [_read_signals(system, tables, context) for system in (leader, *known)]
 
     singles = [leader, *takewhile(lambda system: system.table.get("count") in (None, 1), known)]
     x, u = Axis.joined(*(one.states for one in singles)), Axis.joined(*(one.inputs for one in singles))
@@ -229,5 +226,5 @@ def inputs(given: Mapping[str, object], context: Context) -> Keys:
         axes = dict.fromkeys(("prior_mean", "prior_std"), (leader.states, both)) | {"prior_cov": (both, both)}
         _follow_labels(table, key, axes, leader, context)
         if key == "learner" and table.get("data") is not None:
-            table["data"] = _logs(table["data"], leader, tables.get("step_seconds"), context)
+            table["data"] = _logs(table["data"], leader, _period(leader, tables), headings[0], context)
     return tables

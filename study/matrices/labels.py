@@ -128,9 +128,9 @@ def _parts(name: str) -> set[str]:
 
 
 def _likeness(labels: list[str], others: list[str]) -> list[list[int]]:
-    """For each label and each of the others, how many parts they share. The x in dxdt is one."""
+    """For each label and each of the others, the parts that they share, or the letters of one that the other holds."""
     mine, theirs = ([(name, _parts(name)) for name in names] for names in (labels, others))
-    return [[len(parts & its) or int(bool(a and b) and (a in b or b in a)) for b, its in theirs] for a, parts in mine]
+    return [[max(len(parts & its), len(a) * (a in b), len(b) * (b in a)) for b, its in theirs] for a, parts in mine]
 
 
 def _are_misplaced(labels: Labels, others: Labels, is_comment: bool) -> bool:

@@ -24,23 +24,45 @@ from coseed.numerics.arrays import Floats
 if TYPE_CHECKING:
     from pandas import DataFrame, Index, Series
 
-_COUNT = re.compile(r"(time ?)?steps?|samples?|index|idx|rows?|nr|no|unnamed 0[ \d]*|")
-_TIME = re.compile(r"(time|date)( ?(stamp|time))?( \w+)?|elapsed( \w+)?|seconds|minutes|hours|tout")
-_SECONDS = {"ms": 1e-3, "sec": 1.0, "min": 60.0, "hr": 3600.0, "day": 86400.0}
-_UNITS = np.array([1e-9, 1e-6, *_SECONDS.values()])
+_INDEX = re.compile(r"index|idx|rows?|nr|no|level 0|unnamed 0[ \d]*|")
+_COUNT = re.compile(rf"(time ?)?steps?|samples?|{_INDEX.pattern}")
+_SECONDS = {
+    "ns|nanoseconds?": 1e-9,
+    "[uμ]s(ec)?|micros(econds?)?": 1e-6,
+    "ms(ecs?)?|millis(econds?)?": 1e-3,
+    "s|sec(ond)?s?": 1.0,
+    "min(ute)?s?": 60.0,
+    "h|h(ou)?rs?": 3600.0,
+    "d|days?": 86400.0,
+}
+_UNIT = "|".join(_SECONDS)
+_TIME = re.compile(
+    rf"(time|date)( ?(stamp|time))?( \w+|( in )?({_UNIT}))?|elapsed( time)?( \w+)?|tout"
+    r"|(milli|micro)s(econds)?|(sec|second|minute|hour|hr|day)s?"
+)
+_CLOCK_TIME = re.compile(r"(\d+):(\d\d)(?::(\d\d(?:[.,]\d+)?))?")
 _DURATION = re.compile(r"([\d.e+-]+) (sec|min|hr|day)s?,? ?(.*)")
 _JITTER = 0.5  # of a step
 _SAME_RATE = 0.02
-_LARGEST = 1e100
+_DAY = 86400.0
 _MIDNIGHT = datetime(2000, 1, 1)
 
 
 class Clock(NamedTuple):
-    """`shown` has each time as the user wrote it. A count must rise by 1, and an unnamed clock may be either."""
+    """`shown` has each time as the user wrote it. A count or an index must rise by 1, and an unnamed clock may be
+    a count or a time. `unit` is in seconds, if the log says it."""
 
     times: Floats
     shown: Sequence[object]
-    kind: Literal["time", "count", "unnamed"] = "time"
+    kind: Literal["time", "count", "index", "unnamed"] = "time"
+    unit: float | None = 1.0
+
+
+class Period(NamedTuple):
+    """The length of the study's step, in seconds and in the model's own unit of time."""
+
+    seconds: float
+    own: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,12 +77,19 @@ class Log:
     def place(self, row: int) -> str:
         return f"line {self.lines[row]}" if self.lines else f"row {row + 1}"
 
+    def cell(self, row: int, column: int) -> str:
+        name = repr(self.columns[column]) if self.columns else column + 1
+        return f"{self.place(row)}, column {name}: {self.values[row, column]:g}"
+
+    def taken(self, columns: Sequence[int]) -> "Log":
+        headings = tuple(self.columns[place] for place in columns if self.columns)
+        return replace(self, values=self.values[:, list(columns)], columns=headings)
+
     def with_clocks(self, places: Sequence[int]) -> "Log":
         """The log with these columns taken for clocks."""
         clocks = [_numeric(self.values[:, place], self.columns[place] if self.columns else "t") for place in places]
         kept = [place for place in range(self.values.shape[1]) if place not in places]
-        columns = tuple(self.columns[place] for place in kept if self.columns)
-        return replace(self, values=self.values[:, kept], columns=columns, clocks=(*self.clocks, *clocks))
+        return replace(self.taken(kept), clocks=(*self.clocks, *clocks))
 
 
 def stem(name: str) -> str:
@@ -70,15 +99,29 @@ def stem(name: str) -> str:
 
 def is_clock(heading: str) -> bool:
     """A capital T is a temperature as often as not."""
-    is_t = heading.startswith("t") and re.fullmatch(r"t( (m?s|sec|min|h))?", stem(heading))
+    is_t = heading.startswith("t") and re.fullmatch(rf"t( ({_UNIT}))?", stem(heading))
     return bool(is_t or _COUNT.fullmatch(stem(heading)) or _TIME.fullmatch(stem(heading)))
 
 
+def _unit(heading: str) -> float | None:
+    """The seconds in the unit that ends a heading such as "time [s]", "t_ms" or "hour"."""
+    word = re.sub(r"^time(stamp)?", "", ["", *re.findall(r"[^\W_]+", heading.casefold())][-1])
+    return next((seconds for names, seconds in _SECONDS.items() if re.fullmatch(names, word)), None)
+
+
+def _past_midnight(clock: Clock) -> Clock:
+    """Times of day start again from 0."""
+    if not clock.unit or not np.ptp(clock.times) * clock.unit < _DAY:
+        return clock
+    days = np.cumsum(np.diff(clock.times, prepend=clock.times[0]) * clock.unit < -_DAY / 2)
+    return clock._replace(times=clock.times + days * _DAY / clock.unit)
+
+
 def _numeric(times: Floats, heading: str) -> Clock:
-    words = stem(heading)
-    return Clock(
-        times, times.tolist(), "count" if _COUNT.fullmatch(words) else "time" if _TIME.fullmatch(words) else "unnamed"
-    )
+    words, unit = stem(heading), _unit(heading)
+    if _COUNT.fullmatch(words) and not unit:
+        return Clock(times, times.tolist(), "index" if _INDEX.fullmatch(words) else "count", None)
+    return _past_midnight(Clock(times, times.tolist(), "time" if unit or _TIME.fullmatch(words) else "unnamed", unit))
 
 
 def _seconds(stamp: str, day_first: bool) -> float:
@@ -86,9 +129,10 @@ def _seconds(stamp: str, day_first: bool) -> float:
     from dateutil.parser import parse
 
     with suppress(ValueError, OverflowError):
+        if time := _CLOCK_TIME.fullmatch(stamp):  # whose hours may pass 23
+            return 3600.0 * int(time[1]) + 60 * int(time[2]) + float((time[3] or "0").replace(",", "."))
         if duration := _DURATION.fullmatch(stamp):
-            rest = (parse(duration[3], default=_MIDNIGHT) - _MIDNIGHT).total_seconds() if duration[3] else 0.0
-            return float(duration[1]) * _SECONDS[duration[2]] + float(rest)
+            return float(duration[1]) * (_unit(duration[2]) or 0) + _seconds(duration[3] or "0:00", day_first)
         moment = parse(stamp, default=_MIDNIGHT, dayfirst=day_first)
         return float((moment.replace(tzinfo=moment.tzinfo or UTC) - _MIDNIGHT.replace(tzinfo=UTC)).total_seconds())
     return np.nan
@@ -98,14 +142,14 @@ def _irregular(clock: Clock) -> tuple[float, Sequence[int]]:
     """The usual interval, and the rows that do not follow the one before by about that."""
     intervals = np.diff(clock.times)
     rising = np.sort(intervals[intervals > 0])
-    usual = 1.0 if clock.kind == "count" or not len(rising) else float(rising[(len(rising) - 1) // 2])
+    usual = 1.0 if clock.kind in ("count", "index") or not len(rising) else float(rising[(len(rising) - 1) // 2])
     return usual, (1 + np.flatnonzero(~(abs(intervals - usual) < _JITTER * usual))).tolist()
 
 
 def _stamped(stamps: Sequence[str]) -> Clock:
     """01/02 is read in the way that leaves fewer gaps, since nothing else depends on it."""
     with warnings.catch_warnings(action="ignore"):  # of a time zone that is known only by name
-        first = Clock(np.array([_seconds(stamp, False) for stamp in stamps]), stamps)
+        first = _past_midnight(Clock(np.array([_seconds(stamp, False) for stamp in stamps]), stamps))
         if not _irregular(first)[1]:
             return first
         second = Clock(np.array([_seconds(stamp, True) for stamp in stamps]), stamps)
@@ -183,37 +227,51 @@ def _shown(time: object) -> str:
     return f"{time:.12g}" if isinstance(time, float) else str(time)
 
 
-def _check_clock(log: Log, clock: Clock, period: float | None) -> None:
+def _check_order(log: Log, clock: Clock) -> None:
     usual, rows = _irregular(clock)
-    if rows:
-        name = "count" if clock.kind == "count" else "time"
-        before, after = (_shown(clock.shown[row]) for row in (rows[0] - 1, rows[0]))
-        raise ValueError(
-            f"{log.place(rows[0])}: the {name} goes from {before} to {after}, but a "
-            f"step is {usual:g}, so the log has a gap or is out of order. {CUT}"
-        )
-    if period and len(clock.times) > 1:
-        interval = (clock.times[-1] - clock.times[0]) / (len(clock.times) - 1)
-        is_count = clock.kind != "time" and interval == 1
-        ratios = np.append(_UNITS, 1 / _UNITS)
-        if not is_count and not (abs(interval * ratios / period - 1) < _SAME_RATE).any():
-            raise ValueError(
-                f"its rows are {interval:g} apart, but a step of the study takes {period:g}. Log at the study's "
-                "rate, or change the sample time. If the column only counts the rows, head it `step`."
-            )
+    if not rows:
+        return
+    if len(lost := np.flatnonzero(np.isnan(clock.times))):
+        raise ValueError(f"{log.place(lost[0])}: {_shown(clock.shown[lost[0]])!r} is not a time. {CUT}")
+    name = "count" if clock.kind in ("count", "index") else "time"
+    falls = np.flatnonzero(np.diff(clock.times) < 0) + 1
+    is_reversed = len(falls) > len(clock.times) / 2
+    row = falls[0] if is_reversed else rows[0]
+    move = f"{log.place(row)}: the {name} goes from {_shown(clock.shown[row - 1])} to {_shown(clock.shown[row])}"
+    if is_reversed:
+        raise ValueError(f"{move}, so the newest row comes first. Sort the rows from the oldest to the newest.")
+    cause = "rows are missing" if clock.times[row] - clock.times[row - 1] > usual else "a row is repeated or misplaced"
+    raise ValueError(f"{move}, but a step is {_length(usual, clock)}, so {cause}. {CUT}")
 
 
-def check_steps(log: Log, period: float | None) -> None:
-    """Raises ValueError unless each row is whole and follows the one before by a step, of `period` if that is known."""
+def _length(interval: float, clock: Clock) -> str:
+    return f"{interval * clock.unit:g} s" if clock.unit else f"{interval:g}"
+
+
+def _check_rate(clock: Clock, period: Period) -> None:
+    """A time without a unit may be in seconds or in the model's unit. Any other unit would be a guess."""
+    interval = (clock.times[-1] - clock.times[0]) / (len(clock.times) - 1)
+    ratios = [interval * clock.unit / period.seconds] if clock.unit else [interval / step for step in period]
+    if (clock.kind != "time" and interval == 1) or any(abs(ratio - 1) < _SAME_RATE for ratio in ratios):
+        return
+    remedy = "If its time has another unit, head it like `time [ms]`, or `step` if it only counts the rows."
+    raise ValueError(
+        f"its rows are {_length(interval, clock)} apart, but a step of the study takes {period.seconds:g} s. Give it "
+        "a row for each step, or change the sample time. "
+        + ("If the sample time is not in seconds, give step_seconds." if clock.unit else remedy)
+    )
+
+
+def check_steps(log: Log, period: Period | None) -> None:
+    """Raises ValueError unless each row follows the one before by a step, of `period` if that is known."""
     spacing = np.diff(log.lines)
     is_double = len(spacing) > 2 and spacing.min() == 2  # as Python's csv module may write on Windows
     if len(skips := np.flatnonzero(spacing > 1 + is_double)):
         raise ValueError(
-            f"line {log.lines[skips[0]] + 1 + is_double} holds no data, so the log may have a gap there. {CUT}"
+            f"line {log.lines[skips[0]] + 1 + is_double} holds no data, so a row may be missing there. {CUT}"
         )
-    if len(wrong := np.argwhere(~(abs(log.values) < _LARGEST))):
-        row, column = wrong[0]
-        name = repr(log.columns[column]) if log.columns else column + 1
-        raise ValueError(f"{log.place(row)}, column {name}: {log.values[row, column]:g} is no measurement. {CUT}")
-    for clock in log.clocks:
-        _check_clock(log, clock, period)
+    clocks = [clock for clock in log.clocks if clock.kind != "index"] or log.clocks  # sorting leaves an index behind
+    for clock in clocks:
+        _check_order(log, clock)
+        if period and len(clock.times) > 1:
+            _check_rate(clock, period)

@@ -10,7 +10,7 @@
    whose heading says so, such as `index` or `state`. Every other cell must be a number.
 5. A file has one decimal mark, and may have marks for thousands. If 1.500 fits both, it is refused between semicolons,
    and between tabs or in one column if other cells have no point. Elsewhere it is 1.5.
-6. In a log, only dates and clock times label the rows.
+6. In a log, only dates and clock times label the rows, and a line of units below the header is part of the header.
 
 Where the text has a second reading, the `Table` says so, and `Table.settled` lets the key's shape decide. Such are
 lines like 0,5, a first column that counts like pandas' index, and a first row that counts like its column numbers.
@@ -20,7 +20,7 @@ import csv
 import re
 import warnings
 from contextlib import suppress
-from itertools import dropwhile
+from itertools import dropwhile, pairwise
 
 import numpy as np
 
@@ -28,7 +28,7 @@ from coseed.matrices.labels import Labels, Table, index_columns, label, numberin
 from coseed.numerics.arrays import Floats
 
 _SPELLINGS = str.maketrans({"\u2212": "-", "\u2013": "-", "\u00a0": " ", "\u202f": " ", "\u200b": None, "\ufeff": None})
-_ERROR = r"#N/A|#[A-Z/0]+[!?]|#+(?=[,;\t])"  # in a spreadsheet's cell
+_ERROR = r"#N/A|#NV|#ERR(?:OR)?\b!?|#[A-Z/0]+[!?]|#+(?=[,;\t])"  # in a spreadsheet's cell
 _COMMENT = re.compile(rf"^\s*(?!{_ERROR})[#%].*|(?<=\d)[\s,;]+(?!{_ERROR})[#%] *[^\W\d].*")
 _VALUE = re.compile(rf"(?i)[+-]?([.,]?\d[\d.,' ]*([ed][+-]?\d+)?|nan|inf(inity)?)|n/?a|null|none|true|false|{_ERROR}")
 _WITH_COMMA = re.compile(r"[+-]?\d+(,\d+)?([eE][+-]?\d+)?")
@@ -38,6 +38,12 @@ _MAY_BE_INDEX = (
     "or write its numbers with decimal points."
 )
 STAMP = re.compile(r"\d+:\d\d|\d+([-/.])(\d\d?|[A-Za-z]+)\1\d+|\S+ (sec|min|hr|days?)\b|(\d+ )?[A-Z][a-z]+ \d+,? \d*")
+_FAILURE = re.compile(r"(?i)\W*(err(or)?[\W\d]*|bad|fault|fail(ed|ure)?|invalid|missing|timeout|overflow|no data)")
+_SYMBOL = (
+    r"[kMGhcdmuµμn]?(s|m|g|l|L|K|W|Wh|J|N|Nm|V|A|Pa|Hz|bar|rad|mol|[Oo]hm|Ω)|(°|[Dd]eg) ?[CFK]?|[CF%1-]"
+    r"|(sec|second|min|minute|h|hr|hour|day)s?|mph|kph|rpm|RPM|psi|ppm|ft|lbf?|pu"
+)
+_UNIT = re.compile(rf"[\[(].*[\])]|(({_SYMBOL})(\^-?\d|[23²³])?([/*·](?=.)|$)){{1,4}}")
 CUT = "Mend it, or cut the log there and give the parts as a list."
 Lines = dict[int, str]  # by their numbers
 Rows = dict[int, list[str]]  # the cells of each line
@@ -66,9 +72,9 @@ def _counts_up(cells: list[str]) -> bool:
     return len(cells) > 2 and cells in (_count(len(cells)), _count(len(cells), 1))
 
 
-def _kinds(rows: list[list[str]]) -> set[frozenset[bool]]:
-    """For each column, whether its cells are whole. pandas gives every float a decimal mark, so it never mixes them."""
-    return {frozenset(cell.lstrip("-").isdecimal() for cell in column) for column in zip(*rows, strict=True)}
+def _has_floats(rows: list[list[str]]) -> bool:
+    """Whether a column has a decimal mark in every cell, as pandas writes floats."""
+    return any(not any(cell.lstrip("-").isdecimal() for cell in column) for column in zip(*rows, strict=True))
 
 
 def _separator(line: str) -> str:
@@ -111,6 +117,33 @@ def _first_row(rows: Rows) -> int:
         if _is_numbering(labels) or all(map(_is_name, labels)):
             return numbers[1]
     return numbers[0]
+
+
+def _log_top(rows: Rows, lines: Lines, above: Rows, start: int) -> tuple[Rows, int]:
+    """The lines above a log's rows, with the units in the headings, and the line of its first row."""
+    last = _trimmed(rows[max(rows)])
+
+    def has_failed(cells: list[str]) -> bool:  # a row without one number looks like a header
+        pairs = zip(cells, last, strict=False)
+        return len(cells) == len(last) and all(
+            _FAILURE.fullmatch(a) or (STAMP.match(a) and STAMP.match(b)) for a, b in pairs
+        )
+
+    if failed := [number for number, cells in above.items() if has_failed(cells)]:
+        raise ValueError(f"line {failed[0]}: {above[failed[0]][-1]!r} is not a finite number. {CUT}")
+    if above and len(above[at := max(above)]) != len(last):  # "Time, secs Speed, mph" heads a drive cycle
+        named = re.findall(r"(\w[^,;\t]*), ([^\s,;]+)", lines[at])
+        if len(named) == len(last) and all(_UNIT.fullmatch(unit) for _, unit in named):
+            above[at] = [*map(", ".join, named)]
+    for at, below in pairwise([*above, start][-3:]):
+        names, units = above[at], _trimmed(rows[below], len(last))
+        is_unit = [bool(_UNIT.fullmatch(unit) or not unit or re.match("(?i)[hy]{2}", unit)) for unit in units]
+        if len(names) == len(units) == len(last) and all(is_unit) and {*units} - {"", "1"} and below < max(rows):
+            joined = [
+                f"{name} [{unit.strip('[]()')}]" if unit else name for name, unit in zip(names, units, strict=True)
+            ]
+            return {below: joined}, next(number for number in rows if number > below)
+    return above, start
 
 
 def _one_column(rows: Rows, lines: Lines, is_headed: bool, separator: str) -> tuple[Rows, str, Floats | None]:
@@ -160,7 +193,7 @@ def _header(above: Rows, lines: Lines, rows: Rows, separator: str) -> list[str]:
     if (unused := at - (len(header) == width)) in lists and (unused == at or len(above[unused]) == width):
         raise ValueError(
             f"line {unused} names {shown(above[unused])}, but there are {width} columns, which take one line of "
-            "headings. Name each column once, and put a # before any other line."
+            "headings. Name each column once, and put a # before any other line, such as one of units."
         )
     return header if len(header) == width else []
 
@@ -203,8 +236,8 @@ def _numbers(rows: Rows, columns: list[int], separator: str, remedy: str = "") -
         )
     cause = "is not a finite number" if np.isnan(other[place]) else "has another decimal mark than the rest"
     cause = f"{cell!r} {cause}" if cell else "the cell is empty"
-    if remedy and place < len(columns):  # a log's first row
-        remedy = "Mend it. Remove a column that holds no measurements, and put a # before a line of units."
+    if remedy and len(rows) > 1 and np.isnan(values[place % len(columns) :: len(columns)]).all():
+        remedy = "Remove a column that holds no measurements."
     raise ValueError(f"line {line}, column {column + 1}: {cause}. {remedy or 'Mend it, or put # before a note.'}")
 
 
@@ -213,8 +246,7 @@ def _may_be_index(rows: list[list[str]], header: list[str], is_below_words: bool
     first = [cells[0] for cells in rows]
     if header:
         return _counts_up(first) and not numbering(header)  # of u1 and u2, neither is an index
-    from_pandas = (first == _count(len(rows)) or _counts_up(first)) and frozenset({True, False}) not in _kinds(rows)
-    return from_pandas or (is_below_words and _is_numbering(first))
+    return first == _count(len(rows)) or _counts_up(first) or (is_below_words and _is_numbering(first))
 
 
 def _listed(comment: str) -> Labels:
@@ -243,6 +275,8 @@ def read_table(text: str, is_log: bool = False) -> Table:
     rows = _split(lines, separator)
     start = _first_row(rows)
     above = {number: _trimmed(cells) for number, cells in rows.items() if number < start}
+    if is_log:
+        above, start = _log_top(rows, lines, above, start)
     words = above[at] if (at := max(above, default=0)) and (len(above[at]) > 1 or at == start - 1) else []
     rows, doubt, column = {number: cells for number, cells in rows.items() if number >= start}, "", None
     if len(words) < 2:
@@ -254,7 +288,7 @@ def read_table(text: str, is_log: bool = False) -> Table:
     labelling = sorted({*index_columns(header), *[0] * _has_labels(first, lines, start)})[: width - 1]
     labels = tuple(label(cells[labelling[-1]]) for cells in body) if labelling else ()
     if is_log:
-        labelling = [place for place in range(width) if STAMP.match(body[0][place])]
+        labelling = [place for place in range(width) if STAMP.match(body[0][place]) or STAMP.match(body[-1][place])]
         labels = tuple(" ".join(cells[place] for place in labelling) for cells in body if labelling)
     kept = [place for place in range(width) if place not in labelling]
     names, data = [header[place] for place in kept if header], [[cells[place] for place in kept] for cells in body]
@@ -268,7 +302,7 @@ def read_table(text: str, is_log: bool = False) -> Table:
         header[labelling[-1]] if header and labelling else "",
         flat=True,
         comments=() if header else tuple(_listed(written[number]) for number in range(1, start)),
-        may_have_header=is_unheaded and body[0] == _count(width) and frozenset({False}) in _kinds(body[1:]),
+        may_have_header=is_unheaded and body[0] == _count(width) and _has_floats(body[1:]),
         doubt=doubt,
         column=column,
         lines=list(rows),

@@ -115,6 +115,8 @@ def test_labels_with_any_affixes_agree_in_one_order_alone(names):
         ("px, qv", "xcm, vkph"),
         ("wid, delIq", "idref, iqmax"),
         ("dxdt, kvm", "x, v"),
+        ("d_pos_dt, d_vel_dt", "pos, vel"),
+        ("d_x_dt, estxdotref", "x, xdot"),
         ("idref, wiq, w", "id, iq, w"),
         ("cartpos, wheelvel", "pos_m, vel_mps"),
         ("x_m, x_dot_mps, theta_rad, theta_dot_radps", "x, x_dot, theta, theta_dot"),
@@ -275,6 +277,8 @@ def test_row_numbers_are_no_input(text, tmp_path):
         ("Gain\n0,0.2\n2,0.5\n1,0.25\n", "may be data, or the numbers of its rows"),
         ("0,1,0\n1,0,0\n2,0,1\n", "may be data, or the numbers of its rows"),
         ("0,1,0.5\n1,0,0.0\n2,0,1.0\n", "may be data, or the numbers of its rows"),
+        ("0,0\n1,0.5\n2,1\n", "may be data, or the numbers of its rows"),
+        ("0,1,0.25\n1,0.5,2\n2,0,0\n", "may be data, or the numbers of its rows"),
         ("1,5,0\n2,0,0\n3,0,1\n", "may be data, or the numbers of its rows"),
         ("0,0.0\n1,0.5\n2,0.25\n", "may be data, or the numbers of its rows"),
         ("0,0.0,1.0\n1,0.5,0.0\n2,0.25,0.0\n", "may be data, or the numbers of its rows"),
@@ -289,9 +293,7 @@ def test_a_column_that_may_be_no_input_is_refused(text, cause, tmp_path):
         spec(unknown=PLAIN | {"B": tmp_path / "B.txt"})
 
 
-@pytest.mark.parametrize(
-    "text", ["0,0\n1,0.1", "1,0\n0,1.0", "1,0,0\n0,1,0\n0,0,1", "0,0\n1,0.5\n2,1", "0.0,0.5\n1.0,0.5\n2.0,0.5"]
-)
+@pytest.mark.parametrize("text", ["0.0,0\n1.0,0.1", "1,0\n0,1.0", "1,0,0\n0,1,0\n0,0,1", "0.0,0.5\n1.0,0.5\n2.0,0.5"])
 def test_an_input_may_count_up(text, tmp_path):
     (tmp_path / "B.csv").write_text(text)
     B = np.loadtxt(tmp_path / "B.csv", delimiter=",")
@@ -308,6 +310,7 @@ def test_an_input_may_count_up(text, tmp_path):
         ("1,0\n0,1\n", "decimal comma", [1, 0.1]),
         ("1,0;\n0,1;\n", "decimal comma", [1, 0.1]),
         ("0,0.0\n1,0.1\n", "the numbers of its rows", None),
+        ("0,0\n1,0.1\n", "the numbers of its rows", None),
         ("0\t-3\n1\t4\n", "the numbers of its rows", None),
     ],
 )

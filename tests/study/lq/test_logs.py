@@ -64,6 +64,12 @@ FORMS = {
     "day first": stamped("%d.%m.%Y %H:%M", sep=";"),
     "month first": stamped("%m/%d/%Y %I:%M %p"),
     "date and clock apart": stamped("%Y-%m-%d %H:%M", sep=" ", header=False).replace('"', ""),
+    "past midnight": stamped("%H:%M:%S"),
+    "hours of the day": bare(FRAME.assign(hour=np.arange(18, 30) % 24)),
+    "past 24 hours": bare(FRAME.assign(time=[f"{hour}:00:00" for hour in range(18, 30)])),
+    "units": TIMED.to_csv().replace("\n", "\ns,°C,m/s^2,kW\n", 1),
+    "units under names": "Rig 2\nu,x 1,x 2\n1,-,[bbl]\n" + bare(FRAME[["c", "a", "b"]], header=False),
+    "sorted by time": TIMED[::-1].reset_index().sort_values("time"),
     "MATLAB durations": FRAME.set_index(pd.Index([f"{t / 10} sec" for t in range(12)], name="Time")).to_csv(),
     "pandas durations": FRAME.set_index(DAYS - DAYS[0]).to_csv(),
     "frame": FRAME,
@@ -111,7 +117,14 @@ REFUSALS = {
     "dropna, saved": (HOLE.dropna().to_csv(), "line 6: the count goes from 3 to 5"),
     "every other row": (FRAME[::2], "row 2: the count goes from 0 to 2"),
     "two runs in one": (pd.concat([TIMED, TIMED]).to_csv(), "line 14: the time goes from 1.1 to 0,"),
-    "newest first": (TIMED[::-1].to_csv(), "line 3: the time goes from 1.1 to 1,"),
+    "newest first": (TIMED[::-1].to_csv(), "line 3: the time goes from 1.1 to 1, so the newest row comes first"),
+    "newest first, by the clock": (FRAME.set_index(DAYS.time)[::-1].to_csv(), "the newest row comes first"),
+    "an error first": (bare(FRAME).replace("1.0,1.0", "1.0,ERR"), "line 2, column 2: 'ERR' .* Mend it, or cut"),
+    "#N/A first": (bare(FRAME).replace("1.0,1.0", "#N/A,1.0"), "line 2, column 1: '#N/A' .* Mend it, or cut"),
+    "errors only": ("23:30,ERR,ERR,ERR\n" + stamped("%H:%M", header=False), "line 1: 'ERR' is not a finite"),
+    "no time": (stamped("%H:%M").replace("23:35", "ERR"), "line 2: 'ERR' is not a time"),
+    "an index in place of one": (FRAME[["a", "b"]].to_csv(), r"2 columns \(a, b\) beside the index, but needs"),
+    "a foreign time in place of one": (TIMED[["a", "b"]].rename_axis("Zeit").reset_index(), "looks like the time"),
     "a repeated row": (TIMED.iloc[[0, 1, 1, 2]].to_csv(), "line 4: the time goes from 0.1 to 0.1"),
     "empty line": (bare(FRAME[:4], header=False) + "\n" + bare(FRAME[4:], header=False), "line 5 holds no data"),
     "empty row": (bare(FRAME.reindex([0, 1, 99, 2])), "line 4 holds no data"),
@@ -154,8 +167,52 @@ def test_a_log_must_fit_its_study(data, changes, message, tmp_path):
         read(data, tmp_path, changes)
 
 
-def test_the_time_may_be_in_another_unit(tmp_path):
-    assert all(read(FRAME.set_index(DAYS), tmp_path, {"unknown.sample_time": step}) for step in (300, 5))
+@pytest.mark.parametrize(
+    ("heading", "unit"),
+    {"time [s]": 1, "t_ms": 1e-3, "hour": 3600, "Zeit (min)": 60, "TimeMs": 1e-3, "t [µs]": 1e-6, "time": 1}.items(),
+)
+def test_the_rate_is_checked_in_the_headings_unit(heading, unit, tmp_path):
+    text = FRAME.set_index(pd.Index(np.arange(12), name=heading)).to_csv()
+    assert read(text, tmp_path, {"step_seconds": unit})
+    for changes in ({"step_seconds": 60 * unit}, {"unknown.sample_time": unit / 1000}):
+        with pytest.raises(coseed.InputError, match=f"rows are {unit:g}( s)? apart"):
+            read(text, tmp_path, changes)
+
+
+def test_the_model_may_have_another_unit_of_time(tmp_path):
+    minutes = {"unknown.sample_time": 5, "step_seconds": 300}
+    assert all(read(data, tmp_path, minutes) for data in (FRAME.set_index(DAYS), TIMED.set_index(TIMED.index * 50)))
+    with pytest.raises(coseed.InputError, match=r"300 s apart, .* takes 5 s.* give step_seconds"):
+        read(FRAME.set_index(DAYS), tmp_path, {"unknown.sample_time": 5})
+
+
+def test_later_logs_follow_the_headings_of_the_first(tmp_path):
+    assert np.array_equal(read([FRAME, FRAME[["b", "a", "c"]]], tmp_path)[1].x, X)
+    with pytest.raises(coseed.InputError, match=r"data\.1: .*another of the study's files"):
+        read([FRAME, FRAME[["c", "a", "b"]]], tmp_path)
+
+
+@pytest.mark.parametrize("value", [-9999, 85, 32767])
+@pytest.mark.parametrize("rows", [[0], [100], [100, 101, 102, 150], [198]], ids=str)
+def test_a_wild_value_is_refused_with_its_row(value, rows, tmp_path):
+    x, u = logged(200)
+    for columns in ([0], [2], [0, 1, 2]):
+        table = np.hstack([x[:-1], u])
+        table[np.ix_(rows, columns)] = value
+        with pytest.raises(coseed.InputError, match=f"row {rows[0] + 1}, column .: {value} "):
+            read(table, tmp_path)
+
+
+@pytest.mark.parametrize("case", ["pulse", "pulse alone", "far start", "switch", "limit", "no noise", "nonlinear"])
+def test_a_spike_that_the_plant_answers_is_data(case, tmp_path):
+    rng = np.random.default_rng(0)
+    x, u = np.full((200, 2), 1e4 * (case == "far start")), rng.normal(size=(200, 1)) * (case != "pulse alone")
+    u[100] = 1e4 if case != "far start" else 0
+    u = {"switch": 9999.0 * (u > 0), "limit": np.clip(800 * u, -999, 2000)}.get(case, u)
+    applied = np.minimum(u, 4e3) if case == "nonlinear" else u
+    for t in range(199):
+        x[t + 1] = 0.1 * A @ x[t] + B @ applied[t] + 0.1 * rng.normal(size=2) * (case != "no noise")
+    assert np.array_equal(read(np.hstack([x, u]), tmp_path)[0].x, x)
 
 
 @pytest.mark.parametrize("name", ["recommended", "ts-marl"])
