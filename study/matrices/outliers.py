@@ -75,7 +75,7 @@ def wild_cell(x: Floats, drives: Sequence[Floats]) -> tuple[int, int] | None:
     involved = np.hstack([heights[:-1], heights[1:, : x.shape[1]]])
     if not len(moves := np.flatnonzero(involved.any(1))):
         return None
-    is_pulse = heights[moves, x.shape[1] :].any(1, keepdims=True)
+    is_pulse = ~heights[moves, : x.shape[1]].any(1, keepdims=True) & heights[moves].any(1, keepdims=True)
     allowed = _NONLINEAR * abs(x[moves + 1] - x[moves]) * is_pulse
     if not len(moves := moves[(_misfits(table[:-1], x[1:], moves) > allowed).any(1)]):
         return None

@@ -41,7 +41,7 @@ _TIME = re.compile(
     r"|(milli|micro)s(econds)?|(sec|second|minute|hour|hr|day)s?"
 )
 _CLOCK_TIME = re.compile(r"(\d+):(\d\d)(?::(\d\d(?:[.,]\d+)?))?")
-_DURATION = re.compile(r"([\d.e+-]+) (sec|min|hr|day)s?,? ?(.*)")
+_DURATION = re.compile(r"([\d.e+-]+) (m?s|sec|min|h|hr|day)s?\b,? ?(.*)")
 _JITTER = 0.5  # of a step
 _SAME_RATE = 0.02
 _DAY = 86400.0

@@ -37,7 +37,9 @@ _MAY_BE_INDEX = (
     "its first column may be data, or the numbers of its rows. Head it with `index`, save it with index=False, "
     "or write its numbers with decimal points."
 )
-STAMP = re.compile(r"\d+:\d\d|\d+([-/.])(\d\d?|[A-Za-z]+)\1\d+|\S+ (sec|min|hr|days?)\b|(\d+ )?[A-Z][a-z]+ \d+,? \d*")
+STAMP = re.compile(
+    r"\d+:\d\d|\d+([-/.])(\d\d?|[A-Za-z]+)\1\d+|\S+ (m?s|sec|min|hr?|days?)\b|(\d+ )?[A-Z][a-z]+ \d+,? \d*"
+)
 _FAILURE = re.compile(r"(?i)\W*(err(or)?[\W\d]*|bad|fault|fail(ed|ure)?|invalid|missing|timeout|overflow|no data)")
 _SYMBOL = (
     r"[kMGhcdmuµμn]?(s|m|g|l|L|K|W|Wh|J|N|Nm|V|A|Pa|Hz|bar|rad|mol|[Oo]hm|Ω)|(°|[Dd]eg) ?[CFK]?|[CF%1-]"
@@ -290,7 +292,8 @@ def read_table(text: str, is_log: bool = False) -> Table:
     if is_log:
         labelling = [place for place in range(width) if STAMP.match(body[0][place]) or STAMP.match(body[-1][place])]
         labels = tuple(" ".join(cells[place] for place in labelling) for cells in body if labelling)
-    kept = [place for place in range(width) if place not in labelling]
+    blank = [place for place, name in enumerate(header) if is_log and not (name or any(row[place] for row in body))]
+    kept = [place for place in range(width) if place not in (*labelling, *blank)]
     names, data = [header[place] for place in kept if header], [[cells[place] for place in kept] for cells in body]
     if len(kept) > 1 and (header or not labelling) and _may_be_index(data, names, len(words) == width - 1):
         doubt, column = doubt or _MAY_BE_INDEX, None

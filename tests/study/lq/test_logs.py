@@ -64,6 +64,8 @@ FORMS = {
     "day first": stamped("%d.%m.%Y %H:%M", sep=";"),
     "month first": stamped("%m/%d/%Y %I:%M %p"),
     "date and clock apart": stamped("%Y-%m-%d %H:%M", sep=" ", header=False).replace('"', ""),
+    "a blank column": TIMED.to_csv().replace(",", ",,"),
+    "times with units": bare(FRAME.assign(time=[f"{20 * t} ms" for t in range(12)])),
     "past midnight": stamped("%H:%M:%S"),
     "hours of the day": bare(FRAME.assign(hour=np.arange(18, 30) % 24)),
     "past 24 hours": bare(FRAME.assign(time=[f"{hour}:00:00" for hour in range(18, 30)])),
