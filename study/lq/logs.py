@@ -31,6 +31,8 @@ _KINDS = {"x": "state", "u": "input", "disturbance": "disturbance"}
 _LETTERS = {"x": "x", "state": "x", "u": "u", "input": "u"} | dict.fromkeys(("d", "v", "disturbance"), "disturbance")
 _GENERIC = re.compile(rf"({'|'.join(_LETTERS)}) ?(\d*)")
 _FEW = 4  # rows, up to which even steps may be chance
+_ALL = "Give it those, and a column for the time if you like"
+_SOME = ". Or head each column with one of the state_names, and the other states are 0"
 _FILL = "Mend it, or fill in the rows: a signal needs a value for every step."
 
 
@@ -110,11 +112,11 @@ def _of_width(log: Log, names: Labels, kinds: list[str], is_saved: bool) -> Log:
         raise ValueError(
             f"{log.place(0)}: it has {has}, of which the first looks like the time or an index, but needs "
             f"{_needs(kinds)}. If it is one, head it `time` or `step` and add what is missing. If it is data, head it "
-            f"`{name}`."
+            f"`{name}`" + "." * bool(log.columns) + ", or put a column of times before it." * (not log.columns)
         )
     if log.clocks:
         has += " beside the index" if all(clock.kind == "index" for clock in log.clocks) else " beside the time"
-    remedy = "Transpose it" if rows == len(names) else "Give it those, and a column for the time if you like"
+    remedy = "Transpose it" if rows == len(names) else _ALL
     raise ValueError(f"{log.place(0)}: it has {has}, but needs {_needs(kinds)}. {remedy}.")
 
 
@@ -217,7 +219,8 @@ def read_signal(
                     table = table_of(value, context, key)
                     if table is None or len(table.values) <= max(len(names), systems or horizon - 1):
                         return None
-            raise ValueError(str(error).replace(CUT, _FILL)) from None
+            message = str(error).replace(CUT, _FILL)
+            raise ValueError(message.replace(_ALL, f"{_ALL}{_SOME}") if "x" in layout.names else message) from None
 
 
 def _variables(value: object, context: Context) -> dict[str, str]:

@@ -145,6 +145,16 @@ def _log_top(rows: Rows, lines: Lines, above: Rows, start: int) -> tuple[Rows, i
                 f"{name} [{unit.strip('[]()')}]" if unit else name for name, unit in zip(names, units, strict=True)
             ]
             return {below: joined}, next(number for number in rows if number > below)
+        is_header = re.search(r"(?i)\btime|\w(, | ?[(\[])", "\t".join(units))
+        if (
+            below == at + 1 < start
+            and len(names) == len(units) == len(last) > 1
+            and lines[at].split() != names
+            and not is_header
+        ):
+            raise ValueError(
+                f"lines {at} and {below} may both be the header. Put a # before a title, and units in brackets."
+            )
     return above, start
 
 

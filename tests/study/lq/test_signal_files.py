@@ -35,7 +35,8 @@ def saved(tmp_path):
         (ROWS, "the first looks like the time"),
         (pd.DataFrame({"Zeit": np.arange(6) / 3, "v": V}).round(2).to_csv(), "the first looks like the time"),
         (",v\n" + ROWS, r"1 column \(v\) beside the index, but needs 2 states"),
-        ("time,v\n0,21\n", r"1 column \(v\) beside the time"),
+        ("time,v\n0,21\n", r"1 column \(v\) beside the time.* one of the state_names"),
+        ("vel (a),pos (b)\nMeter je Sek,Meter\n" + ROWS, "lines 1 and 2 may both be the header"),
         ("time,pos,vel\n0,21,0\n", "it has times, but only 1 row"),
         (
             "time,vel\n" + ROWS.replace("3,2.5\n", ""),
