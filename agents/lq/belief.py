@@ -38,7 +38,8 @@ class Belief(Saved):
     """The parts of an agent as `arrays`, each with a row for each replica.
 
     A checkpoint saves them, a beacon carries them, and a restart takes them back to the `initial` row.
-    `kept` has the arrays of those parts that only some agents have.
+    `kept` has the arrays of those parts that only some agents have. `tallies` count what has happened to this
+    agent, so they are only saved.
     """
 
     saved: ClassVar = _ARRAYS | {"own": "inbox.own", "sampler": "sampler", "notes": "learner"}
@@ -50,6 +51,7 @@ class Belief(Saved):
     learner: Learner
     sampler: Sampler
     kept: dict[str, NDArray[Any]] = field(default_factory=dict)
+    tallies: dict[str, NDArray[Any]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         more = *self.learner.notes.values(), self.sampler.positions, *self.kept.values()
@@ -76,9 +78,9 @@ class Belief(Saved):
 
     def state(self) -> dict[str, Any] | None:
         state = super().state()
-        return state and state | self.kept
+        return state and state | self.kept | self.tallies
 
     def restore(self, state: dict[str, Any]) -> None:
-        for name, array in self.kept.items():
+        for name, array in (self.kept | self.tallies).items():
             array[...] = state[name]
         super().restore(state)

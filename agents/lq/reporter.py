@@ -3,19 +3,20 @@
 import numpy as np
 
 from coseed.agents.lq.belief import Belief
-from coseed.agents.lq.config import Reporting
+from coseed.agents.lq.config import AgentConfig
 from coseed.agents.lq.limits import Limiter
 from coseed.agents.lq.targets import Targets
-from coseed.numerics.arrays import Floats
+from coseed.numerics.arrays import Floats, Ints
 from coseed.numerics.linalg import product
 from coseed.plant.lq.messages import Report, Snapshot
 
 
-def _steady(targets: Targets, models: Floats) -> dict[str, Floats]:
-    """The offset and the disturbance gain that go with these models, and the steady state at which the agent aims."""
-    (count, d, p), aim = models.shape, targets.aim
-    thetas = np.pad(models, ((0, 0), (0, 0), (0, targets.offsets.weights.shape[1])))
-    targets.offsets.complete(thetas, np.arange(count))
+def _steady(targets: Targets, thetas: Floats) -> dict[str, Floats]:
+    """The offset and the disturbance gain of these models, and the steady state at which the agent aims."""
+    (count, d, p), aim = targets.models.shape, targets.aim
+    if thetas.shape[2] == p:
+        thetas = np.pad(thetas, ((0, 0), (0, 0), (0, targets.offsets.weights.shape[1])))
+        targets.offsets.complete(thetas, np.arange(count))
     return {
         "offset": thetas[:, :, p].copy(),
         "disturbance_gain": thetas[:, :, p + 1 :].copy(),
@@ -29,18 +30,25 @@ def _steady(targets: Targets, models: Floats) -> dict[str, Floats]:
 class Reporter:
     """Reports the ledger whenever it has changed, a snapshot at the recorded steps, and at last what was learned."""
 
-    def __init__(self, belief: Belief, reporting: Reporting, targets: Targets | None, limiter: Limiter | None) -> None:
-        self._targets, self._limiter = targets, limiter
+    def __init__(self, belief: Belief, config: AgentConfig, targets: Targets | None, limiter: Limiter | None) -> None:
+        self._targets, self._limiter, reporting = targets, limiter, config.reporting
         self._belief, self._episodes = belief, belief.episodes
         self._wants_ledger, self._snapshot_steps = reporting.ledger, reporting.snapshot_steps
-        self._final_step = reporting.final_step
+        self._final_step, self._truths = reporting.final_step, config.privileges.truths
+        if "drift alarms" in belief.learner.notes:
+            belief.tallies |= {name: np.zeros(len(config.keys)) for name in ("alarms", "last_alarm_at")}
+            belief.posterior.on_change.append(self._count_alarms)
+
+    def _count_alarms(self, replicas: Ints) -> None:
+        self._belief.tallies["alarms"][replicas] += 1
+        self._belief.tallies["last_alarm_at"][replicas] = self._belief.inbox.seen_at[replicas]
 
     def report(self, step: int) -> Report | None:
         ledger = None
         if self._wants_ledger and self._episodes.is_unreported:
             ledger, self._episodes.is_unreported = self._episodes.ledger.tobytes(), False
         if step == self._final_step:
-            return Report(ledger, self._snapshot() if step in self._snapshot_steps else None, self._final())
+            return Report(ledger, self._snapshot() if step in self._snapshot_steps else None, self._final(step))
         if step in self._snapshot_steps:
             return Report(ledger, self._snapshot())
         return Report(ledger, None) if ledger else None
@@ -51,20 +59,20 @@ class Reporter:
         parts = planner.samples.copy(), planner.gains.copy(), mean, spread, self._belief.inbox.state[:, d:].copy()
         return Snapshot(*[part.reshape(count, -1) for part in parts])
 
-    def _final(self) -> dict[str, Floats]:
+    def _final(self, step: int) -> dict[str, Floats]:
         posterior, gains = self._belief.posterior, self._belief.planner.gains.mT
         everyone = np.arange(len(gains))
         mean, spread = posterior.describe(everyone)
-        m = mean.shape[2] - mean.shape[1]
-        notes, alarms = self._belief.learner.notes, {}
-        if "drift alarms" in notes:
-            alarms = {"alarms": notes["drift alarms"][:, 0].astype(float), "last_alarm_at": notes["last alarm"] * 1.0}
-        return alarms | {
-            "model": mean,
-            "model_std": posterior.deviations(everyone),
+        (d, p), std = mean.shape[1:], posterior.deviations(everyone)
+        if self._truths is not None:  # an agent that is told the plant never acts on its posterior
+            mean = self._truths.at(step).take(everyone, 0, mode="clip")
+            std, spread = np.zeros_like(std), np.zeros_like(spread)
+        return {name: tally.copy() for name, tally in self._belief.tallies.items()} | {
+            "model": mean[:, :, :p].copy(),
+            "model_std": std,
             "model_cov": np.array([product(factor.T, factor) for factor in spread]),
-            "gain": gains[:, :m].copy(),
-            "correction_gain": gains[:, m:].copy(),
+            "gain": gains[:, : p - d].copy(),
+            "correction_gain": gains[:, p - d :].copy(),
             **(_steady(self._targets, mean) if self._targets else {}),
             **({"limit_moves": self._limiter.limits.moves.copy()} if self._limiter else {}),
         }

@@ -111,7 +111,10 @@ _changes: dict[tuple[int, str], _Change] = {}  # by this process's runs
 
 
 class Variables:
-    """Those of these classes and of all the user's code that they use. Installed `packages` count as the user's too."""
+    """Those of these classes and of all the user's code that they use. Installed `packages` count as the user's too.
+
+    `libraries` are the other installed packages that this code refers to.
+    """
 
     def __init__(self, classes: Sequence[type], packages: Collection[str] = ()) -> None:
         self._parts: list[_Part] = []
@@ -127,6 +130,8 @@ class Variables:
                     if key not in self._first:
                         self._first[key] = variable, (checksum := _Checksum(variable.get()))
                         waiting += checksum.parts
+        others = {top_of(module_of(part)) for part in waiting if id(part) not in seen}
+        self.libraries = others - {"coseed", *sys.stdlib_module_names}
 
     def _changed(self) -> Iterator[tuple[tuple[int, str], _Variable]]:
         now = {key: variable for part in self._parts for key, variable in _variables_of(part).items()}

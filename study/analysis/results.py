@@ -262,7 +262,7 @@ def selected(results: Results, names: Sequence[str]) -> list[ArmResult]:
 
 
 def tables_of(results: Results) -> TextTables:
-    return TextTables(results.family, results.summary)
+    return TextTables(results.family, results.summary, results.study.arms)
 
 
 def shared_by(arms: Iterable[ArmResult]) -> Scoring:

@@ -9,9 +9,11 @@ from coseed.analysis.growth import Growth
 from coseed.analysis.measures import REGRET, Scoring, shared
 from coseed.analysis.statistics import Centre, Paired
 from coseed.analysis.summary import ArmSummary, StudySummary
+from coseed.analysis.swept_values import swept_values
 from coseed.config.sections import Spec
 from coseed.family import Family
 from coseed.formatting import INFINITY, UNKNOWN, Cell, Row, counted, filled, html_text, interval, number, printable
+from coseed.storage.stored_study import StoredArm
 
 SHARE_RUINED = "share ruined"
 GROWTH_COUNTS = ("runaway", "linear")
@@ -31,8 +33,9 @@ _MEANINGS = {
 class TextTables:
     """The tables of a summary, and the lines that go with them. `notes` numbers the arms' marks as footnotes."""
 
-    def __init__(self, family: Family[Spec], summary: StudySummary) -> None:
+    def __init__(self, family: Family[Spec], summary: StudySummary, stored: Sequence[StoredArm]) -> None:
         self._family, self._arms, self._comparisons = family, summary.arms, summary.comparisons
+        self._stored = stored
         marks = dict.fromkeys(mark for arm in summary.arms for mark in arm.marks)
         self.notes = {mark: place for place, mark in enumerate(marks, 1)}
         self._scorings = {arm.name: Scoring.of(arm, family.measures) for arm in summary.arms}
@@ -58,6 +61,10 @@ class TextTables:
         used |= {"ruined" if arm.growth else "ruined, by cost" for arm in self._arms if arm.ruined.replicas}
         used |= {word for growth in growths for word in GROWTH_COUNTS if growth[word]}
         return [f"{word}: {meaning}" for word, meaning in _MEANINGS.items() if word in used]
+
+    def swept(self, arms: Sequence[ArmSummary]) -> list[str]:
+        """What the places in a sweep, such as #2, stand for in these arms' labels."""
+        return list(swept_values(self._stored, [arm.name for arm in arms]))
 
     def name(self, arm: ArmSummary) -> Cell:
         """The arm's label, with the numbers of its footnotes."""
@@ -149,7 +156,8 @@ class TextTables:
         tables = {". ".join(filter(None, [head, title])): rows for title, rows in self.costs(self._arms).items()}
         tables |= {f"Paired comparisons of {noun}": rows for noun, rows in self.comparisons().items()}
         footnotes = (f"({place}) {mark}" for mark, place in self.notes.items())
-        lines = filter(None, [*self.warnings(), *self.glossary(), *footnotes, self.advice()])
+        swept = self.swept(self._arms[:MOST_LISTED])
+        lines = filter(None, [*self.warnings(), *swept, *self.glossary(), *footnotes, self.advice()])
         shown = "".join(formatting.html_table(title, rows, MOST_LISTED) for title, rows in tables.items())
         return f'<div class="tex2jax_ignore mathjax_ignore">{shown}<p>{"<br>".join(map(html_text, lines))}</p></div>'
 

@@ -81,6 +81,8 @@ def _print_costs(console: "Console", results: Results, tables: TextTables, arms:
         tallies = "".join(f", {counted(count, 'replica')} {word}" for word, count in counts.items() if count)
         console.print(f"and {counted(len(rest), 'more arm')}{tallies}")
     console.print()
+    for line in tables.swept(arms):
+        console.print(line)
     for line in tables.glossary():
         console.print(line, style="dim")
     for mark, place in tables.notes.items():

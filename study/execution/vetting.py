@@ -2,7 +2,8 @@
 
 The check is a rehearsal. One replica of an arm's first batch, and one of its last, are run beforehand to the horizon,
 in a batch of their own and from an untouched copy of the code. The run must then give them the same trajectories.
-Unless the run stays in this process, the rehearsals have processes of their own.
+Unless the run stays in this process, the rehearsals have processes of their own. If it does, each is undone as far as
+that can be done.
 
 Two trials go with it. A short one, for each class and set of options, stops most faulty code before any time is spent,
 and tries its checkpoints. A long one runs a whole batch again where a rehearsal cannot settle the matter: if the code
@@ -12,6 +13,7 @@ has drawn numbers that no seed governs, if the rehearsal has failed, or if it di
 import os
 import warnings
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from itertools import groupby
@@ -28,6 +30,7 @@ from coseed.numerics.arrays import Floats
 from coseed.runtime.job import Job, Settings
 from coseed.runtime.scheduler import Outcome, Task, run_tasks
 from coseed.runtime.user_code.opened_files import Opened
+from coseed.runtime.user_code.process_state import ProcessState
 from coseed.runtime.user_code.trials import (
     BATCHED,
     FAILED,
@@ -141,9 +144,14 @@ class Vetting:
                 on_outcome(index, self._noted(self._batches[index][0], outcome))
 
         jobs = [partial(self._jobs.batch, arm, task.job) for task, (arm, _) in zip(tasks, self._batches, strict=True)]
-        self._run_checks(self._first_checks())
+        checks = self._first_checks()
+        undone = ProcessState(self._jobs.code.libraries) if checks and self._is_here else nullcontext()
+        for together in [[check] for check in checks] if self._is_here else [checks]:
+            with undone:
+                self._run_checks(together)
         try:
-            self._run([replace(task, job=job) for task, job in zip(tasks, jobs, strict=True)], on_outcome=take)
+            with undone:  # for the checks of the next run
+                self._run([replace(task, job=job) for task, job in zip(tasks, jobs, strict=True)], on_outcome=take)
         except AgentError as error:
             written = sorted(file for file, is_written in self._opened if is_written)
             if named := [file for file in written if os.path.basename(file) + "'" in str(error)]:

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from coseed.analysis.results import ArmResult
-from coseed.lq.export.team import has_law, is_told, poles
+from coseed.lq.export.team import has_law, poles
 from coseed.lq.names import names_of
 from coseed.numerics.arrays import Floats
 from coseed.plant.lq.course import OPENING
@@ -137,6 +137,5 @@ def loop_figures(arms: Sequence[ArmResult]) -> Iterator[Chart]:
     colored = list(zip(arms, COLORS, strict=False))
     if followed := [(arm, color) for arm, color in colored if "course_mean" in arm]:
         yield _courses(followed)
-    has_plant = [(arm, color) for arm, color in colored if "theta" in arm or not is_told(arm)]
-    if closed := [(arm, color) for arm, color in has_plant if has_law(arm) and _replicas(arm)]:
+    if closed := [(arm, color) for arm, color in colored if has_law(arm) and _replicas(arm)]:
         yield _poles(closed)

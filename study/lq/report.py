@@ -59,7 +59,7 @@ def _timeline(arms: Sequence[ArmResult]) -> Chart:
 
 
 def _measured(arms: Sequence[ArmResult], name: str) -> bool:
-    """Whether some arm has this distance. Users' plain and batched agents report none."""
+    """Whether some arm has this distance. Users' plain and batched agents report none, and a simulator has no truth."""
     return any(name in arm.arrays and not np.isnan(arm[name]).all() for arm in arms)
 
 
@@ -79,14 +79,14 @@ def _worst_agent(axes: Axes, arms: Sequence[ArmResult], name: str, left_out: Con
         plain_ticks(axes.yaxis)
     else:
         axes.set(yticks=[], xlim=(0, max(arm["steps"][-1] for arm in arms)))
-        word = "zero" if _measured([arm for arm in arms if arm.name not in left_out], name) else "not measured"
-        axes.text(0.5, 0.5, word, ha="center", color="#777777", transform=axes.transAxes)
+        axes.text(0.5, 0.5, "zero", ha="center", color="#777777", transform=axes.transAxes)
     axes.set_xlabel("step")
 
 
 def _distances(arms: Sequence[ArmResult]) -> Chart:
-    figure, row = panels(list(_DISTANCES.values()), [label(arm) for arm in arms], height=2.1, left=0.6, gap=0.55)
-    for axes, name in zip(row, _DISTANCES, strict=True):
+    titles = {name: title for name, title in _DISTANCES.items() if _measured(arms, f"{name}_distance")}
+    figure, row = panels(list(titles.values()), [label(arm) for arm in arms], height=2.1, left=0.6, gap=0.55)
+    for axes, name in zip(row, titles, strict=True):
         _worst_agent(axes, arms, f"{name}_distance")
         axes.locator_params("x", nbins=2)
     caption = (
@@ -105,24 +105,31 @@ def _mean_episodes(arm: ArmResult) -> Floats:
 
 
 def _learning(arms: Sequence[ArmResult]) -> Chart:
-    titles = ["Error in [A B], in each arm's own units", "Episodes begun"]
-    figure, (error, episodes) = panels(titles, [label(arm) for arm in arms], left=0.85)
     told = [arm.name for arm in arms if is_told(arm)]
-    _worst_agent(error, arms, "estimation_error", told)
-    error.set_ylabel(folded("\N{DOUBLE VERTICAL LINE}posterior mean \N{MINUS SIGN} truth\N{DOUBLE VERTICAL LINE}", 16))
-    log_time(error, max(arm["steps"][-1] for arm in arms))
+    has_error = _measured([arm for arm in arms if arm.name not in told], "estimation_error")
+    titles = ["Error in [A B], in each arm's own units"] * has_error + ["Episodes begun"]
+    figure, row = panels(titles, [label(arm) for arm in arms], left=0.85)
+    error, episodes = row[0], row[-1]
     for arm, color in zip(arms, COLORS, strict=False):
         if "episodes" in arm.arrays:
             counts = _mean_episodes(arm)
             curve(episodes, arm["steps"], counts[0], np.array([counts.min(axis=0), counts.max(axis=0)]), color)
     episodes.set_xlabel("step")
-    on_told = "An arm with agents that are told the plant has no curve. " if told else ""
     caption = (
-        "Left: the Frobenius distance from the true [A B] to the worst agent's posterior mean, as the median with a "
-        "95% band. Its largest entries rule it, so compare only arms whose states and inputs have the same units. "
-        f"{on_told}Right: agent 1's mean count of episodes in the replicas that still run, in a band from the agent "
-        "with the fewest to the one with the most."
+        "Agent 1's mean count of episodes in the replicas that still run, in a band from the agent with the fewest to "
+        "the one with the most."
     )
+    if has_error:
+        _worst_agent(error, arms, "estimation_error", told)
+        norm = "\N{DOUBLE VERTICAL LINE}"
+        error.set_ylabel(folded(f"{norm}posterior mean \N{MINUS SIGN} truth{norm}", 16))
+        log_time(error, max(arm["steps"][-1] for arm in arms))
+        on_told = "An arm with agents that are told the plant has no curve. " if told else ""
+        caption = (
+            "Left: the Frobenius distance from the true [A B] to the worst agent's posterior mean, as the median with "
+            "a 95% band. Its largest entries rule it, so compare only arms whose states and inputs have the same "
+            f"units. {on_told}Right: {caption[0].lower()}{caption[1:]}"
+        )
     return Chart("learning", "What the agents learnt", caption, figure)
 
 

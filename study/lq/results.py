@@ -240,11 +240,12 @@ class LinearArmResult(ArmResult):
     model, model_std : ndarray of shape (R, d, d + m)
         Agent 1's last posterior mean of [A B], and the standard deviation of each entry. Like the gains, they are NaN
         where the replica diverged. A plain or batched agent leaves only its attributes `model` and `gain`, if any.
+        The learner `optimal` leaves the model that it is told, with no uncertainty.
     model_cov : ndarray of shape (R, d + m, d + m)
         The posterior's column covariance, which is the covariance of a row of [A B] on average over the rows.
     alarms, last_alarm_at : ndarray of shape (R,)
         How often agent 1 found that the plant had changed, and the last step at which it did, or 0. Only the learner
-        `recommended` has them. They are NaN where the replica diverged.
+        `recommended` has them. A restart does not erase them. They are NaN where the replica diverged.
     gain : ndarray of shape (R, m, d + S)
         Agent 1's last gain, from (x1, s) to u1. The S entries of s are the common estimate of the known systems.
     correction_gain : ndarray of shape (R, C, d + S)

@@ -10,6 +10,7 @@ from typer.testing import CliRunner
 
 import coseed
 from coseed.cli import app
+from coseed.cli.terminal import print_results
 from coseed.reporting import page
 from coseed.reporting.latex import escaped
 from tests.lq_studies import papers_study
@@ -90,3 +91,26 @@ def test_the_new_files_are_written_when_due_and_overwritten_unless_edited(tmp_pa
 
 def test_an_old_folder_gets_the_table():
     assert "median" in coseed.open_results(Path(__file__).parent / "format1" / "switching-finished").latex()
+
+
+def test_columns_that_would_not_fit_a_page_go_into_a_second_float():
+    def headings(name):
+        peaks = {f"peak_{key}": COSTS for key in ("input", "state")} | {"peak_x1": COSTS[:, None]}
+        limited = arrays(COSTS, yardstick=COSTS * 1.5, saturated=np.full(12, 7), **peaks)
+        return [part.split(r"\midrule")[0] for part in results_of({name: limited}).latex().split(r"\toprule")[1:]]
+
+    (whole,), (left, right) = headings("a"), headings("a name of twenty letters")
+    assert "saturated" in right and left.count("&") + right.count("&") == whole.count("&")
+
+
+def test_every_table_says_what_the_places_in_a_sweep_stand_for(capsys):
+    schedules = [[{"at": 1, "value": 21}, {"at": 9, "value": 18.5}], 20]
+    sweep = {"unknown.setpoint": schedules, "learner": [{"delta": 0.9}, {"name": "ts-marl"}]}
+    results = results_of({"a": [arrays(COSTS)] * 4}, sweep)
+    assert results.arms[1].name == "a unknown.setpoint=#1 learner=#2"
+    print_results(results)
+    lines = ["setpoint=#1: [{at = 1, value = 21}, {at = 9, value = 18.5}]", "learner=#2: {name = ts-marl, delta = 1}"]
+    for text in capsys.readouterr().out, results._repr_html_(), page._page(results, results.arms, [], {}):
+        assert all(line in text for line in lines)
+    assert all(escaped(line) in results.latex() for line in lines)
+    assert escaped(lines[0]) not in results.latex(["a unknown.setpoint=20 learner=#1"])

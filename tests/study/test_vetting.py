@@ -379,10 +379,27 @@ def test_the_cache_of_a_class_that_is_installed_is_no_exception(script, tmp_path
         digest_with(module, 2)
 
 
-def test_state_inside_a_library_is_found_since_the_checks_have_processes_of_their_own():
+@pytest.mark.parametrize("teams", [1, 1, 2])  # the second run follows one that was stopped
+def test_state_in_the_environment_is_found(teams):
     kind = plain(lambda self, step, x: step > 110 and 0.01 * float(os.environ.setdefault(f"X{step}", str(x[0]))))
     with pytest.raises(coseed.AgentError, match=r"run again.*state that replicas share"):
-        run_one(study(kind, {"horizon": 120, "replicas": 4, "runtime.teams": 2}))
+        run_one(study(kind, {"horizon": 120, "replicas": 4, "runtime.teams": teams}))
+    assert "X111" not in os.environ
+
+
+def test_a_librarys_cache_is_undone_but_not_what_an_import_sets(tmp_path, monkeypatch):
+    installed = (*_installed(), str(tmp_path))
+    monkeypatch.setattr("coseed.runtime.user_code.sources._installed", lambda: installed)
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "shelf.py").write_text("import functools\nbox = functools.cache(lambda key: {})")
+    (tmp_path / "homely.py").write_text("import os\nos.environ['HOMELY'] = '0'")
+    import shelf
+
+    stale = plain(lambda self, step, x: 0.01 * shelf.box(step).setdefault("x", x[0]))
+    with pytest.raises(coseed.AgentError, match=r"run again.*state that replicas share"):
+        run_one(study(stale, {"replicas": 4}))
+    run_one(study(plain(lambda self, step, x: float(os.environ["HOMELY"]), lambda self: __import__("homely"))))
+    del os.environ["HOMELY"], sys.modules["shelf"], sys.modules["homely"]
 
 
 @pytest.mark.parametrize(("make", "after"), [(plain, 1_500), (batched, 300)])

@@ -264,8 +264,6 @@ class Recommended(Learner):
         self._design = pinned(_Design(values, self.probes, *known))
         signals = len(knowledge.tracking.swings) if knowledge.tracking else 0
         self._watch = make_watch(self.keep if detect_changes else None, W, p + signals, knowledge.log.errors)
-        if detect_changes:
-            self.keep("last alarm", 0)
         self._settings = self._design, w, check_number("caution", caution), check_number("curiosity", curiosity)
         self._exact = None if prior.std is None else prior.std == 0
         self._described: dict[tuple[int, bytes], tuple[Floats, Floats]] = {}
@@ -297,8 +295,7 @@ class Recommended(Learner):
         if not len(new):
             return
         if len(self._watch.alarms):
-            alarmed = self._watch.alarms[new, 0] > 0
-            self.notes["last alarm"][new[alarmed]], new = step, new[~alarmed]
+            new = new[self._watch.alarms[new, 0] == 0]
         if logged:
             born[new] = step - logged or -1
 

@@ -8,7 +8,7 @@ from scipy.linalg import block_diag
 
 from coseed.analysis.results import ArmResult
 from coseed.errors import InputError
-from coseed.lq.export.team import check_choice, has_law, is_told, poles, steady_gain, team_gain
+from coseed.lq.export.team import check_choice, has_law, poles, steady_gain, team_gain
 from coseed.lq.names import names_of
 from coseed.numerics.arrays import Floats
 from coseed.runtime.system.memory import require_memory
@@ -67,7 +67,7 @@ def _check(arm: ArmResult, agent: int, replica: int) -> None:
         sound = np.flatnonzero(arm["diverged_at"] == 0)
         remedy = f"Name another, such as {sound[0]}." if len(sound) else "So did all others of this arm."
         raise InputError(f"replica: replica {replica} diverged at step {step}, and left no controller. {remedy}")
-    if not is_told(arm) and (radius := abs(poles(arm, replica, arm["model"][replica])).max()) >= 1:
+    if (radius := abs(poles(arm, replica, arm["model"][replica])).max()) >= 1:
         warnings.warn(
             f"replica {replica}: its last gain does not stabilize its own last model (a pole has the modulus "
             f"{radius:.4g}). Learn for longer before you use it.",

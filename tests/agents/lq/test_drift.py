@@ -7,6 +7,7 @@ import coseed
 from coseed.plant.lq.messages import Common
 from coseed.runtime import Observation
 from tests.lq_studies import digest, job_of, run_one
+from tests.study.test_resume import interrupt
 
 A, B = np.array([[1, 0.5], [0, 1]]), np.array([[0.125], [0.5]])
 OFF = {"learner.options": {"detect_changes": False}}
@@ -39,6 +40,15 @@ def test_a_jump_is_noticed_soon_and_costs_less(change, plant, gain):
     assert (on["alarms"] >= 1).all() and 2000 < np.median(on["last_alarm_at"]) < 2500
     assert regret_from(2000, off) > gain * regret_from(2000, on)
     assert "alarms" not in off
+
+
+def test_alarms_outlast_a_restart_and_a_checkpoint(tmp_path, blank_report):
+    jump = study({"at": 60, "B": -3 * B}, horizon=100, replicas=2)
+    late = jump | {"faults": [{"agent": 1, "kind": "restart", "at": 98}]}
+    late["runtime"] = {"engine": "local", "checkpoint_every": 1e-9}
+    calm, (restarted,) = run_one(jump), coseed.resume(interrupt(late, tmp_path / "out", 0.9))
+    assert calm["alarms"].all() and (calm["last_alarm_at"] > 60).all() and (calm["last_alarm_at"] < 90).all()
+    assert (restarted["alarms"] == calm["alarms"]).all() and (restarted["last_alarm_at"] == calm["last_alarm_at"]).all()
 
 
 def test_a_ramp_is_followed():

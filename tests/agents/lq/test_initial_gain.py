@@ -146,7 +146,7 @@ def test_an_agent_that_is_restored_at_any_step_acts_alike():
         u = steady.act(observation).action
         np.testing.assert_array_equal(restored.act(observation).action, u)
         x = x @ A.T + u @ B.T * (1 if step < 350 else 2) + w
-    assert steady.learner.notes["last alarm"].all()
+    assert steady.belief.tallies["last_alarm_at"].all()
 
 
 def test_ray_gives_the_same_bits_with_faults_and_beacons(reused_actors):

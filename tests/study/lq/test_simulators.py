@@ -79,6 +79,13 @@ def test_a_linear_simulator_and_its_yardstick_give_what_a_plain_loop_gives():
     assert arm.summary["excess"] is None
 
 
+def test_the_team_that_is_told_the_model_keeps_that_model():
+    told = {"learner.name": "optimal", "unknown.offset": [0, 0.5]}
+    arm = run({"python": Cart}, told, model=True)
+    assert (arm["model"] == np.c_[A, B]).all() and (arm["offset"] == [0, 0.5]).all()
+    assert not arm["model_std"].any() and not arm["model_cov"].any()
+
+
 def test_without_a_model_there_is_no_regret_and_the_run_is_the_same_in_any_batch():
     bare, told = run({"python": Cart}), run({"python": Cart}, {"runtime.batch": 2}, model=True)
     assert bare.summary["digest"] == told.summary["digest"] != run({"python": Cart}, {"seed": 1}).summary["digest"]
@@ -320,6 +327,7 @@ def test_resume_refuses_changed_code_or_data_and_the_report_needs_neither(tmp_pa
         r"\b(nan|optimal)\b", re.sub(r"(?s)<(svg|style|pre).*?</\1>", "", coseed.report(out).read_text())
     )
     assert "rig" not in sys.modules
+    assert "true [A B]" not in (out / "report.html").read_text()  # the caption of a panel that would be empty
 
 
 def draining(time, x, u, params):
