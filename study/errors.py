@@ -55,7 +55,7 @@ def memory_explained() -> Iterator[None]:
 def users_failure() -> BaseException | None:
     """The one of `FAILURES` in hand. The exit of a handler of SIGTERM, such as Ray's, is no failure, and goes on."""
     error, handler = sys.exception(), getattr(signal.getsignal(signal.SIGTERM), "__code__", None)
-    if isinstance(error, SystemExit) and handler in (at.f_code for at, _ in traceback.walk_tb(error.__traceback__)):
+    if isinstance(error, SystemExit) and handler in [at.f_code for at, _ in traceback.walk_tb(error.__traceback__)]:
         raise error
     return error
 
