@@ -335,7 +335,7 @@ def invert(M: Floats) -> Floats:
 
 def cholesky(matrices: Floats) -> Floats:
     """The lower triangular factor of a positive semidefinite matrix, or of each in a stack."""
-    stack = as_float_array(matrices).reshape(-1, *matrices.shape[-2:])
+    stack = as_float_array(matrices).reshape(math.prod(matrices.shape[:-2]), *matrices.shape[-2:])
     factors = np.zeros_like(stack)
     factor_each(factors, stack)
     return factors.reshape(matrices.shape)

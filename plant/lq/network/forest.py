@@ -23,8 +23,9 @@ from coseed.plant.lq.optimal.units import inverse, quasi_random
 
 _ATTEMPTS = ((1e-11, 1.0), (1e-12, 1.1), (1e-13, 1.3), (1e-14, 1.7))  # a cut, and a factor for the cost
 _TOLERANCE = 2e-9  # a fifth of what is promised, since it is read at the nominal parameters and a few states only
-_STEPS = 12  # of the comparison
+_STEPS, _PROBES = 6, 4  # of the comparison
 _FAINT = 1e-6  # no input or cost is judged against less than this share of the largest
+_MOST_ENTRIES = 2**26  # of a plan's matrices, which is 512 MiB
 _NONE = np.empty((0, 0))
 
 
@@ -104,15 +105,15 @@ def _systems(model: Model, parents: Ints) -> list[System] | None:
 def _plan(
     network: Network, parents: Ints, depths: Ints, systems: Sequence[System], cut: float, factor: float
 ) -> ForestPlan | None:
-    """None if a subtree has no small summary, or no solution. The `factor` changes nothing but the rounding."""
+    """None if it grows too large, or a subtree has no solution. The `factor` changes nothing but the rounding."""
     children, count = _children(parents), len(systems)
     unknown = {hidden.system: index for index, hidden in enumerate(network.unknown)}
     scaled = [System(dynamics, cost * factor, noise / factor) for dynamics, cost, noise in systems]
     waiting: dict[int, Follower] = {}
     stages: dict[int, Stage] = {}
-    roots, costs, centralized = {}, np.zeros(count), 0.0
+    roots, costs, centralized, entries = {}, np.zeros(count), 0.0, 0
     for _, level in groupby(np.argsort(-depths, kind="stable").tolist(), depths.__getitem__):
-        distinct: dict[Hashable, _Solution | None] = {}
+        distinct: dict[Hashable, _Solution] = {}
         below, waiting = waiting, {}  # which keeps them alive, and so their ids distinct
         for j in level:
             followers = [(scaled[child], below[child]) for child in children[j]]
@@ -120,9 +121,12 @@ def _plan(
             own = (M[:, : len(systems[j].cost)].tobytes() for M in systems[j])
             key = unknown.get(j), *own, *chain(*ties), *(id(follower) for _, follower in followers)
             if key not in distinct:
-                distinct[key] = _solve(j, scaled[j], followers, cut, j in unknown)
-            if not (solution := distinct[key]):
-                return None
+                new = _solve(j, scaled[j], followers, cut, j in unknown)
+                if not new or entries > _MOST_ENTRIES:
+                    return None
+                distinct[key] = new
+                entries += sum(M.size for M in (new.gain, new.subtree.dynamics, *new.subtree.shares))
+            solution = distinct[key]
             subtree, costs[j], centralized = solution.subtree, solution.cost, centralized + solution.centralized
             stages[j] = Stage(solution.gain, subtree.dynamics, _NONE, _NONE)
             for child, share, drive in zip(children[j], subtree.shares, subtree.drives, strict=True):
@@ -138,7 +142,7 @@ def _plan(
 
 
 class _Solution(NamedTuple):
-    """A subtree's gain, its own noise's cost, and what it adds to the centralized cost. Empty if it is unknown."""
+    """A subtree's gain, its own noise's cost, and what it adds to the centralized cost. Zeros if it is unknown."""
 
     subtree: Subtree
     gain: Floats
@@ -171,12 +175,14 @@ def _response(plan: ForestPlan, model: Model, parameters: Floats) -> tuple[Float
     except UnsolvableError:
         return None
     sizes = np.sqrt([model.noise.diagonal(), inverse(model.Q.diagonal())])
-    states = quasi_random(_STEPS * sizes.size).reshape(_STEPS, *sizes.shape) * sizes
-    inputs, law = np.empty((_STEPS, 2, model.inputs[-1])), plan.law(range(model.systems), 2)
-    law.adopt(1, np.tile(parameters, (2, 1)), np.ones((2, len(plan.roots)), bool))
+    states = quasi_random(_STEPS * _PROBES * sizes.size).reshape(_STEPS, _PROBES, *sizes.shape) * sizes
+    inputs, replicas = np.empty((*states.shape[:-1], model.inputs[-1])), _PROBES * len(sizes)
+    law = plan.law(range(model.systems), replicas)
+    law.adopt(1, np.tile(parameters, (replicas, 1)), np.ones((replicas, len(plan.roots)), bool))
     for step in range(_STEPS):
-        law.apply(step + 1, states[step], inputs[step])
+        law.apply(step + 1, states[step].reshape(replicas, -1), inputs[step].reshape(replicas, -1))
     inputs *= np.sqrt(model.R.diagonal())
-    largest, costs = abs(inputs).max(axis=0), np.append(optimum.system_costs, optimum.centralized_cost)
-    largest += _FAINT * largest.max(axis=1, keepdims=True)
+    largest = np.maximum.accumulate(abs(inputs).max(axis=1, keepdims=True))  # so far, since a law may be unstable
+    largest += _FAINT * largest.max(axis=-1, keepdims=True)
+    costs = np.append(optimum.system_costs, optimum.centralized_cost)
     return np.append(inputs, costs), np.append(np.broadcast_to(largest, inputs.shape), costs + _FAINT * costs.max())

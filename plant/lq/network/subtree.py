@@ -19,9 +19,9 @@ from coseed.plant.lq.model import Sparse
 from coseed.plant.lq.optimal.planning import PlanningModel
 from coseed.plant.lq.optimal.reduction import BALANCED_TOLERANCE, planning_model
 from coseed.plant.lq.optimal.subspace import dominant_span, orthonormal
+from coseed.plant.lq.optimal.truncation import MAX_RANK
 from coseed.plant.lq.optimal.units import FLATTEST, inverse
 
-_MOST = 200  # states of a summary
 _DENSE = 128  # states of all followers, up to which a sparse matrix is slower
 
 
@@ -66,7 +66,7 @@ class Subtree(NamedTuple):
 def _diagonal(blocks: Sequence[Floats], dense: bool) -> Sparse:
     if not dense:
         return sparse.block_diag(blocks, format="csr")
-    whole, row, column = np.zeros(np.sum([(0, 0), *(block.shape for block in blocks)], axis=0)), 0, 0
+    whole, row, column = np.zeros((sum(map(len, blocks)), sum(block.shape[1] for block in blocks))), 0, 0
     for block in blocks:
         whole[row : row + len(block), column : column + block.shape[1]] = block
         row, column = row + len(block), column + block.shape[1]
@@ -88,7 +88,7 @@ def reduced(system: System, children: Sequence[tuple[System, Follower]], cut: fl
     dense = seed.shape[1] <= _DENSE
     times = product if dense else matmul
     Ct = _diagonal([one.moves[:, : len(one.moves)].T for one in followers], dense)
-    V = dominant_span(Ct, seed, _MOST, times, cut)
+    V = dominant_span(Ct, seed, MAX_RANK, times, cut)
     if V is None:
         return None
     VB = times(_diagonal([one.moves[:, len(one.moves) :].T for one in followers], dense), V.T).T

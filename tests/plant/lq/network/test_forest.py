@@ -6,7 +6,7 @@ from copy import copy
 import numpy as np
 import pytest
 from scipy import sparse
-from scipy.linalg import solve_discrete_are
+from scipy.linalg import solve_discrete_are, solve_discrete_lyapunov
 
 from coseed.plant.lq.model import Model
 from coseed.plant.lq.network import forest
@@ -42,7 +42,7 @@ class Case:
     def regulator(self, systems):
         x, u = (np.concatenate([places[j] for j in systems]) for places in (self.x, self.u))
         A, B, Q, R = self.A[np.ix_(x, x)], self.B[np.ix_(x, u)], self.Q[np.ix_(x, x)], self.R[np.ix_(u, u)]
-        P = solve_discrete_are(A, B, Q, R)
+        P = solve_discrete_are(A, B, Q, R) if len(u) else solve_discrete_lyapunov(A.T, Q)
         K = -np.linalg.solve(R + B.T @ P @ B, B.T @ P @ A)
         return x, u, P, K, A + B @ K
 
@@ -169,6 +169,13 @@ def test_a_state_that_the_cost_never_sees_does_no_harm():
     assert_is_the_dense_team(case)
 
 
+def test_a_system_needs_no_input():
+    case = vehicles(range(-1, 3))
+    case.A, case.B, case.R = 0.9 * case.A, case.B[:, ::2], np.eye(2)
+    case.u = np.split(np.arange(2), [1, 1, 2])
+    assert_is_the_dense_team(case)
+
+
 def test_equal_subtrees_share_their_matrices_and_unequal_ones_do_not():
     case = vehicles(binary(15))
     plan = assert_is_the_dense_team(case)
@@ -255,6 +262,12 @@ def test_a_cut_that_is_too_coarse_is_not_taken(monkeypatch):
     assert_is_the_dense_team(case)
     monkeypatch.setattr(forest, "_ATTEMPTS", coarse)
     assert forest_plan(*case.network()) is None
+
+
+def test_a_plan_that_grows_too_large_is_given_up(monkeypatch):
+    monkeypatch.setattr(forest, "_MOST_ENTRIES", 2_000)
+    assert forest_plan(*vehicles(range(-1, 3)).network())
+    assert forest_plan(*vehicles(range(-1, 15)).network()) is None
 
 
 def test_a_known_system_without_a_solution_is_named():
