@@ -107,7 +107,7 @@ def reduced(system: System, children: Sequence[tuple[System, Follower]], cut: fl
     B, R = moves[:, n:], cost[n:, n:]
     offset = -solve(R, cost[n:, :n])
     A, Q = moves[:, :n] + product(B, offset), cost[:n, :n] + product(cost[:n, n:], offset)
-    planning = planning_model(A, B, Q, R, offset, 1.0 * (np.arange(n) >= d), BALANCED_TOLERANCE)
+    planning = planning_model(A, B, Q, R, offset, np.repeat([0.0, 1.0], [d, len(V)]), BALANCED_TOLERANCE)
     ends = np.cumsum([len(one.inputs) for one in followers])
     shares = [
         product(L[:, end - len(one.inputs) : end], one.inputs.T) for one, end in zip(followers, ends, strict=True)
