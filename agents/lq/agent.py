@@ -55,10 +55,7 @@ class LearningAgent(Parts):
             self.limiter.replan(replicas)
         if self.hooks.gains:
             self.planner.gains[replicas] = self.hooks.gains(replicas, step)
-        if self.initial_gain and len(held := self.initial_gain.review(replicas)):  # u1 = K (x1 - set-point), clipped
-            if self.targets:
-                self.targets.aim_at_setpoint(held)
-            if self.limiter:
-                self.limiter.only_clip(held)
+        if self.initial_gain and len(held := self.initial_gain.review(replicas)) and self.limiter:
+            self.limiter.only_clip(held)
         if longest := self.hooks.longest_episode(step):
             self.episodes.limit(replicas, longest)

@@ -147,6 +147,8 @@ class AgentConfig:
         Knowledge that the information structure does not allow, for the reference learners.
     initial_gain
         The K in u1 = K x1 that the agent plays until the learner is confident of a better one, or None.
+    initial_input
+        The u1 that is added to it at first, since it is known to hold the set-point, or None.
     """
 
     planning: PlanningModel
@@ -165,3 +167,4 @@ class AgentConfig:
     reporting: Reporting = Reporting()
     privileges: Privileges = Privileges()
     initial_gain: Floats | None = None
+    initial_input: Floats | None = None

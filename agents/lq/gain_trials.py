@@ -8,14 +8,14 @@ import numpy as np
 from coseed.agents.lq.closed_loops import cost_after, growth_rate, own_loop
 from coseed.numerics.arrays import Floats
 from coseed.numerics.draws import fill_normals
-from coseed.numerics.jit import allocating_kernel
+from coseed.numerics.jit import allocating_kernel, kernel
 from coseed.numerics.linalg import assign, cholesky, copy_into, product
 from coseed.numerics.matrices import add_scaled, corner, times
 from coseed.plant.lq.optimal.planning import PlanningModel, Scratch
 
-_MODELS, _WIDTH = 32, 1.5  # the points, which come in opposite pairs, and their spread over the posterior's
+MODELS, _WIDTH = 32, 1.5  # the points, which come in opposite pairs, and their spread over the posterior's
 _MARGIN = 1.1  # a gain that costs this much more is still cheaper than the initial one with its probes
-_DOUBTS, _WORST = 4, 4.0  # the number of models on which it may cost more still, and by what factor
+DOUBTS, _WORST = 4, 4.0  # the number of models on which it may cost more still, and by what factor
 _FORESIGHT = 64  # steps over which a gain is tried, beside an eighth of the steps seen
 _ALIKE = 0.2  # the most by which two rates of growth may differ
 _STRICTER = 4.0  # times as far from the mean, the models must still be unstable, since the user said otherwise
@@ -35,15 +35,26 @@ class Trials(NamedTuple):
 
 def make_trials(K: Floats, W: Floats, m: int, planning: PlanningModel) -> Trials:
     d, stated = len(W), np.diag(W)
-    normals, scales = np.empty((_MODELS // 2, d, d + m)), 1 / np.sqrt(np.where(stated > 0, stated, 1.0))
+    normals, scales = np.empty((MODELS // 2, d, d + m)), 1 / np.sqrt(np.where(stated > 0, stated, 1.0))
     fill_normals(normals.ravel(), np.zeros(2, np.uint64), 0, 0, 0)
     correlations = np.where(np.eye(d), 1.0, W * scales * scales[:, None])
     root = cholesky(correlations) * _WIDTH / math.sqrt(np.trace(W) / d)
     return Trials(K, W, correlations, np.array([product(root, one) for one in normals]), planning, Scratch.of(planning))
 
 
+@kernel
+def foresight(seen: float) -> int:
+    return _FORESIGHT + int(seen) // 8
+
+
+@kernel
+def doubt(cost: float, rival: float) -> int:
+    """What one model counts against a candidate, which passes with at most `DOUBTS` in all."""
+    return MODELS if cost > _WORST * rival else int(not cost < _MARGIN * rival)
+
+
 @allocating_kernel
-def _model(number: int, width: float, mean: Floats, spread: Floats, variances: Floats, trials: Trials) -> Floats:
+def model_at(number: int, width: float, mean: Floats, spread: Floats, variances: Floats, trials: Trials) -> Floats:
     """Where the observed `variances` of the noise exceed the stated ones, the models lie that much further out."""
     model, width = times(trials.normals[number // 2], spread), -width if number % 2 else width
     for i in range(len(model)):
@@ -61,21 +72,21 @@ def advance(
     Returns the share of the way, and the number of models on which it is not the better gain. A gain that moves
     halfway brings data that bear on the other half.
     """
-    way, steps = corner(proposed, len(proposed), proposed.shape[1]), _FORESIGHT + int(seen) // 8
+    way, steps = corner(proposed, len(proposed), proposed.shape[1]), foresight(seen)
     add_scaled(way, -1.0, played)
-    initial = np.zeros(_MODELS)  # that gain's costs, each found when it is first needed
+    initial = np.zeros(MODELS)  # that gain's costs, each found when it is first needed
     for share in (1.0, 0.5, 0.25, 0.0):
         K, doubts = corner(played if share < 1 else proposed, len(way), way.shape[1]), 0
         add_scaled(K, share if share < 1 else 0.0, way)
-        for number in range(_MODELS):
-            model = _model(number, 1.0, mean, spread, variances, trials)
+        for number in range(MODELS):
+            model = model_at(number, 1.0, mean, spread, variances, trials)
             cost = cost_after(steps, K, model, trials.W, trials.planning, trials.scratch)
             if not initial[number]:
                 initial[number] = cost_after(steps, trials.K, model, trials.W, trials.planning, trials.scratch)
-            doubts += _MODELS if cost > _WORST * initial[number] else int(not cost < _MARGIN * initial[number])
-            if doubts > _DOUBTS:
+            doubts += doubt(cost, initial[number])
+            if doubts > DOUBTS:
                 break
-        if doubts <= _DOUBTS:
+        if doubts <= DOUBTS:
             copy_into(played, K)
             return share, doubts
     copy_into(played, trials.K)
@@ -89,9 +100,9 @@ def is_refuted(seen: float, mean: Floats, spread: Floats, variances: Floats, tri
     early = _RUNAWAY * (1 + 2 * (d + 1) / seen)  # the first steps of a stable loop can look like growth
     if not (rate * seen > early or (rate > 0 and seen > _LONG * (d + 1))):
         return False
-    for number in range(_MODELS):
-        if not growth_rate(own_loop(trials.K, _model(number, _STRICTER, mean, spread, variances, trials))) > 0:
+    for number in range(MODELS):
+        if not growth_rate(own_loop(trials.K, model_at(number, _STRICTER, mean, spread, variances, trials))) > 0:
             return False
-        other = growth_rate(own_loop(trials.K, _model(number, 1.0, mean, spread, variances, trials)))
+        other = growth_rate(own_loop(trials.K, model_at(number, 1.0, mean, spread, variances, trials)))
         alike += abs(other - rate) < min(rate / 2, _ALIKE)
-    return 2 * alike > _MODELS
+    return 2 * alike > MODELS

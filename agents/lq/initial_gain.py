@@ -9,12 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from coseed.agents.lq.closed_loops import own_loop
+from coseed.agents.lq.closed_loops import growth_rate, own_loop
 from coseed.agents.lq.config import AgentConfig, Prior
-from coseed.agents.lq.gain_trials import Trials, advance, is_refuted, make_trials
-from coseed.agents.lq.inbox import Regression
+from coseed.agents.lq.gain_trials import Trials, advance, foresight, is_refuted, make_trials
+from coseed.agents.lq.holding_input import HoldingInput
+from coseed.agents.lq.inbox import Inbox, Regression
 from coseed.agents.lq.natural_units import natural_variances
 from coseed.agents.lq.posterior import Factored, Posterior, learn
+from coseed.agents.lq.targets import Targets
 from coseed.numerics import linalg
 from coseed.numerics.arrays import Floats, Ints, Mask
 from coseed.numerics.jit import allocating_kernel, bind, kernel, pinned, short_loops
@@ -24,8 +26,11 @@ from coseed.numerics.matrices import add_scaled, corner, identity, inner, state_
 _FLAT, _VAGUE = 1e20, 1e8  # times the natural variances of A and B; the first probe is about 1e-4 natural units
 _TRUSTED = 10  # episodes in a row without a doubt, after which the learner is left alone
 _LOUDNESS = 1.0  # the variance that probes may add to the state, as a share of what the noise causes
+_MISS = 0.03  # and as a share of its squared distance from the set-point
 _GROWN = 10.0  # probes have their full size once the variance of an input's effect is this many times below the rest
 _STATED = 0.1  # the number of steps that the stated noise counts for, beside the observed one
+_CHANGED = 400.0  # times the variance that the learner gives B after a change
+_LOGGED = 0.1  # a log that leaves this share of the prior's variance has said what an input does
 
 
 class _Record(NamedTuple):
@@ -33,6 +38,7 @@ class _Record(NamedTuple):
 
     holding: Mask  # whether the initial gain is played
     guiding: Mask  # whether the learner's is not: it is the initial one, or one on the way
+    informed: Mask  # whether gains are judged by the learner's posterior
     gains: Floats  # the last that was played
     passes: Ints  # episodes in a row in which the learner's gain was better on every model
     own_probes: Floats
@@ -79,9 +85,9 @@ def _observe(
 
 @allocating_kernel
 def _loudness(
-    mean: Floats, spread: Floats, variances: Floats, steps: int, swing: float, setting: _Setting
+    mean: Floats, spread: Floats, variances: Floats, miss: Floats, steps: int, swing: float, setting: _Setting
 ) -> tuple[Floats, bool]:
-    """What a probe adds to each noisy state's variance within these steps, as a share of what the noise does.
+    """What a probe adds to each noisy state's variance within these steps, as a share of what it may add.
 
     Also says whether the probes have reached their full size.
     """
@@ -91,9 +97,13 @@ def _loudness(
         w += setting.trials.W[i, i] / d
         for j in range(d):
             noise[i, j] = setting.trials.correlations[i, j] * math.sqrt(variances[i] * variances[j])
-    X = state_covariance(closed, noise, steps)
+    X, noisy, by_noise = state_covariance(closed, noise, steps), 0, 0.0
     for i in range(d):
-        shares[i, i] = 1 / X[i, i] if setting.trials.W[i, i] > 0 else 0.0
+        swing += _MISS * miss[i] * dot(setting.state_costs[i], miss)
+        if setting.trials.W[i, i] > 0:
+            shares[i, i] = 1 / (X[i, i] + _MISS * miss[i] ** 2)
+            noisy, by_noise = noisy + 1, by_noise + X[i, i] * shares[i, i]
+    w *= noisy / by_noise  # an unknown effect is as likely on any state
     effects, spread_u = transposed(mean)[d:], transposed(spread)[d:]
     G = times(times(effects, state_covariance(transposed(closed), shares, steps)), transposed(effects))
     cov_u, is_grown = times(spread_u, transposed(spread_u)), True
@@ -105,21 +115,39 @@ def _loudness(
 
 
 @allocating_kernel
-def _judge(
-    gains: Floats, replicas: Ints, means: Floats, spreads: Floats, data: Factored, record: _Record, setting: _Setting
-) -> None:
-    d, m = len(setting.trials.W), len(setting.input_costs)
+def _listen(
+    replicas: Ints, means: Floats, spreads: Floats, misses: Floats, record: _Record, setting: _Setting
+) -> tuple[Floats, Mask]:
+    """Find each replica's loudness. Returns the variances of its noise, and whether its probes have grown."""
+    d, found, is_grown = len(setting.trials.W), np.empty(misses.shape), np.empty(len(replicas), np.bool_)
     for index in range(len(replicas)):
-        r, mean, spread, variances = replicas[index], means[index], spreads[index], np.empty(d)
-        data.shrinkage[r], seen = 1.0, _STATED + record.steps[r]
+        r, variances, seen = replicas[index], found[index], _STATED + record.steps[replicas[index]]
         for i in range(d):
             variances[i] = (_STATED * setting.trials.W[i, i] + record.errors[r, i]) / (_STATED + record.telling[r])
         swing, steps = record.swings[r] / seen, d + int(seen) // 4
-        loudness, is_grown = _loudness(mean, spread, variances, steps, swing, setting)
-        copy_into(record.loudness[r], loudness)
+        G, is_grown[index] = _loudness(means[index], spreads[index], variances, misses[index], steps, swing, setting)
+        copy_into(record.loudness[r], G)
+    return found, is_grown
+
+
+@allocating_kernel
+def _judge(
+    gains: Floats,
+    replicas: Ints,
+    is_ready: Mask,
+    means: Floats,
+    spreads: Floats,
+    noises: Floats,
+    record: _Record,
+    setting: _Setting,
+) -> None:
+    m = len(setting.input_costs)
+    for index in range(len(replicas)):
+        r, mean, spread, variances = replicas[index], means[index], spreads[index], noises[index]
+        seen = _STATED + record.steps[r]
         played, proposed, share, doubts = record.gains[r], transposed(gains[r]), 0.0, 0
         is_new = not (record.guiding[r] and equal(proposed, played))  # a learner that finds no model keeps the gain
-        if is_grown and is_new:
+        if is_ready[index] and is_new:
             share, doubts = advance(played, proposed, seen, mean, spread, variances, setting.trials)
         record.passes[r] = record.passes[r] + 1 if share == 1 and not doubts else 0
         record.guiding[r] = share < 1
@@ -157,11 +185,11 @@ def _choose_probes(probes: Floats, theirs: Floats, size: float, record: _Record)
 
 
 @allocating_kernel
-def _stand_out(effects: Floats, spreads: Floats, W: Floats) -> Ints:
-    """For each replica, how many inputs' columns of `effects` are over three standard deviations from zero."""
+def _stand_out(effects: Floats, spreads: Floats, W: Floats) -> Mask:
+    """For each replica, which inputs' columns of `effects` are over three standard deviations from zero."""
     short_loops()
     (count, d, p), w = effects.shape, 0.0
-    found = np.zeros(count, np.int64)
+    found = np.zeros((count, p - d), np.bool_)
     for i in range(d):
         w += W[i, i] / d
     for index in range(count):
@@ -171,7 +199,7 @@ def _stand_out(effects: Floats, spreads: Floats, W: Floats) -> Ints:
                 variance += spreads[index, k, j] ** 2
             for i in range(d):
                 beyond += w * effects[index, i, j] ** 2 / W[i, i] - 9 * variance if W[i, i] > 0 else 0.0
-            found[index] += beyond > 0
+            found[index, j - d] = beyond > 0
     return found
 
 
@@ -179,15 +207,16 @@ class InitialGain:
     """Stands between the learner and the control law, which takes its `probes` and `probing` from here.
 
     Gains are judged by the run's data alone, since a vague prior can be off by any factor. Only a learner that
-    starts with knowledge of B, from its prior or from a log, is judged by its own `posterior`.
+    starts with knowledge of B, from its prior or from a log, is judged by its own `posterior`, until the plant changes.
     `kept` is what this adds to the belief.
     """
 
     def __init__(
         self,
         config: AgentConfig,
-        regression: Regression,
+        inbox: Inbox,
         posterior: Posterior,
+        targets: Targets | None,
         gains: Floats,
         probes: Floats,
         probing: Callable[[int], float],
@@ -198,33 +227,44 @@ class InitialGain:
         copy = Regression.empty(count, d, m)
         vague = np.diag(natural * np.repeat([_FLAT, _VAGUE], [d, m]))
         self._data = data = Posterior(Prior(np.zeros((d, d + m)), vague, W), copy)
-        self._posterior, self._noise = posterior, W
+        self._posterior, self._noise, self._x1 = posterior, W, inbox.state[:, :d]
         self._stand_out = bind(_stand_out, gains, gains, W)
-        self._evidence = posterior if self._stand_out(*posterior.describe(np.zeros(1, np.int64)), W) == m else data
         self._gains, self._probing, self.probes = gains, probing, np.zeros((count, m, inputs))
         self._theirs = probes if np.size(probes) else np.repeat(np.eye(m, inputs)[None], count, axis=0)
 
         K, passes = np.zeros((inputs, n)), np.zeros(count, np.int64)
         K[:m, :d], (holding, guiding) = config.initial_gain, np.ones((2, count), bool)
+        informed = np.full(count, self._knows_inputs(config.prior))
         sums = (np.zeros((count, *shape)) for shape in ((m, m), (m, m), (), (), (), (d,), ()))
-        self._record = _Record(holding, guiding, np.repeat(K[None], count, axis=0), passes, *sums)
+        self._record = _Record(holding, guiding, informed, np.repeat(K[None], count, axis=0), passes, *sums)
         arrays = self._record._asdict() | {name: getattr(data, name) for name in ("factors", "weights", "shrinkage")}
         self.kept = {f"initial gain's {name}": array for name, array in arrays.items()}
         posterior.on_change.append(self._forget)
-        self._blank = [array[0].copy() for array in arrays.values()]
+        self._blank = [(array, array[0].copy()) for array in arrays.values()]
 
         weights = np.diag(planning.Q)[:d]
         input_costs, noise_cost = natural[d:] / data.noise_level, dot(weights.copy(), np.diag(W).copy()) or 1.0
         costs = np.diag(weights / noise_cost) + product(K[:m, :d].T * input_costs / d, K[:m, :d]), input_costs
-        setting = pinned(_Setting(make_trials(K, W, m, planning), *costs))
+        self._trials = trials = make_trials(K, W, m, planning)
+        setting, self._holding = pinned(_Setting(trials, *costs)), targets and HoldingInput(config, targets, trials)
+        if self._holding:
+            self.kept["initial gain's targets"] = self._holding.played
         factored = pinned(Factored(data.factors, data.weights, data.shrinkage, np.empty(count)))
         self._pinned = pinned(self._record)
-        self._judging = factored, self._pinned, setting
-        self._observing = pinned(regression), pinned(copy), factored, posterior.shrinkage, self._pinned, setting
+        self._judging = self._pinned, setting
+        self._observing = pinned(inbox.regression), pinned(copy), factored, posterior.shrinkage, self._pinned, setting
         self._observe = bind(_observe, 0, *self._observing)
-        self._judge = bind(_judge, gains, passes, gains, gains, *self._judging)
+        self._listen = bind(_listen, passes, gains, gains, W, *self._judging)
+        self._judge = bind(_judge, gains, passes, holding, gains, gains, W, *self._judging)
         self._set_ceilings = bind(_set_ceilings, passes, self._theirs, self._pinned)
         self._choose_probes = bind(_choose_probes, self.probes, self._theirs, 0.0, self._pinned)
+
+    def _knows_inputs(self, prior: Prior) -> bool:
+        """Whether the learner knows what each input does. That it does nothing takes a log or an exact prior."""
+        means, spreads = self._posterior.describe(np.zeros(1, np.int64))
+        is_settled = np.sum(spreads[0] ** 2, axis=0) <= _LOGGED * np.diag(prior.cov)
+        acts = self._stand_out(means, spreads, self._noise)[0]
+        return bool(acts.any() and (acts | is_settled[len(self._noise) :]).all())
 
     def observe(self, rows: int) -> None:
         """Read the regression's first `rows` rows. An episode ends when these data have doubled their information."""
@@ -234,18 +274,33 @@ class InitialGain:
         """Hold back each gain just planned that is not surely better. Returns those that play the initial gain."""
         watched = replicas[self._record.passes[replicas] < _TRUSTED]
         if len(watched):
-            means, spreads = self._evidence.describe(watched)
-            self._judge(self._gains, watched, means, spreads, *self._judging)
-            if self._evidence is self._data:
-                self._overrule_prior(watched, means, spreads)
+            self._try(watched)
         self._set_ceilings(replicas, self._theirs, self._pinned)
         return watched[self._record.holding[watched]]
 
-    def _overrule_prior(self, replicas: Ints, means: Floats, spreads: Floats) -> None:
-        """Safe probes are too small to outweigh a prior that understates B by far, so the data take its place."""
-        errors = self._posterior.describe(replicas)[0] - means
-        for r in replicas[self._stand_out(errors, spreads, self._noise) > 0]:
+    def _try(self, replicas: Ints) -> None:
+        """The steady state moves first, since a stronger gain would magnify a wrong one."""
+        record, holding, (means, spreads) = self._record, self._holding, self._evidence(replicas)
+        self._data.shrinkage[replicas] = 1.0
+        misses = self._x1[replicas] - (holding.setpoints(replicas) if holding else 0.0)
+        variances, is_ready = self._listen(replicas, means, spreads, misses, *self._judging)
+        if holding:
+            holding.approach(replicas, is_ready, record.gains, record.steps, means, spreads, variances)
+        self._judge(self._gains, replicas, is_ready, means, spreads, variances, *self._judging)
+        if holding:
+            holding.play(replicas[record.passes[replicas] < _TRUSTED])
+
+    def _evidence(self, replicas: Ints) -> tuple[Floats, Floats]:
+        """The means and spreads by which these replicas are judged.
+
+        Safe probes are too small to outweigh a prior that understates B by far, so the data then take its place.
+        """
+        (means, spreads), theirs = self._data.describe(replicas), self._posterior.describe(replicas)
+        informed = self._record.informed[replicas]
+        for r in replicas[self._stand_out(theirs[0] - means, spreads, self._noise).any(axis=1) & ~informed]:
             self._posterior.factors[r], self._posterior.weights[r] = self._data.factors[r], self._data.weights[r]
+        means[informed], spreads[informed] = theirs[0][informed], theirs[1][informed]
+        return means, spreads
 
     def probing(self, step: int) -> float:
         """Fill in this step's `probes`, at full size."""
@@ -253,7 +308,17 @@ class InitialGain:
         return 1.0
 
     def _forget(self, replicas: Ints) -> None:
-        """The plant has changed, so the data are dropped wherever gains are still judged."""
-        watched = replicas[self._record.passes[replicas] < _TRUSTED]
-        for array, blank in zip(self.kept.values(), self._blank, strict=True):
-            array[watched] = blank
+        """The plant has changed, so the trials start again, unless the last model says that the initial gain fails.
+
+        The steady input stays, and the probes start nearer to their full size, since the scale of B is known.
+        """
+        record, d = self._record, len(self._noise)
+        for r, mean, spread in zip(replicas, *self._posterior.describe(replicas), strict=True):
+            if record.passes[r] >= _TRUSTED and growth_rate(own_loop(self._trials.K, mean)) * foresight(0.0) > 1:
+                continue
+            for array, blank in self._blank:
+                array[r] = blank
+            record.informed[r], weights = False, self._data.weights[r, d:]
+            weights[:] = 1 / np.clip(_CHANGED * np.sum(spread**2, axis=0)[d:], 1e-16 / weights, 1 / weights)
+        if self._holding:
+            self._holding.take_over(replicas)

@@ -19,7 +19,7 @@ _OFFSET = 1e12  # the prior's standard deviation, in those of the noise: where z
 _DISTURBANCE = 1e3  # the same, for the effect of a disturbance's usual swing
 
 
-class _Filter(NamedTuple):
+class Filter(NamedTuple):
     factors: Floats
     weights: Floats
     shrinkage: Floats
@@ -28,7 +28,7 @@ class _Filter(NamedTuple):
 
 
 @kernel
-def _regress_out(count: int, arrays: _Filter) -> None:
+def _regress_out(count: int, arrays: Filter) -> None:
     short_loops()
     replicas, rows = arrays.regression.replicas[:count], arrays.regression.rows
     for index in range(count):
@@ -40,7 +40,7 @@ def _regress_out(count: int, arrays: _Filter) -> None:
 
 
 @kernel
-def _complete(thetas: Floats, replicas: Ints, arrays: _Filter) -> None:
+def complete(thetas: Floats, replicas: Ints, arrays: Filter) -> None:
     short_loops()
     d, learned = thetas.shape[1], arrays.weights.shape[1]
     p = thetas.shape[2] - learned
@@ -66,9 +66,10 @@ class OffsetFilter:
         count, learned = len(shrinkage), len(swings)
         self._prior = np.append((swings[:0:-1] / _DISTURBANCE) ** 2, 1 / _OFFSET**2)
         self.factors, self.weights = np.zeros((count, learned, 2 * d + m + learned)), np.tile(self._prior, (count, 1))
-        self._arrays = pinned(_Filter(self.factors, self.weights, shrinkage, np.empty(count), regression))
+        self.arrays = Filter(self.factors, self.weights, shrinkage, np.empty(count), regression)
+        self._arrays = pinned(self.arrays)
         self._regress_out = bind(_regress_out, 0, self._arrays)
-        self._complete = bind(_complete, self.factors, regression.replicas, self._arrays)
+        self._complete = bind(complete, self.factors, regression.replicas, self._arrays)
 
     def regress_out(self, rows: int) -> None:
         """Learn from the regression's first `rows` rows, and leave in their place what the signals do not explain."""

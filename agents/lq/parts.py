@@ -56,7 +56,7 @@ class Parts:
         replay(config.log, self.inbox.regression, self._estimators)
         probes, self._probing = self.learner.probes, self.hooks.probing
         if config.initial_gain is not None:
-            parts = self.inbox.regression, self.posterior, self.planner.gains
+            parts = self.inbox, self.posterior, targets, self.planner.gains
             self.initial_gain = InitialGain(config, *parts, probes, self._probing)
             probes, self._probing = self.initial_gain.probes, self.initial_gain.probing
             self._estimators.insert(-1, self.initial_gain.observe)

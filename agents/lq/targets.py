@@ -66,7 +66,6 @@ class Targets:
         self.offsets = offsets = OffsetFilter(tracking.swings, d, p - d, inbox.regression, shrinkage)
         inbox.state[:, d:] = tracking.first_estimate
         self._cost, self._shape = tracking.cost, (d, p + len(tracking.swings))
-        self._setpoint = np.pad(tracking.setpoint, ((0, 0), (0, p - d)))
         maps = tracking.to_plan, tracking.to_known
         sizes = p + q, maps[0].shape[1], inbox.state.shape[1], maps[1].shape[1]
         rows = (np.zeros((count, size)) for size in sizes)
@@ -89,7 +88,3 @@ class Targets:
         if models.shape[2] < thetas.shape[2]:
             self.offsets.complete(thetas, replicas)
         self._retarget(replicas, thetas, self._cost, self.models, self._aim)
-
-    def aim_at_setpoint(self, replicas: Ints) -> None:
-        """Aim without a model: at the set-point itself, with no steady input."""
-        self.aim.targets[replicas], self.models[replicas] = self._setpoint, np.nan

@@ -271,7 +271,7 @@ class LinearArmResult(ArmResult):
         The steady state at which agent 1 aimed in the last step.
     steady_gain, steady_model : ndarray of shape (R, d + m, signals) or (R, d, d + m)
         The matrix from the signals, less the constant set-points, to that steady state, and the [A B] that it is for.
-        The latter is NaN while `initial_gain` is played.
+        The latter is NaN until the trials against an `initial_gain` have ended.
     constant_setpoints : ndarray
         The states of system 1, counted from 0, whose constant set-points are the last signals.
     steady_plan, steady_known, steady_weight : ndarray

@@ -218,7 +218,11 @@ class LearnerSpec(Section):
     `{ x = ..., u = ... }`, with `disturbance` and `time` as further keys."""
     initial_gain: Block | None = None
     """A gain K that is known to be safe, for u1 = K x1, with a row for each input. It is played, with small probes,
-    until the learner is confident of a better one. With a set-point it acts on x1 less the set-point."""
+    until the learner is confident of a better one. With a set-point it acts on x1 less the set-point, and the
+    input that holds the set-point is learned."""
+    initial_input: Block | None = None
+    """The input that is known to hold the set-point, a number for each input. The agents then start with
+    u1 = initial_input + K (x1 - setpoint), where K is `initial_gain`. The default is zero."""
     delta: float = Field(1.0, gt=0, le=1)
     """A model is accepted only if the spectral radius of its optimal closed loop is below this number, which is above 0
     and at most 1."""

@@ -70,6 +70,7 @@ class UserAgentConfig:
     reports: bool
     logs: tuple[Log, ...] = ()
     initial_gain: Floats | None = None
+    initial_input: Floats | None = None
 
 
 def _dense(M: Rows, rows: slice, columns: slice) -> Floats:
@@ -217,6 +218,11 @@ class Briefing:
     def initial_gain(self) -> Floats | None:
         """The study's ``learner.initial_gain``, of shape (m, d), or None. The agent decides what to do with it."""
         return None if self._config.initial_gain is None else self._config.initial_gain.copy()
+
+    @cached_property
+    def initial_input(self) -> Floats | None:
+        """The study's ``learner.initial_input``, of shape (m,), or None."""
+        return None if self._config.initial_input is None else self._config.initial_input.copy()
 
     @cached_property
     def own(self) -> KnownSystem:

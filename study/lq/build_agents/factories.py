@@ -28,7 +28,7 @@ from coseed.agents.lq.user.briefing import PublicModel, UserAgentConfig
 from coseed.analysis.recorded_steps import recorded_steps
 from coseed.lq.build_agents.plan import AgentPlan
 from coseed.lq.build_agents.recipes import AgentRecipe
-from coseed.lq.build_agents.tracking import tracking_of
+from coseed.lq.build_agents.tracking import initial_input, tracking_of
 from coseed.lq.build_plant.priors import prior_of
 from coseed.lq.build_plant.scenario import Scenario
 from coseed.lq.spec import LinearSpec
@@ -48,6 +48,7 @@ class Factories:
         self._spec, self._scenario, self._coordinates, self._roster = spec, scenario, coordinates, plan.roster
         self._problem = scenario.system.problem
         self._tracking = tracking_of(scenario, self._problem.model, coordinates)
+        self._initial_input = initial_input(spec, scenario)
         self._priors: dict[AgentRecipe, Prior] = {}
         self.steps = recorded_steps(spec.horizon)
         self._snapshot_steps = frozenset(self.steps.tolist())
@@ -108,6 +109,7 @@ class Factories:
             reports=self.reports,
             logs=self._logs,
             initial_gain=recipe.initial_gain,
+            initial_input=self._initial_input,
         )
 
     def config(self, recipe: AgentRecipe, systems: range, keys: Words, truths: Schedule | None = None) -> AgentConfig:
@@ -138,6 +140,7 @@ class Factories:
                 summary=self._coordinates.V.T.copy() if spec.is_centralized else None,
             ),
             initial_gain=recipe.initial_gain,
+            initial_input=self._initial_input,
         )
 
     def yardstick(self, recipe: AgentRecipe, keys: Words, truths: Schedule) -> Callable[[], LearningAgent]:

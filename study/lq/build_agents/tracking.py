@@ -3,10 +3,28 @@
 import numpy as np
 
 from coseed.agents.lq.config import Tracking
+from coseed.errors import InputError
 from coseed.lq.build_plant.scenario import Scenario
+from coseed.lq.build_plant.shapes import shaped
+from coseed.lq.spec import LinearSpec
+from coseed.numerics.arrays import Floats
 from coseed.numerics.linalg import as_float_array, long_product
 from coseed.plant.lq.model import Model
 from coseed.plant.lq.optimal.reduction import Coordinates
+
+
+def initial_input(spec: LinearSpec, scenario: Scenario) -> Floats | None:
+    key, m = "learner.initial_input", scenario.system.problem.model.m
+    if spec.learner.initial_input is None:
+        return None
+    u = shaped(key, spec.learner.initial_input, m, 1, "with a number for each input")[:, 0]
+    if spec.learner.initial_gain is None:
+        raise InputError(f"{key}: it is added to learner.initial_gain, which is missing. Give that too, if only as 0.")
+    if scenario.signals is None and u.any():
+        raise InputError(f"{key}: the plant has no set-point or offset, so it rests at 0. Give one, or remove this key.")
+    if (u < scenario.limits[0, :m]).any() or (u > scenario.limits[1, :m]).any():
+        raise InputError(f"{key}: {u.tolist()} lies outside input_limits. Give an input that the plant can apply.")
+    return u
 
 
 def tracking_of(scenario: Scenario, model: Model, coordinates: Coordinates) -> Tracking | None:
