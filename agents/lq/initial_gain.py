@@ -29,7 +29,7 @@ _LOUDNESS = 1.0  # the variance that probes may add to the state, as a share of 
 _MISS = 0.03  # and as a share of its squared distance from the set-point
 _GROWN = 10.0  # probes have their full size once the variance of an input's effect is this many times below the rest
 _STATED = 0.1  # the number of steps that the stated noise counts for, beside the observed one
-_CHANGED = 400.0  # times the variance that the learner gives B after a change
+_CHANGED = 40.0  # times the variance that the learner gives B after a change
 _LOGGED = 0.1  # a log that leaves this share of the prior's variance has said what an input does
 
 
