@@ -1,5 +1,6 @@
 """The steady state at which the initial gain aims: at first the user's, then by degrees the one that the data show."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -25,10 +26,10 @@ class _Holding(NamedTuple):
 
 @allocating_kernel
 def _with_offset(model: Floats, r: int, holding: _Holding) -> Floats:
-    theta = np.zeros((1, len(model), model.shape[1] + holding.offsets.weights.shape[1]))
-    add_scaled(theta[0], 1.0, model)
-    complete(theta, np.full(1, r), holding.offsets)
-    return theta[0]
+    theta = np.zeros((len(model), model.shape[1] + holding.offsets.weights.shape[1]))
+    add_scaled(theta, 1.0, model)
+    complete(theta.reshape(1, len(theta), -1), np.full(1, r), holding.offsets)
+    return theta
 
 
 @allocating_kernel
@@ -49,6 +50,8 @@ def _cost_from_here(steps: int, K: Floats, target: Floats, theta: Floats, r: int
 
 @allocating_kernel
 def _approach(
+    holding: _Holding,
+    trials: Trials,
     replicas: Ints,
     is_ready: Mask,
     gains: Floats,
@@ -56,8 +59,6 @@ def _approach(
     means: Floats,
     spreads: Floats,
     variances: Floats,
-    holding: _Holding,
-    trials: Trials,
 ) -> None:
     """Move each target towards the mean's best, as far as it passes. A replica stays ready only if it arrives."""
     for index in range(len(replicas)):
@@ -96,15 +97,12 @@ class HoldingInput:
         if config.initial_input is not None:
             self.played[:, 0, d:] = config.initial_input
         holding = _Holding(self.played, aim.signals, aim.state, config.tracking.cost, targets.offsets.arrays)
-        self._fixed, cube = (pinned(holding), pinned(trials)), self.played
+        fixed, cube = (pinned(holding), pinned(trials)), self.played
         examples = np.empty(0, np.int64), np.empty(0, bool), cube, np.empty(0), cube, cube, aim.state
-        self._approach = bind(_approach, *examples, *self._fixed)
+        self.approach = partial(bind(_approach, *fixed, *examples), *fixed)
 
     def setpoints(self, replicas: Ints) -> Floats:
         return product(self._targets.aim.signals[replicas], self._setpoint)
-
-    def approach(self, replicas: Ints, is_ready: Mask, *evidence: Floats) -> None:
-        self._approach(replicas, is_ready, *evidence, *self._fixed)
 
     def play(self, replicas: Ints) -> None:
         """Aim at these steady states in place of the learner's."""

@@ -27,6 +27,7 @@ _FLAT, _VAGUE = 1e20, 1e8  # times the natural variances of A and B; the first p
 _TRUSTED = 10  # episodes in a row without a doubt, after which the learner is left alone
 _LOUDNESS = 1.0  # the variance that probes may add to the state, as a share of what the noise causes
 _MISS = 0.03  # and as a share of its squared distance from the set-point
+_RANGE = 0.2  # the share of an input's range that its probes may take
 _GROWN = 10.0  # probes have their full size once the variance of an input's effect is this many times below the rest
 _STATED = 0.1  # the number of steps that the stated noise counts for, beside the observed one
 _CHANGED = 40.0  # times the variance that the learner gives B after a change
@@ -54,6 +55,7 @@ class _Setting(NamedTuple):
     trials: Trials
     state_costs: Floats  # the matrix of that cost
     input_costs: Floats  # of each input, in natural units
+    ranges: Floats  # between its limits
 
 
 @kernel
@@ -108,7 +110,7 @@ def _loudness(
     G = times(times(effects, state_covariance(transposed(closed), shares, steps)), transposed(effects))
     cov_u, is_grown = times(spread_u, transposed(spread_u)), True
     for j in range(p - d):  # nor may an input with little effect on x1 cost much more than all else
-        G[j, j] += setting.input_costs[j] / max(1.0, swing)
+        G[j, j] += setting.input_costs[j] / max(1.0, swing) + 1 / (_RANGE * setting.ranges[j]) ** 2
         is_grown &= _GROWN * cov_u[j, j] < w * G[j, j]
     add_scaled(G, 1 / w, cov_u)
     return G, is_grown
@@ -245,8 +247,10 @@ class InitialGain:
         weights = np.diag(planning.Q)[:d]
         input_costs, noise_cost = natural[d:] / data.noise_level, dot(weights.copy(), np.diag(W).copy()) or 1.0
         costs = np.diag(weights / noise_cost) + product(K[:m, :d].T * input_costs / d, K[:m, :d]), input_costs
+        ranges = np.full(m, np.inf) if config.input_limits is None else np.ptp(config.input_limits, axis=0)
         self._trials = trials = make_trials(K, W, m, planning)
-        setting, self._holding = pinned(_Setting(trials, *costs)), targets and HoldingInput(config, targets, trials)
+        setting = pinned(_Setting(trials, *costs, ranges))
+        self._holding = HoldingInput(config, targets, trials) if targets else None
         if self._holding:
             self.kept["initial gain's targets"] = self._holding.played
         factored = pinned(Factored(data.factors, data.weights, data.shrinkage, np.empty(count)))

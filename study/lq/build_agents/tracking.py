@@ -21,7 +21,9 @@ def initial_input(spec: LinearSpec, scenario: Scenario) -> Floats | None:
     if spec.learner.initial_gain is None:
         raise InputError(f"{key}: it is added to learner.initial_gain, which is missing. Give that too, if only as 0.")
     if scenario.signals is None and u.any():
-        raise InputError(f"{key}: the plant has no set-point or offset, so it rests at 0. Give one, or remove this key.")
+        raise InputError(
+            f"{key}: the plant has no set-point or offset, so it rests at 0. Give one, or remove this key."
+        )
     if (u < scenario.limits[0, :m]).any() or (u > scenario.limits[1, :m]).any():
         raise InputError(f"{key}: {u.tolist()} lies outside input_limits. Give an input that the plant can apply.")
     return u

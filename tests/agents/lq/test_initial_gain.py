@@ -94,13 +94,84 @@ def test_a_learner_that_knows_the_plant_leaves_at_once():
     assert (np.abs(arm["gain"] - SLUGGISH).max(axis=(1, 2)) > 100).all()
 
 
+def test_an_input_that_is_known_to_do_nothing_does_not_delay_that():
+    plant, gain = PLANT | {"B": np.hstack([B, 0 * B])}, np.vstack([SLUGGISH, 0 * SLUGGISH])
+    theta, rng = np.hstack([A, plant["B"]]), np.random.default_rng(0)
+    x, u = np.zeros((301, 2)), 1e5 * rng.normal(size=(300, 2))
+    for t in range(300):
+        x[t + 1] = theta @ np.append(x[t], u[t]) + rng.normal(size=2)
+    for known in ({"prior_mean": theta, "prior_std": 1e-3 * abs(theta)}, {"data": {"x": x, "u": u}}):
+        arm = run_one(study(plant, horizon=2, replicas=2, initial_gain=gain, **known))
+        assert (np.abs(arm["gain"] - gain).max(axis=(1, 2)) > 100).all()
+    cold = run_one(study(plant, horizon=200, replicas=2, initial_gain=gain))
+    assert (np.abs(cold["gain"] - gain).max(axis=(1, 2)) > 100).all()
+
+
+# 8 kW hold it at 21. Under a gain of -1000 alone it settles at 15.7.
+ROOM = {"A": 0.99, "B": 2e-5, "R": 1e-10, "noise": 0.0025, "offset": [0.05], "setpoint": [21], "x0": [21]}
+ROOM["input_limits"] = [0, 22e3]
+
+
 @pytest.mark.parametrize("name", ["recommended", "ts-marl"])
 def test_it_acts_on_the_distance_from_the_set_point_until_the_steady_input_is_learned(name):
-    room = {"A": 0.99, "B": 2e-5, "R": 1e-10, "noise": 0.0025, "offset": [0.05], "setpoint": [21], "x0": [15]}
-    arm = run_one(study(room | {"input_limits": [0, 22e3]}, horizon=1500, name=name, initial_gain=-1000))
+    arm = run_one(study(ROOM | {"x0": [15]}, horizon=300, name=name, initial_gain=-1000))
     x, u = arm["trace_x"][..., 0], arm["trace_u"][..., 0]
-    np.testing.assert_allclose(u[:, :5], -1000 * (x[:, :5] - 21), atol=10)
-    assert x.max() < 23 and abs(x[:, -200:].mean() - 21) < 0.2, "the gain alone settles at 15.7"
+    np.testing.assert_allclose(u[:, 0], 6000, rtol=0.01)
+    assert x.max() < 23 and abs(x[:, -200:].mean() - 21) < 0.2
+
+
+class Wrong(coseed.Learner):
+    def gain(self, episode):
+        return [[5000.0]]
+
+
+def test_the_holding_input_is_learned_while_the_gain_is_kept():
+    arm = run_one(study(ROOM, horizon=400, name=Wrong, initial_gain=-1000))
+    x = arm["trace_x"][..., 0]
+    assert (arm["gain"] == -1000).all()
+    assert x.min() > 17 and x.max() < 23 and abs(x[:, -100:].mean() - 21) < 0.3
+
+
+def test_an_initial_input_holds_the_set_point_from_the_start():
+    known = {"initial_gain": -1000, "initial_input": 8000}
+    alone, arm = (run_one(study(ROOM, horizon=200, name=name, **known)) for name in (Held, "recommended"))
+    np.testing.assert_allclose(alone["trace_u"], 8000 - 1000 * (alone["trace_x"] - 21))
+    np.testing.assert_allclose(arm["trace_u"][:, :3], alone["trace_u"][:, :3], atol=10)
+    assert (abs(arm["trace_x"] - 21).max(axis=1) < 3 * abs(alone["trace_x"] - 21).max(axis=1)).all()
+
+
+class Held(coseed.PlainAgent):
+    def act(self, step, x1, x):
+        return self.briefing.initial_input + self.briefing.initial_gain @ (x1 - self.briefing.setpoint())
+
+
+@pytest.mark.parametrize(
+    ("plant", "learner", "message"),
+    [
+        (ROOM, {"initial_input": 8000}, "initial_gain, which is missing"),
+        (ROOM, {"initial_gain": 0, "initial_input": [1, 2]}, "a number for each input"),
+        (ROOM, {"initial_gain": 0, "initial_input": 3e4}, "outside input_limits"),
+        (PLANT, {"initial_gain": SLUGGISH, "initial_input": 1}, "no set-point or offset"),
+    ],
+)
+def test_an_initial_input_that_cannot_be_played_is_refused(plant, learner, message):
+    with pytest.raises(coseed.InputError, match=f"learner.initial_input.*{message}"):
+        run_one(study(plant, **learner))
+
+
+@pytest.mark.filterwarnings("ignore:learner.initial_gain")
+@pytest.mark.parametrize("sign", [1, -1])
+def test_an_alarm_brings_the_gain_back_unless_it_has_failed(sign):
+    changed = study(horizon=650, replicas=1, initial_gain=sign * SLUGGISH) | {"changes": [{"at": 600, "B": 2 * B}]}
+    alarm = int(run_one(changed)["last_alarm_at"][0])
+    assert alarm > 600
+    assert (run_one(changed | {"horizon": alarm})["gain"] == sign * SLUGGISH).all() == (sign == 1)
+
+
+def test_an_alarm_keeps_the_holding_input():
+    arm = run_one(study(ROOM, 500, initial_gain=-1000) | {"changes": [{"at": 400, "B": 2.6e-5}]})
+    after = [u[int(at) - 1 :][:4] for u, at in zip(arm["trace_u"], arm["last_alarm_at"], strict=True) if at > 400]
+    assert np.concatenate(after).mean() > 4400, "probes alone reach a fifth of the range"
 
 
 def test_the_units_do_not_matter():
