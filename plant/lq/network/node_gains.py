@@ -16,11 +16,11 @@ from coseed.numerics.linalg import add_multiple, assign, copy_into, equal, trans
 from coseed.numerics.riccati.accuracy import VECTORS
 from coseed.numerics.riccati.refinement import SLOTS
 from coseed.numerics.riccati.solve import solve_into, workspace
-from coseed.numerics.simd import WIDTH, load, multiply_add, store, whole_lanes
+from coseed.numerics.simd import WIDTH, load, multiply_add, store, whole_lanes, zeros
 from coseed.numerics.sparse import Rows
 from coseed.plant.lq.network.node_layout import Nodes, bounds_of, gain_sizes
 
-_OWN = 7  # matrices beside the Riccati solver's workspace
+_OWN = 5  # matrices before the Riccati solver's workspace
 
 
 class Solutions(NamedTuple):
@@ -86,32 +86,47 @@ def _sparse_product(out: Floats, F: Rows, M: Floats) -> None:
 
 
 @kernel
-def _step_back(P: Floats, K: Floats, ahead: Floats, scratch: _Scratch, room: Floats) -> bool:
-    """Eliminate the inputs from H, the cost of all variables, by Cholesky's method, which does not depend on units."""
+def _eliminate(H: Floats, size: int, pivots: int) -> bool:
+    """The first steps of Cholesky's method, on the upper triangle. H has spare rows, since four share each load."""
     short_loops()
-    n, m, rows = len(P), len(K), max(len(P) + len(K), len(ahead))
-    block = room[: 2 * rows * _padded(rows)].reshape(2, rows, _padded(rows))
+    for i in range(size):
+        row, first = H[i], i - i % 4
+        for column in range(i - i % WIDTH, size if i == first else 0, WIDTH):
+            t0 = t1 = t2 = t3 = zeros()
+            for k in range(np.uint64(min(i, pivots))):
+                above, factors = load(H[k], column), H[k][i:]
+                t0, t1 = multiply_add(t0, factors[0], above), multiply_add(t1, factors[1], above)
+                t2, t3 = multiply_add(t2, factors[2], above), multiply_add(t3, factors[3], above)
+            for k, total in enumerate((t0, t1, t2, t3)):
+                store(H[i + k], column, multiply_add(load(H[i + k], column), -1.0, total))
+        for k in range(first, min(i, pivots)):
+            add_multiple(row, -H[k, i], H[k])
+        if not abs(row[i]) < np.inf or (i < pivots and row[i] <= 0):
+            return False
+        if i < pivots:
+            assign(row, 1 / math.sqrt(row[i]), row)
+    return True
+
+
+@kernel
+def _step_back(P: Floats, K: Floats, with_gain: bool, ahead: Floats, scratch: _Scratch, room: Floats) -> bool:
+    """Eliminate the inputs from H, the cost of all variables. No pivot is chosen, and so units do not matter."""
+    short_loops()
+    n, m, side = len(P), len(K), _padded(max(len(P) + len(K), len(ahead)))
+    block = room[: 2 * side * side].reshape(2, side, side)
     H, half, weights = block[0][: m + n], block[1][: len(ahead)], scratch.weights
     _sparse_product(H, scratch.effects, ahead)
     transpose_into(half, H)
     _sparse_product(H, scratch.effects, half)
     for i in range(m + n):
-        row = H[i]
         for entry in range(weights.starts[i], weights.starts[i + 1]):
-            row[weights.columns[entry]] += weights.values[entry]
-        for column in range(i - i % WIDTH, m + n, WIDTH):
-            total = load(row, column)
-            for k in range(min(i, m)):
-                total = multiply_add(total, -H[k, i], load(H[k], column))
-            store(row, column, total)
-        if not abs(row[i]) < np.inf or (i < m and row[i] <= 0):
-            return False
-        if i < m:
-            assign(row, 1 / math.sqrt(row[i]), row)
+            H[i, weights.columns[entry]] += weights.values[entry]
+    if not _eliminate(block[0], m + n, m):
+        return False
     for i in range(n):
         for j in range(i, n):
             P[i, j] = P[j, i] = H[m + i, m + j]
-    for i in range(m - 1, -1, -1):
+    for i in range(m - 1 if with_gain else -1, -1, -1):
         assign(K[i], 1.0, H[i][m : m + n])
         for k in range(i + 1, m):
             add_multiple(K[i], H[i, k], K[k])
@@ -124,7 +139,7 @@ def _settle(P: Floats, K: Floats, scratch: _Scratch, room: Floats) -> bool:
     """Solve a last node's Riccati equation."""
     short_loops()
     n, m, effects, weights = len(P), len(K), scratch.effects, scratch.weights
-    rows, width, count = max(n, m, VECTORS), P.shape[1], _OWN - 2 + SLOTS + 1
+    rows, width, count = max(n, m, VECTORS), P.shape[1], _OWN + SLOTS + 1
     used = room[: count * rows * width]
     assign(used, 1.0, used[:0])
     block = used.reshape(count, rows, width)
@@ -136,7 +151,7 @@ def _settle(P: Floats, K: Floats, scratch: _Scratch, room: Floats) -> bool:
             effect[effects.columns[entry], i - first] = effects.values[entry]
         for entry in range(weights.starts[i], weights.starts[i + 1]):
             weight[i - first, weights.columns[entry] - first] = weights.values[entry]
-    return bool(solve_into(P, K, closed, A, B, Q, R, block[_OWN - 2 :]))
+    return bool(solve_into(P, K, closed, A, B, Q, R, block[_OWN:]))
 
 
 @kernel
@@ -173,7 +188,7 @@ def _solve_node(
     if after == node:
         solved = _settle(P, K, scratch, room)
     else:
-        solved = _step_back(P, K, ahead.reshape(reached, reached), scratch, room)
+        solved = _step_back(P, K, len(gains) > 0, ahead.reshape(reached, reached), scratch, room)
     if solved and len(value):
         copy_into(value.reshape(n, n), P)
     if solved and len(gains):
@@ -229,7 +244,7 @@ def room_size(nodes: Nodes, chosen: Ints) -> int:
     n, m, after = nodes.states[chosen], nodes.inputs[chosen], nodes.next[chosen]
     last, sizes = after == chosen, np.maximum(n + m, nodes.states[after])
     sides = np.where(last, np.maximum(np.maximum(n, m), VECTORS), sizes) + WIDTH
-    return int((np.where(last, _OWN + SLOTS + 1, 3) * sides**2).max(initial=0))
+    return int((np.where(last, _OWN + SLOTS + 3, 3) * sides**2).max(initial=0))
 
 
 class NodeSolver:

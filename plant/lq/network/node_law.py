@@ -121,7 +121,8 @@ class Workload:
         self.wiring = _Wiring(
             np.argsort(-lags, kind="stable"),
             lags,
-            *(bounds_of(np.diff(bounds)[systems]) for bounds in (network.model.inputs, network.model.states)),
+            bounds_of(np.diff(network.model.inputs)[systems]),
+            bounds_of(np.diff(network.model.states)[systems]),
             firsts,
             stages,
             parts,
@@ -136,9 +137,8 @@ class Workload:
         learnt = nodes.depends[used].any(axis=1)
         self.common, own = used[~learnt], used[learnt]
         self.own = own[np.argsort(-self.waits[own], kind="stable")]
-        self.value_spans = spans(
-            nodes.states**2 * np.isin(np.arange(len(nodes.next)), nodes.next[own[nodes.next[own] != own]])
-        )
+        led_to = np.bincount(nodes.next[own[nodes.next[own] != own]], minlength=len(nodes.next)) > 0
+        self.value_spans = spans(nodes.states**2 * led_to)
         self.gain_spans = gain_spans(nodes, own)
         self.shapes = {
             "parameters": (network.bounds[-1],),
@@ -171,7 +171,7 @@ class NodeLaw:
         self._order, self._owners = work.own, np.repeat(np.arange(len(bounds) - 1), np.diff(bounds))
         common = solutions_for(nodes, np.zeros(bounds[-1]), work.common)
         NodeSolver(nodes, work.common, common)(1, work.common)
-        held = (kept[name] for name in Solutions._fields if name in kept)
+        held = kept["changed_at"], kept["history"], kept["solved_for"], kept["values"], kept["gains"]
         self._solve = NodeSolver(nodes, work.own, Solutions(*held, work.waits, work.value_spans, work.gain_spans))
         gains = kept["gains"], work.gain_spans, common.gains[0], common.gain_spans
         running = _Running(kept["z"], kept["sums"], *gains, np.zeros(len(work.layout.owners)))

@@ -11,10 +11,11 @@ from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
 from coseed.errors import InputError
-from coseed.numerics.arrays import Floats, Ints, Mask
+from coseed.numerics.arrays import Ints, Mask
 from coseed.numerics.sparse import Rows, rows_of
 from coseed.plant.lq.network.model import Network
 
@@ -22,7 +23,7 @@ MAX_SYSTEMS = 2_000
 MAX_STAGES = 100_000
 MAX_WAITS = 20_000_000  # in the keys of all stages
 MAX_GAINS = 125_000_000  # numbers in the whole law, which then takes 1 GB
-MAX_WORK = 10**12  # multiplications, which take about a minute
+MAX_WORK = 10**12  # multiplications, or about a minute; a Riccati equation of size n takes some 100 n³
 
 
 class Nodes(NamedTuple):
@@ -76,11 +77,6 @@ def gain_sizes(states: Ints, inputs: Ints, following: Ints) -> Ints:
     return states * (inputs + states[following])
 
 
-def _work(variables: Ints, last: Mask) -> Floats:
-    """About how many multiplications solve each node."""
-    return np.where(last, 30, 0.25) * variables.astype(float) ** 3
-
-
 def _limit(what: str, size: float, most: int) -> None:
     if size > most:
         raise InputError(
@@ -89,7 +85,7 @@ def _limit(what: str, size: float, most: int) -> None:
         )
 
 
-def _keys(network: Network) -> tuple[Ints, Ints, Ints]:
+def _keys(network: Network) -> tuple[NDArray[np.int32], Ints, Ints]:
     """The nodes' keys, in which -1 stands for never; where each system's stages begin; and each stage's node."""
     systems = network.graph.systems
     _limit("systems planned together", systems, MAX_SYSTEMS)
@@ -124,7 +120,7 @@ def _effects(network: Network) -> tuple[Rows, Ints]:
 def lay_out(network: Network) -> Layout:
     """Raises InputError if the nodes are too many or too large."""
     model, (keys, firsts, stages) = network.model, _keys(network)
-    sizes = np.diff([model.inputs, model.states])
+    sizes = np.diff(np.stack([model.inputs, model.states]))
     owners = np.repeat(np.tile(np.arange(model.systems), 2), sizes.ravel())
     members = np.vstack([keys == 0, np.ones(model.systems, bool)])
     following, last = np.arange(len(members)), np.arange(len(members))
@@ -132,9 +128,10 @@ def lay_out(network: Network) -> Layout:
     ends = stages[firsts[1:] - 1]
     following[ends], last[stages] = ends, np.repeat(ends, np.diff(firsts))
     inputs, states = (np.einsum("ij,j->i", members, size) for size in sizes)
-    work = _work(inputs + states, following == np.arange(len(members)))
+    work = np.where(following == np.arange(len(members)), 100.0, 1.0) * np.maximum(inputs, states) ** 3.0
     _limit("multiplications to solve", work[:-1].sum(), MAX_WORK)
     _limit("gains", gain_sizes(states, inputs, following)[:-1].sum(), MAX_GAINS)
+    _limit("sums kept over its delays", (np.diff(firsts).max() + 1) * (inputs + states)[ends].sum(), MAX_GAINS)
 
     whole = int(members.all(axis=1).argmax())
     if whole == len(keys) and work.sum() > MAX_WORK:

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -35,9 +36,8 @@ class NodePlan:
     def optimum(self, parameters: Floats) -> NetworkOptimum:
         """The centralized cost is NaN, and P empty, if that problem is too large or has no stabilizing solution."""
         model, layout = self.network.model, self.layout
-        entering, noises = defaultdict(list), {}
-        for members, x, _ in model.by_size():
-            noises |= dict(zip(members.tolist(), gather(model.noise, x, x), strict=True))
+        stacks = (zip(members, gather(model.noise, x, x), strict=True) for members, x, _ in model.by_size())
+        entering, noises = defaultdict(list), dict(chain(*stacks))
         for system, node in enumerate(layout.stages[layout.firsts[:-1]].tolist()):
             entering[node].append(system)
 

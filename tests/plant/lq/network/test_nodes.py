@@ -207,7 +207,7 @@ def test_every_group_and_batch_gets_the_same_bits_while_the_models_switch(seed):
 def test_a_new_model_gives_the_law_of_a_team_that_began_with_it(group, restart):
     case, rng = Case(**CASES["ring"], unknown=[0, 3]), np.random.default_rng(0)
     states, changes = rng.normal(size=(20, 1, 5)), np.zeros((20, 1, 2), bool)
-    states[: 0 if restart else 6], states[3:6] = 0, 0
+    states[3 if restart else 0 : 6] = 0  # a restart forgets all but the states that are still on their way
     true = np.tile(case.parameters, (20, 1, 1))
     learnt = true.copy()
     learnt[:6] *= 0.5
@@ -228,8 +228,9 @@ def test_a_missing_state_counts_as_predicted():
 
 def test_agents_apart_hold_an_unstable_chain_for_100_000_steps():
     """Rebuilt noise would blow up with the plant's open loop, and unequal copies with the controller's."""
-    A, B = [[1.3, 0], [1, 1.2]], [[1, 0], [0.5, 1]]
-    case = Case([1, 1], [1, 1], [(1, 2, 0)], A, B, np.eye(2), np.eye(2), np.eye(2))
+    A, B = [[1.5, 0], [-2, 1.5]], [[1, 0], [0.5, 1]]
+    case = Case([1, 1], [1, 1], [(1, 2, 0)], A, B, np.eye(2), np.diag([1, 10]), np.eye(2))
+    assert (case.A + case.B @ case.plan.gains(case.parameters)[0][0].K)[1, 1] > 1.4  # the controller's own pole
     steps, laws = 100_000, [case.plan.law(range(agent, agent + 1), 1) for agent in range(2)]
     for law in laws:
         law.adopt(1, case.parameters[None], np.ones((1, 1), bool))
@@ -240,7 +241,8 @@ def test_agents_apart_hold_an_unstable_chain_for_100_000_steps():
         laws[1].apply(t + 1, now[:, :2], now[:, 2:])
         then[0, :2] = dynamics @ now[0] + noise[t]
     assert copies.tobytes() == path[:-1, :, 2].tobytes()
-    assert np.sum(path**2) / steps == pytest.approx(case.plan.optimum(case.parameters).cost, rel=0.02)
+    cost = np.sum(path**2 * [1, 1, 1, 10]) / steps
+    assert cost == pytest.approx(case.plan.optimum(case.parameters).cost, rel=0.02)
 
 
 def test_systems_that_cannot_be_stabilized_without_help_are_named():
