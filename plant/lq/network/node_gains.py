@@ -76,13 +76,19 @@ def _select(out: Rows, M: Rows, rows: Ints, columns: Ints, origins: Ints, parame
 
 
 @kernel
-def _sparse_product(out: Floats, F: Rows, M: Floats) -> None:
-    """out = F M"""
+def _sparse_product(out: Floats, F: Rows, M: Floats, columns: int, upper: bool) -> None:
+    """out = F M, in its first columns, or only in their upper triangle."""
     short_loops()
     for i in range(len(out)):
-        assign(out[i], 1.0, out[i][:0])
-        for entry in range(F.starts[i], F.starts[i + 1]):
-            add_multiple(out[i], F.values[entry], M[F.columns[entry]])
+        row, first, stop = out[i], F.starts[i], F.starts[i + 1]
+        for column in range(i - i % WIDTH if upper else 0, columns, 2 * WIDTH):
+            left = right = zeros()
+            for entry in range(first, stop):
+                factor, other = F.values[entry], M[F.columns[entry]]
+                left = multiply_add(left, factor, load(other, column))
+                right = multiply_add(right, factor, load(other, column + WIDTH))
+            store(row, column, left)
+            store(row, column + WIDTH, right)
 
 
 @kernel
@@ -115,9 +121,9 @@ def _step_back(P: Floats, K: Floats, with_gain: bool, ahead: Floats, scratch: _S
     n, m, side = len(P), len(K), _padded(max(len(P) + len(K), len(ahead)))
     block = room[: 2 * side * side].reshape(2, side, side)
     H, half, weights = block[0][: m + n], block[1][: len(ahead)], scratch.weights
-    _sparse_product(H, scratch.effects, ahead)
+    _sparse_product(H, scratch.effects, ahead, len(ahead), False)
     transpose_into(half, H)
-    _sparse_product(H, scratch.effects, half)
+    _sparse_product(H, scratch.effects, half, m + n, True)
     for i in range(m + n):
         for entry in range(weights.starts[i], weights.starts[i + 1]):
             H[i, weights.columns[entry]] += weights.values[entry]

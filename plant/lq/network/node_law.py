@@ -126,7 +126,7 @@ class Workload:
             firsts,
             stages,
             parts,
-            parts[firsts[:-1]] + [layout.place(system) for system in systems],
+            parts[firsts[:-1]] + np.array([layout.place(system) for system in systems], np.int64),
             bounds_of(np.diff(nodes.starts)[lasts]),
             bounds_of(np.bincount(summed, minlength=len(layout.owners))[visible]),
             terms[np.argsort(summed[terms], kind="stable")],

@@ -120,8 +120,8 @@ def _effects(network: Network) -> tuple[Rows, Ints]:
 def lay_out(network: Network) -> Layout:
     """Raises InputError if the nodes are too many or too large."""
     model, (keys, firsts, stages) = network.model, _keys(network)
-    sizes = np.diff(np.stack([model.inputs, model.states]))
-    owners = np.repeat(np.tile(np.arange(model.systems), 2), sizes.ravel())
+    sizes = np.diff(model.inputs), np.diff(model.states)
+    owners = np.repeat(np.tile(np.arange(model.systems), 2), np.concatenate(sizes))
     members = np.vstack([keys == 0, np.ones(model.systems, bool)])
     following, last = np.arange(len(members)), np.arange(len(members))
     following[stages[:-1]] = stages[1:]

@@ -36,7 +36,7 @@ class NodePlan:
     def optimum(self, parameters: Floats) -> NetworkOptimum:
         """The centralized cost is NaN, and P empty, if that problem is too large or has no stabilizing solution."""
         model, layout = self.network.model, self.layout
-        stacks = (zip(members, gather(model.noise, x, x), strict=True) for members, x, _ in model.by_size())
+        stacks = (zip(members.tolist(), gather(model.noise, x, x), strict=True) for members, x, _ in model.by_size())
         entering, noises = defaultdict(list), dict(chain(*stacks))
         for system, node in enumerate(layout.stages[layout.firsts[:-1]].tolist()):
             entering[node].append(system)
@@ -51,7 +51,10 @@ class NodePlan:
             for system in entering[node]:
                 costs[system] = cost(P, layout.place(system), system)
             if node == layout.whole:
-                centralized, whole = math.fsum(cost(P, model.states[system], system) for system in noises), P.copy()
+                centralized, whole = (
+                    math.fsum(cost(P, int(model.states[system]), system) for system in noises),
+                    P.copy(),
+                )
         return NetworkOptimum(math.fsum(costs), costs, centralized, whole)
 
     def gains(self, parameters: Floats) -> list[list[StageGain]]:

@@ -261,10 +261,11 @@ def test_systems_that_cannot_be_stabilized_without_help_are_named():
         (2, 10**9, "1,000,000,002 stages .* limit is 100,000"),
         (1_000, 0, "multiplications to solve, and the limit"),
         (200, 1, "gains, and the limit"),
+        (150, [10_000] + [0] * 148, "sums kept over its delays, and the limit"),
     ],
 )
 def test_a_chain_that_is_too_large_is_refused(count, delay, message):
-    bounds, links = np.arange(count + 1), np.array([(i, i + 1, delay) for i in range(count - 1)])
+    bounds, links = np.arange(count + 1), np.column_stack(np.broadcast_arrays(range(count - 1), range(1, count), delay))
     model = Model(bounds, bounds, *[sparse.eye_array(count, format="csr")] * 5)
     with pytest.raises(InputError, match=message):
         NodePlan(Network(model, Graph(count, links), []))
