@@ -1,6 +1,6 @@
 """All that a built-in agent is built from. Apart from `Privileges`, it is public knowledge and the agent's own seed."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -89,6 +89,10 @@ class Tracking:
     to_known: Floats  # and to what the group's known inputs need beside their own regulators
     setpoint: Floats  # from v to the set-point of x1
     first_estimate: Floats  # s at the first step
+    # On a network, the last signals that drive a system are its parents' states and inputs. Their gains have a prior.
+    parent_means: Floats = field(default_factory=lambda: np.empty((0, 0)))
+    parent_weights: Floats = field(default_factory=lambda: np.empty(0))  # the noise's variance over the gains'
+    has_offset: bool = True
 
 
 @dataclass(frozen=True)
@@ -149,6 +153,8 @@ class AgentConfig:
         The K in u1 = K x1 that the agent plays until the learner is confident of a better one, or None.
     initial_input
         The u1 that is added to it at first, since it is known to hold the set-point, or None.
+    is_led
+        Whether system 1 is part of a network, whose team may give the agent its input.
     """
 
     planning: PlanningModel
@@ -168,3 +174,4 @@ class AgentConfig:
     privileges: Privileges = Privileges()
     initial_gain: Floats | None = None
     initial_input: Floats | None = None
+    is_led: bool = False

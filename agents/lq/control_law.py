@@ -6,10 +6,11 @@ Both count from the steady state, where the plant has signals, and the estimates
 import math
 from typing import NamedTuple
 
-from numpy import empty  # looking it up in NumPy would take a third as long as the call
+from numpy import empty, zeros  # looking one up in NumPy would take a third as long as the call
 
 from coseed.agents.lq.config import AgentConfig
 from coseed.agents.lq.inbox import Inbox
+from coseed.agents.lq.lead import follow
 from coseed.agents.lq.limits import Limits, limit
 from coseed.agents.lq.targets import Aim, take_aim
 from coseed.numerics.arrays import Floats, Words
@@ -40,6 +41,7 @@ class _Arrays(NamedTuple):
     corrections: Floats
     probes: Floats
     cursors: Words
+    lead: Floats  # as for `follow`, or no row
     planned: Floats  # room for each replica's (u1, c),
     noise: Floats  # for their probing noise,
     row: Floats  # and for one (x1, s, u1, c)
@@ -76,6 +78,8 @@ def _apply(step: int, actions: Floats, probing: float, law: _Arrays, aim: Aim | 
         vecmat(law.planned[r], errors[r], law.gains[r])
         if aim is not None:
             add_multiple(law.planned[r], 1.0, aim.steady[r][states:])
+    if aim is not None:
+        follow(law.planned, law.state, law.gains, law.lead)
     if limits is not None:
         limit(law.planned, limits)
     if probing:
@@ -126,6 +130,7 @@ class ControlLaw:
         group, dynamics, (count, _, m) = config.group, config.estimate_dynamics, inbox.inputs.shape
         self._inbox, self._summary = inbox, config.privileges.summary
         self._shape = (count, m * (0 in group.systems) + group.corrections.shape[1])
+        self.lead = zeros((count, 1 + gains[0].size + sum(gains.shape[1:])) if config.is_led else (0, 0))
         arrays = _Arrays(
             state=inbox.state,
             own=inbox.own,
@@ -136,6 +141,7 @@ class ControlLaw:
             corrections=group.corrections,
             probes=probes,
             cursors=sampler.cursors,
+            lead=self.lead,
             planned=whole_lanes(count, gains.shape[2]),
             noise=empty(count * m),
             row=empty(len(dynamics)),

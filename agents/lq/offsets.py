@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from coseed.agents.lq.config import Tracking
 from coseed.agents.lq.inbox import Regression
 from coseed.agents.lq.rotations import absorb
 from coseed.numerics.arrays import Floats, Ints
@@ -56,16 +57,19 @@ def complete(thetas: Floats, replicas: Ints, arrays: Filter) -> None:
 
 
 class OffsetFilter:
-    """Regresses the learned signals, whose usual `swings` are given, out of each step's data.
+    """Regresses the learned signals out of each step's data.
 
     The regression's rows end in those signals, from the last to the constant 1, so that the mean is taken out first.
     What is learned counts towards the posterior's `shrinkage`, which ends an episode.
     """
 
-    def __init__(self, swings: Floats, d: int, m: int, regression: Regression, shrinkage: Floats) -> None:
-        count, learned = len(shrinkage), len(swings)
-        self._prior = np.append((swings[:0:-1] / _DISTURBANCE) ** 2, 1 / _OFFSET**2)
+    def __init__(self, tracking: Tracking, d: int, m: int, regression: Regression, shrinkage: Floats) -> None:
+        count, learned, parents = len(shrinkage), len(tracking.swings), len(tracking.parent_weights)
+        offset = 1 / _OFFSET**2 if tracking.has_offset else _OFFSET**2
+        self._prior = np.append((tracking.swings[:0:-1] / _DISTURBANCE) ** 2, offset)
+        self._prior[:parents] = tracking.parent_weights[::-1]
         self.factors, self.weights = np.zeros((count, learned, 2 * d + m + learned)), np.tile(self._prior, (count, 1))
+        self.factors[:, :parents, :d] = tracking.parent_means.T[::-1].reshape(parents, d)
         self.arrays = Filter(self.factors, self.weights, shrinkage, np.empty(count), regression)
         self._arrays = pinned(self.arrays)
         self._regress_out = bind(_regress_out, 0, self._arrays)

@@ -63,7 +63,7 @@ class Targets:
     def __init__(self, config: AgentConfig, inbox: Inbox, shrinkage: Floats) -> None:
         assert config.tracking is not None
         (count, q), (d, p), tracking = inbox.signals.shape, config.prior.mean.shape, config.tracking
-        self.offsets = offsets = OffsetFilter(tracking.swings, d, p - d, inbox.regression, shrinkage)
+        self.offsets = offsets = OffsetFilter(tracking, d, p - d, inbox.regression, shrinkage)
         inbox.state[:, d:] = tracking.first_estimate
         self._cost, self._shape = tracking.cost, (d, p + len(tracking.swings))
         maps = tracking.to_plan, tracking.to_known

@@ -33,7 +33,7 @@ class TrueSystem(NamedTuple):
     """x' = Ax + Bu + Gv + w, where v are the signals."""
 
     theta: Schedule  # system 1's [A B] and its G for the learned signals: one for all replicas, or one for each
-    known: Rows  # the whole system's [A B G], with system 1's rows left at zero
+    known: Rows  # the whole system's [A B G], with zeros where `theta` acts
     noise_factor: Rows  # the Cholesky factor of w's covariance
 
 
@@ -185,6 +185,8 @@ def _advance(
             drift = dot(theta[i][:d], xu) + dot(theta[i][d:p], xu[n:])
             if theta.shape[1] > p:
                 drift += dot(theta[i][p:], xu[width:])
+            if system.known.starts[i + 1]:
+                drift += row_times(system.known, i, xu)
             next_x[i] = drift + row_times(system.noise_factor, i, normals)
         for i in range(n - d):
             noise[i] = w = row_times(system.noise_factor, d + i, normals)

@@ -52,7 +52,7 @@ class Answer(NamedTuple):
     """An agent's answer to an observation."""
 
     action: Floats
-    peer_message: PeerMessage | None
+    peer_message: PeerMessage | tuple[object, ...] | None  # on a network, any model messages
     report: Report | None
 
 

@@ -1,7 +1,7 @@
 """The model of equations (1) to (7), less the unknown parameter: all of it is public knowledge."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -17,7 +17,10 @@ Sparse = Any  # scipy.sparse.csr_array, which has no type stubs
 
 @dataclass(frozen=True)
 class KnownSystems:
-    """Known systems of one size. Every matrix has a leading axis, one entry a system."""
+    """Known systems of one size. Every matrix has a leading axis, one entry a system.
+
+    A1 and B1 take the state and the input of the `parents`, counted from 0: one for all systems, or one for each.
+    """
 
     A: Floats
     B: Floats
@@ -26,11 +29,12 @@ class KnownSystems:
     Q: Floats
     R: Floats
     noise: Floats
+    parents: Ints = field(default_factory=lambda: np.zeros(1, np.int64))
 
 
 @dataclass(frozen=True)
 class Model:
-    """x' = Ax + Bu + w at the cost x'Qx + u'Ru, where the rows of system 1 in A and B are left at zero.
+    """x' = Ax + Bu + w at the cost x'Qx + u'Ru, where what is hidden of A and B is left at zero.
 
     System n + 1 has the states `states[n] : states[n + 1]`, and its agent has the inputs likewise.
     """
@@ -119,8 +123,8 @@ def assemble(Q1: Floats, R1: Floats, noise1: Floats, known: Sequence[KnownSystem
         count, size, width = group.B.shape
         x = states[first : first + count, None] + np.arange(size)
         u = inputs[first : first + count, None] + np.arange(width)
-        A += [(group.A, x, x), (group.A1, x, x1)]
-        B += [(group.B, x, u), (group.B1, x, u1)]
+        A += [(group.A, x, x), (group.A1, x, states[group.parents, None] + np.arange(group.A1.shape[2]))]
+        B += [(group.B, x, u), (group.B1, x, inputs[group.parents, None] + np.arange(group.B1.shape[2]))]
         Q.append((group.Q, x, x))
         R.append((group.R, u, u))
         noise.append((group.noise, x, x))

@@ -12,8 +12,7 @@ from coseed.numerics.simd import WIDTH
 from coseed.plant.lq.course import Course
 from coseed.plant.lq.dynamics import Dynamics
 from coseed.plant.lq.messages import Answer
-from coseed.plant.lq.recorder import Recorder
-from coseed.plant.lq.routing import InformationStructure, Router
+from coseed.plant.lq.routing import InformationStructure
 from coseed.plant.lq.scoring import Scorer, ScoringModel
 from coseed.runtime.protocols import Round
 from coseed.runtime.state import Saved
@@ -84,12 +83,12 @@ class LinearPlant(Saved):
         self._steps, self._traced = recording.steps.tolist(), list(recording.traced)
         self._step, self._point, self._unscored = 1, 0, 0
         self._dynamics = moving = dynamics()
-        self.hashes = moving.hashes
-        self._router = Router(information, moving.xu)
+        self.hashes, self.xu = moving.hashes, moving.xu
+        self._router = information.router(moving.xu)
         self._scorer = Scorer(scoring, moving, information.centralized)
         self._curves = np.zeros((len(self._steps), *self._scorer.totals.shape))
         points = len(self._steps)
-        self._recorder = Recorder(information.groups, recording.watched, points, moving.theta, moving.diverged_at)
+        self._recorder = information.recorder(recording.watched, points, moving.theta, moving.diverged_at)
         self._trace = Trace(recording, moving.peaks.shape[1])
         self._course = Course(moving.history.xu, moving.diverged_at, recording.followed, self._steps[-1])
         self._final: dict[str, Floats] = {}
@@ -116,8 +115,8 @@ class LinearPlant(Saved):
             self._curves[self._point] = self._scorer.totals
             self._recorder.record(self._point, reports)
             self._point += 1
-            _, _, final = reports.get(0, (None, None, None))
-            self._final = final or {}
+            for _, _, final in reports.values():  # each of a network's owners gives its part
+                self._final |= {name: self._final.get(name, 0) + part for name, part in (final or {}).items()}
         self._step = step + 1
 
     def _score(self, last: int) -> None:
@@ -146,9 +145,9 @@ class LinearPlant(Saved):
             costs = self._costs(self._trace.totals, np.arange(1, steps[-1] + 1), traced)
             arrays |= {f"trace_{name}": cost for name, cost in costs.items() if cost.ndim > 1}
             arrays |= self._trace.result(self._dynamics.x.shape[1])
-        relayed = {"beacons": self._router.relayed[0], "beacon_bytes": self._router.relayed[1]}
         arrays |= {name: _unless(self._dynamics.diverged_at > 0, array) for name, array in self._final.items()}
-        return arrays | relayed | self._dynamics.result() | self._course.result() | self._recorder.result(steps)
+        arrays |= self._router.result() | self._dynamics.result()
+        return arrays | self._course.result() | self._recorder.result(steps)
 
     def _costs(self, totals: Floats, steps: Ints, replicas: slice | list[int]) -> dict[str, NDArray[np.generic]]:
         if not len(self._scoring.gain):

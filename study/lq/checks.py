@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cache, partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from coseed.config.context import Context
 from coseed.errors import InputError
@@ -14,9 +14,9 @@ from coseed.lq.build_plant.systems import PlantSpec, build_system, plant_spec_of
 from coseed.lq.footprint import Footprint
 from coseed.lq.names import check_names
 from coseed.lq.spec import LinearSpec
-from coseed.numerics.keys import derive_keys
 
 if TYPE_CHECKING:
+    from coseed.lq.build_agents.factories import Factories
     from coseed.lq.build_agents.plan import AgentPlan
     from coseed.lq.build_plant.scenario import Scenario
 
@@ -36,7 +36,12 @@ def _checked_agents(spec: LinearSpec, plant_spec: PlantSpec, context: Context) -
     from coseed.lq.build_agents.plan import AgentPlan
     from coseed.lq.build_agents.recipes import check_each_table
 
-    plan = cache(partial(AgentPlan, spec, plant_spec, context))
+    build = partial(AgentPlan, spec, plant_spec, context)
+    if not plant_spec.is_star:
+        from coseed.lq.network.checks import checked_knowledge
+
+        build = partial(build, checked_knowledge(spec, plant_spec, context))
+    plan = cache(build)
     if plant_spec.sizes.systems > _LARGE_FLEET and any(table.share for table in (*spec.agents, *spec.faults)):
         check_each_table(spec, plant_spec, context.folder)
     else:
@@ -44,31 +49,60 @@ def _checked_agents(spec: LinearSpec, plant_spec: PlantSpec, context: Context) -
     return plan
 
 
-def _solved(spec: LinearSpec, plan: AgentPlan, context: Context) -> Scenario:
+class _Solved(NamedTuple):
+    describe: Callable[[], dict[str, object]]
+    scenario: Scenario
+    factories: Factories
+    experiment: Callable[[Footprint], Experiment]
+
+
+def _star(spec: LinearSpec, plan: AgentPlan, context: Context) -> _Solved:
+    system = build_system(spec, context)
+    from coseed.lq.build_agents.star_factories import StarFactories
+    from coseed.lq.build_plant.star_scenario import StarScenario
+    from coseed.lq.solving import describe
+    from coseed.lq.star_experiment import StarExperiment
+
+    scenario = StarScenario(spec, system, context)
+    factories = StarFactories(spec, scenario, plan)
+    experiment = partial(StarExperiment, spec, scenario, plan, factories)
+    return _Solved(partial(describe, scenario), scenario, factories, experiment)
+
+
+def _network(spec: LinearSpec, plan: AgentPlan, context: Context) -> _Solved:
+    from coseed.lq.network.experiment import NetworkExperiment
+    from coseed.lq.network.factories import NetworkFactories
+    from coseed.lq.network.scenario import NetworkScenario
+    from coseed.lq.network.solving import describe
+    from coseed.lq.network.system import build_network
+
+    scenario = NetworkScenario(spec, build_network(spec, plant_spec_of(spec, context), context), context)
+    factories = NetworkFactories(spec, scenario, plan)
+    experiment = partial(NetworkExperiment, spec, scenario, plan, factories)
+    return _Solved(partial(describe, scenario), scenario, factories, experiment)
+
+
+def _solved(spec: LinearSpec, plant_spec: PlantSpec, plan: AgentPlan, context: Context) -> _Solved:
     """The plant solved, with the checks of the prior and of the learners' options that need its solution."""
     from coseed.agents.lq.learners.catalog import LEARNERS
-    from coseed.lq.build_plant.priors import true_optima
-    from coseed.lq.build_plant.scenario import Scenario
 
-    system = build_system(spec, context)
-    scenario, optima = Scenario(spec, system, context), true_optima(spec, system, spec.seed, range(1))
+    solved = (_star if plant_spec.is_star else _network)(spec, plan, context)
+    truths = solved.scenario.truth(range(1))[0].theta
     for recipe in plan.recipes_in_use:
         if recipe.options and recipe.kind in LEARNERS.values():  # users' code is run by its agent alone
-            from coseed.lq.build_agents.factories import Factories
-
-            coordinates = system.problem.coordinates_for(spec.learner.delta)
-            factories, keys = Factories(spec, scenario, coordinates, plan), derive_keys(0, [0], "sampler")
-            try:
-                recipe.kind(factories.config(recipe, range(1), keys, scenario.truths(optima)), **recipe.options)
-            except (TypeError, ValueError) as error:
-                raise InputError(f"{recipe.key}.options: {error}") from None
-    return scenario
+            for config in solved.factories.learner_configs(recipe, truths):
+                try:
+                    recipe.kind(config, **recipe.options)
+                except (TypeError, ValueError) as error:
+                    raise InputError(f"{recipe.key}.options: {error}") from None
+    return solved
 
 
-def checked_scenario(spec: LinearSpec, context: Context) -> Scenario:
-    """The arm's solved plant, after all checks but that of whether a run would fit on this machine."""
-    plan = _checked_agents(spec, _checked_plant(spec, context), context)
-    return _solved(spec, plan(), context)
+def checked_solution(spec: LinearSpec, context: Context) -> tuple[dict[str, object], list[str]]:
+    """The arm's solution and any warnings, after all checks but that of whether a run would fit on this machine."""
+    plant_spec = _checked_plant(spec, context)
+    solved = _solved(spec, plant_spec, _checked_agents(spec, plant_spec, context)(), context)
+    return solved.describe(), solved.scenario.system.warnings
 
 
 def check_arm(spec: LinearSpec, context: Context) -> CheckedArm:
@@ -80,11 +114,9 @@ def check_arm(spec: LinearSpec, context: Context) -> CheckedArm:
 
     def prepare() -> Experiment:
         footprint.check_least(len(plan().groups))
-        scenario = _solved(spec, plan(), context)
+        _, scenario, _, experiment = _solved(spec, plant_spec, plan(), context)
         if scenario.simulation and scenario.signals:
             scenario.simulation.try_out(spec.seed, scenario.limits, scenario.signals)
-        from coseed.lq.experiment import LinearExperiment
-
-        return LinearExperiment(spec, scenario, plan(), footprint)
+        return experiment(footprint)
 
     return CheckedArm(actors, footprint.result_bytes, prepare)

@@ -35,17 +35,15 @@ class LinearFamily(Family[LinearSpec]):
     completed, completed_from = staticmethod(completed), ("steps", "regret", "optimal_cost")
 
     def solve(self, spec: LinearSpec, context: Context) -> Mapping[str, object]:
-        from coseed.lq.checks import checked_scenario
+        from coseed.lq.checks import checked_solution
 
         if not spec.has_model:
             raise InputError("unknown.A: there is no model to solve, only a simulator. Give A and B, or run the study.")
-        scenario = checked_scenario(spec, context)
+        solution, notes = checked_solution(spec, context)
         of_model = ["simulator: this is the solution of the matrices, not of the simulator."] * bool(spec.simulator)
-        for message in (*scenario.system.warnings, *of_model):
+        for message in (*notes, *of_model):
             warnings.warn(message, stacklevel=3)
-        from coseed.lq.solving import describe
-
-        return describe(scenario)
+        return solution
 
     def check(self, spec: LinearSpec, context: Context) -> CheckedArm:
         from coseed.lq.checks import check_arm

@@ -37,7 +37,7 @@ class Followed:
 
     def arrays(self, spec: LinearSpec, scenario: Scenario) -> Arrays:
         """What the figures need beside the course itself."""
-        ends, model = span_ends(spec.horizon), scenario.system.problem.model
+        ends, model = span_ends(spec.horizon), scenario.system.model
         arrays: Arrays = {"course_of": self._rows + np.array([1, 0, 0]), "course_steps": ends}
         if signals := scenario.signals:
             setpoints, v = np.full((len(self.columns), len(ends)), np.nan), signals.schedule.on(ends)

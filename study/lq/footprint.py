@@ -59,7 +59,7 @@ class Footprint:
         `users` counts the groups that are a user's plain or batched agent, and `planned` is the planning model's
         states and inputs. `measure` gives the bytes of each kind of built-in agent, and of one replica's state in it.
         """
-        spec, teams = self._spec, self._spec.runtime.teams or 1
+        spec = self._spec
         group, replica = self._counted(groups, planned)
         replica += users * _USER_BYTES
         gains = Need(24 * spec.replicas * planned[0] * planned[1], "replicas: their last gains", "Use fewer.")
@@ -71,12 +71,25 @@ class Footprint:
             agents, states = zip(*measure() or [(group, 0)], strict=True)
             group = _AGENT_BYTES + max(agents)  # the first term is for its way into a checkpoint
             replica += _STATE_COPIES * (groups * max(states) + 16 * (self._sizes.states + self._sizes.inputs))
+        return self._shrunk(largest, groups, group, replica, gains)
+
+    def fitting_batch(self, groups: int, team_bytes: int, replica_bytes: int) -> int:
+        """The same, for a team whose bytes are known: those that it takes once, and those of a replica's state."""
+        replica = (1 + _STATE_COPIES) * replica_bytes + 16 * _PLANT_COPIES * (self._sizes.states + self._sizes.inputs)
+        largest = max(1, min(_MOST_REPLICAS, 4 * _BATCH_BYTES // replica))
+        if self._spec.runtime.address is not None:
+            return largest
+        return self._shrunk(largest, groups, _AGENT_BYTES + team_bytes // groups, replica)
+
+    def _shrunk(self, largest: int, groups: int, group: int, replica: int, *more: Need) -> int:
+        spec, teams = self._spec, self._spec.runtime.teams or 1
+        batch = min(spec.replicas, spec.runtime.batch or largest)
         while True:
             one = self._team(groups, batch, group, replica)
             team_bytes = sum(need.bytes for need in one)
             others = Need((teams - 1) * team_bytes, f"runtime.teams: {teams:,} teams", "Use fewer.")
             try:
-                require_together([*one, others, gains, *self._results], overhead(spec.runtime.settings()))
+                require_together([*one, others, *more, *self._results], overhead(spec.runtime.settings()))
                 return largest
             except InputError:
                 if spec.runtime.batch or batch == 1:

@@ -9,16 +9,19 @@ from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
+from pydantic import ValidationError
 
 from coseed.config.context import Context
 from coseed.errors import InputError
+from coseed.lq.build_plant.joint import JointPlantSpec
 from coseed.lq.logs import Layout, is_unread, logs_of, read_signal
 from coseed.lq.models import apply_model, is_same_time
-from coseed.lq.spec import MAX_SIZE
+from coseed.lq.spec import MAX_SIZE, WholeSystem
 from coseed.matrices.labels import Axis, Labels, Table, is_frame, orders
 from coseed.matrices.series import Period, is_clock, read_log
 from coseed.matrices.values import Keys, blaming, matrix_of, own_tables, table_of
 from coseed.numerics.arrays import Floats
+from coseed.plant.lq.optimal.assumptions import MAX_DENSE
 
 Axes = dict[str, tuple[Axis, Axis]]  # what each key's rows and columns run along
 _STATES = ("x0", "setpoint", "offset")  # keys that hold a state, or one for each system of a fleet
@@ -189,11 +192,18 @@ def _simulated(tables: Keys) -> list[_System]:
 
 def _logs(given: object, leader: _System, period: Period | None, headings: Labels, context: Context) -> object:
     """None if the plant's table does not give its sizes, which validation will report."""
-    names = {}
+    names, is_whole = {}, False
+    if leader.key == "system":  # a network's log is of the whole plant
+        try:
+            is_whole = not JointPlantSpec(WholeSystem.model_validate(leader.table, context=context)).is_star
+        except ValidationError:
+            return None
     for part, kind, matrix in (("x", "state", "A"), ("u", "input", "B")):
         size = leader.table.get(f"{kind}s") or leader.size(matrix, context)
-        size, own = size[0] if isinstance(size, list | tuple) else size, leader.table.get(f"{kind}_names")
-        if not isinstance(size, int) or not 0 < size <= MAX_SIZE:
+        own = leader.table.get(f"{kind}_names")
+        if isinstance(size, list | tuple) and size:
+            size = sum(size) if is_whole else size[0]
+        if not isinstance(size, int) or not 0 < size <= (MAX_DENSE if is_whole else MAX_SIZE):
             return None
         names[part] = (*map(str, own if isinstance(own, list | tuple) else ()), *[""] * size)[:size]
     if leader.table.get("disturbance") is not None:

@@ -10,7 +10,7 @@ from pettingzoo import ParallelEnv
 
 from coseed.config.context import Context
 from coseed.lq.build_plant.priors import true_optima
-from coseed.lq.build_plant.scenario import Scenario
+from coseed.lq.build_plant.star_scenario import StarScenario
 from coseed.lq.build_plant.systems import build_system
 from coseed.lq.spec import LinearSpec
 from coseed.numerics.arrays import Floats
@@ -50,7 +50,7 @@ class LinearEnv(ParallelEnv):  # type: ignore[misc]
 
     def __init__(self, spec: LinearSpec, context: Context) -> None:
         self._spec, self._system = spec, build_system(spec, context)
-        self._scenario = scenario = Scenario(spec, self._system, context)
+        self._scenario = scenario = StarScenario(spec, self._system, context)
         self._model = model = self._system.problem.model
         self._sends_input = spec.learner.input == "observed"
         self.possible_agents, self.agents = [f"agent_{n + 1}" for n in range(model.systems)], list[str]()

@@ -110,6 +110,8 @@ class Traffic(AttrDict):
         What passed between the agent and the plant, without framing, reports and beacons.
     beacons, beacon_bytes
         The beacons that agent 1 sent and each other agent was sent, and their size.
+    model_messages, model_bytes
+        The models that all of a network's owners sent, and their size. Only a network has these keys.
     """
 
     messages: float
@@ -117,6 +119,8 @@ class Traffic(AttrDict):
     bytes_received: float
     beacons: float
     beacon_bytes: float
+    model_messages: float
+    model_bytes: float
 
 
 class LinearSummary(ArmSummary):
@@ -218,7 +222,8 @@ def _exhaustion(episodes: Ints) -> Exhaustion:
 def _traffic(arrays: Arrays) -> Traffic:
     share = _steps_lived(arrays).mean() / arrays["steps"][-1]  # a replica that has diverged falls silent
     with_plant = {name: share * arrays[name].mean() for name in ("messages", "bytes_sent", "bytes_received")}
-    return Traffic(**with_plant, beacons=arrays["beacons"].mean(), beacon_bytes=arrays["beacon_bytes"].mean())
+    relayed = ("beacons", "beacon_bytes", "model_messages", "model_bytes")
+    return Traffic(**with_plant, **{name: arrays[name].mean() for name in relayed if name in arrays})
 
 
 class LinearArmResult(ArmResult):
@@ -325,6 +330,23 @@ class LinearArmResult(ArmResult):
         The exhausted episodes, over all agents.
     beacons, beacon_bytes : ndarray of shape (R,)
         What agent 1 sent and each other agent was sent.
+    links : ndarray of shape (links, 3)
+        A network's links, as source, target and delay. Only a network has this array and the next seven. It has no
+        gains, and of the curves of watched agents only `dissenting_steps`.
+    unknown_systems : ndarray
+        The systems whose rows are hidden.
+    unknown_places : ndarray of shape (entries, 2)
+        The row and the column, from 0, of each hidden entry of [A B]. Columns past those of B are the gains on the
+        constant 1, which is the offset, and on the disturbances.
+    unknown_truth, unknown_model : ndarray of shape (entries,) and (R, entries)
+        Those entries' true values, and their last posterior means at their owners.
+    system_excess : ndarray of shape (R, N)
+        The part of the excess cost that falls on each system's states and inputs, if there is an exact optimum.
+    system_dissent : ndarray of shape (R, N)
+        The steps in which each agent dissented. On a network it does so while one of its models differs from the
+        owner's, unless most agents differ alike.
+    model_messages, model_bytes : ndarray of shape (R,)
+        The models that all owners sent, and their size.
     watched : ndarray of shape (W,)
         The watched agents.
     dissenting_steps, episodes, exhausted : ndarray of shape (R, W, P)
@@ -405,6 +427,8 @@ class LinearArmResult(ArmResult):
 class LinearSolution(Solution):
     """The optimal decentralized controller of an LQ study. Gains are lists of rows, for u = Kx.
 
+    That of a network has `optimal_cost`, `steady_cost`, `centralized_cost`, and the keys from `system_costs` on.
+
     Attributes
     ----------
     auxiliary_cost, known_costs
@@ -427,6 +451,16 @@ class LinearSolution(Solution):
         The gain on the common estimate of the whole state, which is (13) of the paper. It is None above 500 states.
     K_local
         The block-diagonal gain of the known systems on what that estimate misses, which is (14). It is None if `K` is.
+    system_costs
+        What each system's noise costs. With `steady_cost` they add up to `optimal_cost`.
+    steady_x, steady_u
+        The whole best steady state at step 1, if there are set-points, offsets or disturbances. It ignores limits.
+    links
+        The links in use, as source, target and delay.
+    gains
+        For the noise of each system (`noise_of`) and each `age`, the `systems` whose agents have seen it, and their
+        gain `K` on the part of their states that is due to it. The last age stands for all greater ones. It is None
+        above 40 states.
     """
 
     auxiliary_cost: float
@@ -441,3 +475,8 @@ class LinearSolution(Solution):
     K11: list[list[float]]
     K: list[list[float]] | None
     K_local: list[list[float]] | None
+    system_costs: list[float]
+    steady_x: list[float] | None
+    steady_u: list[float] | None
+    links: list[list[int]]
+    gains: list[dict[str, Any]] | None

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from coseed.lq.build_plant.scenario import Scenario
+from coseed.lq.build_plant.star_scenario import StarScenario
 from coseed.plant.lq.optimal.reduction import with_identity
 
 _LARGEST_SHOWN = 500  # states of a system whose whole gain is written out
 
 
-def describe(scenario: Scenario) -> dict[str, object]:
+def describe(scenario: StarScenario) -> dict[str, object]:
     """Gains are for u = Kx. `K` is (13) and `K_local` is (14), block by block; `K11` is K's corner for system 1."""
     problem, optimum = scenario.system.problem, scenario.system.optimum
     model, coordinates = problem.model, problem.coordinates

@@ -20,6 +20,7 @@ MAX_HORIZON = 10**9
 MAX_KNOWN_SYSTEMS = 1_000_000
 MAX_SIZE = 200  # states, or inputs, of one system
 MAX_DELAY = 10_000
+MAX_LINK_DELAY = 100
 _CENTRALIZED = "centralized"
 
 AgentNumber = Annotated[int, Field(ge=1)]
@@ -135,6 +136,21 @@ class WholeSystem(_WithSystemOne):
     """The number of states of each system, with system 1 first. Their sum is at most 2,000."""
     inputs: list[Annotated[int, Field(ge=1)]] = Field(min_length=1)
     """The number of inputs of each agent, with agent 1 first. Their sum is at most 2,000."""
+    unknown: list[AgentNumber] = Field(default_factory=lambda: [1])
+    """The systems whose rows of A and B are hidden. The default is `[1]`."""
+    links: list[tuple[AgentNumber, AgentNumber, Annotated[int, Field(ge=0, le=MAX_LINK_DELAY)]]] | None = None
+    """Each is `[source, target, delay]`: the target sees all that the source sees, up to 100 steps later. By default
+    everybody sees system 1 at once, and each other coupling has a link of delay 0, or 1 if it lies on a cycle."""
+
+    @model_validator(mode="after")
+    def _names_its_systems(self) -> Self:
+        named = {"unknown": self.unknown} | {f"links.{i}": link[:2] for i, link in enumerate(self.links or ())}
+        for key, numbers in named.items():
+            if (highest := max(numbers, default=0)) > len(self.states):
+                raise BadKeyError(key, f"there is no system {highest}. Name one from 1 to {len(self.states)}.")
+            if len({*numbers}) < len(numbers):
+                raise BadKeyError(key, "it names a system twice. Name different ones.")
+        return self
 
 
 class RandomFleet(Section):
@@ -159,9 +175,12 @@ class Known(DynamicsSpec):
     """One or more known systems, x' = Ax + Bu + A1 x1 + B1 u1 + w."""
 
     A1: Block | None = None
-    """The matrix by which system 1's state enters this system's next state. The default is zero."""
+    """The matrix by which the parent's state enters this system's next state. The default is zero."""
     B1: Block | None = None
-    """The matrix by which agent 1's input enters this system's next state. The default is zero."""
+    """The matrix by which the parent's input enters this system's next state. The default is zero."""
+    parent: AgentNumber | list[AgentNumber] | Literal["previous"] = 1
+    """The system whose state and input `A1` and `B1` take, and which this one sees. It is the number of an earlier
+    system, a list with one for each system of the table, or `"previous"` for a chain. The default is system 1."""
     count: int | None = Field(None, ge=0, le=MAX_KNOWN_SYSTEMS)
     """The number of systems in this table. Each matrix is shared by all of them, or has a leading axis with an entry
     for each. The default is the length of that axis, or else 1. A table holds up to 10^8 matrix entries."""
@@ -238,6 +257,9 @@ class LearnerSpec(Section):
     beacon: int = Field(0, ge=0)
     """The number of episodes between two beacons, in which agent 1 sends its belief for the others to take over. An arm
     with beacons is marked, and their bytes are counted. 0 means never."""
+    messages: bool = True
+    """Whether, on a network, an unknown system's agent sends its model once an episode to those who need it and cannot
+    see that system. Such an arm is marked, and the bytes are counted."""
 
 
 class Seeds(Section):
@@ -364,10 +386,10 @@ class LinearSpec(Spec):
     unknown: Unknown | None = None
     """System 1, which agent 1 runs. Its A and B are hidden from all agents."""
     system: WholeSystem | None = None
-    """The whole plant in one A and B, in place of `unknown`, `known` and `cost`. System 1 may act on every system, and
-    any other only on itself. The noises of different systems must be independent."""
+    """The whole plant in one A and B, with any couplings, in place of `unknown`, `known` and `cost`. The noises of
+    different systems must be independent."""
     known: list[Known] = Field(default_factory=list)
-    """The known systems, which agents 2, 3 and so on run. System 1 may act on them. There may be none, or up to
+    """The known systems, which agents 2, 3 and so on run. A parent may act on each. There may be none, or up to
     1,000,000."""
     cost: Cost = Cost()
     """The weights of the whole plant, with cross terms between the systems."""
@@ -453,6 +475,12 @@ class LinearSpec(Spec):
     def beacon_every(self) -> int:
         """The episodes between two beacons, or 0 if there are none."""
         return 0 if self.is_centralized else self.learner.beacon
+
+    @property
+    def input_memory(self) -> int:
+        """The steps for which an agent must remember an input that it has worked out, as it is not sent."""
+        longest_delay = max((fault.steps for fault in self.faults if fault.kind == "delay"), default=0)
+        return 1 + longest_delay if self.learner.input == "inferred" else 1
 
     def actor_count(self, systems: int) -> int:
         """The number of processes that a team's agents take."""

@@ -7,10 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coseed.agents.lq.agent import LearningAgent
-from coseed.agents.lq.belief import Belief
 from coseed.plant.lq.messages import Answer
 from coseed.plant.lq.simulator import LinearPlant
-from coseed.runtime.protocols import Round
+from coseed.runtime.protocols import Agent, Observation, Round
 from coseed.runtime.state import Saved
 
 YARDSTICK = "the team that is told the model"
@@ -22,27 +21,35 @@ def _less(cost: NDArray[np.generic], other: NDArray[np.generic]) -> NDArray[np.g
         return np.where(np.isinf(cost), np.inf, np.subtract(cost, other))
 
 
+class ToldAgent(LearningAgent, Saved):
+    """It has nothing to learn."""
+
+    def receive(self, observation: Observation, now: int) -> None:
+        self.inbox.take(now, observation.shared.x1, None, observation.own, observation.mask)
+
+
 class WithYardstick(Saved):
-    """A plant, and in the same process a twin of it, which one object that is told the model runs for all agents."""
+    """A plant, and in the same process a twin of it, which one object that is told the model runs for all agents.
+
+    That `team` must be `Saved`.
+    """
 
     zero_copy = True
-    saved: ClassVar = {"plant": "_plant", "twin": "_twin", "team": "_belief"}
+    saved: ClassVar = {"plant": "_plant", "twin": "_twin", "team": "_team"}
 
     def __init__(
-        self, plant: Callable[[], LinearPlant], twin: Callable[[], LinearPlant], team: Callable[[], LearningAgent]
+        self, plant: Callable[[], LinearPlant], twin: Callable[[], LinearPlant], team: Callable[[], Agent]
     ) -> None:
         self._plant, self._twin, self._team = plant(), twin(), team()
         self.hashes = self._plant.hashes
-        self._belief: Belief = self._team.belief
         self.observe: Callable[[], Round | None] = self._plant.observe
 
     def step(self, answers: Mapping[int, Answer]) -> None:
         self._plant.step(answers)
         round = self._twin.observe()
         assert round is not None
-        mask = round.masks[0] if round.masks else None
-        self._team.inbox.take(round.step, round.shared.x1, None, round.own[0], mask)  # it has nothing to learn
-        self._twin.step({0: self._team.decide(round.step, mask)})
+        seen = Observation(round.step, round.shared, round.own[0], round.masks[0] if round.masks else None)
+        self._twin.step({0: self._team.act(seen)})
 
     def result(self) -> dict[str, NDArray[np.generic]]:
         ours, theirs = self._plant.result(), self._twin.result()

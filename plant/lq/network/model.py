@@ -25,12 +25,14 @@ class Hidden(NamedTuple):
 class Network:
     """The `model` has zeros in the rows of the `unknown` systems. Every coupling has a path of delay 0 or 1.
 
-    A vector of *parameters* holds those rows: each unknown system's block in turn, row by row.
+    A vector of *parameters* holds those rows: each unknown system's block in turn, row by row. A vector of *models*
+    goes on with their gains on the first `learned` signals, in the same order.
     """
 
     model: Model
     graph: Graph
     unknown: Sequence[Hidden]
+    learned: int = 0
 
     @cached_property
     def bounds(self) -> Ints:
@@ -42,6 +44,18 @@ class Network:
         """A row with each parameter's row in [A B], and a row with its column."""
         grids = [np.meshgrid(hidden.rows, hidden.columns, indexing="ij") for hidden in self.unknown]
         return np.hstack([np.empty((2, 0), np.int64), *(np.reshape(grid, (2, -1)) for grid in grids)])
+
+    @cached_property
+    def model_places(self) -> Ints:
+        """Like `places`, for a vector of models and [A B G]."""
+        rows, signals = np.unique(self.places[0]), sum(self.model.B.shape) + np.arange(self.learned)
+        return np.hstack([self.places, np.reshape(np.meshgrid(rows, signals, indexing="ij"), (2, -1))])
+
+    @cached_property
+    def blocks(self) -> Sequence[Ints]:
+        """For each unknown system, where a vector of models has the entries of its rows, as a matrix."""
+        rows = self.model_places[0]
+        return [np.array([np.flatnonzero(rows == row) for row in hidden.rows]) for hidden in self.unknown]
 
     def dynamics(self, parameters: Floats) -> Sparse:
         """The whole [A B] for these parameters."""

@@ -1,165 +1,71 @@
-"""The factories of an arm's agents. This is where each agent is given what it may know."""
+"""The factories of an arm's agents, as far as a star and a network have them in common."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
-from copy import deepcopy
-from dataclasses import replace
-from functools import cached_property, partial
+from functools import lru_cache, partial
 
-import numpy as np
-
-from coseed.agents.lq.agent import LearningAgent
 from coseed.agents.lq.config import (
-    NO_LOG,
     AgentConfig,
-    AgentGroup,
-    Log,
-    LogSummary,
-    Prior,
-    Privileges,
-    Reporting,
-    Tracking,
 )
-from coseed.agents.lq.learners.thompson import Optimal
-from coseed.agents.lq.logs import summarized
-from coseed.agents.lq.sync.base import SyncPolicy
-from coseed.agents.lq.sync.beacon import Beacon
 from coseed.agents.lq.user.adapters import BatchedAdapter, PlainAdapter
-from coseed.agents.lq.user.briefing import PublicModel, UserAgentConfig
+from coseed.agents.lq.user.briefing import UserAgentConfig
 from coseed.analysis.recorded_steps import recorded_steps
 from coseed.lq.build_agents.plan import AgentPlan
 from coseed.lq.build_agents.recipes import AgentRecipe
-from coseed.lq.build_agents.tracking import initial_input, tracking_of
-from coseed.lq.build_plant.priors import prior_of
-from coseed.lq.build_plant.scenario import Scenario
 from coseed.lq.spec import LinearSpec
 from coseed.numerics.arrays import Words
 from coseed.numerics.keys import derive_keys
 from coseed.numerics.schedule import Schedule
-from coseed.numerics.sparse import diagonal_block, rows_of
-from coseed.plant.lq.optimal.reduction import Coordinates
 from coseed.runtime.faults import Fault, FaultInjector, FaultTarget
 from coseed.runtime.protocols import Agent
 
 
-class Factories:
+@lru_cache(maxsize=64)
+def _shared_keys(seed: int, replicas: range, purpose: str, owner: int) -> Words:
+    """Agents with one seed get one array, which then travels once."""
+    return derive_keys(seed, replicas, purpose, owner)
+
+
+class Factories(ABC):
     """`steps` are the recorded ones, and `reports` says whether agents report their gains."""
 
-    def __init__(self, spec: LinearSpec, scenario: Scenario, coordinates: Coordinates, plan: AgentPlan) -> None:
-        self._spec, self._scenario, self._coordinates, self._roster = spec, scenario, coordinates, plan.roster
-        self._problem = scenario.system.problem
-        self._tracking = tracking_of(scenario, self._problem.model, coordinates)
-        self._initial_input = initial_input(spec, scenario)
-        self._priors: dict[AgentRecipe, Prior] = {}
+    def __init__(self, spec: LinearSpec, plan: AgentPlan) -> None:
+        self._spec, self._plan, self._roster = spec, plan, plan.roster
         self.steps = recorded_steps(spec.horizon)
-        self._snapshot_steps = frozenset(self.steps.tolist())
         # A whole agent's gain has a layout of its own, so it cannot be compared with a learner's.
         self.reports = spec.record.disagreement and plan.users_agent_count in (0, len(plan.groups))
 
-    def agent(
-        self, recipe: AgentRecipe, systems: range, replicas: range, keys: Words, truths: Schedule | None = None
-    ) -> Callable[[], Agent]:
-        """`truths` are needed only where an agent has a privilege."""
+    def agent(self, recipe: AgentRecipe, systems: range, replicas: range, truths: Schedule) -> Callable[[], Agent]:
+        """`truths` reach only an agent that has a privilege."""
         factory: Callable[[], FaultTarget]
         if recipe.is_users_agent:
-            config = self._user_config(recipe, systems.stop, replicas, keys)
+            config = self._user_config(recipe, systems.stop, replicas, self.keys(systems, replicas))
             factory = partial(BatchedAdapter if recipe.batched else PlainAdapter, config)
         else:
-            learner = partial(recipe.kind, **deepcopy(recipe.options))
-            every = self._spec.beacon_every
-            sync = partial(Beacon, every=every) if every else SyncPolicy
-            factory = partial(LearningAgent, self.config(recipe, systems, keys, truths), learner, sync)
+            factory = self._built_in(recipe, systems, replicas, truths)
         faults = self._faults(systems.start, replicas)
         return partial(FaultInjector, factory, faults) if faults else factory
 
-    @cached_property
-    def _public_model(self) -> PublicModel:
-        model = self._problem.model
-        matrices = (model.A, model.B, model.Q, model.R, model.noise, self._problem.local.K)
-        signals, none = self._scenario.signals, model.A[:, :0]
-        names, terms = (signals.names, (signals.setpoint, signals.drive)) if signals else ([], (none, none))
-        return PublicModel(model.states, model.inputs, self._scenario.limits, names, *map(rows_of, (*matrices, *terms)))
+    def keys(self, systems: range, replicas: range, unknown: int = 0) -> Words:
+        """Those of the sampler with which these systems' agents learn that `unknown` system."""
+        purpose = f"sampler {unknown + 1}" if unknown else "sampler"
+        return _shared_keys(self._spec.seed, replicas, purpose, self._roster.seed_owners[systems.start] + 1)
 
-    @cached_property
-    def _logs(self) -> tuple[Log, ...]:
-        logs = self._spec.learner.data or ()
-        beside = (log.u[:, :0] if log.disturbance is None else log.disturbance for log in logs)
-        return tuple(Log(log.x, log.u, disturbance) for log, disturbance in zip(logs, beside, strict=True))
+    @abstractmethod
+    def _built_in(
+        self, recipe: AgentRecipe, systems: range, replicas: range, truths: Schedule
+    ) -> Callable[[], FaultTarget]: ...
 
-    @cached_property
-    def _log_summary(self) -> LogSummary:
-        return summarized(self._logs, self._scenario.measured)
+    @abstractmethod
+    def _user_config(self, recipe: AgentRecipe, agent: int, replicas: range, keys: Words) -> UserAgentConfig: ...
 
-    def _prior(self, recipe: AgentRecipe) -> Prior:
-        if recipe not in self._priors:
-            planning = self._coordinates.planning
-            self._priors[recipe] = prior_of(recipe.prior, planning, recipe.noise, not recipe.is_users_agent)
-        return self._priors[recipe]
+    @abstractmethod
+    def learner_configs(self, recipe: AgentRecipe, truths: Schedule) -> list[AgentConfig]:
+        """What that recipe's learner would be built from in one replica, for each system that it may learn."""
 
-    def _user_config(self, recipe: AgentRecipe, agent: int, replicas: range, keys: Words) -> UserAgentConfig:
-        return UserAgentConfig(
-            kind=recipe.kind,
-            options=recipe.options,
-            model=self._public_model,
-            prior=self._prior(recipe),
-            agent=agent,
-            horizon=self._spec.horizon,
-            replicas=replicas,
-            keys=keys,
-            sampler=self._spec.seeds.sampler,
-            reports=self.reports,
-            logs=self._logs,
-            initial_gain=recipe.initial_gain,
-            initial_input=self._initial_input,
-        )
-
-    def config(self, recipe: AgentRecipe, systems: range, keys: Words, truths: Schedule | None = None) -> AgentConfig:
-        spec, is_told = self._spec, recipe.kind is Optimal
-        longest_delay = max((fault.steps for fault in spec.faults if fault.kind == "delay"), default=0)
-        is_watched = self.reports and any(system in systems for system in self._roster.watched)
-        snapshot_steps = self._snapshot_steps if is_watched else frozenset()
-        d, m = self._problem.model.d, self._problem.model.m
-        limits = self._scenario.limits[:, :m].copy()
-        return AgentConfig(
-            planning=self._coordinates.planning,
-            estimate_dynamics=self._coordinates.dynamics,
-            group=self._group(systems),
-            prior=self._prior(recipe),
-            horizon=spec.horizon,
-            keys=keys,
-            sampler=spec.seeds.sampler,
-            delta=1.0 if is_told else spec.learner.delta,
-            attempts=spec.learner.attempts,
-            input_memory=1 + longest_delay if spec.learner.input == "inferred" else 1,
-            tracking=self._tracking_of(systems),
-            input_limits=limits if np.isfinite(limits).any() else None,
-            log=NO_LOG if is_told or not self._logs else self._log_summary,
-            reporting=Reporting(self.reports, snapshot_steps, spec.horizon if 0 in systems else 0),
-            privileges=Privileges(
-                truths=truths if is_told else None,
-                oracle=truths.values[0, :, :, : d + m] if truths and spec.learner.support == "oracle" else None,
-                summary=self._coordinates.V.T.copy() if spec.is_centralized else None,
-            ),
-            initial_gain=recipe.initial_gain,
-            initial_input=self._initial_input,
-        )
-
-    def yardstick(self, recipe: AgentRecipe, keys: Words, truths: Schedule) -> Callable[[], LearningAgent]:
-        """The team that is told the model, as one object. Of the arm's own agents it keeps only what they can see."""
-        told = replace(recipe, kind=Optimal, options={}, initial_gain=None, noise=np.eye(self._problem.model.d))
-        config = self.config(told, range(self._problem.model.systems), keys, truths)
-        config = replace(config, reporting=Reporting(), privileges=replace(config.privileges, oracle=None))
-        return partial(LearningAgent, config, Optimal)
-
-    def _tracking_of(self, systems: range) -> Tracking | None:
-        model, whole = self._problem.model, self._tracking
-        inputs = slice(*(model.inputs[[max(1, systems.start), systems.stop]] - model.m))
-        return whole and replace(whole, to_known=whole.to_known[:, inputs].copy())
-
-    def _group(self, systems: range) -> AgentGroup:
-        model, bounds = self._problem.model, [max(1, systems.start), systems.stop]
-        (first, stop), inputs = model.states[bounds] - model.d, slice(*(model.inputs[bounds] - model.m))
-        local_gain = diagonal_block(self._problem.local_gain, inputs, first)
-        return AgentGroup(systems, int(stop - first), local_gain, self._coordinates.L[:, inputs].copy())
+    @abstractmethod
+    def yardstick(self, replicas: range, truths: Schedule) -> Callable[[], Agent]:
+        """The team that is told the model, as one object."""
 
     def _faults(self, agent: int, replicas: range) -> list[Fault]:
         spec, faults = self._spec, []

@@ -1,5 +1,6 @@
 """An arm's agents, checked against each other and against the plant's sizes. Nothing here solves the plant."""
 
+from collections.abc import Callable
 from functools import cached_property
 
 from coseed.agents.lq.learners.catalog import LEARNERS
@@ -17,10 +18,18 @@ from coseed.lq.spec import LinearSpec
 class AgentPlan:
     """Which recipe each agent follows, and which agents share an object or an actor.
 
-    `recipes_in_use` are the recipes that some agent follows. Agents are counted from 0."""
+    `recipes_in_use` are the recipes that some agent follows. Agents are counted from 0, and those that differ in
+    `knowledge` may come to believe different things.
+    """
 
-    def __init__(self, spec: LinearSpec, plant_spec: PlantSpec, context: Context) -> None:
-        self._spec = spec
+    def __init__(
+        self,
+        spec: LinearSpec,
+        plant_spec: PlantSpec,
+        context: Context,
+        knowledge: Callable[[int], object] = lambda agent: None,
+    ) -> None:
+        self._spec, self._knowledge = spec, knowledge
         self.roster = roster = Roster(spec, plant_spec.sizes.systems)
         tables = dict.fromkeys([(), *map(tuple, roster.overrides.values())])
         self._recipes = {overrides: choose(spec, plant_spec, context.folder, overrides) for overrides in tables}
@@ -36,7 +45,12 @@ class AgentPlan:
     def actors(self) -> list[list[range]]:
         if self._spec.is_centralized:
             return [[range(self.roster.agents)]]
-        return self.roster.actors(lambda agent: self.recipe(agent).is_users_agent)
+        return self.roster.actors(lambda agent: self.recipe(agent).is_users_agent, self._knowledge)
+
+    @property
+    def learns(self) -> bool:
+        """Whether some built-in agent does."""
+        return any(recipe.kind is not Optimal and not recipe.is_users_agent for recipe in self.recipes_in_use)
 
     @cached_property
     def groups(self) -> list[range]:

@@ -1,7 +1,7 @@
 """Which class each agent runs, with which options and prior: [learner], as [[agents]] changes it."""
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,20 +18,24 @@ from coseed.lq.build_plant.priors import StatedPrior, learning_noise, stated_pri
 from coseed.lq.build_plant.shapes import shaped
 from coseed.lq.build_plant.systems import PlantSpec
 from coseed.lq.options import arguments
-from coseed.lq.spec import LinearSpec
+from coseed.lq.spec import LearnerSpec, LinearSpec, Override
 from coseed.numerics.arrays import Floats
 from coseed.user_code.classes import check_options, find_class
 
 
 @dataclass(frozen=True, eq=False)
 class AgentRecipe:
-    """`key` is the table that holds the options."""
+    """`key` is the table that holds the options, and `tables` are all that apply.
+
+    The prior, the noise and the gain are a star's system 1's. On a network, each unknown system reads the tables.
+    """
 
     kind: type
     options: dict[str, Any]
+    key: str
+    tables: Mapping[str, LearnerSpec | Override]
     prior: StatedPrior
     noise: Floats
-    key: str
     initial_gain: Floats | None
 
     @property
@@ -91,8 +95,9 @@ def choose(spec: LinearSpec, plant_spec: PlantSpec, folder: Path, overrides: Seq
 
     key, name = setting("name")
     kind = _kind(name, folder, f"{key}.name")
-    prior, noise = stated_prior(tables, d, p), plant_spec.noise.corner(d)
-    if issubclass(kind, Learner):
+    prior, noise = stated_prior(tables if plant_spec.is_star else {}, d, p), plant_spec.noise.corner(d)
+    gain = _initial_gain(spec, kind, d, p - d) if plant_spec.is_star else None
+    if issubclass(kind, Learner) and plant_spec.is_star:
         noise = np.eye(d) if kind is Optimal else learning_noise(spec, plant_spec, prior)
     # Options belong to the learner that they were written for, not to one that a later table names.
     options_key, options = setting("options")
@@ -100,7 +105,7 @@ def choose(spec: LinearSpec, plant_spec: PlantSpec, folder: Path, overrides: Seq
         options_key, options = key, {}
     shown, first = getattr(name, "__name__", name), "knowledge" if issubclass(kind, Learner) else "briefing"
     check_options(kind, options, options_key, shown, first)
-    return AgentRecipe(kind, arguments(options), prior, noise, options_key, _initial_gain(spec, kind, d, p - d))
+    return AgentRecipe(kind, arguments(options), options_key, tables, prior, noise, gain)
 
 
 def check_each_table(spec: LinearSpec, plant_spec: PlantSpec, folder: Path) -> None:

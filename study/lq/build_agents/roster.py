@@ -84,7 +84,7 @@ class Roster:
         candidates = dict.fromkeys([0, *odd, *sorted(set(self.seed_owners))[:_WATCHED], *range(self.agents)[:_WATCHED]])
         return sorted(list(candidates)[:_WATCHED])
 
-    def actors(self, alone: Callable[[int], bool]) -> list[list[range]]:
+    def actors(self, alone: Callable[[int], bool], knowledge: Callable[[int], object]) -> list[list[range]]:
         """For each actor, its groups: runs of neighbours who are bound to believe the same (Lemma 3).
 
         An agent for which `alone` holds runs code that promises no such thing, and has a group to itself.
@@ -92,7 +92,7 @@ class Roster:
 
         def kind(agent: int) -> object:
             apart = agent in self.faults or alone(agent)
-            return agent if apart else (self.seed_owners[agent], self.overrides.get(agent))
+            return agent if apart else (self.seed_owners[agent], self.overrides.get(agent), knowledge(agent))
 
         size, actors = self._spec.runtime.agents_per_actor, []
         for first in range(0, self.agents, size):

@@ -6,30 +6,33 @@ from coseed.agents.lq.config import Tracking
 from coseed.errors import InputError
 from coseed.lq.build_plant.scenario import Scenario
 from coseed.lq.build_plant.shapes import shaped
+from coseed.lq.build_plant.star_scenario import StarScenario
 from coseed.lq.spec import LinearSpec
-from coseed.numerics.arrays import Floats
+from coseed.numerics.arrays import Floats, Ints
 from coseed.numerics.linalg import as_float_array, long_product
 from coseed.plant.lq.model import Model
 from coseed.plant.lq.optimal.reduction import Coordinates
 
 
-def initial_input(spec: LinearSpec, scenario: Scenario) -> Floats | None:
-    key, m = "learner.initial_input", scenario.system.problem.model.m
-    if spec.learner.initial_input is None:
+def initial_input(spec: LinearSpec, scenario: Scenario, inputs: Ints) -> Floats | None:
+    """That of the unknown system which has these of the whole plant's `inputs`."""
+    key, given, limits = "learner.initial_input", spec.learner.initial_input, scenario.limits[:, inputs]
+    if given is None:
         return None
-    u = shaped(key, spec.learner.initial_input, m, 1, "with a number for each input")[:, 0]
+    is_whole = given.size == scenario.limits.shape[1] and not scenario.system.plant_spec.is_star
+    u = shaped(key, given.ravel()[inputs] if is_whole else given, len(inputs), 1, "with a number for each input")[:, 0]
     if spec.learner.initial_gain is None:
         raise InputError(f"{key}: it is added to learner.initial_gain, which is missing. Give that too, if only as 0.")
     if scenario.signals is None and u.any():
         raise InputError(
             f"{key}: the plant has no set-point or offset, so it rests at 0. Give one, or remove this key."
         )
-    if (u < scenario.limits[0, :m]).any() or (u > scenario.limits[1, :m]).any():
+    if (u < limits[0]).any() or (u > limits[1]).any():
         raise InputError(f"{key}: {u.tolist()} lies outside input_limits. Give an input that the plant can apply.")
     return u
 
 
-def tracking_of(scenario: Scenario, model: Model, coordinates: Coordinates) -> Tracking | None:
+def tracking_of(scenario: StarScenario, model: Model, coordinates: Coordinates) -> Tracking | None:
     """That of a group which holds all agents."""
     if scenario.signals is None or scenario.steady_states is None:
         return None

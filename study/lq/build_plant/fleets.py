@@ -6,7 +6,7 @@ from coseed.errors import InputError
 from coseed.lq.build_plant.shapes import dynamics, shaped, weights
 from coseed.lq.models import sampled
 from coseed.lq.spec import MAX_SIZE, Known, RandomFleet
-from coseed.numerics.arrays import Floats
+from coseed.numerics.arrays import Floats, Ints
 from coseed.numerics.keys import derive_keys
 
 MAX_ENTRIES = 100_000_000  # of all matrices of a fleet
@@ -33,9 +33,16 @@ def _draw(fleet: RandomFleet, eigenvalues: tuple[float, float], count: int, d: i
 
 
 class Fleet:
-    """`count` systems of `states` states and `inputs` inputs each, beside a system 1 of d states and m inputs."""
+    """`count` systems of `states` states and `inputs` inputs each, after systems of the `earlier` sizes.
 
-    def __init__(self, key: str, known: Known, d: int, m: int) -> None:
+    A row of `earlier` has a count, and the states and inputs of each of those systems. `parents` counts from 0.
+    """
+
+    def __init__(self, key: str, known: Known, earlier: Ints) -> None:
+        first, ends = int(earlier[:, 0].sum()), np.cumsum(earlier[:, 0])
+        named = np.atleast_1d(first if known.parent == "previous" else known.parent) - 1
+        self._refuse_later(key, named, first)
+        d, m = earlier[np.searchsorted(ends, named[0] if len(named) else 0, "right"), 1:].tolist()
         self.key, self._known, self._d, self._m = key, known, d, m
         given = {name: M for name in ("A", "B", "A1", "B1") if (M := getattr(known, name)) is not None}
         self._drawn = [name for name in ("A", "B", "A1", "B1") if known.random and name not in given]
@@ -48,16 +55,32 @@ class Fleet:
         self._stacks = {
             "A": A,
             "B": B,
-            "A1": shaped(f"{key}.A1", given["A1"], n, d, "its own states by system 1's", stack=True),
-            "B1": shaped(f"{key}.B1", given["B1"], n, m, "its own states by agent 1's inputs", stack=True),
+            "A1": shaped(f"{key}.A1", given["A1"], n, d, "its own states by its parent's", stack=True),
+            "B1": shaped(f"{key}.B1", given["B1"], n, m, "its own states by its parent's inputs", stack=True),
             "x0": shaped(f"{key}.x0", x0, n, 1, "one number a state", stack=True),
         }
         self._weights = dict(zip(("Q", "R", "noise"), weights(key, known, n, k, stack=True), strict=True))
         lengths = {name: len(stack) for name, stack in self._stacks.items()}
         lengths |= {name: weight.count for name, weight in self._weights.items()}
+        lengths |= {"parent": len(named)} if isinstance(known.parent, list) else {}
         self.count = max(lengths.values()) if known.count is None else known.count
         self.entries = self.count * ((n + k) ** 2 + n * (d + m))
         self._check_count(lengths)
+        self.parents = named + np.arange(self.count) if known.parent == "previous" else named[: self.count]
+        sizes = np.vstack([earlier[:, 1:], (n, k)])[np.searchsorted(ends, self.parents, "right")]
+        if len(unlike := self.parents[(sizes != (d, m)).any(axis=1)]):
+            raise InputError(
+                f"{key}.parent: systems {self.parents[0] + 1} and {unlike[0] + 1} differ in size, so one A1 and B1 "
+                "cannot take both. Give their children a table each."
+            )
+
+    @staticmethod
+    def _refuse_later(key: str, parents: Ints, first: int) -> None:
+        if len(late := np.flatnonzero(parents >= first + np.arange(len(parents)))):
+            raise InputError(
+                f"{key}.parent: system {first + late[0] + 1} cannot follow system {parents[late[0]] + 1}, which does "
+                "not come before it. Reorder the systems, or give the plant as [system]."
+            )
 
     def _stand_ins(self) -> dict[str, Floats]:
         """Zeros for the matrices that may be left out. Those that will be drawn have their shapes, and no memory."""
@@ -106,7 +129,7 @@ class Fleet:
         """A, B, A1, B1, Q, R, noise and x0, with one entry a system. `stable` draws A from `stable_range`."""
         known, k, d = self._known, self.inputs, self._d
         stacks = self._unsampled(stable) | {name: weight.matrix() for name, weight in self._weights.items()}
-        if known.sample_time is not None:  # x1 is held through the step, as the inputs are
+        if known.sample_time is not None:  # the parent's state is held through the step, as the inputs are
             inputs = [stacks[name] for name in ("B", "A1", "B1")]
             distinct = max(map(len, inputs))
             joined = np.concatenate([np.broadcast_to(M, (distinct, *M.shape[1:])) for M in inputs], axis=2)

@@ -11,7 +11,7 @@ from coseed.agents.lq.natural_units import column_covariance, correlated_rows, n
 from coseed.agents.lq.posterior import Posterior
 from coseed.errors import InputError
 from coseed.lq.build_plant.shapes import Weight, shaped
-from coseed.lq.build_plant.systems import PlantSpec, System
+from coseed.lq.build_plant.systems import PlantSpec, Star
 from coseed.lq.spec import LearnerSpec, LinearSpec, Override
 from coseed.numerics.arrays import Floats, Words
 from coseed.numerics.keys import derive_keys
@@ -76,12 +76,16 @@ def prior_of(stated: StatedPrior, planning: PlanningModel, noise: Floats, has_po
 
 
 def learning_noise(spec: LinearSpec, plant_spec: PlantSpec, stated: StatedPrior) -> Floats:
-    """System 1's noise covariance, checked for what a posterior needs of it."""
-    (d, p), key = stated.mean.shape, f"{spec.plant_key}.noise"
-    noise = Weight(key, plant_spec.noise.corner(d), d, "like A", definite=False).matrix()
+    return checked_noise(f"{spec.plant_key}.noise", plant_spec.noise.corner(len(stated.mean)), stated, "system 1")
+
+
+def checked_noise(key: str, noise: Floats, stated: StatedPrior, name: str) -> Floats:
+    """An unknown system's noise covariance, checked for what a posterior needs of it."""
+    d, p = stated.mean.shape
+    noise = Weight(key, noise, d, "like A", definite=False).matrix()
     if not noise.any():
         raise InputError(
-            f"{key}: no state of system 1 has any, and a learner measures what it knows against the noise. Give some "
+            f"{key}: no state of {name} has any, and a learner measures what it knows against the noise. Give some "
             'state a little. Only learning needs this: learner.name = "optimal" does without.'
         )
     rows = max(map(len, correlated_rows(noise)))
@@ -110,7 +114,7 @@ def wrong_entries(stated: StatedPrior, thetas: Floats) -> str:
     )
 
 
-def true_optima(spec: LinearSpec, system: System, seed: int, replicas: range) -> list[Optimum]:
+def true_optima(spec: LinearSpec, system: Star, seed: int, replicas: range) -> list[Optimum]:
     """The one given plant's optimum, or that of a plant drawn for each replica."""
     if not spec.draws_plants:
         return [system.optimum]

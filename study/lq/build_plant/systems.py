@@ -13,10 +13,11 @@ from coseed.config.context import Context
 from coseed.errors import InputError
 from coseed.formatting import counted
 from coseed.lq.build_plant.fleets import Fleet
-from coseed.lq.build_plant.shapes import QUICK_ENTRIES, Sizes, Weight, dynamics, shaped, weights
+from coseed.lq.build_plant.joint import JointPlantSpec
+from coseed.lq.build_plant.shapes import Sizes, Weight, dynamics, shaped, weights
 from coseed.lq.models import sampled
-from coseed.lq.spec import MAX_KNOWN_SYSTEMS, MAX_SIZE, LinearSpec, Unknown, WholeSystem
-from coseed.numerics.arrays import Floats, Ints, Mask
+from coseed.lq.spec import MAX_KNOWN_SYSTEMS, MAX_SIZE, LinearSpec, Unknown
+from coseed.numerics.arrays import Floats, Ints
 from coseed.plant.lq.optimal.assumptions import MAX_DENSE, UnsolvableError, irreducible
 from coseed.runtime.system.memory import require_memory
 
@@ -27,16 +28,15 @@ if TYPE_CHECKING:
 _FLEET_ENTRY_BYTES = 120  # of a number in a known system's matrices, at the peak of assembling and solving them
 _DENSE_ENTRY_BYTES = 56  # of a number in a weight for the whole system, at the peak of checking it
 _SCENARIO_KEYS = {"setpoint", "offset", "disturbance", "input_limits"}
-_ROUNDING = 1e-13  # what a discretization leaves where a zero belongs
 
 
 @dataclass(frozen=True)
 class System:
-    """A solved plant. `optimum` holds the true parameter, and `x0` is the whole first state."""
+    """A plant. `theta` is system 1's own block of [A B], `model` has the rest, and `x0` is the whole first state."""
 
     plant_spec: "PlantSpec"
-    problem: "Problem"
-    optimum: "Optimum"
+    model: "Model"
+    theta: Floats
     x0: Floats
     warnings: list[str]
     stable: tuple[Fleet, ...]  # the fleets that had to be drawn so
@@ -55,6 +55,14 @@ class System:
         return scatter((first, first), stacks)
 
 
+@dataclass(frozen=True)
+class Star(System):
+    """The paper's plant, solved: only system 1 is unknown, acts on others and is seen by them."""
+
+    problem: "Problem"
+    optimum: "Optimum"
+
+
 def plant_spec_of(spec: LinearSpec, context: Context) -> "PlantSpec":
     """The plant with its shapes and sizes checked. Arms with the same matrices share one."""
     others: dict[str, Any] = {spec.plant_key: _SCENARIO_KEYS | {"draw"}, "known": {"__all__": _SCENARIO_KEYS}}
@@ -64,8 +72,8 @@ def plant_spec_of(spec: LinearSpec, context: Context) -> "PlantSpec":
     return context.once_by(tables, JointPlantSpec, spec.system)
 
 
-def build_system(spec: LinearSpec, context: Context) -> System:
-    """The solved plant, which arms with the same matrices share."""
+def build_system(spec: LinearSpec, context: Context) -> Star:
+    """The solved star, which arms with the same matrices share."""
     try:
         return context.once(_solve, plant_spec_of(spec, context))
     except UnsolvableError as error:
@@ -74,7 +82,7 @@ def build_system(spec: LinearSpec, context: Context) -> System:
         raise UnsolvableError(f"{error} A is taken to be discrete, unless sample_time is given.") from None
 
 
-def _solve(plant_spec: "PlantSpec") -> System:
+def _solve(plant_spec: "PlantSpec") -> Star:
     """Random systems of the default range are drawn stable if they cannot be solved: the largest, or else all.
 
     A stored run does not say which range it had, so `resume` relies on this order.
@@ -88,7 +96,7 @@ def _solve(plant_spec: "PlantSpec") -> System:
     return _solve_with(plant_spec, last)
 
 
-def _solve_with(plant_spec: "PlantSpec", stable: tuple[Fleet, ...]) -> System:
+def _solve_with(plant_spec: "PlantSpec", stable: tuple[Fleet, ...]) -> Star:
     model, theta, x0 = plant_spec.assemble(stable)
     from coseed.plant.lq.optimal.solution import Problem
 
@@ -99,7 +107,7 @@ def _solve_with(plant_spec: "PlantSpec", stable: tuple[Fleet, ...]) -> System:
         "Set random.A to choose the range."
         for fleet in stable
     ]
-    return System(plant_spec, problem, problem.optimum(theta), x0, warnings, stable)
+    return Star(plant_spec, model, theta, x0, warnings, stable, problem, problem.optimum(theta))
 
 
 def _couples(M: Floats, bounds: Ints) -> bool:
@@ -130,7 +138,12 @@ class BlockPlantSpec:
         d, m = self.B.shape
         self.Q, self.R, self.noise = weights("unknown", unknown, d, m)
         self.x0 = shaped("unknown.x0", unknown.x0.squeeze(), d, 1, "one number a state").ravel()
-        self.fleets = fleets = [Fleet(f"known.{index}", known, d, m) for index, known in enumerate(spec.known)]
+        self.fleets = fleets = list[Fleet]()
+        earlier = np.tile([1, d, m], (1 + len(spec.known), 1))
+        for index, known in enumerate(spec.known):
+            fleets.append(fleet := Fleet(f"known.{index}", known, earlier[: index + 1]))
+            earlier[index + 1] = fleet.count, fleet.states, fleet.inputs
+        self.is_star = not any(fleet.parents.any() for fleet in fleets if fleet.count)
         if (systems := sum(fleet.count for fleet in fleets)) > MAX_KNOWN_SYSTEMS:
             raise InputError(f"known: there are more than {MAX_KNOWN_SYSTEMS:,} systems. Lower the counts.")
         states = d + sum(fleet.count * fleet.states for fleet in fleets)
@@ -178,11 +191,17 @@ class BlockPlantSpec:
 
         from coseed.plant.lq.model import KnownSystems, assemble
 
-        model = assemble(Q, R, noise, [KnownSystems(**fleet) for fleet in fleets if len(fleet["A"])])
+        known = zip(self.fleets, fleets, strict=True)
+        model = assemble(Q, R, noise, [KnownSystems(**M, parents=fleet.parents) for fleet, M in known if fleet.count])
         for name, M in cost.items():
             weight = sparse.csr_array(M if np.ndim(M) else M * sparse.eye_array(self.cost[name].size))
             model = replace(model, **{name: weight})
         return model, theta, x0
+
+    def couplings(self) -> Ints:
+        """A row (source, target) for each system that acts on another, counted from 0."""
+        parents = np.concatenate([np.broadcast_to(fleet.parents, fleet.count) for fleet in self.fleets])
+        return np.column_stack([parents, 1 + np.arange(len(parents))])
 
     def given_dynamics(self) -> tuple[Floats, Floats]:
         """System 1's A and B, before any sampling."""
@@ -196,103 +215,6 @@ class BlockPlantSpec:
         """How a message names a system, which is counted from 0."""
         table = np.searchsorted(np.cumsum([1, *(fleet.count for fleet in self.fleets)]), system, "right") - 1
         return f"known.{table} (system {system + 1})" if system else "unknown"
-
-
-def _owners(key: str, sizes: list[int], total: int, what: str) -> Ints:
-    """The system, from 0, of each state or input."""
-    if sum(sizes) != total:
-        raise InputError(f"system.{key}: the sizes add up to {sum(sizes)}, but {what}. Give each system's number.")
-    if max(sizes) > MAX_SIZE:
-        raise InputError(f"system.{key}: a system has {max(sizes)}, and the limit is {MAX_SIZE}. Reduce the model.")
-    return np.repeat(np.arange(len(sizes)), sizes)
-
-
-def _is_rounding(M: Floats, units: Floats, axis: int | None = None) -> Mask:
-    """The entries that are negligible beside the largest, with each in its unit. An entry without a unit is not."""
-    sizes = abs(M) / units
-    return np.asarray(sizes <= _ROUNDING * np.nan_to_num(sizes).max(axis, keepdims=True))
-
-
-def _check_zeros(name: str, M: Floats, allowed: Mask, rows: Ints, columns: Ints, cause: str, rule: str) -> None:
-    if (wrong := ~allowed & (M != 0)).any():
-        i, j = np.argwhere(wrong)[0]
-        raise InputError(
-            f"system.{name}: entry [{i + 1}, {j + 1}] is {M[i, j]:g}, so {cause.format(columns[j] + 1, rows[i] + 1)}. "
-            f"{rule} Make it 0, or merge or reorder the systems in states and inputs."
-        )
-
-
-class JointPlantSpec:
-    """A plant that is given whole as [system], and must have the structure of equations (1) and (2).
-
-    `states` and `inputs` are the bounds of the systems' blocks.
-    """
-
-    fleets: tuple[Fleet, ...] = ()
-
-    def __init__(self, table: WholeSystem) -> None:
-        assert table.A is not None and table.B is not None
-        self._A, self._B = dynamics("system", table.A, table.B, MAX_DENSE)
-        self._sample_time = table.sample_time
-        n, k = self._B.shape
-        if len(table.states) != len(table.inputs):
-            raise InputError(
-                f"system.inputs: it lists {len(table.inputs)} systems, and states {len(table.states)}. Make them agree."
-            )
-        self._x = _owners("states", table.states, n, f"A has {n} rows")
-        self._u = _owners("inputs", table.inputs, k, f"B has {k} columns")
-        self.states, self.inputs = np.cumsum([0, *table.states]), np.cumsum([0, *table.inputs])
-        self.sizes = Sizes(table.states[0], table.inputs[0], len(table.states), n, k)
-        self._Q, self._R, self.noise = weights("system", table, n, k)
-        self.x0 = shaped("system.x0", table.x0.squeeze(), n, 1, "one number a state").ravel()
-        if n * max(n, k) <= QUICK_ENTRIES:
-            self._structure(self.noise.matrix())
-
-    def _structure(self, noise: Floats) -> tuple[Mask, Mask, Mask]:
-        """Where A, B and the noise may have entries. They must have none elsewhere."""
-        x, u = self._x, self._u
-        own = x[:, None] == x
-        by_state, by_input = own | (x == 0), (x[:, None] == u) | (u == 0)
-        # A state's unit is its noise or, if it has none, the size at which it costs 1.
-        variances, costs = np.diag(noise), np.diag(self._Q.corner(len(x)))
-        unit = np.sqrt(np.where(variances > 0, variances, 1 / np.where(costs > 0, costs, np.nan)))
-        in_A = by_state | _is_rounding(self._A, unit[:, None] / unit)
-        in_B = by_input | _is_rounding(self._B, unit[:, None], axis=0)
-        in_noise = own | _is_rounding(noise, unit[:, None] * unit)
-        rule, apart = "Only system 1 may act on another.", "Their noises must be independent."
-        _check_zeros("A", self._A, in_A, x, x, "the state of system {} moves system {}", rule)
-        _check_zeros("B", self._B, in_B, x, u, "the input of agent {} moves system {}", rule)
-        _check_zeros("noise", noise, in_noise, x, x, "systems {} and {} share noise", apart)
-        return by_state, by_input, own
-
-    def assemble(self, stable: tuple[Fleet, ...]) -> tuple["Model", Floats, Floats]:
-        """The public model, system 1's [A B], and the first state."""
-        noise, d, m = self.noise.matrix(), self.sizes.d, self.sizes.m
-        by_state, by_input, own = self._structure(noise)
-        Q, R = self._Q.matrix(), self._R.matrix()
-        A, B = sampled("system", self._A * by_state, self._B * by_input, self._sample_time)
-        A, B, noise = np.where(by_state, A, 0.0), np.where(by_input, B, 0.0), np.where(own, noise, 0.0)
-        theta = np.hstack([A[:d, :d], B[:d, :m]])
-        A[:d] = B[:d] = 0
-        from scipy import sparse
-
-        from coseed.plant.lq.model import Model
-
-        model = Model(self.states, self.inputs, *map(sparse.csr_array, (A, B, Q, R, noise)))
-        return model, theta, self.x0
-
-    def given_dynamics(self) -> tuple[Floats, Floats]:
-        """System 1's A and B, before any sampling."""
-        return self._A[: self.sizes.d, : self.sizes.d], self._B[: self.sizes.d, : self.sizes.m]
-
-    def hold(self) -> Floats:
-        """As `System.hold`."""
-        by_state = self._structure(self.noise.matrix())[0]
-        return sampled("system", self._A * by_state, np.eye(len(self._A)), self._sample_time)[1] * by_state
-
-    def key_of(self, system: int) -> str:
-        """How a message names a system, which is counted from 0."""
-        return f"system (system {system + 1})"
 
 
 PlantSpec = BlockPlantSpec | JointPlantSpec

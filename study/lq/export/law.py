@@ -8,7 +8,7 @@ from scipy import sparse
 
 from coseed.lq.build_agents.plan import AgentPlan
 from coseed.lq.build_agents.tracking import tracking_of
-from coseed.lq.build_plant.scenario import Scenario
+from coseed.lq.build_plant.star_scenario import StarScenario
 from coseed.lq.spec import LinearSpec
 from coseed.numerics.arrays import Floats
 from coseed.numerics.schedule import Schedule
@@ -28,7 +28,7 @@ def _local_gains(problem: Problem) -> Floats:
     return blocks
 
 
-def _steady_arrays(spec: LinearSpec, scenario: Scenario, coordinates: Coordinates) -> Arrays:
+def _steady_arrays(spec: LinearSpec, scenario: StarScenario, coordinates: Coordinates) -> Arrays:
     """A run folds constant set-points into the signal 1. Those of system 1 become signals here, so that the user of a
     controller can move them. In `moved`, each of these is the change from the study's value."""
     model, signals = scenario.system.problem.model, scenario.signals
@@ -60,7 +60,7 @@ def _steady_arrays(spec: LinearSpec, scenario: Scenario, coordinates: Coordinate
     }
 
 
-def law_arrays(spec: LinearSpec, scenario: Scenario, coordinates: Coordinates, plan: AgentPlan) -> Arrays:
+def law_arrays(spec: LinearSpec, scenario: StarScenario, coordinates: Coordinates, plan: AgentPlan) -> Arrays:
     theirs = [group.stop for group in plan.groups if plan.recipe(group.start).is_users_agent]
     arrays: Arrays = {"users_agents": np.array(theirs, np.int64)}
     if scenario.has_limits:

@@ -58,9 +58,12 @@ def test_a_forbidden_coupling_is_told_from_rounding_in_all_units(name, entry, un
         plant[name][entry] = size
         scales = {"A": units[:, None] / units, "B": units[:, None] * units[::-1], "noise": np.outer(units, units)}
         system = {key: M * scales[key] for key, M in plant.items()} | {"states": [1] * 3, "inputs": [1] * 3}
+        system["links"] = [[1, 2, 0], [1, 3, 0]]
         study = coseed.load({"kind": "lq", "horizon": 1, "replicas": 1, "system": system})
         study.family.check(study.arms[0].spec, study.context)
 
     check(1e-16)
-    with pytest.raises(coseed.InputError, match=f"system.{name}: entry"):
+    with pytest.raises(
+        coseed.InputError, match="system.noise: entry" if name == "noise" else "links: system [23] acts"
+    ):
         check(1e-3)

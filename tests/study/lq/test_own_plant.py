@@ -96,15 +96,16 @@ def test_a_continuous_whole_system_is_held_exactly():
 @pytest.mark.parametrize(
     ("name", "entry", "message"),
     [
-        ("A", (0, 2), r"system.A: entry \[1, 3\] is 1e-06, so the state of system 2 moves system 1"),
-        ("A", (6, 3), "the state of system 3 moves system 4"),
-        ("B", (2, 4), r"system.B: entry \[3, 5\] is 1e-06, so the input of agent 4 moves system 2"),
+        ("A", (0, 2), r"system.links: system 2 acts on system 1 .* never sees it. Add the link \[2, 1, 1\]"),
+        ("A", (6, 3), "system 3 acts on system 4"),
+        ("B", (2, 4), "system 4 acts on system 2"),
         ("noise", ([0, 2], [2, 0]), "system.noise: .* systems 2 and 1 share noise"),
     ],
 )
 def test_a_whole_systems_structure_is_checked(name, entry, message):
     table = whole(random_system(1, SIZES))
     table[name][entry] = 1e-6
+    table["links"] = [[1, target, 0] for target in range(2, len(SIZES) + 1)]
     with pytest.raises(coseed.InputError, match=message):
         cost(system=table)
 

@@ -1,0 +1,54 @@
+"""Measures how far a network's agents agree. Their gains differ by design, so their models are compared."""
+
+from collections.abc import Mapping, Sequence
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from coseed.numerics.arrays import Floats, Ints
+from coseed.plant.lq.messages import EXHAUSTED, GAIN_HASH, LEDGER_COLUMNS, Report
+from coseed.plant.lq.recorder import EVENTS, Recorder
+
+
+class NetworkRecorder(Recorder):
+    """A group reports a hash of its model of each unknown system, or 0 if it has none, then its exhausted episodes.
+
+    It dissents while one of those models differs from that of the system's owner.
+    """
+
+    saved: ClassVar = {**Recorder.saved, "reported": "_reported"}
+
+    def __init__(
+        self,
+        groups: Sequence[range],
+        owners: Sequence[int],
+        watched: Sequence[int],
+        points: int,
+        thetas: Floats,
+        diverged_at: Ints,
+    ) -> None:
+        super().__init__(groups, watched, points, thetas, diverged_at)
+        self._owners = np.searchsorted([group.stop for group in groups], owners, "right")
+        self._reported = np.zeros((len(groups), len(diverged_at), len(owners) + 1), np.int64)
+
+    def note(self, step: int, reports: Mapping[int, Report]) -> None:
+        ledgers = {group: ledger for group, (ledger, _, _) in reports.items() if ledger}
+        for group, ledger in ledgers.items():
+            self._reported[group] = np.frombuffer(ledger, np.int64).reshape(self._reported.shape[1:])
+        super().note(step, self._compared() if ledgers else {})
+
+    def _compared(self) -> dict[int, Report]:
+        hashes, ledgers = self._reported[:, :, :-1], np.zeros((*self._reported.shape[:2], LEDGER_COLUMNS), np.int64)
+        owners = hashes[self._owners, :, np.arange(len(self._owners))].T
+        ledgers[:, :, GAIN_HASH] = np.where(hashes == 0, 0, hashes - owners).sum(axis=2)
+        ledgers[:, :, EXHAUSTED] = self._reported[:, :, -1]
+        return {group: Report(ledger.tobytes(), None) for group, ledger in enumerate(ledgers)}
+
+    def result(self, steps: Ints) -> dict[str, NDArray[np.generic]]:
+        if not (arrays := super().result(steps)):
+            return {}
+        return {name: arrays[name] for name in (*EVENTS, "dissenting_steps")} | {
+            "exhausted_total": self._reported[:, :, -1].sum(axis=0),
+            "system_dissent": np.repeat(self._dissent, [len(group) for group in self._groups], axis=0).T,
+        }

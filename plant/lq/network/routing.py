@@ -1,0 +1,86 @@
+"""The router of a network, which sends each agent what its links allow, when they allow it, and nothing else."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from coseed.numerics.arrays import Floats, Ints
+from coseed.plant.lq.network.delay_line import DelayLine
+from coseed.plant.lq.network.information import Audience, Sight
+from coseed.plant.lq.network.model import Network
+from coseed.plant.lq.network.recorder import NetworkRecorder
+from coseed.plant.lq.routing import InformationStructure, Router
+from coseed.runtime.protocols import Round
+
+
+class ModelMessage(NamedTuple):
+    """An owner's newest model of its system, which is at the place `unknown` among the unknown ones."""
+
+    unknown: int
+    replicas: Ints
+    models: Floats
+
+
+@dataclass(frozen=True, kw_only=True)
+class NetworkInformation(InformationStructure):
+    """A group is sent a row with its `Sight` and the signals, and then the model messages that it is to hear."""
+
+    network: Network
+    audiences: Sequence[Audience]
+
+    def sent(self, group: range) -> tuple[Ints, Ints]:
+        """The columns of the plant's row (x, u, v) that a group is sent, and their ages."""
+        sight = Sight.of(self.network, group)
+        seen = slice(None if self.input_is_observed else sight.states)
+        signals = self.states[-1] + self.inputs[-1] + np.arange(self.signals)
+        return np.append(sight.columns[seen], signals), np.append(sight.ages[seen], 0 * signals)
+
+    def traffic(self, steps: int) -> dict[str, Ints]:
+        agents = self.groups if self.centralized else [range(n, n + 1) for n in range(len(self.states) - 1)]
+        seen = np.array([len(self.sent(agent)[0]) for agent in agents])
+        return super().traffic(steps) | {"bytes_received": 8 * seen * steps}
+
+    def router(self, xu: Floats) -> Router:
+        return NetworkRouter(self, xu)
+
+    def recorder(self, watched: Sequence[int], points: int, thetas: Floats, diverged_at: Ints) -> NetworkRecorder:
+        owners = [hidden.system for hidden in self.network.unknown]
+        return NetworkRecorder(self.groups, owners, watched, points, thetas, diverged_at)
+
+
+class NetworkRouter(Router):
+    """`relayed` counts the model messages of all owners."""
+
+    saved: ClassVar = {"past": "_past.rows", "mail": "_mail", "messages": "relayed"}
+
+    def __init__(self, information: NetworkInformation, xu: Floats) -> None:
+        super().__init__(information, xu)
+        groups = information.groups
+        sent = [information.sent(group) for group in groups]
+        self._xu, self._past = xu, DelayLine(len(xu), np.zeros(xu.shape[1]), max(ages.max() for _, ages in sent))
+        self._taps = [self._past.tap(*each) for each in sent]
+        self._heard = [{k for k, audience in enumerate(information.audiences) if audience.hears(g)} for g in groups]
+
+    def observe(self, step: int) -> Round:
+        self._past.at(step)[...] = self._xu
+        own = {
+            index: (tap(step), tuple([message for message in self._mail if message[0] in heard]))
+            for index, (tap, heard) in enumerate(zip(self._taps, self._heard, strict=True))
+        }
+        return Round(step, None, own, self._masks)
+
+    def _relay(self, sender: int, message: Sequence[ModelMessage]) -> None:
+        self._mail += tuple(message)
+        for _, replicas, models in message:
+            self.relayed[:, replicas] += [[1], [models[0].nbytes]]
+
+    def result(self) -> dict[str, Ints]:
+        none = np.zeros_like(self.relayed[0])
+        return {
+            "beacons": none,
+            "beacon_bytes": none,
+            "model_messages": self.relayed[0],
+            "model_bytes": self.relayed[1],
+        }

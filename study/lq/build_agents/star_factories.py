@@ -1,0 +1,150 @@
+"""The factories of a star's agents. This is where each agent is given what it may know."""
+
+from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from coseed.agents.lq.agent import LearningAgent
+from coseed.agents.lq.config import (
+    NO_LOG,
+    AgentConfig,
+    AgentGroup,
+    Log,
+    LogSummary,
+    Prior,
+    Privileges,
+    Reporting,
+    Tracking,
+)
+from coseed.agents.lq.learners.thompson import Optimal
+from coseed.agents.lq.logs import summarized
+from coseed.agents.lq.sync.base import SyncPolicy
+from coseed.agents.lq.sync.beacon import Beacon
+from coseed.agents.lq.user.briefing import PublicModel, UserAgentConfig
+from coseed.lq.build_agents.factories import Factories
+from coseed.lq.build_agents.plan import AgentPlan
+from coseed.lq.build_agents.recipes import AgentRecipe
+from coseed.lq.build_agents.tracking import initial_input, tracking_of
+from coseed.lq.build_plant.priors import prior_of
+from coseed.lq.build_plant.star_scenario import StarScenario
+from coseed.lq.spec import LinearSpec
+from coseed.lq.yardstick import ToldAgent
+from coseed.numerics.arrays import Words
+from coseed.numerics.schedule import Schedule
+from coseed.numerics.sparse import diagonal_block, rows_of
+from coseed.runtime.faults import FaultTarget
+from coseed.runtime.protocols import Agent
+
+
+class StarFactories(Factories):
+    def __init__(self, spec: LinearSpec, scenario: StarScenario, plan: AgentPlan) -> None:
+        super().__init__(spec, plan)
+        self._scenario, self._problem = scenario, scenario.system.problem
+        self.coordinates = self._problem.coordinates_for(spec.learner.delta)
+        self._tracking = tracking_of(scenario, self._problem.model, self.coordinates)
+        self._initial_input = initial_input(spec, scenario, np.arange(self._problem.model.m))
+        self._priors: dict[AgentRecipe, Prior] = {}
+        self._snapshot_steps = frozenset(self.steps.tolist())
+
+    def _built_in(
+        self, recipe: AgentRecipe, systems: range, replicas: range, truths: Schedule
+    ) -> Callable[[], FaultTarget]:
+        learner, every = partial(recipe.kind, **deepcopy(recipe.options)), self._spec.beacon_every
+        sync = partial(Beacon, every=every) if every else SyncPolicy
+        return partial(LearningAgent, self.config(recipe, systems, self.keys(systems, replicas), truths), learner, sync)
+
+    def learner_configs(self, recipe: AgentRecipe, truths: Schedule) -> list[AgentConfig]:
+        return [self.config(recipe, range(1), self.keys(range(1), range(1)), truths)]
+
+    @cached_property
+    def _public_model(self) -> PublicModel:
+        model = self._problem.model
+        matrices = (model.A, model.B, model.Q, model.R, model.noise, self._problem.local.K)
+        signals, none = self._scenario.signals, model.A[:, :0]
+        names, terms = (signals.names, (signals.setpoint, signals.drive)) if signals else ([], (none, none))
+        return PublicModel(model.states, model.inputs, self._scenario.limits, names, *map(rows_of, (*matrices, *terms)))
+
+    @cached_property
+    def _logs(self) -> tuple[Log, ...]:
+        logs = self._spec.learner.data or ()
+        beside = (log.u[:, :0] if log.disturbance is None else log.disturbance for log in logs)
+        return tuple(Log(log.x, log.u, disturbance) for log, disturbance in zip(logs, beside, strict=True))
+
+    @cached_property
+    def _log_summary(self) -> LogSummary:
+        return summarized(self._logs, self._scenario.measured)
+
+    def _prior(self, recipe: AgentRecipe) -> Prior:
+        if recipe not in self._priors:
+            planning = self.coordinates.planning
+            self._priors[recipe] = prior_of(recipe.prior, planning, recipe.noise, not recipe.is_users_agent)
+        return self._priors[recipe]
+
+    def _user_config(self, recipe: AgentRecipe, agent: int, replicas: range, keys: Words) -> UserAgentConfig:
+        return UserAgentConfig(
+            kind=recipe.kind,
+            options=recipe.options,
+            model=self._public_model,
+            prior=self._prior(recipe),
+            agent=agent,
+            horizon=self._spec.horizon,
+            replicas=replicas,
+            keys=keys,
+            sampler=self._spec.seeds.sampler,
+            reports=self.reports,
+            logs=self._logs,
+            initial_gain=recipe.initial_gain,
+            initial_input=self._initial_input,
+        )
+
+    def config(self, recipe: AgentRecipe, systems: range, keys: Words, truths: Schedule | None = None) -> AgentConfig:
+        spec, is_told = self._spec, recipe.kind is Optimal
+        is_watched = self.reports and any(system in systems for system in self._roster.watched)
+        snapshot_steps = self._snapshot_steps if is_watched else frozenset()
+        d, m = self._problem.model.d, self._problem.model.m
+        limits = self._scenario.limits[:, :m].copy()
+        return AgentConfig(
+            planning=self.coordinates.planning,
+            estimate_dynamics=self.coordinates.dynamics,
+            group=self._group(systems),
+            prior=self._prior(recipe),
+            horizon=spec.horizon,
+            keys=keys,
+            sampler=spec.seeds.sampler,
+            delta=1.0 if is_told else spec.learner.delta,
+            attempts=spec.learner.attempts,
+            input_memory=spec.input_memory,
+            tracking=self._tracking_of(systems),
+            input_limits=limits if np.isfinite(limits).any() else None,
+            log=NO_LOG if is_told or not self._logs else self._log_summary,
+            reporting=Reporting(self.reports, snapshot_steps, spec.horizon if 0 in systems else 0),
+            privileges=Privileges(
+                truths=truths if is_told else None,
+                oracle=truths.values[0, :, :, : d + m] if truths and spec.learner.support == "oracle" else None,
+                summary=self.coordinates.V.T.copy() if spec.is_centralized else None,
+            ),
+            initial_gain=recipe.initial_gain,
+            initial_input=self._initial_input,
+        )
+
+    def yardstick(self, replicas: range, truths: Schedule) -> Callable[[], Agent]:
+        """Of the arm's own agents it keeps only what they can see."""
+        recipe, keys = self._plan.recipe(0), np.zeros((len(replicas), 2), np.uint64)
+        told = replace(recipe, kind=Optimal, options={}, initial_gain=None, noise=np.eye(self._problem.model.d))
+        config = self.config(told, range(self._problem.model.systems), keys, truths)
+        config = replace(config, reporting=Reporting(), privileges=replace(config.privileges, oracle=None))
+        return partial(ToldAgent, config, Optimal)
+
+    def _tracking_of(self, systems: range) -> Tracking | None:
+        model, whole = self._problem.model, self._tracking
+        inputs = slice(*(model.inputs[[max(1, systems.start), systems.stop]] - model.m))
+        return whole and replace(whole, to_known=whole.to_known[:, inputs].copy())
+
+    def _group(self, systems: range) -> AgentGroup:
+        model, bounds = self._problem.model, [max(1, systems.start), systems.stop]
+        (first, stop), inputs = model.states[bounds] - model.d, slice(*(model.inputs[bounds] - model.m))
+        local_gain = diagonal_block(self._problem.local_gain, inputs, first)
+        return AgentGroup(systems, int(stop - first), local_gain, self.coordinates.L[:, inputs].copy())

@@ -1,0 +1,145 @@
+"""An arm whose plant is a network."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from coseed.errors import InputError
+from coseed.lq.build_agents.plan import AgentPlan
+from coseed.lq.experiment import LinearExperiment
+from coseed.lq.footprint import Footprint
+from coseed.lq.network.factories import NetworkFactories
+from coseed.lq.network.scenario import NetworkScenario
+from coseed.lq.spec import LinearSpec
+from coseed.lq.yardstick import WithYardstick
+from coseed.numerics.arrays import Floats, Ints
+from coseed.numerics.sparse import Rows
+from coseed.plant.lq.messages import Answer
+from coseed.plant.lq.model import Model
+from coseed.plant.lq.network.excess import Excess
+from coseed.plant.lq.network.information import Sight
+from coseed.plant.lq.network.routing import NetworkInformation
+from coseed.plant.lq.simulator import LinearPlant, Recording
+from coseed.runtime.protocols import Agent, Plant
+from coseed.storage.files import Arrays
+
+_MEMBER_BYTES = 60_000  # of a learner's objects
+
+
+class _AgainstOptimum(WithYardstick):
+    """The twin's team is the optimal one, so the distance from its path gives the excess cost."""
+
+    saved: ClassVar = {**WithYardstick.saved, "excess": "_excess", "step": "_step"}
+
+    def __init__(
+        self,
+        model: Model,
+        cost: Rows,
+        optimal_cost: float,
+        P: Floats,
+        recording: Recording,
+        plant: Callable[[], LinearPlant],
+        twin: Callable[[], LinearPlant],
+        team: Callable[[], Agent],
+    ) -> None:
+        super().__init__(plant, twin, team)
+        self._model, self._optimal_cost, self._recording, self._step = model, optimal_cost, recording, 0
+        rest = P - model.Q if P.size else P
+        self._excess = Excess(self._plant.xu, self._twin.xu, cost, rest, recording.steps, list(recording.traced))
+
+    def step(self, answers: Mapping[int, Answer]) -> None:
+        super().step(answers)
+        self._step += 1
+        self._excess.note(self._step)
+
+    def result(self) -> dict[str, NDArray[np.generic]]:
+        arrays, model, steps = self._plant.result(), self._model, self._recording.steps
+        curves = {"": (self._excess.curve, steps), "trace_": (self._excess.traces, np.arange(1, steps[-1] + 1))}
+        for name, (excess, at) in curves.items():
+            if (cost := arrays.get(f"{name}cost")) is not None:
+                arrays[f"{name}regret"] = np.subtract(cost, self._optimal_cost * at)
+                arrays[f"{name}excess"] = np.where(np.isinf(cost), np.inf, excess)
+        shares, firsts = np.hsplit(self._excess.shares, [model.states[-1]]), (model.states[:-1], model.inputs[:-1])
+        by_system = np.add(*(np.add.reduceat(*part, axis=1) for part in zip(shares, firsts, strict=True)))
+        by_system[arrays["diverged_at"] != 0] = np.nan
+        return arrays | {"optimal_cost": np.full(len(by_system), self._optimal_cost), "system_excess": by_system}
+
+
+def _listed(agents: Ints) -> str:
+    more = f" and {len(agents) - 4:,} more" * (len(agents) > 4)
+    return f"agent{'s' * (len(agents) > 1)} {', '.join(map(str, agents[:4] + 1))}{more}"
+
+
+class NetworkExperiment(LinearExperiment):
+    def __init__(
+        self,
+        spec: LinearSpec,
+        scenario: NetworkScenario,
+        plan: AgentPlan,
+        factories: NetworkFactories,
+        footprint: Footprint,
+    ) -> None:
+        network, self._network_scenario = scenario.network, scenario
+        structure = partial(NetworkInformation, network=network, audiences=scenario.audiences)
+        super().__init__(spec, scenario, plan, factories, structure)
+        for recipe in plan.recipes_in_use:  # which checks each system's prior
+            if not recipe.is_users_agent:
+                factories.learner_configs(recipe, scenario.theta)
+        self._check_inferred_inputs()
+        self.marks += ["model messages: owners tell agents that cannot see their systems"] * bool(factories.senders)
+        self.warnings += self._unseen_systems() if plan.learns else []
+        sizes = [self._bytes_of(group) for group in (*plan.groups, range(network.model.systems))]
+        self.largest_batch = footprint.fitting_batch(len(plan.groups), *map(sum, zip(*sizes, strict=True)))
+
+    def _check_inferred_inputs(self) -> None:
+        model = self._network_scenario.network.model
+        for system, _, columns in self._network_scenario.network.unknown if self._plan.learns else ():
+            has_others = np.count_nonzero(columns >= model.states[-1]) > np.diff(model.inputs)[system]
+            if has_others and self._spec.learner.input == "inferred":
+                raise InputError(
+                    f"learner.input: another agent's input acts on the unknown system {system + 1}, and cannot be "
+                    'worked out. Use "observed".'
+                )
+
+    def _unseen_systems(self) -> list[str]:
+        scenario = self._network_scenario
+        for hidden, audience in zip(scenario.network.unknown, scenario.audiences, strict=True):
+            if len(audience.recipients):
+                cause = f"system {hidden.system + 1} is unknown, and matters to {_listed(audience.recipients)}, who "
+                cause += "cannot see it. Without messages the regret grows linearly"
+                if self._spec.learner.messages:
+                    return [f"learner.messages: {cause}, so each such system's agent sends its model once an episode."]
+                return [f"learner.messages: {cause}."]
+        return []
+
+    def _bytes_of(self, group: range) -> tuple[int, int]:
+        """Roughly what a group takes: once, and for each replica."""
+        scenario = self._network_scenario
+        sight, (once, each) = Sight.of(scenario.network, group), scenario.system.plan.law_bytes(group)
+        pairs = zip(scenario.network.unknown, scenario.audiences, strict=True)
+        members = [len(hidden.columns) for hidden, audience in pairs if audience.learns(group)]
+        signals, waits = self._information.signals, [audience.wait for audience in scenario.audiences]
+        line = (max([sight.delays.max(), *waits]) + 3) * (3 * len(sight.columns) + 2 * len(scenario.true_models))
+        numbers = line + signals * len(sight.columns) + sum(16 * (width + signals + 4) ** 2 for width in members)
+        return once + _MEMBER_BYTES * len(members) + 8 * line, each + 8 * int(numbers)
+
+    def _with_twin(self, recording: Recording) -> Callable[..., Plant] | None:
+        scenario = self._network_scenario
+        if not scenario.is_exact:
+            return WithYardstick
+        model, optimum = scenario.system.model, scenario.system.optimum
+        optimal_cost = optimum.cost + scenario.first_steady[1]
+        return partial(_AgainstOptimum, model, scenario.cost, optimal_cost, optimum.P, recording)
+
+    def arrays(self) -> Arrays:
+        scenario = self._network_scenario
+        return super().arrays() | {
+            "links": scenario.network.graph.links + np.array([1, 1, 0]),
+            "unknown_systems": np.array([hidden.system + 1 for hidden in scenario.network.unknown], np.int64),
+            "unknown_places": scenario.network.model_places.T,
+            "unknown_truth": scenario.true_models,
+            **({"input_limits": scenario.limits} if scenario.has_limits else {}),
+        }

@@ -1,0 +1,97 @@
+"""The factories of a network's agents. This is where each is given what it may know."""
+
+from collections.abc import Callable
+from copy import deepcopy
+from functools import cached_property, partial
+
+import numpy as np
+
+from coseed.agents.lq.agent import LearningAgent
+from coseed.agents.lq.config import AgentConfig, Reporting
+from coseed.agents.lq.learners.thompson import Optimal
+from coseed.agents.lq.network.agent import NetworkAgent
+from coseed.agents.lq.network.config import NetworkConfig
+from coseed.agents.lq.user.briefing import UserAgentConfig
+from coseed.errors import InputError
+from coseed.lq.build_agents.factories import Factories
+from coseed.lq.build_agents.plan import AgentPlan
+from coseed.lq.build_agents.recipes import AgentRecipe
+from coseed.lq.network.members import LonePlant
+from coseed.lq.network.scenario import NetworkScenario
+from coseed.lq.spec import LinearSpec
+from coseed.numerics.arrays import Floats, Words
+from coseed.numerics.schedule import Schedule
+from coseed.runtime.faults import FaultTarget
+
+
+class NetworkFactories(Factories):
+    def __init__(self, spec: LinearSpec, scenario: NetworkScenario, plan: AgentPlan) -> None:
+        super().__init__(spec, plan)
+        self._scenario, self._first = scenario, dict[AgentRecipe, Floats]()
+
+    @cached_property
+    def plants(self) -> list[LonePlant]:
+        """One for each unknown system."""
+        scenario = self._scenario
+        return [LonePlant(self._spec, scenario, hidden) for hidden in scenario.network.unknown]
+
+    def first_models(self, recipe: AgentRecipe) -> Floats:
+        if recipe not in self._first:
+            network = self._scenario.network
+            self._first[recipe] = models = np.zeros(network.model_places.shape[1])
+            for plant, block in zip(self.plants, network.blocks, strict=True):
+                models[block] = plant.first_model(recipe)
+        return self._first[recipe]
+
+    def _built_in(
+        self, recipe: AgentRecipe, systems: range, replicas: range, truths: Schedule
+    ) -> Callable[[], FaultTarget]:
+        spec, scenario, is_told = self._spec, self._scenario, recipe.kind is Optimal
+        audiences, owners = scenario.audiences, [hidden.system for hidden in scenario.network.unknown]
+        learned = [k for k, audience in enumerate(audiences) if audience.learns(systems)]
+        heard = frozenset(
+            k for k, audience in enumerate(audiences) if spec.learner.messages and audience.hears(systems)
+        )
+        learner, learners = partial(recipe.kind, **deepcopy(recipe.options)), {}
+        for k in () if is_told else learned:
+            config = self.plants[k].config(recipe, self.keys(systems, replicas, owners[k]))
+            learners[k] = partial(LearningAgent, config, learner)
+        return partial(
+            NetworkAgent,
+            self._public(
+                systems,
+                len(replicas),
+                models=scenario.true_models if is_told else self.first_models(recipe),
+                learners=learners,
+                heard=frozenset() if is_told else heard,
+                sent=frozenset(k for k in self.senders if owners[k] in systems),
+                held=heard | {*learned},
+                input_is_observed=spec.learner.input == "observed",
+                reporting=Reporting(self.reports, final_step=spec.horizon),
+            ),
+        )
+
+    def _user_config(self, recipe: AgentRecipe, agent: int, replicas: range, keys: Words) -> UserAgentConfig:
+        raise InputError(f"{recipe.key}.name: on a network, write your agent as a coseed.Learner.")
+
+    def learner_configs(self, recipe: AgentRecipe, truths: Schedule) -> list[AgentConfig]:
+        keys = self.keys(range(1), range(1))
+        return [] if recipe.kind is Optimal else [plant.config(recipe, keys) for plant in self.plants]
+
+    @cached_property
+    def senders(self) -> list[int]:
+        """The unknown systems whose owners send their models. A team that is told them all has no need to."""
+        needed = [k for k, audience in enumerate(self._scenario.audiences) if len(audience.recipients)]
+        return needed if self._spec.learner.messages and self._plan.learns else []
+
+    def yardstick(self, replicas: range, truths: Schedule) -> Callable[[], NetworkAgent]:
+        scenario = self._scenario
+        everyone = range(scenario.network.model.systems)
+        told = self._public(everyone, len(replicas), models=scenario.true_models, input_is_observed=False)
+        return partial(NetworkAgent, told)
+
+    @cached_property
+    def _public(self) -> Callable[..., NetworkConfig]:
+        scenario = self._scenario
+        waits = np.array([audience.wait for audience in scenario.audiences], np.int64)
+        return partial(NetworkConfig, scenario.network, scenario.system.plan, scenario.steady_states, waits)
