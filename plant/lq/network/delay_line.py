@@ -12,7 +12,7 @@ class DelayLine:
 
     def __init__(self, replicas: int, first: Floats, oldest: int) -> None:
         self.rows = np.tile(first, (replicas, oldest + 1, 1))
-        self._slots = list(self.rows.swapaxes(0, 1))
+        self._slots: list[Floats] = list(self.rows.swapaxes(0, 1))
 
     def at(self, step: int) -> Floats:
         """That step's slot, to write into."""
@@ -23,4 +23,4 @@ class DelayLine:
         replicas, slots, width = self.rows.shape
         flat = self.rows.reshape(replicas, -1)
         places: list[Ints] = [(phase - ages) % slots * width + columns for phase in range(slots)]
-        return lambda step: flat.take(places[step % slots], 1)  # type: ignore[no-any-return]
+        return lambda step: flat.take(places[step % slots], 1)
