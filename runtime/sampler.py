@@ -40,6 +40,18 @@ def draw_normals(out: Floats, cursor: Words, step: int, attempt: int) -> None:
     to_normals(out)
 
 
+@inline_kernel
+def is_stream(cursor: Words) -> bool:
+    return bool(cursor[_STREAMING])
+
+
+@inline_kernel
+def place_of(cursor: Words, shift: int) -> int:
+    """A word that agents have in common if their keys, their `shift`s and their positions in a stream are equal."""
+    position = cursor[_POSITION] * cursor[_STREAMING] + np.uint64(shift)
+    return int(np.int64((cursor[0] ^ cursor[1]) + position))
+
+
 class Sampler(Saved):
     """An agent's seeded random numbers, for a batch of replicas. Agents with a common seed get the same ones.
 

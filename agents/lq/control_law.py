@@ -6,21 +6,21 @@ Both count from the steady state, where the plant has signals, and the estimates
 import math
 from typing import NamedTuple
 
-from numpy import empty, zeros  # looking one up in NumPy would take a third as long as the call
+from numpy import empty, full, zeros  # looking one up in NumPy would take a third as long as the call
 
 from coseed.agents.lq.config import AgentConfig
 from coseed.agents.lq.inbox import Inbox
 from coseed.agents.lq.lead import follow
 from coseed.agents.lq.limits import Limits, limit
 from coseed.agents.lq.targets import Aim, take_aim
-from coseed.numerics.arrays import Floats, Words
+from coseed.numerics.arrays import Floats, Ints, Words
 from coseed.numerics.draws import to_normals
 from coseed.numerics.jit import allocating_kernel, bind, kernel, pinned, short_loops
 from coseed.numerics.linalg import add_multiple, copy_into, product, vecmat
 from coseed.numerics.matrices import identity
 from coseed.numerics.simd import whole_lanes
 from coseed.numerics.sparse import Rows, row_times
-from coseed.runtime.sampler import PROBING, Sampler, draw_uniforms
+from coseed.runtime.sampler import PROBING, Sampler, draw_uniforms, is_stream, place_of
 
 
 @allocating_kernel
@@ -42,6 +42,7 @@ class _Arrays(NamedTuple):
     probes: Floats
     cursors: Words
     lead: Floats  # as for `follow`, or no row
+    draws: Ints
     planned: Floats  # room for each replica's (u1, c),
     noise: Floats  # for their probing noise,
     row: Floats  # and for one (x1, s, u1, c)
@@ -64,7 +65,30 @@ def _probe(step: int, size: float, m: int, law: _Arrays) -> None:
 
 
 @kernel
-def _apply(step: int, actions: Floats, probing: float, law: _Arrays, aim: Aim | None, limits: Limits | None) -> None:
+def _has_any(probes: Floats) -> bool:
+    for i in range(len(probes)):
+        for j in range(probes.shape[1]):
+            if probes[i, j]:
+                return True
+    return False
+
+
+@kernel
+def _note_draws(step: int, probing: float, m: int, law: _Arrays) -> bool:
+    """True if `draws` have changed. Steady probing leaves them as they are, so that they are seldom reported."""
+    short_loops()
+    changed = False
+    for r in range(len(law.draws)):
+        place = 0
+        if probing and (not len(law.probes) or _has_any(law.probes[r])):
+            place = place_of(law.cursors[r], -m * step * is_stream(law.cursors[r]))
+        changed |= place != law.draws[r]
+        law.draws[r] = place
+    return changed
+
+
+@kernel
+def _apply(step: int, actions: Floats, probing: float, law: _Arrays, aim: Aim | None, limits: Limits | None) -> bool:
     """`actions` has columns for u1 first, if the group includes agent 1. Code for a part that is None is left out."""
     short_loops()
     states, m = law.state.shape[1], law.inputs.shape[2]
@@ -112,10 +136,14 @@ def _apply(step: int, actions: Floats, probing: float, law: _Arrays, aim: Aim | 
     for r in range(len(actions)):
         for i in range(known):
             actions[r][leading:][i] += row_times(law.local_gain, i, law.own[r])
+    return _note_draws(step, probing, m, law)
 
 
 class ControlLaw:
-    """Turns the inbox's states into a group's action, with whatever `gains` and `probes` hold at the time."""
+    """Turns the inbox's states into a group's action, with whatever `gains` and `probes` hold at the time.
+
+    `draws` tell which random numbers each replica has just probed with, and `is_unreported` that they have changed.
+    """
 
     def __init__(
         self,
@@ -131,6 +159,7 @@ class ControlLaw:
         self._inbox, self._summary = inbox, config.privileges.summary
         self._shape = (count, m * (0 in group.systems) + group.corrections.shape[1])
         self.lead = zeros((count, 1 + gains[0].size + sum(gains.shape[1:])) if config.is_led else (0, 0))
+        self.draws, self.is_unreported = full(count, -1), False
         arrays = _Arrays(
             state=inbox.state,
             own=inbox.own,
@@ -142,6 +171,7 @@ class ControlLaw:
             probes=probes,
             cursors=sampler.cursors,
             lead=self.lead,
+            draws=self.draws,
             planned=whole_lanes(count, gains.shape[2]),
             noise=empty(count * m),
             row=empty(len(dynamics)),
@@ -155,5 +185,6 @@ class ControlLaw:
             state = self._inbox.state
             state[:, state.shape[1] - self._summary.shape[1] :] = product(self._inbox.own, self._summary)
         actions = empty(self._shape)
-        self._apply(step, actions, probing, self._arrays, self._aim, self._limits)
+        if self._apply(step, actions, probing, self._arrays, self._aim, self._limits):
+            self.is_unreported = True
         return actions

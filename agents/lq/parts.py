@@ -68,6 +68,6 @@ class Parts:
         kept = {name: array for part in extras if part for name, array in part.kept.items()}
         self.belief = Belief(self.posterior, self.episodes, self.planner, self.inbox, self.learner, sampler, kept)
         self.sync = sync(self.belief, is_agent_1)
-        self.reporter = Reporter(self.belief, config, targets, limiter)
+        self.reporter = Reporter(self.belief, config, self.control_law, targets, limiter)
         self.state, self.restore = self.belief.state, self.belief.restore
         self.apply_fault = partial(apply_fault, self.belief)

@@ -4,11 +4,21 @@ import numpy as np
 
 from coseed.agents.lq.belief import Belief
 from coseed.agents.lq.config import AgentConfig
+from coseed.agents.lq.control_law import ControlLaw
 from coseed.agents.lq.limits import Limiter
 from coseed.agents.lq.targets import Targets
 from coseed.numerics.arrays import Floats, Ints
+from coseed.numerics.jit import bind, kernel
 from coseed.numerics.linalg import product
-from coseed.plant.lq.messages import Report, Snapshot
+from coseed.plant.lq.messages import DRAWS, REPORTED_COLUMNS, Report, Snapshot
+
+
+@kernel
+def _copy_ledger(reported: Ints, ledger: Ints, draws: Ints) -> None:
+    for r in range(len(reported)):
+        for column in range(DRAWS):
+            reported[r, column] = ledger[r, column]
+        reported[r, DRAWS] = draws[r]
 
 
 def _steady(targets: Targets, thetas: Floats) -> dict[str, Floats]:
@@ -30,9 +40,13 @@ def _steady(targets: Targets, thetas: Floats) -> dict[str, Floats]:
 class Reporter:
     """Reports the ledger whenever it has changed, a snapshot at the recorded steps, and at last what was learned."""
 
-    def __init__(self, belief: Belief, config: AgentConfig, targets: Targets | None, limiter: Limiter | None) -> None:
+    def __init__(
+        self, belief: Belief, config: AgentConfig, law: ControlLaw, targets: Targets | None, limiter: Limiter | None
+    ) -> None:
         self._targets, self._limiter, reporting = targets, limiter, config.reporting
-        self._belief, self._episodes = belief, belief.episodes
+        self._belief, self._episodes, self._law = belief, belief.episodes, law
+        self._reported = np.zeros((len(config.keys), REPORTED_COLUMNS), np.int64)
+        self._copy_ledger = bind(_copy_ledger, self._reported, self._episodes.ledger, law.draws)
         self._wants_ledger, self._snapshot_steps = reporting.ledger, reporting.snapshot_steps
         self._final_step, self._truths = reporting.final_step, config.privileges.truths
         if "drift alarms" in belief.learner.notes:
@@ -43,10 +57,15 @@ class Reporter:
         self._belief.tallies["alarms"][replicas] += 1
         self._belief.tallies["last_alarm_at"][replicas] = self._belief.inbox.seen_at[replicas]
 
+    def ledger(self) -> bytes:
+        """The ledger, as the recorder takes it."""
+        self._copy_ledger(self._reported, self._episodes.ledger, self._law.draws)
+        return self._reported.tobytes()
+
     def report(self, step: int) -> Report | None:
         ledger = None
-        if self._wants_ledger and self._episodes.is_unreported:
-            ledger, self._episodes.is_unreported = self._episodes.ledger.tobytes(), False
+        if self._wants_ledger and (self._episodes.is_unreported or self._law.is_unreported):
+            ledger, self._episodes.is_unreported, self._law.is_unreported = self.ledger(), False, False
         if step == self._final_step:
             return Report(ledger, self._snapshot() if step in self._snapshot_steps else None, self._final(step))
         if step in self._snapshot_steps:

@@ -13,6 +13,8 @@ from coseed.numerics.arrays import Floats, Ints
 
 GAIN_HASH, EPISODE_START, EPISODES, EXHAUSTED = range(4)  # the columns of an agent's ledger
 LEDGER_COLUMNS = 4
+# A reported ledger has one more: where this step's shared draws have left the agent's seed, or 0 if it made none.
+DRAWS, REPORTED_COLUMNS = LEDGER_COLUMNS, LEDGER_COLUMNS + 1
 
 
 class PeerMessage(NamedTuple):

@@ -1,7 +1,7 @@
 """Measures how far the agents agree, from their reports. Nothing here is ever sent to an agent."""
 
 from collections.abc import Mapping, Sequence
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +10,7 @@ from coseed.numerics.arrays import Floats, Ints
 from coseed.numerics.jit import bind, inline_kernel, kernel, short_loops
 from coseed.numerics.linalg import as_float_array
 from coseed.plant.lq import messages
-from coseed.plant.lq.messages import EPISODE_START, EPISODES, EXHAUSTED, GAIN_HASH, Report, Snapshot
+from coseed.plant.lq.messages import DRAWS, EPISODE_START, EPISODES, EXHAUSTED, GAIN_HASH, Report, Snapshot
 from coseed.runtime.state import Saved
 
 EVENTS = (
@@ -32,31 +32,39 @@ DISTANCES = (
 
 
 @inline_kernel
-def _majority_gain(ledgers: Ints, r: int, sizes: Ints) -> int:
-    """The gain of more than half of the agents (Boyer and Moore's vote), or else the first agent's."""
-    candidate, lead = ledgers[0, r, GAIN_HASH], 0
-    for group in range(len(sizes)):
-        lead += sizes[group] if ledgers[group, r, GAIN_HASH] == candidate else -sizes[group]
-        if lead < 0:
-            candidate, lead = ledgers[group, r, GAIN_HASH], -lead
+def _majority(ledgers: Ints, r: int, column: int, sizes: Ints) -> int:
+    """The entry of more than half of the voters (Boyer and Moore's vote), or else the first one's.
+
+    All agents vote on the gain, and those that have drawn on the draws.
+    """
+    first, candidate, lead = 0, 0, 0
+    for group in range(len(sizes) - 1, -1, -1):
+        entry = ledgers[group, r, column]
+        if entry != 0 or column == GAIN_HASH:
+            first = entry
+            lead += sizes[group] if entry == candidate else -sizes[group]
+            if lead < 0:
+                candidate, lead = entry, -lead
     lead = 0
     for group in range(len(sizes)):
-        lead += sizes[group] if ledgers[group, r, GAIN_HASH] == candidate else -sizes[group]
-    return candidate if lead > 0 else ledgers[0, r, GAIN_HASH]  # type: ignore[no-any-return]
+        entry = ledgers[group, r, column]
+        if entry != 0 or column == GAIN_HASH:
+            lead += sizes[group] if entry == candidate else -sizes[group]
+    return candidate if lead > 0 else first
 
 
 @kernel
 def _compare(
     step: int, ledgers: Ints, sizes: Ints, firsts: Ints, diverged_at: Ints, events: Ints, dissent: Ints
 ) -> bool:
-    """Note who holds another gain than the majority at this step. True if anybody does."""
+    """Note who holds another gain than the majority at this step, or has drawn other numbers. True if anybody does."""
     split = False
     for r in range(len(events)):
         if diverged_at[r]:
             continue
-        majority, dissenter = _majority_gain(ledgers, r, sizes), 0
+        gain, draws, dissenter = _majority(ledgers, r, GAIN_HASH, sizes), _majority(ledgers, r, DRAWS, sizes), 0
         for group in range(len(sizes)):
-            if ledgers[group, r, GAIN_HASH] != majority:
+            if ledgers[group, r, GAIN_HASH] != gain or ledgers[group, r, DRAWS] not in (0, draws):
                 dissent[group, r] += 1
                 dissenter = dissenter or firsts[group]
             if ledgers[group, r, EPISODE_START] != ledgers[0, r, EPISODE_START] and not events[r, _EPISODES_SPLIT]:
@@ -98,6 +106,7 @@ class Recorder(Saved):
     Agreement is measured only if every group reports its gain. Distances are to the first group.
     """
 
+    state_version = 3
     saved: ClassVar = {
         "ledgers": "_ledgers",
         "split": "is_split",
@@ -128,6 +137,14 @@ class Recorder(Saved):
         self._measure = bind(_measure, snapshot[0], snapshot, snapshot, snapshot[0])
         self._voters: tuple[Ints, Ints] = (nothing, nothing)
 
+    def upgrade(self, state: dict[str, Any], version: int) -> dict[str, Any]:
+        """Before version 3, no draws were reported."""
+        state = super().upgrade(state, version)
+        if version >= 3:
+            return state
+        old = {group: np.frombuffer(each, np.int64).reshape(-1, DRAWS) for group, each in state["ledgers"].items()}
+        return state | {"ledgers": {group: np.pad(each, ((0, 0), (0, 1))).tobytes() for group, each in old.items()}}
+
     def note(self, step: int, reports: Mapping[int, Report]) -> None:
         """Take one step's reports. A step without any may be left out, unless the team `is_split`."""
         changed = False
@@ -150,7 +167,7 @@ class Recorder(Saved):
                 self._ledgers = dict(sorted(self._ledgers.items()))
                 groups = [self._groups[group] for group in self._ledgers]
                 self._voters = np.array([len(s) for s in groups]), np.array([s.start + 1 for s in groups])
-            shape = (len(self._ledgers), len(self._events), messages.LEDGER_COLUMNS)
+            shape = (len(self._ledgers), len(self._events), messages.REPORTED_COLUMNS)
             self._table = np.ndarray(shape, np.int64, b"".join(self._ledgers.values())), *self._voters
         return self._table
 
@@ -173,7 +190,7 @@ class Recorder(Saved):
         reference = last_row = None
         thetas = as_float_array(self._thetas).reshape(len(self._thetas), -1)
         for column, row in self._rows().items():
-            counts[column, 0], counts[column, 1:] = self._dissent[row], ledgers[row, :, EPISODES:].T
+            counts[column, 0], counts[column, 1:] = self._dissent[row], ledgers[row, :, EPISODES:DRAWS].T
             _, snapshot, _ = reports.get(self._watched[column], (None, None, None))
             if row == last_row:  # neighbours in one group
                 distances[column] = distances[column - 1]

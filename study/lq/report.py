@@ -176,8 +176,9 @@ def page_additions(results: Results) -> PageAdditions:
     tables, arms = tables_of(results), [arm for arm in results if arm.summary.disagreement]
     rows = [{"arm": tables.name(arm.summary), **_disagreement_row(arm)} for arm in arms]
     explanation = (
-        "Agents disagree while their gains differ in any bit. Steps are the median and range over the replicas that "
-        "disagreed. An episode is exhausted when every sample was rejected."
+        "Agents disagree while their gains differ in any bit, or they draw unequal shared random numbers. Steps are "
+        "the median and range over the replicas that disagreed. An episode is exhausted when every sample was "
+        "rejected."
     )
     is_unanimous = all(arm.summary.disagreed == 0 for arm in results)
     is_eventful = any(arm.summary.disagreed or arm.summary.exhausted.replicas for arm in arms)

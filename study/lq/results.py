@@ -146,7 +146,7 @@ class LinearSummary(ArmSummary):
     diverged
         How many replicas diverged, and were stopped.
     disagreed
-        In how many replicas two agents' gains differed at some step.
+        In how many replicas two agents' gains, or the shared random numbers that they drew, differed at some step.
     disagreement
         When they did, for how long, and who was to blame.
     exhausted
@@ -319,7 +319,8 @@ class LinearArmResult(ArmResult):
         The step at which the replica diverged.
     disagreed_at, at_fault : ndarray of shape (R,)
         The first step of disagreement, and the lowest-numbered agent that dissented in it. An agent dissents if its
-        gain is not that of more than half of the agents or, without such a majority, agent 1's.
+        gain is not that of more than half of the agents or, without such a majority, agent 1's. The same goes for
+        its probing noise, or a whole agent's draws from its briefing, among the agents that drew in that step.
     agreed_again_at, last_disagreed_at : ndarray of shape (R,)
         The first step of agreement after that, and the last step of disagreement.
     disagreeing_steps : ndarray of shape (R,)

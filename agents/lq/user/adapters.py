@@ -57,7 +57,7 @@ class Adapter(ABC):
         rows = [None] if isinstance(self, BatchedAdapter) else range(count)
         self.agents = [self._build(row) for row in rows]
         reports = config.reports and hasattr(self.agents[0], "gain")
-        self._ledger = GainLedger(count) if reports else None
+        self._ledger = GainLedger(count, self._randomness) if reports else None
 
     def _build(self, row: int | None) -> Any:
         """A new object for the replica in this row, or for all rows."""

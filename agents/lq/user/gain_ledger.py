@@ -5,8 +5,9 @@ from hashlib import blake2b
 
 import numpy as np
 
+from coseed.agents.lq.user.randomness import AgentRandomness
 from coseed.numerics.arrays import Floats, Ints, Mask
-from coseed.plant.lq.messages import EPISODE_START, EPISODES, GAIN_HASH, LEDGER_COLUMNS, Report
+from coseed.plant.lq.messages import DRAWS, EPISODE_START, EPISODES, GAIN_HASH, REPORTED_COLUMNS, Report
 
 
 def _bits(gain: Floats | None) -> bytes:
@@ -14,21 +15,23 @@ def _bits(gain: Floats | None) -> bytes:
 
 
 class GainLedger:
-    """The hash of each replica's gain, and its episodes, which are the runs of steps with one gain."""
+    """The hash of each replica's gain, its episodes, which are the runs of steps with one gain, and its draws."""
 
-    def __init__(self, replicas: int) -> None:
-        self._ledger = np.zeros((replicas, LEDGER_COLUMNS), np.int64)
+    def __init__(self, replicas: int, randomness: AgentRandomness) -> None:
+        self._ledger, self._randomness = np.zeros((replicas, REPORTED_COLUMNS), np.int64), randomness
         self._last: list[bytes | None] = [None] * replicas
         self._last_batch: bytes | None = None
 
     def note(self, step: int, gains: Floats | Sequence[Floats | None], mask: Mask | None) -> Report | None:
-        """The report for the recorder, if any replica's gain has changed, even in place."""
+        """The report for the recorder, if any replica's gain has changed, even in place, or its draws have."""
+        if has_moved := self._randomness.note_draws():
+            self._ledger[:, DRAWS] = self._randomness.draws
         try:  # at once, since in most steps nothing has changed
             batch = gains.tobytes() if isinstance(gains, np.ndarray) else b"".join(gains)  # type: ignore[arg-type]
         except TypeError:  # not all are arrays in C order
             batch = b"".join(map(_bits, gains))
         if batch == self._last_batch:
-            return None
+            return Report(self._ledger.tobytes(), None) if has_moved else None
         current = list(map(_bits, gains))
         last, self._last, self._last_batch = self._last, list(current), batch
         for row, (now, before) in enumerate(zip(current, last, strict=True)):
@@ -40,7 +43,7 @@ class GainLedger:
         return Report(self._ledger.tobytes(), None)
 
     def state(self) -> Ints:
-        return self._ledger
+        return self._ledger[:, :DRAWS].copy()
 
     def restore(self, state: Ints) -> None:
-        self._ledger[...] = state
+        self._ledger[:, :DRAWS] = state

@@ -4,6 +4,7 @@
 function of the seed, the step and the draws before it in that step.
 """
 
+import ctypes
 from collections.abc import Iterable, Sequence
 from typing import Any, cast
 
@@ -12,8 +13,10 @@ import numpy as np
 from coseed.numerics.arrays import Floats, Ints, Mask, Words
 from coseed.numerics.draws import philox
 from coseed.numerics.jit import bind, kernel
-from coseed.runtime.sampler import USERS_GENERATOR, Sampler, SamplerMode, draw_normals
+from coseed.runtime.sampler import USERS_GENERATOR, Sampler, SamplerMode, draw_normals, is_stream, place_of
 from coseed.runtime.user_code.generators import Address, address
+
+_COUNTER = 3  # its place among the words of an SFC64
 
 
 @kernel
@@ -30,6 +33,22 @@ def _fill_normals(out: Floats, mask: Mask, cursors: Words, step: int, calls: Int
             calls[r] += 1
 
 
+@kernel
+def _note_draws(draws: Ints, cursors: Words, calls: Ints, counters: Words, seeds: Words, used: Ints) -> bool:
+    changed = False
+    for r in range(len(draws)):
+        words, in_order = np.int64(counters[r] - seeds[r, _COUNTER]), is_stream(cursors[r])
+        place = place_of(cursors[r], words + calls[r] * (not in_order)) if calls[r] or words != used[r] else 0
+        changed |= place != draws[r]
+        draws[r], used[r] = place, words * in_order
+    return changed
+
+
+def _counter_of(bits: np.random.SFC64) -> memoryview:
+    """A view of the word that counts its outputs. Reading `state` in each step would cost as much as a draw."""
+    return memoryview(ctypes.c_uint64.from_address(bits.ctypes.state_address + 8 * _COUNTER))
+
+
 class AgentRandomness:
     """The source of `Briefing.rng` and `Briefing.normals`, and what faults do to it. Agents are built at step 0."""
 
@@ -41,6 +60,17 @@ class AgentRandomness:
         self._starts: dict[int, Address] = {}  # each views its row of _seeds
         self._fill_seeds = bind(_fill_seeds, self._seeds, self.sampler.cursors, 0)
         self._fill_normals = bind(_fill_normals, np.empty((1, 1)), self._everyone, self.sampler.cursors, 0, self._calls)
+        self.draws, self._used = np.zeros((2, len(keys)), np.int64)  # `_used` words of a stream, by the last step
+        self._counters = np.zeros(len(keys), np.uint64)
+        self._views = [row[_COUNTER:].data for row in self._seeds]  # until a replica has a generator
+        self._places = self.draws, self.sampler.cursors, self._calls, self._counters, self._seeds, self._used
+        self._note_draws, self._counter_bytes = bind(_note_draws, *self._places), self._counters.data.cast("B")
+
+    def note_draws(self) -> bool:
+        """At the end of a step, put in `draws` where its draws have left each replica, or 0. True if that is news."""
+        if self._starts:
+            self._counter_bytes[:] = b"".join(self._views)
+        return self._note_draws(*self._places)
 
     def turn_to(self, step: int) -> None:
         if step != self._step:
@@ -61,6 +91,7 @@ class AgentRandomness:
             self.generators[row] = np.random.Generator(bits)
             self._starts[row] = address(bits, state=self._seeds[row])
             self._start([self._starts[row]])
+            self._views[row] = _counter_of(bits)
         return self.generators[row]
 
     def normals(self, count: int, mask: Mask | None) -> Floats:
@@ -82,7 +113,9 @@ class AgentRandomness:
 
     def rewind(self, mask: Mask) -> None:
         self.sampler.rewind(mask)
-        self._start([start for row, start in self._starts.items() if mask[row]])
+        self._used[mask] = 0
+        if self._starts:
+            self._start([start for row, start in self._starts.items() if mask[row]])
 
     def state(self) -> dict[str, object] | None:
         generators = {}
@@ -97,3 +130,5 @@ class AgentRandomness:
         self.sampler.cursors[...] = state["cursors"]
         for row, saved in state["generators"].items():
             self.generator(row, saved.get("entropy", ())).bit_generator.state = saved
+        self.note_draws()  # or earlier draws would count as the next step's
+        self.draws.fill(-1)
