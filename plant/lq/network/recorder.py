@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coseed.numerics.arrays import Floats, Ints
-from coseed.plant.lq.messages import EXHAUSTED, GAIN_HASH, LEDGER_COLUMNS, Report
+from coseed.plant.lq.messages import EXHAUSTED, GAIN_HASH, REPORTED_COLUMNS, Report
 from coseed.plant.lq.recorder import EVENTS, Recorder
 
 
@@ -39,7 +39,7 @@ class NetworkRecorder(Recorder):
         super().note(step, self._compared() if ledgers else {})
 
     def _compared(self) -> dict[int, Report]:
-        hashes, ledgers = self._reported[:, :, :-1], np.zeros((*self._reported.shape[:2], LEDGER_COLUMNS), np.int64)
+        hashes, ledgers = self._reported[:, :, :-1], np.zeros((*self._reported.shape[:2], REPORTED_COLUMNS), np.int64)
         owners = hashes[self._owners, :, np.arange(len(self._owners))].T
         ledgers[:, :, GAIN_HASH] = np.where(hashes == 0, 0, hashes - owners).sum(axis=2)
         ledgers[:, :, EXHAUSTED] = self._reported[:, :, -1]
