@@ -20,6 +20,13 @@ def papers_study(changes=None, horizon=300, replicas=4):
     return merged(tables, changes or {})
 
 
+def network_study(delay=0):
+    """A chain of three systems, of which the first two are unknown."""
+    A, links = [[0.9, 0, 0], [0.5, 0.8, 0], [0, 0.5, 0.7]], [[1, 2, delay], [2, 3, 0]]
+    system = {"A": A, "B": np.eye(3).tolist(), "states": [1] * 3, "inputs": [1] * 3, "unknown": [1, 2], "links": links}
+    return {"kind": "lq", "horizon": 20, "replicas": 2, "system": system, "runtime": {"engine": "local"}}
+
+
 def run_one(study, changes=None):
     (arm,) = coseed.run(study, set=changes)
     return arm

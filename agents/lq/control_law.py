@@ -22,6 +22,8 @@ from coseed.numerics.simd import whole_lanes
 from coseed.numerics.sparse import Rows, row_times
 from coseed.runtime.sampler import PROBING, Sampler, draw_uniforms, is_stream, place_of
 
+UNNOTED = -1  # the draws of an agent that has just been built or restored
+
 
 @allocating_kernel
 def regressors(K: Floats, d: int, m: int) -> Floats:
@@ -159,7 +161,7 @@ class ControlLaw:
         self._inbox, self._summary = inbox, config.privileges.summary
         self._shape = (count, m * (0 in group.systems) + group.corrections.shape[1])
         self.lead = zeros((count, 1 + gains[0].size + sum(gains.shape[1:])) if config.is_led else (0, 0))
-        self.draws, self.is_unreported = full(count, -1), False
+        self.draws, self.is_unreported = full(count, UNNOTED), False
         arrays = _Arrays(
             state=inbox.state,
             own=inbox.own,

@@ -89,11 +89,22 @@ class NetworkAgent(Saved):
 
     def _report(self, step: int, is_new: bool) -> Report | None:
         reporting, ledger, is_last = self._config.reporting, None, step == self._config.reporting.final_step
+        for member in self._members.values():
+            law = member.agent.control_law
+            is_new, law.is_unreported = is_new or law.is_unreported, False
         if reporting.ledger and (is_new or is_last):
-            exhausted = sum((self._members[k].exhausted for k in self._owned), np.zeros_like(self._seen_at))
-            ledger = np.column_stack([self._models.hashes(), exhausted]).tobytes()
+            ledger = self.ledger()
         final = self._final() if is_last and self._owned else None
         return Report(ledger, None, final) if ledger or final else None
+
+    def ledger(self) -> bytes:
+        """The ledger, as the network's recorder takes it."""
+        hashes = self._models.hashes()
+        draws = np.zeros_like(hashes)
+        for k, member in self._members.items():
+            draws[:, k] = member.draws
+        exhausted = sum((self._members[k].exhausted for k in self._owned), np.zeros_like(self._seen_at))
+        return np.column_stack([hashes, draws, exhausted]).tobytes()
 
     def _final(self) -> dict[str, Floats]:
         """The plant adds up the owners' arrays."""

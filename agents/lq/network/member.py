@@ -3,6 +3,7 @@
 import numpy as np
 
 from coseed.agents.lq.agent import LearningAgent
+from coseed.agents.lq.control_law import UNNOTED
 from coseed.numerics.arrays import Floats, Ints, Mask
 from coseed.plant.lq.messages import EPISODE_START, EXHAUSTED
 from coseed.plant.lq.network.delay_line import DelayLine
@@ -104,6 +105,12 @@ class Member:
         """The posterior's mean, laid out like a proposal."""
         everyone = np.arange(len(self._planner.gains))
         return self._completed(self.agent.posterior.describe(everyone)[0], everyone)
+
+    @property
+    def draws(self) -> Ints | int:
+        """Those of its probing. A stream that is read late is at another place than the owner's, so it has none."""
+        draws, is_late = self.agent.control_law.draws, self.delay and self.agent.config.sampler == "stream"
+        return 0 if is_late else np.where(draws == UNNOTED, 0, draws)
 
     @property
     def exhausted(self) -> Ints:

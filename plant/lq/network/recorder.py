@@ -12,9 +12,8 @@ from coseed.plant.lq.recorder import EVENTS, Recorder
 
 
 class NetworkRecorder(Recorder):
-    """A group reports a hash of its model of each unknown system, or 0 if it has none, then its exhausted episodes.
-
-    It dissents while one of those models differs from that of the system's owner.
+    """A group reports a hash of its model of each unknown system, then its `draws` for each, and last its exhausted
+    episodes. It dissents while one of the first two differs from that of the system's owner. A 0 stands for none.
     """
 
     saved: ClassVar = {**Recorder.saved, "reported": "_reported"}
@@ -30,7 +29,7 @@ class NetworkRecorder(Recorder):
     ) -> None:
         super().__init__(groups, watched, points, thetas, diverged_at)
         self._owners = np.searchsorted([group.stop for group in groups], owners, "right")
-        self._reported = np.zeros((len(groups), len(diverged_at), len(owners) + 1), np.int64)
+        self._reported = np.zeros((len(groups), len(diverged_at), 2 * len(owners) + 1), np.int64)
 
     def note(self, step: int, reports: Mapping[int, Report]) -> None:
         ledgers = {group: ledger for group, (ledger, _, _) in reports.items() if ledger}
@@ -40,8 +39,8 @@ class NetworkRecorder(Recorder):
 
     def _compared(self) -> dict[int, Report]:
         hashes, ledgers = self._reported[:, :, :-1], np.zeros((*self._reported.shape[:2], REPORTED_COLUMNS), np.int64)
-        owners = hashes[self._owners, :, np.arange(len(self._owners))].T
-        ledgers[:, :, GAIN_HASH] = np.where(hashes == 0, 0, hashes - owners).sum(axis=2)
+        owners = hashes[np.tile(self._owners, 2), :, np.arange(hashes.shape[2])].T
+        ledgers[:, :, GAIN_HASH] = np.where((hashes == 0) | (owners == 0), 0, hashes - owners).sum(axis=2)
         ledgers[:, :, EXHAUSTED] = self._reported[:, :, -1]
         return {group: Report(ledger.tobytes(), None) for group, ledger in enumerate(ledgers)}
 

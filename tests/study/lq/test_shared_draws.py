@@ -8,7 +8,7 @@ from coseed.runtime.checkpoint import unseal
 from coseed.runtime.engines.local import LocalGroup
 from coseed.runtime.loop import Lockstep
 from coseed.runtime.wire.codec import decode
-from tests.lq_studies import job_of, papers_study, run_one
+from tests.lq_studies import job_of, network_study, papers_study, run_one
 
 AT, HORIZON = 9, 20
 STREAM, INDEPENDENT = {"seeds.sampler": "stream"}, {"seeds.mode": "independent"}
@@ -96,3 +96,12 @@ def test_the_count_survives_a_checkpoint_in_every_step(kind):
         group.call(Lockstep.advance, 0)
         saved = unseal(group.call(Lockstep.save))
     assert decode(group.call(Lockstep.finish))[0]["disagreeing_steps"].tolist() == [6, 6]
+
+
+@pytest.mark.parametrize("delay", [0, 1])
+def test_on_a_network_the_draws_are_compared_with_the_owners(delay):
+    chain = network_study(delay) | {"learner": {"name": "certainty-equivalence"}}
+    assert not run_one(chain)["disagreed_at"].any()
+    assert not run_one(chain, STREAM)["disagreed_at"].any()
+    arm = run_one(chain, fault("reseed"))
+    assert (arm["disagreed_at"].tolist(), arm["at_fault"].tolist()) == ([AT, AT], [2, 2])
