@@ -73,6 +73,11 @@ class Sampler(Saved):
         """How many numbers each replica's stream has given. A view, which may be assigned to."""
         return self.cursors[:, _POSITION]
 
+    @property
+    def is_stream(self) -> bool:
+        """Whether draws are read in order."""
+        return bool(self.cursors[0, _STREAMING])
+
     def normals(self, replica: int, count: int, step: int, attempt: int = 0) -> Floats:
         """Draw `count` standard normals for one `replica`. Keyed draws depend on the `step` and `attempt` alone."""
         out = np.empty(count)

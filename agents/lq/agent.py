@@ -19,9 +19,9 @@ class LearningAgent(Parts):
     def receive(self, observation: Observation, now: int) -> None:
         x1, u1, peer_message = observation.shared
         if peer_message and observation.step == now:
-            self.sync.incoming(peer_message, observation.mask)
+            self.sync.incoming(peer_message, now - 1, observation.mask)
         # Observe the new states, and form the regressor Z = (x1, u1) of the step before in `inbox.regression`.
-        rows = self.inbox.take(observation.step, x1, u1, observation.own, observation.mask)
+        rows = self.inbox.take(observation.step, x1, u1, observation.own, observation.mask, now)
         # Update the posterior with those rows, by (17) and (18).
         for learn in self._estimators:
             learn(rows)

@@ -35,9 +35,9 @@ _ARRAYS = {
 
 @dataclass
 class Belief(Saved):
-    """The parts of an agent as `arrays`, each with a row for each replica.
+    """The parts of an agent as `arrays`, which are also `named`, each with a row for each replica.
 
-    A checkpoint saves them, a beacon carries them, and a restart takes them back to the `initial` row.
+    A checkpoint saves them, a keyframe carries them, and a restart takes them back to the `initial` row.
     `kept` has the arrays of those parts that only some agents have. `tallies` count what has happened to this
     agent, so they are only saved.
     """
@@ -54,8 +54,10 @@ class Belief(Saved):
     tallies: dict[str, NDArray[Any]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        more = *self.learner.notes.values(), self.sampler.positions, *self.kept.values()
-        self.arrays = (*attrgetter(*_ARRAYS.values())(self), *more)
+        notes = {f"note {name}": note for name, note in self.learner.notes.items()}
+        own = {name: attrgetter(path)(self) for name, path in _ARRAYS.items()}
+        self.named: dict[str, NDArray[Any]] = own | notes | {"positions": self.sampler.positions} | self.kept
+        self.arrays = tuple(self.named.values())
         self.initial = [array[0].copy() for array in self.arrays]
 
     def rows(self, replicas: Ints) -> tuple[NDArray[np.generic], ...]:
@@ -78,9 +80,10 @@ class Belief(Saved):
 
     def state(self) -> dict[str, Any] | None:
         state = super().state()
-        return state and state | self.kept | self.tallies
+        return state and state | self.kept | self.tallies | {"detected_at": self.inbox.detected_at}
 
     def restore(self, state: dict[str, Any]) -> None:
         for name, array in (self.kept | self.tallies).items():
             array[...] = state[name]
+        self.inbox.detected_at[...] = state.get("detected_at", 0)
         super().restore(state)

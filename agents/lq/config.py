@@ -101,7 +101,8 @@ class Reporting:
 
     ledger: bool = False
     snapshot_steps: frozenset[int] = frozenset()
-    final_step: int = 0  # at which it reports its model and its gains, or 0
+    final_step: int = 0  # at which agent 1 reports its model and its gains, or 0
+    detection: bool = False  # whether it then says when it found itself out of step
 
 
 @dataclass(frozen=True)
@@ -155,6 +156,8 @@ class AgentConfig:
         The u1 that is added to it at first, since it is known to hold the set-point, or None.
     is_led
         Whether system 1 is part of a network, whose team may give the agent its input.
+    seed_from_state
+        Whether the agent stirs the first noisy x1 into its `keys`.
     """
 
     planning: PlanningModel
@@ -175,3 +178,4 @@ class AgentConfig:
     initial_gain: Floats | None = None
     initial_input: Floats | None = None
     is_led: bool = False
+    seed_from_state: bool = False

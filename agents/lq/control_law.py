@@ -159,7 +159,7 @@ class ControlLaw:
     ) -> None:
         group, dynamics, (count, _, m) = config.group, config.estimate_dynamics, inbox.inputs.shape
         self._inbox, self._summary = inbox, config.privileges.summary
-        self._shape = (count, m * (0 in group.systems) + group.corrections.shape[1])
+        self.shape = (count, m * (0 in group.systems) + group.corrections.shape[1])
         self.lead = zeros((count, 1 + gains[0].size + sum(gains.shape[1:])) if config.is_led else (0, 0))
         self.draws, self.is_unreported = full(count, UNNOTED), False
         arrays = _Arrays(
@@ -179,14 +179,14 @@ class ControlLaw:
             row=empty(len(dynamics)),
         )
         self._arrays, self._aim, self._limits = pinned(arrays), aim and pinned(aim), limits and pinned(limits)
-        self._apply = bind(_apply, 0, empty(self._shape), 0.0, self._arrays, self._aim, self._limits)
+        self._apply = bind(_apply, 0, empty(self.shape), 0.0, self._arrays, self._aim, self._limits)
 
     def apply(self, step: int, probing: float) -> Floats:
         """The action. The estimates move on to the next step, by this agent's own gain."""
         if self._summary is not None:  # a centralized learner sees what the others estimate
             state = self._inbox.state
             state[:, state.shape[1] - self._summary.shape[1] :] = product(self._inbox.own, self._summary)
-        actions = empty(self._shape)
+        actions = empty(self.shape)
         if self._apply(step, actions, probing, self._arrays, self._aim, self._limits):
             self.is_unreported = True
         return actions

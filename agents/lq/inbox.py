@@ -33,6 +33,7 @@ class _Seen(NamedTuple):
     state: Floats
     own: Floats
     seen_at: Ints
+    detected_at: Ints
     inputs: Floats
     signals: Floats
     learned: Ints  # the places of those that drive system 1, as in a row of the regression
@@ -45,7 +46,7 @@ def _is_absent_or(part: Floats, rows: int, columns: int) -> bool:
 
 
 @kernel
-def _take(step: int, x1: Floats, u1: Floats, own: Floats, arrived: Mask, d: int, seen: _Seen) -> int:
+def _take(step: int, x1: Floats, u1: Floats, own: Floats, arrived: Mask, now: int, d: int, seen: _Seen) -> int:
     short_loops()
     (replicas, memory, m), count = seen.inputs.shape, 0
     fits = _is_absent_or(u1, replicas, m) and _is_absent_or(own, replicas, seen.own.shape[1])
@@ -56,6 +57,9 @@ def _take(step: int, x1: Floats, u1: Floats, own: Floats, arrived: Mask, d: int,
         if not arrived[r]:
             continue
         state = seen.state[r]
+        for i in range(u1.shape[1] if step == now else 0):
+            if u1[r, i] != seen.inputs[r, slot, i] and seen.seen_at[r] and not seen.detected_at[r]:
+                seen.detected_at[r] = now
         if step > 1 and seen.seen_at[r] == step - 1:
             row, applied = seen.regression.rows[count], u1[r] if len(u1) else seen.inputs[r, slot]
             for i in range(d):
@@ -81,6 +85,7 @@ class Inbox:
 
     `state` is x1, followed by room for the agent's `estimates`, and `seen_at` is the step of that x1, or 0.
     `inputs` has room for the last few u1 as the agent works them out; they stand in for a u1 that is not sent.
+    `detected_at` is the first step at which a u1 came on time and was not that one, or 0.
     `signals` came with x1, and the first `learned` of them drive system 1.
     """
 
@@ -98,21 +103,26 @@ class Inbox:
         self.state, self.own = np.zeros((replicas, d + estimates)), np.zeros((replicas, own))
         self.seen_at, self.inputs = np.zeros(replicas, np.int64), np.zeros((replicas, input_memory, m))
         self.signals, self.regression = np.zeros((replicas, signals)), Regression.empty(replicas, d, m, learned)
-        self._shapes = (replicas, d + signals), (replicas, m), (replicas, own)
+        self.detected_at = np.zeros(replicas, np.int64)
+        self.shapes = (replicas, d + signals), (replicas, m), (replicas, own)
         self._d, self._everyone, places = d, np.ones(replicas, bool), np.arange(learned)[::-1].copy()
-        seen = _Seen(self.state, self.own, self.seen_at, self.inputs, self.signals, places, self.regression)
+        seen = _Seen(
+            self.state, self.own, self.seen_at, self.detected_at, self.inputs, self.signals, places, self.regression
+        )
         self._seen = pinned(seen)
-        self._take: Callable[..., int] = bind(_take, 0, *[ANY_OBJECT] * 3, self._everyone, d, self._seen)
+        self._take: Callable[..., int] = bind(_take, 0, *[ANY_OBJECT] * 3, self._everyone, 0, d, self._seen)
 
-    def take(self, step: int, x1: ArrayLike, u1: ArrayLike | None, own: ArrayLike | None, arrived: Mask | None) -> int:
+    def take(
+        self, step: int, x1: ArrayLike, u1: ArrayLike | None, own: ArrayLike | None, arrived: Mask | None, now: int = 0
+    ) -> int:
         """Take in that step's observation. Returns the number of rows that `regression` now holds."""
-        rows = self._take(step, x1, u1, own, self._everyone if arrived is None else arrived, self._d, self._seen)
-        return self.take(step, *self._converted(x1, u1, own), arrived) if rows == _MISFIT else rows
+        rows = self._take(step, x1, u1, own, self._everyone if arrived is None else arrived, now, self._d, self._seen)
+        return self.take(step, *self._converted(x1, u1, own), arrived, now) if rows == _MISFIT else rows
 
     def _converted(self, x1: ArrayLike, u1: ArrayLike | None, own: ArrayLike | None) -> tuple[Floats, Floats, Floats]:
         """As plain matrices of floats. One that was not sent has the shape (0, 0)."""
         sent = [np.empty((0, 0)) if part is None else np.asarray(part, float) for part in (x1, u1, own)]
-        found, needed = [part.shape for part in sent], self._shapes
+        found, needed = [part.shape for part in sent], self.shapes
         if found[0] != needed[0] or found[1] not in (needed[1], (0, 0)) or found[2] not in (needed[2], (0, 0)):
             raise AgentError(
                 f"it was sent x1, u1 and its own states in the shapes {found[0]}, {found[1]} and {found[2]}. "

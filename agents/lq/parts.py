@@ -1,7 +1,7 @@
 """Building the parts of the built-in agent, and connecting them. agent.py says what it does with them."""
 
 from collections.abc import Callable
-from functools import partial
+from typing import Any
 
 from coseed.agents.lq.belief import Belief
 from coseed.agents.lq.config import AgentConfig
@@ -16,8 +16,11 @@ from coseed.agents.lq.logs import replay
 from coseed.agents.lq.reporter import Reporter
 from coseed.agents.lq.stopping_rules import Episodes
 from coseed.agents.lq.sync.base import SyncPolicy
+from coseed.agents.lq.sync.seed import StateSeed
 from coseed.agents.lq.targets import Targets
+from coseed.numerics.arrays import Mask
 from coseed.plant.lq.optimal.planning import Planner
+from coseed.runtime.faults import Fault
 from coseed.runtime.sampler import Sampler
 
 
@@ -29,10 +32,11 @@ class Parts:
         config: AgentConfig,
         learner: Callable[[AgentConfig], Learner],
         sync: Callable[[Belief, bool], SyncPolicy] = SyncPolicy,
+        leads: bool | None = None,
     ) -> None:
         replicas, d = len(config.keys), len(config.prior.mean)  # system 1 has d states and m inputs
         m = config.prior.mean.shape[1] - d
-        estimates, is_agent_1 = len(config.planning.A) - d, 0 in config.group.systems
+        estimates = len(config.planning.A) - d
         sampler = Sampler(config.keys, config.sampler)
         self.config, self.learner = config, learner(config)
         signals = (config.tracking.signals, len(config.tracking.swings)) if config.tracking else ()
@@ -64,10 +68,19 @@ class Parts:
         self.control_law = ControlLaw(config, self.inbox, self.planner.gains, probes, sampler, *shaping)
 
         # The rest is outside the algorithm: staying in step, measurement, checkpoints and faults.
-        extras = targets, limiter, self.initial_gain
+        seed = StateSeed(config.prior.noise, sampler, self.inbox, self.episodes) if config.seed_from_state else None
+        self._estimators += [seed.observe] if seed else []
+        extras = targets, limiter, self.initial_gain, seed
         kept = {name: array for part in extras if part for name, array in part.kept.items()}
         self.belief = Belief(self.posterior, self.episodes, self.planner, self.inbox, self.learner, sampler, kept)
-        self.sync = sync(self.belief, is_agent_1)
+        self.sync = sync(self.belief, 0 in config.group.systems if leads is None else leads)
         self.reporter = Reporter(self.belief, config, self.control_law, targets, limiter)
-        self.state, self.restore = self.belief.state, self.belief.restore
-        self.apply_fault = partial(apply_fault, self.belief)
+
+    def state(self) -> dict[str, Any] | None:
+        return self.belief.state()
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.belief.restore(state)
+
+    def apply_fault(self, fault: Fault, mask: Mask, step: int) -> None:
+        apply_fault(self.belief, fault, mask, step)

@@ -10,7 +10,7 @@ from coseed.agents.lq.targets import Targets
 from coseed.numerics.arrays import Floats, Ints
 from coseed.numerics.jit import bind, kernel
 from coseed.numerics.linalg import product
-from coseed.plant.lq.messages import DRAWS, REPORTED_COLUMNS, Report, Snapshot
+from coseed.plant.lq.messages import DETECTED_AT, DRAWS, REPORTED_COLUMNS, Report, Snapshot
 
 
 @kernel
@@ -49,6 +49,7 @@ class Reporter:
         self._copy_ledger = bind(_copy_ledger, self._reported, self._episodes.ledger, law.draws)
         self._wants_ledger, self._snapshot_steps = reporting.ledger, reporting.snapshot_steps
         self._final_step, self._truths = reporting.final_step, config.privileges.truths
+        self._tells_model, self._tells_detection = 0 in config.group.systems, reporting.detection
         if "drift alarms" in belief.learner.notes:
             belief.tallies |= {name: np.zeros(len(config.keys)) for name in ("alarms", "last_alarm_at")}
             belief.posterior.on_change.append(self._count_alarms)
@@ -79,6 +80,10 @@ class Reporter:
         return Snapshot(*[part.reshape(count, -1) for part in parts])
 
     def _final(self, step: int) -> dict[str, Floats]:
+        detected = {DETECTED_AT: self._belief.inbox.detected_at.astype(float)} if self._tells_detection else {}
+        return detected | (self._learned(step) if self._tells_model else {})
+
+    def _learned(self, step: int) -> dict[str, Floats]:
         posterior, gains = self._belief.posterior, self._belief.planner.gains.mT
         everyone = np.arange(len(gains))
         mean, spread = posterior.describe(everyone)

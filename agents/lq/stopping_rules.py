@@ -9,7 +9,7 @@ from coseed.numerics.draws import mix
 from coseed.numerics.jit import bind, kernel, pinned
 from coseed.plant.lq.messages import EPISODE_START, EPISODES, EXHAUSTED, GAIN_HASH, LEDGER_COLUMNS
 
-_UNSTARTED = -1  # the previous length before the first episode
+UNSTARTED = -1  # the previous length before the first episode
 
 
 class _Clock(NamedTuple):
@@ -25,7 +25,7 @@ def _start(step: int, running: Mask, shortest: int, clock: _Clock) -> int:
     for r in range(len(running)):
         length = step - clock.ledger[r, EPISODE_START]
         ended = length > clock.previous_length[r] or clock.shrinkage[r] < 0.5
-        if running[r] and ended and (length >= shortest or clock.previous_length[r] == _UNSTARTED):
+        if running[r] and ended and (length >= shortest or clock.previous_length[r] == UNSTARTED):
             clock.ledger[r, EPISODE_START] = step
             clock.ledger[r, EPISODES] += 1
             clock.previous_length[r], clock.shrinkage[r] = length, 1.0
@@ -53,7 +53,7 @@ class Episodes:
     def __init__(self, shrinkage: Floats, shortest: int) -> None:
         count = len(shrinkage)
         self.ledger = np.zeros((count, LEDGER_COLUMNS), np.int64)
-        self.previous_length = np.full(count, _UNSTARTED)
+        self.previous_length = np.full(count, UNSTARTED)
         self.is_unreported = False
         self._shortest, self._everyone, self._starting = shortest, np.ones(count, bool), np.empty(count, np.int64)
         self._clock = pinned(_Clock(self.ledger, self.previous_length, shrinkage, self._starting))

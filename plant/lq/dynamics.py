@@ -25,7 +25,7 @@ class Conditions(NamedTuple):
 
     x0: Floats
     runaway: Floats  # the size of each state and input beyond which a replica has diverged
-    input_limits: Floats  # a row of lows and a row of highs, or no row
+    input_limits: Floats  # no row, or the lows and highs, then those from which an input counts as being at them
     signals: Schedule
 
 
@@ -58,7 +58,7 @@ def _clip(u: Floats, limits: Floats, saturated: Ints) -> None:
     """`saturated` counts the steps at a limit for any input, and then for each of the first inputs."""
     found = False
     for i in range(len(u)):
-        if u[i] <= limits[0, i] or u[i] >= limits[1, i]:
+        if u[i] <= limits[2, i] or u[i] >= limits[3, i]:
             u[i], found = min(max(u[i], limits[0, i]), limits[1, i]), True
             if i + 1 < len(saturated):
                 saturated[i + 1] += 1

@@ -15,6 +15,12 @@ GAIN_HASH, EPISODE_START, EPISODES, EXHAUSTED = range(4)  # the columns of an ag
 LEDGER_COLUMNS = 4
 # A reported ledger has one more: where this step's shared draws have left the agent's seed, or 0 if it made none.
 DRAWS, REPORTED_COLUMNS = LEDGER_COLUMNS, LEDGER_COLUMNS + 1
+DETECTED_AT = "detected_at"  # in a final report: when the agent first found itself out of step, or 0
+
+
+def earliest(steps: Floats, others: Floats) -> Floats:
+    """Of two steps in each replica, where 0 is never."""
+    return np.where(steps * others > 0, np.minimum(steps, others), steps + others)
 
 
 class PeerMessage(NamedTuple):

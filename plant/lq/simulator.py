@@ -11,7 +11,7 @@ from coseed.numerics.arrays import Floats, Ints, Mask
 from coseed.numerics.simd import WIDTH
 from coseed.plant.lq.course import Course
 from coseed.plant.lq.dynamics import Dynamics
-from coseed.plant.lq.messages import Answer
+from coseed.plant.lq.messages import DETECTED_AT, Answer, earliest
 from coseed.plant.lq.routing import InformationStructure
 from coseed.plant.lq.scoring import Scorer, ScoringModel
 from coseed.runtime.protocols import Round
@@ -52,6 +52,10 @@ class Trace(Saved):
 
 def _unless(diverged: Mask, array: Floats) -> Floats:
     return np.where(diverged, np.nan, array.T).T
+
+
+def _joined(name: str, before: Floats | None, part: Floats) -> Floats:
+    return part if before is None else earliest(before, part) if name == DETECTED_AT else before + part
 
 
 class LinearPlant(Saved):
@@ -116,7 +120,9 @@ class LinearPlant(Saved):
             self._recorder.record(self._point, reports)
             self._point += 1
             for _, _, final in reports.values():  # each of a network's owners gives its part
-                self._final |= {name: self._final.get(name, 0) + part for name, part in (final or {}).items()}
+                self._final |= {
+                    name: _joined(name, self._final.get(name), part) for name, part in (final or {}).items()
+                }
         self._step = step + 1
 
     def _score(self, last: int) -> None:
@@ -146,6 +152,8 @@ class LinearPlant(Saved):
             arrays |= {f"trace_{name}": cost for name, cost in costs.items() if cost.ndim > 1}
             arrays |= self._trace.result(self._dynamics.x.shape[1])
         arrays |= {name: _unless(self._dynamics.diverged_at > 0, array) for name, array in self._final.items()}
+        if DETECTED_AT in self._final:
+            arrays[DETECTED_AT] = self._final[DETECTED_AT].astype(np.int64)
         arrays |= self._router.result() | self._dynamics.result()
         return arrays | self._course.result() | self._recorder.result(steps)
 

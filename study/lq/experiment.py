@@ -122,6 +122,10 @@ class LinearExperiment:
             with suppress(Exception):  # the agent's own process reports it, with its name
                 self._factories.agent(recipe, group, one, truths)()
 
+    def _carrying_inputs(self) -> int:
+        """The entries of the input whose low bits may carry keyframes."""
+        return self._scenario.system.model.m
+
     def arrays(self) -> Arrays:
         return {
             "steps": self._factories.steps,
@@ -131,6 +135,7 @@ class LinearExperiment:
             "system_states": np.diff(self._information.states),
             "system_inputs": np.diff(self._information.inputs),
             "known_counts": np.array([fleet.count for fleet in self._scenario.system.plant_spec.fleets], np.int64),
+            "hidden_bytes": np.array(4 * self._spec.horizon * self._carrying_inputs() * (self._spec.heal == "input")),
             **self._followed.arrays(self._spec, self._scenario),
             **self._information.traffic(self._spec.horizon),
         }

@@ -63,6 +63,8 @@ class Disagreement(AttrDict):
         The first step of disagreement. It is None if no replica disagreed.
     at_fault
         The 12 agents that were most often to blame.
+    steps_to_detect
+        How long it took until an agent itself noticed. It is None if no replica disagreed, or no agent could tell.
     agreed_again
         How many replicas agreed again after they had disagreed.
     steps_to_agree
@@ -77,6 +79,7 @@ class Disagreement(AttrDict):
 
     first_step: Spread | None
     at_fault: list[Blame]
+    steps_to_detect: Spread | None
     agreed_again: int
     steps_to_agree: Spread | None
     at_end: int
@@ -109,7 +112,9 @@ class Traffic(AttrDict):
     messages, bytes_sent, bytes_received
         What passed between the agent and the plant, without framing, reports and beacons.
     beacons, beacon_bytes
-        The beacons that agent 1 sent and each other agent was sent, and their size.
+        The keyframes that agent 1 sent as messages and each other agent was sent, and their size.
+    hidden_bytes
+        The bytes that the low bits of agent 1's input carried. They are part of `bytes_received`.
     model_messages, model_bytes
         The models that all of a network's owners sent, and their size. Only a network has these keys.
     """
@@ -119,6 +124,7 @@ class Traffic(AttrDict):
     bytes_received: float
     beacons: float
     beacon_bytes: float
+    hidden_bytes: float
     model_messages: float
     model_bytes: float
 
@@ -147,8 +153,11 @@ class LinearSummary(ArmSummary):
         How many replicas diverged, and were stopped.
     disagreed
         In how many replicas two agents' gains, or the shared random numbers that they drew, differed at some step.
+    detected
+        In how many replicas an agent itself found that it was out of step, since agent 1's input was not what it had
+        worked out. It is None unless a built-in agent observes that input.
     disagreement
-        When they did, for how long, and who was to blame.
+        When agents disagreed, for how long, and who was to blame.
     exhausted
         The episodes in which every sample was rejected.
     traffic
@@ -165,6 +174,7 @@ class LinearSummary(ArmSummary):
     saturation_u1: list[float] | None
     diverged: int
     disagreed: int | None
+    detected: int | None
     disagreement: Disagreement | None
     exhausted: Exhaustion | None
     traffic: Traffic
@@ -185,6 +195,7 @@ def measurements(arrays: Arrays) -> dict[str, Any]:
         **{key: arrays[name].sum(axis=0) / steps if name in arrays else None for key, name in _SATURATION.items()},
         "diverged": np.count_nonzero(arrays["diverged_at"]),
         "disagreed": np.count_nonzero(arrays["disagreed_at"]) if is_watched else None,
+        "detected": np.count_nonzero(arrays["detected_at"]) if "detected_at" in arrays else None,
         "disagreement": _disagreement(arrays) if is_watched else None,
         "exhausted": _exhaustion(arrays["exhausted_total"]) if is_watched else None,
         "traffic": _traffic(arrays),
@@ -201,12 +212,15 @@ def _steps_lived(arrays: Arrays) -> Ints:
 
 def _disagreement(arrays: Arrays) -> Disagreement:
     first, again = arrays["disagreed_at"], arrays["agreed_again_at"]
-    lived, split = _steps_lived(arrays), first > 0
+    lived, split, noticed = _steps_lived(arrays), first > 0, arrays.get("detected_at")
     agents, counts = np.unique(arrays["at_fault"][split], return_counts=True)
     blamed = np.argsort(-counts, kind="stable")[:_MOST_BLAMED]
     return Disagreement(
         first_step=_spread(first[split]),
         at_fault=[Blame(agent=agents[k], replicas=counts[k]) for k in blamed],
+        steps_to_detect=None
+        if noticed is None
+        else _spread(np.where(noticed > 0, np.maximum(noticed - first, 0), np.inf)[split]),
         agreed_again=int(np.count_nonzero(again)),
         steps_to_agree=_spread(np.where(again > 0, again - first, np.inf)[split]),
         at_end=int(np.count_nonzero(arrays["last_disagreed_at"] == lived)),
@@ -223,6 +237,7 @@ def _traffic(arrays: Arrays) -> Traffic:
     share = _steps_lived(arrays).mean() / arrays["steps"][-1]  # a replica that has diverged falls silent
     with_plant = {name: share * arrays[name].mean() for name in ("messages", "bytes_sent", "bytes_received")}
     relayed = ("beacons", "beacon_bytes", "model_messages", "model_bytes")
+    with_plant["hidden_bytes"] = share * arrays.get("hidden_bytes", np.zeros(())).sum()
     return Traffic(**with_plant, **{name: arrays[name].mean() for name in relayed if name in arrays})
 
 
@@ -330,7 +345,13 @@ class LinearArmResult(ArmResult):
     exhausted_total : ndarray of shape (R,)
         The exhausted episodes, over all agents.
     beacons, beacon_bytes : ndarray of shape (R,)
-        What agent 1 sent and each other agent was sent.
+        The keyframes that agent 1 sent as messages and each other agent was sent, and their size.
+    hidden_bytes : ndarray of shape ()
+        The bytes that the low bits of inputs carried in one replica.
+    frame_steps : ndarray of shape (R,)
+        The steps that a keyframe took, if inputs carried them. It is NaN where the replica diverged.
+    detected_at : ndarray of shape (R,)
+        The first step at which an agent itself found that it was out of step, if any agent could tell.
     links : ndarray of shape (links, 3)
         A network's links, as source, target and delay. Only a network has this array and the next seven. It has no
         gains, and of the curves of watched agents only `dissenting_steps`.

@@ -257,6 +257,10 @@ class LearnerSpec(Section):
     beacon: int = Field(0, ge=0)
     """The number of episodes between two beacons, in which agent 1 sends its belief for the others to take over. An arm
     with beacons is marked, and their bytes are counted. 0 means never."""
+    heal: Literal["off", "input", "message"] = "off"
+    """Unless it is `"off"`, an agent predicts an observation that is missing, goes back when that turns up, and takes
+    over agent 1's belief and seed from keyframes. With `"input"`, these travel in the low bits of agent 1's input. With
+    `"message"`, they are sent every 8 steps, or as `beacon` says. The arm is marked, and the bytes are counted."""
     messages: bool = True
     """Whether, on a network, an unknown system's agent sends its model once an episode to those who need it and cannot
     see that system. Such an arm is marked, and the bytes are counted."""
@@ -265,9 +269,10 @@ class LearnerSpec(Section):
 class Seeds(Section):
     """The keys of [seeds]."""
 
-    mode: Literal["common", "independent", "groups"] | None = None
+    mode: Literal["common", "independent", "groups", "state"] | None = None
     """`"common"` gives all agents one seed, `"independent"` gives each its own, and `"groups"` gives one to each of
-    `groups`. The default is `"groups"` if they are given, and otherwise `"common"`."""
+    `groups`. With `"state"`, they are given none, and take one from system 1's state at step 2. The default is
+    `"groups"` if they are given, and otherwise `"common"`."""
     groups: list[list[AgentNumber]] | None = None
     """Lists of the agents that share a seed, such as `[[1, 2], [3]]`. The agents in no list form one more group."""
     sampler: Literal["keyed", "stream"] = "keyed"
@@ -479,8 +484,17 @@ class LinearSpec(Spec):
     @property
     def input_memory(self) -> int:
         """The steps for which an agent must remember an input that it has worked out, as it is not sent."""
-        longest_delay = max((fault.steps for fault in self.faults if fault.kind == "delay"), default=0)
-        return 1 + longest_delay if self.learner.input == "inferred" else 1
+        return 1 + self.longest_delay if self.learner.input == "inferred" and self.heal == "off" else 1
+
+    @property
+    def longest_delay(self) -> int:
+        """The most steps by which an observation can be late."""
+        return max((fault.steps for fault in self.faults if fault.kind == "delay"), default=0)
+
+    @property
+    def heal(self) -> str:
+        """The carrier of keyframes, or "off". A centralized learner has nobody to stay in step with."""
+        return "off" if self.is_centralized else self.learner.heal
 
     def actor_count(self, systems: int) -> int:
         """The number of processes that a team's agents take."""

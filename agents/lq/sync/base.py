@@ -8,14 +8,15 @@ from coseed.plant.lq.messages import PeerMessage
 class SyncPolicy:
     """What an agent sends to its peers and does with what they send. This one relies on the common seed alone.
 
-    `leads` is true for agent 1, the only one whose messages the plant relays.
+    `leads` is true for the agent that sets u1, the only one whose messages the plant relays.
     """
 
     def __init__(self, belief: Belief, leads: bool) -> None:
         self.belief, self.leads = belief, leads
 
-    def incoming(self, message: PeerMessage, arrived: Mask | None) -> None:
-        """Called with the previous step's message, before this step's observation is taken in."""
+    def incoming(self, message: PeerMessage, step: int, arrived: Mask | None) -> Ints | None:
+        """Called with that step's message, before the next observation is taken in. Returns the replicas it changed."""
+        return None
 
     def outgoing(self, step: int, starting: Ints | None) -> PeerMessage | None:
         """Called at the end of each step, with the replicas that started an episode in it."""

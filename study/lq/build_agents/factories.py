@@ -2,11 +2,18 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import replace
 from functools import lru_cache, partial
 
-from coseed.agents.lq.config import (
-    AgentConfig,
-)
+import numpy as np
+
+from coseed.agents.lq.agent import LearningAgent
+from coseed.agents.lq.config import AgentConfig
+from coseed.agents.lq.sync.base import SyncPolicy
+from coseed.agents.lq.sync.by_message import ByMessage
+from coseed.agents.lq.sync.healing import Healing, HealingAgent
+from coseed.agents.lq.sync.prediction import OwnSystems
 from coseed.agents.lq.user.adapters import BatchedAdapter, PlainAdapter
 from coseed.agents.lq.user.briefing import UserAgentConfig
 from coseed.analysis.recorded_steps import recorded_steps
@@ -48,8 +55,22 @@ class Factories(ABC):
 
     def keys(self, systems: range, replicas: range, unknown: int = 0) -> Words:
         """Those of the sampler with which these systems' agents learn that `unknown` system."""
+        if self._spec.seeds.mode == "state":
+            return np.zeros((len(replicas), 2), np.uint64)
         purpose = f"sampler {unknown + 1}" if unknown else "sampler"
         return _shared_keys(self._spec.seed, replicas, purpose, self._roster.seed_owners[systems.start] + 1)
+
+    def _learning_agent(
+        self, recipe: AgentRecipe, config: AgentConfig, leads: bool, own: OwnSystems | None = None
+    ) -> Callable[[], LearningAgent]:
+        """With the study's way of staying in step."""
+        spec, learner = self._spec, partial(recipe.kind, **deepcopy(recipe.options))
+        config = replace(config, seed_from_state=spec.seeds.mode == "state")
+        if spec.heal != "off":
+            healing = Healing(spec.heal == "input", spec.beacon_every, min(spec.longest_delay, spec.horizon), own)
+            return partial(HealingAgent, config, learner, healing, leads)
+        sync = partial(ByMessage, episodes=spec.beacon_every, with_seed=False) if spec.beacon_every else SyncPolicy
+        return partial(LearningAgent, config, learner, sync, leads)
 
     @abstractmethod
     def _built_in(

@@ -36,7 +36,8 @@ class AgentPlan:
         someone_is_plain = len(roster.overrides) < roster.agents
         self.recipes_in_use = [recipe for overrides, recipe in self._recipes.items() if overrides or someone_is_plain]
         self._check_restarts()
-        self._check_beacon()
+        self._check_healing()
+        self._check_keyframes()
 
     def recipe(self, agent: int) -> AgentRecipe:
         return self._recipes[tuple(self.roster.overrides.get(agent, ()))]
@@ -71,29 +72,52 @@ class AgentPlan:
                     "Give it a method restart(self, mask), which resets those rows."
                 )
 
-    def _check_beacon(self) -> None:
-        """A beacon carries its learner's notes, which mean nothing to another learner."""
-        leader = self.recipe(0)
-        if leader.is_users_agent or not self._spec.beacon_every:
-            return
-        for recipe in self.recipes_in_use:
-            if not recipe.is_users_agent and recipe.kind is not leader.kind:
+    def _check_healing(self) -> None:
+        spec, theirs = self._spec, [recipe.kind.__name__ for recipe in self.recipes_in_use if recipe.is_users_agent]
+        for key, is_set in {"learner.heal": spec.heal != "off", "seeds.mode": spec.seeds.mode == "state"}.items():
+            if is_set and theirs:
                 raise InputError(
-                    f"learner.beacon: agent 1 runs {leader.kind.__name__}, whose belief an agent that runs "
-                    f"{recipe.kind.__name__} cannot take over. Give them one learner, or set beacon = 0."
+                    f"{key}: this is done by the built-in agent, and {theirs[0]} is a whole agent of your own. "
+                    "Write it as a coseed.Learner, or remove the key."
+                )
+        if spec.heal == "input" and (spec.beacon_every or spec.learner.input == "inferred"):
+            reason = "a beacon is a message" if spec.beacon_every else "an inferred input carries nothing"
+            raise InputError(
+                f'learner.heal: "input" sends keyframes in the observed input, but {reason}. Use "message".'
+            )
+
+    def _check_keyframes(self) -> None:
+        """They carry the leader's notes, which mean nothing to another learner."""
+        leader, key = self.recipe(0), "beacon" if self._spec.heal == "off" else "heal"
+        if leader.is_users_agent or (key == "beacon" and not self._spec.beacon_every):
+            return
+        for recipe in [recipe for recipe in self.recipes_in_use if not recipe.is_users_agent]:
+            if recipe.kind is not leader.kind:
+                raise InputError(
+                    f"learner.{key}: agent 1 runs {leader.kind.__name__}, whose belief an agent that runs "
+                    f"{recipe.kind.__name__} cannot take over. Give them one learner, or remove the key."
+                )
+            watches = [each.options.get("detect_changes", True) for each in (leader, recipe)]
+            if (recipe.prior.std is None) != (leader.prior.std is None) or watches[0] != watches[1]:
+                raise InputError(
+                    f"learner.{key}: agents that differ in having prior_std or detect_changes cannot take over each "
+                    "other's beliefs. Make them alike in that, or remove the key."
                 )
 
     def marks(self, is_exact: bool) -> list[str]:
         """Without an exact optimum, nothing is called optimal."""
         told, own = ("optimal", "against its own optimum") if is_exact else ("told", "apart")
         learner, centralized = self._spec.learner, self._spec.is_centralized
-        hooked = self.users_agent_count < len(self.groups)
+        hooked, heal = self.users_agent_count < len(self.groups), self._spec.heal
         marks = {
             "oracle support: agents test samples on the true plant": learner.support == "oracle" and hooked,
             f"{told}: agents are told the true plant": any(recipe.kind is Optimal for recipe in self.recipes_in_use),
             f"centralized: one learner sees every state, and is scored {own}": centralized,
             "beacon: agent 1 sends its belief to the others": self._spec.beacon_every > 0
-            and not self.recipe(0).is_users_agent,
+            and not self.recipe(0).is_users_agent
+            and heal == "off",
+            "healing by message: agent 1 sends its belief and seed to the others": heal == "message",
+            "healing by input: the low bits of agent 1's input carry its belief and seed": heal == "input",
         }
         return [mark for mark, applies in marks.items() if applies]
 

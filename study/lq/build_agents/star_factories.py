@@ -1,13 +1,12 @@
 """The factories of a star's agents. This is where each agent is given what it may know."""
 
 from collections.abc import Callable
-from copy import deepcopy
 from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
+from scipy import sparse
 
-from coseed.agents.lq.agent import LearningAgent
 from coseed.agents.lq.config import (
     NO_LOG,
     AgentConfig,
@@ -21,8 +20,7 @@ from coseed.agents.lq.config import (
 )
 from coseed.agents.lq.learners.thompson import Optimal
 from coseed.agents.lq.logs import summarized
-from coseed.agents.lq.sync.base import SyncPolicy
-from coseed.agents.lq.sync.beacon import Beacon
+from coseed.agents.lq.sync.prediction import OwnSystems
 from coseed.agents.lq.user.briefing import PublicModel, UserAgentConfig
 from coseed.lq.build_agents.factories import Factories
 from coseed.lq.build_agents.plan import AgentPlan
@@ -52,9 +50,17 @@ class StarFactories(Factories):
     def _built_in(
         self, recipe: AgentRecipe, systems: range, replicas: range, truths: Schedule
     ) -> Callable[[], FaultTarget]:
-        learner, every = partial(recipe.kind, **deepcopy(recipe.options)), self._spec.beacon_every
-        sync = partial(Beacon, every=every) if every else SyncPolicy
-        return partial(LearningAgent, self.config(recipe, systems, self.keys(systems, replicas), truths), learner, sync)
+        config = self.config(recipe, systems, self.keys(systems, replicas), truths)
+        may_miss = self._spec.heal != "off" and systems.start > 0 and systems.start in self._roster.faults
+        return self._learning_agent(recipe, config, 0 in systems, self._own_systems(systems) if may_miss else None)
+
+    def _own_systems(self, systems: range) -> OwnSystems:
+        model, signals, ends = self._problem.model, self._scenario.signals, [systems.start, systems.stop]
+        x, u = slice(*model.states[ends]), slice(*model.inputs[ends])
+        A, B = model.A[x], model.B[x]
+        drive = signals.drive[x] if signals else A[:, :0]
+        dynamics = sparse.hstack([A[:, : model.d], B[:, : model.m], drive, A[:, x], B[:, u]])
+        return OwnSystems(rows_of(dynamics), self._scenario.limits[:, u].copy())
 
     def learner_configs(self, recipe: AgentRecipe, truths: Schedule) -> list[AgentConfig]:
         return [self.config(recipe, range(1), self.keys(range(1), range(1)), truths)]
@@ -105,6 +111,7 @@ class StarFactories(Factories):
         is_watched = self.reports and any(system in systems for system in self._roster.watched)
         snapshot_steps = self._snapshot_steps if is_watched else frozenset()
         d, m = self._problem.model.d, self._problem.model.m
+        detects = spec.learner.input == "observed" and systems.stop > 1 and not spec.is_centralized
         limits = self._scenario.limits[:, :m].copy()
         return AgentConfig(
             planning=self.coordinates.planning,
@@ -120,7 +127,7 @@ class StarFactories(Factories):
             tracking=self._tracking_of(systems),
             input_limits=limits if np.isfinite(limits).any() else None,
             log=NO_LOG if is_told or not self._logs else self._log_summary,
-            reporting=Reporting(self.reports, snapshot_steps, spec.horizon if 0 in systems else 0),
+            reporting=Reporting(self.reports, snapshot_steps, spec.horizon, detects),
             privileges=Privileges(
                 truths=truths if is_told else None,
                 oracle=truths.values[0, :, :, : d + m] if truths and spec.learner.support == "oracle" else None,

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
+from coseed.agents.lq.sync.low_bits import near
 from coseed.config.context import Context
 from coseed.lq.build_plant.limits import input_limits
 from coseed.lq.build_plant.simulators import Simulation, simulation_of
@@ -107,7 +108,8 @@ class Scenario(ABC):
     @cached_property
     def conditions(self) -> Conditions:
         signals = self.signals.schedule if self.signals else Schedule.constant(np.zeros(0))
-        limits = self.limits if self.has_limits else np.empty((0, 0))
+        reached = near(self.limits) if self._spec.heal == "input" else self.limits
+        limits = np.vstack([self.limits, reached]) if self.has_limits else np.empty((0, 0))
         return Conditions(as_float_array(self.system.x0), self._runaway(), limits, signals)
 
     @cached_property

@@ -16,6 +16,8 @@ def checked_knowledge(spec: LinearSpec, plant_spec: PlantSpec, context: Context)
         f"{spec.plant_key}.draw": spec.draws_plants,
         "learner.support": spec.learner.support == "oracle",
         "learner.beacon": spec.beacon_every,
+        "learner.heal": spec.heal != "off",
+        "seeds.mode": spec.seeds.mode == "state",
     }
     for key in filter(for_a_star.get, for_a_star):
         raise InputError(f"{key}: this is for a plant in which only system 1 is unknown and acts on others. Remove it.")

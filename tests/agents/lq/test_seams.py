@@ -75,7 +75,7 @@ class SharingTheKey(SyncPolicy):
             return PeerMessage(starting.copy(), (self.belief.sampler.cursors.copy(), *self.belief.rows(starting)))
         return None
 
-    def incoming(self, message, arrived):
+    def incoming(self, message, step, arrived):
         replicas, (cursors, *rows) = message
         self.belief.sampler.cursors[...] = cursors
         self.belief.adopt(replicas, rows)
