@@ -14,12 +14,17 @@ _MARK = b"coseed checkpoint 1\n"
 
 
 class Checkpoint(NamedTuple):
-    """A job at rest after `step`, with its stepping time so far. Stored as a format mark, a CRC-32 and msgpack."""
+    """A job at rest after `step`, with its stepping time so far. Stored as a format mark, a CRC-32 and msgpack.
+
+    `so_far` is what the plant had measured by then, and `fork` the sealed checkpoint at the job's fork, if it is past.
+    """
 
     plant: Message
     agents: Mapping[int, Message]
     seconds: float
     step: int
+    so_far: Message = None
+    fork: bytes | None = None
 
     def sealed(self) -> bytes:
         body = encode(self._asdict())

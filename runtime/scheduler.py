@@ -4,7 +4,7 @@ import logging
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from queue import Empty, Queue, SimpleQueue
 from time import monotonic
 from typing import Any
@@ -38,22 +38,32 @@ class Outcome:
         The processes that held the plant or an agent, each as "host:pid".
     restarts : int
         How often the job started again because a process was lost.
+    fork : bytes
+        The checkpoint from which a longer job can go on, if a study asked for it and there is one.
     """
 
     result: Any
     seconds: float
     processes: tuple[str, ...]
     restarts: int = 0
+    fork: bytes = field(default=b"", repr=False)
 
 
 @dataclass(frozen=True)
 class Task:
-    """A job that is made when its turn comes, and what to do with its progress and its checkpoints."""
+    """A job that is made when its turn comes, and what to do with its progress and its checkpoints.
+
+    `on_figures` is told the newest of what the plant has measured. A job that is `continuable` hands in its fork: the
+    checkpoint at its end, or else just before the step `fork_at`, from which on a longer job would differ.
+    """
 
     job: Callable[[], Job]
     on_step: Callable[[int], None] = lambda step: None
     on_checkpoint: Callable[[bytes], None] = lambda checkpoint: None
     last_checkpoint: Callable[[], bytes | None] = lambda: None
+    on_figures: Callable[[Any], None] | None = None
+    continuable: bool = False
+    fork_at: int | None = None
 
 
 def _drive(group: ProcessGroup, task: Task, settings: Settings, stopping: threading.Event) -> Outcome:
@@ -63,13 +73,18 @@ def _drive(group: ProcessGroup, task: Task, settings: Settings, stopping: thread
     while True:
         try:
             group.start(job, None if checkpoint is None else unseal(checkpoint))
+            if task.continuable and task.fork_at is not None:
+                group.call(Lockstep.fork_at, task.fork_at)
             saved_at = monotonic()
             while not stopping.is_set():
                 step, over = group.call(Lockstep.advance, time_slice)
                 task.on_step(step)
+                if task.on_figures:
+                    task.on_figures(group.call(Lockstep.so_far, -1))
                 if over:
+                    fork = group.call(Lockstep.fork) if task.continuable else b""
                     result, seconds, processes = decode(group.call(Lockstep.finish))
-                    return Outcome(result, seconds, processes, restarts)
+                    return Outcome(result, seconds, processes, restarts, fork)
                 if monotonic() - saved_at >= settings.checkpoint_every:
                     if sealed := group.call(Lockstep.save):
                         checkpoint = sealed

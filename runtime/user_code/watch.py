@@ -8,13 +8,13 @@ import pickle
 import random
 import sys
 from collections.abc import Callable, Collection, Mapping
-from functools import cache
+from functools import cache, partial
 from types import FrameType
 
 import numpy as np
 
 from coseed.runtime.protocols import Agent, Observation, Plant, Round
-from coseed.runtime.state import state_of
+from coseed.runtime.state import measured_by, state_of
 from coseed.runtime.user_code.variables import Variables
 
 CHANGED = "changed"
@@ -104,6 +104,7 @@ class WatchedPlant:
         self._own_changes = code and _watching(code)
         self._plant, self._watched = factory(), watched
         self.zero_copy, self.restore = getattr(self._plant, "zero_copy", False), getattr(self._plant, "restore", None)
+        self.so_far = partial(measured_by, self._plant)
         self._step, self._is_over = 0, False
         self._changed: Mapping[int, object] = {}
 
