@@ -13,6 +13,7 @@ from coseed.attrdict import jsonable
 from coseed.config.loading import Source, Study, load
 from coseed.errors import InputError
 from coseed.execution import Progress
+from coseed.execution.replaying import Replay, StoredReplica
 from coseed.execution.running import Run, with_users_code
 from coseed.reporting.ownership import report_files, unlisted_files
 from coseed.runtime.job import Settings
@@ -138,6 +139,51 @@ def resume(
             store.reopen(stored, damaged)
             rest.restart_mended(store)
             return _reported(rest.complete(store, progress), store.path)
+
+
+def replay(
+    path: str | os.PathLike[str],
+    *,
+    arm: str | None = None,
+    replica: int = 0,
+    agent: int | None = None,
+    stop_at: int | None = None,
+) -> Replay:
+    """Run one replica of a stored run again in this process, and check its hash against the stored one.
+
+    Like `resume`, this imports and runs the code that the stored study names. It writes nothing, and the run need not
+    have finished.
+
+    Parameters
+    ----------
+    path
+        The results folder.
+    arm
+        The name of the arm. It is needed if there are several.
+    replica
+        The replica, from 0.
+    agent
+        An agent, from 1, that is then built anew and run alone on the observations that it had in this replay. A
+        switching study's agents are numbered team by team: the switcher, then its drivers.
+    stop_at
+        The step at which that agent stops in the debugger, by way of ``breakpoint()``. In a switching study it stops
+        in its first call once that many episodes are over.
+
+    Returns
+    -------
+    Replay
+        Whether it `matches`, and if not, the likely causes.
+
+    Raises
+    ------
+    InputError
+        If the folder holds no run, or the run has no such arm, replica, agent or step.
+    AgentError
+        If an agent or a simulator fails. With `stop_at`, the debugger is opened first.
+    """
+    if stop_at is not None and agent is None:
+        raise InputError("--stop-at: it stops one agent. Name that agent with --agent.")
+    return StoredReplica(Path(path), arm, replica).replay(agent, stop_at)
 
 
 def report(path: str | os.PathLike[str], *, arms: Sequence[str] = (), column: bool = False) -> Path:

@@ -50,6 +50,7 @@ class Experiment(Protocol):
     last_step: int  # of the plant's rounds, for the progress bar
     largest_batch: int  # the most replicas that should travel together
     actors: int  # agents' processes in a team
+    groups: Sequence[range]  # the study's agents, from 0, that each agent of a job speaks for
     marks: list[str]  # each way in which the arm goes beyond the paper's information structure, as "name: explanation"
     apart: bool  # it is scored against an optimum of its own, so it is compared only with arms that are too
     yardstick: str | None  # the name of what stands in for an exact optimum

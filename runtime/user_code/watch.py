@@ -68,7 +68,7 @@ def used_since(before: Mapping[str, object]) -> list[str]:
     return [name for name, state in global_randomness().items() if state != before[name]]
 
 
-def _watching(code: type | Variables) -> Callable[[], list[str]]:
+def watching(code: type | Variables) -> Callable[[], list[str]]:
     """A function that names what has changed since now."""
     variables, randomness = Variables([code]) if isinstance(code, type) else code, global_randomness()
     return lambda: [VARIABLES] * variables.have_changed() + used_since(randomness)
@@ -81,7 +81,7 @@ class WatchedAgent:
     """
 
     def __init__(self, factory: Callable[[], Agent], code: type | Variables) -> None:
-        self._changed = _watching(code)
+        self._changed = watching(code)
         self._agent = factory()
         self.restore = getattr(self._agent, "restore", None)
 
@@ -101,7 +101,7 @@ class WatchedPlant:
     def __init__(
         self, factory: Callable[[], Plant], watched: Collection[int], code: type | Variables | None = None
     ) -> None:
-        self._own_changes = code and _watching(code)
+        self._own_changes = code and watching(code)
         self._plant, self._watched = factory(), watched
         self.zero_copy, self.restore = getattr(self._plant, "zero_copy", False), getattr(self._plant, "restore", None)
         self.so_far = partial(measured_by, self._plant)

@@ -172,6 +172,33 @@ def resume(
 
 
 @app.command()
+def replay(
+    folder: Folder,
+    arm: Annotated[str | None, typer.Option(metavar="NAME", help="The arm. Needed if there are several.")] = None,
+    replica: Annotated[int, typer.Option(metavar="R", help="The replica, from 0. Default: 0.", show_default=False)] = 0,
+    agent: Annotated[
+        int | None, typer.Option(metavar="N", help="Then run this agent, from 1, alone on its observations.")
+    ] = None,
+    stop_at: Annotated[
+        int | None, typer.Option(metavar="STEP", help="Stop that agent in the debugger at this step.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Run one replica of a stored run again, and check its hash. The exit status is 1 if it differs."""
+    with _exit_status():
+        from coseed.cli.debugging import ended_by_debugger, replay_text
+
+        with ended_by_debugger():
+            found = coseed.replay(folder, arm=arm, replica=replica, agent=agent, stop_at=stop_at)
+    if as_json:
+        _print_json(found)
+    else:
+        print(replay_text(found))
+    if found.matches is False:
+        raise typer.Exit(RUN_FAILED)
+
+
+@app.command()
 def report(
     folder: Folder,
     arm: Annotated[

@@ -15,7 +15,7 @@ from coseed.execution.data_files import DataFiles
 from coseed.execution.prepare import prepare
 from coseed.runtime.user_code.opened_files import FilesOpened, Opened
 from coseed.storage.folder import FolderStore, MemoryStore
-from coseed.storage.stored_study import StoredStudy, resolve, versions
+from coseed.storage.stored_study import StoredStudy, resolve, upgrades
 from coseed.user_code.modules import UsersCode
 
 _MENDED = (
@@ -65,16 +65,13 @@ class Run:
 
     def _check_same_code(self, code: UsersCode) -> None:
         """Refuse to go on with an edited module or data file of the user's, and warn of other libraries."""
-        data, then = DataFiles(self._study.context.folder, self.stored.get("data", {})), self.stored.versions
+        data = DataFiles(self._study.context.folder, self.stored.get("data", {}))
         if changed := code.changed_since(self.stored.code) or data.changed():
             raise InputError(
                 f"{changed[0]}: it was changed after the run began, so the rest might not match what is done. "
                 "Undo the change, or start a new run."
             )
-        changes = [
-            f"{name} {then[name]} is now {now}" for name, now in versions().items() if then.get(name, now) != now
-        ]
-        if changes:
+        if changes := upgrades(self.stored):
             message = f"since the run began, {', '.join(changes)}. The rest may differ from an undisturbed run."
             warnings.warn(message, stacklevel=4)
 

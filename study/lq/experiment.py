@@ -1,6 +1,6 @@
 """One arm of an LQ study as jobs for the runtime."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -72,6 +72,7 @@ class LinearExperiment:
         self.marks, self.warnings = plan.marks(scenario.is_exact), _warnings(spec, scenario, plan)
         self.revision = sum(revision_of(recipe.kind) for recipe in plan.recipes_in_use)
         self.users_agents = users_agents(plan)
+        self.groups: Sequence[range] = plan.groups
         self.yardstick = YARDSTICK if spec.has_model and not scenario.is_exact else None
         self._period, self._blueprint = spec.period, None
         if simulation := scenario.simulation:

@@ -132,6 +132,12 @@ def versions() -> dict[str, str]:
     return {"python": python_version()} | {name: version(name) for name in _LIBRARIES if find_spec(name)}
 
 
+def upgrades(stored: StoredStudy) -> list[str]:
+    """Each library that has another version than when the run began, in words."""
+    then = stored.versions
+    return [f"{name} {then[name]} is now {now}" for name, now in versions().items() if then.get(name, now) != now]
+
+
 def _seal(arms: object) -> str:
     return blake2b(json.dumps(json.loads(to_json(arms)), sort_keys=True).encode(), digest_size=8).hexdigest()
 

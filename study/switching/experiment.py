@@ -1,6 +1,6 @@
 """One arm of a switching study as jobs for the runtime. Here each process is given what it may know."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
@@ -51,6 +51,7 @@ class SwitchingExperiment:
         self._same = sorted({agent.name for agent in self._agents if pooling and agent.same and not agent.known})
         members, size = len(lineups) + len(self._agents), spec.runtime.agents_per_actor
         self._actors = [range(members)[first : first + size] for first in range(0, members, size)]
+        self.groups: Sequence[range] = [range(member, member + 1) for member in range(members)]
         self.yardstick: str | None = None
         self.last_step, self.actors, self.apart = spec.episodes, len(self._actors), False
         self.largest_batch, self.marks = largest_batch(spec, problem.environment), self._marks()
