@@ -11,8 +11,8 @@ from numpy import empty, full, zeros  # looking one up in NumPy would take a thi
 from coseed.agents.lq.config import AgentConfig
 from coseed.agents.lq.inbox import Inbox
 from coseed.agents.lq.lead import follow
-from coseed.agents.lq.limits import Limits, limit
-from coseed.agents.lq.targets import Aim, take_aim
+from coseed.agents.lq.limits import Limits, SteadyLimits, limit, limit_aim
+from coseed.agents.lq.targets import Aim, Targets, take_aim
 from coseed.numerics.arrays import Floats, Ints, Words
 from coseed.numerics.draws import to_normals
 from coseed.numerics.jit import allocating_kernel, bind, kernel, pinned, short_loops
@@ -90,7 +90,15 @@ def _note_draws(step: int, probing: float, m: int, law: _Arrays) -> bool:
 
 
 @kernel
-def _apply(step: int, actions: Floats, probing: float, law: _Arrays, aim: Aim | None, limits: Limits | None) -> bool:
+def _apply(
+    step: int,
+    actions: Floats,
+    probing: float,
+    law: _Arrays,
+    aim: Aim | None,
+    limits: Limits | None,
+    steady: SteadyLimits | None,
+) -> bool:
     """`actions` has columns for u1 first, if the group includes agent 1. Code for a part that is None is left out."""
     short_loops()
     states, m = law.state.shape[1], law.inputs.shape[2]
@@ -106,6 +114,8 @@ def _apply(step: int, actions: Floats, probing: float, law: _Arrays, aim: Aim | 
             add_multiple(law.planned[r], 1.0, aim.steady[r][states:])
     if aim is not None:
         follow(law.planned, law.state, law.gains, law.lead)
+    if steady is not None:
+        limit_aim(law.planned, law.gains, aim, limits, steady)  # type: ignore[arg-type]
     if limits is not None:
         limit(law.planned, limits)
     if probing:
@@ -154,7 +164,7 @@ class ControlLaw:
         gains: Floats,
         probes: Floats,
         sampler: Sampler,
-        aim: Aim | None,
+        targets: Targets | None,
         limits: Limits | None,
     ) -> None:
         group, dynamics, (count, _, m) = config.group, config.estimate_dynamics, inbox.inputs.shape
@@ -178,8 +188,12 @@ class ControlLaw:
             noise=empty(count * m),
             row=empty(len(dynamics)),
         )
-        self._arrays, self._aim, self._limits = pinned(arrays), aim and pinned(aim), limits and pinned(limits)
-        self._apply = bind(_apply, 0, empty(self.shape), 0.0, self._arrays, self._aim, self._limits)
+        self._arrays, self._aim = pinned(arrays), pinned(targets.aim) if targets else None
+        self._limits = limits and pinned(limits)
+        self._steady = None
+        if targets and limits and not config.is_led:  # a network's team has a steady state of its own
+            self._steady = pinned(SteadyLimits.of(targets.cost, targets.models, gains))
+        self._apply = bind(_apply, 0, empty(self.shape), 0.0, self._arrays, self._aim, self._limits, self._steady)
 
     def apply(self, step: int, probing: float) -> Floats:
         """The action. The estimates move on to the next step, by this agent's own gain."""
@@ -187,6 +201,6 @@ class ControlLaw:
             state = self._inbox.state
             state[:, state.shape[1] - self._summary.shape[1] :] = product(self._inbox.own, self._summary)
         actions = empty(self.shape)
-        if self._apply(step, actions, probing, self._arrays, self._aim, self._limits):
+        if self._apply(step, actions, probing, self._arrays, self._aim, self._limits, self._steady):
             self.is_unreported = True
         return actions

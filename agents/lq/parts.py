@@ -64,7 +64,7 @@ class Parts:
             self.initial_gain = InitialGain(config, *parts, probes, self._probing)
             probes, self._probing = self.initial_gain.probes, self.initial_gain.probing
             self._estimators.insert(-1, self.initial_gain.observe)
-        shaping = targets.aim if targets else None, limiter.limits if limiter else None
+        shaping = targets, limiter.limits if limiter else None
         self.control_law = ControlLaw(config, self.inbox, self.planner.gains, probes, sampler, *shaping)
 
         # The rest is outside the algorithm: staying in step, measurement, checkpoints and faults.

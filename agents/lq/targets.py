@@ -65,7 +65,7 @@ class Targets:
         (count, q), (d, p), tracking = inbox.signals.shape, config.prior.mean.shape, config.tracking
         self.offsets = offsets = OffsetFilter(tracking, d, p - d, inbox.regression, shrinkage)
         inbox.state[:, d:] = tracking.first_estimate
-        self._cost, self._shape = tracking.cost, (d, p + len(tracking.swings))
+        self.cost, self._shape = tracking.cost, (d, p + len(tracking.swings))
         maps = tracking.to_plan, tracking.to_known
         sizes = p + q, maps[0].shape[1], inbox.state.shape[1], maps[1].shape[1]
         rows = (np.zeros((count, size)) for size in sizes)
@@ -79,7 +79,7 @@ class Targets:
             "offset weights": offsets.weights,
         }
         self._aim = pinned(self.aim)
-        self._retarget = bind(_retarget, inbox.seen_at, self.aim.targets, self._cost, self.models, self._aim)
+        self._retarget = bind(_retarget, inbox.seen_at, self.aim.targets, self.cost, self.models, self._aim)
 
     def retarget(self, replicas: Ints, models: Floats) -> None:
         """Aim by a model for each of `replicas`. One that is only [A B] gets the offset that goes with it."""
@@ -87,4 +87,4 @@ class Targets:
         thetas[:, :, : models.shape[2]] = models
         if models.shape[2] < thetas.shape[2]:
             self.offsets.complete(thetas, replicas)
-        self._retarget(replicas, thetas, self._cost, self.models, self._aim)
+        self._retarget(replicas, thetas, self.cost, self.models, self._aim)

@@ -102,7 +102,7 @@ def checked_solution(spec: LinearSpec, context: Context) -> tuple[dict[str, obje
     """The arm's solution and any warnings, after all checks but that of whether a run would fit on this machine."""
     plant_spec = _checked_plant(spec, context)
     solved = _solved(spec, plant_spec, _checked_agents(spec, plant_spec, context)(), context)
-    return solved.describe(), solved.scenario.system.warnings
+    return solved.describe(), solved.scenario.warnings
 
 
 def check_arm(spec: LinearSpec, context: Context) -> CheckedArm:

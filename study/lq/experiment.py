@@ -28,15 +28,10 @@ from coseed.storage.files import Arrays
 
 
 def _warnings(spec: LinearSpec, scenario: Scenario, plan: AgentPlan) -> list[str]:
-    warnings = [*scenario.system.warnings] + [
+    warnings = [*scenario.warnings] + [
         f"faults.{index}.at: step {fault.at} is past the horizon, so this fault never strikes."
         for index, fault in enumerate(spec.faults)
         if (fault.at or 1) > spec.horizon
-    ]
-    warnings += [
-        f"changes.{index}.at: step {change.at} is past the horizon, so this change never comes."
-        for index, change in enumerate(spec.changes)
-        if change.at > spec.horizon
     ]
     warnings += [
         f"faults.{index}.{key}: only a {kind} uses this key. To strike for several steps, give at and until."

@@ -288,10 +288,10 @@ class LinearArmResult(ArmResult):
     disturbance_gain : ndarray of shape (R, d, disturbances)
         Likewise, the gain on those of system 1's disturbances that vary. They follow the 1 in `signal_names`.
     steady_x1, steady_u1 : ndarray of shape (R, d) or (R, m)
-        The steady state at which agent 1 aimed in the last step.
+        The steady state at which agent 1 aimed in the last step, within its limits.
     steady_gain, steady_model : ndarray of shape (R, d + m, signals) or (R, d, d + m)
-        The matrix from the signals, less the constant set-points, to that steady state, and the [A B] that it is for.
-        The latter is NaN until the trials against an `initial_gain` have ended.
+        The matrix from the signals, less the constant set-points, to the steady state without limits, and the [A B]
+        that it is for. The latter is NaN until the trials against an `initial_gain` have ended.
     constant_setpoints : ndarray
         The states of system 1, counted from 0, whose constant set-points are the last signals.
     steady_plan, steady_known, steady_weight : ndarray
@@ -406,7 +406,8 @@ class LinearArmResult(ArmResult):
         replica
             The replica, counted from 0.
         limited
-            Return a nonlinear system, which keeps to `input_limits` as the agent did, and whose s does not wind up.
+            Return a nonlinear system, which keeps its input and its steady state within `input_limits` as the agent
+            did, and whose s does not wind up.
 
         Raises
         ------
@@ -430,6 +431,10 @@ class LinearArmResult(ArmResult):
 
         If u1 has limits, the file also has those as `u1_limits`, and what every agent needs against wind-up. The law
         asks for u1 = `Cu1` s + `Du1` y. If the applied u1 is that plus e, add `Be` e to s' and `De` e to u.
+
+        With signals too, the law rests at (x1, u1) = `Dss` y, which is the best steady state within the limits at `v0`,
+        unless all of u1 is then at a limit. To rest at that plus h, add `Bh` h to s', `Dh` h to u, and `Dh1` h to the
+        u1 that the law asks for.
 
         Parameters
         ----------
@@ -458,7 +463,8 @@ class LinearSolution(Solution):
     steady_cost
         The third part: what the best steady state costs. Without set-points, offsets and disturbances it is zero.
     steady_x1, steady_u1
-        System 1's state and input in that steady state, at step 1. The gains act on the distance from it.
+        System 1's state and input in that steady state, at step 1 and within agent 1's limits. The gains act on the
+        distance from it.
     centralized_cost
         The optimal cost if all states were shared.
     closed_loop_radius

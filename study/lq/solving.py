@@ -12,13 +12,10 @@ def describe(scenario: StarScenario) -> dict[str, object]:
     """Gains are for u = Kx. `K` is (13) and `K_local` is (14), block by block; `K11` is K's corner for system 1."""
     problem, optimum = scenario.system.problem, scenario.system.optimum
     model, coordinates = problem.model, problem.coordinates
-    d, m, steady_cost, steady = model.d, model.m, 0.0, np.zeros(sum(model.B.shape))
+    d, m, steady_cost, steady = model.d, model.m, 0.0, np.zeros(model.d + model.m)
     if scenario.signals and scenario.steady_states:
-        v = scenario.signals.schedule.values[0]
-        steady_cost, steady = (
-            scenario.steady_states.least_cost(scenario.theta.values[0], v)[1],
-            scenario.steady_state @ v,
-        )
+        first = scenario.theta.values[0], scenario.signals.schedule.values[0], scenario.limits
+        steady_cost, steady = scenario.steady_states.least_cost(*first)[1], scenario.steady_states.best(*first)
     solution: dict[str, object] = {
         "optimal_cost": optimum.cost + steady_cost if scenario.is_exact else None,
         "auxiliary_cost": optimum.auxiliary_cost,
@@ -26,7 +23,7 @@ def describe(scenario: StarScenario) -> dict[str, object]:
         "steady_cost": steady_cost,
         "centralized_cost": optimum.centralized_cost + steady_cost if scenario.is_exact else None,
         "steady_x1": steady[:d],
-        "steady_u1": steady[model.states[-1] :][:m],
+        "steady_u1": steady[d : d + m],
         "closed_loop_radius": problem.radius(optimum),
         "path": "reduced" if coordinates.reduced else "dense",
         "planning_states": len(optimum.gain),

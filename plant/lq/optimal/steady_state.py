@@ -8,10 +8,11 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from coseed.numerics.arrays import Floats
+from coseed.numerics.arrays import Floats, Ints
+from coseed.numerics.box import box_work, confine
 from coseed.numerics.linalg import as_float_array, long_product, product, solve
 from coseed.plant.lq.model import Model, gather
-from coseed.plant.lq.optimal.targets import solve_target
+from coseed.plant.lq.optimal.targets import solve_moves, solve_target
 from coseed.plant.lq.signals import Signals
 
 
@@ -38,6 +39,19 @@ def _known_response(model: Model, signals: Signals) -> Floats:
     return response
 
 
+def within(xi: Floats, theta: Floats, cost: Floats, bounds: Floats) -> tuple[Floats, Ints, Floats]:
+    """From the best xi to the best whose u1 is within `bounds`, if any is. The inputs held, and their moves, follow."""
+    d, m, moved = len(theta), bounds.shape[1], xi.copy()
+    moves = np.zeros((m, d + m))
+    work = box_work(moves)
+    if (xi[d : d + m] != np.clip(xi[d : d + m], *bounds)).any():
+        solve_moves(moves, as_float_array(theta), as_float_array(cost))
+        if not confine(moved[: d + m], d, moves, as_float_array(bounds), work):
+            moved, work[m] = xi, 0
+    held = np.flatnonzero(work[m])
+    return moved, held, moves[held]
+
+
 class SteadyStates:
     """All that public knowledge says of the steady state.
 
@@ -57,7 +71,14 @@ class SteadyStates:
         solve_target(target, as_float_array(theta), self.cost)
         return np.vstack([target.T, np.eye(self._signals)])
 
-    def least_cost(self, theta: Floats, v: Floats) -> tuple[Floats, float]:
-        """The best steady state's `miss` under these signals, and its cost."""
-        miss = product(self.miss, product(self.target(theta), v[:, None]))[:, 0]
+    def best(self, theta: Floats, v: Floats, limits: Floats | None = None) -> Floats:
+        """The best xi under these signals. Its u1 is within the leading columns of `limits`, if any steady one is."""
+        xi, d = product(self.target(theta), v[:, None])[:, 0], len(theta)
+        if limits is None:
+            return xi
+        return within(xi, theta, self.cost, limits[:, : len(xi) - len(v) - d])[0]
+
+    def least_cost(self, theta: Floats, v: Floats, limits: Floats | None = None) -> tuple[Floats, float]:
+        """That steady state's `miss`, and its cost."""
+        miss = product(self.miss, self.best(theta, v, limits)[:, None])[:, 0]
         return miss, float(np.sum(miss * (self._weight @ miss)))

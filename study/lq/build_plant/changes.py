@@ -1,6 +1,6 @@
 """System 1's true parameter over the run: its [A B] and its gains on the learned signals."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import reduce
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from coseed.errors import InputError
 from coseed.lq.build_plant.shapes import shaped
 from coseed.lq.build_plant.signals import Drive
+from coseed.lq.build_plant.tables import Place
 from coseed.lq.models import sampled
 from coseed.lq.signal_spec import Change
 from coseed.numerics.arrays import Floats
@@ -46,3 +47,20 @@ def true_parameter(
     gains[:, :, :1] += offsets
     thetas = np.concatenate(sampled("changes", A, np.concatenate([B, gains], axis=2), sample_time), axis=2)
     return Schedule(steps, thetas).until(horizon)
+
+
+def past_horizon(places: Sequence[Place], changes: Sequence[Change], horizon: int) -> Iterator[str]:
+    """A warning for each change that the run ends too soon for, and for the first such entry of each schedule."""
+    for index, change in enumerate(changes):
+        if change.at > horizon:
+            yield f"changes.{index}.at: step {change.at} is past the horizon, so this change never comes."
+        elif (change.until or 0) > horizon:
+            yield f"changes.{index}.until: step {change.until} is past the horizon, so this ramp never ends."
+    for place in places:
+        table = place.table
+        signal = table.disturbance and table.disturbance.signal
+        for key, given in (("setpoint", table.setpoint), ("offset", table.offset), ("disturbance.signal", signal)):
+            if isinstance(given, list) and given[-1].at > horizon:
+                index = sum(entry.at <= horizon for entry in given)
+                late = f"{place.key}.{key}.{index}.at: step {given[index].at}"
+                yield f"{late} is past the horizon, so the schedule ends before it."

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from coseed.agents.lq.sync.low_bits import near
 from coseed.config.context import Context
+from coseed.lq.build_plant.changes import past_horizon
 from coseed.lq.build_plant.limits import input_limits
 from coseed.lq.build_plant.simulators import Simulation, simulation_of
 from coseed.lq.build_plant.systems import System
@@ -42,11 +43,14 @@ class Scenario(ABC):
         A row of lows and a row of highs for the whole input. They may be infinite.
     theta
         The given system 1's own [A B] over the run. In a star, its gains on the learned signals follow.
+    warnings
+        What the user should know of the plant before the run.
     """
 
     def __init__(self, spec: LinearSpec, system: System) -> None:
         self._spec, self.system, self._places = spec, system, places_of(spec, system.plant_spec)
         self.limits = input_limits(self._places, int(system.model.inputs[-1]))
+        self.warnings = [*system.warnings, *past_horizon(self._places, spec.changes, spec.horizon)]
         self.simulation: Simulation | None = None
         self.theta = Schedule.constant(system.theta)
         self.signals: Signals | None = None

@@ -9,8 +9,8 @@ from scipy import sparse
 from coseed.config.context import Context
 from coseed.errors import InputError
 from coseed.lq.build_plant.changes import true_parameter
-from coseed.lq.build_plant.limits import check_reach
 from coseed.lq.build_plant.priors import true_optima
+from coseed.lq.build_plant.reach import Reach
 from coseed.lq.build_plant.scenario import Scenario
 from coseed.lq.build_plant.signals import build_signals
 from coseed.lq.build_plant.systems import Star
@@ -47,8 +47,8 @@ class StarScenario(Scenario):
             self.steady_states, self.measured = SteadyStates(model, signals), drive.measured
             self._add_simulator(signals, context)
             if self.has_limits and spec.has_model and not spec.draws_plants:
-                steady_input = self.steady_state[model.states[-1] :]
-                check_reach(places, model, given[:, model.d :], signals, steady_input, self.limits, spec.horizon)
+                reach = Reach(places, model, signals, self.steady_states, self.limits)
+                self.warnings += reach.check(self.theta, spec.changes, spec.horizon)
 
     def _check_changes(self) -> None:
         spec = self._spec

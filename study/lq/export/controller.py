@@ -8,7 +8,7 @@ from scipy.linalg import block_diag
 
 from coseed.analysis.results import ArmResult
 from coseed.errors import InputError
-from coseed.lq.export.team import check_choice, has_law, poles, steady_gain, team_gain
+from coseed.lq.export.team import check_choice, has_law, poles, resting_gain, steady_gain, team_gain
 from coseed.lq.names import names_of
 from coseed.numerics.arrays import Floats
 from coseed.runtime.system.memory import require_memory
@@ -17,7 +17,7 @@ from coseed.runtime.system.memory import require_memory
 @dataclass(frozen=True)
 class LeadingLimits:
     """The limits of u1, which every agent must heed. The law asks for u1 = Cu1 s + Du1 y. If the applied u1 is that
-    plus e, then s' gains Be e, and the agent's input gains De e. `moves` says how one entry makes up for another."""
+    plus e, then s' gains Be e, and the agent's input gains De e. `moves` says how (u1, c) makes up for each entry."""
 
     bounds: Floats
     moves: Floats
@@ -25,6 +25,24 @@ class LeadingLimits:
     Du1: Floats
     Be: Floats
     De: Floats
+
+
+@dataclass(frozen=True)
+class SteadyShift:
+    """The law rests at (x1, u1) = Dss y. To rest at that plus h, s' gains Bh h, u gains Dh h and u1 gains Dh1 h.
+
+    The limits decide h. `free` takes y to the xi that ignores them, and the rest is as the agent had it.
+    """
+
+    Dss: Floats
+    Bh: Floats
+    Dh: Floats
+    Dh1: Floats
+    free: Floats
+    model: Floats
+    cost: Floats
+    gain: Floats
+    to_plan: Floats
 
 
 @dataclass(frozen=True)
@@ -42,6 +60,7 @@ class Controller:
     v0: Floats
     bounds: Floats
     leading: LeadingLimits | None
+    shift: SteadyShift | None
     inputs: list[str]
     outputs: list[str]
     seconds: float | None
@@ -84,7 +103,7 @@ def _local_gain(arm: ArmResult, systems: range) -> Floats:
 
 
 def controller_of(arm: ArmResult, agent: int, replica: int) -> Controller:
-    """Each quantity below is the matrix that gives it from (s, y, e)."""
+    """Each quantity below is the matrix that gives it from (s, y, e, h)."""
     _check(arm, agent, replica)
     is_centralized, (m, planned_states) = "estimate_map" in arm, arm["gain"].shape[1:]
     states, inputs = arm["system_states"], arm["system_inputs"]
@@ -93,14 +112,14 @@ def controller_of(arm: ArmResult, agent: int, replica: int) -> Controller:
     driven = slice(inputs[: systems.start - 1].sum(), inputs[: systems.stop - 1].sum())
     known_driven = slice(max(0, driven.start - m), driven.stop - m)
     order, v0 = 0 if is_centralized else planned_states - d, arm.arrays.get("first_signals", np.zeros(0))
-    ends = np.cumsum([order, d, states[known.start - 1 : known.stop - 1].sum(), len(v0), m])
+    ends = np.cumsum([order, d, states[known.start - 1 : known.stop - 1].sum(), len(v0), m, d + m])
     require_memory(32 * ends[-1] ** 2, f"agent: a controller of {ends[-1]:,} states and inputs", "Use fewer systems.")
 
-    s, x1, own, v, e = np.split(np.eye(ends[-1]), ends[:-1])
+    s, x1, own, v, e, h = np.split(np.eye(ends[-1]), ends[:-1])
     gain, state = team_gain(arm, replica), np.vstack([x1, arm["estimate_map"] @ own if is_centralized else s])
     steady, known_inputs = np.zeros((sum(gain.shape), ends[-1])), _local_gain(arm, known) @ own
     if len(v0):
-        xi = steady_gain(arm, replica) @ v
+        xi = resting_gain(arm, replica) @ v + np.pad(h, ((0, len(v0)), (0, 0)))
         steady, known_inputs = arm["steady_plan"] @ xi, known_inputs + arm["steady_known"][known_driven] @ xi
     planned = steady[planned_states:] + gain @ (state - steady[:planned_states])
     moves = arm["limit_moves"][replica] if "limit_moves" in arm else np.eye(m, len(gain))
@@ -109,9 +128,13 @@ def controller_of(arm: ArmResult, agent: int, replica: int) -> Controller:
     u = np.vstack([planned[: m * (1 in systems)], known_inputs + arm["corrections"][known_driven] @ planned[m:]])
 
     parts = next_s[:order], u, planned[:m]
-    (A, B, Be), (C, D, De), (Cu1, Du1, _) = (np.hsplit(part, [order, ends[-2]]) for part in parts)
+    (A, B, Be, Bh), (C, D, De, Dh), (Cu1, Du1, _, Dh1) = (np.hsplit(part, [order, *ends[-3:-1]]) for part in parts)
     bounds = arm.arrays.get("input_limits", np.repeat([[-np.inf], [np.inf]], driven.stop, axis=1))
-    leading = LeadingLimits(bounds[:, :m], moves[:, :m], Cu1, Du1, Be, De) if "limit_moves" in arm else None
+    leading = LeadingLimits(bounds[:, :m], moves, Cu1, Du1, Be, De) if "limit_moves" in arm else None
+    shift, y = None, slice(order, ends[-3])
+    if leading and len(v0):
+        aiming = arm["steady_model"][replica], arm["steady_weight"], gain, arm["steady_plan"]
+        shift = SteadyShift(xi[: d + m, y], Bh, Dh, Dh1, steady_gain(arm, replica) @ v[:, y], *aiming)
     seen = [name for system in (1, *known) for name in names_of(arm, system).states]
     return Controller(
         A=A,
@@ -122,6 +145,7 @@ def controller_of(arm: ArmResult, agent: int, replica: int) -> Controller:
         v0=v0,
         bounds=bounds[:, driven],
         leading=leading,
+        shift=shift,
         inputs=[*seen, *map(str, arm.arrays.get("signal_names", ()))],
         outputs=[name for system in systems for name in names_of(arm, system).inputs],
         seconds=None if np.isnan(arm["step_seconds"]) else float(arm["step_seconds"]),

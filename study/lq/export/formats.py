@@ -32,19 +32,6 @@ def _labels(names: list[str]) -> list[str]:
     return list(labels)
 
 
-def _limited_step(controller: Controller, s: Floats, y: Floats) -> tuple[Floats, Floats]:
-    """The next s and the input, with the rule by which the agents kept u1 within its limits."""
-    next_s, u = controller.A @ s + controller.B @ y, controller.C @ s + controller.D @ y
-    if leading := controller.leading:
-        from coseed.agents.lq.limits import Limits, limit
-
-        asked = leading.Cu1 @ s + leading.Du1 @ y
-        limit(u1 := asked[None].copy(), Limits(leading.bounds.copy(), leading.moves[None].copy(), leading.moves.copy()))
-        e = np.clip(u1[0], *leading.bounds) - asked
-        next_s, u = next_s + leading.Be @ e, u + leading.De @ e
-    return next_s, np.clip(u, *controller.bounds)
-
-
 def as_system(controller: Controller, limited: bool) -> "InputOutputSystem":
     if not find_spec("control"):
         raise InputError("python-control is not installed. Run: pip install control")
@@ -55,8 +42,10 @@ def as_system(controller: Controller, limited: bool) -> "InputOutputSystem":
     if not limited:
         return control.ss(controller.A, controller.B, controller.C, controller.D, dt, **names)
 
+    from coseed.lq.export.limited import limited_step
+
     def part(index: int) -> Callable[..., Floats]:
-        return lambda time, s, y, parameters: _limited_step(controller, s, y)[index]
+        return lambda time, s, y, parameters: limited_step(controller, s, y)[index]
 
     return control.nlsys(part(0), part(1), dt=dt, **names)
 
@@ -73,6 +62,8 @@ def variables(controller: Controller, arm: ArmResult, replica: int) -> Arrays:
     }
     if leading := controller.leading:
         arrays |= {name: getattr(leading, name) for name in ("Cu1", "Du1", "Be", "De")} | {"u1_limits": leading.bounds}
+    if shift := controller.shift:
+        arrays |= {name: getattr(shift, name) for name in ("Dss", "Bh", "Dh", "Dh1")}
     return arrays
 
 

@@ -42,6 +42,24 @@ def steady_gain(arm: ArmResult, replica: int) -> Floats:
     return np.asarray(np.vstack([target.T, np.eye(len(first))]) @ counted)
 
 
+def resting_gain(arm: ArmResult, replica: int) -> Floats:
+    """`steady_gain`, but the entries of u1 that rest at a limit under the first signals stay there under all.
+
+    Not so if that is all of them, since the law would then ignore its set-points.
+    """
+    free, model = steady_gain(arm, replica), arm["steady_model"][replica]
+    if "limit_moves" not in arm or np.isnan(model).any():
+        return free
+    from coseed.plant.lq.optimal.steady_state import within
+
+    (d, p), signals = model.shape, arm["first_signals"]
+    xi, held, moves = within(free @ signals, model, arm["steady_weight"], arm["input_limits"][:, : p - d])
+    if len(held) < p - d:
+        beyond = np.outer(xi[d + held], np.eye(len(signals))[0]) - free[d + held]
+        free[:p] += moves.T @ np.linalg.solve(moves[:, d + held], beyond)
+    return free
+
+
 def poles(arm: ArmResult, replica: int, theta: Floats) -> np.ndarray[tuple[int], np.dtype[np.complex128]]:
     """Those of x1 and s, if system 1's [A B] is `theta`. The whole loop also has the known systems' own."""
     gain, (d, p) = team_gain(arm, replica), theta.shape

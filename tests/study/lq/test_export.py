@@ -13,9 +13,11 @@ import coseed
 from coseed.cli import app
 from coseed.config.overrides import merged
 from tests.lq_studies import papers_study, random_system, run_one, study_of
+from tests.study.lq.test_steady_limits import best_within
 from tests.study.test_format1 import FIXTURES
 
 KEPT = ("model", "model_std", "model_cov", "gain", "correction_gain", "course_min", "course_mean", "course_max")
+VARYING = ("unknown.disturbance", "known.0.setpoint")
 PLANTS = {
     "alone": random_system(1, [(2, 1)]),
     "dense": random_system(2, [(2, 2), (1, 1), (3, 2)], "all"),
@@ -100,10 +102,15 @@ def test_exported_agents_play_as_their_team_did_with_signals_and_limits(path, li
         np.testing.assert_array_equal(file["v0"], y[seen.shape[1] :, 0])
         s = file["s0"]
         for now, applied in zip(y.T, u, strict=True) if limits else ():  # the file's recipe against wind-up
-            e = applied[:m] - file["Cu1"] @ s - file["Du1"] @ now
-            own = np.clip(file["C"] @ s + file["D"] @ now + file["De"] @ e, *file["limits"])
+            weather_now, goal_now = (now[list(file["InputName"]).index(name)] for name in VARYING)
+            offset, goal = np.zeros((2, len(system.A)))
+            offset[:d], offset[system.xs[1]], goal[:d], goal[system.xs[1]] = 0.5 + weather_now, -0.3, 2, goal_now
+            best_x, best_u, _ = best_within(system, offset, goal, file["u1_limits"])
+            h = np.append(best_x[:d], best_u[:m]) - file["Dss"] @ now
+            e = applied[:m] - file["Cu1"] @ s - file["Du1"] @ now - file["Dh1"] @ h
+            own = np.clip(file["C"] @ s + file["D"] @ now + file["De"] @ e + file["Dh"] @ h, *file["limits"])
             np.testing.assert_allclose(own, applied[system.us[agent - 1]], atol=1e-8)
-            s = file["A"] @ s + file["B"] @ now + file["Be"] @ e
+            s = file["A"] @ s + file["B"] @ now + file["Be"] @ e + file["Bh"] @ h
 
 
 def test_a_constant_set_point_can_be_moved_outside():

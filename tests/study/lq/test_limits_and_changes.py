@@ -1,5 +1,7 @@
 """Actuator limits, a plant that changes, and the yardstick that they need."""
 
+import re
+
 import numpy as np
 import pytest
 from scipy.linalg import solve_discrete_are
@@ -27,6 +29,10 @@ EVERYTHING = merged(
 def late_ratio(arm):
     half = np.searchsorted(arm.steps, arm.steps[-1] // 2)
     return (arm.cost[:, -1] - arm.cost[:, half]) / (arm.yardstick_cost[:, -1] - arm.yardstick_cost[:, half])
+
+
+def from_step_200(value, first=21):
+    return [{"at": 1, "value": first}, {"at": 200, "value": value}]
 
 
 class Greedy(coseed.PlainAgent):
@@ -119,7 +125,10 @@ def test_a_sweep_may_move_a_set_point_and_a_limit():
     ("changes", "message"),
     [
         ({"unknown.setpoint": 35}, r"setpoint: to hold it from step 1, input 1 of system 1 must be 2.5\d+e\+04"),
-        ({"unknown.setpoint": [{"at": 1, "value": 21}, {"at": 200, "value": 1}]}, "from step 200, .* allow 0 to 22000"),
+        ({"unknown.setpoint": 1}, "must be -2500, but input_limits allow 0 to 22000. Move"),
+        ({"unknown.setpoint": from_step_200(35)}, "from step 200, .* allow 0 to 22000"),
+        ({"unknown.setpoint": from_step_200(35), "changes": [{"at": 50, "B": 1.1e-5}]}, "from step 200"),
+        ({"unknown.setpoint": from_step_200(-40), "unknown.B": [[1.2e-5, -1e-5]]}, r"input 2 of system 1 must be 4.4e"),
         ({"known": [{"A": 0.5, "B": 1, "setpoint": [1, 9], "count": 2, "input_limits": [0, 1]}]}, "of system 3"),
         ({"unknown.input_limits": [5, 1]}, "would run from 5 to 1"),
         ({"unknown.input_limits": 5}, r"it must be \[low, high\]"),
@@ -134,6 +143,40 @@ def test_a_sweep_may_move_a_set_point_and_a_limit():
 def test_what_cannot_be_is_refused_before_the_run(changes, message):
     with pytest.raises(coseed.InputError, match=message):
         coseed.solve(merged(LIMITED, changes))
+
+
+def test_a_set_back_below_the_unheated_room_runs_with_the_heater_off():
+    changes = {"unknown.setpoint": from_step_200(1), "horizon": 1000, "record.trace": [0], "learner.name": "optimal"}
+    with pytest.warns(UserWarning, match="from step 200, .* will stay off"):
+        arm = run_one(LIMITED, changes)
+    assert arm.trace_x[0, -300:].min() < 4  # where the room rests, which is no reason to heat it
+    assert not arm.trace_u[0, 200:].any()
+    np.testing.assert_allclose([arm.steady_x1[0], arm.steady_u1[0]], [[4], [0]], atol=1e-9)
+
+
+FLEET = {"A": 0.5, "B": 1, "count": 2, "input_limits": [0, 1]}
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"changes": [{"at": 9, "B": 1e-5}, {"at": 99, "B": 5e-6}]}, r"changes.1: .* step 99, .* must be 3.39\de\+04"),
+        ({"changes": [{"at": 9, "until": 400, "B": 7e-6}]}, "changes.0: .* out of reach. To hold that at step 399"),
+        ({"changes": [{"at": 399, "offset": 1}]}, "changes.0: after it, unknown.setpoint is out of reach"),
+        ({"changes": [{"at": 401, "B": 1e-9}]}, "changes.0.at: step 401 is past the horizon"),
+        ({"changes": [{"at": 9, "until": 9000, "B": 1e-9}]}, "changes.0.until: step 9000 is past the horizon"),
+        ({"unknown.setpoint": from_step_200(99), "horizon": 199}, "unknown.setpoint.1.at: step 200 is past"),
+        ({"known": [FLEET | {"offset": from_step_200(1)}], "horizon": 99}, "known.0.offset.1.at: step 200 is past"),
+        ({"unknown.disturbance": {"gain": 0, "signal": from_step_200(1)}, "horizon": 9}, "disturbance.signal.1.at"),
+        ({"known": [FLEET | {"setpoint": from_step_200([1, -1], 1)}]}, "of system 3 .* will stay off"),
+        ({"known": [FLEET | {"B": [[1, -1]], "setpoint": 1}]}, "system 2 will settle short"),
+        ({"unknown.setpoint": from_step_200(35), "changes": [{"at": 50, "B": 2e-5}], "horizon": 200}, None),
+        ({"unknown.setpoint": from_step_200(35), "changes": [{"at": 50, "B": 2e-5}]}, None),
+    ],
+)
+def test_what_may_surprise_gets_one_warning_before_the_run(changes, message, recwarn):
+    coseed.solve(merged(LIMITED, changes))
+    assert [bool(re.search(message or "", str(each.message))) for each in recwarn] == [True] * bool(message)
 
 
 def test_probes_leave_a_slow_plant_with_cheap_inputs_its_range():
