@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
+from functools import cache
 from hashlib import blake2b
 from importlib.metadata import version
 from importlib.util import find_spec
@@ -23,6 +24,7 @@ from coseed.storage.layout import INPUTS, STUDY, SUMMARY, arm_file, batch_files
 FORMAT = 1
 _LIBRARIES = ("coseed", "numpy", "scipy", "numba", "llvmlite", "msgpack", "ray")
 _LARGEST_INLINE = 400
+_version = cache(version)  # reading the libraries' metadata is a quarter of a short run's time
 
 
 class StoredSpec(AttrDict):
@@ -129,7 +131,7 @@ def _has_inputs(stored: StoredStudy) -> bool:
 
 
 def versions() -> dict[str, str]:
-    return {"python": python_version()} | {name: version(name) for name in _LIBRARIES if find_spec(name)}
+    return {"python": python_version()} | {name: _version(name) for name in _LIBRARIES if find_spec(name)}
 
 
 def upgrades(stored: StoredStudy) -> list[str]:
