@@ -5,6 +5,7 @@ import numpy as np
 from coseed.numerics.arrays import Floats
 from coseed.numerics.jit import allocating_kernel, kernel
 from coseed.numerics.linalg import add_into, add_multiple, copy_into, dot, multiply, transpose_into
+from coseed.numerics.simd import WIDTH
 
 _SETTLED = 1e-6  # the share that a doubling adds to each variance
 _EXPLODED = 100  # the mean of a power's diagonal for the noisy states, which does not depend on units
@@ -58,19 +59,32 @@ def add_scaled(out: Floats, factor: float, M: Floats) -> None:
         add_multiple(out[i], factor, M[i])
 
 
+@kernel
+def _double(room: Floats, first: Floats, steps: int) -> None:
+    """Apart from its caller, since allocating and counting references here would take longer than the products."""
+    X, power, turned, later, spare = room[0], room[1], room[2], room[3], room[4]
+    growing = True
+    while steps > 0 and growing and abs(inner(first, power)) < _EXPLODED * len(first):
+        transpose_into(turned, power)
+        multiply(spare, power, X)
+        multiply(later, spare, turned)
+        growing = False
+        for i in range(len(X)):
+            growing |= later[i, i] > _SETTLED * X[i, i]
+        add_into(X, later)
+        multiply(spare, power, power)
+        power, spare, steps = spare, power, (steps - 1) // 2
+
+
 @allocating_kernel
 def state_covariance(closed: Floats, noise: Floats, steps: int) -> Floats:
     """The state's covariance after about `steps` steps, if `noise` is that of the noise on the leading states.
 
     It is found by doubling, which stops early if the loop explodes.
     """
-    X, power, first = np.zeros(closed.shape), closed, identity(len(noise), len(noise))
-    add_scaled(X, 1.0, noise)
-    growing = True
-    while steps > 0 and growing and abs(inner(first, power)) < _EXPLODED * len(first):
-        later, growing = times(times(power, X), transposed(power)), False
-        for i in range(len(X)):
-            growing |= later[i, i] > _SETTLED * X[i, i]
-        add_into(X, later)
-        power, steps = times(power, power), (steps - 1) // 2
-    return X
+    n = len(closed)
+    room = np.zeros((5, n, -(-n // WIDTH) * WIDTH))
+    add_scaled(room[0], 1.0, noise)
+    copy_into(room[1], closed)
+    _double(room, identity(len(noise), len(noise)), steps)
+    return corner(room[0], n, n)
