@@ -59,3 +59,5 @@ class LearningAgent(Parts):
             self.limiter.only_clip(held)
         if longest := self.hooks.longest_episode(step):
             self.episodes.limit(replicas, longest)
+        if self.on_plan:
+            self.on_plan(replicas, step)

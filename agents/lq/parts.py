@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from coseed.agents.lq.belief import Belief
 from coseed.agents.lq.config import AgentConfig
 from coseed.agents.lq.control_law import ControlLaw
@@ -18,7 +20,7 @@ from coseed.agents.lq.stopping_rules import Episodes
 from coseed.agents.lq.sync.base import SyncPolicy
 from coseed.agents.lq.sync.seed import StateSeed
 from coseed.agents.lq.targets import Targets
-from coseed.numerics.arrays import Mask
+from coseed.numerics.arrays import Ints, Mask
 from coseed.plant.lq.optimal.planning import Planner
 from coseed.runtime.faults import Fault
 from coseed.runtime.sampler import Sampler
@@ -72,6 +74,9 @@ class Parts:
         self._estimators += [seed.observe] if seed else []
         extras = targets, limiter, self.initial_gain, seed
         kept = {name: array for part in extras if part for name, array in part.kept.items()}
+        self.on_plan: Callable[[Ints, int], None] | None = None
+        if config.is_led and config.tracking:  # on a network, that fills in a step, a flag, a gain and a model
+            kept["proposal"] = np.zeros((replicas, 2 + d * (d + 2 * m + len(config.tracking.swings))))
         self.belief = Belief(self.posterior, self.episodes, self.planner, self.inbox, self.learner, sampler, kept)
         self.sync = sync(self.belief, 0 in config.group.systems if leads is None else leads)
         self.reporter = Reporter(self.belief, config, self.control_law, targets, limiter)

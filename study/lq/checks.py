@@ -117,6 +117,9 @@ def check_arm(spec: LinearSpec, context: Context) -> CheckedArm:
         _, scenario, _, experiment = _solved(spec, plant_spec, plan(), context)
         if scenario.simulation and scenario.signals:
             scenario.simulation.try_out(spec.seed, scenario.limits, scenario.signals)
+            if spec.seeds.mode == "state" and plan().learns:
+                noise = plant_spec.noise.corner(plant_spec.sizes.d)
+                scenario.simulation.check_randomness(spec, noise, scenario.limits, scenario.signals)
         return experiment(footprint)
 
     return CheckedArm(actors, footprint.result_bytes, prepare)

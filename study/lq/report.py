@@ -158,12 +158,15 @@ def _range(spread: Spread | None, missing: str) -> Cell:
 
 def _disagreement_row(arm: ArmResult) -> Row:
     found: Disagreement = arm.summary.disagreement
-    exhausted = arm.summary.exhausted
+    exhausted, detected = arm.summary.exhausted, arm.summary.get("detected")
     blamed = [Cell(f"agent {each.agent}", f"in {each.replicas:,}") for each in found.at_fault]
     where = f"in {counted(exhausted.replicas, 'replica')}" if exhausted.replicas else ""
     return {
+        "disagreed": Cell(f"{arm.summary.disagreed:,}", f"of {arm.summary.replicas:,}"),
         "first step": _range(found.first_step, UNKNOWN),
         "most at fault": blamed[0] if blamed else Cell(UNKNOWN),
+        "agents noticed": Cell(UNKNOWN) if detected is None else Cell(f"{detected:,}", f"of {arm.summary.replicas:,}"),
+        "steps to notice": _range(found.get("steps_to_detect"), "never"),
         "steps to agree again": _range(found.steps_to_agree, "never"),
         "steps in disagreement": Cell(f"{number(100 * found.share_of_steps)}%"),
         "apart at the end": Cell(f"{found.at_end:,}", f"of {arm.summary.replicas:,}"),
@@ -177,11 +180,14 @@ def page_additions(results: Results) -> PageAdditions:
     rows = [{"arm": tables.name(arm.summary), **_disagreement_row(arm)} for arm in arms]
     explanation = (
         "Agents disagree while their gains differ in any bit, or they draw unequal shared random numbers. Steps are "
-        "the median and range over the replicas that disagreed. An episode is exhausted when every sample was "
-        "rejected."
+        "the median and range over the replicas that disagreed. That is the recorder's view. An agent itself notices "
+        "when the input that it observes is not the one that it worked out. An episode is exhausted when every sample "
+        "was rejected."
     )
     is_unanimous = all(arm.summary.disagreed == 0 for arm in results)
-    is_eventful = any(arm.summary.disagreed or arm.summary.exhausted.replicas for arm in arms)
+    is_eventful = any(
+        arm.summary.disagreed or arm.summary.get("detected") or arm.summary.exhausted.replicas for arm in arms
+    )
     on_excess = "Excess cost is regret with the plant's noise taken out. " * any(arm.summary.excess for arm in results)
     return PageAdditions(
         on_summary=on_excess + "A diverged replica counts as infinite. Peaks are the largest sizes in any replica.",

@@ -2,6 +2,7 @@
 that are in force. docs/networks.md says when a model comes into force, and who is told of it.
 """
 
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,10 @@ from coseed.agents.lq.network.config import NetworkConfig
 from coseed.agents.lq.network.member import Member
 from coseed.agents.lq.network.models import Models
 from coseed.numerics.arrays import Floats, Mask
-from coseed.plant.lq.messages import Answer, Report, make_answer
+from coseed.plant.lq.messages import DETECTED_AT, Answer, PeerMessage, Report, earliest, make_answer
 from coseed.plant.lq.network.delay_line import DelayLine
 from coseed.plant.lq.network.information import Sight
-from coseed.plant.lq.network.routing import ModelMessage
+from coseed.plant.lq.network.routing import KeyframeMessage, ModelMessage
 from coseed.runtime.faults import Fault
 from coseed.runtime.protocols import Observation
 from coseed.runtime.state import Saved
@@ -40,6 +41,7 @@ class NetworkAgent(Saved):
         own = sight.find(network.model.states[-1] + network.model.inputs[[group.start, group.stop]])
         self._own = slice(*own - sight.states)
         ours = {"newest": self._newest, "seen": self._seen.rows, "seen at": self._seen_at}
+        ours |= {f"read of {k}": member.read for k, member in self._members.items()}
         self._kept: dict[str, NDArray[Any]] = ours | self._models.kept | self._law.kept
         self._initial = {name: array[0].copy() for name, array in self._kept.items()}
 
@@ -49,17 +51,20 @@ class NetworkAgent(Saved):
 
     def receive(self, observation: Observation, now: int) -> None:
         (row, messages), step, arrived = observation.own, observation.step, observation.mask
-        for k, replicas, models in messages:
-            if k in self._config.heard:
+        keyframes = {}
+        for k, replicas, contents, *taken_at in messages:
+            if taken_at:
+                keyframes[k] = PeerMessage(replicas, (contents,))
+            elif k in self._config.heard:
                 heard = slice(None) if arrived is None else arrived[replicas]
-                self._models.hear(k, replicas[heard], models[heard])
+                self._models.hear(k, replicas[heard], contents[heard])
         if arrived is None and self._seen_at.min() == step - 1:
             self._newest[:, self._sent] = row
             self._seen.at(step)[...], self._seen_at[...] = self._newest, step
         else:
             self._catch_up(step, row, np.ones(len(row), bool) if arrived is None else arrived)
-        for member in self._members.values():
-            member.receive(step, now, arrived)
+        for k, member in self._members.items():
+            member.receive(step, now, arrived, keyframes.get(k))
 
     def _catch_up(self, step: int, row: Floats, arrived: Mask) -> None:
         """Take in the row where it has `arrived`, and mark the steps whose rows never did."""
@@ -73,12 +78,14 @@ class NetworkAgent(Saved):
         is_new = models.bring_into_force(step, self._law)
         steady = models.steady_state(step, self._newest[:, width:])
         self._law.apply(step, self._newest[:, :states] - steady[:, :states], self._inputs)
-        inputs, messages = self._inputs + steady[:, states:], []
+        inputs, messages = self._inputs + steady[:, states:], list[ModelMessage | KeyframeMessage]()
         for k, member in self._members.items():
             if step <= member.delay:
                 continue
             lead = models.lead(k, step, inputs[:, member.inputs])
-            inputs[:, member.inputs], starting = member.decide(step, mask, lead)
+            inputs[:, member.inputs], starting, keyframes = member.decide(step, mask, lead)
+            if keyframes:
+                messages.append(KeyframeMessage(k, keyframes.replicas, keyframes.arrays[0], step))
             if starting is not None:
                 models.propose(k, starting, *member.proposal(starting))
                 if k in self._config.sent:
@@ -94,8 +101,10 @@ class NetworkAgent(Saved):
             is_new, law.is_unreported = is_new or law.is_unreported, False
         if reporting.ledger and (is_new or is_last):
             ledger = self.ledger()
-        final = self._final() if is_last and self._owned else None
-        return Report(ledger, None, final) if ledger or final else None
+        final = self._final() if is_last and self._owned else {}
+        if is_last and reporting.detection and self._members:
+            final[DETECTED_AT] = reduce(earliest, [member.detected_at for member in self._members.values()])
+        return Report(ledger, None, final or None) if ledger or final else None
 
     def ledger(self) -> bytes:
         """The ledger, as the network's recorder takes it."""

@@ -4,8 +4,9 @@ import numpy as np
 
 from coseed.agents.lq.agent import LearningAgent
 from coseed.agents.lq.control_law import UNNOTED
+from coseed.agents.lq.sync.healing import HealingAgent
 from coseed.numerics.arrays import Floats, Ints, Mask
-from coseed.plant.lq.messages import EPISODE_START, EXHAUSTED
+from coseed.plant.lq.messages import EXHAUSTED, PeerMessage
 from coseed.plant.lq.network.delay_line import DelayLine
 from coseed.plant.lq.network.information import Sight
 from coseed.plant.lq.network.model import Hidden
@@ -41,13 +42,25 @@ class Member:
         self._order = np.r_[:p, p + first : p + self._drivers, p : p + learned]
         self._planner = Planner(agent.config.planning, (d, p), len(seen.rows))
         self._planner.values = np.zeros((len(seen.rows), d, d))
+        # A proposal is part of the belief, so that keyframes carry it. `read` is what the team has been given of it.
+        self._proposals, agent.on_plan = agent.belief.kept["proposal"], self._propose
+        self.read, self._guide_size = self._proposals.copy(), 1 + d * (p - d)
 
-    def receive(self, step: int, now: int, arrived: Mask | None) -> None:
+    def receive(self, step: int, now: int, arrived: Mask | None, keyframes: PeerMessage | None) -> None:
         """Learn from the row of that step, and from those before it."""
         if step <= self.delay:
             return
         inbox, row, (x_end, u_end) = self.agent.inbox, self._tap(step), self._ends
         x, u, drivers = row[:, :x_end], row[:, x_end:u_end], row[:, u_end:]
+        if isinstance(self.agent, HealingAgent):  # which takes an observation with a part missing for one that was lost
+            if np.isnan(row[:, :u_end].sum()):
+                arrived = ~np.isnan(row[:, :u_end].sum(axis=1)) & (True if arrived is None else arrived)
+            self.agent.receive(
+                Observation(step - self.delay, (x.copy(), u.copy(), keyframes), None, arrived), now - self.delay
+            )
+            return
+        if keyframes and step == now:
+            self.agent.sync.incoming(keyframes, step - self.delay - 1, arrived)
         if np.isnan(row.sum()):  # a move with a part that never came is left out
             is_broken = np.isnan(row[:, x_end:].sum(axis=1))
             inbox.seen_at[is_broken if arrived is None else is_broken & arrived] = 0
@@ -57,15 +70,17 @@ class Member:
         shared = x.copy(), u.copy() if self._sees_inputs else None, None
         self.agent.receive(Observation(step - self.delay, shared, None, arrived), now - self.delay)
 
-    def decide(self, step: int, mask: Mask | None, lead: Floats) -> tuple[Floats, Ints | None]:
-        """The system's input at the step that the delay allows, and the replicas that have begun an episode."""
+    def decide(self, step: int, mask: Mask | None, lead: Floats) -> tuple[Floats, Ints | None, PeerMessage | None]:
+        """The system's input at the step that the delay allows, the replicas with a new proposal, and any keyframes."""
         episodes, self.agent.control_law.lead[...] = self.agent.episodes, lead
-        action, _, _ = self.agent.decide(step - self.delay, mask)
+        action, message, _ = self.agent.decide(step - self.delay, mask)
+        keyframes = message if isinstance(message, PeerMessage) else None
         if not episodes.is_unreported:
-            return action, None
+            return action, None, keyframes
         episodes.is_unreported = False
-        starting = np.flatnonzero(episodes.ledger[:, EPISODE_START] == step - self.delay)
-        return action, starting if len(starting) else None
+        changed = np.flatnonzero((self._proposals.view(np.uint64) != self.read.view(np.uint64)).any(axis=1))
+        self.read[changed] = self._proposals[changed]
+        return action, changed if len(changed) else None, keyframes
 
     def first_guide(self, model: Floats) -> Floats:
         """Whether the first model is trusted, and its own gain. A steady state or a safe gain has to wait for data."""
@@ -77,8 +92,13 @@ class Member:
         rejected = self._planner.adopt(replicas.copy(), np.ascontiguousarray(models))
         return self._planner.gains[replicas], ~np.isin(replicas, rejected)
 
-    def proposal(self, replicas: Ints) -> tuple[Floats, Floats, Mask]:
-        """For each replica, the model for the team, that model's own gain, and whether the team may rely on them.
+    def proposal(self, replicas: Ints) -> tuple[Floats, Floats]:
+        """For each replica, the model for the team, and a guide like the first."""
+        guides, models = np.hsplit(self._proposals[replicas, 1:], [self._guide_size])
+        return models.reshape(len(replicas), len(self.states), -1)[:, :, self._order], guides
+
+    def _propose(self, replicas: Ints, step: int) -> None:
+        """Note the model for the team, that model's own gain, and whether the team may rely on them.
 
         It may once the learner plays nearly that gain. Until then, the team takes the system to stay where it is.
         """
@@ -91,26 +111,36 @@ class Member:
         gap, size = (np.sum(weights * K**2, axis=(1, 2)) for K in (agent.planner.gains[replicas] - gains, gains))
         is_trusted = is_solved & (gap <= _NEAR**2 * size)
         models = self._completed(own, replicas)
-        models[~is_trusted] = 0.0
-        models[~is_trusted, :, self._offset] = agent.inbox.state[replicas[~is_trusted], :, None]
-        return models, gains, is_trusted
+        models[~is_trusted] = gains[~is_solved] = 0.0
+        models[~is_trusted, :, own.shape[2]] = agent.inbox.state[replicas[~is_trusted]]
+        parts = np.full(len(own), step), is_trusted, gains.reshape(len(own), -1), models.reshape(len(own), -1)
+        self._proposals[replicas] = np.column_stack(parts)
 
     def _completed(self, own: Floats, replicas: Ints) -> Floats:
         assert self.agent.targets is not None
         thetas = np.pad(own, ((0, 0), (0, 0), (0, self._drivers)))
         self.agent.targets.offsets.complete(thetas, replicas)
-        return thetas[:, :, self._order]
+        return thetas
 
     def mean(self) -> Floats:
         """The posterior's mean, laid out like a proposal."""
         everyone = np.arange(len(self._planner.gains))
-        return self._completed(self.agent.posterior.describe(everyone)[0], everyone)
+        return self._completed(self.agent.posterior.describe(everyone)[0], everyone)[:, :, self._order]
 
     @property
     def draws(self) -> Ints | int:
-        """Those of its probing. A stream that is read late is at another place than the owner's, so it has none."""
+        """Those of its probing. A stream that is read late is at another place than the owner's, so it has none.
+
+        Nor has one that has yet to take its seed from the state.
+        """
         draws, is_late = self.agent.control_law.draws, self.delay and self.agent.config.sampler == "stream"
-        return 0 if is_late else np.where(draws == UNNOTED, 0, draws)
+        return 0 if is_late else np.where(draws == UNNOTED, 0, draws) * self.agent.belief.kept.get("is latched", 1)
+
+    @property
+    def detected_at(self) -> Floats:
+        """In the plant's steps."""
+        steps = self.agent.inbox.detected_at
+        return np.where(steps > 0, steps + self.delay, 0.0)
 
     @property
     def exhausted(self) -> Ints:

@@ -6,7 +6,7 @@ import numpy as np
 
 from coseed.agents.lq.network.config import NetworkConfig
 from coseed.agents.lq.network.member import Member
-from coseed.numerics.arrays import Floats, Ints, Mask
+from coseed.numerics.arrays import Floats, Ints
 from coseed.plant.lq.network.delay_line import DelayLine
 from coseed.plant.lq.network.information import Sight
 from coseed.plant.lq.network.team import TeamLaw
@@ -53,10 +53,9 @@ class Models:
     def hear(self, k: int, replicas: Ints, models: Floats) -> None:
         self._latest[replicas[:, None, None], self._blocks[k]] = models
 
-    def propose(self, k: int, replicas: Ints, models: Floats, gains: Floats, is_trusted: Mask) -> None:
+    def propose(self, k: int, replicas: Ints, models: Floats, guides: Floats) -> None:
         self.hear(k, replicas, models)
-        guide = np.column_stack([is_trusted, gains.reshape(len(gains), -1)])
-        self._latest[replicas[:, None], self._guides[k]] = guide
+        self._latest[replicas[:, None], self._guides[k]] = guides
 
     def bring_into_force(self, step: int, law: TeamLaw) -> bool:
         """Plan for the models that are due. Returns whether any is new."""

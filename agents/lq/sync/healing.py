@@ -59,6 +59,9 @@ class HealingAgent(LearningAgent):
             np.zeros(count, np.int64),
         )
         self._everyone, self._action = np.ones(count, bool), np.zeros(self.control_law.shape)
+        tracking, self._d = config.tracking, len(config.prior.mean)
+        drivers, parents = (len(tracking.swings), len(tracking.parent_weights)) if tracking else (0, 0)
+        self._parents = slice(drivers - parents, drivers) if parents else None
         self._newest: Observation | None = None
         self._is_anchored = False
         self._write = bind(write, 0, 0, ANY_OBJECT, ANY_OBJECT, self._everyone, self._pinned)
@@ -108,6 +111,12 @@ class HealingAgent(LearningAgent):
                 self._is_anchored = True
             if step > 1:
                 self._predictor.move_x1(lacking, step)
+        if self._parents:  # their states and inputs of the move into this step come with it
+            self.inbox.signals[:, self._parents] = np.where(
+                journal.arrived[:, None],
+                journal.x1[:, self._d :][:, self._parents],
+                self.inbox.signals[:, self._parents],
+            )
         rows = self.inbox.take(step, journal.x1, journal.u1, None, journal.arrived)
         for learn in self._estimators:
             learn(rows)

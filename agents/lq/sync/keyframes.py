@@ -62,7 +62,7 @@ def _sent_bits(name: str, array: NDArray[np.generic], belief: Belief, is_rounded
     is_short = is_rounded and array.dtype == np.float64 and (name in _ROUNDED or name.startswith("note "))
     bits = np.full(array.shape[1:], _HIGH if is_short else _LOW if array.itemsize < 8 or name in _SMALL else _WHOLE)
     if name in _TRIANGULAR:
-        bits = np.tril(bits, bits.shape[-1] - len(bits) - 1)
+        bits = np.tril(bits, len(bits[0]) - len(bits) - 1)
     elif name in _PADDED:
         bits[..., belief.learner.notes["drift sizes"].shape[1] :] = 0
     elif name == "ledger":

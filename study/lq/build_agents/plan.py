@@ -116,8 +116,9 @@ class AgentPlan:
             "beacon: agent 1 sends its belief to the others": self._spec.beacon_every > 0
             and not self.recipe(0).is_users_agent
             and heal == "off",
-            "healing by message: agent 1 sends its belief and seed to the others": heal == "message",
-            "healing by input: the low bits of agent 1's input carry its belief and seed": heal == "input",
+            "healing by message: the agent of an unknown system sends its belief and seed": heal == "message",
+            "healing by input: the low bits of an unknown system's input carry its agent's belief and seed": heal
+            == "input",
         }
         return [mark for mark, applies in marks.items() if applies]
 

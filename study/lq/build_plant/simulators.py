@@ -26,6 +26,7 @@ from coseed.plant.lq.signals import Signals
 from coseed.runtime.user_code.shipping import copied
 from coseed.user_code.classes import check_options, find_class, find_module, find_object
 
+_TRIED = 4  # replicas, whose second states must all differ
 _PACKAGES = {"control": "control", "gymnasium": "gymnasium", "fmu": "fmpy"}
 _ADVICE = {
     "python": "Keep state on self, all of it in state() if there is one, and draw from the rng that reset is given.",
@@ -81,6 +82,29 @@ class Simulation(NamedTuple):
             instances.close()
         except SimulatorError as error:
             raise InputError(f"{self.key}: {error}") from error.__cause__
+
+    def check_randomness(self, spec: LinearSpec, noise: Floats, limits: Floats, signals: Signals) -> None:
+        """Refuse to take a seed from a second state that is the same in all replicas. `noise` is system 1's."""
+        remedy = 'Give it some, or use seeds.mode = "common".'
+        if self.code.files:
+            if spec.simulator and spec.simulator.fmu and spec.simulator.fmu.seed is None:
+                raise InputError(f"seeds.mode: an FMU without fmu.seed has no randomness to take a seed from. {remedy}")
+            return
+        replicas = range(_TRIED)
+        try:
+            instances = Instances(copied(self.blueprint), replicas, derive_keys(spec.seed, replicas, "noise"))
+            u, v = (
+                np.repeat(row, _TRIED, axis=0) for row in (np.clip(0.0, *limits[:, None]), signals.schedule.values[:1])
+            )
+            states = np.array(instances.step(u, v, 1))[:, np.flatnonzero(noise.diagonal())]
+            instances.close()
+        except SimulatorError as error:
+            raise InputError(f"{self.key}: {error}") from error.__cause__
+        if (distinct := len(np.unique(states, axis=0))) < _TRIED:
+            raise InputError(
+                f"seeds.mode: the simulator's second state took {counted(distinct, 'value')} in {_TRIED} replicas, "
+                f"which is too little randomness to take a seed from. {remedy}"
+            )
 
 
 class _Adapted(NamedTuple):

@@ -15,14 +15,13 @@ def checked_knowledge(spec: LinearSpec, plant_spec: PlantSpec, context: Context)
         "changes": spec.changes,
         f"{spec.plant_key}.draw": spec.draws_plants,
         "learner.support": spec.learner.support == "oracle",
-        "learner.beacon": spec.beacon_every,
-        "learner.heal": spec.heal != "off",
-        "seeds.mode": spec.seeds.mode == "state",
     }
     for key in filter(for_a_star.get, for_a_star):
         raise InputError(f"{key}: this is for a plant in which only system 1 is unknown and acts on others. Remove it.")
+    if spec.heal != "off" and spec.learner.input == "inferred":
+        raise InputError('learner.heal: on a network, past inputs cannot be worked out again. Use input = "observed".')
     graph, unknown = graph_for(spec, plant_spec, context), set(unknown_systems(spec))
-    is_common = spec.seeds.mode == "common" or not (spec.seeds.mode or spec.seeds.groups)
+    is_common = spec.seeds.mode in ("common", "state") or not (spec.seeds.mode or spec.seeds.groups)
     if is_common and spec.learner.messages and not (spec.faults or spec.agents):
         return lambda agent: None
 

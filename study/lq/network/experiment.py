@@ -134,6 +134,12 @@ class NetworkExperiment(LinearExperiment):
         optimal_cost = optimum.cost + scenario.first_steady[1]
         return partial(_AgainstOptimum, model, scenario.cost, optimal_cost, optimum.P, recording)
 
+    def _carrying_inputs(self) -> int:
+        network = self._network_scenario.network
+        return (
+            int(np.diff(network.model.inputs)[[hidden.system for hidden in network.unknown]].sum()) * self._plan.learns
+        )
+
     def arrays(self) -> Arrays:
         scenario = self._network_scenario
         return super().arrays() | {

@@ -1,12 +1,10 @@
 """The factories of a network's agents. This is where each is given what it may know."""
 
 from collections.abc import Callable
-from copy import deepcopy
 from functools import cached_property, partial
 
 import numpy as np
 
-from coseed.agents.lq.agent import LearningAgent
 from coseed.agents.lq.config import AgentConfig, Reporting
 from coseed.agents.lq.learners.thompson import Optimal
 from coseed.agents.lq.network.agent import NetworkAgent
@@ -52,10 +50,10 @@ class NetworkFactories(Factories):
         heard = frozenset(
             k for k, audience in enumerate(audiences) if spec.learner.messages and audience.hears(systems)
         )
-        learner, learners = partial(recipe.kind, **deepcopy(recipe.options)), {}
+        learners, observed = {}, spec.learner.input == "observed"
         for k in () if is_told else learned:
             config = self.plants[k].config(recipe, self.keys(systems, replicas, owners[k]))
-            learners[k] = partial(LearningAgent, config, learner)
+            learners[k] = self._learning_agent(recipe, config, owners[k] in systems)
         return partial(
             NetworkAgent,
             self._public(
@@ -66,8 +64,10 @@ class NetworkFactories(Factories):
                 heard=frozenset() if is_told else heard,
                 sent=frozenset(k for k in self.senders if owners[k] in systems),
                 held=heard | {*learned},
-                input_is_observed=spec.learner.input == "observed",
-                reporting=Reporting(self.reports, final_step=spec.horizon),
+                input_is_observed=observed,
+                reporting=Reporting(
+                    self.reports, final_step=spec.horizon, detection=observed and self._foresees_inputs
+                ),
             ),
         )
 
@@ -77,6 +77,12 @@ class NetworkFactories(Factories):
     def learner_configs(self, recipe: AgentRecipe, truths: Schedule) -> list[AgentConfig]:
         keys = self.keys(range(1), range(1))
         return [] if recipe.kind is Optimal else [plant.config(recipe, keys) for plant in self.plants]
+
+    @cached_property
+    def _foresees_inputs(self) -> bool:
+        """Whether all who see a system can work out its input, for which they need every model that its owner has."""
+        is_unheard = any(len(audience.recipients) for audience in self._scenario.audiences) and not self.senders
+        return not (self._spec.is_centralized or is_unheard)
 
     @cached_property
     def senders(self) -> list[int]:
