@@ -13,7 +13,7 @@ from coseed.plant.lq.network.model import Hidden
 from coseed.plant.lq.optimal.planning import Planner
 from coseed.runtime.protocols import Observation
 
-_NEAR = 0.25  # the relative distance within which a learner's gain counts as its model's own
+_NEAR = 0.7  # the relative distance within which a learner's gain counts as its model's own
 
 
 class Member:

@@ -50,7 +50,7 @@ class LonePlant:
         if recipe in self._priors:
             return self._priors[recipe]
         rows, own, width = self._hidden.rows, self._own, self._whole[1]
-        tables, given = {}, dict[str, Floats]()
+        tables, given = {}, {"prior_mean": np.zeros(())}
         for key, table in recipe.tables.items():
             keys = {
                 name: M for name in ("prior_mean", "prior_std", "prior_cov") if (M := getattr(table, name)) is not None
