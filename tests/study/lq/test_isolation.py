@@ -14,6 +14,7 @@ from coseed.numerics.keys import derive_keys
 from coseed.runtime.user_code.shipping import ship
 from coseed.runtime.wire.codec import decode, encode
 from tests.lq_studies import job_of, random_system, run_one, study_of
+from tests.networks import case, network_study
 
 SEED = 0x5EED_1234_5678
 SYSTEM = random_system(0, [(2, 2), (2, 1), (1, 1)], "all")
@@ -106,3 +107,36 @@ def test_on_the_local_engine_no_message_is_a_view_of_the_plants_state():
     plant = job_of(STUDY).plant()
     round = plant.observe()
     assert [array.base for array in (round.shared[0], round.own[1], round.own[2])] == [None] * 3
+
+
+NETWORK = network_study(case("diamond"), {"seed": SEED, "record.trace": [0, 1]}, horizon=20)
+DELAYS = [{0: 0}, {0: 0, 1: 0}, {0: 1, 2: 0}, {0: 1, 1: 1, 2: 0, 3: 0}]  # by which each agent sees the systems
+
+
+@pytest.mark.filterwarnings("ignore:learner.messages")
+def test_on_a_network_agents_hear_what_their_links_allow_when_they_allow_it(reused_actors, tmp_path):
+    job = job_of(NETWORK)
+    taps = [partial(Tapped, factory, tmp_path / str(n)) for n, factory in enumerate(job.agents)]
+    result = coseed.runtime.run(replace(job, agents=taps)).result
+    padded = (np.pad(result[name], ((0, 0), (1, 0), (0, 0))) for name in ("trace_x", "trace_u"))  # from step 0
+    x, u = (
+        np.split(M, np.cumsum(NETWORK["system"][key]), axis=2)
+        for M, key in zip(padded, ("states", "inputs"), strict=True)
+    )
+    for n, delays in enumerate(DELAYS):
+        senders = set()
+        for step, shared, (row, messages), _ in decode((tmp_path / str(n)).read_bytes()):
+            states = [x[j][:, step - delay] for j, delay in delays.items()]
+            np.testing.assert_equal((shared, row), (None, np.hstack(states + [u[j][:, step - 1] for j in delays])))
+            senders |= {message[0] for message in messages}
+        assert senders == {0, 1, 2, 3} - delays.keys()
+
+
+@pytest.mark.filterwarnings("ignore:learner.messages")
+def test_a_networks_agents_are_built_without_its_hidden_rows():
+    A, B = (np.array(NETWORK["system"][key]) for key in "AB")
+    changed = {"system.A": np.vstack([A[:3], 0.9 * A[3:]]), "system.B": np.vstack([2 * B[:3], B[3:]])}
+    jobs = [
+        job_of(coseed.load(NETWORK, {"system.offset": [size] * 6} | change)) for size, change in ((1, {}), (2, changed))
+    ]
+    assert pickle.dumps(jobs[0].agents) == pickle.dumps(jobs[1].agents)
