@@ -70,7 +70,7 @@ class Settings:
 
     deadline: float = field(default=60.0, metadata={"gt": 0, "le": 1e7})
     """The seconds that an agent on Ray has for an answer, before the run stops and names it. It has ten times as
-    long for its start and its first step."""
+    long for its start and its first step. A `command` has nine tenths of it for every answer, on either engine."""
 
     checkpoint_every: float = field(default=30.0, metadata={"gt": 0})
     """The seconds between the checkpoints of a batch."""

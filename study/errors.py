@@ -41,7 +41,8 @@ def out_of_memory(who: str, error: MemoryError) -> str:
 
 def would_recur(error: BaseException) -> bool:
     """Whether `resume` would meet it again, whatever the machine and the keys of [runtime]."""
-    return isinstance(error, AgentError) and not isinstance(error, StuckError) and _NO_MEMORY not in str(error)
+    may_pass = isinstance(error, StuckError) or any(cause in str(error) for cause in (_NO_MEMORY, "runtime.deadline"))
+    return isinstance(error, AgentError) and not may_pass
 
 
 @contextmanager

@@ -36,6 +36,7 @@ class UsersAgent(NamedTuple):
     has_actions: bool = True  # its answers begin with its actions, a row a replica, which a trial can compare
     rounds: bool = False  # it computes for many replicas at once, so its last bits may vary with their number
     files: Sequence[str] = ()  # that coseed reads for it, and that a resumed run must find unchanged
+    title: str = ""  # what errors call it, if not by the name of its class
 
 
 class Experiment(Protocol):

@@ -103,7 +103,7 @@ def test_the_reference_is_current(reference):
     stored = {page.name: page.read_text(encoding="utf-8") for page in (DOCS / "reference").iterdir()}
     stale = [name for name, text in reference["pages"]().items() if stored.pop(name, None) != text]
     assert not stale, "run `make docs`"
-    assert not stored
+    assert list(stored) == ["protocol.md"]  # the one that is written by hand
 
 
 def test_every_public_name_argument_and_key_is_described(reference):

@@ -16,6 +16,7 @@ from coseed.runtime.checkpoint import Checkpoint
 from coseed.runtime.engines.base import ONE_THREAD, POLL_SECONDS, P, ProcessGroup, T, Workload
 from coseed.runtime.job import Job
 from coseed.runtime.loop import Lockstep
+from coseed.runtime.programs import programs_ended
 from coseed.runtime.system.memory import available_memory, require_room
 from coseed.runtime.user_code.shipping import ship, unship
 from coseed.runtime.wire.host import Host
@@ -118,4 +119,5 @@ def check(workload: Workload) -> None:
 def process_groups(workload: Workload, stopping: threading.Event) -> Iterator[Sequence[ProcessGroup]]:
     check(workload)
     count = workload.groups_asked
-    yield [WorkerGroup(stopping) for _ in range(count)] if count > 1 else [LocalGroup()]
+    with programs_ended():
+        yield [WorkerGroup(stopping) for _ in range(count)] if count > 1 else [LocalGroup()]

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from coseed.errors import FAILURES, users_failure
+from coseed.errors import FAILURES, StuckError, users_failure
 from coseed.numerics.arrays import Floats, Mask
 from coseed.runtime.protocols import Agent, Observation, Plant, Round
 from coseed.runtime.state import state_of
@@ -71,6 +71,8 @@ class Copies:
         with FilesOpened() as opened:
             try:
                 return self._answers(observation), None, list(opened)
+            except StuckError:  # a program, for which every later trial would wait as long
+                raise
             except FAILURES as error:  # the run itself reports it, unless only the trial causes it
                 return None, f"{type(error).__name__}: {users_failure()}", list(opened)
             finally:

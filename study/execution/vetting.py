@@ -281,6 +281,6 @@ class Vetting:
         when = f" by step {verdict.step} of a trial" if verdict.step else ""
         where = f" (In arm {self._study.arms[arm].name!r}.)" if len(self._study.arms) > 1 else ""
         return AgentError(
-            f"{name} was stopped{when}: {agent.kind.__name__} {what}, so its results could not be repeated. "
-            f"The likely cause is {cause}. {agent.advice}{where}"
+            f"{name} was stopped{when}: {agent.title or agent.kind.__name__} {what}, so its results could not be "
+            f"repeated. The likely cause is {cause}. {agent.advice}{where}"
         )

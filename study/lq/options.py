@@ -1,7 +1,10 @@
-"""A learner's name and options, in a form that `resume` reads back unchanged."""
+"""A learner's name, command and options, in a form that `resume` reads back unchanged."""
 
 import math
+import os
 from collections.abc import Mapping
+from numbers import Real
+from pathlib import PurePath
 from typing import Annotated, Any, TypeAlias
 
 import numpy as np
@@ -19,6 +22,16 @@ def _name(value: object) -> str | type:
     if not isinstance(value, str | type):
         raise ValueError(f'it is a {type(value).__name__}. Give a name, "module:Class", or the class itself.')
     return value
+
+
+def _words(value: object) -> list[str]:
+    if not isinstance(value, list | tuple):
+        raise ValueError('it is not a list. No shell reads a command, so write it like ["./agent", "--gain", "0.4"].')
+    for place, word in enumerate(value):
+        if isinstance(word, bool) or not isinstance(word, str | Real | PurePath) or "\0" in str(word):
+            raise BadKeyError(str(place), f"{repr(word)[:60]} cannot be a word of a command. Give text or a number.")
+    # A path has lost any "./", without which a program would be looked for on the PATH.
+    return [os.path.join(os.curdir, word) if isinstance(word, PurePath) else str(word) for word in value]
 
 
 def _stored(value: object, key: str, info: ValidationInfo) -> Option:
@@ -60,4 +73,5 @@ def arguments(options: Mapping[str, Option]) -> dict[str, Option]:
 
 
 Name = Annotated[str | type, PlainValidator(_name, json_schema_input_type=str), AS_IS]
+CommandWords = Annotated[list[str], PlainValidator(_words, json_schema_input_type=list[str | float]), AS_IS]
 Options = Annotated[dict[str, Any], PlainValidator(_options, json_schema_input_type=dict), AS_IS]

@@ -1,6 +1,7 @@
 """The keys of an LQ study."""
 
 from collections import Counter
+from collections.abc import Mapping
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -10,7 +11,7 @@ from coseed.config.errors import BadKeyError
 from coseed.config.sections import Section, Spec
 from coseed.errors import InputError
 from coseed.lq.models import Block
-from coseed.lq.options import Name, Options
+from coseed.lq.options import CommandWords, Name, Options
 from coseed.lq.signal_spec import Change, Disturbance, InputLimits, Timed
 from coseed.lq.simulator_spec import SimulatorSpec
 from coseed.matrices.values import Matrix
@@ -22,6 +23,7 @@ MAX_SIZE = 200  # states, or inputs, of one system
 MAX_DELAY = 10_000
 MAX_LINK_DELAY = 100
 _CENTRALIZED = "centralized"
+PROGRAM = "program"
 
 AgentNumber = Annotated[int, Field(ge=1)]
 _ZERO, _ONE = Field(default_factory=lambda: np.array(0.0)), Field(default_factory=lambda: np.array(1.0))
@@ -213,13 +215,35 @@ _LOG_TABLE = {"type": "object", "propertyNames": {"enum": [*LogSpec.model_fields
 Logs = Annotated[list[LogSpec], WithJsonSchema({"anyOf": [{"type": "string"}, {"type": "array"}, _LOG_TABLE]})]
 
 
-class LearnerSpec(Section):
+class _MayRunProgram(Section):
+    """A table with a `name` and a `command`. A command has a name of its own, so that neither hides the other."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_the_program(cls, table: object) -> object:
+        if not isinstance(table, Mapping):
+            return table
+        name, has_command = table.get("name"), isinstance(words := table.get("command"), list | tuple) and bool(words)
+        if has_command and name not in (None, PROGRAM):
+            raise BadKeyError(
+                "command",
+                f'the name {name!r} is given too. Set name = "{PROGRAM}" to run the command, or else command = [].',
+            )
+        if name == PROGRAM and not words:
+            raise BadKeyError("command", f'the name "{PROGRAM}" needs it. Add it, or name a learner.')
+        return {**table, "name": PROGRAM} if has_command else table
+
+
+class LearnerSpec(_MayRunProgram):
     """The keys of [learner]."""
 
     name: Name = "recommended"
     """A built-in learner, or `"my_module:MyAgent"` for a class in a module beside the study file. From Python it may be
     the class itself. The built-in learners are `"recommended"`, `"ts-marl"`, `"ts-min-episode"`,
     `"certainty-equivalence"`, `"optimistic"`, and the two references `"centralized"` and `"optimal"`."""
+    command: CommandWords | None = None
+    """A [program](protocol.md) in any language, with its arguments, that runs as each agent. It starts in the study
+    file's folder, with no shell, and is sent `options`. The `name` is then `"program"`. In an arm, `[]` clears it."""
     options: Options = Field(default_factory=dict)
     """The keyword arguments of the learner's class. `{ matrix = "K.csv" }` arrives as an array. In an arm, `{}` clears
     the study's options."""
@@ -311,11 +335,13 @@ class Selection(Section):
         return len(set(self.numbers)) if self.share is None else max(round(self.share * agents), self.share > 0)
 
 
-class Override(Selection):
+class Override(Selection, _MayRunProgram):
     """Agents whose learner differs from the others'."""
 
     name: Name | None = None
     """The learner of these agents, in place of `learner.name`."""
+    command: CommandWords | None = None
+    """The [program](protocol.md) of these agents, in place of their learner. It is written like `learner.command`."""
     options: Options | None = None
     """The keyword arguments of these agents' learner, in place of `learner.options`."""
     prior_mean: Block | None = None

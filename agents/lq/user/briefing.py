@@ -298,3 +298,8 @@ class Briefing:
         A, B = _dense(model.A, x, x), _dense(model.B, x, u)
         A[:d, :d], B[:d, :m] = np.hsplit(np.asarray(theta), [d])
         return A, B, _dense(model.Q, x, x), _dense(model.R, u, u)
+
+
+def public_model(briefing: Briefing) -> PublicModel:
+    """For a host that passes it on. Users' objects get only copies."""
+    return briefing._config.model

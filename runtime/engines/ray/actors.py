@@ -42,6 +42,7 @@ class AgentActor(Actor):
         self._host = Host(*unship(agents))
         if plant is not None:
             serve(plant, secret, self._host.respond)
+            del self._host  # which ends the agents' programs, even if the actor is kept
 
     def respond(self, request: bytes) -> bytes:
         return self._host.respond(request)

@@ -6,6 +6,7 @@ from functools import cached_property
 from coseed.agents.lq.learners.catalog import LEARNERS
 from coseed.agents.lq.learners.hooks import has_batched_hook
 from coseed.agents.lq.learners.thompson import Optimal
+from coseed.agents.lq.user.program import ProgramAgent
 from coseed.config.context import Context
 from coseed.errors import InputError
 from coseed.family import UsersAgent
@@ -124,6 +125,9 @@ class AgentPlan:
 
 
 def _described(recipe: AgentRecipe) -> UsersAgent:
+    if recipe.kind is ProgramAgent:
+        command, advice = recipe.options["command"], "Keep and save state for each row apart, and draw from normals."
+        return UsersAgent(recipe.kind, recipe.options, advice, rounds=True, files=[*command.files], title=str(command))
     if not recipe.is_users_agent:
         rounds, advice = has_batched_hook(recipe.kind), "Keep state in episode.notes, and draw from episode.rng."
     elif recipe.batched:

@@ -12,15 +12,17 @@ from coseed.agents.lq.learners.base import Learner
 from coseed.agents.lq.learners.catalog import LEARNERS
 from coseed.agents.lq.learners.thompson import Optimal
 from coseed.agents.lq.user.base import BatchedAgent, PlainAgent
+from coseed.agents.lq.user.program import ProgramAgent
 from coseed.config.errors import suggestion
 from coseed.errors import InputError
 from coseed.lq.build_plant.priors import StatedPrior, learning_noise, stated_prior
 from coseed.lq.build_plant.shapes import shaped
 from coseed.lq.build_plant.systems import PlantSpec
 from coseed.lq.options import arguments
-from coseed.lq.spec import LearnerSpec, LinearSpec, Override
+from coseed.lq.spec import PROGRAM, LearnerSpec, LinearSpec, Override
 from coseed.numerics.arrays import Floats
 from coseed.user_code.classes import check_options, find_class
+from coseed.user_code.commands import find_command
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +68,8 @@ def _check_methods(kind: type, key: str) -> None:
 
 
 def _kind(name: str | type, folder: Path, key: str) -> type:
+    if name == PROGRAM:
+        return ProgramAgent
     if isinstance(name, str) and ":" not in name:
         if name not in LEARNERS:
             own = 'A class of your own is written "my_module:MyAgent".'
@@ -104,8 +108,12 @@ def choose(spec: LinearSpec, plant_spec: PlantSpec, folder: Path, overrides: Seq
     if list(tables).index(options_key) < list(tables).index(key):
         options_key, options = key, {}
     shown, first = getattr(name, "__name__", name), "knowledge" if issubclass(kind, Learner) else "briefing"
-    check_options(kind, options, options_key, shown, first)
-    return AgentRecipe(kind, arguments(options), options_key, tables, prior, noise, gain)
+    given: dict[str, Any] = arguments(options)
+    if kind is ProgramAgent:
+        command = find_command(tables[key].command or (), folder, spec.runtime, f"{key}.command")
+        given = {"command": command, "options": given}
+    check_options(kind, given, options_key, shown, first)
+    return AgentRecipe(kind, given, options_key, tables, prior, noise, gain)
 
 
 def check_each_table(spec: LinearSpec, plant_spec: PlantSpec, folder: Path) -> None:
