@@ -29,6 +29,10 @@ OTHERS = (
     "reporting.drawing.Chart",
     "storage.stored_study.StoredStudy",
     "storage.stored_study.StoredArm",
+    *(
+        f"lq.audit.findings.{name}"
+        for name in ["ArmAudit", "Parting", "Strike", "DrawDifference", "Draw", "Difference", "SourceLine"]
+    ),
 )
 TOML_TYPES = {"array": "list", "object": "table", "string": "text"}
 SOURCE = griffe.load("coseed", docstring_parser="numpy", docstring_options={"warnings": False})

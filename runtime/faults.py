@@ -39,6 +39,11 @@ class Fault:
     size: int
     keys: Words
 
+    def strikes(self, row: int, last: int) -> list[int]:
+        """The steps up to `last` at which it strikes the replica in that row."""
+        hits, keys, steps = np.empty(1, bool), self.keys[row : row + 1], range(self.first, min(self.last, last) + 1)
+        return [step for step in steps if _mark_hits(hits, keys, step, self.rate)]
+
 
 @kernel
 def _jitter(rows: Floats, coins: Floats, keys: Words, mask: Mask, step: int, size: float) -> None:
@@ -78,7 +83,7 @@ class FaultInjector:
     """An agent behind a faulty link. The link keeps order: a late observation holds up those behind it."""
 
     def __init__(self, factory: Callable[[], FaultTarget], faults: Sequence[Fault]) -> None:
-        self.agent, self._faults = factory(), faults
+        self.agent, self.faults = factory(), faults
         replicas = len(faults[0].keys)
         self._hits = np.empty(replicas, bool)
         self._mark_hits = bind(_mark_hits, self._hits, faults[0].keys, 0, 0.0)
@@ -91,7 +96,7 @@ class FaultInjector:
         delays: Any = 0
         dropped: Any = False
         on_time = not self._waiting
-        for fault in self._faults:
+        for fault in self.faults:
             if fault.first <= step <= fault.last and self._mark_hits(hits, fault.keys, step, fault.rate):
                 if fault.kind == "drop":
                     dropped, on_time = dropped | hits, False

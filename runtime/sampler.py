@@ -12,6 +12,7 @@ import numpy as np
 from coseed.numerics.arrays import Floats, Mask, Words
 from coseed.numerics.draws import fill_uniforms, to_normals
 from coseed.numerics.jit import inline_kernel
+from coseed.runtime.draw_log import listener
 from coseed.runtime.state import Saved
 
 SamplerMode = Literal["keyed", "stream"]
@@ -81,6 +82,7 @@ class Sampler(Saved):
     def normals(self, replica: int, count: int, step: int, attempt: int = 0) -> Floats:
         """Draw `count` standard normals for one `replica`. Keyed draws depend on the `step` and `attempt` alone."""
         out = np.empty(count)
+        tell_draw(self, "normals", step, attempt, count)
         draw_normals(out, self.cursors[replica], step, attempt)
         return out
 
@@ -98,3 +100,10 @@ class Sampler(Saved):
             digest = blake2b(keys[replica].tobytes() + str(step).encode(), digest_size=16).digest()
             self.cursors[replica, :2] = np.frombuffer(digest, "<u8")
         self.rewind(mask)
+
+
+def tell_draw(sampler: Sampler, call: str, step: int, attempt: int, count: int) -> None:
+    """Tell an audit, which runs one replica, of a draw of `count` numbers that is about to be made."""
+    if hear := listener.get():
+        *key, position, in_order = sampler.cursors[0].tolist()
+        hear(sampler, call, (*key, position, count) if in_order else (*key, step, attempt))

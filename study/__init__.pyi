@@ -14,6 +14,7 @@ from .analysis.results import Solution as Solution
 from .analysis.results import open_results as open_results
 from .analysis.summary import ArmSummary as ArmSummary
 from .analysis.summary import StudySummary as StudySummary
+from .api import audit as audit
 from .api import pettingzoo_env as pettingzoo_env
 from .api import replay as replay
 from .api import report as report
@@ -28,6 +29,7 @@ from .errors import AgentError as AgentError
 from .errors import InputError as InputError
 from .errors import RunError as RunError
 from .execution.replaying import Replay as Replay
+from .lq.audit.findings import Audit as Audit
 from .plant.lq.optimal.planning import Planner as Planner
 from .runtime import ray_session as ray_session
 from .runtime.sampler import Sampler as Sampler

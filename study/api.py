@@ -15,6 +15,7 @@ from coseed.errors import InputError
 from coseed.execution import Progress
 from coseed.execution.replaying import Replay, StoredReplica
 from coseed.execution.running import Run, with_users_code
+from coseed.lq.audit.findings import Audit
 from coseed.reporting.ownership import report_files, unlisted_files
 from coseed.runtime.job import Settings
 from coseed.storage.folder import MemoryStore, locked
@@ -139,6 +140,55 @@ def resume(
             store.reopen(stored, damaged)
             rest.restart_mended(store)
             return _reported(rest.complete(store, progress), store.path)
+
+
+def audit(
+    study: Source | Study,
+    *,
+    arms: Sequence[str] = (),
+    replica: int | None = None,
+    set: Mapping[str, Any] | None = None,
+    progress: Progress | None = None,
+) -> Audit:
+    """Run an LQ study in this process, and explain the earliest parting of each arm's agents.
+
+    It writes nothing. It also runs code that `run` would stop because it cannot be repeated.
+
+    Parameters
+    ----------
+    study
+        A study file, a preset's name, a dict with the tables of a file, or what `load` returned.
+    arms
+        The names of the arms or variants to audit. The default is all.
+    replica
+        The one replica to audit, from 0. The default is all.
+    set
+        Changes to the study by dotted key, such as ``{"horizon": 200}``.
+    progress
+        A function that is called now and then with the share of the work that is done, from 0 to 1.
+
+    Returns
+    -------
+    Audit
+        For each arm, in how many replicas its agents parted, and why.
+
+    Raises
+    ------
+    InputError
+        If the study is invalid, or is a switching study.
+    AgentError
+        If an agent or a simulator fails.
+    """
+    study = load(study, set)
+    if study.family.name != "lq":
+        raise InputError(
+            f"kind: the agents of a {study.family.name} study share no seed, so there is nothing to audit."
+        )
+    study = study.select([arms] if isinstance(arms, str) else arms) if arms else study
+    from coseed.lq.audit.arms import audit_arms
+
+    with with_users_code(load(study, {"record.disagreement": False, "record.trace": []})) as (study, _):
+        return audit_arms(study, replica, progress or (lambda share: None))
 
 
 def replay(

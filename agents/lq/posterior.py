@@ -29,7 +29,7 @@ from coseed.numerics.linalg import (
     vecmat,
 )
 from coseed.numerics.simd import WIDTH, whole_lanes
-from coseed.runtime.sampler import Sampler, draw_normals
+from coseed.runtime.sampler import Sampler, draw_normals, tell_draw
 
 FLAT = 1e20  # times the natural variances: a prior that leaves the data alone
 
@@ -177,6 +177,7 @@ class Posterior:
 
     def sample(self, replicas: Ints, sampler: Sampler, step: int, attempt: int) -> Floats:
         """One draw of [A B] for each of `replicas`, from the numbers of `sampler` at this `step` and `attempt`."""
+        tell_draw(sampler, "sample", step, attempt, 0)
         if self.entries:
             return self.entries.sample(replicas, sampler, step, attempt)
         out = np.empty((len(replicas), *self.shape))

@@ -172,6 +172,28 @@ def resume(
 
 
 @app.command()
+def audit(
+    study: StudyName,
+    arm: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Audit only this arm; may be repeated.")] = None,
+    replica: Annotated[int | None, typer.Option(metavar="R", help="Audit only this replica, from 0.")] = None,
+    assignments: Assignments = None,
+    as_json: Json = False,
+) -> None:
+    """Run an LQ study in one process, and say whether its agents parted, and why."""
+    with _exit_status():
+        loaded = coseed.load(study, _changes(assignments))
+        from coseed.cli.debugging import audit_text
+        from coseed.cli.terminal import progress_bar
+
+        with progress_bar(loaded.name) as progress:
+            found = coseed.audit(loaded, arms=arm or (), replica=replica, progress=progress)
+    if as_json:
+        _print_json(found)
+    else:
+        print(audit_text(found))
+
+
+@app.command()
 def replay(
     folder: Folder,
     arm: Annotated[str | None, typer.Option(metavar="NAME", help="The arm. Needed if there are several.")] = None,

@@ -1,5 +1,6 @@
-"""What `coseed replay` shows."""
+"""What `coseed audit` and `coseed replay` show."""
 
+import os
 from bdb import BdbQuit
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,6 +8,74 @@ from contextlib import contextmanager
 from coseed.errors import AgentError, RunError
 from coseed.execution.replaying import Replay
 from coseed.formatting import counted, printable
+from coseed.lq.audit.findings import ArmAudit, Audit, Difference, Parting, SourceLine
+
+_DID = {
+    "gain": "held another gain",
+    "model": "held another model",
+    "draws": "drew other random numbers",
+    "observation": "had another observation",
+}
+_MOST_NAMED = 4
+
+
+def _source(line: SourceLine | None) -> Iterator[str]:
+    if line:
+        yield f"    {line.file}:{line.number}: {line.code}"
+
+
+def _difference(found: Parting, each: Difference) -> Iterator[str]:
+    when = f"step {each.step:,}" if each.step else "as built"
+    yield f"  {when}: {each.name} is {each.agent} in {found.agent}, and {each.other} in {found.other}"
+    yield from _source(each.line)
+
+
+def _parting_lines(found: Parting) -> Iterator[str]:
+    yield f"In replica {found.replica} at step {found.step:,}, {found.agent} {_DID[found.what]} than {found.other}."
+    yield f"Cause: {found.explanation}"
+    for strike in found.strikes:
+        struck = f"struck {strike.agent} {counted(strike.times, 'time')} from step {strike.first:,}"
+        yield from [f"Not the cause: faults.{strike.fault}, a {strike.kind} that {struck}."] * (not strike.matters)
+    if draw := found.draw:
+        where = f"step {draw.step:,}" if draw.step else "the constructor"
+        yield f"The first draw that differs is number {draw.number} of {where}:"
+        for name, made in ((found.agent, draw.agent), (found.other, draw.other)):
+            yield f"  {name}: {made.call if made else 'no such draw'}"
+            yield from _source(made.line if made else None)
+    if any(found.draw_counts.values()):
+        alike: dict[int, list[str]] = {}
+        for name, count in found.draw_counts.items():
+            alike.setdefault(count, []).append(name)
+        yield "Draws up to the parting:"
+        for count, names in alike.items():
+            more = f" and {len(names) - _MOST_NAMED:,} more" * (len(names) > _MOST_NAMED)
+            yield f"  {count:,} by {', '.join(names[:_MOST_NAMED])}{more}"
+    if found.observation:
+        yield from ("The first observation that differs:", *_difference(found, found.observation))
+    if found.numbers:
+        yield "The first numbers that differ:"
+        for number in found.numbers:
+            yield from _difference(found, number)
+
+
+def _arm_lines(arm: ArmAudit) -> Iterator[str]:
+    replicas = counted(arm.replicas, "replica")
+    if arm.parting:
+        yield f"Arm {arm.name!r}: agents parted in {arm.parted:,} of {replicas}."
+        yield from _parting_lines(arm.parting)
+    elif arm.compared:
+        compared = " and ".join(f"{what.removesuffix('s')}s" for what in arm.compared)
+        yield f"Arm {arm.name!r}: nobody parted in {replicas}. The agents' {compared} were the same in every step."
+    else:
+        yield f"Arm {arm.name!r}: nobody parted, as no two agents have anything to compare."
+    if "observation" in arm.compared:
+        yield "To have a whole agent's numbers compared too, keep what all should agree on in self.gain."
+
+
+def audit_text(found: Audit) -> str:
+    """Files in the working folder go by their paths from there."""
+    text = "\n\n".join("\n".join(map(printable, _arm_lines(arm))) for arm in found.arms)
+    return text.replace(" " + os.path.join(os.getcwd(), ""), " ") if os.getcwd() != os.sep else text
 
 
 @contextmanager

@@ -14,6 +14,7 @@ from coseed.agents.lq.posterior import Posterior
 from coseed.numerics.arrays import Floats, Ints
 from coseed.numerics.linalg import product
 from coseed.plant.lq.optimal.planning import Planner
+from coseed.runtime.draw_log import generator
 from coseed.runtime.sampler import NEXT_DRAW, Sampler
 from coseed.runtime.state import Saved
 
@@ -99,7 +100,7 @@ class Episode:
     def rng(self) -> np.random.Generator:
         """A generator that agents with the same seed share."""
         entropy = self._sampler.normals(self._replica, 2, self.step, self._address())
-        return np.random.default_rng(entropy.view(np.uint64))
+        return generator(np.random.PCG64(entropy.view(np.uint64)), self._sampler)
 
     @property
     def model(self) -> Floats:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from coseed.agents.lq.network.config import NetworkConfig
 from coseed.agents.lq.network.member import Member
 from coseed.agents.lq.network.models import Models
-from coseed.numerics.arrays import Floats, Mask
+from coseed.numerics.arrays import Floats, Ints, Mask
 from coseed.plant.lq.messages import DETECTED_AT, Answer, PeerMessage, Report, earliest, make_answer
 from coseed.plant.lq.network.delay_line import DelayLine
 from coseed.plant.lq.network.information import Sight
@@ -31,17 +31,17 @@ class NetworkAgent(Saved):
         self._newest = np.tile(np.r_[np.zeros(width), 1.0, np.zeros(max(signals - 1, 0))], (count, 1))
         self._sent = np.r_[: width if config.input_is_observed else sight.states, width : width + signals]
         self._seen, self._seen_at = DelayLine(count, self._newest[0], sight.delays.max() + 1), np.zeros(count, np.int64)
-        self._members = {
+        self.members = {
             k: Member(build(), network.unknown[k], sight, self._seen, network.learned, config.input_is_observed)
             for k, build in config.learners.items()
         }
-        self._owned = [k for k in self._members if network.unknown[k].system in group]
-        self._law, self._models = config.plan.law(group, count), Models(config, sight, self._members)
+        self._owned = [k for k in self.members if network.unknown[k].system in group]
+        self._law, self._models = config.plan.law(group, count), Models(config, sight, self.members)
         self._inputs = np.zeros((count, width - sight.states))
         own = sight.find(network.model.states[-1] + network.model.inputs[[group.start, group.stop]])
         self._own = slice(*own - sight.states)
         ours = {"newest": self._newest, "seen": self._seen.rows, "seen at": self._seen_at}
-        ours |= {f"read of {k}": member.read for k, member in self._members.items()}
+        ours |= {f"read of {k}": member.read for k, member in self.members.items()}
         self._kept: dict[str, NDArray[Any]] = ours | self._models.kept | self._law.kept
         self._initial = {name: array[0].copy() for name, array in self._kept.items()}
 
@@ -63,7 +63,7 @@ class NetworkAgent(Saved):
             self._seen.at(step)[...], self._seen_at[...] = self._newest, step
         else:
             self._catch_up(step, row, np.ones(len(row), bool) if arrived is None else arrived)
-        for k, member in self._members.items():
+        for k, member in self.members.items():
             member.receive(step, now, arrived, keyframes.get(k))
 
     def _catch_up(self, step: int, row: Floats, arrived: Mask) -> None:
@@ -79,7 +79,7 @@ class NetworkAgent(Saved):
         steady = models.steady_state(step, self._newest[:, width:])
         self._law.apply(step, self._newest[:, :states] - steady[:, :states], self._inputs)
         inputs, messages = self._inputs + steady[:, states:], list[ModelMessage | KeyframeMessage]()
-        for k, member in self._members.items():
+        for k, member in self.members.items():
             if step <= member.delay:
                 continue
             lead = models.lead(k, step, inputs[:, member.inputs])
@@ -90,54 +90,54 @@ class NetworkAgent(Saved):
                 models.propose(k, starting, *member.proposal(starting))
                 if k in self._config.sent:
                     messages.append(ModelMessage(k, starting, models.latest(k)[starting]))
-        if step == 1 and not self._members:  # a told owner has nothing to learn
+        if step == 1 and not self.members:  # a told owner has nothing to learn
             messages += [ModelMessage(k, np.arange(len(inputs)), models.latest(k)) for k in sorted(self._config.sent)]
         return make_answer((inputs[:, self._own].copy(), tuple(messages), self._report(step, is_new)))
 
     def _report(self, step: int, is_new: bool) -> Report | None:
         reporting, ledger, is_last = self._config.reporting, None, step == self._config.reporting.final_step
-        for member in self._members.values():
+        for member in self.members.values():
             law = member.agent.control_law
             is_new, law.is_unreported = is_new or law.is_unreported, False
         if reporting.ledger and (is_new or is_last):
-            ledger = self.ledger()
+            ledger = self.ledger().tobytes()
         final = self._final() if is_last and self._owned else {}
-        if is_last and reporting.detection and self._members:
-            final[DETECTED_AT] = reduce(earliest, [member.detected_at for member in self._members.values()])
+        if is_last and reporting.detection and self.members:
+            final[DETECTED_AT] = reduce(earliest, [member.detected_at for member in self.members.values()])
         return Report(ledger, None, final or None) if ledger or final else None
 
-    def ledger(self) -> bytes:
+    def ledger(self) -> Ints:
         """The ledger, as the network's recorder takes it."""
         hashes = self._models.hashes()
         draws = np.zeros_like(hashes)
-        for k, member in self._members.items():
+        for k, member in self.members.items():
             draws[:, k] = member.draws
-        exhausted = sum((self._members[k].exhausted for k in self._owned), np.zeros_like(self._seen_at))
-        return np.column_stack([hashes, draws, exhausted]).tobytes()
+        exhausted = sum((self.members[k].exhausted for k in self._owned), np.zeros_like(self._seen_at))
+        return np.column_stack([hashes, draws, exhausted])
 
     def _final(self) -> dict[str, Floats]:
         """The plant adds up the owners' arrays."""
         network = self._config.network
         final = {"unknown_model": np.zeros((len(self._newest), network.model_places.shape[1]))}
         for k in self._owned:
-            final["unknown_model"][:, network.blocks[k]] = mean = self._members[k].mean()
+            final["unknown_model"][:, network.blocks[k]] = mean = self.members[k].mean()
             if network.unknown[k].system == 0:
                 final["model"] = mean[:, :, : network.model.d + network.model.m].copy()
-                final["model_std"] = self._members[k].agent.posterior.deviations(np.arange(len(mean)))
+                final["model_std"] = self.members[k].agent.posterior.deviations(np.arange(len(mean)))
         return final
 
     def apply_fault(self, fault: Fault, mask: Mask, step: int) -> None:
-        for member in self._members.values():
+        for member in self.members.values():
             member.agent.apply_fault(fault, mask, max(1, step - member.delay))
         if fault.kind == "restart":
             for name, array in self._kept.items():
                 array[mask] = self._initial[name]
 
     def state(self) -> dict[str, Any]:
-        return {"kept": self._kept, "members": [member.agent.state() for member in self._members.values()]}
+        return {"kept": self._kept, "members": [member.agent.state() for member in self.members.values()]}
 
     def restore(self, state: dict[str, Any]) -> None:
         for name, array in self._kept.items():
             array[...] = state["kept"][name]
-        for member, saved in zip(self._members.values(), state["members"], strict=True):
+        for member, saved in zip(self.members.values(), state["members"], strict=True):
             member.agent.restore(saved)

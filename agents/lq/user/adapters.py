@@ -46,23 +46,23 @@ class Adapter(ABC):
         self._width = int(model.inputs[config.agent] - model.inputs[config.agent - 1])
         d, m = int(model.states[1]), int(model.inputs[1])
         own = int(model.states[config.agent] - model.states[config.agent - 1])
-        self._inbox = Inbox(count, d, m, own, signals=len(model.signal_names))
-        self._move = np.split(self._inbox.regression.rows[:, : 2 * d + m], [d, 2 * d], axis=1)
+        self.inbox = Inbox(count, d, m, own, signals=len(model.signal_names))
+        self._move = np.split(self.inbox.regression.rows[:, : 2 * d + m], [d, 2 * d], axis=1)
         self._roundoffs: list[tuple[Fault, Mask]] = []
         self._everyone = np.ones(count, bool)
-        self._randomness = AgentRandomness(config.keys, config.sampler)
+        self.randomness = AgentRandomness(config.keys, config.sampler)
         learn = getattr(config.kind, "learn", None)
         self._learns = learn not in (None, PlainAgent.learn, BatchedAgent.learn)
         self._briefings: dict[int | None, Briefing] = {}
         rows = [None] if isinstance(self, BatchedAdapter) else range(count)
         self.agents = [self._build(row) for row in rows]
         reports = config.reports and hasattr(self.agents[0], "gain")
-        self._ledger = GainLedger(count, self._randomness) if reports else None
+        self._ledger = GainLedger(count, self.randomness) if reports else None
 
     def _build(self, row: int | None) -> Any:
         """A new object for the replica in this row, or for all rows."""
         agent: Any = object.__new__(self._config.kind)
-        briefing = self._briefings[row] = Briefing(self._config, self._randomness, row, self._inbox.signals)
+        briefing = self._briefings[row] = Briefing(self._config, self.randomness, row, self.inbox.signals)
         if hasattr(agent, "__dict__"):
             vars(agent).update(deepcopy(self._class_data))
         agent.__init__(briefing, **deepcopy(self._config.options))
@@ -79,27 +79,27 @@ class Adapter(ABC):
         return self.decide(observation.step, observation.mask)
 
     def receive(self, observation: Observation, now: int) -> None:
-        self._randomness.turn_to(now)
+        self.randomness.turn_to(now)
         x1, u1, _ = observation.shared
         for fault, struck in self._roundoffs:
             perturb(x1 := x1.copy(), fault, struck, now)
-        own = x1[:, : self._inbox.state.shape[1]].copy() if observation.own is None else observation.own
-        count = self._inbox.take(observation.step, x1, u1, own, observation.mask)
+        own = x1[:, : self.inbox.state.shape[1]].copy() if observation.own is None else observation.own
+        count = self.inbox.take(observation.step, x1, u1, own, observation.mask)
         if count and self._learns:
-            replicas = None if count == len(self._everyone) else self._inbox.regression.replicas[:count]
+            replicas = None if count == len(self._everyone) else self.inbox.regression.replicas[:count]
             next_x1, x1, applied = self._move if replicas is None else [part[:count] for part in self._move]
             self._learn(
                 observation.step - 1, x1.copy(), None if u1 is None else applied.copy(), next_x1.copy(), replicas
             )
 
     def decide(self, step: int, mask: Mask | None) -> Answer:
-        self._randomness.turn_to(step)
+        self.randomness.turn_to(step)
         self._roundoffs.clear()
-        actions = self._act(step, self._inbox.state.copy(), self._inbox.own.copy(), mask)
+        actions = self._act(step, self.inbox.state.copy(), self.inbox.own.copy(), mask)
         if not math.isfinite(np.vdot(actions, actions)) and not np.isfinite(actions).all():
             row = np.argmin(np.isfinite(actions).all(axis=1))
             raise AgentError(f"act returned {actions[row]} in {self._replica(row)}. Return finite numbers.")
-        report = self._ledger.note(step, self._gains(), mask) if self._ledger else None
+        report = self._ledger.note(step, self.gains(), mask) if self._ledger else None
         if step == self._config.horizon and self._config.agent == 1:
             final = offered(self.agents, isinstance(self, BatchedAdapter), len(actions), self._config.prior.mean.shape)
             report = Report(report.ledger if report else None, None, final)
@@ -112,31 +112,31 @@ class Adapter(ABC):
         """A round-off changes the last bits of the x1 that arrives in this step."""
         match fault.kind:
             case "skip":
-                self._randomness.skip(mask, plain=isinstance(self, PlainAdapter))
+                self.randomness.skip(mask, plain=isinstance(self, PlainAdapter))
             case "reseed":
-                self._randomness.reseed(mask, fault.keys, step)
+                self.randomness.reseed(mask, fault.keys, step)
             case "roundoff":
                 self._roundoffs.append((fault, mask.copy()))
             case "restart":
-                self._inbox.clear(mask)
-                self._randomness.turn_to(0)
-                self._randomness.rewind(mask)
+                self.inbox.clear(mask)
+                self.randomness.turn_to(0)
+                self.randomness.rewind(mask)
                 self._restart(mask)
             case kind:
                 raise NotImplementedError(f"a user's agent has no response to the fault {kind!r}")
 
-    def _given(self) -> dict[str, object]:
+    def given(self) -> dict[str, object]:
         """The objects that a restored adapter has made again by itself."""
         given: dict[str, object] = {f"briefing {row}": briefing for row, briefing in self._briefings.items()}
         given |= {f"agent {index}": agent for index, agent in enumerate(self.agents)}
-        return given | {f"rng {row}": generator for row, generator in self._randomness.generators.items()}
+        return given | {f"rng {row}": generator for row, generator in self.randomness.generators.items()}
 
     @property
     def _saves_itself(self) -> bool:
         return all(callable(getattr(self._config.kind, name, None)) for name in ("state", "restore"))
 
     def state(self) -> dict[str, object] | None:
-        randomness = self._randomness.state()
+        randomness = self.randomness.state()
         if randomness is None:
             return None
         if self._saves_itself:
@@ -148,19 +148,19 @@ class Adapter(ABC):
             return None
         briefings = [vars(briefing) for briefing in self._briefings.values()]
         try:
-            packed = pack((agents, briefings), self._given(), KnownSystem)
+            packed = pack((agents, briefings), self.given(), KnownSystem)
         except (NotPlainError, RecursionError):
             return None
-        inbox, ledger = (self._inbox.state, self._inbox.own, self._inbox.seen_at), self._ledger and self._ledger.state()
-        return {"agents": packed, "dice": randomness, "inbox": inbox, "ledger": ledger, "signals": self._inbox.signals}
+        inbox, ledger = (self.inbox.state, self.inbox.own, self.inbox.seen_at), self._ledger and self._ledger.state()
+        return {"agents": packed, "dice": randomness, "inbox": inbox, "ledger": ledger, "signals": self.inbox.signals}
 
     def restore(self, state: dict[str, Any]) -> None:
-        self._randomness.restore(state["dice"])
-        self._inbox.state[...], self._inbox.own[...], self._inbox.seen_at[...] = state["inbox"]
-        self._inbox.signals[...] = state.get("signals", 0.0)  # format 1 had none
+        self.randomness.restore(state["dice"])
+        self.inbox.state[...], self.inbox.own[...], self.inbox.seen_at[...] = state["inbox"]
+        self.inbox.signals[...] = state.get("signals", 0.0)  # format 1 had none
         if self._ledger:
             self._ledger.restore(state["ledger"])
-        agents, briefings = unpack(state["agents"], self._given(), KnownSystem)
+        agents, briefings = unpack(state["agents"], self.given(), KnownSystem)
         for agent, briefing, attributes, members in zip(
             self.agents, self._briefings.values(), agents, briefings, strict=True
         ):
@@ -179,7 +179,7 @@ class Adapter(ABC):
         """The inputs of all replicas, with zeros outside the mask."""
 
     @abstractmethod
-    def _gains(self) -> Floats | list[Floats | None]:
+    def gains(self) -> Floats | list[Floats | None]:
         """Each replica's `gain`."""
 
     @abstractmethod
@@ -216,7 +216,7 @@ class PlainAdapter(Adapter):
             actions = np.reshape(each, shape)
         return actions if mask is None else _spread(actions, mask, len(mask))
 
-    def _gains(self) -> Floats | list[Floats | None]:
+    def gains(self) -> Floats | list[Floats | None]:
         return [agent.gain for agent in self.agents]
 
     def _restart(self, mask: Mask) -> None:
@@ -241,7 +241,7 @@ class BatchedAdapter(Adapter):
             actions[~mask] = 0
         return actions
 
-    def _gains(self) -> Floats | list[Floats | None]:
+    def gains(self) -> Floats | list[Floats | None]:
         gains, count = self.agents[0].gain, len(self._everyone)
         if gains is not None and np.shape(gains)[:1] != (count,):
             raise AgentError(f"gain has shape {np.shape(gains)}. Give it a row for each of the {count} replicas.")

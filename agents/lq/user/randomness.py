@@ -13,7 +13,8 @@ import numpy as np
 from coseed.numerics.arrays import Floats, Ints, Mask, Words
 from coseed.numerics.draws import philox
 from coseed.numerics.jit import bind, kernel
-from coseed.runtime.sampler import USERS_GENERATOR, Sampler, SamplerMode, draw_normals, is_stream, place_of
+from coseed.runtime.draw_log import generator
+from coseed.runtime.sampler import USERS_GENERATOR, Sampler, SamplerMode, draw_normals, is_stream, place_of, tell_draw
 from coseed.runtime.user_code.generators import Address, address
 
 _COUNTER = 3  # its place among the words of an SFC64
@@ -88,7 +89,7 @@ class AgentRandomness:
         """One replica's generator, which is made on first use. `entropy` matters to its `spawn` alone."""
         if row not in self.generators:
             bits = np.random.SFC64(list(entropy) or self.sampler.cursors[row, :2].tolist())
-            self.generators[row] = np.random.Generator(bits)
+            self.generators[row] = generator(bits, self.sampler)
             self._starts[row] = address(bits, state=self._seeds[row])
             self._start([self._starts[row]])
             self._views[row] = _counter_of(bits)
@@ -98,6 +99,8 @@ class AgentRandomness:
         out, chosen = np.zeros((len(self._calls), count)), self._everyone if mask is None else np.array(mask)
         if chosen.dtype != bool or chosen.shape != self._everyone.shape:
             raise ValueError(f"the mask must hold True or False for each of the {len(out)} replicas.")
+        if chosen[0]:
+            tell_draw(self.sampler, "briefing.normals", self._step, self._calls[0], count)
         self._fill_normals(out, chosen, self.sampler.cursors, self._step, self._calls)
         return out
 
