@@ -40,6 +40,13 @@ class Hooked(coseed.Learner):
     def model(self, episode):
         return episode.sample()
 
+class Driver:
+    def act(self, state, rng):
+        return int(rng.integers(3))
+
+    def probabilities(self, state):
+        return [1 / 3] * 3
+
 class Rig:
     def reset(self, rng):
         self.rng, self.x = rng, np.zeros(1)
@@ -89,6 +96,7 @@ def files():
     ("study", "agent", "name"),
     [
         (small({"faults": FAULTS, "learner.beacon": 2}), 2, "agent 2"),
+        (small({"faults": FAULTS, "learner.heal": "input", "seeds.mode": "state"}), 2, "agent 2"),
         (small({"known.0.count": 6, "runtime.agents_per_actor": 4}), 6, "agents 5-8"),
         (small({"faults": FAULTS, "learner.name": "replayed:Mine"}), 3, "agent 3"),
         (network_study(1) | {"replicas": 4, "faults": FAULTS}, 2, "agent 2"),
@@ -98,7 +106,7 @@ def files():
             "agent 1",
         ),
     ],
-    ids=["faults", "packed", "plain", "network", "simulator"],
+    ids=["faults", "healing", "packed", "plain", "network", "simulator"],
 )
 def test_a_replica_and_an_agent_alone_give_the_stored_bits(stored, study, agent, name):
     arm, before = stored(study), files()
@@ -174,6 +182,18 @@ def test_the_debugger_opens_in_a_step_that_calls_no_hook_and_in_a_built_in_agent
     for agent, step in ((1, int(starts[-1])), (1, quiet), (2, 5)):
         assert coseed.replay("out", agent=agent, stop_at=step).matches
     assert [stops[0]["args"][0].step, *(stop["observation"].step for stop in stops[1:])] == [starts[-1], quiet, 5]
+
+
+def test_a_switching_studys_driver_is_run_alone_and_stopped(stored, stops):
+    agents = [{"name": "machine", "policy": "machine"}, {"name": "mine", "policy": "replayed:Driver"}]
+    study = {"kind": "switching", "episodes": 6, "replicas": 2, "teams": [{"agents": agents}]}
+    study |= {"environment": {"name": "lane", "horizon": 4}, "learner": {"name": "alone", "agent": "mine"}}
+    stored(study | {"runtime": {"engine": "local"}})
+    found = coseed.replay("out", replica=1, agent=3, stop_at=0)
+    assert (found.matches, found.agent) == (True, "driver 'mine' of team 0")
+    assert [type(stop["self"]).__name__ for stop in stops] == ["Driver"]
+    with pytest.raises(coseed.InputError, match="is not called"):
+        coseed.replay("out", agent=2, stop_at=0)
 
 
 def test_a_run_that_failed_can_be_debugged(stored, stops, monkeypatch):

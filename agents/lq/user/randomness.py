@@ -45,9 +45,9 @@ def _note_draws(draws: Ints, cursors: Words, calls: Ints, counters: Words, seeds
     return changed
 
 
-def _counter_of(bits: np.random.SFC64) -> memoryview:
+def _counter_of(bits: np.random.SFC64) -> ctypes.c_uint64:
     """A view of the word that counts its outputs. Reading `state` in each step would cost as much as a draw."""
-    return memoryview(ctypes.c_uint64.from_address(bits.ctypes.state_address + 8 * _COUNTER))
+    return ctypes.c_uint64.from_address(bits.ctypes.state_address + 8 * _COUNTER)
 
 
 class AgentRandomness:
@@ -63,14 +63,14 @@ class AgentRandomness:
         self._fill_normals = bind(_fill_normals, np.empty((1, 1)), self._everyone, self.sampler.cursors, 0, self._calls)
         self.draws, self._used = np.zeros((2, len(keys)), np.int64)  # `_used` words of a stream, by the last step
         self._counters = np.zeros(len(keys), np.uint64)
-        self._views = [row[_COUNTER:].data for row in self._seeds]  # until a replica has a generator
+        self._views: list[Any] = list(self._seeds[:, _COUNTER:])  # until a replica has a generator
         self._places = self.draws, self.sampler.cursors, self._calls, self._counters, self._seeds, self._used
-        self._note_draws, self._counter_bytes = bind(_note_draws, *self._places), self._counters.data.cast("B")
+        self._note_draws = bind(_note_draws, *self._places)
 
     def note_draws(self) -> bool:
         """At the end of a step, put in `draws` where its draws have left each replica, or 0. True if that is news."""
         if self._starts:
-            self._counter_bytes[:] = b"".join(self._views)
+            self._counters[:] = np.frombuffer(b"".join(self._views), np.uint64)
         return self._note_draws(*self._places)
 
     def turn_to(self, step: int) -> None:

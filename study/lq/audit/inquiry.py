@@ -20,6 +20,7 @@ from coseed.runtime.user_code.watch import global_randomness, used_since
 
 T = TypeVar("T")
 _SIDES = range(2)  # the dissenter, and the other agent
+_GAINS = ("gain", "self.gain")
 _MOST_STEPS = 3  # whose numbers are shown, beside the last
 
 
@@ -56,7 +57,7 @@ def _parting_line(traces: Sequence[list[tuple[Line | None, Snapshot]]], name: st
     for one, other in zip_longest(*changes):
         if not (one and other and one[2] == other[2]):
             place, line, _ = one or other
-            return place, line
+            return 2 * place + bool(one), line  # a change that was left out comes before what follows from that
     return 0, None
 
 
@@ -116,6 +117,8 @@ class Inquiry:
             return "settings", "[[agents]] gives them unequal learners, priors or options."
         if draw and is_draw_first and not (number and _is_bystander(draw, number)):
             ours, theirs = (f"{made.call}{_at(made.line)}" if made else "nothing" for made in (draw.agent, draw.other))
+            if ours == theirs:
+                return "draw", f"{_when(draw.step)}, both called {ours}, but took unequal amounts of random numbers."
             return "draw", f"{_when(draw.step)}, {found.agent} called {ours} where {found.other} called {theirs}."
         if number:
             return "number", f"{number.name} came to differ{_at(number.line)} {_when(number.step)}."
@@ -195,6 +198,8 @@ class Inquiry:
             for name, line in self._lines_of([name for name in numbers if numbers[name].step == step], step).items():
                 is_label = not (step or numbers[name].gap.is_real or self._is_set_apart)
                 found[is_label].append(_difference(numbers[name], line))
+                if name in _GAINS and step == steps[-1]:  # the rest follows from it
+                    break
         return found
 
     def _felt(self) -> list[str]:

@@ -2,6 +2,7 @@
 
 import json
 import random
+import re
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from typer.testing import CliRunner
 
 import coseed
 from coseed.cli import app
+from coseed.cli.debugging import audit_text
 from tests.lq_studies import network_study, papers_study, run_one
 
 AT = 7
@@ -48,7 +50,7 @@ class Plain(coseed.PlainAgent):
             self.filter.level[1] += random.random()  # unseeded
         if step % 5 == 0:
             self.gain = np.array([self.filter.level.sum()])  # gain
-        noise = 0 if mistake == "missing" else self.rng.standard_normal()  # shared
+        noise = 0 if mistake == "missing" else self.rng.standard_normal(1 + (mistake == "size"))[0]  # shared
         return -0.3 * x + 0.1 * noise - 1e-3 * self.total
 
 
@@ -136,6 +138,12 @@ def test_a_missing_draw_is_found_at_its_own_step_in_a_stream():
     assert remark(found.draw.other.line) == "shared"
 
 
+def test_a_draw_of_another_size_is_found():
+    found = audit(Plain, "size").parting
+    assert (found.step, remark(found.draw.agent.line)) == (AT, "shared")
+    assert "unequal amounts" in found.explanation
+
+
 def test_a_batched_agents_stray_draw_is_found():
     found = audit(Batched, "stray").parting
     assert (found.step, found.agent, found.cause, remark(found.draw.agent.line)) == (
@@ -194,6 +202,7 @@ def test_the_fault_that_matters_is_named_and_the_recorder_agrees(kind, guilty):
         (Hooked, {"seeds.groups": [[3]]}, "seeds"),
         (Plain, {"agents": [{"agent": 3, "options": {"weight": 2.0}}]}, "settings"),
         ("ts-marl", {"agents": [{"agent": 3, "prior_mean": 0.9}]}, "settings"),
+        (Hooked, {"seeds.mode": "state", "learner.heal": "input", "faults": [fault("restart", 3)]}, "fault"),
         (Gainless, {"faults": [fault("delay", 3)]}, "fault"),
     ],
 )
@@ -227,7 +236,7 @@ def test_a_network_is_audited_by_each_learners_own_steps(delay):
     assert (arm.parting.agent, arm.parting.cause) == ("agent 3", "settings")
 
 
-def test_the_command_prints_the_findings():
+def test_the_command_prints_the_findings(monkeypatch):
     def command(*words):
         return CliRunner().invoke(app, ["audit", *words])
 
@@ -238,6 +247,10 @@ def test_the_command_prints_the_findings():
     assert "In replica 4 at step 1, agent 2 held another gain than agent 1.\nCause: [seeds]" in ended.stdout
     printed = json.loads(command(*small, "--arm", "independent", "--json").stdout)
     assert printed == coseed.audit("ts-marl", arms=["independent"], replica=4, set={"horizon": 20})
+    monkeypatch.chdir(Path(__file__).parent)
+    text = audit_text(coseed.audit(study(Plain, "stray")))
+    assert re.search(r"\n  agent 2: rng.standard_normal\n    test_audit.py:\d+: self.rng.standard_normal\(\)", text)
+    assert "\n  7 by agent 1, agent 3\n  8 by agent 2" in text
     for words, message in ((["switching"], "nothing to audit"), (["ts-marl", "--replica", "50"], "no replica 50")):
         assert (ended := command(*words)).exit_code == 2
         assert message in ended.stderr

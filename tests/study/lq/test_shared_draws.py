@@ -1,5 +1,7 @@
 """Agents that hold one gain disagree while they draw unequal random numbers."""
 
+from copy import deepcopy
+
 import numpy as np
 import pytest
 
@@ -98,6 +100,15 @@ def test_the_count_survives_a_checkpoint_in_every_step(kind):
     assert decode(group.call(Lockstep.finish))[0]["disagreeing_steps"].tolist() == [6, 6]
 
 
+def test_an_agent_may_still_copy_itself():
+    class Copier(Plain):
+        def draw(self):
+            assert deepcopy(self).briefing.rng.random() == self.briefing.rng.random()
+
+    assert disagreeing(Copier, {}) == (0, 0, 0)
+
+
+@pytest.mark.filterwarnings("ignore:learner.messages")
 @pytest.mark.parametrize("delay", [0, 1])
 def test_on_a_network_the_draws_are_compared_with_the_owners(delay):
     chain = network_study(delay) | {"learner": {"name": "certainty-equivalence"}}
