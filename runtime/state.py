@@ -32,6 +32,12 @@ def measured_by(plant: object, first: int) -> Any:
     return so_far(first) if callable(so_far) else None
 
 
+def among(earlier: Ints, steps: Ints) -> Ints:
+    """A longer run's recorded `steps`. Those within the `earlier` run move to the nearest that it has recorded."""
+    past = steps <= earlier[-1]
+    return np.union1d(earlier[abs(earlier[:, None] - steps[past]).argmin(axis=0)], steps[~past])
+
+
 class Saved:
     """A base class that offers `state` and `restore`.
 

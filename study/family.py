@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, Protocol, Self, TypeVar
 
 from numpy.typing import NDArray
 
@@ -45,7 +45,8 @@ class Experiment(Protocol):
     The plant's `result()` is a dict of arrays with a leading axis of replicas, which the batches' results
     are joined along. It holds the curves (replicas, points) of those of the family's measures that the arm has,
     and `hash`, a uint64 that depends on the replica's whole trajectory. With an exact optimum it holds `optimal_cost`,
-    and with a yardstick that team's curves as `yardstick_cost`.
+    and with a yardstick that team's curves as `yardstick_cost`. While it runs, its `so_far(first)` has the measures'
+    curves and their `steps`, from that recorded point on.
     """
 
     last_step: int  # of the plant's rounds, for the progress bar
@@ -64,6 +65,16 @@ class Experiment(Protocol):
         """Compile the kernels that the jobs will need, so that no actor has to."""
 
     def job(self, replicas: range) -> Job: ...
+
+    @property
+    def fork_at(self) -> int | None:
+        """The step from which on a longer arm would differ, if that is before this one's end."""
+
+    def obstacle(self, shorter: Self, arrays: dict[str, NDArray[Any]], agents: Iterable[object]) -> str | None:
+        """Why this arm cannot go on from the forks of a `shorter` one, which left these arrays and agents' states."""
+
+    def go_on_from(self, earlier: Sequence[int]) -> None:
+        """Record at steps that the runs of these `earlier` lengths, each continuing the last, have recorded too."""
 
     def arrays(self) -> dict[str, NDArray[Any]]:
         """The arm's arrays that have no axis of replicas; at least `steps`, the points of the curves."""
@@ -99,6 +110,8 @@ class Family(ABC, Generic[S]):
         The class of one arm's keys.
     unit
         What the points of a curve count, such as "step".
+    length_key
+        The key of the study that says how many of those there are.
     measures
         The arrays that may hold an arm's cumulative costs, each with its name in prose. Of those that an arm has, the
         last is never negative, and verdicts go by it.
@@ -113,6 +126,7 @@ class Family(ABC, Generic[S]):
     name: str
     spec: type[S]
     unit: str
+    length_key: str
     measures: Mapping[str, str]
     completed_from: Sequence[str] = ()
     summary: type[ArmSummary]
@@ -154,6 +168,10 @@ class Family(ABC, Generic[S]):
     def diverged(self, summary: ArmSummary) -> int:
         """How many of an arm's replicas were stopped, and count as infinite."""
         return 0
+
+    def is_apart(self, spec: Mapping[str, Any]) -> bool:
+        """`Experiment.apart` of a stored arm's keys, for a folder of format 1, which has it only in its summary."""
+        return False
 
     def cost_columns(self, summary: ArmSummary) -> Row:
         """The cells that the family adds to an arm's row in the table of costs. Arms may differ in which they have."""

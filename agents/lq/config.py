@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from coseed.agents.lq.horizon import watching_horizon
 from coseed.numerics.arrays import Floats, Words
 from coseed.numerics.schedule import Schedule
 from coseed.numerics.sparse import Rows
@@ -114,6 +115,7 @@ class Privileges:
     summary: Floats | None = None  # turns all known states into s, for a centralized learner
 
 
+@watching_horizon
 @dataclass(frozen=True)
 class AgentConfig:
     """What a built-in agent and its `Learner` are built from.
@@ -129,7 +131,7 @@ class AgentConfig:
     prior
         The prior on system 1's [A B].
     horizon
-        The number of steps of the run.
+        The number of steps of the run. If a learner reads it, `extend` has to run that learner from its first step.
     keys
         The key of this agent's sampler, a row for each replica of the batch.
     sampler

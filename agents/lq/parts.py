@@ -9,6 +9,7 @@ from coseed.agents.lq.belief import Belief
 from coseed.agents.lq.config import AgentConfig
 from coseed.agents.lq.control_law import ControlLaw
 from coseed.agents.lq.faults import apply_fault
+from coseed.agents.lq.horizon import noted
 from coseed.agents.lq.inbox import Inbox
 from coseed.agents.lq.initial_gain import InitialGain
 from coseed.agents.lq.learners.base import Learner
@@ -82,10 +83,12 @@ class Parts:
         self.reporter = Reporter(self.belief, config, self.control_law, targets, limiter)
 
     def state(self) -> dict[str, Any] | None:
-        return self.belief.state()
+        state = self.belief.state()
+        return state and state | noted(self.config)
 
     def restore(self, state: dict[str, Any]) -> None:
         self.belief.restore(state)
+        vars(self.config).update(noted(state))
 
     def apply_fault(self, fault: Fault, mask: Mask, step: int) -> None:
         apply_fault(self.belief, fault, mask, step)

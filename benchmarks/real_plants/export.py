@@ -6,7 +6,7 @@ import numpy as np
 
 import coseed
 from coseed.lq.loop_figures import loop_figures
-from coseed.plant.lq.course import Course
+from coseed.plant.lq.course import Course, span_ends
 from coseed.reporting.drawing import style
 from coseed.storage.layout import FIGURE_FORMATS
 
@@ -23,7 +23,7 @@ STUDIES = {
 
 def seconds_noting(horizon: int, columns: int, width: int) -> float:
     """The plant's calls of `Course.note` in one run, alone."""
-    course = Course(np.ones((1, 8, width)), np.zeros(1, np.int64), range(columns), horizon)
+    course = Course(np.ones((1, 8, width)), np.zeros(1, np.int64), range(columns), span_ends(horizon))
     started = process_time()
     for last in range(8, horizon + 1, 8):
         course.note(last, 8)

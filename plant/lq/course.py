@@ -2,24 +2,26 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from coseed.numerics.arrays import Floats, Ints
 from coseed.numerics.jit import bind, kernel, pinned, short_loops
-from coseed.runtime.state import Saved
+from coseed.runtime.state import Saved, among
 
 OPENING = 100  # steps that are kept one by one
 _SPANS = 300  # into which the other steps are cut
+_EMPTY = (np.inf, 0.0, -np.inf)
 
 
-def span_ends(horizon: int) -> Ints:
-    """The last step of each span."""
+def span_ends(horizon: int, earlier: Sequence[int] = ()) -> Ints:
+    """The last step of each span, in a run that goes on from those with the `earlier` horizons."""
     opening = min(OPENING, horizon)
     spans = min(_SPANS, horizon - opening)
     later = opening - (-np.arange(1, spans + 1) * (horizon - opening) // max(1, spans))
-    return np.concatenate([np.arange(1, opening + 1), later])
+    ends = np.concatenate([np.arange(1, opening + 1), later])
+    return among(span_ends(earlier[-1], earlier[:-1]), ends) if earlier else ends
 
 
 class _Spans(NamedTuple):
@@ -52,14 +54,22 @@ class Course(Saved):
     Call `note(last, steps)` when the history's first slots hold so many steps, up to the step `last`.
     """
 
-    saved: ClassVar = {"counts": "_counts", "values": "_values"}
+    saved: ClassVar = {"counts": "_counts", "values": "_values", "ends": "_ends"}
 
-    def __init__(self, history: Floats, diverged_at: Ints, columns: Sequence[int], horizon: int) -> None:
-        ends = span_ends(horizon)
+    def __init__(self, history: Floats, diverged_at: Ints, columns: Sequence[int], ends: Ints) -> None:
+        self._ends = ends
         self._counts = np.zeros(len(ends), np.int64)
-        self._values = np.tile([np.inf, 0.0, -np.inf], (len(ends), len(columns), 1))
+        self._values = np.tile(_EMPTY, (len(ends), len(columns), 1))
         spans = pinned(_Spans(history[0], diverged_at, np.array(columns, np.int64), ends, self._counts, self._values))
         self.note = partial(bind(_note, spans, 0, 0), spans)
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """The spans of a shorter run are merged into this one's."""
+        spans = np.searchsorted(self._ends, state.get("ends", self._ends))
+        self._counts[...], self._values[...] = 0, _EMPTY
+        np.add.at(self._counts, spans, state["counts"])
+        for part, merge in enumerate((np.minimum, np.add, np.maximum)):
+            merge.at(self._values[:, :, part], spans, state["values"][:, :, part])
 
     def result(self) -> dict[str, Floats]:
         least, total, most = np.where(self._counts > 0, self._values.T, np.nan)

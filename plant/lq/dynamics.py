@@ -122,6 +122,7 @@ class Dynamics(Saved):
     def __init__(self, conditions: Conditions, replicas: int, d: int, m: int) -> None:
         n, width, signals = len(conditions.x0), len(conditions.runaway), conditions.signals.values[0]
         self.d, self.m, self._clips = d, m, len(conditions.input_limits) > 0
+        self.signals = conditions.signals
         self.theta = np.full((1, d, d + m), np.nan)
         self.xu = xu = np.zeros((replicas, width + len(signals)))
         self.x, self.u, self.v = np.split(xu, [n, width], axis=1)

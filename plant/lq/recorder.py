@@ -115,11 +115,12 @@ class Recorder(Saved):
         "distances": "_distances",
         "counts": "_counts",
     }
+    curves: ClassVar = {"distances": 0, "counts": 0}
 
     def __init__(
-        self, groups: Sequence[range], watched: Sequence[int], points: int, thetas: Floats, diverged_at: Ints
+        self, groups: Sequence[range], watched: Sequence[int], steps: Ints, thetas: Floats, diverged_at: Ints
     ) -> None:
-        replicas = len(diverged_at)
+        self.steps, points, replicas = steps, len(steps), len(diverged_at)
         self._groups, self._diverged_at = groups, diverged_at
         self._thetas = thetas
         self._watched = [next(i for i, group in enumerate(groups) if system in group) for system in watched]

@@ -45,8 +45,8 @@ class InformationStructure:
     def router(self, xu: Floats) -> "Router":
         return StarRouter(self, xu)
 
-    def recorder(self, watched: Sequence[int], points: int, thetas: Floats, diverged_at: Ints) -> Recorder:
-        return Recorder(self.groups, watched, points, thetas, diverged_at)
+    def recorder(self, watched: Sequence[int], steps: Ints, thetas: Floats, diverged_at: Ints) -> Recorder:
+        return Recorder(self.groups, watched, steps, thetas, diverged_at)
 
 
 class Router(Saved, ABC):

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from coseed.numerics.arrays import Floats, Ints, Mask
 from coseed.numerics.simd import WIDTH
-from coseed.plant.lq.course import Course
+from coseed.plant.lq.course import Course, span_ends
 from coseed.plant.lq.dynamics import Dynamics
 from coseed.plant.lq.messages import DETECTED_AT, Answer, earliest
 from coseed.plant.lq.routing import InformationStructure
@@ -27,12 +27,14 @@ class Recording:
     traced: Sequence[int]  # the replicas, counted within the batch, that are recorded at every step
     disagreement: bool
     followed: Sequence[int] = ()  # the places in (x, u) whose course in the batch's first replica is kept
+    earlier: Sequence[int] = ()  # the horizons of the runs that this one goes on from
 
 
 class Trace(Saved):
     """Every step of a few replicas."""
 
     saved: ClassVar = {"xu": "xu", "totals": "totals", "episode_start": "episode_start"}
+    growing: ClassVar = {"xu": 1, "totals": 2, "episode_start": 1}
 
     def __init__(self, recording: Recording, width: int) -> None:
         shape = (len(recording.traced), int(recording.steps[-1]))
@@ -75,6 +77,7 @@ class LinearPlant(Saved):
         "course": "_course",
         "final": "_final",
     }
+    curves: ClassVar = {"curves": 0}
 
     def __init__(
         self,
@@ -91,10 +94,10 @@ class LinearPlant(Saved):
         self._router = information.router(moving.xu)
         self._scorer = Scorer(scoring, moving, information.centralized)
         self._curves = np.zeros((len(self._steps), *self._scorer.totals.shape))
-        points = len(self._steps)
-        self._recorder = information.recorder(recording.watched, points, moving.theta, moving.diverged_at)
+        self.steps, ends = recording.steps, span_ends(self._steps[-1], recording.earlier)
+        self._recorder = information.recorder(recording.watched, self.steps, moving.theta, moving.diverged_at)
         self._trace = Trace(recording, moving.peaks.shape[1])
-        self._course = Course(moving.history.xu, moving.diverged_at, recording.followed, self._steps[-1])
+        self._course = Course(moving.history.xu, moving.diverged_at, recording.followed, ends)
         self._final: dict[str, Floats] = {}
 
     def observe(self) -> Round | None:
@@ -141,7 +144,14 @@ class LinearPlant(Saved):
 
     def restore(self, state: dict[str, Any]) -> None:
         super().restore(state)
+        self._point = int(np.searchsorted(self.steps, self._step))
+        if self._point < len(self._steps):  # the state may be a shorter run's last, which knew no later signal
+            self._final, self._dynamics.v[...] = {}, self._dynamics.signals.at(self._step)
         self._router.keep_to(self._dynamics.diverged_at == 0)
+
+    def so_far(self, first: int) -> dict[str, NDArray[np.generic]]:
+        steps, curves = self.steps[: self._point][first:], self._curves[: self._point][first:]
+        return self._costs(curves.transpose(1, 2, 0), steps, slice(None)) | {"steps": steps}
 
     def result(self) -> dict[str, NDArray[np.generic]]:
         """Arrays with a row for each replica; those of the trace have one for each traced replica."""

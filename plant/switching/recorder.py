@@ -1,6 +1,7 @@
 """What is measured of one team. Its size does not depend on the number of episodes."""
 
-from typing import ClassVar, NamedTuple
+from collections.abc import Sequence
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -29,10 +30,16 @@ class Paths(NamedTuple):
         return cls(*(np.zeros((replicas, episodes, count), np.int32) for count in steps))
 
 
-def kept_episodes(episodes: int) -> Ints:
-    """The episodes whose paths are kept: a row from 2% into the run, and a row at its end."""
+def kept_episodes(episodes: int, earlier: Sequence[int] = ()) -> Ints:
+    """The episodes whose paths are kept: a row from 2% into the run, and a row at its end.
+
+    If the run goes on from `earlier` ones that are past that first row, it has theirs.
+    """
     count = min(KEPT_EPISODES, episodes)
-    return np.add.outer([min(episodes // 50, episodes - count), episodes - count], np.arange(count))
+    first = min(episodes // 50, episodes - count)
+    if earlier and first < earlier[-1]:
+        first = kept_episodes(earlier[-1], earlier[:-1])[0, 0]
+    return np.add.outer([first, episodes - count], np.arange(count))
 
 
 @kernel
@@ -70,14 +77,13 @@ class Recorder(Saved):
     Until another policy is evaluated, a replica's is the first agent alone.
     """
 
-    saved: ClassVar = {
-        name: name for name in ("gaps", "totals", "history", "digests", "kept_states", "kept_controllers")
-    }
+    saved: ClassVar = {name: name for name in ("gaps", "totals", "history", "digests")}
+    curves: ClassVar = {"history": 1}
 
-    def __init__(self, environment: Environment, team: Team, replicas: int, marks: Ints) -> None:
+    def __init__(self, environment: Environment, team: Team, replicas: int, marks: Ints, kept: Ints) -> None:
         self.problem = SwitchingMDP(environment, team)
         self._optimal_cost = self.problem.cost(self.problem.optimal_policy())
-        self._costs, self._marks, self._kept = team.costs_in(environment), marks, kept_episodes(int(marks[-1]))
+        self._costs, self.steps, self._kept = team.costs_in(environment), marks, kept
         self.gaps, self.digests = np.zeros(replicas), np.zeros(replicas, np.uint64)
         self.evaluate(slice(None), self.problem.alone(0))
         self.totals = np.zeros((replicas, _CONTROL + len(team.names)))
@@ -94,14 +100,25 @@ class Recorder(Saved):
     def record(self, paths: Paths, first: int, episodes: int) -> None:
         """Take in a finished block, whose first episode has the number `first`."""
         start = 0
-        for mark in range(*np.searchsorted(self._marks, (first, first + episodes), "right")):
-            stop = self._marks[mark] - first
+        for mark in range(*np.searchsorted(self.steps, (first, first + episodes), "right")):
+            stop = self.steps[mark] - first
             self._add_episodes(self.totals, self.digests, paths, self.gaps, self._costs, start, stop)
             self.history[:, mark], start = self.totals, stop
         self._add_episodes(self.totals, self.digests, paths, self.gaps, self._costs, start, episodes)
         if (kept := (first <= self._kept) & (self._kept < first + episodes)).any():
             self.kept_states[:, kept] = paths.states[:, self._kept[kept] - first]
             self.kept_controllers[:, kept] = paths.controllers[:, self._kept[kept] - first]
+
+    def state(self) -> dict[str, Any] | None:
+        paths = {"kept": self._kept, "kept_states": self.kept_states, "kept_controllers": self.kept_controllers}
+        return (state := super().state()) and state | paths
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """A shorter run has kept other episodes, and early states do not say which."""
+        super().restore(state)
+        row, place, their_row, their_place = np.equal.outer(self._kept, state.get("kept", self._kept)).nonzero()
+        for name in ("kept_states", "kept_controllers"):
+            getattr(self, name)[:, row, place] = state[name][:, their_row, their_place]
 
     def result(self) -> dict[str, Floats | Indices | Words]:
         """`team_regret`, `cost`, `switches` and `control` (steps by agent) are running totals at the marks."""

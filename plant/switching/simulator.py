@@ -11,7 +11,7 @@ from coseed.numerics.draws import uniform
 from coseed.numerics.jit import bind, kernel
 from coseed.plant.switching.messages import NOBODY, SharedCounts, Steps, Tally
 from coseed.plant.switching.model import Choices, Environment, Indices, Team
-from coseed.plant.switching.recorder import Paths, Recorder
+from coseed.plant.switching.recorder import Paths, Recorder, kept_episodes
 from coseed.plant.switching.sampling import Distributions, dense_distributions, pick, sparse_distributions
 from coseed.runtime.protocols import Round
 from coseed.runtime.state import Saved
@@ -90,6 +90,7 @@ class _TeamEpisodes(Saved):
     saved: ClassVar = {
         name: name for name in ("recorder", "policies", "turns", "states", "controllers", "actions", "asking")
     }
+    growing: ClassVar = {"states": 1, "controllers": 1, "actions": 1, "asking": 0}  # with the block
 
     def __init__(self, recorder: Recorder, dynamics: TransitionSampler, keys: Words, block: int, switcher: int) -> None:
         self.recorder, self.switcher, self._dynamics, self._keys = recorder, switcher, dynamics, keys
@@ -134,6 +135,7 @@ class SwitchingPlant(Saved):
     Agents are numbered team by team: the switcher, then its drivers. messages.py describes the rounds.
     `keys[team]` address that team's random numbers. The environment's counts are passed on if `share_environment`, and
     so are those of the agents named in `same`. Totals are recorded after each number of episodes in `marks`.
+    `earlier` are the lengths of the runs that this one goes on from.
     """
 
     zero_copy = True
@@ -147,6 +149,7 @@ class SwitchingPlant(Saved):
         marks: Ints,
         share_environment: bool = False,
         same: Sequence[str] = (),
+        earlier: Sequence[int] = (),
     ) -> None:
         self._environment, self._share_environment, self._same = environment, share_environment, same
         self._end = int(marks[-1])
@@ -154,7 +157,7 @@ class SwitchingPlant(Saved):
         dynamics, switcher = TransitionSampler.of(environment), 0
         self._teams: list[_TeamEpisodes] = []
         for team, team_keys in zip(teams, keys, strict=True):
-            recorder = Recorder(environment, team, len(team_keys), marks)
+            recorder = Recorder(environment, team, len(team_keys), marks, kept_episodes(self._end, earlier))
             self._teams.append(_TeamEpisodes(recorder, dynamics, team_keys, self._block, switcher))
             switcher += 1 + len(team.names)
         self._first, self._episodes, self._step = 0, 0, _SWITCHERS_TURN
@@ -190,6 +193,12 @@ class SwitchingPlant(Saved):
             team.advance(answers, self._first, self._episodes, self._step)
         if self._step == self._environment.horizon:
             self._first, self._step = self._first + self._episodes, _SWITCHERS_TURN
+
+    def so_far(self, first: int) -> Mapping[str, Message]:
+        marks = self._teams[0].recorder.steps
+        points = np.flatnonzero(marks <= self._first)[first:]
+        regret = sum(team.recorder.result()["team_regret"][:, points] for team in self._teams)
+        return {"steps": marks[points], "regret": regret}
 
     def result(self) -> Mapping[str, Message]:
         """The recorders' arrays and the last policies over (replica, team), and three sums over the teams."""

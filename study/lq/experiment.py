@@ -1,17 +1,20 @@
 """One arm of an LQ study as jobs for the runtime."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import Self
 
 import numpy as np
 
+from coseed.agents.lq.horizon import has_read_horizon
 from coseed.agents.lq.learners.catalog import revision_of
 from coseed.agents.lq.user.base import PlainAgent
 from coseed.lq.build_agents.factories import Factories
 from coseed.lq.build_agents.plan import AgentPlan, users_agents
 from coseed.lq.build_plant.scenario import Scenario
+from coseed.lq.continuing import obstacle
 from coseed.lq.followed import Followed
 from coseed.lq.spec import FAULT_SIZES, FaultSpec, LinearSpec
 from coseed.lq.yardstick import YARDSTICK, WithYardstick
@@ -49,6 +52,8 @@ class LinearExperiment:
 
     occasional_arrays: tuple[str, ...] = ("trace_", "course_")  # `job` asks some batches only to record them
     largest_batch: int
+    fork_at: int | None = None
+    _earlier: Sequence[int] = ()
 
     def __init__(
         self,
@@ -78,6 +83,17 @@ class LinearExperiment:
         """What runs the plant beside a twin whose team is told the model, if the arm needs one."""
         return WithYardstick if self.yardstick else None
 
+    def obstacle(self, shorter: Self, arrays: Arrays, agents: Iterable[object]) -> str | None:
+        if self.users_agents and any(map(has_read_horizon, agents)):
+            return "an agent of yours has read the horizon"
+        if self._spec.longest_delay > shorter.last_step:
+            return "a fault's delay is longer than the run has been"
+        return obstacle(self._scenario, shorter._scenario, arrays)
+
+    def go_on_from(self, earlier: Sequence[int]) -> None:
+        self._earlier = earlier
+        self._factories.record_after(earlier)
+
     def job(self, replicas: range) -> Job:
         return self._job(replicas, self._blueprint)
 
@@ -85,7 +101,7 @@ class LinearExperiment:
         spec, plan, factories = self._spec, self._plan, self._factories
         traced = [replicas.index(replica) for replica in sorted(set(spec.record.trace)) if replica in replicas]
         followed = self._followed.columns if replicas.start == 0 else []
-        recording = Recording(factories.steps, plan.roster.watched, traced, factories.reports, followed)
+        recording = Recording(factories.steps, plan.roster.watched, traced, factories.reports, followed, self._earlier)
         scenario, noise_keys = self._scenario, derive_keys(spec.seed, replicas, "noise")
         (system, scoring), groups = scenario.truth(replicas), plan.groups
         conditions, model = scenario.conditions, scenario.system.model
@@ -132,6 +148,6 @@ class LinearExperiment:
             "system_inputs": np.diff(self._information.inputs),
             "known_counts": np.array([fleet.count for fleet in self._scenario.system.plant_spec.fleets], np.int64),
             "hidden_bytes": np.array(4 * self._spec.horizon * self._carrying_inputs() * (self._spec.heal == "input")),
-            **self._followed.arrays(self._spec, self._scenario),
+            **self._followed.arrays(self._spec, self._scenario, self._earlier),
             **self._information.traffic(self._spec.horizon),
         }

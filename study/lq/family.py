@@ -5,7 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from types import MappingProxyType
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from coseed.config.context import Context
 from coseed.errors import InputError
@@ -27,7 +27,7 @@ class LinearFamily(Family[LinearSpec]):
 
     name = "lq"
     spec = LinearSpec
-    unit = "step"
+    unit, length_key = "step", "horizon"
     measures = MappingProxyType({"regret": "regret", "cost": "cost", "excess": "excess cost"})
     summary, arm_result, solution = LinearSummary, LinearArmResult, LinearSolution
     figure_names, heat_map_names = ("disagreement", "distances", "learning", "states", "poles"), ("disagreement-map",)
@@ -52,6 +52,9 @@ class LinearFamily(Family[LinearSpec]):
 
     def diverged(self, summary: ArmSummary) -> int:
         return int(summary.diverged)
+
+    def is_apart(self, spec: Mapping[str, Any]) -> bool:
+        return bool(spec["learner"]["name"] == "centralized")
 
     def cost_columns(self, summary: ArmSummary) -> Row:
         row, missing = Row(), INFINITY if summary.diverged else UNKNOWN

@@ -35,9 +35,9 @@ class Followed:
         firsts = np.where(is_input, model.states[-1] + model.inputs[system], model.states[system])
         self.columns: list[int] = (firsts + index).tolist()
 
-    def arrays(self, spec: LinearSpec, scenario: Scenario) -> Arrays:
+    def arrays(self, spec: LinearSpec, scenario: Scenario, earlier: Sequence[int]) -> Arrays:
         """What the figures need beside the course itself."""
-        ends, model = span_ends(spec.horizon), scenario.system.model
+        ends, model = span_ends(spec.horizon, earlier), scenario.system.model
         arrays: Arrays = {"course_of": self._rows + np.array([1, 0, 0]), "course_steps": ends}
         if signals := scenario.signals:
             setpoints, v = np.full((len(self.columns), len(ends)), np.nan), signals.schedule.on(ends)

@@ -181,7 +181,9 @@ class LinearSummary(ArmSummary):
 
 
 def completed(arrays: Arrays) -> Arrays:
-    """The arrays with `cost`, which earlier versions did not store."""
+    """The arrays with `cost`, which earlier versions did not store, and with only such `traced` as have run."""
+    if "traced" in arrays:
+        arrays = arrays | {"traced": arrays["traced"][arrays["traced"] < len(arrays["hash"])]}
     if "cost" in arrays or "optimal_cost" not in arrays:
         return arrays
     return arrays | {"cost": np.maximum(0, arrays["regret"] + np.outer(arrays["optimal_cost"], arrays["steps"]))}

@@ -51,6 +51,10 @@ class WithYardstick(Saved):
         seen = Observation(round.step, round.shared, round.own[0], round.masks[0] if round.masks else None)
         self._twin.step({0: self._team.act(seen)})
 
+    def so_far(self, first: int) -> dict[str, NDArray[np.generic]]:
+        ours = self._plant.so_far(first)
+        return ours | {"regret": _less(ours["cost"], self._twin.so_far(first)["cost"])}
+
     def result(self) -> dict[str, NDArray[np.generic]]:
         ours, theirs = self._plant.result(), self._twin.result()
         ours |= {"yardstick_cost": theirs["cost"], "regret": _less(ours["cost"], theirs["cost"])}

@@ -1,7 +1,8 @@
 """One arm of a switching study as jobs for the runtime. Here each process is given what it may know."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property, partial
+from typing import Self
 
 import numpy as np
 
@@ -40,6 +41,7 @@ class SwitchingExperiment:
     """A switching arm with its teams built, as `coseed.family.Experiment` describes it."""
 
     occasional_arrays: tuple[str, ...] = ()
+    _earlier: Sequence[int] = ()
 
     def __init__(self, spec: SwitchingSpec, problem: SwitchingProblem, context: Context) -> None:
         self._spec, self._problem, self._context = spec, problem, context
@@ -55,7 +57,8 @@ class SwitchingExperiment:
         self.yardstick: str | None = None
         self.last_step, self.actors, self.apart = spec.episodes, len(self._actors), False
         self.largest_batch, self.marks = largest_batch(spec, problem.environment), self._marks()
-        self.revision = 2 if spec.learner.name in ("ucrl2-mc", "ucrl2") and spec.learner.radii == "practical" else 0
+        self._radii = spec.learner.radii if spec.learner.name in ("ucrl2-mc", "ucrl2") else None
+        self.revision = 2 if self._radii == "practical" else 0
         self.users_agents = users_drivers([driver.make for driver in lineup.drivers] for lineup in lineups)
         self.warnings = [
             f"The policy of {agent.name!r} is estimated from {agent.samples:,} calls a state, so costs and regret "
@@ -109,6 +112,22 @@ class SwitchingExperiment:
         radii = Radii(learner.radii, episodes, learner.delta, learner.multiplier)
         return partial(OptimisticSwitcher, config, len(keys), schedule, radii, layers)
 
+    @cached_property
+    def fork_at(self) -> int | None:
+        """The practical radii do not explore in a run's last plan, so a longer run has to make that plan again."""
+        if self._radii != "practical":
+            return None
+        plan, schedule = 0, schedule_of(self._spec.learner)
+        while (following := schedule.after(plan)) < self.last_step:
+            plan = following
+        return plan
+
+    def obstacle(self, shorter: Self, arrays: Arrays, agents: Iterable[object]) -> str | None:
+        return "the published radii depend on the number of episodes" if self._radii == "published" else None
+
+    def go_on_from(self, earlier: Sequence[int]) -> None:
+        self._earlier, self._steps = earlier, recorded_steps(self.last_step, earlier)
+
     def job(self, replicas: range) -> Job:
         world, lineups = self._problem.environment, self._problem.lineups
         keys = partial(derive_keys, self._spec.seed, replicas)
@@ -126,7 +145,7 @@ class SwitchingExperiment:
             names += [f"{role} of team {number}" for role in roles]
         teams = [lineup.team for lineup in lineups]
         noise_keys = [keys("environment", number) for number in range(len(lineups))]
-        plant = partial(SwitchingPlant, world, teams, noise_keys, self._steps, self._shares, self._same)
+        plant = partial(SwitchingPlant, world, teams, noise_keys, self._steps, self._shares, self._same, self._earlier)
         return Job(plant, agents, self._actors, names)
 
     def compile(self) -> None:
@@ -140,5 +159,5 @@ class SwitchingExperiment:
         first = self._problem.lineups[0]
         others = np.delete(first.team.control_costs, human_of(first.team))
         grids = self._context.once_by((first.team.names, others, first.drivers), fee_arrays, self._problem)
-        points = {"steps": self._steps, "kept_episodes": kept_episodes(self._spec.episodes)}
+        points = {"steps": self._steps, "kept_episodes": kept_episodes(self._spec.episodes, self._earlier)}
         return points | team_arrays(self._problem) | grids

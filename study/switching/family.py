@@ -23,7 +23,7 @@ class SwitchingFamily(Family[SwitchingSpec]):
 
     name = "switching"
     spec = SwitchingSpec
-    unit = "episode"
+    unit, length_key = "episode", "episodes"
     measures = MappingProxyType({"regret": "regret"})
     summary, arm_result, solution = SwitchingSummary, SwitchingArmResult, SwitchingSolution
     figure_names = (

@@ -25,7 +25,7 @@ class PatientThompsonSampling(ThompsonSampling):
 
     def __init__(self, knowledge: AgentConfig, min_episode: int = 2) -> None:
         super().__init__(knowledge)
-        self.min_episode = min(math.ceil(check_number("min_episode", min_episode, least=1)), knowledge.horizon)
+        self.min_episode = min(math.ceil(check_number("min_episode", min_episode, least=1)), NEVER)
 
 
 class Optimal(Learner):

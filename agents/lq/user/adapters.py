@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from coseed.agents.lq.horizon import noted, unnoticed_horizon
 from coseed.agents.lq.inbox import Inbox
 from coseed.agents.lq.return_checks import as_floats
 from coseed.agents.lq.user.base import BatchedAgent, PlainAgent
@@ -48,6 +49,7 @@ class Adapter(ABC):
         own = int(model.states[config.agent] - model.states[config.agent - 1])
         self.inbox = Inbox(count, d, m, own, signals=len(model.signal_names))
         self._move = np.split(self.inbox.regression.rows[:, : 2 * d + m], [d, 2 * d], axis=1)
+        self._last_step = unnoticed_horizon(config)
         self._roundoffs: list[tuple[Fault, Mask]] = []
         self._everyone = np.ones(count, bool)
         self.randomness = AgentRandomness(config.keys, config.sampler)
@@ -100,7 +102,7 @@ class Adapter(ABC):
             row = np.argmin(np.isfinite(actions).all(axis=1))
             raise AgentError(f"act returned {actions[row]} in {self._replica(row)}. Return finite numbers.")
         report = self._ledger.note(step, self.gains(), mask) if self._ledger else None
-        if step == self._config.horizon and self._config.agent == 1:
+        if step == self._last_step and self._config.agent == 1:
             final = offered(self.agents, isinstance(self, BatchedAdapter), len(actions), self._config.prior.mean.shape)
             report = Report(report.ledger if report else None, None, final)
         return make_answer((actions, None, report))
@@ -152,10 +154,12 @@ class Adapter(ABC):
         except (NotPlainError, RecursionError):
             return None
         inbox, ledger = (self.inbox.state, self.inbox.own, self.inbox.seen_at), self._ledger and self._ledger.state()
-        return {"agents": packed, "dice": randomness, "inbox": inbox, "ledger": ledger, "signals": self.inbox.signals}
+        state = {"agents": packed, "dice": randomness, "inbox": inbox, "ledger": ledger, "signals": self.inbox.signals}
+        return state | noted(self._config)
 
     def restore(self, state: dict[str, Any]) -> None:
         self.randomness.restore(state["dice"])
+        vars(self._config).update(noted(state))
         self.inbox.state[...], self.inbox.own[...], self.inbox.seen_at[...] = state["inbox"]
         self.inbox.signals[...] = state.get("signals", 0.0)  # format 1 had none
         if self._ledger:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from coseed.agents.lq.config import Log, Prior
+from coseed.agents.lq.horizon import watching_horizon
 from coseed.agents.lq.user.randomness import AgentRandomness
 from coseed.numerics.arrays import Floats, Ints, Mask, Words
 from coseed.numerics.sparse import Rows
@@ -54,6 +55,7 @@ class PublicModel:
     drive: Rows
 
 
+@watching_horizon
 @dataclass(frozen=True)
 class UserAgentConfig:
     """All that the host of a user's agent is built from. `agent` counts from 1, and `keys` has a row a replica."""
@@ -127,8 +129,6 @@ class Briefing:
         This agent's number, from 1. It runs the system of that number.
     agents
         The number of agents.
-    horizon
-        The number of steps.
     d, m
         The numbers of system 1's states and inputs.
     total_states, total_inputs
@@ -148,10 +148,15 @@ class Briefing:
     def __init__(self, config: UserAgentConfig, randomness: AgentRandomness, row: int | None, signals: Floats) -> None:
         self._signals = signals if row is None else signals[row]
         self._config, self._randomness, self._row, model = config, randomness, row, config.model
-        self.agent, self.agents, self.horizon = config.agent, len(model.states) - 1, config.horizon
+        self.agent, self.agents = config.agent, len(model.states) - 1
         self.d, self.m = int(model.states[1]), int(model.inputs[1])
         self.total_states, self.total_inputs = int(model.states[-1]), int(model.inputs[-1])
         self.replicas = len(config.replicas) if row is None else None
+
+    @cached_property
+    def horizon(self) -> int:
+        """The number of steps. If an agent reads it, `extend` has to run that agent from its first step."""
+        return self._config.horizon
 
     @cached_property
     def prior_mean(self) -> Floats:

@@ -31,9 +31,12 @@ class Excess(Saved):
     """
 
     saved: ClassVar = {"shares": "shares", "curve": "curve", "traces": "traces"}
+    curves: ClassVar = {"curve": 1}
+    growing: ClassVar = {"traces": 1}
 
     def __init__(self, xu: Floats, optimal: Floats, cost: Rows, rest: Floats, steps: Ints, traced: list[int]) -> None:
         self._points, self._traced, self._rest = {step: i for i, step in enumerate(steps.tolist())}, traced, rest
+        self.steps = steps
         self.shares, self._distance = np.zeros((2, len(xu), len(cost.starts) - 1))
         self.curve, self.traces = np.zeros((len(xu), len(steps))), np.zeros((len(traced), steps[-1]))
         self._fixed = self.shares, self._distance, xu, optimal, pinned(cost)

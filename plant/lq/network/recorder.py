@@ -23,11 +23,11 @@ class NetworkRecorder(Recorder):
         groups: Sequence[range],
         owners: Sequence[int],
         watched: Sequence[int],
-        points: int,
+        steps: Ints,
         thetas: Floats,
         diverged_at: Ints,
     ) -> None:
-        super().__init__(groups, watched, points, thetas, diverged_at)
+        super().__init__(groups, watched, steps, thetas, diverged_at)
         self._owners = np.searchsorted([group.stop for group in groups], owners, "right")
         self._reported = np.zeros((len(groups), len(diverged_at), 2 * len(owners) + 1), np.int64)
 

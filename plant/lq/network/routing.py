@@ -55,9 +55,9 @@ class NetworkInformation(InformationStructure):
     def router(self, xu: Floats) -> Router:
         return NetworkRouter(self, xu)
 
-    def recorder(self, watched: Sequence[int], points: int, thetas: Floats, diverged_at: Ints) -> NetworkRecorder:
+    def recorder(self, watched: Sequence[int], steps: Ints, thetas: Floats, diverged_at: Ints) -> NetworkRecorder:
         owners = [hidden.system for hidden in self.network.unknown]
-        return NetworkRecorder(self.groups, owners, watched, points, thetas, diverged_at)
+        return NetworkRecorder(self.groups, owners, watched, steps, thetas, diverged_at)
 
 
 class NetworkRouter(Router):

@@ -1,7 +1,7 @@
 """The factories of an arm's agents, as far as a star and a network have them in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import replace
 from functools import lru_cache, partial
@@ -38,9 +38,13 @@ class Factories(ABC):
 
     def __init__(self, spec: LinearSpec, plan: AgentPlan) -> None:
         self._spec, self._plan, self._roster = spec, plan, plan.roster
-        self.steps = recorded_steps(spec.horizon)
+        self.record_after(())
         # A whole agent's gain has a layout of its own, so it cannot be compared with a learner's.
         self.reports = spec.record.disagreement and plan.users_agent_count in (0, len(plan.groups))
+
+    def record_after(self, earlier: Sequence[int]) -> None:
+        self.steps = recorded_steps(self._spec.horizon, earlier)
+        self._snapshot_steps = frozenset(self.steps.tolist())
 
     def agent(self, recipe: AgentRecipe, systems: range, replicas: range, truths: Schedule) -> Callable[[], Agent]:
         """`truths` reach only an agent that has a privilege."""

@@ -45,7 +45,6 @@ class StarFactories(Factories):
         self._tracking = tracking_of(scenario, self._problem.model, self.coordinates)
         self._initial_input = initial_input(spec, scenario, np.arange(self._problem.model.m))
         self._priors: dict[AgentRecipe, Prior] = {}
-        self._snapshot_steps = frozenset(self.steps.tolist())
 
     def _built_in(
         self, recipe: AgentRecipe, systems: range, replicas: range, truths: Schedule

@@ -55,6 +55,12 @@ class _AgainstOptimum(WithYardstick):
         self._step += 1
         self._excess.note(self._step)
 
+    def so_far(self, first: int) -> dict[str, NDArray[np.generic]]:
+        arrays = self._plant.so_far(first)
+        steps, cost = arrays["steps"].astype(np.int64), arrays["cost"]
+        excess = np.where(np.isinf(cost), np.inf, self._excess.curve[:, np.searchsorted(self._excess.steps, steps)])
+        return arrays | {"regret": np.subtract(cost, self._optimal_cost * steps), "excess": excess}
+
     def result(self) -> dict[str, NDArray[np.generic]]:
         arrays, model, steps = self._plant.result(), self._model, self._recording.steps
         curves = {"": (self._excess.curve, steps), "trace_": (self._excess.traces, np.arange(1, steps[-1] + 1))}
