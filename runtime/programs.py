@@ -9,8 +9,8 @@ import socket
 import subprocess
 import sys
 import weakref
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
 from contextvars import ContextVar
 from functools import lru_cache
 from io import FileIO
@@ -69,12 +69,14 @@ class Command(NamedTuple):
             )
 
 
-@contextmanager
-def programs_ended() -> Iterator[None]:
-    """The programs that this thread starts within the block end with it, even if a traceback still refers to them."""
-    with ExitStack() as stack:
-        stack.callback(_owner.reset, _owner.set(stack))
-        yield
+class Programs(ExitStack):
+    """Those of one job. Closing this ends them, even if a traceback or a cycle of references still holds them."""
+
+    def begin(self) -> None:
+        """End the last job's, and own those that this thread starts from now on."""
+        self.close()
+        self.callback(_owner.set, _owner.get())
+        _owner.set(self)
 
 
 def _ending(control: socket.socket, order: bytes) -> tuple[str, str]:

@@ -6,7 +6,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from multiprocessing.connection import Connection, Pipe
 from typing import Concatenate, cast
@@ -16,7 +16,7 @@ from coseed.runtime.checkpoint import Checkpoint
 from coseed.runtime.engines.base import ONE_THREAD, POLL_SECONDS, P, ProcessGroup, T, Workload
 from coseed.runtime.job import Job
 from coseed.runtime.loop import Lockstep
-from coseed.runtime.programs import programs_ended
+from coseed.runtime.programs import Programs
 from coseed.runtime.system.memory import available_memory, require_room
 from coseed.runtime.user_code.shipping import ship, unship
 from coseed.runtime.wire.host import Host
@@ -31,11 +31,15 @@ class LocalGroup:
 
     _loop: Lockstep
 
+    def __init__(self) -> None:
+        self._programs = Programs()
+
     def start(self, job: Job, saved: Checkpoint | None) -> None:
         def host(names: dict[int, str]) -> Host:
             return Host({index: job.agents[index] for index in names}, names, saved.agents if saved else None)
 
         self.close()  # or two jobs would have to fit in memory at once
+        self._programs.begin()
         plant, actors = job.plant(), job.agents_by_actor
         transport: Transport
         if getattr(plant, "zero_copy", False):
@@ -49,6 +53,7 @@ class LocalGroup:
 
     def close(self) -> None:
         vars(self).pop("_loop", None)
+        self._programs.close()
 
 
 def _end_with_parent() -> None:
@@ -119,5 +124,5 @@ def check(workload: Workload) -> None:
 def process_groups(workload: Workload, stopping: threading.Event) -> Iterator[Sequence[ProcessGroup]]:
     check(workload)
     count = workload.groups_asked
-    with programs_ended():
-        yield [WorkerGroup(stopping) for _ in range(count)] if count > 1 else [LocalGroup()]
+    with closing(LocalGroup()) as here:
+        yield [WorkerGroup(stopping) for _ in range(count)] if count > 1 else [here]

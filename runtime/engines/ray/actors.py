@@ -12,6 +12,7 @@ import ray
 from coseed.errors import RunError, result_or_error
 from coseed.runtime.engines.base import T
 from coseed.runtime.loop import Lockstep
+from coseed.runtime.programs import Programs
 from coseed.runtime.system.signals import unshield
 from coseed.runtime.user_code.shipping import unship
 from coseed.runtime.wire.handshake import Address, Listener, serve
@@ -33,16 +34,22 @@ class Actor:
 class AgentActor(Actor):
     """The process of some agents."""
 
+    def __init__(self) -> None:
+        self._programs = Programs()
+
+    def end_programs(self) -> None:
+        self._programs.close()
+
     def load(self, agents: bytes, plant: Address | None, secret: bytes) -> RunError | None:
         """Build the agents. Given the plant's address, also answer it until the job ends."""
         return result_or_error("an agent's process", lambda: self._load(agents, plant, secret))
 
     def _load(self, agents: bytes, plant: Address | None, secret: bytes) -> None:
         vars(self).pop("_host", None)  # or two jobs would have to fit in memory at once
+        self._programs.begin()
         self._host = Host(*unship(agents))
         if plant is not None:
             serve(plant, secret, self._host.respond)
-            del self._host  # which ends the agents' programs, even if the actor is kept
 
     def respond(self, request: bytes) -> bytes:
         return self._host.respond(request)

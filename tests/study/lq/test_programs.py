@@ -43,11 +43,12 @@ def puppet(study=SCALAR, deadline=60, **options):
     return study | {"learner": learner, "runtime": {"engine": "local", "deadline": deadline}}
 
 
-def once(study, engine="local"):
+def once(study, engine="local", **settings):
     """The one batch alone, without the checks that start further copies."""
     study = coseed.load(study)
     spec = study.arms[0].spec
-    return run(study.family.prepare(spec, study.context).job(range(spec.replicas)), Settings(engine=engine)).result
+    job = study.family.prepare(spec, study.context).job(range(spec.replicas))
+    return run(job, Settings(engine=engine, **settings)).result
 
 
 def frames(file):
@@ -107,7 +108,7 @@ def test_a_program_is_told_what_the_page_lists_and_no_more():
     agent = {"agent": 2, "command": PUPPET, "options": {"log": "log", "K": np.eye(2)}}
     study = SCALAR | {"horizon": 4, "unknown": unknown, "known": [known], "agents": [agent], "record": {"trace": [0]}}
     study |= {"learner": {"prior_mean": 0.75}, "faults": [{"kind": "delay", "agent": 2, "at": 2}]}
-    result = once(study)
+    result = once(puppet(study, step="answer['u'] = [request['step'] / 8]"))
     start, *steps = (decode(frame[4:]) for frame in frames("log"))
     for request in (start, steps[0]):
         table = PAGE.split(f"## `{request['type']}`\n")[1].split("\n## ")[0]
@@ -187,6 +188,13 @@ def test_the_other_programs_end_in_order_when_one_fails(tmp_path):
     wait_until(lambda: not left_in(tmp_path), 5)
 
 
+@pytest.mark.parametrize(("engine", "transport"), [("local", "socket"), ("ray", "socket"), ("ray", "ray")])
+def test_a_program_has_ended_in_order_when_its_run_returns(engine, transport, reused_actors):
+    study = puppet(save="answer = {'state': 1}", end="time.sleep(0.2); open('ended', 'w')")
+    once(study, engine=engine, transport=transport, checkpoint_every=1e-9)
+    assert Path("ended").exists()
+
+
 def test_nothing_outlives_a_driver_that_is_killed(tmp_path):
     deed = "leave_children(); open('stuck', 'w'); time.sleep(300)"
     request = {"type": "start", "replicas": 1, "own": {"inputs": 1}, "options": {"start": deed}}
@@ -229,6 +237,13 @@ def test_a_script_that_is_edited_during_the_run_is_refused():
     study = puppet(start="open('puppet.py', 'a').write('#')")
     with pytest.raises(AgentError, match=r"puppet\.py on .* is not as the run found it"):
         coseed.run(study, set={"learner.command": [sys.executable, "puppet.py"]})
+
+
+def test_another_node_needs_the_files_but_not_the_folder(tmp_path):
+    command = programs.Command(PUPPET, str(tmp_path / "elsewhere"), {}, 60)
+    assert programs.Program(command).ask({"type": "unheard of"}) is None
+    with pytest.raises(AgentError, match=r"needs .*gains\.csv, which .* lacks\. Put it on every node"):
+        programs.Program(command._replace(files={str(tmp_path / "gains.csv"): "0"}))
 
 
 @pytest.mark.parametrize(
