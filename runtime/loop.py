@@ -49,7 +49,8 @@ class Lockstep:
         return Checkpoint(plant, agents, self._seconds, self._step, so_far, self._fork).sealed()
 
     def so_far(self, first: int) -> Message:
-        return measured_by(self._plant, first)
+        curves: Message = measured_by(self._plant, first)
+        return curves
 
     def fork_at(self, step: int) -> None:
         """A longer job would differ from the first round of this step on, so save the job just before that round."""

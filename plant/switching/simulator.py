@@ -122,7 +122,7 @@ class _TeamEpisodes(Saved):
         if step == self.policies.shape[1]:
             self.recorder.record(self._paths, first, episodes)
 
-    def steps(self, episodes: int) -> Steps:
+    def taken(self, episodes: int) -> Steps:
         taken = self.controllers[:, :episodes] != NOBODY
         states = self.states[:, :episodes]
         columns = states[..., :-1], self.controllers[:, :episodes], self.actions[:, :episodes], states[..., 1:]
@@ -167,7 +167,7 @@ class SwitchingPlant(Saved):
         if self._step == _SWITCHERS_TURN:
             if self._first == self._end:
                 return None
-            steps = [team.steps(self._episodes) for team in self._teams]
+            steps = [team.taken(self._episodes) for team in self._teams]
             own = {team.switcher: taken for team, taken in zip(self._teams, steps, strict=True)}
             return Round(self._first, (self._first, self._shared_counts(steps)), own)
         states, masks = {}, {}
