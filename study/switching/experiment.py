@@ -7,10 +7,7 @@ from typing import Self
 import numpy as np
 
 from coseed.agents.switching.drivers import ClassDriver, TableDriver
-from coseed.agents.switching.practical import PracticalSwitcher
-from coseed.agents.switching.psrl import SamplingSwitcher
-from coseed.agents.switching.switcher import FixedSwitcher, Schedule, SwitcherConfig
-from coseed.agents.switching.ucrl import OptimisticSwitcher, Radii
+from coseed.agents.switching.switcher import FixedSwitcher, SwitcherConfig
 from coseed.analysis.recorded_steps import recorded_steps
 from coseed.config.context import Context
 from coseed.numerics.arrays import Words
@@ -24,17 +21,9 @@ from coseed.storage.files import Arrays
 from coseed.switching.build_plant import Lineup, SwitchingProblem
 from coseed.switching.driver_classes import users_drivers
 from coseed.switching.footprint import largest_batch
+from coseed.switching.learners import learning_switcher, schedule_of
 from coseed.switching.solving import fee_arrays, human_of, team_arrays
-from coseed.switching.spec import LearnerSpec, SwitchingSpec
-
-_GROWTH = 0.02
-
-
-def schedule_of(learner: LearnerSpec) -> Schedule:
-    """Unless told otherwise, the paper's radii plan every episode, and other learners at 2% growth."""
-    if learner.replan_every is not None or learner.replan_growth is not None:
-        return Schedule(learner.replan_every or 1, learner.replan_growth or 0.0)
-    return Schedule(growth=_GROWTH if learner.name == "psrl-mc" or learner.radii == "practical" else 0.0)
+from coseed.switching.spec import SwitchingSpec
 
 
 class SwitchingExperiment:
@@ -103,14 +92,7 @@ class SwitchingExperiment:
                 return partial(FixedSwitcher, exact.optimal_policy(), len(keys), episodes)
             driver = lineup.team.names.index(str(learner.agent))
             return partial(FixedSwitcher, exact.alone(driver), len(keys), episodes)
-        config, schedule = self._config(lineup), schedule_of(learner)
-        if learner.name == "psrl-mc":
-            return partial(SamplingSwitcher, config, keys, schedule)
-        layers = 2 if self._two_layers else 1
-        if learner.radii == "practical":
-            return partial(PracticalSwitcher, config, len(keys), schedule, episodes, learner.multiplier, layers)
-        radii = Radii(learner.radii, episodes, learner.delta, learner.multiplier)
-        return partial(OptimisticSwitcher, config, len(keys), schedule, radii, layers)
+        return learning_switcher(learner, self._config(lineup), keys, episodes)
 
     @cached_property
     def fork_at(self) -> int | None:
