@@ -12,6 +12,7 @@ from scipy.linalg import expm, solve_discrete_are
 
 import coseed
 
+OFF = {"detect_changes": False}
 LEARNERS = ("recommended", "ts-marl", "ts-min-episode", "certainty-equivalence", "optimistic")
 
 
@@ -83,18 +84,25 @@ def initial_gain():
         row(name, *cells)
 
 
+def cost_from(step, arm):
+    """The median cost above the yardstick."""
+    return np.median(arm["regret"][:, -1] - arm["regret"][:, np.searchsorted(arm["steps"], step) - 1])
+
+
 def jumps(horizon=10_000, replicas=50):
-    """The median cost above the yardstick after a jump at half time, without the detector over that with it."""
+    """The cost above the yardstick after a jump at half time, without the detector over that with it.
+
+    In brackets is that without the detector over that of a learner which has had the new plant since its second step.
+    """
     row("Plant", "B doubles", "B halves")
     for name, plant in PLANTS.items():
-        cells = []
+        cells, half = [], horizon // 2
         for factor in (2, 0.5):
-            changes, costs = [{"at": horizon // 2, "B": factor * plant["B"]}], []
-            for detects in (False, True):
-                arm = run(plant, horizon, replicas, changes, options={"detect_changes": detects})
-                before = np.searchsorted(arm["steps"], horizon // 2) - 1
-                costs.append(np.median(arm["regret"][:, -1] - arm["regret"][:, before]))
-            cells.append(f"{costs[0] / costs[1]:.3g}x")
+            stale, detected, settled = (
+                cost_from(half, run(plant, horizon, replicas, [{"at": at, "B": factor * plant["B"]}], options=options))
+                for at, options in ((half, OFF), (half, {}), (2, OFF))
+            )
+            cells.append(f"{stale / detected:.3g}x ({stale / settled:.3g}x)")
         row(name, *cells)
 
 

@@ -14,8 +14,8 @@ from numpy.typing import ArrayLike, NDArray
 from coseed.agents.lq.inbox import Regression
 from coseed.numerics.arrays import Floats, Ints
 from coseed.numerics.draws import log
-from coseed.numerics.jit import kernel, short_loops
-from coseed.numerics.linalg import invert, product
+from coseed.numerics.jit import allocating_kernel, kernel, short_loops
+from coseed.numerics.linalg import assign
 from coseed.numerics.simd import WIDTH, load, multiply_add, store, whole_lanes, zeros
 
 _BLOCK = 8  # steps that are summed before anything else is done
@@ -25,8 +25,7 @@ _SETTLING, _MEMORY = 16, 128  # steps: before errors are judged, and over which 
 _QUIETEST = 1e-4  # of a stated variance; below that, errors may be those of rounding
 _LEAP = 16.0  # the most by which a block's regressors outweigh those before it
 _RARITY = 12.0  # a span raises a false alarm in about one run of a thousand, however long that is
-_WORTH = 150.0  # steps of data for which the old A counts after a change
-_SHIFT = 0.5  # the share of its effect that an input may have gained or lost
+_RECENT = 32  # rows of data that are at hand after an alarm
 _HABIT = 64  # tests over which a span's usual result is averaged
 
 
@@ -36,41 +35,52 @@ class Watch(NamedTuple):
     block: Floats  # a table for each replica
     spans: Floats  # and one for each span
     sizes: Floats  # the regressors' usual sums of squares in a block
-    errors: Floats  # each state's variance, one over its root, and the sum of its clipped squares in this block
+    errors: Floats  # each state's variance, one over its root, its clipped squares in this block, its usual variance
     counts: Ints  # steps and blocks since the last alarm, and steps in this block
     usual: Floats  # each span's usual result, over that on a linear plant with white noise
     alarms: Ints  # their number, the sum of their steps, and the steps so far
+    recent: Floats  # the newest rows of data, in a ring
+    scales: Floats  # of a change in each column, as of the last alarm
     quietest: Floats  # for all replicas: the least variances,
     alarmed: Ints  # and room for those that raise an alarm
 
 
 def make_watch(
-    keep: Callable[[str, ArrayLike], NDArray[Any]] | None, noise: Floats, regressors: int, logged: Floats | None
+    keep: Callable[[str, ArrayLike], NDArray[Any]] | None, noise: Floats, p: int, signals: int, logged: Floats | None
 ) -> Watch:
     """`keep` makes each array part of the belief. Without it, no replica is watched.
 
     Given the variances of a log's errors, the watch begins at once: the plant may have changed since that log.
+    With learned `signals`, no rows are kept, since each has had the old offset taken out.
     """
+    regressors, recent = p + signals, np.zeros((0 if signals else _RECENT, len(noise) + p))
     stated, table = np.diag(noise), whole_lanes(len(noise) + 1, regressors)
     counts, spans = np.zeros(3, np.int64), np.array([table] * _SPANS)
     variances = stated if logged is None else np.maximum(stated, logged * (stated > 0))
-    errors = np.array([variances, 1 / np.sqrt(np.where(stated > 0, variances, np.inf)), 0 * stated])
+    errors = np.array([variances, 1 / np.sqrt(np.where(stated > 0, variances, np.inf)), 0 * stated, variances])
     first = counts if logged is None else np.array([_MEMORY, 0, 0])
     initial: list[ArrayLike] = [table, spans, np.zeros(regressors), errors, first, np.ones(_SPANS), counts]
-    named = zip(Watch._fields, initial, strict=False)
+    named = zip(Watch._fields, [*initial, recent, np.zeros(p)], strict=False)
     kept = [keep(f"drift {name}", value) if keep else np.array([value])[:0] for name, value in named]
     return Watch._make([*kept, _QUIETEST * stated, np.empty(len(kept[0]), np.int64)])
 
 
-def loose_covariance(mean: Floats, spread: Floats, moments: Floats, whiten: Floats) -> Floats:
-    """How far [A B] may lie from the old `mean` after a change. `moments` are those of x1, over the noise's level.
+@allocating_kernel
+def observed_whitener(watch: Watch, r: int, whiten: Floats) -> Floats:
+    """`whiten`, for noise of the size that has been seen in place of the stated one."""
+    out = np.empty(whiten.shape)
+    for i in range(len(out)):
+        usual = watch.errors[r, 3, i]
+        assign(out[i], math.sqrt(watch.quietest[i] / (_QUIETEST * usual)) if usual > 0 else 1.0, whiten[i])
+    return out
 
-    Any input may have lost or gained half of its effect, and what was known of A is worth only some steps of data.
-    """
-    d, cov = len(mean), product(spread.T, spread)
-    cov[:d, :d] += invert(moments) / _WORTH
-    cov[d:, d:] += np.diag(_SHIFT**2 * np.diag(product(mean[:, d:].T, whiten, whiten.T, mean[:, d:])) / d)
-    return cov
+
+@kernel
+def remember(count: int, data: Regression, watch: Watch) -> None:
+    short_loops()
+    for index in range(count if watch.recent.size else 0):
+        r = data.replicas[index]
+        assign(watch.recent[r, watch.alarms[r, 2] % _RECENT], 1.0, data.rows[index])
 
 
 @kernel
@@ -102,6 +112,7 @@ def _resize_errors(watch: Watch, r: int) -> None:
         if errors[0, i] > 0:  # a state without noise is not watched
             errors[0, i] = max(errors[0, i] * (1 + rate * (errors[2, i] / steps - 1)), watch.quietest[i])
             errors[1, i], errors[2, i] = 1 / math.sqrt(errors[0, i]), 0.0
+            errors[3, i] += (min(errors[0, i], _CLIP * errors[3, i]) - errors[3, i]) * steps / watch.alarms[r, 2]
     watch.counts[r, 2] = 0
 
 

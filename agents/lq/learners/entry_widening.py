@@ -9,10 +9,10 @@ import numpy as np
 from coseed.agents.lq.entries import Entries, is_exact_row, row_covariance, row_data, sizes_of
 from coseed.agents.lq.learners import widening
 from coseed.agents.lq.learners.widening import DOUBTFUL, PATIENCE, REFUTED, Priors, WideningPosterior, is_open
-from coseed.agents.lq.posterior import Factored, factored
+from coseed.agents.lq.posterior import Factored
 from coseed.numerics.arrays import Floats, Ints
 from coseed.numerics.jit import allocating_kernel, bind, kernel, short_loops
-from coseed.numerics.linalg import assign, copy_into
+from coseed.numerics.linalg import assign
 
 
 @kernel
@@ -81,9 +81,6 @@ def _test_entries(priors: Priors, entries: Entries, r: int, step: int) -> None:
 def _widen(posterior: Factored, priors: Priors, entries: Entries, replicas: Ints, step: int) -> None:
     for r in replicas:
         priors.born[r] = priors.born[r] or step
-        if priors.born[r] == step:  # the data may have been dropped
-            copy_into(posterior.factors[r], priors.data_factors[r])
-            assign(posterior.weights[r], 1.0, priors.data_weights[r])
         _test_entries(priors, entries, r, step)
 
 
@@ -94,9 +91,3 @@ class WideningEntries(WideningPosterior):
         assert self.entries is not None
         fixed = both, priors, self.entries.arrays
         return partial(bind(_widen, *fixed, example, 0), *fixed)
-
-    def _adopt_prior(self, r: int, mean: Floats, cov: Floats) -> None:
-        """The entries' own prior is that of all replicas. So this one counts as data, and that one as refuted."""
-        priors = self._priors
-        priors.data_factors[r], priors.data_weights[r] = self.factors[r], self.weights[r] = factored(mean, cov)
-        priors.refuted[r] = 1

@@ -15,6 +15,7 @@ from coseed.agents.lq.inbox import Regression
 from coseed.agents.lq.learners.base import Learner, check_number
 from coseed.agents.lq.learners.drift import make_watch
 from coseed.agents.lq.learners.entry_widening import WideningEntries
+from coseed.agents.lq.learners.relearning import Relearning
 from coseed.agents.lq.learners.soft_start import largest_inputs, restrain_probes, restraint
 from coseed.agents.lq.learners.widening import TIE, Priors, WideningPosterior, doubting_guesses, is_open
 from coseed.agents.lq.natural_units import natural_variances, resting_cost_to_go, variances_of, whitener
@@ -32,6 +33,7 @@ _EPISODE_SHARE = 8  # an episode lasts at most this fraction of the time so far
 _GROWTH = 2.0  # an episode's probing adds at most this multiple of the information at hand
 _HOPE = 1.5  # the imagined inputs' strength, as a multiple of what is unknown about B
 _YOUTH = 30  # steps after which the imagined inputs have half of the strength that they get from an unknown A
+_REBORN = 50  # the age after an alarm; a greater one would probe for a plant that has lasted as long
 _CLEAR = 4.0  # standard deviations from zero, at which the sign of an input's effect is clear
 _ROOM = 0.08  # of an input's range, for probes after that; what the limits cut off costs more than S says
 _SURGE = 10.0  # the cost-to-go of x1, over that of all noise so far, at which that strength begins to fade
@@ -263,7 +265,7 @@ class Recommended(Learner):
         known = W, row_factor, limits, self._priors, hopeful, Scratch.of(hopeful)
         self._design = pinned(_Design(values, self.probes, *known))
         signals = len(knowledge.tracking.swings) if knowledge.tracking else 0
-        self._watch = make_watch(self.keep if detect_changes else None, W, p + signals, knowledge.log.errors)
+        self._watch = make_watch(self.keep if detect_changes else None, W, p, signals, knowledge.log.errors)
         self._settings = self._design, w, check_number("caution", caution), check_number("curiosity", curiosity)
         self._exact = None if prior.std is None else prior.std == 0
         self._described: dict[tuple[int, bytes], tuple[Floats, Floats]] = {}
@@ -274,6 +276,7 @@ class Recommended(Learner):
     def make_posterior(self, regression: Regression) -> Posterior:
         kind = WideningPosterior if self.knowledge.prior.units is None else WideningEntries
         self._posterior = kind(self.knowledge.prior, regression, self._priors, self._watch)
+        self._relearning = Relearning(self._posterior, self._priors, self._watch)
         if self._posterior.entries:
             self.notes["added to entries"] = self._posterior.entries.added
         return self._posterior
@@ -292,10 +295,13 @@ class Recommended(Learner):
         born, logged = self._priors.born, self.knowledge.log.steps
         new = replicas[born[replicas] == 0]
         self._posterior.widen(replicas, step)
+        if len(self._watch.alarms):
+            self._relearning.reweigh(replicas)
         if not len(new):
             return
         if len(self._watch.alarms):
-            new = new[self._watch.alarms[new, 0] == 0]
+            alarmed = self._watch.alarms[new, 0] > 0
+            born[new[alarmed]], new = step - _REBORN or -1, new[~alarmed]
         if logged:
             born[new] = step - logged or -1
 

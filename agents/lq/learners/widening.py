@@ -13,8 +13,8 @@ import numpy as np
 
 from coseed.agents.lq.config import Prior
 from coseed.agents.lq.inbox import Regression
-from coseed.agents.lq.learners.drift import Watch, loose_covariance, watch_errors
-from coseed.agents.lq.posterior import Factored, Posterior, factored, learn
+from coseed.agents.lq.learners.drift import Watch, remember, watch_errors
+from coseed.agents.lq.posterior import Factored, Posterior, learn
 from coseed.agents.lq.rotations import absorb
 from coseed.numerics import linalg
 from coseed.numerics.arrays import Floats, Ints
@@ -29,7 +29,6 @@ DOUBTFUL, REFUTED = 5.0, 18.0  # a right prior fails a test with a chance below 
 _HINT = 0.25  # the same, for each factor e by which an open column's variance would have to grow
 _OPEN = 1.5  # a prior leaves a column open if its entries' mean square is within this many variances
 PATIENCE = 200  # steps over which such a prior is widened to the natural variance
-_NONE = 1e-12  # times the natural variance, for an input that is known to do nothing
 _BLAME_INPUTS = 3.0  # where either explains a surprise; a gain for too large a B is the harmless mistake
 
 
@@ -72,7 +71,7 @@ def is_open(priors: Priors, r: int, column: int) -> bool:
 
 
 @allocating_kernel
-def _covariance(priors: Priors, r: int) -> Floats:
+def widened_covariance(priors: Priors, r: int) -> Floats:
     cov = corner(priors.covs[r], len(priors.natural), len(priors.natural))
     for j in range(len(cov)):
         cov[j, j] += priors.added[r, j]
@@ -93,7 +92,8 @@ def surprises(F: Floats, errors: Floats, cov: Floats) -> tuple[Floats, Floats]:
 
 
 @allocating_kernel
-def _surprises(priors: Priors, r: int) -> tuple[Floats, Floats]:
+def data_rows(priors: Priors, r: int, whiten: Floats) -> tuple[Floats, Floats]:
+    """The data as p rows of regressors, and the whitened errors that the prior's mean leaves of their targets."""
     d, p = priors.means[r].shape
     F, errors = np.empty((p, p)), np.empty((p, d))
     for i in range(p):
@@ -101,7 +101,13 @@ def _surprises(priors: Priors, r: int) -> tuple[Floats, Floats]:
         assign(F[i], root, priors.data_factors[r, i][d:])
         assign(errors[i], root, priors.data_factors[r, i][:d])
     add_scaled(errors, -1.0, times(F, transposed(priors.means[r])))
-    return surprises(F, times(errors, priors.whiten), _covariance(priors, r))
+    return F, times(errors, whiten)
+
+
+@allocating_kernel
+def _surprises(priors: Priors, r: int) -> tuple[Floats, Floats]:
+    F, errors = data_rows(priors, r, priors.whiten)
+    return surprises(F, errors, widened_covariance(priors, r))
 
 
 @kernel
@@ -125,11 +131,11 @@ def most_surprising(slopes: Floats, cov: Floats, rarities: Floats, states: int) 
 
 
 @allocating_kernel
-def _rebuild(factors: Floats, weights: Floats, priors: Priors, r: int) -> None:
+def rebuild(factors: Floats, weights: Floats, priors: Priors, r: int) -> None:
     """Make the posterior that of the widened prior, which counts as one row of data for each column."""
     d, p = priors.means[r].shape
     root, rows = np.zeros((1, p, p)), identity(p, p)
-    linalg.factor_each(root, _covariance(priors, r).reshape(1, p, p))
+    linalg.factor_each(root, widened_covariance(priors, r).reshape(1, p, p))
     linalg.solve_inplace(root[0], rows, np.empty((p, 0)))
     targets, row = times(rows, transposed(priors.means[r])), np.zeros((1, d + p + WIDTH))
     copy_into(factors[r], priors.data_factors[r])
@@ -185,7 +191,7 @@ def _widen(posterior: Factored, priors: Priors, replicas: Ints, step: int) -> No
         is_stale = priors.born[r] == step or dot(priors.added[r], priors.added[r]) > 0
         _test_prior(priors, r, step)
         if is_stale or dot(priors.added[r], priors.added[r]) > 0:
-            _rebuild(posterior.factors, posterior.weights, priors, r)
+            rebuild(posterior.factors, posterior.weights, priors, r)
 
 
 @kernel
@@ -193,6 +199,7 @@ def _learn_both(
     weight: float, data: Regression, copy: Regression, both: Factored, alone: Factored, watch: Watch, count: int
 ) -> int:
     copy_into(copy.rows[:count], data.rows)
+    remember(count, data, watch)
     learn(weight, data, both, count)
     learn(weight, copy, alone, count)
     return watch_errors(count, copy, alone.row_weights, weight, watch)
@@ -208,8 +215,7 @@ class WideningPosterior(Posterior):
         alone = pinned(Factored(priors.data_factors, priors.data_weights, self.shrinkage, row_weights))
         copy = regression._replace(rows=whole_lanes(*regression.rows.shape))
         learning = 1 / self.noise_level, pinned(regression), pinned(copy), both, alone, pinned(watch)
-        self._priors, self._watch = priors, watch
-        self._no_data = priors.data_factors[0].copy(), priors.data_weights[0].copy()
+        self._watch = watch
         self._learn_both = partial(bind(_learn_both, *learning, 0), *learning)
         self._widen = self._widener(both, pinned(priors), regression.replicas)
 
@@ -219,29 +225,8 @@ class WideningPosterior(Posterior):
     def update(self, rows: int) -> None:
         if alarms := self._learn_both(rows):
             changed = self._watch.alarmed[:alarms].copy()
-            for r, mean, spread in zip(changed, *self.describe(changed), strict=True):
-                self._start_anew(r, mean, spread)
             for listener in self.on_change:
                 listener(changed)
-
-    def _start_anew(self, r: int, mean: Floats, spread: Floats) -> None:
-        """The plant has changed: drop the data, keep what they said as a loose prior, and end the episode."""
-        priors, watch, d = self._priors, self._watch, len(mean)
-        states, steps = (
-            priors.data_factors[r, :, d : 2 * d],
-            max(watch.alarms[r, 2] - priors.born[r], watch.counts[r, 0]),
-        )
-        moments = product(states.T * priors.data_weights[r], states) / steps
-        priors.data_factors[r], priors.data_weights[r] = self._no_data
-        priors.born[r] = priors.refuted[r] = priors.added[r] = self.shrinkage[r] = 0
-        watch.block[r] = watch.spans[r] = watch.counts[r] = 0
-        cov = loose_covariance(mean, spread, moments, priors.whiten)
-        cov[d:, d:] += np.diag(_NONE * priors.natural[d:])
-        self._adopt_prior(r, mean, cov)
-
-    def _adopt_prior(self, r: int, mean: Floats, cov: Floats) -> None:
-        self._priors.means[r], self._priors.covs[r] = mean, cov
-        self.factors[r], self.weights[r] = factored(mean, cov)
 
     def widen(self, replicas: Ints, step: int) -> None:
         """Bring these replicas' posteriors up to date with what their data say of the prior."""

@@ -51,6 +51,29 @@ def test_alarms_outlast_a_restart_and_a_checkpoint(tmp_path, blank_report):
     assert (restarted["alarms"] == calm["alarms"]).all() and (restarted["last_alarm_at"] == calm["last_alarm_at"]).all()
 
 
+def test_a_change_of_B_alone_leaves_what_is_known_of_A():
+    jump = study({"at": 3000, "B": -B}, horizon=3040)
+    before, after = run_one(jump, {"horizon": 2999, "changes": []}), run_one(jump)
+    assert after["alarms"].all()
+    assert np.median(after["model_std"][:, :, :2] / before["model_std"][:, :, :2]) < 1.1
+
+
+def test_an_alarm_does_no_harm_where_the_stale_gain_is_nearly_right():
+    jump = study({"at": 2000, "B": 1.3 * B}, replicas=16)
+    on, off = run_one(jump), run_one(jump, OFF)
+    assert on["alarms"].mean() > 0.5 and regret_from(2000, on) < regret_from(2000, off)
+
+
+def test_relearning_does_not_depend_on_units():
+    x, u = np.array([1024, 1 / 64]), 4096
+    scaled = {"A": A * x[:, None] / x, "B": B * x[:, None] / u, "Q": np.diag(x**-2), "R": u**-2, "noise": np.diag(x**2)}
+    plain, other = (
+        run_one(study({"at": 500, "B": 3 * plant["B"]}, horizon=800, **plant)) for plant in ({"B": B}, scaled)
+    )
+    assert plain["alarms"].all()
+    np.testing.assert_allclose(other["regret"][:, -1], plain["regret"][:, -1], rtol=1e-6)
+
+
 def test_a_ramp_is_followed():
     ramp = study({"at": 500, "until": 3500, "B": 3 * B})
     on, off = run_one(ramp), run_one(ramp, OFF)
