@@ -37,6 +37,10 @@ _MAY_BE_INDEX = (
     "its first column may be data, or the numbers of its rows. Head it with `index`, save it with index=False, "
     "or write its numbers with decimal points."
 )
+_RAGGED = (
+    "Give every row the same number, with 0 for an empty cell and points as decimal marks, and put a # before a note."
+)
+_MAY_BE_DECIMAL = " These lines may be one column with decimal commas."
 STAMP = re.compile(
     r"\d+:\d\d|\d+([-/.])(\d\d?|[A-Za-z]+)\1\d+|\S+ (m?s|sec|min|hr?|days?)\b|(\d+ )?[A-Z][a-z]+ \d+,? \d*"
 )
@@ -181,10 +185,6 @@ def _rectangle(rows: Rows, least_width: int, remedy: str) -> Rows:
     rows, start = {number: _trimmed(cells, least_width) for number, cells in rows.items()}, min(rows)
     for number, cells in rows.items():
         if len(cells) != len(rows[start]):
-            remedy = remedy or (
-                "Give every row the same number, with 0 for an empty cell and points as decimal marks, "
-                "and put a # before a note."
-            )
             raise ValueError(
                 f"line {number} has {len(cells)} entries, but line {start} has {len(rows[start])}. {remedy}"
             )
@@ -293,7 +293,7 @@ def read_table(text: str, is_log: bool = False) -> Table:
     rows, doubt, column = {number: cells for number, cells in rows.items() if number >= start}, "", None
     if len(words) < 2:
         rows, doubt, column = _one_column(rows, lines, bool(words), mark)
-    rows = _rectangle(rows, len(words) or 1, CUT * is_log)
+    rows = _rectangle(rows, len(words) or 1, CUT if is_log else _RAGGED + _MAY_BE_DECIMAL * bool(doubt))
     body, first, width = list(rows.values()), [cells[0] for cells in rows.values()], len(rows[start])
     header = _header(above, lines, rows, separator) if words and not doubt else []
 
