@@ -168,7 +168,7 @@ class ControlLaw:
         limits: Limits | None,
     ) -> None:
         group, dynamics, (count, _, m) = config.group, config.estimate_dynamics, inbox.inputs.shape
-        self._inbox, self._summary = inbox, config.privileges.summary
+        self._inbox, self._summary, self.probes = inbox, config.privileges.summary, probes
         self.shape = (count, m * (0 in group.systems) + group.corrections.shape[1])
         self.lead = zeros((count, 1 + gains[0].size + sum(gains.shape[1:])) if config.is_led else (0, 0))
         self.draws, self.is_unreported = full(count, UNNOTED), False

@@ -117,9 +117,9 @@ class Inbox:
     ) -> int:
         """Take in that step's observation. Returns the number of rows that `regression` now holds."""
         rows = self._take(step, x1, u1, own, self._everyone if arrived is None else arrived, now, self._d, self._seen)
-        return self.take(step, *self._converted(x1, u1, own), arrived, now) if rows == _MISFIT else rows
+        return self.take(step, *self.converted(x1, u1, own), arrived, now) if rows == _MISFIT else rows
 
-    def _converted(self, x1: ArrayLike, u1: ArrayLike | None, own: ArrayLike | None) -> tuple[Floats, Floats, Floats]:
+    def converted(self, x1: ArrayLike, u1: ArrayLike | None, own: ArrayLike | None) -> tuple[Floats, Floats, Floats]:
         """As plain matrices of floats. One that was not sent has the shape (0, 0)."""
         sent = [np.empty((0, 0)) if part is None else np.asarray(part, float) for part in (x1, u1, own)]
         found, needed = [part.shape for part in sent], self.shapes

@@ -84,7 +84,7 @@ class ByInput(SyncPolicy):
         self._outgoing, flags = np.zeros((size * leads, count), np.uint32), np.zeros((2, count), bool)
         self._is_torn, self._is_unread = flags
         self.kept: dict[str, NDArray[Any]] = {"sums": self._sums, "outgoing": self._outgoing, "flags": flags}
-        self._is_busy, belief.tallies["frame_steps"] = True, np.full(count, float(self.frame))
+        self._is_torn_anywhere, belief.tallies["frame_steps"] = True, np.full(count, float(self.frame))
         self._journal = pinned(self.journal)
         self._line = pinned(_Line(self.journal, code, self._outgoing, np.empty(count, np.uint32), *flags))
         self._seal = bind(seal, 0, self._journal)
@@ -92,18 +92,16 @@ class ByInput(SyncPolicy):
         self._mend = bind(_mend, 0, flags[0], self._line)
         self._collect = bind(_collect, self._sums, flags[0], 0, self._line)
 
-    def note(self, step: int) -> None:
-        """Called when that step's observation has been entered in the journal."""
+    def seal(self, step: int) -> None:
+        """Called when the leader has entered that step's observation in its journal."""
         self._seal(step, self._journal)
 
-    def settle(self, step: int, replicas: Rows = EVERYONE) -> None:
-        """Called at the end of a step that these replicas took, or took again."""
-        frames, age = divmod(step - 1, self.frame)
-        if not age:
-            words = self.keyframes.take(replicas, step)
-            self._sums[frames % 2, replicas] = words[:, -1]
-            if self.leads:
-                self._outgoing[:, replicas] = words.T
+    def begin_frame(self, step: int, replicas: Rows = EVERYONE) -> None:
+        """Called at the end of a frame's first step, which these replicas took, or took again."""
+        words = self.keyframes.take(replicas, step)
+        self._sums[(step - 1) // self.frame % 2, replicas] = words[:, -1]
+        if self.leads:
+            self._outgoing[:, replicas] = words.T
 
     def send(self, step: int, action: Floats) -> None:
         """Write this step's words into the leader's `action`."""
@@ -115,11 +113,11 @@ class ByInput(SyncPolicy):
         `has_come` says that every replica that is `running` has this step's observation.
         """
         frames, age = divmod(step - 1, self.frame)
-        if age and has_come and not self._is_busy:
+        if age and has_come and not self._is_torn_anywhere:
             return None
         if frames and not age:
             self._is_unread[:] = running
-        self._is_busy = self._mend(step, running, self._line)
+        self._is_torn_anywhere = self._mend(step, running, self._line)
         if not self._is_unread.any():
             return None
         words, is_complete = np.empty((len(running), self.keyframes.size), np.uint32), np.empty(len(running), bool)

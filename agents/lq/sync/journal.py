@@ -44,11 +44,16 @@ def _get(row: Halves, place: int, r: int) -> float:
 
 
 @kernel
-def write(step: int, now: int, x1: Floats, u1: Floats, arrived: Mask, journal: Journal) -> None:
-    """Enter an observation. If it is on time, the agent detects by it as an `Inbox` would, but for the words."""
+def write(step: int, now: int, x1: Floats, u1: Floats, arrived: Mask, journal: Journal) -> bool:
+    """Enter an observation. If it is on time, the agent detects by it as an `Inbox` would, but for the words.
+
+    Returns whether `x1` and `u1` are plain matrices of the right shapes.
+    """
     short_loops()
     slot, width, bounds = step % len(journal.steps), x1.shape[1], journal.bounds
     row = journal.words[slot]
+    if x1.shape != journal.x1.shape or (u1.shape != journal.u1.shape and u1.shape != (0, 0)):
+        return False
     for r in range(len(x1)):
         if not arrived[r]:
             continue
@@ -63,6 +68,7 @@ def write(step: int, now: int, x1: Floats, u1: Floats, arrived: Mask, journal: J
                 planned = carrying(planned, row[2 * (width + i), r], bounds[0, i], bounds[1, i])
             if planned != applied:
                 journal.detected_at[r] = now
+    return True
 
 
 @kernel

@@ -22,6 +22,8 @@ class Code(NamedTuple):
     """Words are counted through the entries of u1 and then the steps. One in every `len(spacing)` is parity."""
 
     picks: NDArray[np.bool_]  # for each pattern, the words of each row, from the newest back
+    offsets: Ints  # the same as places from the start of the newest row, which spares the encoder its branches
+    starts: Ints  # of each pattern's offsets
     spacing: Ints
 
     @staticmethod
@@ -29,7 +31,9 @@ class Code(NamedTuple):
         spacing = 3 if m > 2 else 2
         coins = np.empty((_PATTERNS, -(-_HOLES * columns * spacing // m), columns))
         fill_uniforms(coins.reshape(-1), np.zeros(2, np.uint64), 0, 0, 0)
-        return Code(coins < 0.5, np.arange(spacing))
+        patterns, ages, places = np.nonzero(picks := coins < 0.5)
+        starts = np.searchsorted(patterns, np.arange(_PATTERNS + 1))
+        return Code(picks, places - ages * columns, starts, np.arange(spacing))
 
 
 @inline_kernel
@@ -39,7 +43,7 @@ def _mixed(total: np.uint32, word: np.uint32) -> np.uint32:
 
 @kernel
 def seal(step: int, journal: Journal) -> None:
-    """Work out the checksums of that step's row."""
+    """Work out the checksums of that step's row. Only the leader keeps them."""
     words = journal.words[step % len(journal.words)]
     sums = words[len(words) - 1]
     for r in range(len(sums)):
@@ -52,16 +56,15 @@ def seal(step: int, journal: Journal) -> None:
 @kernel
 def encode(out: Halves, step: int, number: int, journal: Journal, code: Code) -> None:
     """Each replica's parity word of that `number`, which is sent at that step."""
-    picks = code.picks[number % _PATTERNS]
-    for r in range(len(out)):
+    length, columns, count = journal.words.shape
+    words, pattern = journal.words.reshape(length * columns, count), number % _PATTERNS
+    newest = step % length * columns
+    for r in range(count):
         out[r] = 0
-    for age in range(min(step, len(picks))):
-        row = journal.words[(step - age) % len(journal.words)]
-        for column in range(len(row)):
-            if picks[age, column]:
-                words = row[column]
-                for r in range(len(out)):
-                    out[r] ^= words[r]
+    for offset in code.offsets[code.starts[pattern] : code.starts[pattern + 1]]:
+        picked = words[newest + offset]  # a negative place wraps around, as the ring does
+        for r in range(count):
+            out[r] ^= picked[r]
 
 
 @inline_kernel
@@ -86,9 +89,12 @@ def _equations(r: int, holes: Ints, first: int, step: int, journal: Journal, cod
             equation[i] = 0
         total = journal.words[(sent + 1) % length, columns - 1 - 2 * (m - number % m), r]
         for age in range(min(sent, window)):
-            slot = (sent - age) % length
-            for column in range(columns if journal.steps[slot, r] == sent - age else 0):
-                total ^= journal.words[slot, column, r] * picks[age, column]
+            slot, check = (sent - age) % length, np.uint32(sent - age)
+            if journal.steps[slot, r] == sent - age:
+                for column in range(columns - 1):
+                    total ^= journal.words[slot, column, r] * picks[age, column]
+                    check = _mixed(check, journal.words[slot, column, r])
+                total ^= check * picks[age, columns - 1]
         for index in range(len(holes)):
             for column in range(columns if 0 <= sent - holes[index] < window else 0):
                 equation[index * columns + column] = picks[sent - holes[index], column]
