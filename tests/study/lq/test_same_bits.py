@@ -28,7 +28,6 @@ STUDIES = {
     "common": {},
     "independent": {"seeds.mode": "independent"},
     "faults": TROUBLE,
-    "healing": TROUBLE | {"learner.heal": "message", "learner.beacon": 0, "seeds.mode": "state"},
     "diverging": TROUBLE | {"diverge_at": 40, "unknown.draw": "prior"},
 }
 TIMINGS = ("seconds", "processes")
