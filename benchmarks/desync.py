@@ -21,9 +21,29 @@ def print_table(rows):
     table(rows[0], [row.values() for row in rows])
 
 
+def papers_study(**changes):
+    return coseed.load("ts-marl").arms[0].spec.model_dump() | {"horizon": 3_000, "replicas": 50} | changes
+
+
 def causes():
-    """The preset: what each cause costs under each mix of remedies, and how long agents disagree."""
-    results = coseed.run("desync", engine="local")
+    """On the paper's plant: what each cause costs under each mix of remedies, and how long agents disagree."""
+    arms = {
+        "none": {},
+        "independent": {"seeds": {"mode": "independent"}},
+        "groups": {"seeds": {"groups": [[1, 2], [3]]}},
+    }
+    arms |= {
+        kind: {"faults": [{"kind": kind, "agent": 2, "at": 100}]} for kind in ("skip", "reseed", "restart", "roundoff")
+    }
+    arms["drop"] = {"faults": [{"kind": "drop", "agent": 2, "rate": 0.01}]}
+    arms["delay"] = {"faults": [{"kind": "delay", "agent": 2, "rate": 0.01, "steps": 3}]}
+    arms["prior"] = {"agents": [{"agent": 2, "prior_cov": 2}]}
+    remedies = {
+        "learner.beacon": [0, 5],
+        "learner.input": ["inferred", "observed"],
+        "seeds.sampler": ["stream", "keyed"],
+    }
+    results = coseed.run(papers_study(arms=arms, sweep=remedies), engine="local")
     grid = tables_of(results).changes()
     print_table([{key: " ".join(cell).strip() for key, cell in row.items()} for row in grid])
     shares = {}
@@ -47,8 +67,7 @@ def roundoff():
         "once, at step 100": {"faults": [fault | {"at": 100}]},
         "at every step": {"faults": [fault | {"rate": 1}]},
     }
-    changes = {"horizon": 100_000, "sweep": {"learner.input": ["inferred", "observed"]}}
-    study = coseed.load("desync").arms[0].spec.model_dump() | changes | {"arms": arms}
+    study = papers_study(horizon=100_000, sweep={"learner.input": ["inferred", "observed"]}, arms=arms)
     study["seeds"]["sampler"] = "keyed"
     results, rows = coseed.run(study, engine="local"), []
     for arm in results.arms[2:]:

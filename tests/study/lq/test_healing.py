@@ -150,8 +150,8 @@ def test_each_cause_heals(cause, carrier):
 
 @CARRIERS
 def test_set_points_limits_logs_and_initial_gains_heal_too(carrier):
-    arm = run_one(RIG, carrier | fault("restart", at=200))
-    assert_healed(arm, 200 + 2 * frame_of(arm))
+    arm = run_one(RIG, carrier | fault("restart", at=460))
+    assert_healed(arm, 460 + 2 * frame_of(arm))
 
 
 @CARRIERS
@@ -173,7 +173,13 @@ def test_parity_rebuilds_lost_observations_before_any_keyframe_has_come(until, h
 
 
 def test_without_noise_a_prediction_is_as_good_as_an_observation():
-    quiet = {"unknown.noise": 0, "known.0.noise": 0, "known.0.x0": 0, "unknown.x0": [5, -3, 1], "unknown.offset": 0.3}
+    quiet = {
+        "unknown.noise": 0,
+        "known.0.noise": 0,
+        "known.0.x0": 0,
+        "unknown.x0": [5, -3, 1],
+        "unknown.offset": [0.3, 0, 1],
+    }
     study = papers_study(quiet | {"learner.name": "optimal", "record.trace": [0]}, horizon=20, replicas=1)
     blind = fault("drop", [1, 2], at=2, until=20)
     seeing = run_one(study)["trace_u"]
