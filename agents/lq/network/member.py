@@ -4,7 +4,7 @@ import numpy as np
 
 from coseed.agents.lq.agent import LearningAgent
 from coseed.agents.lq.control_law import UNNOTED
-from coseed.agents.lq.sync.healing import HealingAgent
+from coseed.agents.lq.healing_agent import HealingAgent
 from coseed.numerics.arrays import Floats, Ints, Mask
 from coseed.plant.lq.messages import EXHAUSTED, PeerMessage
 from coseed.plant.lq.network.delay_line import DelayLine

@@ -10,10 +10,10 @@ import numpy as np
 
 from coseed.agents.lq.agent import LearningAgent
 from coseed.agents.lq.config import AgentConfig
+from coseed.agents.lq.healing_agent import Healing, HealingAgent
+from coseed.agents.lq.prediction import OwnSystems
 from coseed.agents.lq.sync.base import SyncPolicy
 from coseed.agents.lq.sync.by_message import ByMessage
-from coseed.agents.lq.sync.healing import Healing, HealingAgent
-from coseed.agents.lq.sync.prediction import OwnSystems
 from coseed.agents.lq.user.adapters import BatchedAdapter, PlainAdapter
 from coseed.agents.lq.user.briefing import UserAgentConfig
 from coseed.analysis.recorded_steps import recorded_steps

@@ -20,7 +20,7 @@ from coseed.agents.lq.config import (
 )
 from coseed.agents.lq.learners.thompson import Optimal
 from coseed.agents.lq.logs import summarized
-from coseed.agents.lq.sync.prediction import OwnSystems
+from coseed.agents.lq.prediction import OwnSystems
 from coseed.agents.lq.user.briefing import PublicModel, UserAgentConfig
 from coseed.lq.build_agents.factories import Factories
 from coseed.lq.build_agents.plan import AgentPlan

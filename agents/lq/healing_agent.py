@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 from coseed.agents.lq.agent import LearningAgent
 from coseed.agents.lq.config import AgentConfig
 from coseed.agents.lq.learners.base import Learner
+from coseed.agents.lq.prediction import OwnSystems, Predictor
 from coseed.agents.lq.sync.by_input import ByInput
 from coseed.agents.lq.sync.by_message import ByMessage
 from coseed.agents.lq.sync.journal import Journal, read, write
-from coseed.agents.lq.sync.prediction import OwnSystems, Predictor
 from coseed.numerics.arrays import Floats, Ints, Mask
 from coseed.numerics.foreign import ANY_OBJECT
 from coseed.numerics.jit import bind, pinned
