@@ -227,7 +227,7 @@ def result_classes() -> dict[str, list[griffe.Class]]:
     roots = {
         "The summary": [SOURCE["analysis.summary.StudySummary"], *(source_of(each.summary) for each in families)],
         "The arrays of an arm": [source_of(each.arm_result) for each in families],
-        "What `solve` returns": [source_of(each.solution) for each in families],
+        "What `solve` returns": [source_of(kind) for each in families for kind in each.solutions],
     }
     first = {part.path: title for title in reversed(roots) for cls in roots[title] for part in with_its_parts(cls)}
     paths = dict.fromkeys(part.path for classes in roots.values() for cls in classes for part in with_its_parts(cls))

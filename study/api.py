@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from coseed.analysis.results import Results, Solution, open_results
-from coseed.attrdict import jsonable
 from coseed.config.loading import Source, Study, load
 from coseed.errors import InputError
 from coseed.execution import Progress
@@ -275,7 +274,7 @@ def solve(study: Source | Study, *, arm: str | None = None, set: Mapping[str, An
     Returns
     -------
     Solution
-        A `LinearSolution` or a `SwitchingSolution`, by the study's `kind`.
+        A `LinearSolution`, a `NetworkSolution` or a `SwitchingSolution`.
 
     Raises
     ------
@@ -285,8 +284,9 @@ def solve(study: Source | Study, *, arm: str | None = None, set: Mapping[str, An
     study = load(study, set)
     chosen = study.arm(arm)
     with with_users_code(replace(study, arms=[chosen])) as (study, _):
-        solution = jsonable(study.family.solve(chosen.spec, study.context))
-    return study.family.solution.from_json(solution | {"arm": chosen.name})
+        solution = study.family.solve(chosen.spec, study.context)
+    solution.arm = chosen.name
+    return solution
 
 
 def pettingzoo_env(

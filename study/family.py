@@ -117,7 +117,7 @@ class Family(ABC, Generic[S]):
         last is never negative, and verdicts go by it.
     completed_from
         The arrays that `completed` needs.
-    summary, arm_result, solution
+    summary, arm_result, solutions
         The classes that declare and describe the family's summary keys, its arrays, and the keys of `solve`.
     figure_names, heat_map_names
         The figures that the family may add to any report, and to that of a study with two dimensions or more.
@@ -131,7 +131,7 @@ class Family(ABC, Generic[S]):
     completed_from: Sequence[str] = ()
     summary: type[ArmSummary]
     arm_result: type[ArmResult]
-    solution: type[Solution]
+    solutions: Sequence[type[Solution]]
     figure_names: Sequence[str]
     heat_map_names: Sequence[str] = ()
 
@@ -146,8 +146,8 @@ class Family(ABC, Generic[S]):
         """Raise InputError for what shows only when all arms of a study are seen together."""
 
     @abstractmethod
-    def solve(self, spec: S, context: Context) -> Mapping[str, object]:
-        """The solution for known parameters, as JSON values; at least `optimal_cost`."""
+    def solve(self, spec: S, context: Context) -> Solution:
+        """The solution for known parameters, less the arm's name."""
 
     @abstractmethod
     def check(self, spec: S, context: Context) -> CheckedArm:

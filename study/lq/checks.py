@@ -6,6 +6,8 @@ from collections.abc import Callable
 from functools import cache, partial
 from typing import TYPE_CHECKING, NamedTuple
 
+from coseed.analysis.results import Solution
+from coseed.attrdict import jsonable
 from coseed.config.context import Context
 from coseed.errors import InputError
 from coseed.family import CheckedArm, Experiment
@@ -13,6 +15,7 @@ from coseed.lq.build_agents.roster import check_references
 from coseed.lq.build_plant.systems import PlantSpec, build_system, plant_spec_of
 from coseed.lq.footprint import Footprint
 from coseed.lq.names import check_names
+from coseed.lq.solutions import LinearSolution, NetworkSolution
 from coseed.lq.spec import LinearSpec
 
 if TYPE_CHECKING:
@@ -50,6 +53,7 @@ def _checked_agents(spec: LinearSpec, plant_spec: PlantSpec, context: Context) -
 
 
 class _Solved(NamedTuple):
+    kind: type[Solution]
     describe: Callable[[], dict[str, object]]
     scenario: Scenario
     factories: Factories
@@ -66,7 +70,7 @@ def _star(spec: LinearSpec, plan: AgentPlan, context: Context) -> _Solved:
     scenario = StarScenario(spec, system, context)
     factories = StarFactories(spec, scenario, plan)
     experiment = partial(StarExperiment, spec, scenario, plan, factories)
-    return _Solved(partial(describe, scenario), scenario, factories, experiment)
+    return _Solved(LinearSolution, partial(describe, scenario), scenario, factories, experiment)
 
 
 def _network(spec: LinearSpec, plan: AgentPlan, context: Context) -> _Solved:
@@ -79,7 +83,7 @@ def _network(spec: LinearSpec, plan: AgentPlan, context: Context) -> _Solved:
     scenario = NetworkScenario(spec, build_network(spec, plant_spec_of(spec, context), context), context)
     factories = NetworkFactories(spec, scenario, plan)
     experiment = partial(NetworkExperiment, spec, scenario, plan, factories)
-    return _Solved(partial(describe, scenario), scenario, factories, experiment)
+    return _Solved(NetworkSolution, partial(describe, scenario), scenario, factories, experiment)
 
 
 def _solved(spec: LinearSpec, plant_spec: PlantSpec, plan: AgentPlan, context: Context) -> _Solved:
@@ -98,11 +102,11 @@ def _solved(spec: LinearSpec, plant_spec: PlantSpec, plan: AgentPlan, context: C
     return solved
 
 
-def checked_solution(spec: LinearSpec, context: Context) -> tuple[dict[str, object], list[str]]:
+def checked_solution(spec: LinearSpec, context: Context) -> tuple[Solution, list[str]]:
     """The arm's solution and any warnings, after all checks but that of whether a run would fit on this machine."""
     plant_spec = _checked_plant(spec, context)
     solved = _solved(spec, plant_spec, _checked_agents(spec, plant_spec, context)(), context)
-    return solved.describe(), solved.scenario.warnings
+    return solved.kind.from_json(jsonable(solved.describe())), solved.scenario.warnings
 
 
 def check_arm(spec: LinearSpec, context: Context) -> CheckedArm:
@@ -114,7 +118,7 @@ def check_arm(spec: LinearSpec, context: Context) -> CheckedArm:
 
     def prepare() -> Experiment:
         footprint.check_least(len(plan().groups))
-        _, scenario, _, experiment = _solved(spec, plant_spec, plan(), context)
+        *_, scenario, _, experiment = _solved(spec, plant_spec, plan(), context)
         if scenario.simulation and scenario.signals:
             scenario.simulation.try_out(spec.seed, scenario.limits, scenario.signals)
             if spec.seeds.mode == "state" and plan().learns:

@@ -12,11 +12,12 @@ from coseed.errors import InputError
 from coseed.family import CheckedArm, Family, PageAdditions
 from coseed.formatting import INFINITY, UNKNOWN, Cell, Row, number
 from coseed.lq.inputs import inputs
-from coseed.lq.results import LinearArmResult, LinearSolution, LinearSummary, completed, measurements
+from coseed.lq.results import LinearArmResult, LinearSummary, completed, measurements
+from coseed.lq.solutions import LinearSolution, NetworkSolution
 from coseed.lq.spec import LinearSpec
 
 if TYPE_CHECKING:
-    from coseed.analysis.results import ArmResult, Results
+    from coseed.analysis.results import ArmResult, Results, Solution
     from coseed.analysis.summary import ArmSummary
     from coseed.lq.pettingzoo_env import LinearEnv
     from coseed.reporting.drawing import Chart
@@ -29,12 +30,12 @@ class LinearFamily(Family[LinearSpec]):
     spec = LinearSpec
     unit, length_key = "step", "horizon"
     measures = MappingProxyType({"regret": "regret", "cost": "cost", "excess": "excess cost"})
-    summary, arm_result, solution = LinearSummary, LinearArmResult, LinearSolution
+    summary, arm_result, solutions = LinearSummary, LinearArmResult, (LinearSolution, NetworkSolution)
     figure_names, heat_map_names = ("disagreement", "distances", "learning", "states", "poles"), ("disagreement-map",)
     inputs, measurements = staticmethod(inputs), staticmethod(measurements)
     completed, completed_from = staticmethod(completed), ("steps", "regret", "optimal_cost")
 
-    def solve(self, spec: LinearSpec, context: Context) -> Mapping[str, object]:
+    def solve(self, spec: LinearSpec, context: Context) -> Solution:
         from coseed.lq.checks import checked_solution
 
         if not spec.has_model:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from types import MappingProxyType
 from typing import TYPE_CHECKING
 
+from coseed.attrdict import jsonable
 from coseed.config.context import Context
 from coseed.family import CheckedArm, Family
 from coseed.switching.inputs import inputs
@@ -25,7 +26,7 @@ class SwitchingFamily(Family[SwitchingSpec]):
     spec = SwitchingSpec
     unit, length_key = "episode", "episodes"
     measures = MappingProxyType({"regret": "regret"})
-    summary, arm_result, solution = SwitchingSummary, SwitchingArmResult, SwitchingSolution
+    summary, arm_result, solutions = SwitchingSummary, SwitchingArmResult, (SwitchingSolution,)
     figure_names = (
         *("without-fees", "road", "control"),
         *("optimal-by-costs", "learned-by-control-cost", "learned-by-switch-cost"),
@@ -37,11 +38,11 @@ class SwitchingFamily(Family[SwitchingSpec]):
 
         refuse_unused(specs, context)
 
-    def solve(self, spec: SwitchingSpec, context: Context) -> Mapping[str, object]:
+    def solve(self, spec: SwitchingSpec, context: Context) -> SwitchingSolution:
         from coseed.switching.build_plant import build_problem
         from coseed.switching.solving import describe
 
-        return describe(build_problem(spec, context))
+        return SwitchingSolution.from_json(jsonable(describe(build_problem(spec, context))))
 
     def check(self, spec: SwitchingSpec, context: Context) -> CheckedArm:
         from coseed.switching.checks import check_arm

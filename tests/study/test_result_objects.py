@@ -83,7 +83,7 @@ def test_keys_are_attributes_at_every_depth(results, handed_out):
 def test_every_key_and_array_is_declared_and_described(results, switched, handed_out):
     """The reference is generated from these."""
     open_ended = {"AttrDict", "StoredSpec", "Comparison"}  # these have the keys of their family
-    for part in parts(handed_out):
+    for part in parts([*handed_out, coseed.solve("platoon")]):
         declared = set(get_type_hints(kind := type(part)))
         assert declared == described(kind), kind
         assert set(part) <= declared or kind.__name__ in open_ended, kind
