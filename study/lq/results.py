@@ -116,7 +116,7 @@ class Traffic(AttrDict):
     hidden_bytes
         The bytes that the low bits of agent 1's input carried. They are part of `bytes_received`.
     model_messages, model_bytes
-        The models that all of a network's owners sent, and their size. Only a network has these keys.
+        The models that all of a network's owners sent, and their size.
     """
 
     messages: float
@@ -240,7 +240,7 @@ def _traffic(arrays: Arrays) -> Traffic:
     with_plant = {name: share * arrays[name].mean() for name in ("messages", "bytes_sent", "bytes_received")}
     relayed = ("beacons", "beacon_bytes", "model_messages", "model_bytes")
     with_plant["hidden_bytes"] = share * arrays.get("hidden_bytes", np.zeros(())).sum()
-    return Traffic(**with_plant, **{name: arrays[name].mean() for name in relayed if name in arrays})
+    return Traffic(**with_plant, **{name: arrays.get(name, np.zeros(())).mean() for name in relayed})
 
 
 class LinearArmResult(ArmResult):
