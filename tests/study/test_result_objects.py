@@ -92,7 +92,9 @@ def test_every_key_and_array_is_declared_and_described(results, switched, handed
     tables = {"unknown": unknown, "known": [], "changes": [{"at": 2, "B": 2}], "learner": {"name": "centralized"}}
     tables["arms"] = {"centralized": {}, "recommended": {"learner.name": "recommended"}}
     operated = coseed.run(papers_study({"record.trace": [0]}, horizon=3) | tables)
-    for arms in ([results["traced"], *operated], *([arm] for arm in switched)):
+    healed = coseed.run(papers_study({"learner.heal": "input"}, horizon=3))
+    network = coseed.run("platoon", engine="local", set={"horizon": 3, "replicas": 1})
+    for arms in ([results["traced"], *operated, *healed, *network], *([arm] for arm in switched)):
         found = {name for arm in arms for name in arm.arrays}
         assert found == described(type(arms[0])) - {"name", "variant", "sweep", "spec", "summary", "warnings"}
 
