@@ -5,11 +5,27 @@ from dataclasses import dataclass, field
 from typing import ClassVar, Literal, get_args
 
 from coseed.errors import InputError
-from coseed.runtime.protocols import Agent, Plant
+from coseed.runtime.protocols import Agent, LivePlant, Machinery, Plant
 
 EngineName = Literal["ray", "local"]
 TransportName = Literal["socket", "ray"]
 Placement = Literal["together", "spread"] | tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Live:
+    """The live plant of a job. The job's own `plant` is only a stand-in, so nothing but a live run can move this one.
+
+    An agent has `answer_within` seconds of each `period`. Those in `catching_up` are sent every round, however late
+    they are, and the others only the newest.
+    """
+
+    plant: Callable[[], LivePlant]
+    steps: int
+    period: float
+    answer_within: float
+    catching_up: frozenset[int]
+    machinery: Machinery | None = None
 
 
 @dataclass(frozen=True)
@@ -27,12 +43,15 @@ class Job:
         The indices of the agents that share each process. By default each agent has a process to itself.
     names : sequence of str, optional
         What error messages call the agents. By default they are "agent 1", "agent 2" and so on.
+    live : Live, optional
+        Set by a study with ``[live]``. It holds the plant that is run by the clock, and `plant` is then a stand-in.
     """
 
     plant: Callable[[], Plant]
     agents: Sequence[Callable[[], Agent]]
     actors: Sequence[Sequence[int]] = ()
     names: Sequence[str] = ()
+    live: Live | None = None
 
     @property
     def agents_by_actor(self) -> list[dict[int, str]]:

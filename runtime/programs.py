@@ -16,7 +16,7 @@ from functools import lru_cache
 from io import FileIO
 from typing import Any, NamedTuple
 
-from coseed.errors import AgentError, StuckError
+from coseed.errors import AgentError, ProgramLostError, StuckError
 from coseed.runtime.system import supervisor
 from coseed.runtime.system.signals import ShieldedProcess
 from coseed.runtime.wire.codec import MalformedMessageError, Message, decode, encoder
@@ -130,7 +130,8 @@ class Program:
         """End the program, and say what it has done wrong. If it is given a while, its own end says more."""
         how, errors = _ending(self._control, order)
         self.end()
-        what = f"{how}." if how and order == supervisor.IN_A_WHILE else what
+        if order == supervisor.IN_A_WHILE:
+            what, kind = f"{how}." if how else what, ProgramLostError
         last_words = f"Its standard error ends with:\n{errors}" if errors else "Its standard error is empty."
         return kind(f"{self._command} {what} {last_words}")
 

@@ -84,3 +84,26 @@ class Plant(Protocol):
 
     def result(self) -> Any:
         """What the run measured, as a message."""
+
+
+class LivePlant(Plant, Protocol):
+    """Its `step` is given only the answers that came in time. Every round addresses all agents.
+
+    Its `result` is a dict, to which the `Timing` is added.
+    """
+
+    def apply(self, answers: Mapping[int, Any]) -> None:
+        """Act on those answers as soon as they are settled. `step` follows at the end of the period."""
+
+    def review(self, step: int, answers: Mapping[int, Any]) -> None:
+        """See all answers to a past step, the late ones too. The steps come in order."""
+
+
+class Machinery(Protocol):
+    """What a live plant sets in motion."""
+
+    def stop(self) -> None:
+        """Bring it to rest, if it has been started. May be called twice, and from any thread."""
+
+    def recover(self) -> None:
+        """Bring it to rest from a new process, because the plant's own is lost."""

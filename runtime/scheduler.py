@@ -9,10 +9,10 @@ from queue import Empty, Queue, SimpleQueue
 from time import monotonic
 from typing import Any
 
-from coseed.errors import ProcessLostError, RunError, memory_explained
+from coseed.errors import InputError, ProcessLostError, RunError, memory_explained
 from coseed.runtime.checkpoint import unseal
 from coseed.runtime.engines import local
-from coseed.runtime.engines.base import POLL_SECONDS, Engine, ProcessGroup, Workload
+from coseed.runtime.engines.base import POLL_SECONDS, Engine, LiveGroup, ProcessGroup, Workload
 from coseed.runtime.engines.ray import engine as ray_engine
 from coseed.runtime.job import EngineName, Job, Settings
 from coseed.runtime.loop import Lockstep
@@ -68,6 +68,12 @@ class Task:
 
 def _drive(group: ProcessGroup, task: Task, settings: Settings, stopping: threading.Event) -> Outcome:
     job, checkpoint = task.job(), task.last_checkpoint()
+    if job.live:  # which has no checkpoints, and is never started again
+        if not isinstance(group, LiveGroup):
+            raise InputError('runtime.engine: a live plant needs a process of its own. Use "ray".')
+        finished, restarts = group.run_live(job, task.on_step)
+        result, seconds, processes = decode(finished)
+        return Outcome(result, seconds, processes, restarts)
     time_slice = min(TIME_SLICE_SECONDS, settings.checkpoint_every)
     restarts = 0
     while True:

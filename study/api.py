@@ -18,7 +18,7 @@ from coseed.lq.audit.findings import Audit
 from coseed.reporting.ownership import report_files, unlisted_files
 from coseed.runtime.job import Settings
 from coseed.storage.folder import MemoryStore, locked
-from coseed.storage.layout import REPORT
+from coseed.storage.layout import REPORT, arm_file
 from coseed.storage.stored_study import read_inputs, read_study, restore
 
 if TYPE_CHECKING:
@@ -135,7 +135,8 @@ def resume(
             return results if (folder / REPORT).exists() else _reported(results, store.path)
         study = load(_placed(restore(stored, read_inputs(folder, stored)), engine, address), set)
         with with_users_code(study) as (study, code):
-            rest = Run(study, code, begun=stored)
+            whole = [arm for arm in range(len(stored.arms)) if store.has((arm, None)) and arm_file(arm) not in damaged]
+            rest = Run(study, code, begun=stored, finished=whole)
             store.reopen(stored, damaged)
             rest.restart_mended(store)
             return _reported(rest.complete(store, progress), store.path)

@@ -28,6 +28,10 @@ class StuckError(AgentError):
     """No answer came within the deadline."""
 
 
+class ProgramLostError(AgentError):
+    """An agent's program has ended or fallen silent. Only a live run, which cannot wait, starts it again."""
+
+
 class ProcessLostError(RunError):
     """A process died. Its job can start again from its checkpoint."""
 

@@ -39,6 +39,15 @@ class UsersAgent(NamedTuple):
     title: str = ""  # what errors call it, if not by the name of its class
 
 
+class LiveArm(Protocol):
+    """What an arm adds if it is run by the wall clock. Each of its replicas is run once, and never rehearsed."""
+
+    recorded: Sequence[str]  # the arrays that a replay needs
+
+    def replay(self, replica: int, record: dict[str, NDArray[Any]]) -> Job:
+        """The ordinary job that repeats a replica from its rows of those arrays. It moves nothing real."""
+
+
 class Experiment(Protocol):
     """One arm, checked and ready to run.
 
@@ -60,6 +69,9 @@ class Experiment(Protocol):
     revision: int  # raised by each fix that changes the arm's bits, so that `resume` never mixes two algorithms
     users_agents: dict[int, UsersAgent]  # by their indices in a job; the plant's is `watch.PLANT`
     occasional_arrays: tuple[str, ...]  # how the names begin of the arrays that only some batches have
+
+    @property
+    def live(self) -> LiveArm | None: ...
 
     def compile(self) -> None:
         """Compile the kernels that the jobs will need, so that no actor has to."""

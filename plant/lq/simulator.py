@@ -11,7 +11,7 @@ from coseed.numerics.arrays import Floats, Ints, Mask
 from coseed.numerics.simd import WIDTH
 from coseed.plant.lq.course import Course, span_ends
 from coseed.plant.lq.dynamics import Dynamics
-from coseed.plant.lq.messages import DETECTED_AT, Answer, earliest
+from coseed.plant.lq.messages import DETECTED_AT, Answer, Report, earliest
 from coseed.plant.lq.routing import InformationStructure
 from coseed.plant.lq.scoring import Scorer, ScoringModel
 from coseed.runtime.protocols import Round
@@ -120,13 +120,14 @@ class LinearPlant(Saved):
             self._trace.episode_start[:, step - 1] = self._recorder.episode_starts()[self._traced]
         if is_recorded:
             self._curves[self._point] = self._scorer.totals
-            self._recorder.record(self._point, reports)
+            self._record(self._point, reports)
             self._point += 1
-            for _, _, final in reports.values():  # each of a network's owners gives its part
-                self._final |= {
-                    name: _joined(name, self._final.get(name), part) for name, part in (final or {}).items()
-                }
         self._step = step + 1
+
+    def _record(self, point: int, reports: Mapping[int, Report]) -> None:
+        self._recorder.record(point, reports)
+        for _, _, final in reports.values():  # each of a network's owners gives its part
+            self._final |= {name: _joined(name, self._final.get(name), part) for name, part in (final or {}).items()}
 
     def _score(self, last: int) -> None:
         self._course.note(last, self._unscored)

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from typing import Concatenate, NamedTuple, ParamSpec, Protocol, TypeVar
+from typing import Concatenate, NamedTuple, ParamSpec, Protocol, TypeVar, runtime_checkable
 
 from coseed.runtime.checkpoint import Checkpoint
 from coseed.runtime.job import Job, Settings
@@ -28,6 +28,14 @@ class ProcessGroup(Protocol):
 
     def close(self) -> None:
         """End the processes. A later `start` makes new ones."""
+
+
+@runtime_checkable
+class LiveGroup(Protocol):
+    """A process group whose plant can go on while its agents are busy or lost."""
+
+    def run_live(self, job: Job, on_step: Callable[[int], None]) -> tuple[bytes, int]:
+        """Run a live job to its end. Returns what `Lockstep.finish` would, and how many actors were replaced."""
 
 
 class Workload(NamedTuple):

@@ -4,14 +4,23 @@ import gc
 import os
 import socket
 from collections.abc import Callable, Mapping
+from typing import Any
 
-from coseed.errors import FAILURES, AgentError, out_of_memory, users_failure, users_traceback
+from coseed.errors import (
+    FAILURES,
+    AgentError,
+    ProgramLostError,
+    StuckError,
+    out_of_memory,
+    users_failure,
+    users_traceback,
+)
 from coseed.numerics.arrays import Mask
 from coseed.runtime.protocols import Agent, Observation
 from coseed.runtime.state import restore_to, state_of
 from coseed.runtime.wire import messages
 from coseed.runtime.wire.codec import Message, decode, encode
-from coseed.runtime.wire.messages import IDENTIFY, ROUND, read_request
+from coseed.runtime.wire.messages import RESTORE, ROUND, SAVE, read_request
 
 _MANY = 16  # agents, beside whose building a collection takes little time
 _new = object.__new__
@@ -40,18 +49,22 @@ class Host:
         names: Mapping[int, str],
         states: Mapping[int, Message] | None,
     ) -> None:
+        gc.unfreeze()  # what a live job has left
         if len(factories) > _MANY:
             gc.collect()  # the last job's agents may refer to themselves, and two such crowds may not fit
-        self._names = names
+        self._factories, self._names = factories, names
         self._reply = messages.Writer().reply
+        self._build(states)
+
+    def _build(self, states: Any) -> None:
         self._agents: dict[int, Agent] = {}
-        for index, factory in factories.items():
+        for index, factory in self._factories.items():
             try:
                 self._agents[index] = factory()
                 if states:
                     restore_to(self._agents[index], states[index])
             except FAILURES as error:
-                raise _failure(names[index], "while being built") from error
+                raise _failure(self._names[index], "while being built") from error
 
     def answer(
         self, step: int, shared: Message, own: Mapping[int, Message], masks: Mapping[int, Mask] | None
@@ -82,9 +95,18 @@ class Host:
         try:
             if kind == ROUND:
                 return self._reply(self.answer(step, shared, own, masks))
-            return messages.identity_reply(process_name()) if kind == IDENTIFY else messages.states_reply(self.save())
+            if kind == SAVE:
+                return messages.states_reply(self.save())
+            if kind == RESTORE:
+                self._agents.clear()
+                gc.collect()  # the old agents may hold something that the new ones need
+                self._build(shared)
+                gc.freeze()  # a full collection would take many of a live plant's steps
+            return messages.identity_reply(process_name())
         except AgentError as error:
-            return messages.failure_reply(str(error))
+            return messages.failure_reply(
+                str(error), is_lost=isinstance(error.__cause__, ProgramLostError | StuckError)
+            )
         except (TypeError, ValueError, OverflowError) as error:
             names = ", ".join(self._names[index] for index in own)
             return messages.failure_reply(f"{names} gave an answer at step {step} that cannot be sent: {error}")

@@ -10,17 +10,19 @@ time. A frame is the length of its body, as 4 little-endian bytes, and then the 
     ROUND     0     {agent: its answer}, for exactly the agents in `own`
     SAVE      1     {agent: its state, or nil}, for every agent of the process
     IDENTIFY  2     {"host:pid": nil}, once the process has built its agents
+    RESTORE   3     the same, once it has built them anew, from the states in `shared` unless that is nil
 
 `own` maps each agent that is addressed to its part of the round. `masks` is nil, or maps some of them to the replicas
-that concern them. The status is ANSWERED (0) or FAILED (1), whose content is the text of the error. codec.py has the
-layout of an array. Nothing is pickled, and nothing is encrypted.
+that concern them. The status is ANSWERED (0), FAILED (1), or LOST (2) if an agent's program is gone. The content of
+the last two is the text of the error. codec.py has the layout of an array.
+Nothing is pickled, and nothing is encrypted.
 """
 
 import struct
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from coseed.errors import AgentError, RunError
+from coseed.errors import AgentError, ProgramLostError, RunError
 from coseed.numerics.arrays import Mask
 from coseed.runtime.protocols import Round
 from coseed.runtime.wire.codec import MalformedMessageError, Message, decode, encode, encoder
@@ -28,8 +30,8 @@ from coseed.runtime.wire.codec import MalformedMessageError, Message, decode, en
 SECRET_BYTES = 32
 FRAME_LENGTH = struct.Struct("<I")
 MAX_FRAME_BYTES = 2**31 - 1
-ROUND, SAVE, IDENTIFY = range(3)
-ANSWERED, FAILED = range(2)
+ROUND, SAVE, IDENTIFY, RESTORE = range(4)
+ANSWERED, FAILED, LOST = range(3)
 _FOUR_FIELDS = b"\x94"  # msgpack's mark of an array of four
 Addressed = tuple[Mapping[int, Message], Mapping[int, Mask] | None]  # `own` and `masks`
 
@@ -83,6 +85,10 @@ def identify_request(step: int) -> bytes:
     return encode(Request(IDENTIFY, step, None, ({}, None)))
 
 
+def restore_request(states: Mapping[int, Message] | None) -> bytes:
+    return encode(Request(RESTORE, 0, states, ({}, None)))
+
+
 def states_reply(states: Mapping[int, Message]) -> bytes:
     """States that no frame can hold are sent as None, which costs the job its checkpoints and not its run."""
     reply = encode(Reply(ANSWERED, states))
@@ -93,8 +99,8 @@ def identity_reply(process: str) -> bytes:
     return encode(Reply(ANSWERED, {process: None}))
 
 
-def failure_reply(error: str) -> bytes:
-    return encode(Reply(FAILED, error))
+def failure_reply(error: str, *, is_lost: bool = False) -> bytes:
+    return encode(Reply(LOST if is_lost else FAILED, error))
 
 
 # The fields of a Request. Naming them for each round would add 3% to its time.
@@ -105,8 +111,8 @@ def read_reply(body: bytes | memoryview, agents: Mapping[int, Message] | None = 
     """A reply's content, which must be for exactly the keys of `agents`, if given. A failure is raised."""
     try:
         status, content = decode(body)
-        if status == FAILED:
-            raise AgentError(content)
+        if status in (FAILED, LOST):
+            raise (ProgramLostError if status == LOST else AgentError)(content)
         if content.keys() != (content if agents is None else agents).keys():
             raise ValueError("it answers for other agents")
     except (ValueError, TypeError, AttributeError) as error:

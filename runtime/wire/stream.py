@@ -37,6 +37,7 @@ class Frames:
         for descriptor in (incoming, outgoing):
             os.set_blocking(descriptor, False)
             os.set_inheritable(descriptor, False)
+        self.descriptors = incoming, outgoing
         self._incoming, self._outgoing = FileIO(incoming, "r"), FileIO(outgoing, "w")
         _ends.update((self._incoming, self._outgoing))
         self._read: Callable[[memoryview], int | None] = self._incoming.readinto

@@ -65,13 +65,16 @@ def _exit_status(folder: Callable[[], Path | None] = lambda: None) -> Iterator[N
         from shlex import quote
 
         from coseed.storage.layout import STUDY
+        from coseed.storage.stored_study import read_study
 
         if isinstance(error, OSError) and error.filename:
             _say(f"error: {error.filename}: {error.strerror}.")
         else:
             _say("Interrupted." if isinstance(error, Interrupted) else f"error: {error}")
         if not would_recur(error) and (path := folder()) and (path / STUDY).exists():
-            _say(f"Finished work is kept. To go on: coseed resume {quote(str(path))}")
+            is_live = any(arm.spec.get("live") for arm in read_study(path).arms)
+            advice = "A live run cannot be resumed." if is_live else f"To go on: coseed resume {quote(str(path))}"
+            _say(f"Finished work is kept. {advice}")
         raise typer.Exit(error.status if isinstance(error, Interrupted) else RUN_FAILED) from None
 
 

@@ -12,6 +12,7 @@ from coseed.errors import AgentError, InputError
 from coseed.execution.data_files import DataFiles
 from coseed.execution.running import with_users_code
 from coseed.family import Experiment
+from coseed.runtime.job import Job
 from coseed.runtime.stepping import Stepper, Transcript
 from coseed.runtime.user_code.variables import Variables
 from coseed.runtime.user_code.watch import VARIABLES, watching
@@ -109,6 +110,13 @@ class StoredReplica:
             changes = list(self._changes(experiment, study, code))
             return self._compared(experiment, self._row(list(family.measures)), changes, index, stop_at)
 
+    def _job(self, experiment: Experiment, batch: range) -> Job:
+        if not experiment.live:
+            return experiment.job(batch)
+        if not (record := self._row(list(experiment.live.recorded))):
+            raise InputError(f"--replica: replica {self._replica} was live and never finished, so it has no record.")
+        return experiment.live.replay(self._replica, record)
+
     def _compared(
         self, experiment: Experiment, then: Arrays, changes: list[str], index: int | None, stop_at: int | None
     ) -> Replay:
@@ -118,7 +126,7 @@ class StoredReplica:
         # Products over a batch may round in another way for another number of rows.
         may_round = len(self._batch) > 1 and any(user.rounds for user in users.values())
         for batch in [range(self._replica, self._replica + 1), *[self._batch] * may_round]:
-            job = experiment.job(batch)
+            job = self._job(experiment, batch)
             transcript = None if index is None else Transcript(job, index)
             try:
                 arrays = Stepper(transcript.job if transcript else job).result()

@@ -1,7 +1,7 @@
 """One run of a study, new or resumed, from its prepared arms to its results."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 
@@ -41,12 +41,25 @@ class Run:
     """A study whose arms are checked and solved, and which has written nothing yet.
 
     `begun` is the stored study of the run that this one goes on with. `in_memory` says that there is no results folder.
+    `finished` are the arms of which nothing will be run again.
     """
 
     def __init__(
-        self, study: Study, code: UsersCode, *, begun: StoredStudy | None = None, in_memory: bool = False
+        self,
+        study: Study,
+        code: UsersCode,
+        *,
+        begun: StoredStudy | None = None,
+        in_memory: bool = False,
+        finished: Container[int] = (),
     ) -> None:
         self._study = study
+        for index, arm in enumerate(begun.arms if begun else ()):
+            if arm.spec.get("live") and index not in finished:
+                raise InputError(
+                    f"arm {arm.name!r} is live, and its plant has moved on. It can be neither taken back nor given "
+                    "its steps again, so start a new run in another folder. This one keeps what was finished."
+                )
         with FilesOpened() if code.is_used else nullcontext(Opened()) as self._opened:
             self._experiments = experiments = prepare(study, in_memory)
         users = [user for experiment in experiments for user in experiment.users_agents.values()]

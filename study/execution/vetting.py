@@ -168,7 +168,7 @@ class Vetting:
         rehearsals, classes = [], set[frozenset[type]]()
         for arm, its_batches in groupby(self._batches, itemgetter(0)):
             experiment, batches = self._experiments[arm], list(its_batches)
-            if not (users := experiment.users_agents.values()):
+            if not (users := experiment.users_agents.values()) or experiment.live:
                 continue
             narrow = _rehearsed(batches[0][1], batches[-1][1], self._rounds(arm))
             self._rehearsed |= dict.fromkeys((batches[0], batches[-1]), narrow)

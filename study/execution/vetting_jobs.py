@@ -62,7 +62,7 @@ class VettingJobs:
     def batch(self, arm: int, make: Callable[[], Job]) -> Job:
         """A job of the run itself. In this process it has the user's own variables, which the user may want to read."""
         job, users = make(), self._experiments[arm].users_agents
-        if not users:
+        if not users or job.live:
             return job
         if self._is_here:
             return self._watched(job, dict.fromkeys(users, self.code))

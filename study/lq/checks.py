@@ -14,6 +14,7 @@ from coseed.family import CheckedArm, Experiment
 from coseed.lq.build_agents.roster import check_references
 from coseed.lq.build_plant.systems import PlantSpec, build_system, plant_spec_of
 from coseed.lq.footprint import Footprint
+from coseed.lq.live.checks import check_live, record_bytes
 from coseed.lq.names import check_names
 from coseed.lq.solutions import LinearSolution, NetworkSolution
 from coseed.lq.spec import LinearSpec
@@ -114,16 +115,17 @@ def check_arm(spec: LinearSpec, context: Context) -> CheckedArm:
     plant_spec = _checked_plant(spec, context)
     footprint, actors = Footprint(spec, plant_spec.sizes), spec.actor_count(plant_spec.sizes.systems)
     footprint.check_least(groups=actors)
+    check_live(spec, plant_spec.sizes)
     plan = _checked_agents(spec, plant_spec, context)
 
     def prepare() -> Experiment:
         footprint.check_least(len(plan().groups))
         *_, scenario, _, experiment = _solved(spec, plant_spec, plan(), context)
-        if scenario.simulation and scenario.signals:
+        if scenario.simulation and scenario.signals and not spec.live:
             scenario.simulation.try_out(spec.seed, scenario.limits, scenario.signals)
             if spec.seeds.mode == "state" and plan().learns:
                 noise = plant_spec.noise.corner(plant_spec.sizes.d)
                 scenario.simulation.check_randomness(spec, noise, scenario.limits, scenario.signals)
         return experiment(footprint)
 
-    return CheckedArm(actors, footprint.result_bytes, prepare)
+    return CheckedArm(actors, footprint.result_bytes + record_bytes(spec, plant_spec.sizes), prepare)

@@ -16,6 +16,7 @@ from coseed.lq.build_agents.plan import AgentPlan, users_agents
 from coseed.lq.build_plant.scenario import Scenario
 from coseed.lq.continuing import obstacle
 from coseed.lq.followed import Followed
+from coseed.lq.live.jobs import LiveJobs
 from coseed.lq.spec import FAULT_SIZES, FaultSpec, LinearSpec
 from coseed.lq.yardstick import YARDSTICK, WithYardstick
 from coseed.numerics.keys import derive_keys
@@ -78,6 +79,9 @@ class LinearExperiment:
         if simulation := scenario.simulation:
             self._period, self._blueprint = spec.period or simulation.period, simulation.blueprint
             self.users_agents |= {PLANT: simulation.code}
+        self.live = LiveJobs(spec, scenario, plan, self._job) if spec.live else None
+        self._has_twin = not (self.live and simulation)  # there is only one rig
+        self.yardstick = self.yardstick if self._has_twin else None
 
     def _with_twin(self, recording: Recording) -> Callable[..., Plant] | None:
         """What runs the plant beside a twin whose team is told the model, if the arm needs one."""
@@ -95,9 +99,9 @@ class LinearExperiment:
         self._factories.record_after(earlier)
 
     def job(self, replicas: range) -> Job:
-        return self._job(replicas, self._blueprint)
+        return self.live.job(replicas) if self.live else self._job(replicas, self._blueprint)
 
-    def _job(self, replicas: range, blueprint: Blueprint | None) -> Job:
+    def _job(self, replicas: range, blueprint: Blueprint | None, kind: Callable[..., LinearPlant] = LinearPlant) -> Job:
         spec, plan, factories = self._spec, self._plan, self._factories
         traced = [replicas.index(replica) for replica in sorted(set(spec.record.trace)) if replica in replicas]
         followed = self._followed.columns if replicas.start == 0 else []
@@ -108,8 +112,8 @@ class LinearExperiment:
         dynamics: Callable[..., Dynamics] = partial(LinearDynamics, system, conditions, model.m, noise_keys)
         if blueprint:
             dynamics = partial(SimulatedDynamics, blueprint, conditions, model.d, model.m, replicas, noise_keys)
-        plant: Callable[[], Plant] = (ours := partial(LinearPlant, dynamics, scoring, self._information, recording))
-        if with_twin := self._with_twin(recording):
+        plant: Callable[[], Plant] = (ours := partial(kind, dynamics, scoring, self._information, recording))
+        if self._has_twin and (with_twin := self._with_twin(recording)):
             whole = replace(self._information, groups=[range(plan.roster.agents)], input_is_observed=False)
             dynamics = partial(dynamics, title="the yardstick's simulator") if blueprint else dynamics
             twin = partial(LinearPlant, dynamics, scoring, whole, Recording(factories.steps, [], traced, False, []))
@@ -139,6 +143,7 @@ class LinearExperiment:
         return self._scenario.system.model.m
 
     def arrays(self) -> Arrays:
+        traffic = self._information.traffic(self._spec.horizon)
         return {
             "steps": self._factories.steps,
             "watched": np.array(self._plan.roster.watched) + 1,
@@ -149,5 +154,6 @@ class LinearExperiment:
             "known_counts": np.array([fleet.count for fleet in self._scenario.system.plant_spec.fleets], np.int64),
             "hidden_bytes": np.array(4 * self._spec.horizon * self._carrying_inputs() * (self._spec.heal == "input")),
             **self._followed.arrays(self._spec, self._scenario, self._earlier),
-            **self._information.traffic(self._spec.horizon),
+            **traffic,
+            **(self.live.arrays(traffic) if self.live else {}),
         }

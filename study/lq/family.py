@@ -12,6 +12,7 @@ from coseed.errors import InputError
 from coseed.family import CheckedArm, Family, PageAdditions
 from coseed.formatting import INFINITY, UNKNOWN, Cell, Row, number
 from coseed.lq.inputs import inputs
+from coseed.lq.live.checks import check_shared_simulators
 from coseed.lq.results import LinearArmResult, LinearSummary, completed, measurements
 from coseed.lq.solutions import LinearSolution, NetworkSolution
 from coseed.lq.spec import LinearSpec
@@ -34,6 +35,9 @@ class LinearFamily(Family[LinearSpec]):
     figure_names, heat_map_names = ("disagreement", "distances", "learning", "states", "poles"), ("disagreement-map",)
     inputs, measurements = staticmethod(inputs), staticmethod(measurements)
     completed, completed_from = staticmethod(completed), ("steps", "regret", "optimal_cost")
+
+    def check_arms(self, specs: Sequence[LinearSpec], context: Context) -> None:
+        check_shared_simulators(specs, context)
 
     def solve(self, spec: LinearSpec, context: Context) -> Solution:
         from coseed.lq.checks import checked_solution
@@ -63,6 +67,8 @@ class LinearFamily(Family[LinearSpec]):
             row |= {f"peak {what}": Cell(number(summary[f"peak_{what}"], missing)) for what in ("input", "state")}
         if summary.saturation is not None:
             row["saturated"] = Cell(f"{number(100 * summary.saturation)}%", "of steps")
+        if summary.get("late") is not None:
+            row["late"] = Cell(number(summary.late), "answers")
         if summary.disagreed is not None:
             row["disagreed"] = Cell(number(summary.disagreed), f"of {summary.replicas:,}")
         return row
@@ -85,6 +91,8 @@ class LinearFamily(Family[LinearSpec]):
             raise InputError(f"there is no team {team}. An lq study has one; leave it out.")
         if spec.simulator:
             raise InputError("simulator: the environment runs only matrices. Step your simulator itself, or remove it.")
+        if spec.live:
+            raise InputError("live: the environment steps when you call it, and not by the clock. Remove this table.")
         from coseed.lq.pettingzoo_env import LinearEnv
 
         return LinearEnv(spec, context)

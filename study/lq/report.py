@@ -10,6 +10,7 @@ from coseed.analysis.statistics import median_with_interval
 from coseed.family import PageAdditions
 from coseed.formatting import UNKNOWN, Cell, Row, counted, number
 from coseed.lq.export.team import is_told
+from coseed.lq.live.report import live_tables
 from coseed.lq.loop_figures import loop_figures
 from coseed.lq.peaks import peak_tables
 from coseed.lq.results import Disagreement, Spread
@@ -193,5 +194,5 @@ def page_additions(results: Results) -> PageAdditions:
         on_summary=on_excess + "A diverged replica counts as infinite. Peaks are the largest sizes in any replica.",
         on_figures="Agents never disagreed, so there is no timeline of it." * is_unanimous,
         on_run="Traffic is one agent's payload in one replica, as the mean over the agents.",
-        tables=peak_tables(results) + [("Disagreement", explanation, rows)] * is_eventful,
+        tables=live_tables(results) + peak_tables(results) + [("Disagreement", explanation, rows)] * is_eventful,
     )

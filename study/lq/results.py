@@ -162,6 +162,8 @@ class LinearSummary(ArmSummary):
         The episodes in which every sample was rejected.
     traffic
         What an agent sent and received.
+    late
+        How many answers missed their step in a live run, over all agents and replicas. It is None in other runs.
     """
 
     cost: Estimate
@@ -178,6 +180,7 @@ class LinearSummary(ArmSummary):
     disagreement: Disagreement | None
     exhausted: Exhaustion | None
     traffic: Traffic
+    late: int | None
 
 
 def completed(arrays: Arrays) -> Arrays:
@@ -191,6 +194,7 @@ def completed(arrays: Arrays) -> Arrays:
 
 def measurements(arrays: Arrays) -> dict[str, Any]:
     """The keys of `LinearSummary`, but for the estimates of the costs."""
+    is_live = "late" in arrays
     is_watched, steps = "disagreed_at" in arrays, _steps_lived(arrays).sum()
     return {
         **{name: arrays[name].max(axis=0) if name in arrays else None for name in _PEAKS},
@@ -201,6 +205,7 @@ def measurements(arrays: Arrays) -> dict[str, Any]:
         "disagreement": _disagreement(arrays) if is_watched else None,
         "exhausted": _exhaustion(arrays["exhausted_total"]) if is_watched else None,
         "traffic": _traffic(arrays),
+        "late": (arrays["late"].sum(axis=(0, 1)) @ (np.diff(arrays["process_agents"]) + 1))[0] if is_live else None,
     }
 
 
@@ -383,6 +388,16 @@ class LinearArmResult(ArmResult):
         `optimal` it is of a posterior that the agent never uses.
     messages, bytes_sent, bytes_received : ndarray of shape (N,)
         One replica's payload, without framing, reports and beacons.
+    period, process_agents : ndarray of shape () and (A, 2)
+        The seconds of a live run's step, and the first and the last agent in each of its A processes of agents. Only a
+        live run has these arrays and the next six.
+    late, skipped, forgot : ndarray of shape (R, T, A)
+        Whether the process's answer missed the step, whether your own agents in it were never sent that observation,
+        and whether its agents began again from nothing there, because they were lost and could not be saved.
+    latency, lag : ndarray of shape (R, T, A) and (R, T)
+        The seconds from an observation to its answer, or NaN, and those by which the plant's step began after its time.
+    measured_x : ndarray of shape (R, T + 1, states)
+        Every state that a live simulator gave.
     traced : ndarray of shape (traced,)
         The replicas whose every step is recorded, counted from 0.
     trace_x, trace_u : ndarray of shape (traced, T, states or inputs)

@@ -10,6 +10,7 @@ from pydantic import Field, WithJsonSchema, field_validator, model_validator
 from coseed.config.errors import BadKeyError
 from coseed.config.sections import Section, Spec
 from coseed.errors import InputError
+from coseed.lq.live_spec import LiveSpec, one_at_a_time
 from coseed.lq.models import Block
 from coseed.lq.options import CommandWords, Name, Options
 from coseed.lq.signal_spec import Change, Disturbance, InputLimits, Timed
@@ -439,6 +440,13 @@ class LinearSpec(Spec):
     """Simulated faults. They are timed in steps, so a run with them is as reproducible as one without."""
     record: Record = Record()
     """What is measured beside the cost."""
+    live: LiveSpec | None = None
+    """Runs the plant by the wall clock, one replica at a time. It waits for no agent, and is never taken back."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _runs_live_alone(cls, table: object) -> object:
+        return one_at_a_time(table)
 
     @model_validator(mode="after")
     def _has_one_plant(self) -> Self:

@@ -43,6 +43,7 @@ class WithYardstick(Saved):
         self._plant, self._twin, self._team = plant(), twin(), team()
         self.hashes = self._plant.hashes
         self.observe: Callable[[], Round | None] = self._plant.observe
+        self.apply, self.review = (getattr(self._plant, name, None) for name in ("apply", "review"))  # if it is live
 
     def step(self, answers: Mapping[int, Answer]) -> None:
         self._plant.step(answers)

@@ -29,6 +29,7 @@ from coseed.switching.spec import SwitchingSpec
 class SwitchingExperiment:
     """A switching arm with its teams built, as `coseed.family.Experiment` describes it."""
 
+    live = None
     occasional_arrays: tuple[str, ...] = ()
     _earlier: Sequence[int] = ()
 

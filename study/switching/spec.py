@@ -234,6 +234,17 @@ class SwitchingSpec(Spec):
     def driver_count(self) -> int:
         return sum(max(team.sizes) * len(team.agents) for team in self.teams)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _is_not_live(cls, table: object) -> object:
+        if isinstance(table, dict) and "live" in table:
+            raise BadKeyError(
+                "live",
+                "a switching study samples its episodes from tables, so nothing runs in real time. "
+                "Remove it, or call coseed.switching.Switcher from your own loop.",
+            )
+        return table
+
     @model_validator(mode="after")
     def _teams_fit(self) -> "SwitchingSpec":
         if (teams := self.team_count) > MAX_TEAMS:

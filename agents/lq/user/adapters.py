@@ -107,6 +107,10 @@ class Adapter(ABC):
             report = Report(report.ledger if report else None, None, final)
         return make_answer((actions, None, report))
 
+    def note_applied(self, inputs: Floats | None) -> None:
+        for row, briefing in self._briefings.items():
+            briefing.applied = None if inputs is None else np.array(inputs if row is None else inputs[row])
+
     def _replica(self, row: int | np.integer) -> str:
         return f"replica {self._config.replicas[row]}"
 

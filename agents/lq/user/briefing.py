@@ -135,7 +135,12 @@ class Briefing:
         The numbers of states and inputs of all systems together.
     replicas
         For a batched agent, the number of rows that its arrays have. It is None for a plain agent.
+    applied
+        In a live run, the input that the plant applied for this agent in the step before, which is not its answer if
+        that was late or clipped. It is None in the first step, and in other runs.
     """
+
+    applied: Floats | None = None
 
     __slots__ = (
         "__dict__",

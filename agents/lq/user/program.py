@@ -107,7 +107,8 @@ class ProgramAgent(BatchedAgent):
     def act(self, step: int, x1: Floats, x: Floats) -> Floats:
         moves, self._moves = self._moves, []
         signals, normals = self._constant or _signals(self.briefing), self.briefing.normals(self._normals)
-        answer = self._ask("step", step=step, x1=x1, x=x, **signals, normals=normals, moves=moves)
+        live = {} if self.briefing.applied is None else {"applied": self.briefing.applied}
+        answer = self._ask("step", step=step, x1=x1, x=x, **signals, normals=normals, moves=moves, **live)
         self._keep(answer)
         return self._floats("u", answer["u"], self._shape, "a row for each replica, with a number for each input")
 

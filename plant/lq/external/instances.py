@@ -57,7 +57,7 @@ def at_rest(states: int) -> Blueprint:
     return Blueprint(_AtRest, {"states": states}, states, Disturbances([], []))
 
 
-def _failure(who: str, when: str) -> SimulatorError:
+def failure(who: str, when: str) -> SimulatorError:
     error = users_failure()
     if isinstance(error, MemoryError):
         return SimulatorError(f"{who} failed {when}: {out_of_memory('its process', error)}")
@@ -71,7 +71,7 @@ def _close(instances: Sequence[Simulator], names: Sequence[str]) -> None:
             if callable(close := getattr(instance, "close", None)):
                 close()
         except FAILURES as error:
-            raise _failure(name, "in close()") from error
+            raise failure(name, "in close()") from error
 
 
 class Instances:
@@ -90,7 +90,7 @@ class Instances:
                 self._instances.append(blueprint.kind(**deepcopy(blueprint.options)))  # it may write into its arrays
                 first.append(self._instances[row].reset(rng))
             except FAILURES as error:
-                raise _failure(self._names[row], "while being built and reset") from error
+                raise failure(self._names[row], "while being built and reset") from error
         self.first = self._rows(first, 0)
         if not np.isfinite(self.first).all():
             row = int(np.isfinite(self.first).all(axis=1).argmin())
@@ -132,7 +132,7 @@ class Instances:
             except OverflowError:
                 states.append(self._lost)
             except FAILURES as error:
-                raise _failure(self._names[len(states)], f"at step {step}") from error
+                raise failure(self._names[len(states)], f"at step {step}") from error
         return self._rows(states, step)
 
     def stop(self, rows: Sequence[int]) -> None:
@@ -149,7 +149,7 @@ class Instances:
             try:
                 own = state_of(instance) if hasattr(instance, "restore") else None
             except FAILURES as error:
-                raise _failure(self._names[row], "in state()") from error
+                raise failure(self._names[row], "in state()") from error
             if own is None:
                 return None
             try:
@@ -167,5 +167,5 @@ class Instances:
             try:
                 restore_to(self._instances[row], own)
             except FAILURES as error:
-                raise _failure(self._names[row], "in restore()") from error
+                raise failure(self._names[row], "in restore()") from error
             self._generators[row].bit_generator.state = position

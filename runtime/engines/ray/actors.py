@@ -5,12 +5,15 @@ The driver's calls return their errors. Ray would print a raised one that the dr
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeAlias
 
 import ray
 
 from coseed.errors import RunError, result_or_error
 from coseed.runtime.engines.base import T
+from coseed.runtime.engines.ray.live_plant import LivePlantHost, News
+from coseed.runtime.job import Settings
 from coseed.runtime.loop import Lockstep
 from coseed.runtime.programs import Programs
 from coseed.runtime.system.signals import unshield
@@ -51,6 +54,10 @@ class AgentActor(Actor):
         if plant is not None:
             serve(plant, secret, self._host.respond)
 
+    def answer(self, plant: Address, secret: bytes) -> RunError | None:
+        """Answer the plant with the agents that are built already, until it hangs up."""
+        return result_or_error("an agent's process", lambda: serve(plant, secret, self._host.respond))
+
     def respond(self, request: bytes) -> bytes:
         return self._host.respond(request)
 
@@ -85,6 +92,8 @@ class CallChannel:
 class PlantActor(Actor):
     """The process of the plant and the loop."""
 
+    _live: LivePlantHost | None = None
+
     def listen(self) -> Address:
         self._listener = Listener(ray.util.get_node_ip_address())
         return self._listener.address
@@ -107,3 +116,27 @@ class PlantActor(Actor):
 
     def call(self, call: Callable[[Lockstep], T]) -> T | RunError:
         return result_or_error("the plant", lambda: call(self._loop))
+
+    def begin_live(self, shipped: bytes, settings: Settings) -> RunError | None:
+        vars(self).pop("_loop", None)
+        return result_or_error("the plant", lambda: setattr(self, "_live", LivePlantHost(shipped, settings)))
+
+    def join(self, actor: int, host: Handle) -> None:
+        assert self._live
+        self._live.join(actor, host)
+
+    def expect(self, actor: int, name: str, secret: bytes) -> Address:
+        assert self._live
+        self._live.admit(actor, name, listener := Listener(ray.util.get_node_ip_address()), secret)
+        return listener.address
+
+    def news(self, seconds: float) -> News | RunError:
+        assert self._live
+        return result_or_error("the plant", partial(self._live.news, seconds))
+
+    def stop_live(self) -> RunError | None:
+        live, self._live = self._live, None
+        return result_or_error("the plant", live.stop) if live else None
+
+    def recover(self, machinery: bytes) -> RunError | None:
+        return result_or_error("the plant", lambda: unship(machinery).recover())

@@ -31,5 +31,6 @@ def process_groups(workload: Workload, stopping: threading.Event) -> Iterator[Se
         check(workload)
     with ray_session(workload.settings.address):
         from coseed.runtime.engines.ray.groups import ray_groups
+        from coseed.runtime.engines.ray.live_group import LiveRayGroup
 
-        yield ray_groups(workload, stopping)
+        yield ray_groups(LiveRayGroup, workload, stopping)

@@ -115,12 +115,15 @@ class RayGroup:
             ray.kill(actor)
         return None
 
+    def _new_actor(self, place: int) -> Handle:
+        kind = _actor_class(AgentActor if place else PlantActor)
+        return cast(Handle, kind.options(scheduling_strategy=on(self._nodes[place])).remote())
+
     def _start_actors(self, count: int) -> None:
         self._place()
         places = range(len(self._actors), count)
         for place in places:
-            kind = _actor_class(AgentActor if place else PlantActor)
-            self._actors.append(self._spare(place) or kind.options(scheduling_strategy=on(self._nodes[place])).remote())
+            self._actors.append(self._spare(place) or self._new_actor(place))
         calls: list[Call] = [self._actors[place].ready.remote() for place in places]
         for place, ready in zip(places, calls, strict=True):
             self._get(ready, place, _START_SECONDS + count, "was not started by Ray")
@@ -165,11 +168,11 @@ class RayGroup:
         raise stuck(f"{self._names[place]} {failure}", seconds)
 
 
-def ray_groups(workload: Workload, stopping: threading.Event) -> list[RayGroup]:
+def ray_groups(kind: type[RayGroup], workload: Workload, stopping: threading.Event) -> list[RayGroup]:
     """The groups for a workload, none of them started yet. Refuses a cluster that cannot run them."""
     settings, size, nodes, load = workload.settings, 1 + workload.actors, live_nodes(), NodeLoad()
     count = group_count(nodes, settings.placement, size, settings.teams, workload.jobs)
-    groups = [RayGroup(settings, size, load, stopping) for _ in range(count)]
+    groups = [kind(settings, size, load, stopping) for _ in range(count)]
     if settings.address is not None:
         groups[0].lost_among(usable(nodes, settings.placement))
     return groups

@@ -1,0 +1,1 @@
+"""Running a plant by the wall clock, so that it waits for nobody."""

@@ -1,0 +1,1 @@
+"""An arm that is run by the wall clock."""
