@@ -20,7 +20,7 @@ MISSING = "**Not described.**"  # a test looks for it
 MODULES = ("coseed", "coseed.runtime", "coseed.switching")
 # Users meet these classes but never import them. Only their described members are shown.
 OTHERS = (
-    "agents.lq.user.briefing.KnownSystem",
+    "agents.lq.user.known_system.KnownSystem",
     "agents.lq.config.Log",
     "agents.lq.learners.base.TeamProblem",
     "agents.switching.drivers.UserDriver",

@@ -6,7 +6,7 @@ from .agents.lq.posterior import Posterior as Posterior
 from .agents.lq.user.base import BatchedAgent as BatchedAgent
 from .agents.lq.user.base import PlainAgent as PlainAgent
 from .agents.lq.user.briefing import Briefing as Briefing
-from .agents.lq.user.briefing import PublicModel as PublicModel
+from .agents.lq.user.config import PublicModel as PublicModel
 from .analysis.comparisons import Comparison as Comparison
 from .analysis.results import ArmResult as ArmResult
 from .analysis.results import Results as Results

@@ -75,7 +75,7 @@ def watching(code: type | Variables) -> Callable[[], list[str]]:
 
 
 class WatchedAgent:
-    """Answers a round that has nothing shared with the names of what has changed.
+    """Answers an empty observation with the names of what has changed.
 
     `code` is the class to watch, or its variables if they are under watch already.
     """
@@ -86,7 +86,8 @@ class WatchedAgent:
         self.restore = getattr(self._agent, "restore", None)
 
     def act(self, observation: Observation) -> object:
-        return self._changed() if observation.shared is None else self._agent.act(observation)
+        is_empty = observation.shared is None and observation.own is None
+        return self._changed() if is_empty else self._agent.act(observation)
 
     def state(self) -> object:
         return None if self._changed() else state_of(self._agent)

@@ -12,17 +12,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from coseed.agents.lq.horizon import noted, unnoticed_horizon
-from coseed.agents.lq.inbox import Inbox
 from coseed.agents.lq.return_checks import as_floats
 from coseed.agents.lq.user.base import BatchedAgent, PlainAgent
-from coseed.agents.lq.user.briefing import Briefing, KnownSystem, UserAgentConfig
+from coseed.agents.lq.user.briefing import Briefing
+from coseed.agents.lq.user.config import UserAgentConfig
 from coseed.agents.lq.user.gain_ledger import GainLedger
+from coseed.agents.lq.user.known_system import KnownSystem
 from coseed.agents.lq.user.offers import offered
 from coseed.agents.lq.user.randomness import AgentRandomness
+from coseed.agents.lq.user.views import NetworkView, View
 from coseed.errors import AgentError
 from coseed.numerics.arrays import Floats, Ints, Mask
 from coseed.plant.lq.messages import Answer, Report, make_answer
-from coseed.runtime.faults import Fault, perturb
+from coseed.runtime.faults import Fault
 from coseed.runtime.protocols import Observation
 from coseed.runtime.user_code.plain_data import NotPlainError, pack, unpack
 
@@ -46,8 +48,9 @@ class Adapter(ABC):
         self._config, count, model = config, len(config.replicas), config.model
         self._width = int(model.inputs[config.agent] - model.inputs[config.agent - 1])
         d, m = int(model.states[1]), int(model.inputs[1])
-        own = int(model.states[config.agent] - model.states[config.agent - 1])
-        self.inbox = Inbox(count, d, m, own, signals=len(model.signal_names))
+        self.is_on_network = model.links is not None
+        self._view = (NetworkView if self.is_on_network else View)(config)
+        self.inbox = self._view.inbox
         self._move = np.split(self.inbox.regression.rows[:, : 2 * d + m], [d, 2 * d], axis=1)
         self._last_step = unnoticed_horizon(config)
         self._roundoffs: list[tuple[Fault, Mask]] = []
@@ -64,7 +67,7 @@ class Adapter(ABC):
     def _build(self, row: int | None) -> Any:
         """A new object for the replica in this row, or for all rows."""
         agent: Any = object.__new__(self._config.kind)
-        briefing = self._briefings[row] = Briefing(self._config, self.randomness, row, self.inbox.signals)
+        briefing = self._briefings[row] = Briefing(self._config, self.randomness, row, self._view)
         if hasattr(agent, "__dict__"):
             vars(agent).update(deepcopy(self._class_data))
         agent.__init__(briefing, **deepcopy(self._config.options))
@@ -82,16 +85,12 @@ class Adapter(ABC):
 
     def receive(self, observation: Observation, now: int) -> None:
         self.randomness.turn_to(now)
-        x1, u1, _ = observation.shared
-        for fault, struck in self._roundoffs:
-            perturb(x1 := x1.copy(), fault, struck, now)
-        own = x1[:, : self.inbox.state.shape[1]].copy() if observation.own is None else observation.own
-        count = self.inbox.take(observation.step, x1, u1, own, observation.mask)
+        step, count = self._view.take(observation, self._roundoffs, now)
         if count and self._learns:
             replicas = None if count == len(self._everyone) else self.inbox.regression.replicas[:count]
-            next_x1, x1, applied = self._move if replicas is None else [part[:count] for part in self._move]
+            next_x1, x1, u1 = self._move if replicas is None else [part[:count] for part in self._move]
             self._learn(
-                observation.step - 1, x1.copy(), None if u1 is None else applied.copy(), next_x1.copy(), replicas
+                step, x1.copy(), u1.copy() if self._config.input_is_observed else None, next_x1.copy(), replicas
             )
 
     def decide(self, step: int, mask: Mask | None) -> Answer:
@@ -102,8 +101,8 @@ class Adapter(ABC):
             row = np.argmin(np.isfinite(actions).all(axis=1))
             raise AgentError(f"act returned {actions[row]} in {self._replica(row)}. Return finite numbers.")
         report = self._ledger.note(step, self.gains(), mask) if self._ledger else None
-        if step == self._last_step and self._config.agent == 1:
-            final = offered(self.agents, isinstance(self, BatchedAdapter), len(actions), self._config.prior.mean.shape)
+        self._view.chosen = actions
+        if step == self._last_step and (final := offered(self.agents, isinstance(self, BatchedAdapter), self._config)):
             report = Report(report.ledger if report else None, None, final)
         return make_answer((actions, None, report))
 
@@ -124,7 +123,7 @@ class Adapter(ABC):
             case "roundoff":
                 self._roundoffs.append((fault, mask.copy()))
             case "restart":
-                self.inbox.clear(mask)
+                self._view.clear(mask)
                 self.randomness.turn_to(0)
                 self.randomness.rewind(mask)
                 self._restart(mask)
@@ -159,13 +158,16 @@ class Adapter(ABC):
             return None
         inbox, ledger = (self.inbox.state, self.inbox.own, self.inbox.seen_at), self._ledger and self._ledger.state()
         state = {"agents": packed, "dice": randomness, "inbox": inbox, "ledger": ledger, "signals": self.inbox.signals}
-        return state | noted(self._config)
+        return state | {"view": self._view.kept, "chosen": self._view.chosen} | noted(self._config)
 
     def restore(self, state: dict[str, Any]) -> None:
         self.randomness.restore(state["dice"])
         vars(self._config).update(noted(state))
         self.inbox.state[...], self.inbox.own[...], self.inbox.seen_at[...] = state["inbox"]
         self.inbox.signals[...] = state.get("signals", 0.0)  # format 1 had none
+        self._view.chosen = np.array(state.get("chosen", self._view.chosen))  # nor had it these
+        for name, array in state.get("view", {}).items():
+            self._view.kept[name][...] = array
         if self._ledger:
             self._ledger.restore(state["ledger"])
         agents, briefings = unpack(state["agents"], self.given(), KnownSystem)

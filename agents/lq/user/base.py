@@ -31,9 +31,10 @@ class PlainAgent:
     gain
         Optional: an array that all agents should agree on, which is compared bit for bit. Set it in the constructor,
         to None if there is none yet. A run of steps with one gain counts as an episode. The results keep agent 1's
-        last one.
+        last one. On a network, gains are not compared.
     model
-        Optional: an estimate of system 1's [A B], of shape (d, d + m). The results keep agent 1's last one.
+        Optional: an estimate of system 1's [A B], of shape (d, d + m). The results keep agent 1's last one. On a
+        network, the agent of an unknown system gives one like ``briefing.own.prior_mean``, for `unknown_model`.
     """
 
     def __init__(self, briefing: "Briefing") -> None:
@@ -64,7 +65,8 @@ class PlainAgent:
         step
             The current step, from 1.
         x1
-            The newest state of system 1 that has arrived, of shape (d,).
+            The newest state of system 1 that has arrived, of shape (d,), or zeros. ``briefing.state`` has those of all
+            systems that the agent sees.
         x
             The state of this agent's own system that came with it. For agent 1 it equals `x1`.
 

@@ -1,127 +1,25 @@
 """What a user's own agent is built from: public knowledge, and its own seeded randomness."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from coseed.agents.lq.config import Log, Prior
-from coseed.agents.lq.horizon import watching_horizon
+from coseed.agents.lq.config import Log
+from coseed.agents.lq.user.config import UserAgentConfig
+from coseed.agents.lq.user.known_system import KnownSystem, dense, known_system, place_of
 from coseed.agents.lq.user.randomness import AgentRandomness
-from coseed.numerics.arrays import Floats, Ints, Mask, Words
+from coseed.agents.lq.user.views import View
+from coseed.numerics.arrays import Floats, Ints, Mask
 from coseed.numerics.sparse import Rows
-from coseed.runtime.sampler import SamplerMode
-
-
-@dataclass(frozen=True)
-class PublicModel:
-    """What everybody knows of the whole system x' = Ax + Bu + w, at the cost x'Qx + u'Ru.
-
-    The matrices are compressed sparse rows. An agent reads them through `Briefing.system` and `Briefing.whole_system`.
-
-    Attributes
-    ----------
-    states, inputs
-        Where each system's part of x and of u begins, followed by the length of x and of u.
-    input_limits
-        A row of lows and a row of highs for u.
-    signal_names
-        The keys of the signals v, which are sent with x1.
-    A, B
-        The dynamics. System 1's rows are unknown, and are zero here.
-    Q, R
-        The weights of the cost.
-    noise
-        The covariance of w.
-    local_gain
-        The block diagonal of each known system's own optimal gain, for u = Kx. System 1's block is zero.
-    setpoint, drive
-        From the signals to the set-point, and to what offsets and disturbances add to the known systems' next states.
-    """
-
-    states: Ints
-    inputs: Ints
-    input_limits: Floats
-    signal_names: list[str]
-    A: Rows
-    B: Rows
-    Q: Rows
-    R: Rows
-    noise: Rows
-    local_gain: Rows
-    setpoint: Rows
-    drive: Rows
-
-
-@watching_horizon
-@dataclass(frozen=True)
-class UserAgentConfig:
-    """All that the host of a user's agent is built from. `agent` counts from 1, and `keys` has a row a replica."""
-
-    kind: type
-    options: Mapping[str, object]
-    model: PublicModel
-    prior: Prior
-    agent: int
-    horizon: int
-    replicas: range
-    keys: Words
-    sampler: SamplerMode
-    reports: bool
-    logs: tuple[Log, ...] = ()
-    initial_gain: Floats | None = None
-    initial_input: Floats | None = None
-
-
-def _dense(M: Rows, rows: slice, columns: slice) -> Floats:
-    starts = M.starts[rows.start : rows.stop + 1].astype(np.int64)
-    row = np.repeat(np.arange(len(starts) - 1), np.diff(starts))
-    column, values = M.columns[starts[0] : starts[-1]].astype(np.int64), M.values[starts[0] : starts[-1]]
-    inside = (columns.start <= column) & (column < columns.stop)
-    block = np.zeros((len(starts) - 1, columns.stop - columns.start))
-    block[row[inside], column[inside] - columns.start] = values[inside]
-    return block
-
-
-@dataclass(frozen=True)
-class KnownSystem:
-    """What is known of one system, x' = Ax + Bu + A1 x1 + B1 u1 + w, as dense arrays.
-
-    Attributes
-    ----------
-    states, inputs
-        Its place in the whole system's x and u.
-    A, B
-        Its own dynamics. They are None for system 1, whose dynamics are unknown.
-    A1, B1
-        How system 1's state and input drive it. They are None for system 1.
-    Q, R
-        Its diagonal blocks of the cost's weights.
-    noise
-        The covariance of its w.
-    local_gain
-        The gain that would be optimal for it alone, for u = Kx. It is zero for system 1.
-    """
-
-    states: slice
-    inputs: slice
-    A: Floats | None
-    B: Floats | None
-    A1: Floats | None
-    B1: Floats | None
-    Q: Floats
-    R: Floats
-    noise: Floats
-    local_gain: Floats
 
 
 class Briefing:
     """What a user's agent knows at the start: the public model, the prior, and its own seeded randomness.
 
-    It never holds system 1's true A and B, the study's seed or the plant's noise. Every array is the agent's own copy,
-    and what the agent changes in its briefing is saved in checkpoints.
+    It never holds an unknown system's A and B, the study's seed or the plant's noise. Every array is the agent's own
+    copy, and what the agent changes in its briefing is saved in checkpoints.
 
     Attributes
     ----------
@@ -142,16 +40,10 @@ class Briefing:
 
     applied: Floats | None = None
 
-    __slots__ = (
-        "__dict__",
-        "_config",
-        "_randomness",
-        "_row",
-        "_signals",
-    )  # which keeps the host's own out of checkpoints
+    __slots__ = ("__dict__", "_config", "_randomness", "_row", "_view")  # which keeps these out of checkpoints
 
-    def __init__(self, config: UserAgentConfig, randomness: AgentRandomness, row: int | None, signals: Floats) -> None:
-        self._signals = signals if row is None else signals[row]
+    def __init__(self, config: UserAgentConfig, randomness: AgentRandomness, row: int | None, view: View) -> None:
+        self._view = view
         self._config, self._randomness, self._row, model = config, randomness, row, config.model
         self.agent, self.agents = config.agent, len(model.states) - 1
         self.d, self.m = int(model.states[1]), int(model.inputs[1])
@@ -165,23 +57,29 @@ class Briefing:
 
     @cached_property
     def prior_mean(self) -> Floats:
-        """The prior mean of system 1's [A B], of shape (d, d + m)."""
-        return self._config.prior.mean.copy()
+        """The prior mean of system 1's [A B], of shape (d, d + m). If system 1 is known, the prior is exact."""
+        if first := self._config.unknown.get(1):
+            return first.prior.mean[:, : self.d + self.m].copy()
+        return np.hstack(self.coupling(1, 1))
 
     @cached_property
     def prior_cov(self) -> Floats:
         """The prior covariance of the columns of [A B], of shape (d + m, d + m)."""
-        return self._config.prior.cov.copy()
+        first, p = self._config.unknown.get(1), self.d + self.m
+        return first.prior.cov[:p, :p].copy() if first else np.zeros((p, p))
 
     @cached_property
     def prior_std(self) -> Floats | None:
         """The study's `prior_std`, of shape (d, d + m), or None. With it, `prior_cov` is its average over the rows."""
-        std = self._config.prior.std
-        return None if std is None else std.copy()
+        std = self.system(1).prior_std
+        return None if std is None else std[:, : self.d + self.m].copy()
 
     @property
     def data(self) -> list[Log]:
-        """The logs of `learner.data`, in a list that may be empty. Each access makes a new copy."""
+        """The logs of `learner.data`, in a list that may be empty. Each access makes a new copy.
+
+        On a network they are of the whole plant, with NaN for the systems that this agent does not see.
+        """
         return [Log(*(part.copy() for part in log)) for log in self._config.logs]
 
     @property
@@ -197,7 +95,7 @@ class Briefing:
         A key such as "unknown.disturbance" ends in the column's number, from 0, if there are several. Signals that
         are equal are listed once. For a batched agent, each value has an entry for each replica.
         """
-        return dict(zip(self._config.model.signal_names[1:], self._signals.T[1:].copy(), strict=True))
+        return dict(zip(self._config.model.signal_names[1:], self._ours(self._view.inbox.signals).T[1:], strict=True))
 
     def setpoint(self, agent: int | None = None) -> Floats:
         """The newest set-point of a system. For a batched agent, it has a row for each replica.
@@ -210,7 +108,7 @@ class Briefing:
         return self._from_signals(self._config.model.setpoint, agent)
 
     def drive(self, agent: int | None = None) -> Floats:
-        """What a known system's offset and disturbance now add to its next state. System 1's is hidden, and zero here.
+        """What a known system's offset and disturbance now add to its next state. It is zero for an unknown one.
 
         Parameters
         ----------
@@ -221,18 +119,80 @@ class Briefing:
 
     def _from_signals(self, M: Rows, agent: int | None) -> Floats:
         states = self.own.states if agent is None else self.system(agent).states
-        terms: Floats = _dense(M, states, slice(0, self._signals.shape[-1])) * self._signals[..., None, :]
+        signals = self._ours(self._view.inbox.signals)
+        terms: Floats = dense(M, states, slice(0, signals.shape[-1])) * signals[..., None, :]
         return np.asarray(terms.sum(axis=-1))
+
+    def _ours(self, rows: Floats) -> Floats:
+        return np.array(rows if self._row is None else rows[self._row])
+
+    @property
+    def unknown(self) -> list[int]:
+        """The numbers of the unknown systems."""
+        return list(self._config.unknown)
+
+    @property
+    def links(self) -> Ints:
+        """The links, as rows of source, target and delay."""
+        links, others = self._config.model.links, np.arange(2, self.agents + 1)
+        return np.column_stack([np.ones_like(others), others, 0 * others]) if links is None else links.copy()
+
+    @property
+    def sees(self) -> dict[int, int]:
+        """The systems that this agent sees, each with its delay in steps."""
+        return dict(self._config.sees)
+
+    def _delay(self, system: int) -> int:
+        if system not in self._config.sees:
+            raise LookupError(f"agent {self.agent} does not see system {system}. Name one of briefing.sees.")
+        return self._config.sees[system]
+
+    def seen_at(self, system: int) -> int | Ints:
+        """The step of a system's newest `state`, or 0 if none has arrived. A batched agent gets one for each replica.
+
+        Parameters
+        ----------
+        system
+            The number of a system that this agent `sees`.
+        """
+        steps = np.maximum(self._view.arrived_at() - self._delay(system), 0)
+        return steps if self._row is None else int(steps[self._row])
+
+    def state(self, system: int) -> Floats:
+        """A system's newest state that has arrived, or zeros. For a batched agent, it has a row for each replica.
+
+        Parameters
+        ----------
+        system
+            As in `seen_at`.
+        """
+        self._delay(system)
+        return self._ours(self._view.state(system))
+
+    def input(self, system: int) -> Floats | None:
+        """The applied input that came with that state. It is of the same step or, at a delay of 0, of the one before.
+
+        The agent's own is its last one, within its limits. Another's is None under ``learner.input = "inferred"``.
+
+        Parameters
+        ----------
+        system
+            As in `seen_at`.
+        """
+        self._delay(system)
+        if system == self.agent:
+            return np.clip(self._ours(self._view.chosen) if self.applied is None else self.applied, *self.input_limits)
+        return self._ours(self._view.input(system)) if self._config.input_is_observed else None
 
     @cached_property
     def initial_gain(self) -> Floats | None:
         """The study's ``learner.initial_gain``, of shape (m, d), or None. The agent decides what to do with it."""
-        return None if self._config.initial_gain is None else self._config.initial_gain.copy()
+        return self.system(1).initial_gain
 
     @cached_property
     def initial_input(self) -> Floats | None:
         """The study's ``learner.initial_input``, of shape (m,), or None."""
-        return None if self._config.initial_input is None else self._config.initial_input.copy()
+        return self.system(1).initial_input
 
     @cached_property
     def own(self) -> KnownSystem:
@@ -279,37 +239,50 @@ class Briefing:
         number
             The system's number, from 1 to `agents`.
         """
-        if not 1 <= number <= self.agents:
-            raise IndexError(f"there is no system {number}. Name one from 1 to {self.agents}.")
-        model, x1, u1 = self._config.model, slice(0, self.d), slice(0, self.m)
-        x, u = (slice(*bounds[number - 1 : number + 1].tolist()) for bounds in (model.states, model.inputs))
-        places = ((model.A, x), (model.B, u), (model.A, x1), (model.B, u1))
-        A, B, A1, B1 = (None if number == 1 else _dense(M, x, columns) for M, columns in places)
-        weights = _dense(model.Q, x, x), _dense(model.R, u, u), _dense(model.noise, x, x)
-        return KnownSystem(x, u, A, B, A1, B1, *weights, _dense(model.local_gain, u, x))
+        return known_system(self._config, number)
 
-    def whole_system(self, theta: ArrayLike) -> tuple[Floats, Floats, Floats, Floats]:
+    def coupling(self, target: int, source: int) -> tuple[Floats, Floats]:
+        """The blocks of A and B by which one system's state and input drive a known system.
+
+        Parameters
+        ----------
+        target, source
+            The numbers of the system that is driven, and of the one that drives it.
+        """
+        if target in self._config.unknown:
+            raise LookupError(f"system {target} is unknown. briefing.system({target}) has its columns and its prior.")
+        model = self._config.model
+        rows, (x, u) = place_of(model, target)[0], place_of(model, source)
+        return dense(model.A, rows, x), dense(model.B, rows, u)
+
+    def whole_system(self, theta: ArrayLike | Mapping[int, ArrayLike]) -> tuple[Floats, Floats, Floats, Floats]:
         """The dense matrices of all systems together. They grow with the square of the number of systems.
 
         Parameters
         ----------
         theta
-            The [A B] to assume for system 1, of shape (d, d + m).
+            The [A B] to assume for system 1, of shape (d, d + m). On a network, it is a dict from each unknown system's
+            number to a matrix like its `prior_mean`.
 
         Returns
         -------
         A, B, Q, R
             For x' = Ax + Bu + w at the cost x'Qx + u'Ru.
         """
-        model, d, m = self._config.model, self.d, self.m
-        if np.shape(theta) != (d, d + m):
-            raise ValueError(f"theta has shape {np.shape(theta)}, but must have ({d}, {d + m}), like [A B].")
-        x, u = slice(0, self.total_states), slice(0, self.total_inputs)
-        A, B = _dense(model.A, x, x), _dense(model.B, x, u)
-        A[:d, :d], B[:d, :m] = np.hsplit(np.asarray(theta), [d])
-        return A, B, _dense(model.Q, x, x), _dense(model.R, u, u)
+        model, unknown, n = self._config.model, self._config.unknown, self.total_states
+        thetas = theta if isinstance(theta, Mapping) else {1: theta}
+        if thetas.keys() != unknown.keys():
+            raise ValueError(f"theta must be a dict with a matrix for each unknown system: {self.unknown}.")
+        x, u = slice(0, n), slice(0, self.total_inputs)
+        whole = np.hstack([dense(model.A, x, x), dense(model.B, x, u)])
+        for number, hidden in unknown.items():
+            if (shape := np.shape(thetas[number])) != hidden.prior.mean.shape:
+                like = "[A B]" if model.links is None else f"system {number}'s prior_mean"
+                raise ValueError(f"theta has shape {shape}, but must have {hidden.prior.mean.shape}, like {like}.")
+            whole[place_of(model, number)[0], hidden.columns] = thetas[number]
+        return whole[:, :n].copy(), whole[:, n:].copy(), dense(model.Q, x, x), dense(model.R, u, u)
 
 
-def public_model(briefing: Briefing) -> PublicModel:
+def config_of(briefing: Briefing) -> UserAgentConfig:
     """For a host that passes it on. Users' objects get only copies."""
-    return briefing._config.model
+    return briefing._config

@@ -7,7 +7,8 @@ import numpy as np
 
 from coseed.agents.lq.return_checks import as_floats
 from coseed.agents.lq.user.base import BatchedAgent
-from coseed.agents.lq.user.briefing import Briefing, KnownSystem, public_model
+from coseed.agents.lq.user.briefing import Briefing, config_of
+from coseed.agents.lq.user.known_system import KnownSystem
 from coseed.errors import AgentError
 from coseed.numerics.arrays import Floats, Mask
 from coseed.numerics.sparse import Rows
@@ -17,7 +18,7 @@ VERSION = 1
 _MOST_NORMALS = 10_000
 _OFFERED = ("gain", "model")
 _ANSWERS = {  # the keys that the answer to each request must have, and those that it may have
-    "start": (("version",), ("normals", "gain")),
+    "start": (("version",), ("normals", "gain", "seen")),
     "step": (("step", "u"), _OFFERED),
     "restart": ((), ()),
     "save": (("state",), ()),
@@ -28,7 +29,8 @@ _BELIEVED = ("prior_mean", "prior_cov", "prior_std", "initial_gain", "initial_in
 
 
 def _system(system: KnownSystem) -> dict[str, Any]:
-    return vars(system) | {name: (at := getattr(system, name)).stop - at.start for name in ("states", "inputs")}
+    sizes = {name: (at := getattr(system, name)).stop - at.start for name in ("states", "inputs")}
+    return vars(system) | sizes | {"columns": None if system.columns is None else system.columns.tolist()}
 
 
 def _entries(M: Rows) -> Floats:
@@ -38,18 +40,28 @@ def _entries(M: Rows) -> Floats:
 
 def _briefed(briefing: Briefing) -> dict[str, Any]:
     """What a program is told once."""
-    whole = vars(public_model(briefing))
+    whole = vars(config_of(briefing).model)
     return {name: getattr(briefing, name) for name in (*_BRIEFED, *_BELIEVED)} | {
         "data": [log._asdict() for log in briefing.data],
         "own": _system(briefing.own),
         "whole": {name: _entries(M) for name, M in whole.items() if isinstance(M, Rows)}
         | {name: np.diff(whole[name]).tolist() for name in ("states", "inputs")},
         "signals": list(briefing.signals),
+        "links": briefing.links.tolist(),
+        "sees": list(briefing.sees.items()),
+        "unknown": [{"system": number} | _system(briefing.system(number)) for number in briefing.unknown],
     }
 
 
 def _signals(briefing: Briefing) -> dict[str, Any]:
     return {"setpoint": briefing.setpoint(), "drive": briefing.drive(), "signals": briefing.signals}
+
+
+def _seen(briefing: Briefing) -> list[dict[str, Any]]:
+    return [
+        {"system": n, "steps": np.asarray(briefing.seen_at(n)).tolist(), "x": briefing.state(n), "u": briefing.input(n)}
+        for n in briefing.sees
+    ]
 
 
 class ProgramAgent(BatchedAgent):
@@ -59,12 +71,12 @@ class ProgramAgent(BatchedAgent):
         self.briefing, self._program = briefing, Program(command)
         self._moves: list[dict[str, Any]] = []
         self._shape = briefing.replicas or 0, len(briefing.own.R)
-        self._constant = None if public_model(briefing).signal_names else _signals(briefing)
+        self._constant = None if config_of(briefing).model.signal_names else _signals(briefing)
         answer = self._ask("start", version=VERSION, options=options, **_briefed(briefing))
         count = answer.get("normals", 0)
         if type(count) not in (int, float) or count not in range(_MOST_NORMALS + 1):
             raise self._program.failure(f"asked for {count!r} normals. Ask for 0 to {_MOST_NORMALS:,}.")
-        self._normals = int(count)
+        self._normals, self._wants_seen = int(count), bool(answer.get("seen"))
         self._keep(answer)
 
     def _ask(self, kind: str, **request: Any) -> dict[str, Any]:
@@ -94,10 +106,10 @@ class ProgramAgent(BatchedAgent):
 
     def _keep(self, answer: Mapping[str, Any]) -> None:
         """The adapter and the results look for these as attributes."""
-        rows, d, m = self._shape[0], self.briefing.d, self.briefing.m
+        rows, like = self._shape[0], config_of(self.briefing).model_shape
         for key in answer.keys() & _OFFERED:
             if (value := answer[key]) is not None:
-                shape = (rows, d, d + m) if key == "model" else (rows, *np.array(value, object).shape[1:])
+                shape = (rows, *like) if key == "model" else (rows, *np.array(value, object).shape[1:])
                 value = self._floats(key, value, shape, "a row of numbers for each replica")
             setattr(self, key, value)
 
@@ -108,7 +120,8 @@ class ProgramAgent(BatchedAgent):
         moves, self._moves = self._moves, []
         signals, normals = self._constant or _signals(self.briefing), self.briefing.normals(self._normals)
         live = {} if self.briefing.applied is None else {"applied": self.briefing.applied}
-        answer = self._ask("step", step=step, x1=x1, x=x, **signals, normals=normals, moves=moves, **live)
+        seen = {"seen": _seen(self.briefing)} if self._wants_seen else {}
+        answer = self._ask("step", step=step, x1=x1, x=x, **signals, normals=normals, moves=moves, **live, **seen)
         self._keep(answer)
         return self._floats("u", answer["u"], self._shape, "a row for each replica, with a number for each input")
 

@@ -129,7 +129,9 @@ class Tap:
         return True if self.observation.mask is None else self.observation.mask
 
     def _of_whole(self, adapter: Adapter, ledger: GainLedger) -> Claims:
-        """Without a gain, what it has seen of system 1 is all that is known to be common."""
+        """Without a gain, what it has seen of system 1 is all that is known to be common. On a network, nothing is."""
+        if adapter.is_on_network:
+            return {}
         ledger.note(self.observation.step, adapter.gains() if self._has_gain else adapter.inbox.state, None)
         return _of_ledger(ledger.table, "gain" if self._has_gain else "observation", WHOLE)
 

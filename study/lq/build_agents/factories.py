@@ -1,21 +1,22 @@
 """The factories of an arm's agents, as far as a star and a network have them in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
+from typing import NamedTuple
 
 import numpy as np
 
 from coseed.agents.lq.agent import LearningAgent
-from coseed.agents.lq.config import AgentConfig
+from coseed.agents.lq.config import AgentConfig, Log
 from coseed.agents.lq.healing_agent import Healing, HealingAgent
 from coseed.agents.lq.prediction import OwnSystems
 from coseed.agents.lq.sync.base import SyncPolicy
 from coseed.agents.lq.sync.by_message import ByMessage
 from coseed.agents.lq.user.adapters import BatchedAdapter, PlainAdapter
-from coseed.agents.lq.user.briefing import UserAgentConfig
+from coseed.agents.lq.user.config import PublicModel, Unknown, UserAgentConfig
 from coseed.analysis.recorded_steps import recorded_steps
 from coseed.lq.build_agents.plan import AgentPlan
 from coseed.lq.build_agents.recipes import AgentRecipe
@@ -31,6 +32,15 @@ from coseed.runtime.protocols import Agent
 def _shared_keys(seed: int, replicas: range, purpose: str, owner: int) -> Words:
     """Agents with one seed get one array, which then travels once."""
     return derive_keys(seed, replicas, purpose, owner)
+
+
+class Knowledge(NamedTuple):
+    """What a user's agent is told of the plant, as in `UserAgentConfig`."""
+
+    model: PublicModel
+    unknown: Mapping[int, Unknown]
+    sees: Mapping[int, int]
+    logs: tuple[Log, ...]
 
 
 class Factories(ABC):
@@ -57,6 +67,26 @@ class Factories(ABC):
         faults = self._faults(systems.start, replicas)
         return partial(FaultInjector, factory, faults) if faults else factory
 
+    def _user_config(self, recipe: AgentRecipe, agent: int, replicas: range, keys: Words) -> UserAgentConfig:
+        return UserAgentConfig(
+            kind=recipe.kind,
+            options=recipe.options,
+            agent=agent,
+            input_is_observed=self._spec.learner.input == "observed",
+            horizon=self._spec.horizon,
+            replicas=replicas,
+            keys=keys,
+            sampler=self._spec.seeds.sampler,
+            reports=self.reports,
+            **self._knowledge(recipe, agent)._asdict(),
+        )
+
+    @cached_property
+    def _logs(self) -> tuple[Log, ...]:
+        logs = self._spec.learner.data or ()
+        beside = (log.u[:, :0] if log.disturbance is None else log.disturbance for log in logs)
+        return tuple(Log(log.x, log.u, disturbance) for log, disturbance in zip(logs, beside, strict=True))
+
     def keys(self, systems: range, replicas: range, unknown: int = 0) -> Words:
         """Those of the sampler with which these systems' agents learn that `unknown` system."""
         if self._spec.seeds.mode == "state":
@@ -82,7 +112,7 @@ class Factories(ABC):
     ) -> Callable[[], FaultTarget]: ...
 
     @abstractmethod
-    def _user_config(self, recipe: AgentRecipe, agent: int, replicas: range, keys: Words) -> UserAgentConfig: ...
+    def _knowledge(self, recipe: AgentRecipe, agent: int) -> Knowledge: ...
 
     @abstractmethod
     def learner_configs(self, recipe: AgentRecipe, truths: Schedule) -> list[AgentConfig]:

@@ -11,7 +11,6 @@ from coseed.agents.lq.config import (
     NO_LOG,
     AgentConfig,
     AgentGroup,
-    Log,
     LogSummary,
     Prior,
     Privileges,
@@ -21,8 +20,8 @@ from coseed.agents.lq.config import (
 from coseed.agents.lq.learners.thompson import Optimal
 from coseed.agents.lq.logs import summarized
 from coseed.agents.lq.prediction import OwnSystems
-from coseed.agents.lq.user.briefing import PublicModel, UserAgentConfig
-from coseed.lq.build_agents.factories import Factories
+from coseed.agents.lq.user.config import PublicModel, Unknown
+from coseed.lq.build_agents.factories import Factories, Knowledge
 from coseed.lq.build_agents.plan import AgentPlan
 from coseed.lq.build_agents.recipes import AgentRecipe
 from coseed.lq.build_agents.tracking import initial_input, tracking_of
@@ -70,13 +69,10 @@ class StarFactories(Factories):
         matrices = (model.A, model.B, model.Q, model.R, model.noise, self._problem.local.K)
         signals, none = self._scenario.signals, model.A[:, :0]
         names, terms = (signals.names, (signals.setpoint, signals.drive)) if signals else ([], (none, none))
-        return PublicModel(model.states, model.inputs, self._scenario.limits, names, *map(rows_of, (*matrices, *terms)))
-
-    @cached_property
-    def _logs(self) -> tuple[Log, ...]:
-        logs = self._spec.learner.data or ()
-        beside = (log.u[:, :0] if log.disturbance is None else log.disturbance for log in logs)
-        return tuple(Log(log.x, log.u, disturbance) for log, disturbance in zip(logs, beside, strict=True))
+        A, B, Q, R, noise, gains, goals, drives = map(rows_of, (*matrices, *terms))
+        return PublicModel(
+            model.states, model.inputs, self._scenario.limits, names, A, B, Q, R, noise, gains, goals, drives
+        )
 
     @cached_property
     def _log_summary(self) -> LogSummary:
@@ -88,22 +84,11 @@ class StarFactories(Factories):
             self._priors[recipe] = prior_of(recipe.prior, planning, recipe.noise, not recipe.is_users_agent)
         return self._priors[recipe]
 
-    def _user_config(self, recipe: AgentRecipe, agent: int, replicas: range, keys: Words) -> UserAgentConfig:
-        return UserAgentConfig(
-            kind=recipe.kind,
-            options=recipe.options,
-            model=self._public_model,
-            prior=self._prior(recipe),
-            agent=agent,
-            horizon=self._spec.horizon,
-            replicas=replicas,
-            keys=keys,
-            sampler=self._spec.seeds.sampler,
-            reports=self.reports,
-            logs=self._logs,
-            initial_gain=recipe.initial_gain,
-            initial_input=self._initial_input,
-        )
+    def _knowledge(self, recipe: AgentRecipe, agent: int) -> Knowledge:
+        model = self._problem.model
+        columns = np.r_[: model.d, model.states[-1] : model.states[-1] + model.m]
+        first = Unknown(columns, self._prior(recipe), recipe.initial_gain, self._initial_input)
+        return Knowledge(self._public_model, {1: first}, {1: 0, agent: 0}, self._logs)
 
     def config(self, recipe: AgentRecipe, systems: range, keys: Words, truths: Schedule | None = None) -> AgentConfig:
         spec, is_told = self._spec, recipe.kind is Optimal

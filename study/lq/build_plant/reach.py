@@ -1,5 +1,6 @@
 """Whether the actuators' limits can hold the set-points."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -12,16 +13,13 @@ from coseed.lq.build_plant.tables import Place
 from coseed.lq.signal_spec import Change
 from coseed.numerics.arrays import Floats, Ints
 from coseed.numerics.schedule import Schedule
-from coseed.plant.lq.model import Model
+from coseed.plant.lq.model import Model, Sparse
 from coseed.plant.lq.optimal.steady_state import SteadyStates
 from coseed.plant.lq.signals import Signals
 
 _BRIEF = 100  # a set-point that lasts less than this fraction of the run need not be held
 _ROUNDING = 1e-8
-_ONLY_CLIPS = (
-    "will settle short of it, since its steady input is clipped and only agent 1's inputs make up for one another. "
-    "Merge opposed inputs, such as a heater and a cooler, into one with both signs."
-)
+_MERGE = "Merge opposed inputs, such as a heater and a cooler, into one with both signs."
 
 
 class _Miss(NamedTuple):
@@ -76,31 +74,38 @@ def _need(system: int, B: Floats, wanted: Floats, limits: Floats) -> tuple[str, 
 
 
 @dataclass(frozen=True)
-class Reach:
+class Reach(ABC):
     """The steady inputs that a plant's set-points need, against its limits."""
 
     places: Sequence[Place]
     model: Model
     signals: Signals
-    steady_states: SteadyStates
     limits: Floats
 
+    @abstractmethod
+    def _wanted(self, theta: Floats, v: Floats) -> tuple[Floats, Floats]:
+        """The whole steady input at which the team aims, and the size of the terms that each entry sums."""
+
+    @abstractmethod
+    def _effect(self, theta: Floats, system: int, inputs: slice) -> Floats:
+        """How that system's inputs move the states."""
+
+    @abstractmethod
+    def _unaided(self, system: int) -> str:
+        """Why its inputs do not make up for one another, or nothing if they do."""
+
     def _misses(self, theta: Floats, v: Floats) -> Iterator[_Miss]:
-        model, limits, steady = self.model, self.limits, self.steady_states
-        response, target = steady.response[model.states[-1] :], steady.target(theta)
-        wanted = response @ steady.best(theta, v, limits)  # the known systems follow what system 1 can do
-        wanted[: model.m] = response[: model.m] @ target @ v
+        model, limits, (wanted, sizes) = self.model, self.limits, self._wanted(theta, v)
         nearest = np.clip(wanted, *limits)
-        is_beyond = abs(nearest - wanted) > _ROUNDING * (abs(response @ target) @ abs(v))
+        is_beyond = abs(nearest - wanted) > _ROUNDING * sizes
         for place in self.places:
             inputs = place.first_input + np.flatnonzero(is_beyond[place.first_input :][: place.count * place.inputs])
             if place.inputs == 1:  # then one that is off, and one that is not, speak for a whole fleet
                 inputs = inputs[np.unique(((wanted - nearest) * nearest)[inputs] > 0, return_index=True)[1]]
             systems = np.unique(np.searchsorted(model.inputs, inputs, "right") - 1)
             for system in systems.tolist() if place.table.setpoint is not None else ():
-                x, u = (slice(*bounds[system : system + 2]) for bounds in (model.states, model.inputs))
-                B = model.B[x, u].toarray() if system else theta[:, model.d : model.d + model.m]
-                yield _Miss(place, system, *_need(system, B, wanted[u], limits[:, u]))
+                u = slice(*model.inputs[system : system + 2])
+                yield _Miss(place, system, *_need(system, self._effect(theta, system, u), wanted[u], limits[:, u]))
 
     def _is_scheduled(self, place: Place) -> bool:
         rows = self.signals.setpoint[place.first_state : place.first_state + place.count * place.states]
@@ -124,8 +129,9 @@ class Reach:
                     key = f"{place.key}.setpoint"
                     to_hold = f"{key}: to hold it from step {step:,}, {need}."
                     if not need:
-                        if system:
-                            warnings.setdefault((key, "clips"), f"{key}: system {system + 1} {_ONLY_CLIPS}")
+                        if why := self._unaided(system):
+                            text = f"{key}: system {system + 1} will settle short of it, since its steady input is"
+                            warnings.setdefault((key, "clips"), f"{text} clipped and {why}. {_MERGE}")
                     elif system not in beyond_anyway:
                         text = f"changes.{(ramps or past)[-1]}: after it, {key} is out of reach. To hold that"
                         warnings.setdefault((key, "change"), f"{text} at step {last if ramps else step:,}, {need}.")
@@ -134,3 +140,39 @@ class Reach:
                     elif length * _BRIEF >= horizon:
                         raise InputError(f"{to_hold} Move the set-point, or widen the limits.")
         return list(warnings.values())
+
+
+@dataclass(frozen=True)
+class StarReach(Reach):
+    steady_states: SteadyStates
+
+    def _wanted(self, theta: Floats, v: Floats) -> tuple[Floats, Floats]:
+        model, steady = self.model, self.steady_states
+        response, target = steady.response[model.states[-1] :], steady.target(theta)
+        wanted = response @ steady.best(theta, v, self.limits)  # the known systems follow what system 1 can do
+        wanted[: model.m] = response[: model.m] @ target @ v
+        return wanted, abs(response @ target) @ abs(v)
+
+    def _effect(self, theta: Floats, system: int, inputs: slice) -> Floats:
+        model, states = self.model, slice(*self.model.states[system : system + 2])
+        return np.asarray(model.B[states, inputs].toarray()) if system else theta[:, model.d : model.d + model.m]
+
+    def _unaided(self, system: int) -> str:
+        return "only agent 1's inputs make up for one another" * bool(system)
+
+
+@dataclass(frozen=True)
+class NetworkReach(Reach):
+    """`dynamics` is the true [A B], and `steady_inputs` takes the signals to the best steady input."""
+
+    dynamics: Sparse
+    steady_inputs: Floats
+
+    def _wanted(self, theta: Floats, v: Floats) -> tuple[Floats, Floats]:
+        return self.steady_inputs @ v, abs(self.steady_inputs) @ abs(v)
+
+    def _effect(self, theta: Floats, system: int, inputs: slice) -> Floats:
+        return np.asarray(self.dynamics[:, self.model.states[-1] :][:, inputs].toarray())
+
+    def _unaided(self, system: int) -> str:
+        return "a network's inputs do not make up for one another"

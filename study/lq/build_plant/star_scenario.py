@@ -10,7 +10,7 @@ from coseed.config.context import Context
 from coseed.errors import InputError
 from coseed.lq.build_plant.changes import true_parameter
 from coseed.lq.build_plant.priors import true_optima
-from coseed.lq.build_plant.reach import Reach
+from coseed.lq.build_plant.reach import StarReach
 from coseed.lq.build_plant.scenario import Scenario
 from coseed.lq.build_plant.signals import build_signals
 from coseed.lq.build_plant.systems import Star
@@ -47,7 +47,7 @@ class StarScenario(Scenario):
             self.steady_states, self.measured = SteadyStates(model, signals), drive.measured
             self._add_simulator(signals, context)
             if self.has_limits and spec.has_model and not spec.draws_plants:
-                reach = Reach(places, model, signals, self.steady_states, self.limits)
+                reach = StarReach(places, model, signals, self.limits, self.steady_states)
                 self.warnings += reach.check(self.theta, spec.changes, spec.horizon)
 
     def _check_changes(self) -> None:

@@ -92,11 +92,10 @@ class NetworkExperiment(LinearExperiment):
         structure = partial(NetworkInformation, network=network, audiences=scenario.audiences)
         super().__init__(spec, scenario, plan, factories, structure)
         for recipe in plan.recipes_in_use:  # which checks each system's prior
-            if not recipe.is_users_agent:
-                factories.learner_configs(recipe, scenario.theta)
+            factories.unknown(recipe) if recipe.is_users_agent else factories.learner_configs(recipe, scenario.theta)
         self._check_inferred_inputs()
         self.marks += ["model messages: owners tell agents that cannot see their systems"] * bool(factories.senders)
-        self.warnings += self._unseen_systems() if plan.learns else []
+        self.warnings += self._unseen_systems(factories) if plan.learns or plan.users_agent_count else []
         sizes = [self._bytes_of(group) for group in (*plan.groups, range(network.model.systems))]
         self.largest_batch = footprint.fitting_batch(len(plan.groups), *map(sum, zip(*sizes, strict=True)))
 
@@ -110,15 +109,16 @@ class NetworkExperiment(LinearExperiment):
                     'worked out. Use "observed".'
                 )
 
-    def _unseen_systems(self) -> list[str]:
+    def _unseen_systems(self, factories: NetworkFactories) -> list[str]:
+        """One system speaks for all, and one whose model is not sent goes first."""
         scenario = self._network_scenario
-        for hidden, audience in zip(scenario.network.unknown, scenario.audiences, strict=True):
-            if len(audience.recipients):
-                cause = f"system {hidden.system + 1} is unknown, and matters to {_listed(audience.recipients)}, who "
-                cause += "cannot see it. Without messages the regret grows linearly"
-                if self._spec.learner.messages:
-                    return [f"learner.messages: {cause}, so each such system's agent sends its model once an episode."]
-                return [f"learner.messages: {cause}."]
+        for k in (*factories.unheard, *factories.senders):
+            system, recipients = scenario.network.unknown[k].system + 1, _listed(scenario.audiences[k].recipients)
+            cause = f"learner.messages: system {system} is unknown, and matters to {recipients}, who cannot see it. "
+            cause += "Without messages the regret grows linearly"
+            if k in factories.senders:
+                return [f"{cause}, so each such system's agent sends its model once an episode."]
+            return [cause + ", and a whole agent of your own sends none" * (k in factories.users_systems) + "."]
         return []
 
     def _bytes_of(self, group: range) -> tuple[int, int]:
@@ -137,8 +137,7 @@ class NetworkExperiment(LinearExperiment):
         if not scenario.is_exact:
             return WithYardstick
         model, optimum = scenario.system.model, scenario.system.optimum
-        optimal_cost = optimum.cost + scenario.first_steady[1]
-        return partial(_AgainstOptimum, model, scenario.cost, optimal_cost, optimum.P, recording)
+        return partial(_AgainstOptimum, model, scenario.cost, scenario.optimal_cost, optimum.P, recording)
 
     def _carrying_inputs(self) -> int:
         network = self._network_scenario.network

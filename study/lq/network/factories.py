@@ -9,15 +9,15 @@ from coseed.agents.lq.config import AgentConfig, Reporting
 from coseed.agents.lq.learners.thompson import Optimal
 from coseed.agents.lq.network.agent import NetworkAgent
 from coseed.agents.lq.network.config import NetworkConfig
-from coseed.agents.lq.user.briefing import UserAgentConfig
-from coseed.errors import InputError
-from coseed.lq.build_agents.factories import Factories
+from coseed.agents.lq.user.config import PublicModel, Unknown
+from coseed.lq.build_agents.factories import Factories, Knowledge
 from coseed.lq.build_agents.plan import AgentPlan
 from coseed.lq.build_agents.recipes import AgentRecipe
 from coseed.lq.network.members import LonePlant
+from coseed.lq.network.public import public_model, seen_logs
 from coseed.lq.network.scenario import NetworkScenario
 from coseed.lq.spec import LinearSpec
-from coseed.numerics.arrays import Floats, Words
+from coseed.numerics.arrays import Floats
 from coseed.numerics.schedule import Schedule
 from coseed.runtime.faults import FaultTarget
 
@@ -26,6 +26,8 @@ class NetworkFactories(Factories):
     def __init__(self, spec: LinearSpec, scenario: NetworkScenario, plan: AgentPlan) -> None:
         super().__init__(spec, plan)
         self._scenario, self._first = scenario, dict[AgentRecipe, Floats]()
+        self._unknown: dict[AgentRecipe, dict[int, Unknown]] = {}
+        self.reports &= not plan.users_agent_count  # models are what is compared, and whole agents report none
 
     @cached_property
     def plants(self) -> list[LonePlant]:
@@ -71,8 +73,23 @@ class NetworkFactories(Factories):
             ),
         )
 
-    def _user_config(self, recipe: AgentRecipe, agent: int, replicas: range, keys: Words) -> UserAgentConfig:
-        raise InputError(f"{recipe.key}.name: on a network, write your agent as a coseed.Learner.")
+    def _knowledge(self, recipe: AgentRecipe, agent: int) -> Knowledge:
+        network = self._scenario.network
+        systems, delays = network.graph.seen_by([agent - 1])
+        sees = dict(zip((systems + 1).tolist(), delays.tolist(), strict=True))
+        return Knowledge(self._public_model, self.unknown(recipe), sees, seen_logs(self._logs, network.model, systems))
+
+    @cached_property
+    def _public_model(self) -> PublicModel:
+        return public_model(self._scenario)
+
+    def unknown(self, recipe: AgentRecipe) -> dict[int, Unknown]:
+        """What a user's agent is told of each unknown system."""
+        if recipe not in self._unknown:
+            network = self._scenario.network
+            each = zip(network.unknown, self.plants, network.blocks, strict=True)
+            self._unknown[recipe] = {hidden.system + 1: plant.unknown(recipe, at) for hidden, plant, at in each}
+        return self._unknown[recipe]
 
     def learner_configs(self, recipe: AgentRecipe, truths: Schedule) -> list[AgentConfig]:
         keys = self.keys(range(1), range(1))
@@ -81,14 +98,28 @@ class NetworkFactories(Factories):
     @cached_property
     def _foresees_inputs(self) -> bool:
         """Whether all who see a system can work out its input, for which they need every model that its owner has."""
-        is_unheard = any(len(audience.recipients) for audience in self._scenario.audiences) and not self.senders
-        return not (self._spec.is_centralized or is_unheard)
+        return not (self._spec.is_centralized or self.unheard or self.users_systems)
+
+    @cached_property
+    def users_systems(self) -> set[int]:
+        """The unknown systems that users' whole agents run."""
+        unknown = self._scenario.network.unknown
+        return {k for k, hidden in enumerate(unknown) if self._plan.recipe(hidden.system).is_users_agent}
+
+    @cached_property
+    def _unseen(self) -> list[int]:
+        return [k for k, audience in enumerate(self._scenario.audiences) if len(audience.recipients)]
 
     @cached_property
     def senders(self) -> list[int]:
         """The unknown systems whose owners send their models. A team that is told them all has no need to."""
-        needed = [k for k, audience in enumerate(self._scenario.audiences) if len(audience.recipients)]
-        return needed if self._spec.learner.messages and self._plan.learns else []
+        sends = self._spec.learner.messages and self._plan.learns
+        return [k for k in self._unseen if sends and k not in self.users_systems]
+
+    @cached_property
+    def unheard(self) -> list[int]:
+        """Those that matter to some agent who neither sees them nor is sent their models."""
+        return sorted({*self._unseen} - {*self.senders})
 
     def yardstick(self, replicas: range, truths: Schedule) -> Callable[[], NetworkAgent]:
         scenario = self._scenario

@@ -5,9 +5,11 @@ from functools import cached_property
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import block_diag
 
 from coseed.agents.lq.config import NO_LOG, AgentConfig, AgentGroup, Log, LogSummary, Prior, Tracking
 from coseed.agents.lq.logs import summarized
+from coseed.agents.lq.user.config import Unknown
 from coseed.errors import InputError
 from coseed.lq.build_agents.recipes import AgentRecipe
 from coseed.lq.build_agents.tracking import initial_input
@@ -40,13 +42,14 @@ class LonePlant:
         alone = assemble((Q + children.T @ model.Q @ children).toarray(), model.R[u][:, u].toarray(), self._noise, [])
         self._problem = Problem(alone, np.zeros((len(x), len(self._own))))
         self._learned = max(scenario.network.learned, 1)
-        self._priors: dict[AgentRecipe, tuple[Prior, Tracking]] = {}
+        self._priors: dict[AgentRecipe, tuple[Prior, Tracking, Floats | None]] = {}
 
     def _block(self, M: Floats | None, rows: Ints, columns: Ints, whole: tuple[int, int]) -> Floats | None:
         """This system's part of a matrix for the whole plant. Any other matrix is for each unknown system."""
         return M[np.ix_(rows, columns)] if M is not None and M.shape == whole else M
 
-    def _prior(self, recipe: AgentRecipe) -> tuple[Prior, Tracking]:
+    def _prior(self, recipe: AgentRecipe) -> tuple[Prior, Tracking, Floats | None]:
+        """That of its own columns, that of its parents', and the study's `prior_std`."""
         if recipe in self._priors:
             return self._priors[recipe]
         rows, own, width = self._hidden.rows, self._own, self._whole[1]
@@ -62,10 +65,12 @@ class LonePlant:
             blocks["prior_cov"] = self._block(table.prior_cov, own, own, (width, width))
             tables[key] = table.model_copy(update=blocks)
         stated, name = stated_prior(tables, len(rows), len(own)), f"system {self._hidden.system + 1}"
-        noise = checked_noise(f"{self._spec.plant_key}.noise", self._noise, stated, name)
+        key, learns = f"{self._spec.plant_key}.noise", not recipe.is_users_agent
+        noise = checked_noise(key, self._noise, stated, name) if learns else self._noise
         tracking = replace(self._tracking, parent_means=self._of_parents(given["prior_mean"], 0.0))
         tracking = replace(tracking, parent_weights=self._weights(given.get("prior_cov"), given.get("prior_std")))
-        self._priors[recipe] = prior_of(stated, self._problem.coordinates.planning, noise), tracking
+        prior = prior_of(stated, self._problem.coordinates.planning, noise, learns)
+        self._priors[recipe] = prior, tracking, given.get("prior_std")
         return self._priors[recipe]
 
     def _of_parents(self, M: Floats, default: float) -> Floats:
@@ -135,14 +140,28 @@ class LonePlant:
 
     def first_model(self, recipe: AgentRecipe) -> Floats:
         """The prior's mean or, as no steady state follows from that, a system that stays at its first state."""
-        prior, tracking = self._prior(recipe)
+        prior, tracking, _ = self._prior(recipe)
         mean = np.hstack([prior.mean, tracking.parent_means])
         if not (learned := self._scenario.network.learned):
             return mean
         return np.hstack([0 * mean, self._scenario.public_x0[self._hidden.rows, None] * np.eye(1, learned)])
 
+    def unknown(self, recipe: AgentRecipe, places: Ints) -> Unknown:
+        """For a user's agent, with one prior for its own columns and its parents'."""
+        prior, tracking, given = self._prior(recipe)
+        variances, std = self._noise.diagonal().mean() / tracking.parent_weights, None
+        if prior.std is not None and given is not None:
+            stated = self._of_parents(given, np.nan)
+            parents = np.where(np.isnan(stated), np.sqrt(variances), stated)
+            std, variances = np.hstack([prior.std, parents]), np.mean(parents**2, axis=0)
+        mean, cov = np.hstack([prior.mean, tracking.parent_means]), block_diag(prior.cov, np.diag(variances))
+        first_input = initial_input(self._spec, self._scenario, self._inputs)
+        return Unknown(
+            self._hidden.columns, Prior(mean, cov, prior.noise, std), self._initial_gain(), first_input, places
+        )
+
     def config(self, recipe: AgentRecipe, keys: Words) -> AgentConfig:
-        spec, (prior, tracking), coordinates = self._spec, self._prior(recipe), self._problem.coordinates
+        spec, (prior, tracking, _), coordinates = self._spec, self._prior(recipe), self._problem.coordinates
         limits = self._scenario.limits[:, self._inputs].copy()
         return AgentConfig(
             planning=coordinates.planning,

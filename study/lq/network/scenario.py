@@ -8,6 +8,7 @@ from scipy import sparse
 
 from coseed.config.context import Context
 from coseed.errors import InputError
+from coseed.lq.build_plant.reach import NetworkReach
 from coseed.lq.build_plant.scenario import Scenario
 from coseed.lq.build_plant.signals import build_signals
 from coseed.lq.network.system import NetworkSystem, entries
@@ -48,6 +49,10 @@ class NetworkScenario(Scenario):
             self._add_simulator(signals, context)
         self.true_models = entries(whole, self.network.model_places)
         self.audiences = audiences(self.network, spec.has_signals)
+        if self.signals and self.has_limits and spec.has_model:
+            inputs = self.steady_state[system.model.states[-1] :]
+            reach = NetworkReach(self._places, system.model, self.signals, self.limits, system.dynamics, inputs)
+            self.warnings += reach.check(self.theta, (), spec.horizon)
 
     @cached_property
     def steady_state(self) -> Floats:
@@ -66,6 +71,11 @@ class NetworkScenario(Scenario):
         steady = product(self.steady_state, v[:, None])[:, 0]
         miss = steady - np.pad(self.signals.setpoint @ v, (0, model.B.shape[1]))
         return steady, float(np.sum(miss * (sparse.block_diag([model.Q, model.R]) @ miss)))
+
+    @property
+    def optimal_cost(self) -> float:
+        """J, if the scenario `is_exact`."""
+        return self.system.optimum.cost + self.first_steady[1]
 
     def _usual_cost(self, cost: float, x0: Floats) -> float:
         optimum = self.system.optimum

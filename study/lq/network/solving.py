@@ -22,7 +22,7 @@ def describe(scenario: NetworkScenario) -> dict[str, object]:
         ]
     has_centralized = scenario.is_exact and not math.isnan(optimum.centralized_cost)
     return {
-        "optimal_cost": optimum.cost + steady_cost if scenario.is_exact else None,
+        "optimal_cost": scenario.optimal_cost if scenario.is_exact else None,
         "centralized_cost": optimum.centralized_cost + steady_cost if has_centralized else None,
         "system_costs": optimum.system_costs,
         "steady_cost": steady_cost,
