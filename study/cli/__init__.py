@@ -142,18 +142,29 @@ def run(
 def solve(
     study: StudyName,
     arm: Annotated[str | None, typer.Option(metavar="NAME", help="The arm to solve. Default: the first.")] = None,
+    every: Annotated[bool, typer.Option("--all", help="Solve every arm, as of a sweep, and list the costs.")] = False,
     assignments: Assignments = None,
     as_json: Json = False,
 ) -> None:
     """Check the assumptions, and print the optimal cost and policy for known parameters."""
     with _exit_status():
-        solution = coseed.solve(study, arm=arm, set=_changes(assignments))
-    from coseed.cli.terminal import print_solution
+        from coseed.config.loading import each_arm
+
+        if every and arm is not None:
+            raise coseed.InputError("--all: it solves every arm, and --arm names one. Remove one of them.")
+        loaded = coseed.load(study, _changes(assignments))
+        if every:
+            solutions = list(each_arm(loaded.arms, lambda each: coseed.solve(loaded, arm=each.name)))
+        else:
+            solutions = [coseed.solve(loaded, arm=arm)]
+    from coseed.cli.terminal import print_optimal_costs, print_solution
 
     if as_json:
-        _print_json(solution)
+        _print_json({"arms": solutions} if every else solutions[0])
+    elif every:
+        print_optimal_costs(solutions)
     else:
-        print_solution(solution)
+        print_solution(solutions[0])
 
 
 @app.command()

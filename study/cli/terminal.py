@@ -10,13 +10,14 @@ from coseed.analysis.summary import ArmSummary
 from coseed.analysis.text_tables import GROWTH_COUNTS, MOST_LISTED, SHARE_RUINED, TextTables
 from coseed.attrdict import AttrDict
 from coseed.execution import Progress
-from coseed.formatting import Cell, Row, counted, matrix_text, printable
+from coseed.formatting import UNKNOWN, Cell, Row, counted, matrix_text, printable
 from coseed.storage.layout import REPORT
 
 if TYPE_CHECKING:
     from rich.console import Console
 
 _NAME_WIDTH = 12  # a longer word in a name may be broken
+_ACCURACY = 1e-8  # of an optimal cost
 
 
 @contextmanager
@@ -89,12 +90,16 @@ def _print_costs(console: "Console", results: Results, tables: TextTables, arms:
         console.print(f"({place}) {printable(mark)}")
 
 
-def print_results(results: Results) -> None:
+def _console() -> "Console":
     from rich.console import Console
 
-    tables, arms = tables_of(results), results.summary.arms
     console = Console(markup=False, highlight=False, emoji=False)
     console.width = console.width if console.is_terminal else 100
+    return console
+
+
+def print_results(results: Results) -> None:
+    tables, arms, console = tables_of(results), results.summary.arms, _console()
     console.print(f"{printable(results.study.name)}: {tables.headline()}, with 95% intervals", style="bold")
     baseline, noun, changes = arms[0].variant, tables.common_noun, tables.changes()
     pairs = results.summary.comparisons
@@ -136,3 +141,16 @@ def print_solution(solution: AttrDict) -> None:
     if solution.optimal_cost is None:
         print("There is no exact optimum, so runs are scored against a yardstick.")
     print("\n".join(_lines(solution, "")))
+
+
+def print_optimal_costs(solutions: Sequence[AttrDict]) -> None:
+    rows = []
+    for solution in solutions:
+        cost, least = solution.optimal_cost, solution.get("centralized_cost")
+        costs = {"optimal cost": cost}
+        if "centralized_cost" in solution:
+            gap = None if cost is None or least is None else cost - least
+            costs |= {"centralized cost": least, "difference": 0.0 if gap and gap < _ACCURACY * cost else gap}
+        cells = {key: Cell(UNKNOWN if value is None else f"{value:.8g}") for key, value in costs.items()}
+        rows.append({"arm": Cell(printable(solution.arm)), **cells})
+    _print_table(_console(), rows)

@@ -32,7 +32,8 @@ class LinearFamily(Family[LinearSpec]):
     unit, length_key = "step", "horizon"
     measures = MappingProxyType({"regret": "regret", "cost": "cost", "excess": "excess cost"})
     summary, arm_result, solutions = LinearSummary, LinearArmResult, (LinearSolution, NetworkSolution)
-    figure_names, heat_map_names = ("disagreement", "distances", "learning", "states", "poles"), ("disagreement-map",)
+    figure_names = ("graph", "spread", "disagreement", "distances", "learning", "models", "states", "poles")
+    heat_map_names = ("disagreement-map",)
     inputs, measurements = staticmethod(inputs), staticmethod(measurements)
     completed, completed_from = staticmethod(completed), ("steps", "regret", "optimal_cost")
 
@@ -93,6 +94,8 @@ class LinearFamily(Family[LinearSpec]):
             raise InputError("simulator: the environment runs only matrices. Step your simulator itself, or remove it.")
         if spec.live:
             raise InputError("live: the environment steps when you call it, and not by the clock. Remove this table.")
+        from coseed.lq.build_plant.systems import plant_spec_of
+        from coseed.lq.network.pettingzoo_env import NetworkEnv
         from coseed.lq.pettingzoo_env import LinearEnv
 
-        return LinearEnv(spec, context)
+        return (LinearEnv if plant_spec_of(spec, context).is_star else NetworkEnv)(spec, context)

@@ -10,13 +10,14 @@ from pettingzoo import ParallelEnv
 
 from coseed.config.context import Context
 from coseed.lq.build_plant.priors import true_optima
+from coseed.lq.build_plant.scenario import Scenario
 from coseed.lq.build_plant.star_scenario import StarScenario
 from coseed.lq.build_plant.systems import build_system
 from coseed.lq.spec import LinearSpec
 from coseed.numerics.arrays import Floats
 from coseed.numerics.keys import derive_keys
-from coseed.plant.lq.dynamics import LinearDynamics
-from coseed.plant.lq.scoring import Scorer
+from coseed.plant.lq.dynamics import LinearDynamics, TrueSystem
+from coseed.plant.lq.scoring import Scorer, ScoringModel
 
 Observations = dict[str, Floats]
 Flags = dict[str, bool]
@@ -34,8 +35,12 @@ class LinearEnv(ParallelEnv):  # type: ignore[misc]
     `agent_n` runs system n. It observes x1, then agent 1's previous input, then any signals that change, then its
     own state if n > 1. The input is left out under `learner.input = "inferred"`.
 
+    On a network, it observes the states of the systems that its links show it, in order and each with its delay. Then
+    come the inputs that `Briefing.input` would give for them, unless inputs are inferred, and then the signals.
+
     Every agent is rewarded with minus the team's cost in the step. The horizon truncates an episode and divergence
-    terminates it; the last infos hold its `regret` and `excess`, or its `cost` if there is no exact optimum.
+    terminates it; the last infos hold its `regret` and `excess`, or its `cost` if there is no exact optimum. On a
+    network they have no `excess`.
 
     The reward depends on all states, so a policy that reads it knows more than coseed's agents do. Faults and the
     study's learner play no part. `copy.deepcopy(env)` plays on from the same state, with the same noise.
@@ -49,17 +54,29 @@ class LinearEnv(ParallelEnv):  # type: ignore[misc]
     render_mode = None
 
     def __init__(self, spec: LinearSpec, context: Context) -> None:
-        self._spec, self._system = spec, build_system(spec, context)
-        self._scenario = scenario = StarScenario(spec, self._system, context)
-        self._model = model = self._system.problem.model
-        self._sends_input = spec.learner.input == "observed"
+        self._spec, self._sends_input = spec, spec.learner.input == "observed"
+        self._scenario, seen = self._set_up(context)
+        self._model = model = self._scenario.system.model
         self.possible_agents, self.agents = [f"agent_{n + 1}" for n in range(model.systems)], list[str]()
-        common = model.d + model.m * self._sends_input + (len(scenario.signals.names) - 1 if scenario.signals else 0)
-        seen, inputs = [common, *(common + np.diff(model.states)[1:]).tolist()], np.diff(model.inputs).tolist()
         self.observation_spaces = dict(zip(self.possible_agents, map(_vectors, seen), strict=True))
-        self.action_spaces = dict(zip(self.possible_agents, map(_vectors, inputs), strict=True))
+        self.action_spaces = dict(zip(self.possible_agents, map(_vectors, np.diff(model.inputs).tolist()), strict=True))
         self.state_space = _vectors(int(model.states[-1]))
         self._seed, self._episode = spec.seed, -1
+
+    def _set_up(self, context: Context) -> tuple[Scenario, list[int]]:
+        """The plant, and the size of each agent's observation."""
+        self._star = star = StarScenario(self._spec, build_system(self._spec, context), context)
+        model = star.system.model
+        common = model.d + model.m * self._sends_input + (len(star.signals.names) - 1 if star.signals else 0)
+        return star, [common, *(common + np.diff(model.states)[1:]).tolist()]
+
+    def _truth(self, replica: range) -> tuple[TrueSystem, ScoringModel]:
+        optima = true_optima(self._spec, self._star.system, self._seed, replica)
+        return self._star.true_system(optima), self._star.scoring_model(optima, centralized=False)
+
+    def _totals(self) -> dict[str, float]:
+        names = ("regret", "excess") if self._scenario.is_exact else ("cost",)
+        return dict(zip(names, self._scorer.totals[:, 0].tolist(), strict=False))
 
     def observation_space(self, agent: str) -> spaces.Box:
         return self.observation_spaces[agent]
@@ -76,10 +93,9 @@ class LinearEnv(ParallelEnv):  # type: ignore[misc]
         return self._observe(), {agent: {} for agent in self.agents}
 
     def _build(self) -> None:
-        spec, scenario, replica = self._spec, self._scenario, range(self._episode, self._episode + 1)
-        optima, keys = true_optima(spec, self._system, self._seed, replica), derive_keys(self._seed, replica, "noise")
-        self._dynamics = LinearDynamics(scenario.true_system(optima), scenario.conditions, self._model.m, keys)
-        scoring = scenario.scoring_model(optima, centralized=False)
+        replica = range(self._episode, self._episode + 1)
+        (system, scoring), keys = self._truth(replica), derive_keys(self._seed, replica, "noise")
+        self._dynamics = LinearDynamics(system, self._scenario.conditions, self._model.m, keys)
         self._scorer = Scorer(scoring, self._dynamics, centralized=False)
 
     def __getstate__(self) -> dict[str, object]:
@@ -120,8 +136,7 @@ class LinearEnv(ParallelEnv):  # type: ignore[misc]
         self._scorer.score(1)
         observations, info = self._observe(), {}
         if diverged or truncated:
-            names = ("regret", "excess") if self._scenario.is_exact else ("cost",)
-            self.agents, info = [], dict(zip(names, self._scorer.totals[:, 0].tolist(), strict=False))
+            self.agents, info = [], self._totals()
         ends = dict.fromkeys(agents, diverged), dict.fromkeys(agents, truncated)
         return observations, dict.fromkeys(agents, reward), *ends, {agent: dict(info) for agent in agents}
 

@@ -12,6 +12,7 @@ from coseed.formatting import UNKNOWN, Cell, Row, counted, number
 from coseed.lq.export.team import is_told
 from coseed.lq.live.report import live_tables
 from coseed.lq.loop_figures import loop_figures
+from coseed.lq.network.figures import graph_figures, model_figures
 from coseed.lq.peaks import peak_tables
 from coseed.lq.results import Disagreement, Spread
 from coseed.numerics.arrays import Floats
@@ -30,6 +31,10 @@ from coseed.reporting.drawing import (
 from coseed.reporting.overview import heat_map
 
 _MOST_STRIPS = 40
+_DISSENT_ON_NETWORKS = (
+    "On a network, an agent dissents while one of its models is not that of the system's own agent, unless most agents "
+    "differ alike."
+)
 _DISTANCES = {"sample": "Samples", "gain": "Gains", "posterior": "Posteriors", "estimate": "Estimates"}
 
 
@@ -56,6 +61,8 @@ def _timeline(arms: Sequence[ArmResult]) -> Chart:
     axes.set(ylim=(top - 0.5, 0), xlabel="step")
     color_bar(axes, strips).set_ticks([0, 0.5, 1])
     caption = "An agent dissents while its gain is not the majority's or, without a majority, agent 1's."
+    if networks := sum("links" in arm for arm in arms):
+        caption = f"{caption} " * (networks < len(arms)) + _DISSENT_ON_NETWORKS
     return Chart("disagreement", "Who disagreed, and when", f"{caption} The mean over the replicas.", figure)
 
 
@@ -139,14 +146,16 @@ def _share_in_disagreement(arm: ArmResult) -> float:
 
 
 def figures(results: Results, arms: Sequence[ArmResult]) -> Iterator[Chart]:
+    yield from graph_figures(arms)
     if any(arm.summary.disagreed for arm in results):
         yield from heat_map(results, "disagreement-map", "Steps in disagreement, %", _share_in_disagreement)
     if split := [arm for arm in arms if arm.summary.disagreed]:
         yield _timeline(split)
         if _measured(split, "gain_distance"):
             yield _distances(arms)
-    if any(arm.summary.disagreement and not is_told(arm) for arm in arms):
+    if any(arm.summary.disagreement and "episodes" in arm and not is_told(arm) for arm in arms):
         yield _learning(arms)
+    yield from model_figures(arms)
     yield from loop_figures(arms)
 
 
@@ -179,8 +188,9 @@ def page_additions(results: Results) -> PageAdditions:
     """The page's words on LQ, and a table of disagreement if agents disagreed or ran out of attempts somewhere."""
     tables, arms = tables_of(results), [arm for arm in results if arm.summary.disagreement]
     rows = [{"arm": tables.name(arm.summary), **_disagreement_row(arm)} for arm in arms]
+    what = " or ".join(sorted({"their models of a system" if "links" in arm else "their gains" for arm in arms}))
     explanation = (
-        "Agents disagree while their gains differ in any bit, or they draw unequal shared random numbers. Steps are "
+        f"Agents disagree while {what} differ in any bit, or they draw unequal shared random numbers. Steps are "
         "the median and range over the replicas that disagreed. That is the recorder's view. An agent itself notices "
         "when the input that it observes is not the one that it worked out. An episode is exhausted when every sample "
         "was rejected."

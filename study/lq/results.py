@@ -368,7 +368,8 @@ class LinearArmResult(ArmResult):
         The row and the column, from 0, of each hidden entry of [A B]. Columns past those of B are the gains on the
         constant 1, which is the offset, and on the disturbances.
     unknown_truth, unknown_model : ndarray of shape (entries,) and (R, entries)
-        Those entries' true values, and their last posterior means at their owners.
+        Those entries' true values, and their last posterior means at their owners. A plain or batched owner leaves
+        its attribute `model`, or NaN.
     system_excess : ndarray of shape (R, N)
         The part of the excess cost that falls on each system's states and inputs, if there is an exact optimum.
     system_dissent : ndarray of shape (R, N)
@@ -429,7 +430,7 @@ class LinearArmResult(ArmResult):
         Raises
         ------
         InputError
-            If the replica diverged, or the agent is a plain or batched one of your own.
+            If the replica diverged, the agent is a plain or batched one of your own, or the plant is a network.
         """
         from coseed.lq.export.controller import controller_of
         from coseed.lq.export.formats import as_system

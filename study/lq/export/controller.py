@@ -71,6 +71,11 @@ class Controller:
 
 
 def _check(arm: ArmResult, agent: int, replica: int) -> None:
+    if "links" in arm:
+        raise InputError(
+            f"arm {arm.name!r}: its plant is a network, and only a star's run keeps its gains. The array unknown_model "
+            "has the rows that were learned. Put them into the study, and solve gives the team's gains for them."
+        )
     if "users_agents" in arm and 1 in arm["users_agents"]:
         raise InputError(
             f"arm {arm.name!r}: agent 1 is your own, so its control law is not known. "

@@ -9,8 +9,7 @@ from coseed.lq.network.system import graph_for, unknown_systems
 from coseed.lq.spec import LinearSpec
 
 
-def checked_knowledge(spec: LinearSpec, plant_spec: PlantSpec, context: Context) -> Callable[[int], object]:
-    """A function that tells those agents apart who may come to hold different models."""
+def check_keys(spec: LinearSpec) -> None:
     for_a_star = {
         "changes": spec.changes,
         f"{spec.plant_key}.draw": spec.draws_plants,
@@ -18,6 +17,11 @@ def checked_knowledge(spec: LinearSpec, plant_spec: PlantSpec, context: Context)
     }
     for key in filter(for_a_star.get, for_a_star):
         raise InputError(f"{key}: this is for a plant in which only system 1 is unknown and acts on others. Remove it.")
+
+
+def checked_knowledge(spec: LinearSpec, plant_spec: PlantSpec, context: Context) -> Callable[[int], object]:
+    """A function that tells those agents apart who may come to hold different models."""
+    check_keys(spec)
     if spec.heal != "off" and spec.learner.input == "inferred":
         raise InputError('learner.heal: on a network, past inputs cannot be worked out again. Use input = "observed".')
     graph, unknown = graph_for(spec, plant_spec, context), set(unknown_systems(spec))
