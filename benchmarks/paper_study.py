@@ -50,10 +50,12 @@ def study():
         plain, *ours = in_turns(
             script,
             lambda: on_one_core(local),
-            lambda: on_one_core(local | {"runtime.agents_per_actor": 3}),
+            lambda: on_one_core(local | {"runtime.agents_per_actor": 1}),
             lambda: stepping({}),
         )
-    for work, seconds in zip(["local, one core", "local, packed", "ray, four processes"], ours, strict=True):
+    for work, seconds in zip(
+        ["local, one core", "local, each agent on its own", "ray, four processes"], ours, strict=True
+    ):
         compare(work, seconds, plain, "the plain script")
 
 

@@ -12,11 +12,16 @@ from coseed.presets import preset_text
 from tests.paper import System
 
 
+def apart():
+    """The local engine, on which each agent computes for itself as it does on Ray."""
+    return {"engine": "local", "agents_per_actor": 1}
+
+
 def papers_study(changes=None, horizon=300, replicas=4):
     """The paper's plant and prior as one short arm on the local engine, with dotted keys changed."""
     tables = tomllib.loads(preset_text("ts-marl"))
     del tables["arms"]
-    tables |= {"horizon": horizon, "replicas": replicas, "runtime": {"engine": "local"}}
+    tables |= {"horizon": horizon, "replicas": replicas, "runtime": apart()}
     return merged(tables, changes or {})
 
 
@@ -24,7 +29,7 @@ def network_study(delay=0):
     """A chain of three systems, of which the first two are unknown."""
     A, links = [[0.9, 0, 0], [0.5, 0.8, 0], [0, 0.5, 0.7]], [[1, 2, delay], [2, 3, 0]]
     system = {"A": A, "B": np.eye(3).tolist(), "states": [1] * 3, "inputs": [1] * 3, "unknown": [1, 2], "links": links}
-    return {"kind": "lq", "horizon": 20, "replicas": 2, "system": system, "runtime": {"engine": "local"}}
+    return {"kind": "lq", "horizon": 20, "replicas": 2, "system": system, "runtime": apart()}
 
 
 def run_one(study, changes=None):
@@ -92,7 +97,7 @@ def study_of(system, horizon=200, replicas=2):
         "known": known,
         "cost": {"Q": Q, "R": R},
         "learner": {"name": "ts-marl"},
-        "runtime": {"engine": "local"},
+        "runtime": apart(),
     }
 
 
@@ -118,4 +123,4 @@ def stable_study(seed, horizon=5000):
         "setpoint": x * goal,
         "input_limits": [0, u],
     }
-    return {"kind": "lq", "horizon": horizon, "replicas": 50, "runtime": {"engine": "local"}, "unknown": unknown}
+    return {"kind": "lq", "horizon": horizon, "replicas": 50, "runtime": apart(), "unknown": unknown}

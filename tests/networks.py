@@ -6,12 +6,13 @@ from pathlib import Path
 import numpy as np
 
 from coseed.config.overrides import merged
+from tests.lq_studies import apart
 
 CASES = json.loads((Path(__file__).parent / "plant/lq/network/cases.json").read_text())
 
 
 def network_study(system, changes=None, horizon=60, replicas=2):
-    study = {"kind": "lq", "horizon": horizon, "replicas": replicas, "runtime": {"engine": "local"}}
+    study = {"kind": "lq", "horizon": horizon, "replicas": replicas, "runtime": apart()}
     return merged(study | {"system": dict(system)}, changes or {})
 
 

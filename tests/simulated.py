@@ -5,6 +5,7 @@ import numpy as np
 import coseed
 from coseed.config.overrides import merged
 from coseed.numerics.keys import derive_keys
+from tests.lq_studies import apart
 from tests.study.test_resume import interrupt
 
 A, B = np.array([[1, 0.1], [-0.1, 0.95]]), np.array([[0], [0.1]])  # a damped cart, in steps of 0.1
@@ -14,7 +15,7 @@ STEPS = 16
 def study(simulator, changes=None, model=False):
     unknown = {"A": A, "B": B} if model else {"states": 2, "inputs": 1}
     tables = {"kind": "lq", "horizon": STEPS, "replicas": 3, "unknown": unknown | {"noise": 0.01}}
-    tables |= {"simulator": simulator, "runtime": {"engine": "local"}, "record": {"trace": [0, 1, 2]}}
+    tables |= {"simulator": simulator, "runtime": apart(), "record": {"trace": [0, 1, 2]}}
     return merged(tables, changes or {})
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import fields
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter, create_model, field_validator, model_validator
 
@@ -10,6 +10,7 @@ from coseed.config.errors import BadKeyError, suggestion
 from coseed.runtime.job import Settings
 
 MAX_REPLICAS = 1_000_000
+ALL_AGENTS = 10**9
 _NUMBERS = (int, float, int | None, float | None)  # pydantic would read a bool as one of them
 
 
@@ -57,8 +58,9 @@ class Runtime(_SettingsKeys):
     batch: int | None = Field(None, ge=1)
     """The number of replicas that run together and travel in one message. By default the batches are equal, as large as
     pays, and hold at most 500 replicas. The result of one batch may take up to 4 GiB."""
-    agents_per_actor: int = Field(1, ge=1)
-    """The most agents that share a process. Raising it saves time and memory on the `local` engine too."""
+    agents_per_actor: int | None = Field(None, ge=1)
+    """The most agents that share a process, and with it any computations that they have in common. By default that is
+    one on Ray, and all on the local engine. A run keeps its number when it is resumed or extended."""
 
     @model_validator(mode="after")
     def _address_needs_ray(self) -> "Runtime":
@@ -73,6 +75,10 @@ class Runtime(_SettingsKeys):
         if not names and not (isinstance(value, str) and value in ("together", "spread")):
             raise ValueError('it is not a placement. Write "together", "spread", or a list of node names.')
         return value
+
+    @property
+    def packing(self) -> int:
+        return self.agents_per_actor or (ALL_AGENTS if self.engine == "local" else 1)
 
     def settings(self) -> Settings:
         return Settings(**self.model_dump(include=set(_SettingsKeys.model_fields)))
@@ -89,3 +95,6 @@ class Spec(Section):
     """The source of all randomness. Arms with the same seed share the plant's noise, so their results are paired."""
     runtime: Runtime = Runtime()
     """How the study is run. Nothing in this table changes a result."""
+
+    def with_runtime(self, **keys: object) -> Self:
+        return self.model_copy(update={"runtime": self.runtime.model_copy(update=keys)})

@@ -8,6 +8,7 @@ import numpy as np
 
 from coseed.attrdict import AttrDict
 from coseed.config.loading import Study, select_arms
+from coseed.config.sections import ALL_AGENTS
 from coseed.errors import AgentError, InputError
 from coseed.execution.data_files import DataFiles
 from coseed.execution.running import with_users_code
@@ -102,7 +103,10 @@ class StoredReplica:
     def replay(self, agent: int | None, stop_at: int | None) -> Replay:
         study = restore(self._stored, read_inputs(self._folder, self._stored))
         with with_users_code(replace(study, arms=[study.arms[self._index]])) as (study, code):
-            experiment, family = study.family.prepare(study.arms[0].spec, study.context), study.family
+            spec, family = study.arms[0].spec, study.family
+            if agent is not None and spec.runtime.packing == ALL_AGENTS:
+                spec = spec.with_runtime(agents_per_actor=1)
+            experiment = family.prepare(spec, study.context)
             if stop_at is not None and not 0 <= stop_at <= experiment.last_step:
                 last = experiment.last_step
                 raise InputError(f"--stop-at: the run has no {family.unit} {stop_at}. It ends at {last:,}.")

@@ -532,7 +532,7 @@ class LinearSpec(Spec):
 
     def actor_count(self, systems: int) -> int:
         """The number of processes that a team's agents take."""
-        return 1 if self.is_centralized else -(-systems // self.runtime.agents_per_actor)
+        return 1 if self.is_centralized else -(-systems // self.runtime.packing)
 
     def check_information_structure(self) -> None:
         """Refuse separate agents beside a centralized learner. It is no validator, as an arm may never be run."""

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cache
 from hashlib import blake2b
 from importlib.metadata import version
@@ -167,6 +168,8 @@ def restore(stored: StoredStudy, inputs: Arrays) -> Study:
     folder = Path(stored.folder) if Path(stored.folder).is_dir() else Path.cwd()
     context = Context(folder, {f"{INPUTS}:{name}": M for name, M in inputs.items()})
     arms = [Arm(arm.name, arm.variant, arm.sweep, *validate(arm.spec.to_dict(), context)) for arm in stored.arms]
+    # The saved states are those of the first engine's groups.
+    arms = [replace(arm, spec=arm.spec.with_runtime(agents_per_actor=arm.spec.runtime.packing)) for arm in arms]
     return Study(stored.name, arms, context)
 
 

@@ -71,5 +71,5 @@ def check_arm(spec: SwitchingSpec, context: Context) -> CheckedArm:
 
         return SwitchingExperiment(spec, build_problem(spec, context), context)
 
-    actors = -(-(spec.team_count + spec.driver_count) // spec.runtime.agents_per_actor)
+    actors = -(-(spec.team_count + spec.driver_count) // spec.runtime.packing)
     return CheckedArm(actors, check_memory(spec, world), prepare)

@@ -41,7 +41,7 @@ class SwitchingExperiment:
         self._shares = pooling and spec.learner.share
         self._agents = [agent for lineup in lineups for agent in lineup.agents]
         self._same = sorted({agent.name for agent in self._agents if pooling and agent.same and not agent.known})
-        members, size = len(lineups) + len(self._agents), spec.runtime.agents_per_actor
+        members, size = len(lineups) + len(self._agents), spec.runtime.packing
         self._actors = [range(members)[first : first + size] for first in range(0, members, size)]
         self.groups: Sequence[range] = [range(member, member + 1) for member in range(members)]
         self.yardstick: str | None = None

@@ -65,6 +65,11 @@ def test_resume_takes_only_the_steps_that_were_missing(out, undisturbed, tmp_pat
     assert digests(coseed.resume(".", progress=stop_at(0))) == undisturbed
 
 
+def test_agents_that_were_packed_by_default_go_on_packed_on_ray(ray, undisturbed, tmp_path):
+    study = STUDY | {"runtime": {"engine": "local", "batch": 2, "checkpoint_every": 1e-9}}
+    assert digests(coseed.resume(interrupt(study, tmp_path / "out", 3 / 8), engine="ray")) == undisturbed
+
+
 def test_a_checkpoint_of_one_engine_is_finished_by_the_other(ray, out, undisturbed):
     assert digests(coseed.resume(out, engine="ray", set={"runtime.transport": "ray"})) == undisturbed
 

@@ -88,7 +88,8 @@ def audit_arms(study: Study, replica: int | None, progress: Progress) -> Audit:
     arms: list[ArmAudit] = []
 
     def audit(arm: Arm) -> ArmAudit:
-        spec, replicas = arm.spec, range(arm.spec.replicas)
+        spec = arm.spec.with_runtime(agents_per_actor=arm.spec.runtime.agents_per_actor or 1)
+        replicas = range(spec.replicas)
         assert isinstance(spec, LinearSpec)
         if replica is not None and replica not in replicas:
             raise InputError(f"--replica: there is no replica {replica}. Name one from 0 to {replicas[-1]:,}.")

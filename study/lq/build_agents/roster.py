@@ -94,7 +94,7 @@ class Roster:
             apart = agent in self.faults or alone(agent)
             return agent if apart else (self.seed_owners[agent], self.overrides.get(agent), knowledge(agent))
 
-        size, actors = self._spec.runtime.agents_per_actor, []
+        size, actors = self._spec.runtime.packing, []
         for first in range(0, self.agents, size):
             runs = (list(run) for _, run in itertools.groupby(range(self.agents)[first : first + size], kind))
             actors.append([range(run[0], run[-1] + 1) for run in runs])

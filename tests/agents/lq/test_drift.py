@@ -6,7 +6,7 @@ import pytest
 import coseed
 from coseed.plant.lq.messages import Common
 from coseed.runtime import Observation
-from tests.lq_studies import digest, job_of, run_one
+from tests.lq_studies import apart, digest, job_of, run_one
 from tests.study.test_resume import interrupt
 
 A, B = np.array([[1, 0.5], [0, 1]]), np.array([[0.125], [0.5]])
@@ -15,7 +15,7 @@ OFF = {"learner.options": {"detect_changes": False}}
 
 def study(*changes, horizon=4000, replicas=8, **plant):
     tables = {"kind": "lq", "horizon": horizon, "replicas": replicas, "unknown": {"A": A, "B": B} | plant}
-    return tables | {"changes": list(changes), "runtime": {"engine": "local"}}
+    return tables | {"changes": list(changes), "runtime": apart()}
 
 
 def regret_from(step, arm):

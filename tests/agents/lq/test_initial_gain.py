@@ -15,7 +15,7 @@ from coseed.presets import preset_text
 from coseed.runtime import Observation
 from coseed.runtime.wire.codec import decode, encode
 from tests.agents.lq.test_units import in_other_units
-from tests.lq_studies import digest, job_of, papers_study, random_system, run_one, study_of
+from tests.lq_studies import apart, digest, job_of, papers_study, random_system, run_one, study_of
 
 LEARNERS = [name for name in catalog.LEARNERS if name != "optimal"]
 # Unstable, with an input that is a hundred times as strong as the default prior expects.
@@ -38,7 +38,7 @@ class Loud(coseed.Learner):
 
 def study(plant=PLANT, horizon=600, replicas=8, **learner):
     tables = {"kind": "lq", "horizon": horizon, "replicas": replicas, "unknown": plant, "learner": learner}
-    return tables | {"record": {"trace": list(range(replicas))}, "runtime": {"engine": "local"}}
+    return tables | {"record": {"trace": list(range(replicas))}, "runtime": apart()}
 
 
 def peaks(arm):

@@ -7,13 +7,13 @@ import pytest
 
 import coseed
 from coseed.agents.lq.learners import catalog
-from tests.lq_studies import random_system, run_one, study_of
+from tests.lq_studies import apart, random_system, run_one, study_of
 
 LEARNERS = [name for name in catalog.LEARNERS if name != "optimal"]
 
 
 def alone(horizon, replicas=20, **unknown):
-    return {"kind": "lq", "horizon": horizon, "replicas": replicas, "unknown": unknown, "runtime": {"engine": "local"}}
+    return {"kind": "lq", "horizon": horizon, "replicas": replicas, "unknown": unknown, "runtime": apart()}
 
 
 def in_other_units(system, rng):

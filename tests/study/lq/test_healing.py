@@ -11,7 +11,7 @@ from coseed.runtime.engines.local import LocalGroup
 from coseed.runtime.loop import Lockstep
 from coseed.runtime.wire.codec import decode
 from tests import simulated
-from tests.lq_studies import digest, job_of, papers_study, run_one
+from tests.lq_studies import apart, digest, job_of, papers_study, run_one
 from tests.networks import network_study, platoon
 from tests.study.lq.test_same_bits import EVERY_FAULT, assert_same_results
 
@@ -24,7 +24,7 @@ RIG = {
     "kind": "lq",
     "horizon": 900,
     "replicas": 2,
-    "runtime": {"engine": "local"},
+    "runtime": apart(),
     "unknown": {
         "A": 0.9,
         "B": [[0.5, 0.2, 0.1]],

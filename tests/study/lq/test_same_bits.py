@@ -118,3 +118,11 @@ def test_another_cpu_gives_the_same_bits(tmp_path):
     mixed = coseed.runtime.run(replace(job, agents=agents), coseed.runtime.Settings(engine="local"))
     odd.child.communicate()
     assert np.array_equal(mixed.result["hash"], run_one(study)["hash"])
+
+
+def test_the_local_engine_packs_by_default_and_ray_does_not():
+    study = papers_study() | {"runtime": {}}
+    assert len(job_of(study).agents) == 3
+    study["runtime"]["engine"] = "local"
+    assert len(job_of(study).agents) == 1
+    assert_same_results(run_one(study), run_one(papers_study()))

@@ -7,13 +7,13 @@ from scipy.linalg import block_diag, expm, null_space
 
 import coseed
 from coseed.config.overrides import merged
-from tests.lq_studies import digest, random_system, run_one, study_of
+from tests.lq_studies import apart, digest, random_system, run_one, study_of
 
 ROOM = {
     "kind": "lq",
     "horizon": 400,
     "replicas": 4,
-    "runtime": {"engine": "local"},
+    "runtime": apart(),
     "unknown": {"A": 0.99, "B": 1.2e-5, "R": 1e-10, "noise": 0.0025, "x0": 18, "setpoint": 21, "offset": 0.04},
 }
 OUTDOORS = 5 + 3 * np.sin(np.arange(400) / 30)
