@@ -42,7 +42,7 @@ def test_a_study_too_large_for_memory_is_refused_before_it_is_solved(monkeypatch
 def test_too_many_separate_agents_are_refused_before_the_fleet_is_built(monkeypatch):
     monkeypatch.setattr("coseed.lq.build_plant.systems._solve", lambda *_: pytest.fail("it was built"))
     with pytest.raises(coseed.InputError, match=r"^runtime\.agents_per_actor: 1,000,001 separate agents"):
-        run(FLEET, {"known.count": 1_000_000})
+        run(FLEET, {"known.count": 1_000_000, "runtime.agents_per_actor": 1})
 
 
 def test_a_sweep_is_refused_once_its_models_fill_memory(monkeypatch):
