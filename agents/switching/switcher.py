@@ -21,7 +21,8 @@ class SwitcherConfig:
     """All that a switcher knows at the start. It holds no transition law, and no policy but the `known`.
 
     `law_of[s, a]` numbers the pairs that are declared to share a law, and `view_of[agent][s]` the states that
-    look alike to an agent. `teams` is the number of teams whose counts it will hear of.
+    look alike to an agent. `teams` is the number of teams whose counts it will hear of. `log` holds steps
+    from before the run, which every replica starts from.
     """
 
     horizon: int
@@ -31,6 +32,7 @@ class SwitcherConfig:
     law_of: Indices | None = None
     view_of: Mapping[int, Indices] = field(default_factory=dict)
     teams: int = 1
+    log: Steps | None = None
 
 
 @dataclass(frozen=True)
@@ -73,11 +75,18 @@ class LearningSwitcher(Saved):
 
     def act(self, observation: Observation) -> tuple[Choices | None, int]:
         episode, shared = observation.shared
+        if self.config.log is not None and not self.due:
+            self.start_from(self.config.log)
         self.count(Steps(*observation.own), SharedCounts(*shared))
         if episode < self.due:
             return None, self.due
         self.due = self.schedule.after(episode)
         return self.plan(episode), self.due
+
+    def start_from(self, log: Steps) -> None:
+        """Count steps from before the run in every replica."""
+        for replica in range(self.policy_shape[0]):
+            self.count(log._replace(replica=np.full_like(log.state, replica)), SharedCounts(None, {}))
 
     def plan(self, episode: int) -> Choices:
         """Each replica's policy, after this many episodes."""

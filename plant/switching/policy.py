@@ -2,13 +2,26 @@
 
 import operator
 import os
+import re
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
 
 from coseed.errors import InputError
 from coseed.plant.switching.model import Choices
+
+_WHOLE = re.compile(r"(-?\d+)\.(?!000$)0+")  # 1.000 may be a thousand
+
+
+def name_of(value: object) -> str:
+    """A state or an action as text, so that 3, 3.0 and "3" are one, whichever library's numbers they are."""
+    if isinstance(value, tuple):
+        return f"({', '.join(map(name_of, value))})"
+    text = str(value).strip()
+    return whole[1] if (whole := _WHOLE.fullmatch(text)) else text
 
 
 def check_index(name: str, index: int, count: int) -> None:
@@ -26,18 +39,39 @@ class SwitchingPolicy:
         The agents' names, in the order of the study's team.
     choices
         An array over (step, previous agent, state) of the index in `agents` of the one who gets control.
+    states
+        The states' names, if they have any, as they do in a log. `choices` then has the states in this order, and one
+        more at the end, which stands for every other state.
     """
 
     agents: tuple[str, ...]
     choices: Choices
+    states: tuple[str, ...] = ()
 
-    def controller(self, state: int, step: int = 0, previous: str | None = None) -> str:
+    @cached_property
+    def _columns(self) -> dict[str, int]:
+        return {name: column for column, name in enumerate(self.states)}
+
+    def column(self, state: Any) -> int:
+        """A state's place along the last axis of `choices`.
+
+        Parameters
+        ----------
+        state
+            Its number from 0, or its name.
+        """
+        if self.states:
+            return self._columns.get(name_of(state), len(self.states))
+        check_index("state", state, self.choices.shape[2])
+        return operator.index(state)
+
+    def controller(self, state: Any, step: int = 0, previous: str | None = None) -> str:
         """The agent who should have control now.
 
         Parameters
         ----------
         state
-            The number of the present state, from 0.
+            The number of the present state, from 0, or what the log calls it.
         step
             The step of the episode, from 0.
         previous
@@ -49,17 +83,15 @@ class SwitchingPolicy:
         str
             The agent's name.
         """
-        horizon, _, states = self.choices.shape
         if previous is None and step:
             raise InputError("after step 0 the answer depends on who has control. Give `previous`.")
         if previous is not None and previous not in self.agents:
             raise InputError(f"there is no agent {previous!r}. Give one of {', '.join(self.agents)}.")
-        check_index("state", state, states)
-        check_index("step", step, horizon)
-        return self.agents[int(self.choices[step, self.agents.index(previous or self.agents[0]), state])]
+        check_index("step", step, len(self.choices))
+        return self.agents[int(self.choices[step, self.agents.index(previous or self.agents[0]), self.column(state)])]
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a NumPy .npz archive with the arrays `agents` and `choices`.
+        """Write a NumPy .npz archive with the arrays `agents`, `choices` and `states`.
 
         Parameters
         ----------
@@ -67,7 +99,7 @@ class SwitchingPolicy:
             The file to write, under exactly this name. An existing one is replaced.
         """
         with open(path, "wb") as file:
-            np.savez_compressed(file, agents=np.array(self.agents), choices=self.choices)
+            np.savez_compressed(file, agents=np.array(self.agents), choices=self.choices, states=np.array(self.states))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "SwitchingPolicy":
@@ -82,9 +114,10 @@ class SwitchingPolicy:
         try:
             with open(path, "rb") as file, np.load(file) as archive:
                 agents, choices = tuple(map(str, archive["agents"])), archive["choices"]
+                states = tuple(map(str, archive.get("states", ())))
         except (OSError, EOFError, ValueError, KeyError, TypeError, BadZipFile) as error:
             raise InputError(f"{path} cannot be read as a switching policy ({error}). {remedy}") from None
         fits = choices.dtype == np.uint8 and choices.ndim == 3 and choices.shape[1] == len(agents)
-        if not (fits and choices.size and choices.max() < len(agents)):
+        if not (fits and choices.size and choices.max() < len(agents) and len(states) in (0, choices.shape[2] - 1)):
             raise InputError(f"{path}: its choices do not fit its {len(agents)} agents. {remedy}")
-        return cls(agents, choices)
+        return cls(agents, choices, states)

@@ -140,7 +140,7 @@ def _lines(value: Mapping[str, Any], indent: str) -> Iterator[str]:
 def print_solution(solution: AttrDict) -> None:
     if solution.optimal_cost is None:
         print("There is no exact optimum, so runs are scored against a yardstick.")
-    print("\n".join(_lines(solution, "")))
+    print("\n".join(map(printable, _lines(solution, ""))))
 
 
 def print_optimal_costs(solutions: Sequence[AttrDict]) -> None:

@@ -148,12 +148,16 @@ def _read_matrix_market(path: Path) -> Floats:
     return cast(Floats, mmread(path, spmatrix=False))
 
 
-def _read_text(path: Path, is_log: bool) -> Table:
-    _check_bytes(path.stat().st_size, MAX_TEXT_BYTES, "Save it as .npy or .mat.")
+def _text(path: Path, other_form: str) -> str:
+    _check_bytes(path.stat().st_size, MAX_TEXT_BYTES, f"Give it as {other_form}.")
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
-        raise UnreadableError("it is not UTF-8 text. Save it as CSV UTF-8, or as .npy, .npz or .mat.") from None
+        raise UnreadableError(f"it is not UTF-8 text. Save it as CSV UTF-8, or give it as {other_form}.") from None
+
+
+def _read_text(path: Path, is_log: bool) -> Table:
+    text = _text(path, ".npy, .npz or .mat")
     if "%matrixmarket" in text[:64].lower():
         return Table(_read_matrix_market(path))
     if text.startswith("Octave-1-"):
@@ -210,6 +214,12 @@ def read_file(reference: str, folder: Path, default: str = "", is_log: bool = Fa
         if suffix in ARCHIVES:
             return Table((_read_npz if suffix == ".npz" else _read_mat)(path, variable, default))
         return _read_text(path, is_log)
+
+
+def read_text(reference: str, folder: Path) -> str:
+    """The text of a table that holds more than numbers. Raises ValueError."""
+    with _opening(reference, folder) as (path, _):
+        return _text(path, "a DataFrame")
 
 
 def variables(reference: str, folder: Path) -> dict[str, str]:

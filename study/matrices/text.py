@@ -83,13 +83,17 @@ def _has_floats(rows: list[list[str]]) -> bool:
     return any(not any(cell.lstrip("-").isdecimal() for cell in column) for column in zip(*rows, strict=True))
 
 
-def _separator(line: str) -> str:
+def numbered_lines(text: str) -> Lines:
+    return dict(enumerate(text.translate(_SPELLINGS).splitlines(), 1))
+
+
+def separator_of(line: str) -> str:
     line = re.sub(r",\s+", ", ", re.sub(r'"[^"]*"', "0", line)).strip()
     is_spaced = "," not in line or re.fullmatch(r"\S*[^\s,]( +[+-]?(\d+|\d*[.,]\d+)([eE][+-]?\d+)?)+", line)
     return next((mark for mark in (";|\t " if is_spaced else ";|\t") if mark in line), ",")
 
 
-def _split(lines: Lines, separator: str) -> Rows:
+def split_cells(lines: Lines, separator: str) -> Rows:
     """The cells of each line, less the empty columns on the left."""
     texts = (" ".join(line.split()) if separator == " " else line for line in lines.values())
     reader, numbers, rows = csv.reader(texts, delimiter=separator, skipinitialspace=True), list(lines), {}
@@ -176,7 +180,7 @@ def _one_column(rows: Rows, lines: Lines, is_headed: bool, separator: str) -> tu
         f"as in {text.replace(',', '.')} or {text}.0, or give each of two columns a heading."
     )
     with suppress(ValueError):
-        return rows, doubt, _numbers(whole, [0], separator)[:, None]
+        return rows, doubt, numbers_in(whole, [0], separator)[:, None]
     return rows, doubt, None
 
 
@@ -225,7 +229,7 @@ def _reading(cells: list[str], decimal: str, group: str) -> Floats:
     return np.array([cell.translate(plain) if number.fullmatch(cell) else "nan" for cell in cells], float)
 
 
-def _numbers(rows: Rows, columns: list[int], separator: str, remedy: str = "") -> Floats:
+def numbers_in(rows: Rows, columns: list[int], separator: str, remedy: str = "") -> Floats:
     """The values under the decimal mark that fits every cell. If both fit, they must give the same numbers."""
     cells = [row[column] for row in rows.values() for column in columns]
     text = "\n".join(cells) + "\n"
@@ -276,15 +280,15 @@ def read_table(text: str, is_log: bool = False) -> Table:
         skips = len(values) < len(text.rstrip().splitlines())
         if values.shape[1] > 2 and np.isfinite(values).all() and not counts and not (is_log and skips):
             return Table(values, flat=True, lines=range(1, len(values) + 1))
-    written = dict(enumerate(text.translate(_SPELLINGS).splitlines(), 1))
+    written = numbered_lines(text)
     lines = {n: _COMMENT.sub("", line) if "#" in line or "%" in line else line for n, line in written.items()}
     # pandas writes "" for a gap in a single column, which is no blank line.
     lines = {n: line for n, line in lines.items() if line.strip().strip(_MARGIN) not in ("", "sep=") or line == '""'}
-    separator = mark = _separator(next(reversed(lines.values()), ""))
+    separator = mark = separator_of(next(reversed(lines.values()), ""))
     if separator == ";" and not any(re.search(r"[^\s;]\s*;+\s*[^\s;]|^\s*;", line) for line in lines.values()):
         lines = {n: line.rstrip("; \t") for n, line in lines.items()}  # a margin, or the end of a row in MATLAB
-        separator = _separator(next(reversed(lines.values())))
-    rows = _split(lines, separator)
+        separator = separator_of(next(reversed(lines.values())))
+    rows = split_cells(lines, separator)
     start = _first_row(rows)
     above = {number: _trimmed(cells) for number, cells in rows.items() if number < start}
     if is_log:
@@ -309,7 +313,7 @@ def read_table(text: str, is_log: bool = False) -> Table:
         doubt, column = doubt or _MAY_BE_INDEX, None
     is_unheaded = not header or width == 1 or separator == " "  # where a title looks like a header
     return Table(
-        _numbers(rows, kept, mark, CUT * is_log).reshape(len(rows), -1),
+        numbers_in(rows, kept, mark, CUT * is_log).reshape(len(rows), -1),
         labels,
         tuple(names),
         header[labelling[-1]] if header and labelling else "",

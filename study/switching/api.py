@@ -10,17 +10,23 @@ from coseed.plant.switching.policy import SwitchingPolicy, check_index
 if TYPE_CHECKING:
     from coseed.analysis.results import ArmResult
     from coseed.switching.pettingzoo_env import SwitchingEnv
+    from coseed.switching.spec import SwitchingSpec
+
+
+def _spec(study: Study, arm: str | None) -> "SwitchingSpec":
+    from coseed.switching.spec import SwitchingSpec
+
+    spec = study.arm(arm).spec
+    if not isinstance(spec, SwitchingSpec):
+        raise InputError(f'kind: this study is {spec.kind!r}. Give one of kind "switching".')
+    return spec
 
 
 def _team(source: Source | Study, team: int, arm: str | None) -> tuple[Environment, Team]:
     from coseed.switching.build_plant import build_team
-    from coseed.switching.spec import SwitchingSpec
 
     study = load(source)
-    spec = study.arm(arm).spec
-    if not isinstance(spec, SwitchingSpec):
-        raise InputError(f'kind: this study is {spec.kind!r}. Give one of kind "switching".')
-    return build_team(spec, study.context, team)
+    return build_team(_spec(study, arm), study.context, team)
 
 
 def learned_policy(arm: "ArmResult", replica: int = 0, team: int = 0) -> SwitchingPolicy:
@@ -45,7 +51,7 @@ def learned_policy(arm: "ArmResult", replica: int = 0, team: int = 0) -> Switchi
 
 
 def optimal_policy(study: Source | Study, team: int = 0, arm: str | None = None) -> SwitchingPolicy:
-    """The best switching policy for a known environment and known agents.
+    """The best switching policy for a known environment and known agents, or the one that a study's log supports.
 
     Parameters
     ----------
@@ -57,7 +63,12 @@ def optimal_policy(study: Source | Study, team: int = 0, arm: str | None = None)
         The arm's name. The default is the first arm.
     """
     from coseed.plant.switching.exact import SwitchingMDP
+    from coseed.switching.log_solving import supported_policy
 
+    study = load(study)
+    if (log := (spec := _spec(study, arm)).environment.log) is not None:
+        check_index("team", team, spec.team_count)
+        return supported_policy(spec, log)
     problem = SwitchingMDP(*_team(study, team, arm))
     return SwitchingPolicy(problem.team.names, problem.optimal_policy())
 

@@ -63,6 +63,11 @@ def _table(value: DenseOrEntries) -> tables.Table:
 
 
 def _environment(spec: EnvironmentSpec) -> Environment:
+    if spec.log is not None:
+        raise InputError(
+            "environment.log: a log cannot be run, since it does not say what other choices would have led to. Use "
+            "`coseed solve`; or give the task and the policies, with the log as learner.data."
+        )
     if spec.name == "lane":
         traffic = [spec.traffic] if isinstance(spec.traffic, str) else spec.traffic or TRAFFIC
         return lane.environment(spec.horizon or LANE_HORIZON, tuple(traffic))

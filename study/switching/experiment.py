@@ -22,6 +22,7 @@ from coseed.switching.build_plant import Lineup, SwitchingProblem
 from coseed.switching.driver_classes import users_drivers
 from coseed.switching.footprint import largest_batch
 from coseed.switching.learners import learning_switcher, schedule_of
+from coseed.switching.logs import earlier_steps
 from coseed.switching.solving import fee_arrays, human_of, team_arrays
 from coseed.switching.spec import SwitchingSpec
 
@@ -66,6 +67,7 @@ class SwitchingExperiment:
             "optimal: switchers are given the optimal policy": name == "optimal",
             f"known: switchers are told the policy of {known}": known and self._two_layers,
             f"known: switchers are told the policy of {known}, for its costs only": known and name == "ucrl2",
+            "data: switchers start from a log": self._spec.learner.data and name not in ("alone", "optimal"),
             f"same: teams pool their counts of {', '.join(self._same)}": self._same,
             "laws: switchers are told which pairs share a law": self._problem.laws is not None and self._two_layers,
             f"alike: switchers are told which states look alike to {alike}": alike and self._two_layers,
@@ -83,6 +85,7 @@ class SwitchingExperiment:
             law_of=self._problem.laws if self._two_layers else None,
             view_of=views if self._two_layers else {},
             teams=len(self._problem.lineups) if self._shares else 1,
+            log=earlier_steps(self._spec, world, team.names),
         )
 
     def _switcher(self, lineup: Lineup, keys: Words) -> Callable[[], Agent]:

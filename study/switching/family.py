@@ -40,8 +40,11 @@ class SwitchingFamily(Family[SwitchingSpec]):
 
     def solve(self, spec: SwitchingSpec, context: Context) -> SwitchingSolution:
         from coseed.switching.build_plant import build_problem
+        from coseed.switching.log_solving import describe_log
         from coseed.switching.solving import describe
 
+        if spec.environment.log is not None:
+            return describe_log(spec, spec.environment.log)
         return SwitchingSolution.from_json(jsonable(describe(build_problem(spec, context))))
 
     def check(self, spec: SwitchingSpec, context: Context) -> CheckedArm:

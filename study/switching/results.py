@@ -113,6 +113,44 @@ class SwitchingArmResult(ArmResult):
     """
 
 
+class Doubt(AttrDict):
+    """A state in which more data would help.
+
+    Attributes
+    ----------
+    state, agent
+        The state as the log calls it, and the agent to watch there.
+    steps
+        The steps of that agent in that state which the log has.
+    gain
+        Roughly how much an episode would save, on average, if it were certain who is best there.
+    """
+
+    state: str
+    agent: str
+    steps: int
+    gain: float
+
+
+class LogSummary(AttrDict):
+    """How a log was read.
+
+    Attributes
+    ----------
+    episodes, steps
+        Their numbers.
+    terminal
+        The states in which the task came to its end.
+    cut_short
+        The episodes that stop before the horizon in another state. The task is taken to have gone on unrecorded.
+    """
+
+    episodes: int
+    steps: int
+    terminal: list[str]
+    cut_short: int
+
+
 class TeamSolution(AttrDict):
     """The exact costs of one team's episode, and how its optimal policy uses the agents.
 
@@ -127,7 +165,14 @@ class TeamSolution(AttrDict):
     switches
         The optimal policy's switches in an episode.
     exact
-        False if some agent's policy was estimated by calling it, so that these values are estimates too.
+        False if some agent's policy was estimated, by calling it or from a log, so that these values are estimates too.
+    interval, alone_intervals
+        From a log only: 95% intervals for the true cost of the policy that it supports, and of each agent alone. A log
+        of under ten episodes gives no bounds, and an agent that it lacks has no cost.
+    drives_in
+        From a log only: the states in which each agent mostly has control, from the most visited.
+    more_data
+        From a log only: the five states in which more data would help most.
     """
 
     optimal_cost: float
@@ -135,10 +180,14 @@ class TeamSolution(AttrDict):
     control_share: dict[str, float]
     switches: float
     exact: bool
+    interval: list[float]
+    alone_intervals: dict[str, list[float]]
+    drives_in: dict[str, list[str]]
+    more_data: list[Doubt]
 
 
 class SwitchingSolution(Solution):
-    """The exact costs of a switching study, for a known environment and known agents.
+    """The exact costs of a switching study, for a known environment and known agents, or those that its log suggests.
 
     Attributes
     ----------
@@ -146,6 +195,8 @@ class SwitchingSolution(Solution):
         The environment's numbers of states, of actions, and of steps in an episode.
     teams
         The costs of each team.
+    log
+        From a log only: how it was read.
     without_fees
         For the lane task only, by the traffic at the start: the first team's `optimal_cost` and `alone` without control
         and switch costs, and the cost of the `best_driving`.
@@ -155,4 +206,5 @@ class SwitchingSolution(Solution):
     actions: int
     horizon: int
     teams: list[TeamSolution]
+    log: LogSummary
     without_fees: dict[str, AttrDict]

@@ -15,6 +15,7 @@ from coseed.config.sections import Section, Spec
 from coseed.matrices.values import Keys, Matrix
 from coseed.plant.switching.tables import MAX_COST
 from coseed.switching.gymnasium_tables import gymnasium_tables
+from coseed.switching.log_file import LogKey
 from coseed.switching.options import Options
 from coseed.switching.table_keys import Groups, Policy, TableKey
 
@@ -42,7 +43,7 @@ def _tabulated(made: "Environment", start: ArrayLike | None) -> Callable[[int | 
 
 
 class EnvironmentSpec(Section):
-    """The task: a built-in one, a Gymnasium environment, or tables."""
+    """The task: a built-in one, a Gymnasium environment, tables, or a log."""
 
     name: Literal["lane"] | None = None
     """A built-in task. In `"lane"`, a car drives up three lanes and avoids obstacles."""
@@ -52,6 +53,10 @@ class EnvironmentSpec(Section):
     transitions: TableKey | None = None
     """The probabilities P(s' | s, a), with the shape (states, actions, states) or (states x actions, states), or as `{
     entries = ... }`. There may be up to 10,000,000 pairs of a state and an action."""
+    log: LogKey | None = None
+    """A CSV file or a DataFrame of one team's episodes, with the columns `episode`, `step`, `state`, `agent`, `action`,
+    `cost` or `reward`, `next_state`, and optionally `terminated`. Such a study can be solved but not run. It needs no
+    `episodes`, `replicas` or policies, and its default horizon is the longest episode."""
     horizon: int | None = Field(None, ge=1, le=MAX_HORIZON)
     """The number of steps of an episode, up to 10,000. The default is 10 for the lane task, and the shortest time limit
     of a Gymnasium environment. Horizon x agents x states may be up to 100,000,000."""
@@ -96,9 +101,12 @@ class EnvironmentSpec(Section):
     @model_validator(mode="after")
     def _has_one_source(self) -> "EnvironmentSpec":
         uses = {"name": ["traffic"], "gymnasium": ["options", "start"], "transitions": ["costs", "start", "terminal"]}
+        uses["log"] = []
         sources = [key for key in uses if getattr(self, key) is not None]
+        if len(sources) > 1 and self.log is not None:
+            raise BadKeyError("log", "it stands in for the task. To start a run from a log, give it as learner.data.")
         if len(sources) != 1:
-            raise ValueError('give exactly one of name = "lane", gymnasium and transitions.')
+            raise ValueError('give exactly one of name = "lane", gymnasium, transitions and log.')
         for key in ("traffic", "options", "costs", "start", "terminal"):
             if getattr(self, key) is not None and key not in uses[sources[0]]:
                 raise BadKeyError(key, f"this key does not go with environment.{sources[0]}. Remove it.")
@@ -115,7 +123,7 @@ class AgentSpec(Section):
 
     name: str = Field(min_length=1, max_length=100)
     """The agent's name in the results. The report follows the agent named `"human"`, or else the last."""
-    policy: Policy
+    policy: Policy = None
     """How the agent picks its actions: `"uniform"`, the lane task's `"machine"` or `"noisy"`, a table, or
     `"my_module:MyDriver"` for a class. A table has a probability for each state and action, or an action for each
     state."""
@@ -205,6 +213,9 @@ class LearnerSpec(Section):
     radii plan in every episode, and the other learners at a growth of 0.02."""
     replan_growth: float | None = Field(None, ge=0, le=100)
     """The share by which the number of episodes must grow between two plans, such as 0.02 for 2%."""
+    data: LogKey | None = None
+    """A log that the switchers learn from before the run. It is like `environment.log`, with the task's numbers for
+    states and actions. Each team gets the steps of the agents whose names it has, and the arm is marked."""
     share: bool = True
     """Whether the teams pool their counts of the environment's transitions."""
 
@@ -220,7 +231,7 @@ class SwitchingSpec(Spec):
     """The cost of a change of controller. It is one number for every change, or a matrix with a row for each previous
     agent and a column for each next one. The default is 0."""
     environment: EnvironmentSpec
-    """The task. Give exactly one of its keys `name`, `gymnasium` and `transitions`."""
+    """The task. Give exactly one of its keys `name`, `gymnasium`, `transitions` and `log`."""
     teams: list[TeamSpec] = Field(min_length=1)
     """The teams, each with a switcher of its own. With their copies there may be up to 1,000."""
     learner: LearnerSpec = LearnerSpec()
@@ -244,6 +255,30 @@ class SwitchingSpec(Spec):
                 "Remove it, or call coseed.switching.Switcher from your own loop.",
             )
         return table
+
+    @model_validator(mode="before")
+    @classmethod
+    def _a_log_is_not_run(cls, table: object) -> object:
+        environment = table.get("environment") if isinstance(table, Mapping) else None
+        if isinstance(table, Mapping) and isinstance(environment, Mapping) and environment.get("log") is not None:
+            return {"episodes": 1, "replicas": 1, **table}
+        return table
+
+    @model_validator(mode="after")
+    def _policies_fit_the_source(self) -> "SwitchingSpec":
+        is_logged = self.environment.log is not None
+        if is_logged and self.team_count > 1:
+            raise BadKeyError("teams", "a log is of one team. Give one, and put other costs in arms.")
+        if is_logged and (self.environment.laws is not False or self.learner.data is not None):
+            raise BadKeyError("environment.log", "environment.laws and learner.data are for runs. Remove them.")
+        for index, team in enumerate(self.teams):
+            for place, agent in enumerate(team.agents):
+                key = f"teams.{index}.agents.{place}"
+                if agent.policy is None and not is_logged:
+                    raise BadKeyError(f"{key}.policy", "this key is required. Add it.")
+                if is_logged and (agent.policy is not None or agent.known or agent.same or agent.alike is not False):
+                    raise BadKeyError(key, "the log says how this agent acts. Give only its name and its cost.")
+        return self
 
     @model_validator(mode="after")
     def _teams_fit(self) -> "SwitchingSpec":

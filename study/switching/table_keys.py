@@ -50,8 +50,8 @@ def is_driver(value: object) -> TypeGuard[str | type]:
     return isinstance(value, type)
 
 
-def _policy(value: object, info: ValidationInfo) -> DenseOrEntries | str | type:
-    if is_driver(value):
+def _policy(value: object, info: ValidationInfo) -> DenseOrEntries | str | type | None:
+    if value is None or is_driver(value):
         return value
     if isinstance(value, str) and "." not in value:
         raise ValueError(

@@ -1,0 +1,82 @@
+"""From a log as it was read to steps in the numbers of a task and a team."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from coseed.agents.switching.cautious import LoggedSteps
+from coseed.config.errors import suggestion
+from coseed.matrices.values import blaming
+from coseed.numerics.arrays import Ints, Mask
+from coseed.plant.switching.messages import Steps
+from coseed.plant.switching.model import Environment
+from coseed.plant.switching.policy import name_of
+from coseed.switching.log_file import ACTION, AGENT, COST, EPISODE, STATE, STEP, SUCCESSOR, TERMINATED, Log, place_of
+from coseed.switching.spec import SwitchingSpec
+
+Names = Sequence[str] | range
+
+
+def unknown(kind: str, name: str, known: Names) -> str:
+    hint = f"Give a number from 0 to {len(known) - 1}." if isinstance(known, range) else suggestion(name, known[:20])
+    return f"there is no {kind} {name!r}. {hint}"
+
+
+def _renumbered(log: Log, columns: list[int], names: list[str], known: Names, kind: str) -> Ints:
+    places = {name_of(name): place for place, name in enumerate(known)}
+    own = log["steps"][:, columns].astype(np.int64)
+    numbers: Ints = np.array([places.get(name, -1) for name in names])[own]
+    if len(strange := np.argwhere(numbers < 0)):
+        row, column = strange[0]
+        raise ValueError(f"{place_of(log, row)}: {unknown(kind, names[own[row, column]], known)}")
+    return numbers.T
+
+
+def numbered(log: Log, states: Names, actions: Names, agents: Names) -> LoggedSteps:
+    """The steps, with each name as its place in these lists. Raises ValueError for one that is not there."""
+    (agent,) = _renumbered(log, [AGENT], log["agents"], agents, "agent")
+    state, successor = _renumbered(log, [STATE, SUCCESSOR], log["states"], states, "state")
+    (action,) = _renumbered(log, [ACTION], log["actions"], actions, "action")
+    episode, step = log["steps"][:, [EPISODE, STEP]].astype(np.int64).T
+    return LoggedSteps(episode, step, state, agent, action, log["steps"][:, COST], successor)
+
+
+def last_steps(log: Log) -> Mask:
+    return np.asarray(np.diff(log["steps"][:, EPISODE], append=-1) != 0)
+
+
+def endings(log: Log, horizon: int) -> Mask:
+    """The steps with which the task came to its end.
+
+    If the log does not say, they lead to a state that was never left, and in which an episode stopped early. That is
+    before the horizon, and before the log's own time limit, which shows where a longest episode stops in mid-task.
+    """
+    steps, is_last = log["steps"], last_steps(log)
+    if steps[0, TERMINATED] >= 0:
+        return np.asarray(steps[:, TERMINATED] > 0)
+    lengths, is_left = steps[:, STEP] + 1, np.isin(steps[:, SUCCESSOR], steps[:, STATE])
+    limit = min(horizon, lengths.max()) if is_left[lengths == lengths.max()].any() else horizon
+    return np.isin(steps[:, SUCCESSOR], steps[is_last & ~is_left & (lengths < limit), SUCCESSOR])
+
+
+def as_steps(steps: LoggedSteps) -> Steps:
+    """What a switcher counts, for the first replica."""
+    return Steps(*np.array([0 * steps.state, steps.state, steps.agent, steps.action, steps.successor], np.int32))
+
+
+def earlier_steps(spec: SwitchingSpec, world: Environment, team: Sequence[str]) -> Steps | None:
+    """The steps of `learner.data` that were driven by agents with the names in this `team`."""
+    if (log := spec.learner.data) is None:
+        return None
+    everyone = list(dict.fromkeys([*team, *(agent.name for each in spec.teams for agent in each.agents)]))
+    with blaming("learner.data"):
+        steps = numbered(log, range(world.states), range(world.actions), everyone)
+        if (is_over := world.terminal[steps.state]).any():
+            row = int(is_over.argmax())
+            raise ValueError(f"{place_of(log, row)}: state {steps.state[row]} is terminal, so it has no steps.")
+    if world.terminal.any():
+        # A Gymnasium environment's table sends every ending to one added state, which no log names.
+        reached = np.isin(np.arange(world.states), world.transitions.successors)
+        moved = endings(log, world.horizon) & ~reached[steps.successor]
+        steps = steps._replace(successor=np.where(moved, np.flatnonzero(world.terminal)[-1], steps.successor))
+    return as_steps(steps.where(steps.agent < len(team)))
