@@ -7,7 +7,6 @@ import select
 import shlex
 import socket
 import subprocess
-import sys
 import weakref
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
@@ -18,7 +17,7 @@ from typing import Any, NamedTuple
 
 from coseed.errors import AgentError, ProgramLostError, StuckError
 from coseed.runtime.system import supervisor
-from coseed.runtime.system.signals import ShieldedProcess
+from coseed.runtime.system.signals import orphan
 from coseed.runtime.wire.codec import MalformedMessageError, Message, decode, encoder
 from coseed.runtime.wire.messages import FRAME_LENGTH, framed
 
@@ -104,24 +103,20 @@ class Program:
         command.check_files()
         self._command, self._encode, self._has_answered = command, encoder(), False
         self._control, theirs = socket.socketpair()
-        script = [sys.executable, "-I", "-S", supervisor.__file__, str(theirs.fileno()), str(GRACE_SECONDS)]
+        script = ["-I", "-S", supervisor.__file__, str(theirs.fileno()), str(GRACE_SECONDS)]
         with theirs:
-            starter = ShieldedProcess(
+            starter = orphan(
                 [*script, *command.words],
                 bufsize=0,
-                stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 pass_fds=[theirs.fileno()],
                 cwd=command.folder if os.path.isdir(command.folder) else None,  # another node may not have it
-                # Ray's janitor would kill a supervisor that had its mark.
-                env={name: value for name, value in os.environ.items() if not name.startswith("COSEED_")},
             )
         assert isinstance(starter.stdin, FileIO) and isinstance(starter.stdout, FileIO)
         self._requests, self._answers = starter.stdin, starter.stdout
         self.end = weakref.finalize(self, _end, self._control, self._requests, self._answers)
         if owner := _owner.get():
             owner.callback(self.end)
-        starter.wait()
         os.set_blocking(self._requests.fileno(), False)
         self._poller = select.poll()
         self._poller.register(self._answers, select.POLLIN)

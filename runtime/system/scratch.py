@@ -23,20 +23,12 @@ class ScratchFolder:
     """The folder at `path` lasts as long as this object."""
 
     def __init__(self) -> None:
-        from coseed.runtime.system.signals import ShieldedProcess  # not at the top, where the script would import it
+        from coseed.runtime.system.signals import orphan  # not at the top, where the script would import it
 
         self.path = mkdtemp(prefix="coseed-files-")
-        # Ray ends an actor's children and its process group with it, and its janitor all that has its environment.
-        starter = ShieldedProcess(
-            [sys.executable, "-I", "-S", __file__, self.path],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            env={name: value for name, value in os.environ.items() if not name.startswith("COSEED_")},
-        )
+        starter = orphan(["-I", "-S", __file__, self.path], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         assert starter.stdin is not None
         weakref.finalize(self, _remove, self.path, starter.stdin)
-        starter.wait()
 
 
 if __name__ == "__main__" and not os.fork():

@@ -1,7 +1,9 @@
 """Keeping Ctrl-C and its kin away from the few stretches and processes that must not be left half done."""
 
+import os
 import signal
 import subprocess
+import sys
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -55,6 +57,17 @@ class ShieldedProcess(subprocess.Popen[bytes]):
                 child.kill()
         psutil.wait_procs(children, _REAPING_SECONDS)
         self.kill()
+
+
+def orphan(arguments: Sequence[str], **options: Any) -> ShieldedProcess:
+    """Start Python with a script that forks at once and reads a pipe. The fork outlasts this process, even an actor.
+
+    Ray ends an actor's children and its process group with it, and its janitor all that has its environment.
+    """
+    unmarked = {name: value for name, value in os.environ.items() if not name.startswith("COSEED_")}
+    starter = ShieldedProcess([sys.executable, *arguments], stdin=subprocess.PIPE, env=unmarked, **options)
+    starter.wait()
+    return starter
 
 
 def unshield() -> None:

@@ -9,7 +9,9 @@ import pytest
 
 from coseed.runtime import Job, Round, RunError, Settings
 from coseed.runtime.job import Live
+from coseed.runtime.live.guard import Guard, failure_of
 from coseed.runtime.scheduler import Task, run_tasks
+from coseed.runtime.user_code.shipping import ship
 from coseed.runtime.wire.polling import SocketLink
 from coseed.runtime.wire.stream import Frames
 from tests.runtime.toys import MODULUS, Mixer, die, once
@@ -109,6 +111,15 @@ def test_a_lost_plant_is_not_started_again_and_a_new_process_stops_its_machine(t
     with pytest.raises(RunError, match=r"the plant was lost\. A live plant is never started again"):
         run(tmp_path / "log", Settings(), plant={3: die})
     assert steps_before(tmp_path / "log", "recover") == 3
+
+
+def test_a_guard_needs_no_driver_and_says_if_it_could_not_stop_the_machine(tmp_path):
+    dismissed, deserted = (Guard(ship(Machine(tmp_path / "no folder/log"))) for _ in range(2))
+    dismissed.dismiss()
+    deserted._pipe.close()  # as the death of this process would
+    assert failure_of(dismissed.file) is None
+    assert "FileNotFoundError" in failure_of(deserted.file)
+    assert not any(os.path.exists(guard.file) for guard in (dismissed, deserted))
 
 
 def test_the_plant_waits_neither_for_room_in_a_pipe_nor_for_the_rest_of_a_frame():

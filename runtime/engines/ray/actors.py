@@ -14,6 +14,7 @@ from coseed.errors import RunError, result_or_error
 from coseed.runtime.engines.base import T
 from coseed.runtime.engines.ray.live_plant import LivePlantHost, News
 from coseed.runtime.job import Settings
+from coseed.runtime.live.guard import failure_of
 from coseed.runtime.loop import Lockstep
 from coseed.runtime.programs import Programs
 from coseed.runtime.system.signals import unshield
@@ -117,9 +118,13 @@ class PlantActor(Actor):
     def call(self, call: Callable[[Lockstep], T]) -> T | RunError:
         return result_or_error("the plant", lambda: call(self._loop))
 
-    def begin_live(self, shipped: bytes, settings: Settings) -> RunError | None:
+    def begin_live(self, shipped: bytes, settings: Settings) -> str | RunError | None:
+        """Returns the file of the plant's guard, if it has one."""
         vars(self).pop("_loop", None)
-        return result_or_error("the plant", lambda: setattr(self, "_live", LivePlantHost(shipped, settings)))
+        if isinstance(live := result_or_error("the plant", lambda: LivePlantHost(shipped, settings)), RunError):
+            return live
+        self._live = live
+        return live.guard.file if live.guard else None
 
     def join(self, actor: int, host: Handle) -> None:
         assert self._live
@@ -138,5 +143,5 @@ class PlantActor(Actor):
         live, self._live = self._live, None
         return result_or_error("the plant", live.stop) if live else None
 
-    def recover(self, machinery: bytes) -> RunError | None:
-        return result_or_error("the plant", lambda: unship(machinery).recover())
+    def await_guard(self, file: str) -> RunError | None:
+        return RunError(failure) if (failure := failure_of(file)) else None

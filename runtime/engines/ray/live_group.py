@@ -10,7 +10,7 @@ from coseed.errors import ProcessLostError, RunError
 from coseed.runtime.engines.ray.groups import Call, RayGroup
 from coseed.runtime.engines.ray.live_plant import News
 from coseed.runtime.job import Job
-from coseed.runtime.protocols import Machinery
+from coseed.runtime.live.guard import UNSTOPPED
 from coseed.runtime.user_code.shipping import ship
 from coseed.runtime.wire.handshake import new_secret
 from coseed.runtime.wire.transport import actor_name
@@ -28,11 +28,12 @@ class LiveRayGroup(RayGroup):
         actors = job.agents_by_actor
         self._names, self._serving, self._idle = ["the plant", *map(actor_name, actors)], {}, False
         self._start_actors(1 + len(actors))
+        shipped, guard = ship((job.plant, job.live, actors, ship(job.live.machinery))), None
         try:
-            self._ask_live(self._actors[0].begin_live.remote(ship((job.plant, job.live, actors)), self._settings))
+            guard = self._ask_live(self._actors[0].begin_live.remote(shipped, self._settings))
             outcome = self._watch(job, on_step)
         finally:
-            self._stop(job.live.machinery)
+            self._stop(guard)
         self._idle = True
         return outcome
 
@@ -89,21 +90,21 @@ class LiveRayGroup(RayGroup):
                 host.answer.remote(self._ask_live(plant.expect.remote(actor, self._names[1 + actor], secret)), secret)
         return losses
 
-    def _stop(self, machinery: Machinery | None) -> None:
-        """Waits even when the run is being stopped. If the plant's process is lost, a new one stops the machinery."""
+    def _stop(self, guard: object) -> None:
+        """Waits even when the run is being stopped. If the plant's process is lost, its guard stops the machinery."""
         seconds, plant = max(self._settings.deadline, _LEAST_STOPPING_SECONDS), self._actors[0]
         error: Any
         try:
             error = ray.get(plant.stop_live.remote(), timeout=seconds)
         except ray.exceptions.RayError:
-            if machinery is None:
+            if guard is None:
                 return
             ray.kill(plant)
             self._actors[0] = plant = self._new_actor(0)
             try:
-                error = ray.get(plant.recover.remote(ship(machinery)), timeout=seconds)
+                error = ray.get(plant.await_guard.remote(guard), timeout=seconds)
             except ray.exceptions.RayError:
-                error = RunError("the plant was lost, and its stop() could not be called. Stop it by hand.")
+                error = RunError(UNSTOPPED)
         if error and self._stopping.is_set():  # nobody waits for an error any more
             _log.warning("%s", error)
         elif error:

@@ -13,6 +13,7 @@ import ray
 
 from coseed.errors import RunError, StuckError, result_or_error
 from coseed.runtime.job import Settings
+from coseed.runtime.live.guard import Guard
 from coseed.runtime.live.pacing import LiveRun
 from coseed.runtime.user_code.shipping import unship
 from coseed.runtime.wire.handshake import Listener
@@ -68,7 +69,8 @@ class LivePlantHost:
     """What the driver may ask of a live run. It begins once every actor has joined."""
 
     def __init__(self, shipped: bytes, settings: Settings) -> None:
-        stand_in, live, actors = unship(shipped)
+        stand_in, live, actors, machinery = unship(shipped)
+        self.guard = Guard(machinery) if live.machinery else None
         self._link = CallLink() if settings.transport == "ray" else SocketLink()
         self._run, self._deadline = LiveRun(stand_in, live, actors, self._link, settings), settings.deadline
         self._allowed, self._period = settings.deadline * FIRST_STEP_ALLOWANCE, live.period
@@ -124,5 +126,7 @@ class LivePlantHost:
             self._run.stop_machinery()
         finally:
             signal.signal(signal.SIGTERM, self._on_sigterm)
+            if self.guard and not self._thread.is_alive():  # a step that is stuck may yet move the machinery
+                self.guard.dismiss()
         if before is None and isinstance(self._outcome, RunError) and not isinstance(self._outcome, StuckError):
             raise self._outcome

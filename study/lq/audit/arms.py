@@ -91,6 +91,10 @@ def audit_arms(study: Study, replica: int | None, progress: Progress) -> Audit:
         spec = arm.spec.with_runtime(agents_per_actor=arm.spec.runtime.agents_per_actor or 1)
         replicas = range(spec.replicas)
         assert isinstance(spec, LinearSpec)
+        if spec.live:
+            raise InputError(
+                "live: an audit runs without a clock, and repeats steps. Audit a model of the plant without this table."
+            )
         if replica is not None and replica not in replicas:
             raise InputError(f"--replica: there is no replica {replica}. Name one from 0 to {replicas[-1]:,}.")
         replicas = replicas if replica is None else range(replica, replica + 1)

@@ -220,6 +220,8 @@ def test_a_rig_takes_each_step_once_and_is_never_tried_out_rehearsed_copied_or_r
     (tmp_path / "run/arms/001.npz").write_bytes(b"damaged")
     with pytest.raises(InputError, match="arm 'own' is live, and its plant has moved on"):
         coseed.resume(tmp_path / "run")
+    with pytest.raises(InputError, match="an audit runs without a clock"):
+        coseed.audit(rig_study())
     assert not log
 
 
