@@ -49,18 +49,24 @@ def _mend(step: int, running: Mask, line: _Line) -> bool:
 
 
 @kernel
-def _collect(words: Halves, is_complete: Mask, taken_at: int, line: _Line) -> None:
-    """The keyframes of that step, where they are unread and all of their words have come."""
+def _collect(words: Halves, is_complete: Mask, taken_at: int, sums: Halves, line: _Line) -> None:
+    """The keyframes of that step, where they are unread, are needed and have come whole.
+
+    A follower needs none if its own had the same checksum and no input has surprised it since.
+    """
     journal, spacing, m = line.journal, len(line.code.spacing), line.journal.u1.shape[1]
     for r in range(len(words)):
-        is_complete[r] = line.is_unread[r]
-        for i in range(words.shape[1] if is_complete[r] else 0):
+        is_complete[r], last = line.is_unread[r], words.shape[1] - 1
+        for i in range(last if is_complete[r] else -1, -1, -1):
             place = i + i // (spacing - 1) + 1
             row = taken_at + 1 + place // m
             if journal.steps[row % len(journal.steps), r] != row:
                 is_complete[r] = False
                 break
             words[r, i] = journal.words[row % len(journal.steps), 2 * (place % m - m) - 1, r]
+            if i == last and words[r, i] == sums[r] and journal.surprised_at[r] <= taken_at + 1:
+                is_complete[r] = line.is_unread[r] = False
+                break
 
 
 class ByInput(SyncPolicy):
@@ -84,13 +90,14 @@ class ByInput(SyncPolicy):
         self._outgoing, flags = np.zeros((size * leads, count), np.uint32), np.zeros((2, count), bool)
         self._is_torn, self._is_unread = flags
         self.kept: dict[str, NDArray[Any]] = {"sums": self._sums, "outgoing": self._outgoing, "flags": flags}
+        self.kept["surprised at"] = self.journal.surprised_at
         self._is_torn_anywhere, belief.tallies["frame_steps"] = True, np.full(count, float(self.frame))
         self._journal = pinned(self.journal)
         self._line = pinned(_Line(self.journal, code, self._outgoing, np.empty(count, np.uint32), *flags))
         self._seal = bind(seal, 0, self._journal)
         self._send = bind(_send, 0, 0, bounds, self._line)
         self._mend = bind(_mend, 0, flags[0], self._line)
-        self._collect = bind(_collect, self._sums, flags[0], 0, self._line)
+        self._collect = bind(_collect, self._sums, flags[0], 0, self._sums[0], self._line)
 
     def seal(self, step: int) -> None:
         """Called when the leader has entered that step's observation in its journal."""
@@ -108,7 +115,7 @@ class ByInput(SyncPolicy):
         self._send(step, (step - 1) % self.frame, action, self._line)
 
     def listen(self, step: int, running: Mask, has_come: bool) -> tuple[Ints, int, Words] | None:
-        """Mend the journal. Returns the replicas that were wrong at the last keyframe, its step, and what it held.
+        """Mend the journal. Returns the replicas that were wrong at or since the last keyframe, its step and belief.
 
         `has_come` says that every replica that is `running` has this step's observation.
         """
@@ -122,8 +129,8 @@ class ByInput(SyncPolicy):
             return None
         words, is_complete = np.empty((len(running), self.keyframes.size), np.uint32), np.empty(len(running), bool)
         taken_at = step - age - self.frame
-        self._collect(words, is_complete, taken_at, self._line)
+        self._collect(words, is_complete, taken_at, self._sums[(frames - 1) % 2], self._line)
         self._is_unread &= self._is_torn & ~is_complete
-        is_new = is_complete & (words[:, -1] != self._sums[(frames - 1) % 2])
-        wrong = np.flatnonzero(is_new & self.keyframes.are_whole(words, taken_at))
+        whole = np.flatnonzero(is_complete)
+        wrong = whole[self.keyframes.are_whole(words[whole], taken_at)]
         return (wrong, taken_at, self.keyframes.beliefs(wrong, words[wrong])) if len(wrong) else None

@@ -19,6 +19,7 @@ class Journal(NamedTuple):
     x1: Floats  # one step's observation, as an `Inbox` takes it
     u1: Floats
     arrived: Mask
+    surprised_at: Ints  # the last step at which u1 was not the planned one
     planned: Floats  # this and the next two are the inbox's
     seen_at: Ints
     detected_at: Ints
@@ -28,7 +29,8 @@ class Journal(NamedTuple):
         (count, width), (_, m), _ = inbox.shapes
         rings = np.zeros((length, count), np.int64), np.zeros((length, 2 * (width + m) + 1, count), np.uint32)
         x1, u1, arrived = np.zeros((count, width)), np.zeros((count, m)), np.zeros(count, bool)
-        return Journal(*rings, bounds, x1, u1, arrived, inbox.inputs, inbox.seen_at, inbox.detected_at)
+        surprised_at = np.zeros(count, np.int64)
+        return Journal(*rings, bounds, x1, u1, arrived, surprised_at, inbox.inputs, inbox.seen_at, inbox.detected_at)
 
 
 @inline_kernel
@@ -62,12 +64,12 @@ def write(step: int, now: int, x1: Floats, u1: Floats, arrived: Mask, journal: J
             _put(row, i, r, x1[r, i])
         for i in range(journal.u1.shape[1]):
             _put(row, width + i, r, u1[r, i] if len(u1) else np.nan)
-        for i in range(u1.shape[1] if step == now and journal.seen_at[r] and not journal.detected_at[r] else 0):
+        for i in range(u1.shape[1] if step == now and journal.seen_at[r] else 0):
             planned, applied = journal.planned[r, 0, i], u1[r, i]
             if len(bounds):
                 planned = carrying(planned, row[2 * (width + i), r], bounds[0, i], bounds[1, i])
             if planned != applied:
-                journal.detected_at[r] = now
+                journal.detected_at[r], journal.surprised_at[r] = journal.detected_at[r] or now, now
     return True
 
 

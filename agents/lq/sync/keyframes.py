@@ -15,6 +15,7 @@ _LOW, _HIGH = np.uint64(2**32 - 1), np.uint64(2**64 - 2**32)
 _WHOLE = _LOW | _HIGH
 _TRIANGULAR = ("factors", "note data factors", "offset factors", "initial gain's factors")
 _PADDED = ("note drift block", "note drift spans")
+_REFILLED = ("inputs", "note drift recent")  # the last few steps, which a follower takes again after a slow keyframe
 _SMALL = ("ledger", "seen_at")  # integers that half a word holds
 # What is counted from zero, and not from a steady state, may be far larger than the noise. So it is never rounded.
 _ROUNDED = ("factors", "weights", "shrinkage", "samples", "gains")
@@ -67,7 +68,7 @@ def _sent_bits(name: str, array: NDArray[np.generic], belief: Belief, is_rounded
         bits[..., belief.learner.notes["drift sizes"].shape[1] :] = 0
     elif name == "ledger":
         bits[np.arange(len(bits)) != EPISODE_START] = 0
-    elif (name == "positions" and not belief.sampler.is_stream) or (name == "inputs" and is_rounded):
+    elif (name == "positions" and not belief.sampler.is_stream) or (name in _REFILLED and is_rounded):
         bits[...] = 0
     return bits.ravel()
 

@@ -31,7 +31,10 @@ class Code(NamedTuple):
         spacing = 3 if m > 2 else 2
         coins = np.empty((_PATTERNS, -(-_HOLES * columns * spacing // m), columns))
         fill_uniforms(coins.reshape(-1), np.zeros(2, np.uint64), 0, 0, 0)
-        patterns, ages, places = np.nonzero(picks := coins < 0.5)
+        picks = coins < 0.5
+        ranks = picks.reshape(_PATTERNS, -1).cumsum(axis=1)
+        picks &= (ranks <= ranks[:, -1:] // 4 * 4).reshape(picks.shape)  # the encoder takes four at a time
+        patterns, ages, places = np.nonzero(picks)
         starts = np.searchsorted(patterns, np.arange(_PATTERNS + 1))
         return Code(picks, places - ages * columns, starts, np.arange(spacing))
 
@@ -61,10 +64,11 @@ def encode(out: Halves, step: int, number: int, journal: Journal, code: Code) ->
     newest = step % length * columns
     for r in range(count):
         out[r] = 0
-    for offset in code.offsets[code.starts[pattern] : code.starts[pattern + 1]]:
-        picked = words[newest + offset]  # a negative place wraps around, as the ring does
+    for i in range(code.starts[pattern], code.starts[pattern + 1], 4):
+        at = code.offsets[i:]  # a negative place wraps around, as the ring does
+        a, b, c, d = words[newest + at[0]], words[newest + at[1]], words[newest + at[2]], words[newest + at[3]]
         for r in range(count):
-            out[r] ^= picked[r]
+            out[r] ^= a[r] ^ b[r] ^ c[r] ^ d[r]
 
 
 @inline_kernel

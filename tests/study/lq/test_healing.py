@@ -58,6 +58,12 @@ def assert_healed(arm, by):
         assert not arm[f"{name}_distance"][:, :, -1].any()
 
 
+def run_past_two_frames(study, at):
+    """The arm, and the step by which a restart at that step must have healed. Frames grow with what a learner keeps."""
+    by = at + 2 * frame_of(run_one(study, {"horizon": 2}))
+    return run_one(study, fault("restart", at=at) | {"horizon": by + 30, "replicas": 2}), by
+
+
 def keys_after(study, steps):
     job = job_of(study)
     plant, agents = job.plant(), [factory() for factory in job.agents]
@@ -123,11 +129,11 @@ def test_limits_raise_no_false_alarm_and_are_kept_and_counted(carrier):
 @CARRIERS
 @pytest.mark.parametrize("name", sorted(LEARNERS.keys() - {"centralized"}))
 def test_every_learner_heals_from_a_restart(name, carrier):
-    arm = run_one(STUDY, carrier | fault("restart") | {"learner.name": name, "horizon": 480, "replicas": 2})
+    arm, by = run_past_two_frames(merged(STUDY, carrier | {"learner.name": name}), 30)
     if name == "optimal":  # whose gain is right at once, unlike its estimates
         assert arm.summary.detected == 2 and not arm["estimate_distance"][:, :, -1].any()
     else:
-        assert_healed(arm, 30 + 2 * frame_of(arm))
+        assert_healed(arm, by)
 
 
 CAUSES = {
@@ -148,10 +154,14 @@ def test_each_cause_heals(cause, carrier):
     assert_healed(arm, 30 + 2 * frame_of(arm))
 
 
+def test_a_follower_that_notices_a_fault_goes_back_to_the_keyframe_from_before_it():
+    arm = run_one(STUDY, INPUT | fault("reseed", at=10) | {"horizon": 80})
+    assert_healed(arm, frame_of(arm))
+
+
 @CARRIERS
 def test_set_points_limits_logs_and_initial_gains_heal_too(carrier):
-    arm = run_one(RIG, carrier | fault("restart", at=460))
-    assert_healed(arm, 460 + 2 * frame_of(arm))
+    assert_healed(*run_past_two_frames(merged(RIG, carrier), 460))
 
 
 @CARRIERS
