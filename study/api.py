@@ -2,23 +2,26 @@
 
 import os
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields, replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from coseed.analysis.across import RunComparison, compare_runs
 from coseed.analysis.results import Results, Solution, open_results
+from coseed.analysis.standing import Watch
 from coseed.config.loading import Source, Study, load
 from coseed.errors import InputError
 from coseed.execution import Progress
+from coseed.execution.extending import Extension, enlarged, is_larger
 from coseed.execution.replaying import Replay, StoredReplica
 from coseed.execution.running import Run, with_users_code
 from coseed.lq.audit.findings import Audit
 from coseed.reporting.ownership import report_files, unlisted_files
 from coseed.runtime.job import Settings
-from coseed.storage.folder import MemoryStore, locked
-from coseed.storage.layout import REPORT, arm_file
+from coseed.storage.folder import FolderStore, MemoryStore, locked
+from coseed.storage.layout import REPORT
 from coseed.storage.stored_study import read_inputs, read_study, restore
 
 if TYPE_CHECKING:
@@ -37,6 +40,7 @@ def run(
     set: Mapping[str, Any] | None = None,
     overwrite: bool = False,
     progress: Progress | None = None,
+    watch: Watch | None = None,
 ) -> Results:
     """Run a study, and return its results.
 
@@ -61,6 +65,8 @@ def run(
         made or edited has a name that the new run needs, the run is refused before anything is removed.
     progress
         A function that is called now and then with the share of the work that is done, from 0 to 1.
+    watch
+        A function that is called now and then with the `Standing` of an arm that is running, or has just finished.
 
     Returns
     -------
@@ -82,10 +88,10 @@ def run(
     with with_users_code(study) as (study, code):
         new = Run(study, code, in_memory=out is None)
         if out is None:
-            return new.complete(MemoryStore(), progress)
+            return new.complete(MemoryStore(), progress, watch)
         with locked(Path(out), unlisted_files) as store:
             store.begin(new.stored, new.inputs, overwrite, report_files(new.stored))
-            return _reported(new.complete(store, progress), store.path)
+            return _reported(new.complete(store, progress, watch), store.path)
 
 
 def resume(
@@ -95,6 +101,7 @@ def resume(
     address: str | None = None,
     set: Mapping[str, Any] | None = None,
     progress: Progress | None = None,
+    watch: Watch | None = None,
 ) -> Results:
     """Finish an interrupted run, from the study that is stored with it.
 
@@ -112,6 +119,8 @@ def resume(
         Changes to keys of `[runtime]` other than `batch` and `agents_per_actor`, such as ``{"runtime.deadline": 600}``.
     progress
         A function that is called now and then with the share of the remaining work that is done, from 0 to 1.
+    watch
+        As for `run`.
 
     Returns
     -------
@@ -129,17 +138,106 @@ def resume(
     folder = Path(path)
     read_study(folder)  # refuses another folder before the lock touches it
     with locked(folder, unlisted_files) as store:
-        stored, damaged = read_study(folder), store.damaged()
-        if not damaged and store.is_finished(len(stored.get("arms", ()))):
-            results = open_results(folder)
-            return results if (folder / REPORT).exists() else _reported(results, store.path)
-        study = load(_placed(restore(stored, read_inputs(folder, stored)), engine, address), set)
-        with with_users_code(study) as (study, code):
-            whole = [arm for arm in range(len(stored.arms)) if store.has((arm, None)) and arm_file(arm) not in damaged]
-            rest = Run(study, code, begun=stored, finished=whole)
-            store.reopen(stored, damaged)
-            rest.restart_mended(store)
-            return _reported(rest.complete(store, progress), store.path)
+        return _finished(store, lambda study: load(_placed(study, engine, address), set), progress, watch)
+
+
+def extend(
+    path: str | os.PathLike[str],
+    study: Source | Study | None = None,
+    *,
+    set: Mapping[str, Any] | None = None,
+    arms: Sequence[str] = (),
+    engine: str | None = None,
+    address: str | None = None,
+    progress: Progress | None = None,
+    watch: Watch | None = None,
+) -> Results:
+    """Add replicas, steps or arms to a finished run. Each arm gets the digest of one that was so large from the start.
+
+    Finished replicas are kept, and longer ones go on from their last states. Where that would give another result, a
+    warning says why, and the arm is run again. If the extension is interrupted, `resume` or the same call finishes it.
+
+    Parameters
+    ----------
+    path
+        The results folder.
+    study
+        The study with more arms, replicas or steps, as for `run`. The default is the study that the folder holds.
+    set
+        Changes by dotted key, such as ``{"replicas": 200}``, ``{"horizon": 100_000}``, ``{"sweep.seed": [0, 1, 2]}``
+        or ``{"arms.bold.learner.name": "optimistic"}``. New arms come after the others.
+    arms
+        The names of the arms or variants to enlarge or to add. The others stay as they are. The default is all.
+    engine, address
+        Where the rest is run, as for `run`. The default is where the run began.
+    progress, watch
+        As for `run`.
+
+    Returns
+    -------
+    Results
+        The summary and the arrays of every arm, old and new.
+
+    Raises
+    ------
+    InputError
+        If the run has not finished, if anything but its size would change, or if your code, its data files or the
+        learner of an arm that is to grow have changed since it began.
+    """
+    changes, arms, folder = dict(set or {}), [arms] if isinstance(arms, str) else arms, Path(path)
+    if study is None and not changes and not arms:
+        raise InputError("--set: nothing is asked for. Give a larger size, such as --set replicas=200, or a study.")
+
+    def placed(study: Study) -> Study:
+        return load(_placed(study, engine, address), {key: changes[key] for key in changes if key in _RESUMABLE})
+
+    read_study(folder)  # refuses another folder before the lock touches it
+    with locked(folder, unlisted_files) as store:
+        before = read_study(folder)
+        old = restore(before, read_inputs(folder, before))
+        if not is_larger(larger := enlarged(old, study, changes, arms), before):
+            return _finished(store, placed, progress, watch)
+        if store.damaged() or not store.is_finished(len(before.arms)):
+            raise InputError(f"{path}: this run has not finished, or is damaged. Finish it with `coseed resume` first.")
+        with with_users_code(placed(larger)) as (larger, code):
+            more = Run(larger, code)
+            more.check_same_code(code, before)
+            Extension(more, old, before, store).begin(report_files(more.stored))
+            return _reported(more.complete(store, progress, watch), store.path)
+
+
+def compare(
+    run: str | os.PathLike[str] | Results,
+    reference: str | os.PathLike[str] | Results,
+    *,
+    arm: str | None = None,
+    against: str | None = None,
+) -> list[RunComparison]:
+    """Compare the arms of one run with those of another: paired if they have the same seed, and unpaired otherwise.
+
+    Parameters
+    ----------
+    run, reference
+        Two results folders, or what `run` or `open_results` returned.
+    arm
+        The name of the arm or variant of `run` to compare. The default is each that has a counterpart.
+    against
+        The name of the arm of `reference` to compare with, or of the variant whose arm at the same point of the sweep
+        is taken. The default is the arm of the same name or, if there are no such pairs, the only arm.
+
+    Returns
+    -------
+    list of RunComparison
+        One for each pair of arms. Their verdicts share a 5% risk of a false one.
+
+    Raises
+    ------
+    InputError
+        If the runs are of different kinds, if no arm has a counterpart, or if the longer arm of a pair did not record
+        the last step of the shorter.
+    """
+    ours, theirs = (each if isinstance(each, Results) else open_results(each) for each in (run, reference))
+    return compare_runs(ours, theirs, arm, against)
 
 
 def audit(
@@ -237,7 +335,9 @@ def replay(
 
 
 def report(path: str | os.PathLike[str], *, arms: Sequence[str] = (), column: bool = False) -> Path:
-    """Write the page, the figures, the CSV files and the LaTeX table of a finished run again.
+    """Write the page, the figures, the CSV files and the LaTeX table of a run again.
+
+    A run that is unfinished or still going gets only the page and the figures, and the page says what is missing.
 
     Parameters
     ----------
@@ -256,6 +356,8 @@ def report(path: str | os.PathLike[str], *, arms: Sequence[str] = (), column: bo
     results = open_results(path)
     from coseed.reporting.page import write_report
 
+    if results.missing:  # its run may hold the folder
+        return write_report(results, Path(path).absolute(), arms, column)
     with locked(Path(path), unlisted_files) as store:
         return write_report(results, store.path, arms, column)
 
@@ -324,6 +426,21 @@ def _placed(study: Study, engine: str | None, address: str | None) -> Study:
     if address is not None:
         changes |= {"runtime.engine": engine or "ray", "runtime.address": address}
     return load(study, changes)
+
+
+def _finished(
+    store: FolderStore, placed: Callable[[Study], Study], progress: Progress | None, watch: Watch | None
+) -> Results:
+    stored, damaged = read_study(store.path), store.damaged()
+    if not damaged and store.is_finished(len(stored.get("arms", ()))):
+        results = open_results(store.path)
+        return results if (store.path / REPORT).exists() else _reported(results, store.path)
+    with with_users_code(placed(restore(stored, read_inputs(store.path, stored)))) as (study, code):
+        whole = (index for index in range(len(stored.arms)) if arm_file(index) not in damaged)
+        rest = Run(study, code, begun=stored, finished=[index for index in whole if store.has((index, None))])
+        store.reopen(stored, damaged)
+        rest.restart_mended(store)
+        return _reported(rest.complete(store, progress, watch), store.path)
 
 
 def _reported(results: Results, folder: Path) -> Results:

@@ -42,9 +42,9 @@ def results_of(arms, sweep=None):
     each = [one for part in arms.values() for one in (part if sweep else [part])]
     tables = {"replicas": len(each[0]["cost"]), "arms": {name: {} for name in arms}, "sweep": sweep or {}}
     study = coseed.load(STUDY | tables)
-    fixed = {"last_step": 30, "marks": [], "apart": False, "warnings": []}
+    fixed = {"marks": [], "apart": False, "warnings": []}
     experiments = [SimpleNamespace(**fixed, yardstick=TOLD if "yardstick_cost" in one else None) for one in each]
     summarizer = Summarizer(study, experiments, lambda arm: 0)
     for index, one in enumerate(each):
         summarizer.add(index, one)
-    return gather(each, resolve(study, [1] * len(each), [0] * len(each), {})[0], summarizer.summary())
+    return gather(each, resolve(study, [{"batch": 1}] * len(each), [0] * len(each), {})[0], summarizer.summary())

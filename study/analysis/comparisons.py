@@ -1,4 +1,8 @@
-"""Paired comparisons: two arms' costs replica by replica, and the verdict in plain words."""
+"""Two arms' costs replica by replica, and the verdict in plain words.
+
+Arms with independent noise could be paired in any way, and each would give a valid sign test. They are given the
+counts' averages over all those ways, which use every replica and vary less.
+"""
 
 import math
 from collections.abc import Collection, Mapping, Sequence
@@ -7,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from coseed.analysis.measures import REGRET, Scoring, shared
-from coseed.analysis.statistics import LAST_DIGITS, RISK, Paired, is_ruined, paired, ruin_threshold, sign_test
+from coseed.analysis.statistics import LAST_DIGITS, RISK, Paired, is_ruined, paired, ruin_threshold, sign_test, unpaired
 from coseed.attrdict import AttrDict, jsonable
 from coseed.formatting import counted, number
 from coseed.numerics.arrays import Floats, Mask
@@ -97,8 +101,10 @@ def advice(comparisons: Sequence[Comparison], replicas: Mapping[str, int]) -> st
     return f"In a study of {counted(count, 'comparison')}, a verdict takes {_fewest_replicas(count)} replicas."
 
 
-def _amount(pair: Paired) -> str:
+def _amount(pair: Paired, is_higher: bool) -> str:
     ratio, difference = pair.ratio["median"], pair.difference["median"]
+    if not (difference > 0 if is_higher else difference < 0):  # unpaired medians need not follow the signs
+        return ""
     if 1 / _LARGEST_TELLING_RATIO < ratio < _LARGEST_TELLING_RATIO:
         if ratio >= 2 or ratio <= 0.5:
             return f" by a factor of {number(max(ratio, 1 / ratio))}"
@@ -106,44 +112,59 @@ def _amount(pair: Paired) -> str:
     return f" by {number(abs(difference))}" if math.isfinite(difference) else ""
 
 
-def _on_cost(found: Comparison, arm: Finals, reference: Finals, among: int) -> tuple[str, bool]:
+def _on_cost(found: Comparison, arm: Finals, reference: Finals, among: int, is_paired: bool) -> tuple[str, bool]:
     """The verdict on the costs alone, and whether it speaks of the typical replica."""
-    higher, lower, replicas = found.higher, found.lower, len(arm.costs)
+    higher, lower, replicas = found.higher, found.lower, min(len(arm.costs), len(reference.costs))
     if higher == lower == 0:
-        return "identical" if np.array_equal(arm.costs, reference.costs) else "the same up to round-off", False
+        if np.array_equal(arm.costs, reference.costs):
+            return "identical", False
+        if is_paired:  # averages that round to nothing say less
+            return "the same up to round-off", False
     if replicas < _fewest_replicas(among):
         return "too few replicas to tell", False
     if sign_test(higher, lower) > _RISK_ON_COST / among:
         return "no clear difference", False
     if 2 * max(higher, lower) <= replicas:  # the typical replica is a tie
         return f"higher in {counted(higher, 'replica')} and lower in {lower:,}", False
-    return f"typically {'higher' if higher > lower else 'lower'}{_amount(found[found.by])}", True
+    return f"typically {'higher' if higher > lower else 'lower'}{_amount(found[found.by], higher > lower)}", True
 
 
-def _more_or_less(ours: Mask, theirs: Mask, among: int) -> str | None:
+def _signs(ours: Floats, theirs: Floats, round_off: float, is_paired: bool) -> tuple[int, int]:
+    """In how many pairs ours is the higher by more than round-off, and in how many the lower."""
+    if is_paired:
+        differs = ~np.isclose(ours, theirs, rtol=_ROUND_OFF, atol=round_off)
+        return int(np.count_nonzero(differs & (ours > theirs))), int(np.count_nonzero(differs & (ours < theirs)))
+    margin, ordered = np.where(np.isinf(ours), 0, round_off + _ROUND_OFF * abs(ours)), np.sort(theirs)
+    below, not_above = np.searchsorted(ordered, ours - margin), np.searchsorted(ordered, ours + margin, "right")
+    pairs = min(len(ours), len(theirs))
+    return round(pairs * float(below.mean()) / len(theirs)), round(pairs * (1 - float(not_above.mean()) / len(theirs)))
+
+
+def _more_or_less(ours: Mask, theirs: Mask, among: int, is_paired: bool) -> str | None:
     """Whether something befalls more replicas of one arm, going by those where it befell only one."""
-    if sign_test((ours & ~theirs).sum(), (theirs & ~ours).sum()) > _RISK_ON_RUIN / among:
-        return None
-    return "more" if ours.sum() > theirs.sum() else "less"
+    more, less = _signs(1.0 * ours, 1.0 * theirs, 0, is_paired)
+    return None if sign_test(more, less) > _RISK_ON_RUIN / among else "more" if more > less else "less"
 
 
-def _verdict(found: Comparison, arm: Finals, reference: Finals, among: int) -> str:
+def _verdict(found: Comparison, arm: Finals, reference: Finals, among: int, is_paired: bool) -> str:
     def tally(ours: Mask, theirs: Mask, what: str) -> str:
-        return f"; {counted(int(ours.sum()), 'replica')} {what}, against {theirs.sum():,}" * bool((ours | theirs).any())
+        of = [f" of {len(each):,}" * (len(ours) != len(theirs)) for each in (ours, theirs)]
+        text = f"; {counted(int(ours.sum()), 'replica')}{of[0]} {what}, against {theirs.sum():,}{of[1]}"
+        return text * bool(ours.any() or theirs.any())
 
     if arm.side_of_fix * reference.side_of_fix < 0:
         return "not comparable, as a learner was mended between their runs"
     pair = arm, reference
-    diverged = np.isinf([each.costs for each in pair])
-    if diverged.all():
+    diverged = [np.isinf(each.costs) for each in pair]
+    if all(map(np.all, diverged)):
         return "every replica diverged in both"
     # One threshold for both arms, which a diverged majority must not make infinite.
     finite = [(each.costs[~lost], each.optimal_total) for each, lost in zip(pair, diverged, strict=True)]
     threshold = max(ruin_threshold(np.median(costs), total) for costs, total in finite if len(costs))
     ours, theirs = (is_ruined(each.costs, threshold) for each in pair)
-    words, is_typical = _on_cost(found, arm, reference, among)
-    if often := _more_or_less(ours, theirs, among):
-        if _more_or_less(diverged[0], diverged[1], among) == often:
+    words, is_typical = _on_cost(found, arm, reference, among, is_paired)
+    if often := _more_or_less(ours, theirs, among, is_paired):
+        if _more_or_less(diverged[0], diverged[1], among, is_paired) == often:
             words = f"diverges {often} often"
         else:
             typical = f"{words}, and " if is_typical else ""
@@ -153,23 +174,24 @@ def _verdict(found: Comparison, arm: Finals, reference: Finals, among: int) -> s
     return words + tally(diverged[0], diverged[1], "diverged")
 
 
-def compare(arm: Finals, reference: Finals, *, among: int = 1) -> Comparison:
+def compare(arm: Finals, reference: Finals, *, among: int = 1, is_paired: bool = True) -> Comparison:
     """One of `among` comparisons, whose verdicts together have one chance in twenty of a false claim."""
     keys = dict.fromkeys([REGRET, *arm.measures, *arm.lacking])
     measures = shared([Scoring(each.measures, each.yardstick_cost) for each in (arm, reference)]).measures
     arm, reference = arm.keeping(measures), reference.keeping(measures)
     round_off = LAST_DIGITS * max(arm.optimal_total, reference.optimal_total)
-    tied = np.isclose(arm.costs, reference.costs, rtol=_ROUND_OFF, atol=round_off)
+    higher, lower = _signs(arm.costs, reference.costs, round_off, is_paired)
     found = Comparison(
         arm=arm.name,
         reference=reference.name,
         verdict="",
         by=arm.measures[-1],
-        higher=int(np.count_nonzero(~tied & (arm.costs > reference.costs))),
-        lower=int(np.count_nonzero(~tied & (arm.costs < reference.costs))),
-        **keys | dict(zip(measures, map(paired, arm.values.T, reference.values.T), strict=True)),
+        higher=higher,
+        lower=lower,
+        **keys
+        | dict(zip(measures, map(paired if is_paired else unpaired, arm.values.T, reference.values.T), strict=True)),
     )
-    found.verdict = _verdict(found, arm, reference, among)
+    found.verdict = _verdict(found, arm, reference, among, is_paired)
     return found
 
 

@@ -1,6 +1,7 @@
 """What users are handed: the results of a study and of its arms, and a solution."""
 
 import os
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -11,8 +12,10 @@ from numpy.typing import NDArray
 
 from coseed.analysis.comparisons import Comparison, Finals, compare_pairs
 from coseed.analysis.measures import Scoring, shared
-from coseed.analysis.summary import ArmSummary, StudySummary, digest_of, estimates, pairing
+from coseed.analysis.standing import Standing
+from coseed.analysis.summary import ArmSummary, StudySummary, Summarizer, digest_of, estimates, pairing
 from coseed.analysis.text_tables import TextTables
+from coseed.analysis.unfinished import arm_so_far
 from coseed.attrdict import AttrDict, jsonable
 from coseed.config.loading import select_arms
 from coseed.config.sections import Spec
@@ -21,7 +24,7 @@ from coseed.family import Family, family_of
 from coseed.formatting import Swept, arm_label
 from coseed.storage.files import Arrays, read_arrays, read_json
 from coseed.storage.layout import SUMMARY, arm_file
-from coseed.storage.stored_study import StoredSpec, StoredStudy, read_study
+from coseed.storage.stored_study import StoredArm, StoredSpec, StoredStudy, read_study
 
 if TYPE_CHECKING:
     from coseed.reporting.drawing import Chart
@@ -149,17 +152,25 @@ class Results:
         The summary of every arm, and the comparisons.
     arms
         The results of each arm, in the order of the study.
+    missing
+        How far each unfinished arm has got. It is empty once the run has finished. Until then, `arms` and `summary`
+        hold the finished arms, and of the others their first finished replicas, or their size before an extension.
+    under_way
+        By the name of an unfinished arm, the `steps` and the costs of its first unfinished batch, up to its last
+        checkpoint.
     """
 
     path: Path | None
     study: StoredStudy
     summary: StudySummary
     arms: list[ArmResult]
+    missing: list[Standing] = field(default_factory=list)
+    under_way: dict[str, Arrays] = field(default_factory=dict)
 
     @property
     def kind(self) -> str:
         """The study's `kind`, such as "lq"."""
-        return self.arms[0].spec.kind
+        return self.study.arms[0].spec.kind
 
     @property
     def family(self) -> Family[Spec]:
@@ -191,7 +202,7 @@ class Results:
                 f"{arm!r} and {reference!r} are not paired. Compare arms that have the same seed, replicas and "
                 "length, and are scored against the same optimum."
             )
-        sides = {each.name: self.study.side_of_fix(index) for index, each in enumerate(self.arms)}
+        sides = {each.name: self.study.side_of_fix(index) for index, each in enumerate(self.study.arms)}
         ours, theirs = (Finals.of(each.name, each.arrays, self.family.measures, sides[each.name]) for each in pair)
         return compare_pairs([(ours, theirs)])[0]
 
@@ -247,6 +258,8 @@ class Results:
         for arm in self.arms:
             if arm.name == name:
                 return arm
+        if any(name == each.arm for each in self.missing):
+            raise KeyError(f"the arm {name!r} has no finished replica yet. `missing` says how far it has got.")
         raise KeyError(f"there is no arm {name!r}. Give one of the names {[arm.name for arm in self.arms[:10]]}.")
 
     def __repr__(self) -> str:
@@ -262,7 +275,7 @@ def selected(results: Results, names: Sequence[str]) -> list[ArmResult]:
 
 
 def tables_of(results: Results) -> TextTables:
-    return TextTables(results.family, results.summary, results.study.arms)
+    return TextTables(results.family, results.summary, results.study.arms, results.missing)
 
 
 def shared_by(arms: Iterable[ArmResult]) -> Scoring:
@@ -270,7 +283,7 @@ def shared_by(arms: Iterable[ArmResult]) -> Scoring:
     return shared([Scoring.of(arm.summary, family_of(arm.spec.kind).measures) for arm in arms])
 
 
-def _up_to_date(results: Results) -> Results:
+def up_to_date(results: Results) -> Results:
     """The results with today's keys and statistics. A summary without `yardstick` is from an earlier version."""
     if "yardstick" in results.arms[0].summary:
         return results
@@ -313,8 +326,36 @@ def gather(source: Path | Sequence[Arrays], study: StoredStudy, summary: StudySu
     return Results(source if isinstance(source, Path) else None, study, summary, arms)
 
 
+def _facts_of(arm: StoredArm, family: Family[Spec]) -> StoredArm:
+    unknown = "An earlier version began this run, so its arms' marks and warnings are known only once it has finished."
+    return StoredArm(
+        **{"marks": [], "apart": family.is_apart(arm.spec), "warnings": [unknown], "yardstick": None} | arm
+    )
+
+
+def _unfinished(folder: Path, study: StoredStudy) -> Results:
+    """What has been done so far. An unfinished arm's arrays are read now, since their files will go."""
+    family = family_of(study.arms[0].spec.kind)
+    summarizer = Summarizer(study, [_facts_of(arm, family) for arm in study.arms], study.side_of_fix)
+    sources, missing, under_way = dict[int, Arrays | None](), [], {}
+    for index, arm in enumerate(study.arms):
+        found = arm_so_far(folder, index, arm)
+        if found.arrays:
+            summarizer.add(index, found.arrays)
+            sources[index] = found.missing and family.completed(found.arrays)
+        missing += [found.missing] if found.missing else []
+        under_way |= {arm.name: found.under_way} if found.under_way else {}
+    if read_study(folder).get("seal") != study.get("seal"):
+        raise InputError(f"{folder}: another run took the folder while it was read. Open it again.")
+    summary, arms = summarizer.summary(), []
+    for (index, arrays), each in zip(sources.items(), summary.arms, strict=True):
+        arm, source = study.arms[index], arrays or partial(_read_arm, folder / arm_file(index), family.name, each)
+        arms.append(family.arm_result(arm.name, arm.variant, arm.sweep, arm.spec, each, source))
+    return Results(folder, study, summary, arms, missing, under_way)
+
+
 def open_results(path: str | os.PathLike[str]) -> Results:
-    """Open the folder of a finished run.
+    """Open the folder of a run. If that run is unfinished or still going, a warning and `missing` say what it lacks.
 
     An arm's arrays are read when they are first used. If another run has taken the folder by then, that is an error.
     The statistics of an earlier version's folder are worked out again from its arrays, and what it did not record is
@@ -333,9 +374,13 @@ def open_results(path: str | os.PathLike[str]) -> Results:
     Raises
     ------
     InputError
-        If the folder holds no run, or one that has not finished.
+        If the folder holds no run.
     """
-    return _up_to_date(read_results(path))
+    if Path(path, SUMMARY).is_file():
+        return up_to_date(read_results(path))
+    if (results := _unfinished(Path(path).absolute(), read_study(Path(path)))).missing:
+        warnings.warn(" ".join([f"{path}:", *tables_of(results).missing()]), stacklevel=2)
+    return results
 
 
 def read_results(path: str | os.PathLike[str]) -> Results:

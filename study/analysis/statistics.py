@@ -190,6 +190,23 @@ def ruin(values: Floats, optimal_total: float) -> Ruin:
     return Ruin(replicas=int(is_ruined(values, threshold).sum()), above=threshold, share_ci95=share)
 
 
+def unpaired(values: Floats, references: Floats) -> Paired:
+    """The difference and the ratio of two independent samples' medians, and of their means.
+
+    Each median's interval takes half of the risk, so these hold whatever the shapes of the two distributions.
+    """
+    (ours, our_ends), (theirs, their_ends) = (median_with_interval(each, RISK / 2) for each in (values, references))
+    is_enough = _median_rank(min(len(values), len(references)), RISK / 2) > 0
+    with np.errstate(all="ignore"):
+        tops, bottoms = np.r_[values.mean(), ours, our_ends], np.r_[references.mean(), theirs, their_ends[::-1]]
+        ratios = np.where(min(values.min(), references.min()) < 0, np.nan, tops / bottoms)
+        centres = [
+            Centre(mean=mean, ci95=None, median=median, median_ci95=known(np.array(ends)) if is_enough else None)
+            for mean, median, *ends in ((tops - bottoms).tolist(), ratios.tolist())
+        ]
+    return Paired(difference=centres[0], ratio=centres[1])
+
+
 def paired(values: Floats, references: Floats) -> Paired:
     """The difference from the reference, and the ratio to it, replica by replica.
 

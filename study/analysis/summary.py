@@ -15,9 +15,10 @@ from coseed.analysis.measures import COST, REGRET
 from coseed.analysis.statistics import Estimate, Ruin, describe, ruin
 from coseed.attrdict import AttrDict, jsonable
 from coseed.config.loading import Study
-from coseed.family import Experiment
+from coseed.family import Experiment, family_of
 from coseed.formatting import Swept
 from coseed.storage.files import Arrays
+from coseed.storage.stored_study import StoredArm, StoredStudy
 
 
 class ArmSummary(AttrDict):
@@ -162,8 +163,13 @@ def _reference(yardstick: str | None, finals: Finals, arrays: Arrays) -> dict[st
 class Summarizer:
     """Builds a study's summary from its arms' arrays. It takes them in any order, and keeps only the final costs."""
 
-    def __init__(self, study: Study, experiments: Sequence[Experiment], side_of_fix: Callable[[int], int]) -> None:
-        self._study, self._family, self._experiments = study, study.family, experiments
+    def __init__(
+        self,
+        study: Study | StoredStudy,
+        experiments: Sequence[Experiment | StoredArm],
+        side_of_fix: Callable[[int], int],
+    ) -> None:
+        self._study, self._family, self._experiments = study, family_of(study.arms[0].spec.kind), experiments
         self._side_of_fix = side_of_fix
         self._arms: dict[int, tuple[ArmSummary, Finals]] = {}
 
@@ -174,8 +180,8 @@ class Summarizer:
             "name": arm.name,
             "variant": arm.variant,
             "sweep": arm.sweep,
-            "replicas": arm.spec.replicas,
-            "steps": experiment.last_step,
+            "replicas": len(finals.costs),
+            "steps": arrays["steps"][-1],
             "marks": experiment.marks,
             "apart": experiment.apart,
             "warnings": list(dict.fromkeys([*experiment.warnings, *np.ravel(arrays.get("warnings", ())).tolist()])),
@@ -190,8 +196,9 @@ class Summarizer:
         self._arms[index] = self._family.summary.from_json(jsonable(keys)), finals
 
     def summary(self) -> StudySummary:
-        """Once every arm has been added."""
-        arms, finals = zip(*(self._arms[index] for index in range(len(self._experiments))), strict=True)
-        pairings = [pairing(arm.spec.seed, each) for arm, each in zip(self._study.arms, arms, strict=True)]
+        """That of the arms that have been added."""
+        added = sorted(self._arms)
+        arms, finals = [self._arms[index][0] for index in added], [self._arms[index][1] for index in added]
+        pairings = [pairing(self._study.arms[index].spec.seed, each) for index, each in zip(added, arms, strict=True)]
         pairs = [(finals[arm], finals[other]) for arm, other in _references(arms, pairings)]
-        return StudySummary(arms=list(arms), comparisons=compare_pairs(pairs))
+        return StudySummary(arms=arms, comparisons=compare_pairs(pairs))

@@ -4,9 +4,10 @@ import math
 from collections.abc import Sequence
 
 from coseed import formatting
-from coseed.analysis.comparisons import advice
+from coseed.analysis.comparisons import Comparison, advice
 from coseed.analysis.growth import Growth
 from coseed.analysis.measures import REGRET, Scoring, shared
+from coseed.analysis.standing import Standing, in_words
 from coseed.analysis.statistics import Centre, Paired
 from coseed.analysis.summary import ArmSummary, StudySummary
 from coseed.analysis.swept_values import swept_values
@@ -18,7 +19,7 @@ from coseed.storage.stored_study import StoredArm
 SHARE_RUINED = "share ruined"
 GROWTH_COUNTS = ("runaway", "linear")
 MOST_LISTED = 30  # rows, in a terminal or a notebook
-_MOST_COLUMNS = 8
+_MOST_COLUMNS, _MOST_MISSING = 8, 10
 _MEANINGS = {
     "ruined": "diverged, or over 10 times the median and 1% of the optimal total cost",
     "ruined, by cost": "diverged, or over 10 times the median cost",
@@ -33,20 +34,43 @@ _MEANINGS = {
 class TextTables:
     """The tables of a summary, and the lines that go with them. `notes` numbers the arms' marks as footnotes."""
 
-    def __init__(self, family: Family[Spec], summary: StudySummary, stored: Sequence[StoredArm]) -> None:
+    def __init__(
+        self, family: Family[Spec], summary: StudySummary, stored: Sequence[StoredArm], missing: Sequence[Standing] = ()
+    ) -> None:
         self._family, self._arms, self._comparisons = family, summary.arms, summary.comparisons
-        self._stored = stored
+        self._stored, self._missing = stored, missing
         marks = dict.fromkeys(mark for arm in summary.arms for mark in arm.marks)
         self.notes = {mark: place for place, mark in enumerate(marks, 1)}
         self._scorings = {arm.name: Scoring.of(arm, family.measures) for arm in summary.arms}
-        self._common = shared(list(self._scorings.values())).measures[-1]
+        self._common = shared(list(self._scorings.values())).measures[-1] if summary.arms else REGRET
 
     def headline(self) -> str:
         def span(key: str, noun: str) -> str:
             values = [arm[key] for arm in self._arms]
             return (f"{min(values):,} to " if min(values) < max(values) else "") + counted(max(values), noun)
 
-        return f"{counted(len(self._arms), 'arm')}, {span('replicas', 'replica')} of {span('steps', self._family.unit)}"
+        if not self._arms:
+            return "unfinished, with no result yet"
+        sizes = f"{span('replicas', 'replica')} of {span('steps', self._family.unit)}"
+        return f"{'unfinished; so far ' * bool(self._missing)}{counted(len(self._arms), 'arm')}, {sizes}"
+
+    def missing(self) -> list[str]:
+        """What an unfinished run lacks. The arms that have begun come first."""
+        if not self._missing:
+            return []
+        shown = {
+            arm.name: f"{counted(arm.replicas, 'replica')} of {counted(arm.steps, self._family.unit)}"
+            for arm in self._arms
+        }
+        arms = sorted(self._missing, key=lambda each: not (each.finished or each.measured))
+        lines = [
+            printable(in_words(each, self._family))
+            + (f" The results show {shown[each.arm]}." if each.arm in shown else "")
+            for each in arms[:_MOST_MISSING]
+        ]
+        rest = [f"The list leaves out {counted(len(arms) - _MOST_MISSING, 'more arm')}."] * (len(arms) > _MOST_MISSING)
+        head = f"The run has not finished {len(arms):,} of its {counted(len(self._stored), 'arm')}."
+        return [f"{head} If it has stopped, finish it with `coseed resume`.", *lines, *rest]
 
     def warnings(self) -> list[str]:
         return list(dict.fromkeys(printable(warning) for arm in self._arms for warning in arm.warnings))
@@ -101,15 +125,7 @@ class TextTables:
         """A table for each measure that verdicts go by, under its name in prose."""
         labels, tables = {arm.name: _label(arm) for arm in self._arms}, dict[str, list[Row]]()
         for each in self._comparisons:
-            row = {
-                "arm": Cell(labels[each.arm]),
-                "against": Cell(labels[each.reference]),
-                "median difference": _signed_median(each[each.by].difference),
-                "median ratio": _signed_median(each[each.by].ratio),
-                "higher in": Cell(f"{each.higher:,}"),
-                "lower in": Cell(f"{each.lower:,}"),
-                "verdict": Cell(each.verdict),
-            }
+            row = {"arm": Cell(labels[each.arm]), "against": Cell(labels[each.reference]), **outcome(each)}
             tables.setdefault(self._family.measures[each.by], []).append(row)
         return tables
 
@@ -157,9 +173,19 @@ class TextTables:
         tables |= {f"Paired comparisons of {noun}": rows for noun, rows in self.comparisons().items()}
         footnotes = (f"({place}) {mark}" for mark, place in self.notes.items())
         swept = self.swept(self._arms[:MOST_LISTED])
-        lines = filter(None, [*self.warnings(), *swept, *self.glossary(), *footnotes, self.advice()])
+        lines = filter(None, [*self.missing(), *self.warnings(), *swept, *self.glossary(), *footnotes, self.advice()])
         shown = "".join(formatting.html_table(title, rows, MOST_LISTED) for title, rows in tables.items())
         return f'<div class="tex2jax_ignore mathjax_ignore">{shown}<p>{"<br>".join(map(html_text, lines))}</p></div>'
+
+
+def outcome(each: Comparison) -> Row:
+    return {
+        "median difference": _signed_median(each[each.by].difference),
+        "median ratio": _signed_median(each[each.by].ratio),
+        "higher in": Cell(f"{each.higher:,}"),
+        "lower in": Cell(f"{each.lower:,}"),
+        "verdict": Cell(each.verdict),
+    }
 
 
 def _reference(arm: ArmSummary) -> str:

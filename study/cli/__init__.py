@@ -116,12 +116,12 @@ def run(
     with _exit_status(lambda: folder):
         folder = out
         loaded = coseed.load(study, _changes(assignments))
-        from coseed.cli.terminal import progress_bar
+        from coseed.cli.progress import progress_bar
         from coseed.storage.folder import fresh_folder
 
         folder = out or fresh_folder(loaded.name)
         try:
-            with progress_bar(loaded.name) as progress:
+            with progress_bar(loaded.name) as (progress, watch):
                 results = coseed.run(
                     loaded,
                     out=folder,
@@ -130,6 +130,7 @@ def run(
                     arms=arm or (),
                     overwrite=overwrite,
                     progress=progress,
+                    watch=watch,
                 )
         finally:
             if out is None:  # a refused study leaves nothing behind
@@ -177,12 +178,58 @@ def resume(
 ) -> None:
     """Finish an interrupted run. --set may change keys of [runtime] only."""
     with _exit_status(lambda: folder):
-        from coseed.cli.terminal import progress_bar
+        from coseed.cli.progress import progress_bar
 
         changes = _changes(assignments)
-        with progress_bar(folder.name) as progress:
-            results = coseed.resume(folder, engine=engine, address=address, set=changes, progress=progress)
+        with progress_bar(folder.name) as (progress, watch):
+            results = coseed.resume(folder, engine=engine, address=address, set=changes, progress=progress, watch=watch)
     _show(results, as_json)
+
+
+@app.command()
+def extend(
+    folder: Folder,
+    study: Annotated[
+        str | None, typer.Argument(metavar="[STUDY]", help="The study with more in it. Default: the folder's own.")
+    ] = None,
+    arm: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Enlarge or add only this arm; may be repeated.")
+    ] = None,
+    engine: Engine = None,
+    address: Address = None,
+    assignments: Assignments = None,
+    as_json: Json = False,
+) -> None:
+    """Add replicas, steps or arms to a finished run, as with --set replicas=200."""
+    with _exit_status(lambda: folder):
+        from coseed.cli.progress import progress_bar
+
+        options: dict[str, Any] = {"set": _changes(assignments), "engine": engine, "address": address}
+        with progress_bar(folder.name) as (progress, watch):
+            results = coseed.extend(folder, study, arms=arm or (), progress=progress, watch=watch, **options)
+    _show(results, as_json)
+
+
+@app.command()
+def compare(
+    folder: Folder,
+    reference: Annotated[Path, typer.Argument(metavar="REFERENCE", help="The results folder to compare with.")],
+    arm: Annotated[str | None, typer.Option(metavar="NAME", help="Compare only this arm or variant of DIR.")] = None,
+    against: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The arm of REFERENCE. Default: that of the same name.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Compare the arms of two runs: paired if they have the same seed, and unpaired otherwise."""
+    with _exit_status():
+        ours, theirs = coseed.open_results(folder), coseed.open_results(reference)
+        comparisons = coseed.compare(ours, theirs, arm=arm, against=against)
+    from coseed.cli.terminal import print_comparisons
+
+    if as_json:
+        _print_json({"comparisons": comparisons})
+    else:
+        print_comparisons(f"{folder} against {reference}", ours, comparisons)
 
 
 @app.command()
@@ -197,9 +244,9 @@ def audit(
     with _exit_status():
         loaded = coseed.load(study, _changes(assignments))
         from coseed.cli.debugging import audit_text
-        from coseed.cli.terminal import progress_bar
+        from coseed.cli.progress import progress_bar
 
-        with progress_bar(loaded.name) as progress:
+        with progress_bar(loaded.name) as (progress, _):
             found = coseed.audit(loaded, arms=arm or (), replica=replica, progress=progress)
     if as_json:
         _print_json(found)
@@ -242,7 +289,7 @@ def report(
     ] = None,
     column: Annotated[bool, typer.Option("--column", help="Also write PDFs that fit a paper's column.")] = False,
 ) -> None:
-    """Draw the report of a finished run again."""
+    """Draw the report again, or that of a run which is unfinished or still going."""
     with _exit_status():
         from coseed.formatting import printable
 

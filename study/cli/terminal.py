@@ -1,15 +1,14 @@
-"""What the commands show in a terminal: progress, the table of results, and a solution."""
+"""What the commands show in a terminal: the table of results, comparisons of two runs, and a solution."""
 
-import sys
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
+from coseed.analysis.across import RunComparison
+from coseed.analysis.comparisons import advice
 from coseed.analysis.results import Results, tables_of
 from coseed.analysis.summary import ArmSummary
-from coseed.analysis.text_tables import GROWTH_COUNTS, MOST_LISTED, SHARE_RUINED, TextTables
+from coseed.analysis.text_tables import GROWTH_COUNTS, MOST_LISTED, SHARE_RUINED, TextTables, outcome
 from coseed.attrdict import AttrDict
-from coseed.execution import Progress
 from coseed.formatting import UNKNOWN, Cell, Row, counted, matrix_text, printable
 from coseed.storage.layout import REPORT
 
@@ -18,22 +17,6 @@ if TYPE_CHECKING:
 
 _NAME_WIDTH = 12  # a longer word in a name may be broken
 _ACCURACY = 1e-8  # of an optimal cost
-
-
-@contextmanager
-def progress_bar(name: str) -> Iterator[Progress]:
-    if not sys.stderr.isatty():
-        yield lambda share: None
-        return
-    from rich import progress
-    from rich.console import Console
-
-    name = printable(name)
-    columns = (progress.TextColumn("{task.description}", markup=False), progress.BarColumn())
-    clock = (progress.TaskProgressColumn(), progress.TimeElapsedColumn())
-    with progress.Progress(*columns, *clock, console=Console(stderr=True), transient=True, refresh_per_second=4) as bar:
-        task = bar.add_task(f"{name}: starting (a first run also compiles)", total=None)
-        yield lambda share: bar.update(task, description=name, total=1, completed=share)
 
 
 def _print_table(console: "Console", rows: Sequence[Row]) -> None:
@@ -98,8 +81,34 @@ def _console() -> "Console":
     return console
 
 
+def print_comparisons(title: str, results: Results, comparisons: Sequence[RunComparison]) -> None:
+    console, rows, verdicts = _console(), list[Row](), list[str]()
+    console.print(f"{printable(title)}, with 95% intervals\n", style="bold")
+    for each in comparisons:
+        name = printable(each.arm + f" against {each.reference}" * (each.reference != each.arm))
+        sizes = Cell(
+            " and ".join(f"{count:,}" for count in dict.fromkeys(each.replicas)),
+            "paired" if each.paired else "unpaired",
+        )
+        row = {"arm": Cell(name), "by": Cell(each.by), f"at {results.unit}": Cell(f"{each.steps:,}"), "replicas": sizes}
+        rows.append(row | {key: cell for key, cell in outcome(each).items() if key.startswith("median")})
+        verdicts.append(f"  {name}: {each.verdict}")
+    _print_table(console, rows)
+    console.print("", "Verdicts:", *verdicts, sep="\n")
+    if sentence := advice(comparisons, {each.arm: min(each.replicas) for each in comparisons}):
+        console.print(sentence)
+    if not all(each.paired for each in comparisons):
+        console.print(
+            "unpaired: the seeds differ, so the figures are the difference and ratio of two medians", style="dim"
+        )
+    if keys := dict.fromkeys(key for each in comparisons for key in each.differences):
+        console.print(f"The studies differ in: {printable(', '.join(keys))}.")
+    if left := [arm.name for arm in results if all(each.arm != arm.name for each in comparisons)]:
+        console.print(f"Not compared: {printable(', '.join(left[:MOST_LISTED]))}{', …' * (len(left) > MOST_LISTED)}.")
+
+
 def print_results(results: Results) -> None:
-    tables, arms, console = tables_of(results), results.summary.arms, _console()
+    console, tables, arms = _console(), tables_of(results), results.summary.arms
     console.print(f"{printable(results.study.name)}: {tables.headline()}, with 95% intervals", style="bold")
     baseline, noun, changes = arms[0].variant, tables.common_noun, tables.changes()
     pairs = results.summary.comparisons

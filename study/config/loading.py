@@ -1,14 +1,18 @@
 """Reading a study, expanding its arms and its sweep, and choosing among the arms."""
 
 import itertools
+import json
 import math
 import os
 import tomllib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import numpy as np
 
 from coseed.config.context import Context
 from coseed.config.errors import explain, suggestion
@@ -21,6 +25,7 @@ from coseed.presets import preset_text, presets
 
 MAX_FILE_BYTES = 16 * 2**20
 MAX_ARMS = 10_000
+LARGEST_INLINE = 400  # entries of an array that is stored as text
 Source = str | os.PathLike[str] | Mapping[str, object]
 Label = str | int | float
 
@@ -101,11 +106,14 @@ class Study:
         An `Arm` for each variant at each point of the sweep. They are in the file's order, variant by variant.
     context
         The folder in which files and modules are looked up, and the work that the arms share.
+    tables
+        What the arms were made from, as JSON text, for `extend`. It is None if that holds a model or a large array.
     """
 
     name: str
     arms: Sequence[Arm]
     context: Context = field(repr=False)
+    tables: str | None = field(default=None, repr=False)
 
     @property
     def family(self) -> Family[Spec]:
@@ -151,7 +159,28 @@ class Study:
 
         if all(str(key).startswith("runtime.") for key in changes):  # no other key depends on these
             return replace(self, arms=list(each_arm(self.arms, placed)))
-        return replace(self, arms=_detached(each_arm(self.arms, validated)))
+        arms = _detached(each_arm(self.arms, validated))
+        return replace(self, arms=arms, tables=self.tables and _changed_everywhere(json.loads(self.tables), changes))
+
+
+def _as_text(tables: Mapping[str, object]) -> str | None:
+    def plain(value: object) -> object:
+        if isinstance(value, np.ndarray | np.generic) and value.size <= LARGEST_INLINE:
+            return value.tolist()
+        if isinstance(value, type):
+            return f"{value.__module__}:{value.__qualname__}"
+        raise TypeError
+
+    with suppress(TypeError, ValueError, RecursionError):
+        return json.dumps(tables, default=plain)
+    return None
+
+
+def _changed_everywhere(tables: dict[str, Any], changes: Mapping[str, object]) -> str | None:
+    with suppress(InputError):  # a change that has a meaning only once the arms are made
+        arms = {name: merged(merged({}, table), changes) for name, table in (tables.get("arms") or {}).items()}
+        return _as_text(merged(tables, changes) | {"arms": arms})
+    return None
 
 
 class _Point(NamedTuple):
@@ -262,12 +291,18 @@ def load(source: Source | Study, set: Mapping[str, object] | None = None) -> Stu
     if not isinstance(tables, Mapping):
         path, tables = _read(tables)
         name, folder = path.stem, Path.cwd() if path in presets().values() else path.absolute().parent
-    context, changes = Context(folder), dict(set or {})
-    tables = dict(tables)
+    return from_tables(name, tables, folder, set or {})
+
+
+def from_tables(name: str, tables: Mapping[str, object], folder: Path, changes: Mapping[str, object]) -> Study:
+    context, changes, tables = Context(folder), dict(changes), dict(tables)
     # A sweep's keys hold dots of their own, so they cannot be merged as nested tables.
     swept = {key.partition(".")[2].strip("\"'"): changes.pop(key) for key in list(changes) if key.startswith("sweep.")}
     if swept:
         tables["sweep"] = {**_axes(tables.get("sweep", {})), **swept}
     if "sweep" in changes:
         tables["sweep"] = changes.pop("sweep")
-    return Study(name, _expand(merged(tables, changes), list(changes), context.for_one_pass()), context)
+    tables = merged(tables, changes)
+    arms = _expand(dict(tables), list(changes), context.for_one_pass())
+    sweep = {key: values for key, values in _axes(tables.get("sweep", {})).items() if key not in changes}
+    return Study(name, arms, context, _as_text(tables | {"sweep": sweep}))

@@ -8,6 +8,7 @@ from functools import partial
 
 import numpy as np
 
+from coseed.analysis.standing import Watch, standing
 from coseed.config.loading import Study
 from coseed.config.sections import Spec
 from coseed.execution import Progress
@@ -19,6 +20,7 @@ from coseed.runtime.scheduler import Outcome, Task, check_resources
 from coseed.runtime.user_code.opened_files import Opened
 from coseed.storage.files import Arrays
 from coseed.storage.folder import MemoryStore
+from coseed.storage.stored_study import StoredArm
 
 
 def batch_size(spec: Spec, experiment: Experiment, arms: int) -> int:
@@ -58,22 +60,27 @@ class Batches:
         self,
         study: Study,
         experiments: Sequence[Experiment],
-        sizes: Sequence[int],
+        stored: Sequence[StoredArm],
         store: MemoryStore,
         on_arm: Callable[[int, Arrays], None],
     ) -> None:
         self._study, self._experiments, self._store, self._on_arm = study, experiments, store, on_arm
-        self._replicas = [
-            [range(arm.spec.replicas)[first : first + size] for first in range(0, arm.spec.replicas, size)]
-            for arm, size in zip(study.arms, sizes, strict=True)
-        ]
+        unfinished = {index: arm for index, arm in enumerate(stored) if not store.has_finished(index, arm)}
+        # An arm that is extended by replicas has its first ones in its file.
+        self._kept = {index: arm.get("kept", 0) * store.has((index, None)) for index, arm in unfinished.items()}
+        self._replicas = {
+            index: [batch for batch in arm.batches if batch.start >= self._kept[index]]
+            for index, arm in unfinished.items()
+        }
         self._missing = {
             arm: {batch for batch in batches if not store.has((arm, batch.start))}
-            for arm, batches in enumerate(self._replicas)
-            if not store.has((arm, None))
+            for arm, batches in self._replicas.items()
         }
+        self._stored, self._lock = stored, threading.RLock()  # each team reports from its own thread
+        self._watch: Watch | None = None
 
-    def run(self, progress: Progress, on_opened: Callable[[Opened], None]) -> None:
+    def run(self, progress: Progress, watch: Watch | None, on_opened: Callable[[Opened], None]) -> None:
+        self._watch = watch
         groups: dict[Settings, list[Batch]] = {}
         for arm, missing in self._missing.items():
             if not missing:
@@ -82,11 +89,11 @@ class Batches:
                 groups.setdefault(self._study.arms[arm].spec.runtime.settings(), []).append((arm, batch))
         total = sum(self._experiments[arm].last_step * len(batch) for group in groups.values() for arm, batch in group)
         reached: dict[Batch, int] = {}
-        done, lock = 0, threading.Lock()  # each team reports from its own thread
+        done = 0
 
         def on_step(batch: Batch, step: int) -> None:
             nonlocal done
-            with lock:
+            with self._lock:
                 done += (step - reached.get(batch, 0)) * len(batch[1])
                 reached[batch] = step
                 progress(done / total)
@@ -115,7 +122,17 @@ class Batches:
         (arm, replicas), store = batch, self._store
         part = (arm, replicas.start)
         job = partial(self._experiments[arm].job, replicas)
-        return Task(job, on_step, partial(store.save_checkpoint, part), partial(store.checkpoint, part))
+        saving = partial(store.save_checkpoint, part), partial(store.checkpoint, part)
+        on_figures = self._watch and partial(self._show, arm, replicas)
+        continuable = store.path is not None and self._stored[arm].is_continuable
+        return Task(job, on_step, *saving, on_figures, continuable, self._experiments[arm].fork_at)
+
+    def _show(self, arm: int, replicas: range, curves: Arrays | None) -> None:
+        """Of the batches that run side by side, the first speaks for its arm."""
+        with self._lock:
+            if self._watch and replicas.start == min(batch.start for batch in self._missing[arm]):
+                finished = self._stored[arm].spec.replicas - sum(map(len, self._missing[arm]))
+                self._watch(standing(self._stored[arm], finished, curves))
 
     def _take(self, group: Sequence[Batch], index: int, outcome: Outcome) -> None:
         arm, replicas = group[index]
@@ -124,17 +141,25 @@ class Batches:
             "restarts": np.array([outcome.restarts]),
             "processes": np.array(outcome.processes),
         }
+        self._store.keep_fork((arm, replicas.start), outcome.fork, outcome.seconds)
         if len(self._missing[arm]) > 1:
-            self._store.write((arm, replicas.start), arrays)
+            common = self._experiments[arm].arrays() if self._store.path and not replicas.start else {}
+            self._store.write((arm, replicas.start), arrays | common)  # so that it can be read as it is
         else:
             self._finish_arm(arm, {replicas: arrays})
-        self._missing[arm].remove(replicas)  # only now: other teams still hand in their work if that failed
+        with self._lock:
+            self._missing[arm].remove(replicas)  # only now: other teams still hand in their work if that failed
 
     def _finish_arm(self, arm: int, at_hand: dict[range, Arrays]) -> None:
         store, batches, experiment = self._store, self._replicas[arm], self._experiments[arm]
-        parts = [at_hand.get(batch) or store.read((arm, batch.start)) for batch in batches]
-        arrays = _join(parts, (WARNINGS, *experiment.occasional_arrays)) | experiment.arrays()
+        parts, common = [store.read((arm, None))] if self._kept[arm] else [], experiment.arrays()
+        parts += [at_hand.get(batch) or store.read((arm, batch.start)) for batch in batches]
+        parts = [{name: np.atleast_1d(part[name]) for name in part if name not in common} for part in parts]
+        arrays = _join(parts, (WARNINGS, *experiment.occasional_arrays)) | common
         store.write((arm, None), arrays)
         for batch in batches:
             store.discard((arm, batch.start))
         self._on_arm(arm, arrays)
+        if self._watch:
+            with self._lock:
+                self._watch(standing(self._stored[arm], len(arrays["hash"]), arrays))

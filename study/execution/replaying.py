@@ -89,15 +89,17 @@ class StoredReplica:
         self._arm = self._stored.arms[self._index]
         if replica not in range(count := self._arm.spec.replicas):
             raise InputError(f"--replica: there is no replica {replica}. Name one from 0 to {count - 1:,}.")
-        self._batch = range(count)[replica - replica % self._arm.batch :][: self._arm.batch]
+        self._batch = next(batch for batch in self._arm.batches if replica in batch)
 
     def _row(self, names: list[str]) -> Arrays:
         """The replica's part of its arm's file or else of its batch's, and nothing if it was never finished."""
         files = (arm_file(self._index), 0), (batch_files(self._index, self._batch.start)[0], self._batch.start)
         for name, first in files:
             if (self._folder / name).exists():
-                arrays = read_arrays(self._folder / name, ["hash"], names)
-                return {key: array[self._replica - first] for key, array in arrays.items()}
+                arrays = read_arrays(self._folder / name, ["hash"], [*names, "steps"])
+                steps = arrays.pop("steps", [self._arm.length])[-1]
+                if steps == self._arm.length and self._replica - first < len(arrays["hash"]):  # or it is being extended
+                    return {key: array[self._replica - first] for key, array in arrays.items()}
         return {}
 
     def replay(self, agent: int | None, stop_at: int | None) -> Replay:
@@ -107,6 +109,7 @@ class StoredReplica:
             if agent is not None and spec.runtime.packing == ALL_AGENTS:
                 spec = spec.with_runtime(agents_per_actor=1)
             experiment = family.prepare(spec, study.context)
+            experiment.go_on_from(self._arm.get("earlier", ()))
             if stop_at is not None and not 0 <= stop_at <= experiment.last_step:
                 last = experiment.last_step
                 raise InputError(f"--stop-at: the run has no {family.unit} {stop_at}. It ends at {last:,}.")

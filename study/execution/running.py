@@ -6,6 +6,7 @@ from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 
 from coseed.analysis.results import Results, gather
+from coseed.analysis.standing import Watch
 from coseed.analysis.summary import Summarizer
 from coseed.config.loading import Study
 from coseed.errors import InputError
@@ -13,6 +14,7 @@ from coseed.execution import Progress
 from coseed.execution.batches import Batches, batch_size, check_room
 from coseed.execution.data_files import DataFiles
 from coseed.execution.prepare import prepare
+from coseed.family import Experiment
 from coseed.runtime.user_code.opened_files import FilesOpened, Opened
 from coseed.storage.folder import FolderStore, MemoryStore
 from coseed.storage.stored_study import StoredStudy, resolve, upgrades
@@ -37,6 +39,11 @@ def with_users_code(study: Study) -> Iterator[tuple[Study, UsersCode]]:
         yield study, code
 
 
+def _facts(experiment: Experiment, batch: int) -> dict[str, object]:
+    """What is stored of an arm beside its keys, so that a reader of an unfinished run need not solve or import."""
+    return {"batch": batch} | {key: getattr(experiment, key) for key in ("marks", "apart", "warnings", "yardstick")}
+
+
 class Run:
     """A study whose arms are checked and solved, and which has written nothing yet.
 
@@ -53,7 +60,7 @@ class Run:
         in_memory: bool = False,
         finished: Container[int] = (),
     ) -> None:
-        self._study = study
+        self.study = study
         for index, arm in enumerate(begun.arms if begun else ()):
             if arm.spec.get("live") and index not in finished:
                 raise InputError(
@@ -61,30 +68,31 @@ class Run:
                     "its steps again, so start a new run in another folder. This one keeps what was finished."
                 )
         with FilesOpened() if code.is_used else nullcontext(Opened()) as self._opened:
-            self._experiments = experiments = prepare(study, in_memory)
+            self.experiments = experiments = prepare(study, in_memory)
         users = [user for experiment in experiments for user in experiment.users_agents.values()]
         self._opened.update((file, False) for user in users for file in user.files)
         for message in dict.fromkeys(message for experiment in experiments for message in experiment.warnings):
             warnings.warn(message, stacklevel=3)
         if begun is None:
             pairs = zip(study.arms, experiments, strict=True)
-            self._sizes = [batch_size(arm.spec, experiment, len(experiments)) for arm, experiment in pairs]
-            check_room(study, experiments, self._sizes)
+            sizes = [batch_size(arm.spec, experiment, len(experiments)) for arm, experiment in pairs]
+            check_room(study, experiments, sizes)
             revisions = [experiment.revision for experiment in experiments]
-            self.stored, self.inputs = resolve(study, self._sizes, revisions, code.checksums())
+            facts = list(map(_facts, experiments, sizes))
+            self.stored, self.inputs = resolve(study, facts, revisions, code.checksums())
         else:
-            self.stored, self._sizes = begun, [arm.batch for arm in begun.arms]
-            self._check_same_code(code)
+            self.stored = begun
+            self.check_same_code(code, begun)
 
-    def _check_same_code(self, code: UsersCode) -> None:
+    def check_same_code(self, code: UsersCode, begun: StoredStudy) -> None:
         """Refuse to go on with an edited module or data file of the user's, and warn of other libraries."""
-        data = DataFiles(self._study.context.folder, self.stored.get("data", {}))
-        if changed := code.changed_since(self.stored.code) or data.changed():
+        data = DataFiles(self.study.context.folder, begun.get("data", {}))
+        if changed := code.changed_since(begun.code) or data.changed():
             raise InputError(
                 f"{changed[0]}: it was changed after the run began, so the rest might not match what is done. "
                 "Undo the change, or start a new run."
             )
-        if changes := upgrades(self.stored):
+        if changes := upgrades(begun):
             message = f"since the run began, {', '.join(changes)}. The rest may differ from an undisturbed run."
             warnings.warn(message, stacklevel=4)
 
@@ -92,22 +100,24 @@ class Run:
         """Forget what unfinished arms did with a learner that has been mended since."""
         stored = self.stored
         revisions = stored.get("revisions", [0] * len(stored.arms))
-        behind = [index for index, now in enumerate(self._experiments) if revisions[index] != now.revision]
-        mended = [index for index in behind if not store.has((index, None))]
+        behind = [index for index, now in enumerate(self.experiments) if revisions[index] != now.revision]
+        mended = [index for index in behind if not store.has_finished(index, stored.arms[index])]
         for index in mended:
-            arm, revisions[index] = stored.arms[index], self._experiments[index].revision
-            for first in range(0, arm.spec.replicas, arm.batch):
-                store.discard((index, first))
+            arm, revisions[index] = stored.arms[index], self.experiments[index].revision
+            store.discard((index, None))
+            for batch in arm.batches:
+                store.discard((index, batch.start))
+                store.keep_fork((index, batch.start), b"", 0)
             warnings.warn(f"arm {arm.name!r}: {_MENDED}", stacklevel=3)
         if mended:
             stored.revisions, stored.mended = revisions, sorted({*stored.get("mended", ()), *mended})
             stored.outdated = [index for index in behind if index not in mended]
             store.write_study(stored)
 
-    def complete(self, store: MemoryStore, progress: Progress | None) -> Results:
+    def complete(self, store: MemoryStore, progress: Progress | None, watch: Watch | None) -> Results:
         """Run what the store does not hold yet, and store the summary."""
-        stored, experiments = self.stored, self._experiments
-        data, arms = DataFiles(self._study.context.folder, stored.get("data", {})), range(len(experiments))
+        stored, experiments = self.stored, self.experiments
+        data, arms = DataFiles(self.study.context.folder, stored.get("data", {})), range(len(experiments))
 
         def on_opened(files: Opened) -> None:
             data.add(files)
@@ -118,11 +128,13 @@ class Run:
         on_opened(self._opened)
         for arm in stored.get("mended", ()):
             experiments[arm].warnings = [*experiments[arm].warnings, _MENDED]
-        summarizer = Summarizer(self._study, experiments, stored.side_of_fix)
+        summarizer = Summarizer(self.study, experiments, stored.side_of_fix)
         for arm in arms:
-            if store.has((arm, None)):
+            if earlier := stored.arms[arm].get("earlier"):
+                experiments[arm].go_on_from(earlier)
+            if store.has_finished(arm, stored.arms[arm]):
                 summarizer.add(arm, store.read((arm, None)))
-        batches = Batches(self._study, experiments, self._sizes, store, summarizer.add)
-        batches.run(progress or (lambda share: None), on_opened)
+        batches = Batches(self.study, experiments, stored.arms, store, summarizer.add)
+        batches.run(progress or (lambda share: None), watch, on_opened)
         store.finish(summary := summarizer.summary())
         return gather(store.path or [store.read((arm, None)) for arm in arms], stored, summary)

@@ -2,16 +2,19 @@
 
 import json
 from collections.abc import Iterator, Sequence
+from itertools import islice
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from coseed.analysis.measures import COST, REGRET
 from coseed.analysis.results import ArmResult, Results, selected, shared_by
+from coseed.analysis.standing import clearest
 from coseed.analysis.statistics import mean_at_least, median_with_interval
 from coseed.numerics.arrays import Floats
 from coseed.reporting import drawing, overview
 from coseed.reporting.drawing import COLORS, Chart, curve, drawable, fit_scale, label, panels, style, without_round_off
+from coseed.reporting.ownership import UNDER_WAY
 
 _SAMPLED = 6
 Curve = tuple[Floats, Floats, Floats | None]  # steps, centre and band
@@ -45,7 +48,9 @@ def spelt_out(results: Results) -> dict[str, str]:
 
 def draw(results: Results, arms: Sequence[ArmResult], *, column: bool = False) -> list[Chart]:
     with style(_names(results), column=column):
-        common = [*overview.figures(results), *_regret_figures(results, arms)]
+        if not arms:
+            return list(_under_way(results))
+        common = [*_under_way(results), *overview.figures(results), *_regret_figures(results, arms)]
         return [*common, *results.family.figures(results, arms)]
 
 
@@ -60,6 +65,20 @@ def _draw_curves(axes: Axes, curves: Sequence[Curve], unit: str) -> None:
         axes.set_ylim(bottom=min(ends) / 10)
         drawing.plain_ticks(axes.yaxis)
     axes.margins(x=0.01)
+
+
+def _under_way(results: Results) -> Iterator[Chart]:
+    if shown := dict(islice(results.under_way.items(), len(COLORS))):
+        family = results.family
+        measures = {clearest(curves, family) for curves in shown.values()}
+        measure = measures.pop() if len(measures) == 1 else COST
+        legend = [drawing.text(f"{name} ({len(curves[measure]):,} replicas)") for name, curves in shown.items()]
+        figure, (axes,) = panels([f"Median {family.measures[measure]} so far"], legend)
+        _draw_curves(
+            axes, [(each["steps"], *median_with_interval(each[measure])) for each in shown.values()], family.unit
+        )
+        caption = "Each unfinished arm's first batch that is under way, up to its last checkpoint, with a 95% band."
+        yield Chart(UNDER_WAY, "Under way", caption, figure)
 
 
 def _regret_figures(results: Results, arms: Sequence[ArmResult]) -> Iterator[Chart]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from io import BytesIO
 from pathlib import Path
 
-from coseed.analysis.results import open_results, read_results
+from coseed.analysis.results import read_results, up_to_date
 from coseed.errors import InputError
 from coseed.family import family_of
 from coseed.reporting.csv_files import CSV_WRITERS
@@ -15,6 +15,7 @@ from coseed.storage.layout import FIGURE_FORMATS, REPORT, SUMMARY_TEX, column_fi
 from coseed.storage.stored_study import StoredStudy, read_study, run_files
 
 SIGNATURE = "drawn by coseed"  # in the metadata of a report's figures
+UNDER_WAY = "under-way"  # the figure that only an unfinished run has
 _COPYING_SECONDS = 5  # a folder that is copied gets new times, in any order
 _DRAWING_SECONDS = 30  # from a report's middle figure to its last
 
@@ -42,7 +43,10 @@ def unlisted_files(folder: Path) -> list[str]:
     """The files of a run that left no manifest, as far as their names, contents and times tell."""
     try:
         study = read_study(folder)
-        names, figures = [name for name in run_files(study) if is_plain(folder / name)], _figure_names(study)
+        names, figures = (
+            [name for name in run_files(study) if is_plain(folder / name)],
+            [*_figure_names(study), UNDER_WAY],
+        )
     except (InputError, AttributeError, LookupError, TypeError):
         return []
     drawings = _unedited_drawings(folder, [*_figure_files(figures), *map(column_file, figures)])
@@ -59,7 +63,7 @@ def _is_unedited_latex(folder: Path, has_page: bool) -> bool:
     if not is_plain(file := folder / SUMMARY_TEX) or not file.read_bytes().startswith(FIRST_LINE.encode()):
         return False
     try:
-        return file.read_bytes() == open_results(folder).latex().encode()
+        return file.read_bytes() == up_to_date(read_results(folder)).latex().encode()
     except (InputError, AttributeError, KeyError):
         return has_page and _is_no_newer(file, folder / REPORT)
 

@@ -3,18 +3,36 @@
 import fcntl
 import os
 import warnings
-from collections.abc import Iterator
+import zlib
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from coseed.attrdict import AttrDict
 from coseed.errors import InputError
 from coseed.storage.files import Arrays, is_whole, read_arrays, to_json, write_arrays
-from coseed.storage.layout import INPUTS, MANIFEST, PARTIAL, STUDY, SUMMARY, arm_file, batch_files
+from coseed.storage.layout import (
+    INPUTS,
+    MANIFEST,
+    PARTIAL,
+    STUDY,
+    SUMMARY,
+    arm_file,
+    batch_files,
+    fork_file,
+    is_of_report,
+)
 from coseed.storage.manifest import Manifest, Unlisted, remove_leftovers
-from coseed.storage.stored_study import StoredStudy, read_study, run_files
+from coseed.storage.stored_study import StoredArm, StoredStudy, read_study, run_files
 
 Part = tuple[int, int | None]  # an arm, and the first replica of a batch or None for the whole arm
+Batch = tuple[int, int]
+_FORK_BYTES = 8 * 2**20  # may be kept of any batch, and as many again for each second that it took
+
+
+def size_in(arrays: Arrays) -> tuple[int, int]:
+    """The replicas and the steps of an arm's arrays."""
+    return len(arrays["hash"]), int(arrays["steps"][-1])
 
 
 class MemoryStore:
@@ -28,6 +46,9 @@ class MemoryStore:
     def has(self, part: Part) -> bool:
         return part in self._arrays
 
+    def has_finished(self, index: int, arm: StoredArm) -> bool:
+        return self.has((index, None))
+
     def read(self, part: Part) -> Arrays:
         return self._arrays[part]
 
@@ -37,11 +58,14 @@ class MemoryStore:
     def discard(self, part: Part) -> None:
         self._arrays.pop(part, None)
 
-    def checkpoint(self, part: Part) -> bytes | None:
+    def checkpoint(self, part: Batch) -> bytes | None:
         return None
 
     def save_checkpoint(self, part: Part, checkpoint: bytes) -> None:
         pass  # the engine holds the latest one itself
+
+    def keep_fork(self, part: Batch, fork: bytes, seconds: float) -> None:
+        pass
 
     def write_study(self, study: StoredStudy) -> None:
         pass
@@ -67,6 +91,12 @@ class FolderStore(MemoryStore):
     def has(self, part: Part) -> bool:
         return (self.path / _files(part)[0]).is_file()
 
+    def has_finished(self, index: int, arm: StoredArm) -> bool:
+        """While an arm is extended, its file is that of its earlier size."""
+        if not self.has((index, None)) or "kept" not in arm:
+            return self.has((index, None))
+        return size_in(read_arrays(self.path / arm_file(index), ["hash", "steps"])) == (arm.spec.replicas, arm.length)
+
     def read(self, part: Part) -> Arrays:
         return read_arrays(self.path / _files(part)[0])
 
@@ -81,9 +111,27 @@ class FolderStore(MemoryStore):
         for name in _files(part):
             self._manifest.remove(name)
 
-    def checkpoint(self, part: Part) -> bytes | None:
+    def checkpoint(self, part: Batch) -> bytes | None:
         file = self.path / _files(part)[1]
-        return file.read_bytes() if file.is_file() else None
+        return file.read_bytes() if file.is_file() else self.fork(part)
+
+    def has_fork(self, part: Batch) -> bool:
+        return self._manifest.lists(fork_file(*part))
+
+    def fork(self, part: Batch) -> bytes | None:
+        if not self.has_fork(part):
+            return None
+        stored = (self.path / fork_file(*part)).read_bytes()
+        with suppress(zlib.error):
+            return zlib.decompress(stored)
+        return stored  # which `unseal` finds damaged
+
+    def keep_fork(self, part: Batch, fork: bytes, seconds: float) -> None:
+        """Keep it in place of the last, unless it is too large for the time that it would save."""
+        if 0 < len(fork) <= _FORK_BYTES * (1 + seconds):
+            self._manifest.write(fork_file(*part), zlib.compress(fork, 1))
+        else:
+            self._manifest.remove(fork_file(*part))
 
     def save_checkpoint(self, part: Part, checkpoint: bytes) -> None:
         self._manifest.write(_files(part)[1], checkpoint)
@@ -105,22 +153,37 @@ class FolderStore(MemoryStore):
         """Store the study. An earlier run is removed only if asked, and only the files that are as it wrote them."""
         manifest = self._manifest
         if replacing := self.check_free(overwrite):
-            manifest.check_writable([*run_files(study), *report_files])
-            # The summary goes first, so that half a run never reads as finished.
-            for name in sorted(manifest.names(), key=lambda name: name != SUMMARY):
-                if name != STUDY and manifest.is_ours(name):
-                    manifest.remove(name)
-            manifest.tidy()
+            with manifest.alone():
+                manifest.check_writable([*run_files(study), *report_files])
+                # The summary goes first, so that half a run never reads as finished.
+                for name in sorted(manifest.names(), key=lambda name: name != SUMMARY):
+                    if name != STUDY and manifest.is_ours(name):
+                        manifest.remove(name)
+                manifest.tidy()
         try:
             self.write_study(study)  # first, since it marks the folder as ours
-            if inputs:
-                with manifest.writing(INPUTS) as file:
-                    write_arrays(file, inputs)
+            self._write_inputs(inputs)
         except BaseException:
             if not replacing:  # so that the folder is as it was
                 manifest.remove(STUDY)
                 (self.path / MANIFEST).unlink(missing_ok=True)
             raise
+
+    def enlarge(self, study: StoredStudy, inputs: Arrays, useless: Sequence[Batch], report_files: list[str]) -> None:
+        """Make a finished run an unfinished one of this larger study. The `useless` batches lose their forks."""
+        self._manifest.check_writable(report_files)
+        self.reopen(study, [])
+        for part in useless:
+            self.keep_fork(part, b"", 0)
+        self._write_inputs(
+            inputs and (read_arrays(self.path / INPUTS) if self._manifest.lists(INPUTS) else {}) | inputs
+        )
+        self.write_study(study)
+
+    def _write_inputs(self, inputs: Arrays) -> None:
+        if inputs:
+            with self._manifest.writing(INPUTS) as file:
+                write_arrays(file, inputs)
 
     def write_study(self, study: StoredStudy) -> None:
         self._manifest.write(STUDY, to_json(study).encode())
@@ -147,10 +210,15 @@ class FolderStore(MemoryStore):
             warnings.warn(f"{self.path / name} was damaged, so its work is done again.", stacklevel=3)
 
     def finish(self, summary: AttrDict) -> None:
-        self._manifest.write(SUMMARY, to_json(summary).encode())
-        for name in self._in_progress():
-            self._manifest.remove(name)
-        self._manifest.tidy()
+        manifest = self._manifest
+        with manifest.alone():
+            for name in manifest.names():
+                if is_of_report(name) and manifest.is_ours(name):  # it shows the run as it was before
+                    manifest.remove(name)
+            manifest.write(SUMMARY, to_json(summary).encode())
+            for name in self._in_progress():
+                manifest.remove(name)
+            manifest.tidy()
 
 
 @contextmanager

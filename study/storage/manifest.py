@@ -1,26 +1,40 @@
 """Which files of a results folder coseed wrote. Nothing else in it is ever replaced or removed."""
 
+import fcntl
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
 from coseed.errors import InputError
 from coseed.storage.files import UNFINISHED, atomic, checksum, is_plain, write_bytes
-from coseed.storage.layout import ARMS, FIGURES, MANIFEST, PARTIAL, STUDY
+from coseed.storage.layout import ARMS, FIGURES, MANIFEST, PARTIAL, STATES, STUDY
 
 _ENTRY = re.compile(rb"([0-9a-f]{64})  ((?:\w+/)?\w[\w.-]*)\n")
 _LEFTOVER = re.compile(rf"\.({MANIFEST}|[\w-]+\.(json|npz|checkpoint|csv|tex|html|png|pdf))\.\d+{UNFINISHED}")
-_FOLDERS = (ARMS, FIGURES, PARTIAL)
+_FOLDERS = (ARMS, FIGURES, PARTIAL, STATES)
 Unlisted = Callable[[Path], list[str]]  # tells which files are coseed's in a folder that has no manifest
+
+
+@contextmanager
+def _turn(folder: Path) -> Iterator[None]:
+    """Hold the lock of the manifest, by which a run and a report that is written beside it take turns."""
+    with ExitStack() as stack:
+        with suppress(OSError):  # there is no manifest yet, or the file system has no locks
+            while True:
+                file = stack.enter_context((folder / MANIFEST).open("rb"))
+                fcntl.flock(file, fcntl.LOCK_EX)
+                if os.path.samestat(os.fstat(file.fileno()), (folder / MANIFEST).stat()):  # or it was replaced
+                    break
+        yield
 
 
 def remove_leftovers(folder: Path) -> None:
     """Remove what a killed run had half written."""
-    for place in (".", *_FOLDERS):
-        for file in (folder / place).glob(f".*{UNFINISHED}"):
+    with _turn(folder):
+        for file in [file for place in (".", *_FOLDERS) for file in (folder / place).glob(f".*{UNFINISHED}")]:
             if _LEFTOVER.fullmatch(file.name):
                 file.unlink()
 
@@ -34,11 +48,22 @@ class Manifest:
     def __init__(self, folder: Path, unlisted: Unlisted) -> None:
         self._folder, self._file = folder, folder / MANIFEST
         self._checksums: dict[str, list[str]] = {}
-        if self._file.is_file():
+        if not self._read():
+            self._checksums = {name: [checksum(folder / name)] for name in unlisted(folder)}
+
+    def _read(self) -> bool:
+        if found := self._file.is_file():
+            self._checksums = {}
             for digest, name in _ENTRY.findall(self._file.read_bytes()):
                 self._checksums.setdefault(name.decode(), []).append(digest.decode())
-        else:
-            self._checksums = {name: [checksum(folder / name)] for name in unlisted(folder)}
+        return found
+
+    @contextmanager
+    def alone(self) -> Iterator[None]:
+        """Wait for a report that is being written, learn of its files, and keep others out. `tidy` ends that."""
+        with _turn(self._folder):
+            self._read()
+            yield
 
     def names(self) -> list[str]:
         """The files that were written and are still there, changed or not."""

@@ -2,12 +2,13 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from hashlib import blake2b
 from importlib.metadata import version
 from importlib.util import find_spec
+from itertools import pairwise
 from pathlib import Path
 from platform import python_version
 
@@ -15,16 +16,17 @@ import numpy as np
 
 from coseed.attrdict import AttrDict
 from coseed.config.context import Context
-from coseed.config.loading import Arm, Study
+from coseed.config.loading import LARGEST_INLINE, Arm, Study
+from coseed.config.sections import Spec
 from coseed.config.validation import validate
 from coseed.errors import InputError
+from coseed.family import family_of
 from coseed.formatting import Swept
 from coseed.storage.files import Arrays, read_arrays, read_json, to_json
-from coseed.storage.layout import INPUTS, STUDY, SUMMARY, arm_file, batch_files
+from coseed.storage.layout import INPUTS, STUDY, SUMMARY, arm_file, batch_files, fork_file
 
-FORMAT = 1
+FORMAT = 2
 _LIBRARIES = ("coseed", "numpy", "scipy", "numba", "llvmlite", "msgpack", "ray")
-_LARGEST_INLINE = 400
 _version = cache(version)  # reading the libraries' metadata is a quarter of a short run's time
 
 
@@ -56,6 +58,13 @@ class StoredArm(AttrDict):
         How many replicas ran together.
     spec
         The arm's study.
+    marks, apart, warnings, yardstick
+        As in the arm's summary, for a run that has not finished. Format 1 lacks them.
+    firsts, kept, earlier
+        If the arm was extended: the first replica of each batch, how many replicas the last extension left as they
+        were, and the lengths that the arm went on from.
+    format
+        It is 1 if the arm is from a folder of that format, to which others were added.
     """
 
     name: str
@@ -63,6 +72,33 @@ class StoredArm(AttrDict):
     sweep: dict[str, Swept]
     batch: int
     spec: StoredSpec
+    marks: list[str]
+    apart: bool
+    warnings: list[str]
+    yardstick: str | None
+    firsts: list[int]
+    kept: int
+    earlier: list[int]
+    format: int
+
+    @property
+    def length(self) -> int:
+        """Its steps or episodes."""
+        return int(self.spec[family_of(self.spec.kind).length_key])
+
+    @property
+    def batches(self) -> list[range]:
+        """The replicas of each batch."""
+        firsts = self.get("firsts") or range(0, self.spec.replicas, self.batch)
+        return [range(*ends) for ends in pairwise([*firsts, self.spec.replicas])]
+
+    @property
+    def has_facts(self) -> bool:
+        return "marks" in self
+
+    @property
+    def is_continuable(self) -> bool:
+        return self.has_facts and "format" not in self
 
 
 class StoredStudy(AttrDict):
@@ -71,7 +107,7 @@ class StoredStudy(AttrDict):
     Attributes
     ----------
     format
-        The version of the folder's format, which is 1.
+        The version of the folder's format, which is 2.
     name
         The study's name.
     folder
@@ -92,6 +128,10 @@ class StoredStudy(AttrDict):
         The indices of the arms that `resume` began again after such a fix. It is there only if there were any.
     outdated
         Beside `mended`, the indices of the arms that had been finished by a learner from before the fix.
+    newer
+        Beside `outdated`, the indices of the arms that `extend` added afterwards, with a learner that has been mended.
+    tables
+        What the arms were made from, as JSON text, or None. Format 1 lacks it.
     """
 
     format: int
@@ -105,15 +145,17 @@ class StoredStudy(AttrDict):
     data: dict[str, str]
     mended: list[int]
     outdated: list[int]
+    newer: list[int]
+    tables: str | None
 
     def side_of_fix(self, arm: int) -> int:
-        """-1 if the `arm` of this index is `outdated`, 1 if it is `mended`, and otherwise 0."""
-        return (arm in self.get("mended", ())) - (arm in self.get("outdated", ()))
+        """-1 if the `arm` of this index is `outdated`, 1 if it is `mended` or `newer`, and otherwise 0."""
+        return (arm in [*self.get("mended", ()), *self.get("newer", ())]) - (arm in self.get("outdated", ()))
 
 
 def _storable(value: object, inputs: Arrays) -> object:
     if isinstance(value, np.ndarray):
-        if value.size <= _LARGEST_INLINE:
+        if value.size <= LARGEST_INLINE:
             return value.tolist()
         name = "m" + blake2b(repr(value.shape).encode() + value.tobytes(), digest_size=8).hexdigest()
         inputs[name] = value
@@ -125,6 +167,19 @@ def _storable(value: object, inputs: Arrays) -> object:
     if isinstance(value, np.generic):
         return value.item()
     return f"{value.__module__}:{value.__qualname__}" if isinstance(value, type) else value
+
+
+def storable(spec: Spec) -> object:
+    return json.loads(to_json(_storable(spec.model_dump(), {})))
+
+
+def differences(one: object, other: object, key: str = "") -> Iterator[str]:
+    """The dotted keys in which two stored specs differ. A key that only one has is from a later version."""
+    if isinstance(one, Mapping) and isinstance(other, Mapping) and not key.endswith(".options"):
+        for name in filter(other.__contains__, one):
+            yield from differences(one[name], other[name], f"{key}.{name}")
+    elif one != other:
+        yield key[1:]
 
 
 def _has_inputs(stored: StoredStudy) -> bool:
@@ -141,26 +196,28 @@ def upgrades(stored: StoredStudy) -> list[str]:
     return [f"{name} {then[name]} is now {now}" for name, now in versions().items() if then.get(name, now) != now]
 
 
-def _seal(arms: object) -> str:
+def seal(arms: object) -> str:
     return blake2b(json.dumps(json.loads(to_json(arms)), sort_keys=True).encode(), digest_size=8).hexdigest()
 
 
-def resolve(study: Study, batches: list[int], revisions: list[int], code: dict[str, str]) -> tuple[StoredStudy, Arrays]:
+def resolve(
+    study: Study, facts: Sequence[Mapping[str, object]], revisions: list[int], code: dict[str, str]
+) -> tuple[StoredStudy, Arrays]:
     """The study as JSON values, and the large matrices that it refers to. Each list has an entry an arm."""
     inputs: Arrays = {}
     arms = [
-        {"name": arm.name, "variant": arm.variant, "sweep": arm.sweep, "batch": batch}
+        {"name": arm.name, "variant": arm.variant, "sweep": arm.sweep, **its}
         | {"spec": _storable(arm.spec.model_dump(), inputs)}
-        for arm, batch in zip(study.arms, batches, strict=True)
+        for arm, its in zip(study.arms, facts, strict=True)
     ]
     header = {"format": FORMAT, "name": study.name, "folder": str(study.context.folder), "versions": versions()}
-    rest = {"code": code, "revisions": revisions, "seal": _seal(arms), "arms": arms}
+    rest = {"code": code, "revisions": revisions, "seal": seal(arms), "arms": arms, "tables": study.tables}
     return StoredStudy.from_json({**header, **rest}), inputs
 
 
 def restore(stored: StoredStudy, inputs: Arrays) -> Study:
     """The study that `resolve` stored. Its modules are looked for where they were, or else where we are."""
-    if stored.get("seal") != _seal(stored.get("arms")):
+    if stored.get("seal") != seal(stored.get("arms")):
         raise InputError(
             "study.json: it was changed after the run began, so the rest would not match what is done. "
             "Undo the change, or start a new run. `coseed resume --set` changes keys of [runtime]."
@@ -170,15 +227,16 @@ def restore(stored: StoredStudy, inputs: Arrays) -> Study:
     arms = [Arm(arm.name, arm.variant, arm.sweep, *validate(arm.spec.to_dict(), context)) for arm in stored.arms]
     # The saved states are those of the first engine's groups.
     arms = [replace(arm, spec=arm.spec.with_runtime(agents_per_actor=arm.spec.runtime.packing)) for arm in arms]
-    return Study(stored.name, arms, context)
+    return Study(stored.name, arms, context, stored.get("tables"))
 
 
 def run_files(stored: StoredStudy) -> list[str]:
     """All that the run of this study may write before its report."""
     names = [STUDY, SUMMARY, *[INPUTS] * _has_inputs(stored)]
     for index, arm in enumerate(stored.arms):
-        firsts = range(0, arm.spec.replicas, arm.batch)
-        names += [arm_file(index), *(name for first in firsts for name in batch_files(index, first))]
+        names.append(arm_file(index))
+        for batch in arm.batches:
+            names += [*batch_files(index, batch.start), *[fork_file(index, batch.start)] * arm.is_continuable]
     return names
 
 
