@@ -54,8 +54,8 @@ def out(tmp_path):
 
 
 def test_resume_takes_only_the_steps_that_were_missing(out, undisturbed, tmp_path, monkeypatch):
-    with pytest.raises(InputError, match="has not finished"):
-        coseed.open_results(out)
+    with pytest.warns(UserWarning, match="has not finished"):
+        assert coseed.open_results(out).missing
     moved = out.rename(tmp_path / ("déplacé 結果 " + "x" * 200))
     monkeypatch.chdir(moved)
     legs = []
