@@ -21,7 +21,7 @@ from coseed.lq.audit.findings import Audit
 from coseed.reporting.ownership import report_files, unlisted_files
 from coseed.runtime.job import Settings
 from coseed.storage.folder import FolderStore, MemoryStore, locked
-from coseed.storage.layout import REPORT
+from coseed.storage.layout import REPORT, SUMMARY
 from coseed.storage.stored_study import read_inputs, read_study, restore
 
 if TYPE_CHECKING:
@@ -197,7 +197,7 @@ def extend(
         old = restore(before, read_inputs(folder, before))
         if not is_larger(larger := enlarged(old, study, changes, arms), before):
             return _finished(store, placed, progress, watch)
-        if store.damaged() or not store.is_finished(len(before.arms)):
+        if store.damaged() or not store.has_all(before.arms):
             raise InputError(f"{path}: this run has not finished, or is damaged. Finish it with `coseed resume` first.")
         with with_users_code(placed(larger)) as (larger, code):
             more = Run(larger, code)
@@ -432,7 +432,7 @@ def _finished(
     store: FolderStore, placed: Callable[[Study], Study], progress: Progress | None, watch: Watch | None
 ) -> Results:
     stored, damaged = read_study(store.path), store.damaged()
-    if not damaged and store.is_finished(len(stored.get("arms", ()))):
+    if not damaged and store.has_all(stored.get("arms", ())) and (store.path / SUMMARY).is_file():
         results = open_results(store.path)
         return results if (store.path / REPORT).exists() else _reported(results, store.path)
     with with_users_code(placed(restore(stored, read_inputs(store.path, stored)))) as (study, code):

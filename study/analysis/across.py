@@ -61,8 +61,9 @@ def _finals(run: Results, arm: ArmResult, replicas: int, step: int) -> Finals:
     arrays = arm.read(["steps", *own])
     if step not in arrays["steps"]:
         raise InputError(
-            f"{arm.name!r} has {counted(arm.summary.steps, run.unit)}, and did not record the other arm's last, which is "
-            f"{step:,}. Make that arm as long, with `coseed extend DIR --set {run.family.length_key}={arm.summary.steps}`."
+            f"{arm.name!r} has {counted(arm.summary.steps, run.unit)}, and did not record the other arm's last, "
+            f"which is {step:,}. Make that arm as long, with "
+            f"`coseed extend DIR --set {run.family.length_key}={arm.summary.steps}`."
         )
     points = np.flatnonzero(arrays["steps"] == step)
     at_step = {

@@ -55,7 +55,8 @@ def enlarged(old: Study, source: Source | Study | None, changes: Mapping[str, ob
             ):
                 raise InputError(
                     f"{key}: arm {arm.name!r} was run with another value. An extension can raise {' and '.join(sizes)} "
-                    "where they are not swept, and add arms. Keep the value, or add an arm with --set arms.NAME.KEY=VALUE."
+                    "where they are not swept, and add arms. Keep the value, or add an arm with "
+                    "--set arms.NAME.KEY=VALUE."
                 )
             if key in sizes and getattr(now.spec, key) < (then := getattr(arm.spec, key)):
                 raise InputError(f"{key}: arm {arm.name!r} has {then:,} already. Ask for at least that many.")

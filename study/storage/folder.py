@@ -6,6 +6,7 @@ import warnings
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import starmap
 from pathlib import Path
 
 from coseed.attrdict import AttrDict
@@ -195,9 +196,9 @@ class FolderStore(MemoryStore):
         work = [name for name in self._manifest.names() if name == SUMMARY or name.endswith(".npz")]
         return [name for name in work if name != INPUTS and not is_whole(self.path / name)]
 
-    def is_finished(self, arms: int) -> bool:
-        has_all = all(self.has((arm, None)) for arm in range(arms))
-        return has_all and (self.path / SUMMARY).is_file() and not self._in_progress()
+    def has_all(self, arms: Sequence[StoredArm]) -> bool:
+        """Whether no work is left, though the summary may be."""
+        return all(starmap(self.has_finished, enumerate(arms))) and not self._in_progress()
 
     def reopen(self, study: StoredStudy, damaged: list[str]) -> None:
         """Make the run an unfinished one that lacks these files, so that their work is done again."""

@@ -71,7 +71,12 @@ def test_agents_that_were_packed_by_default_go_on_packed_on_ray(ray, undisturbed
 
 
 def test_a_checkpoint_of_one_engine_is_finished_by_the_other(ray, out, undisturbed):
-    assert digests(coseed.resume(out, engine="ray", set={"runtime.transport": "ray"})) == undisturbed
+    seen, shares = [], []
+    assert digests(coseed.resume(out, engine="ray", set={"runtime.transport": "ray"}, watch=seen.append)) == undisturbed
+    assert [each.step for each in seen] == [*range(10, 21), 20, 20]
+    longer = coseed.extend(out, set={"horizon": 22}, progress=shares.append)
+    assert len(shares) == 4 * (2 + 1)
+    assert digests(longer) == digests(coseed.run(STUDY, set={"horizon": 22}))
 
 
 @pytest.mark.parametrize("name", ["arms/000.npz", "partial/001-0.npz", "partial/001-2.checkpoint"])

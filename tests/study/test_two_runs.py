@@ -11,9 +11,10 @@ from coseed import InputError
 from coseed.analysis.comparisons import Finals, compare
 from coseed.cli import app
 from tests.lq_studies import papers_study
-from tests.study.test_extend import STUDIES, TWO_ARMS
+from tests.study.test_extend import NETWORK_NOTE, STUDIES, TWO_ARMS
 from tests.study.test_format1 import FIXTURES
 
+pytestmark = pytest.mark.filterwarnings(NETWORK_NOTE)
 STUDY = papers_study(horizon=30, replicas=12)
 OTHER = {"seeds.mode": "independent"}
 

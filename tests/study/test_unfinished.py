@@ -7,9 +7,11 @@ import pytest
 
 import coseed
 from coseed.cli.progress import progress_bar
-from tests.study.test_extend import STUDIES
+from tests.study.test_extend import NETWORK_NOTE, STUDIES
 from tests.study.test_format1 import FIXTURES
 from tests.study.test_resume import STUDY, digests, interrupt
+
+pytestmark = pytest.mark.filterwarnings(NETWORK_NOTE)
 
 
 @pytest.mark.parametrize("name", STUDIES)
@@ -41,7 +43,9 @@ def test_a_run_that_is_still_going_is_read_and_drawn(tmp_path, monkeypatch):
 
     def look(share):
         if share >= 7 / 8 and not seen:
-            with pytest.warns(UserWarning, match="not finished 1 of its 2 arms.* 2 of 4 replicas finished.* step 9 of 20"):
+            with pytest.warns(
+                UserWarning, match="not finished 1 of its 2 arms.* 2 of 4 replicas finished.* step 9 of 20"
+            ):
                 seen["results"], seen["page"] = coseed.open_results(tmp_path), coseed.report(tmp_path).read_text()
             assert (tmp_path / "figures/under-way.png").exists() and not (tmp_path / "summary.csv").exists()
             monkeypatch.setattr("coseed.reporting.page.write_report", lambda results, folder: None)
@@ -58,7 +62,9 @@ def test_a_run_that_is_still_going_is_read_and_drawn(tmp_path, monkeypatch):
 
 @pytest.mark.filterwarnings("ignore:.*has not finished")
 def test_a_run_without_a_finished_replica_says_so(tmp_path):
-    results = coseed.open_results(interrupt(STUDIES["switching"](), tmp_path, 0.1, set={"runtime.checkpoint_every": 1e-9}))
+    results = coseed.open_results(
+        interrupt(STUDIES["switching"](), tmp_path, 0.1, set={"runtime.checkpoint_every": 1e-9})
+    )
     assert not results.arms and "unfinished, with no result yet" in repr(results) + results._repr_html_()
     assert "psrl-mc: 0 of 3 replicas finished. 2 replicas reached episode" in coseed.report(tmp_path).read_text()
     with pytest.raises(KeyError, match="has no finished replica yet"):
