@@ -18,12 +18,9 @@ from .analysis.summary import ArmSummary as ArmSummary
 from .analysis.summary import StudySummary as StudySummary
 from .api import audit as audit
 from .api import compare as compare
-from .api import extend as extend
 from .api import pettingzoo_env as pettingzoo_env
 from .api import replay as replay
 from .api import report as report
-from .api import resume as resume
-from .api import run as run
 from .api import solve as solve
 from .config.json_schema import schema as schema
 from .config.loading import Arm as Arm
@@ -35,5 +32,8 @@ from .errors import RunError as RunError
 from .execution.replaying import Replay as Replay
 from .lq.audit.findings import Audit as Audit
 from .plant.lq.optimal.planning import Planner as Planner
+from .runs import extend as extend
+from .runs import resume as resume
+from .runs import run as run
 from .runtime import ray_session as ray_session
 from .runtime.sampler import Sampler as Sampler

@@ -142,7 +142,7 @@ def _signs(ours: Floats, theirs: Floats, round_off: float, is_paired: bool) -> t
 
 def _more_or_less(ours: Mask, theirs: Mask, among: int, is_paired: bool) -> str | None:
     """Whether something befalls more replicas of one arm, going by those where it befell only one."""
-    more, less = _signs(1.0 * ours, 1.0 * theirs, 0, is_paired)
+    more, less = _signs(ours.astype(float), theirs.astype(float), 0, is_paired)
     return None if sign_test(more, less) > _RISK_ON_RUIN / among else "more" if more > less else "less"
 
 

@@ -328,16 +328,15 @@ def gather(source: Path | Sequence[Arrays], study: StoredStudy, summary: StudySu
 
 def _facts_of(arm: StoredArm, family: Family[Spec]) -> StoredArm:
     unknown = "An earlier version began this run, so its arms' marks and warnings are known only once it has finished."
-    return StoredArm(
-        **{"marks": [], "apart": family.is_apart(arm.spec), "warnings": [unknown], "yardstick": None} | arm
-    )
+    facts = {"marks": [], "apart": family.is_apart(arm.spec), "warnings": [unknown], "yardstick": None}
+    return arm if arm.has_facts else StoredArm.from_json(arm | facts)
 
 
 def _unfinished(folder: Path, study: StoredStudy) -> Results:
     """What has been done so far. An unfinished arm's arrays are read now, since their files will go."""
     family = family_of(study.arms[0].spec.kind)
     summarizer = Summarizer(study, [_facts_of(arm, family) for arm in study.arms], study.side_of_fix)
-    sources, missing, under_way = dict[int, Arrays | None](), [], {}
+    sources, missing, under_way = dict[int, Arrays | None](), [], dict[str, Arrays]()
     for index, arm in enumerate(study.arms):
         found = arm_so_far(folder, index, arm)
         if found.arrays:

@@ -56,9 +56,8 @@ def clearest(curves: Arrays, family: Family[Any]) -> str:
 
 def standing(arm: StoredArm, finished: int, curves: Arrays | None) -> Standing:
     """`curves` has some replicas' measures at their `steps`, of which there may be none yet."""
-    figures: dict[str, object] = {"measured": 0, "step": 0, "diverged": 0} | dict.fromkeys(
-        ("measure", "median", "worst")
-    )
+    figures: dict[str, object] = dict.fromkeys(("measure", "median", "worst"))
+    figures |= {"measured": 0, "step": 0, "diverged": 0}
     if curves and len(curves["steps"]):
         measure = clearest(curves, family_of(arm.spec.kind))
         totals = np.sort(curves[measure][:, -1])

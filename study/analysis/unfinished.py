@@ -3,7 +3,7 @@
 from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -41,8 +41,9 @@ def _joined(parts: list[Arrays]) -> Arrays:
 
 def _under_way(file: Path) -> Arrays | None:
     with suppress(FileNotFoundError):
-        if (saved := unseal(file.read_bytes())) and saved.so_far and len(saved.so_far["steps"]):
-            return dict(saved.so_far)
+        saved = unseal(file.read_bytes())
+        if (curves := cast(Arrays | None, saved and saved.so_far)) and len(curves["steps"]):
+            return curves
     return None
 
 

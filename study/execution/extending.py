@@ -44,7 +44,7 @@ def enlarged(old: Study, source: Source | Study | None, changes: Mapping[str, ob
     asked, sizes = _asked_for(old, source, changes, arms), ("replicas", old.family.length_key)
     if asked.family.name != old.family.name:
         raise InputError(f"kind: the run is of the kind {old.family.name!r}. Give its own study, or start a new run.")
-    new, kept = {arm.name: arm for arm in asked.arms}, []
+    new, kept, grown = {arm.name: arm for arm in asked.arms}, [], []
     for arm in old.arms:
         now = new.pop(arm.name, arm)
         for key in differences(storable(arm.spec), storable(now.spec)):
@@ -60,14 +60,20 @@ def enlarged(old: Study, source: Source | Study | None, changes: Mapping[str, ob
                 )
             if key in sizes and getattr(now.spec, key) < (then := getattr(arm.spec, key)):
                 raise InputError(f"{key}: arm {arm.name!r} has {then:,} already. Ask for at least that many.")
+            grown += [now] * (key in sizes)
         kept.append(replace(now, spec=now.spec.model_copy(update={"runtime": arm.spec.runtime})))
     if any(list(arm.sweep) != list(old.arms[0].sweep) for arm in new.values()):
         raise InputError("sweep: the new arms are not swept over the same keys as the others. Add values, but no keys.")
     place = {f"runtime.{key}": getattr(old.arms[0].spec.runtime, key) for key in ("engine", "address")}
     added = load(replace(asked, arms=list(new.values())), place).arms  # as the run was placed, perhaps by an option
-    return replace(
-        asked, name=old.name, arms=[*kept, *added], tables=old.tables if arms and not added else asked.tables
-    )
+    for arm in (*grown, *added):
+        if getattr(arm.spec, "live", None):  # nor could `resume` finish the folder, if that arm were interrupted
+            raise InputError(
+                f"arm {arm.name!r} is live, and a live plant cannot be taken back to where a run left it. "
+                "Leave it out with --arm, or run it into another folder and use `coseed compare`."
+            )
+    tables = old.tables if arms and not added else asked.tables
+    return replace(asked, name=old.name, arms=[*kept, *added], tables=tables)
 
 
 def is_larger(study: Study, before: StoredStudy) -> bool:
@@ -91,7 +97,7 @@ class Extension:
         for index, then in enumerate(before.arms):
             now = stored.arms[index]
             if (now.spec.replicas, now.length) == (then.spec.replicas, then.length):
-                stored.arms[index] = StoredArm(**now | then | ({} if then.has_facts else {"format": 1}))
+                stored.arms[index] = StoredArm.from_json(now | then | ({} if then.has_facts else {"format": 1}))
             elif index in outdated:
                 raise InputError(
                     f"arm {then.name!r}: its learner has been mended since the run, so more of it would not match what "
@@ -103,10 +109,8 @@ class Extension:
         stored.revisions[: len(revisions)], stored.versions, stored.seal = revisions, before.versions, seal(stored.arms)
         stored |= {key: before[key] for key in ("data", "mended", "outdated") if key in before}
         if outdated:
-            stored.outdated, stored.newer = (
-                outdated,
-                [*before.get("newer", ()), *filter(stored.revisions.__getitem__, added)],
-            )
+            stored.outdated = outdated
+            stored.newer = [*before.get("newer", ()), *(index for index in added if stored.revisions[index])]
 
     def _grow(self, index: int, now: StoredArm, then: StoredArm, experiment: Experiment) -> None:
         parts = [(index, batch.start) for batch in then.batches]

@@ -42,9 +42,8 @@ def write_report(results: Results, folder: Path, names: Sequence[str] = (), colu
     arms, manifest = featured(results, names), Manifest(folder, unlisted_files)
     charts = draw(results, arms)
     figures = {figure_file(chart.name, suffix): chart.render(suffix) for chart in charts for suffix in FIGURE_FORMATS}
-    files, tables = (
-        (dict(figures), {}) if results.missing else (figures | {SUMMARY_TEX: results.latex().encode()}, CSV_WRITERS)
-    )
+    tables = {} if results.missing else CSV_WRITERS
+    files = figures | ({SUMMARY_TEX: results.latex().encode()} if tables else {})
     if column:
         files |= {column_file(chart.name): chart.render("pdf") for chart in draw(results, arms, column=True)}
     files[REPORT] = _page(results, arms, charts, figures).encode()  # last, so that a folder with it has the rest too

@@ -83,11 +83,13 @@ def test_keys_are_attributes_at_every_depth(results, handed_out):
 def test_every_key_and_array_is_declared_and_described(results, switched, handed_out):
     """The reference is generated from these."""
     open_ended = {"AttrDict", "StoredSpec", "Comparison"}  # these have the keys of their family
+    occasional = {"StoredStudy": {"data", "mended", "outdated", "newer"}}
+    occasional["StoredArm"] = {"firsts", "kept", "earlier", "format"}
     for part in parts([*handed_out, coseed.solve("platoon")]):
         declared = set(get_type_hints(kind := type(part)))
         assert declared == described(kind), kind
         assert set(part) <= declared or kind.__name__ in open_ended, kind
-        assert declared - set(part) <= {"data", "mended", "outdated"}, kind
+        assert declared - set(part) <= occasional.get(kind.__name__, set()), kind
     unknown = {"A": 0.5, "B": 1, "setpoint": 1, "input_limits": [-5, 5]}
     tables = {"unknown": unknown, "known": [], "changes": [{"at": 2, "B": 2}], "learner": {"name": "centralized"}}
     tables["arms"] = {"centralized": {}, "recommended": {"learner.name": "recommended"}}

@@ -49,7 +49,8 @@ def out(tmp_path):
     """One arm and one batch are done, and the last batch has a checkpoint after 9 of its 20 steps."""
     folder = interrupt(STUDY, tmp_path / "out", 7 / 8)
     stored = {str(file.relative_to(folder)) for file in folder.rglob("[!.]*.*")}
-    assert stored == {"study.json", "arms/000.npz", "partial/001-0.npz", "partial/001-2.checkpoint"}
+    states = [f"states/{batch}.checkpoint" for batch in ("000-0", "000-2", "001-0")]
+    assert stored == {"study.json", "arms/000.npz", "partial/001-0.npz", "partial/001-2.checkpoint", *states}
     return folder
 
 

@@ -220,7 +220,7 @@ def test_a_folder_of_format_1_is_replaced_too(name, tmp_path):
     out = shutil.copytree(Path(__file__).parent / "format1" / name, tmp_path / "out")
     add(out, ["inputs.npz", "partial/notes.txt"])
     study = coseed.run(SMALLER, out=out, overwrite=True).study
-    ours = {MANIFEST, "study.json", "results.json", "arms/000.npz"}
+    ours = {MANIFEST, "study.json", "results.json", "arms/000.npz", "states/000-0.checkpoint"}
     assert contents(out).keys() - set(report_files(study)) == ours | {"inputs.npz", "partial/notes.txt"}
 
 

@@ -245,6 +245,22 @@ def test_a_rig_is_stopped_once_after_a_failure_and_the_run_cannot_be_resumed(log
     assert calls(log) == ["built", "reset", *["step"] * steps, "stop"]
 
 
+def test_extend_never_touches_a_rig(log, tmp_path):
+    study = rig_study()
+    rig = {key: study.pop(key) for key in ("live", "simulator", "runtime")}
+    study |= {"runtime": {"engine": "local"}}
+    _, live = coseed.run(study | {"arms": {"model": {}, "rig": rig}}, out=tmp_path)
+    log.clear()
+    for changes in ({"horizon": 20}, {"replicas": 2}, {"arms.second": rig}):
+        with pytest.raises(InputError, match="is live, and a live plant cannot be taken back"):
+            coseed.extend(tmp_path, set=changes)
+    with pytest.raises(InputError, match="one arm runs a simulator live"):
+        coseed.extend(tmp_path, study | {"arms": {"unclocked": {"simulator": rig["simulator"]}}})
+    results = coseed.extend(tmp_path, arms=["model"], set={"horizon": 20})
+    assert [(arm.name, arm.summary.steps) for arm in results] == [("model", 20), ("rig", 12)]
+    assert results["rig"].summary.digest == live.summary.digest and not log
+
+
 def test_a_rig_that_diverges_is_stopped_at_once_and_the_run_ends_early(virtual, log, tmp_path):
     study = rig_study({"simulator.options.grows": 1e3, "diverge_at": 1e5, "horizon": 60, "learner.name": Counter})
     (arm,) = results = coseed.run(study, out=tmp_path / "run")

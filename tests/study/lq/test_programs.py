@@ -284,7 +284,7 @@ def test_reading_a_folder_runs_no_command_and_imports_no_module(monkeypatch):
     )
     study = SCALAR | {"known": [{"A": 0.5, "B": 1}], "agents": [{"agent": 2, "name": "theirs:Agent"}]}
     with monkeypatch.context() as patch:  # so that the page is drawn only once
-        patch.setattr("coseed.api._reported", lambda results, folder: results)
+        patch.setattr("coseed.runs._reported", lambda results, folder: results)
         coseed.run(puppet(study, start="open('started', 'w')"), out="out")
     Path("ran").unlink()
     Path("started").unlink()
