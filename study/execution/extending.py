@@ -72,6 +72,8 @@ def enlarged(old: Study, source: Source | Study | None, changes: Mapping[str, ob
                 f"arm {arm.name!r} is live, and a live plant cannot be taken back to where a run left it. "
                 "Leave it out with --arm, or run it into another folder and use `coseed compare`."
             )
+    if any(getattr(arm.spec, "live", None) for arm in kept):  # no new arm may take its rig for a simulator
+        old.family.check_arms([arm.spec for arm in (*kept, *added)], asked.context)
     tables = old.tables if arms and not added else asked.tables
     return replace(asked, name=old.name, arms=[*kept, *added], tables=tables)
 

@@ -38,7 +38,7 @@ class LinearFamily(Family[LinearSpec]):
     completed, completed_from = staticmethod(completed), ("steps", "regret", "optimal_cost")
 
     def check_arms(self, specs: Sequence[LinearSpec], context: Context) -> None:
-        check_shared_simulators(specs, context)
+        check_shared_simulators(specs)
 
     def solve(self, spec: LinearSpec, context: Context) -> Solution:
         from coseed.lq.checks import checked_solution

@@ -13,11 +13,11 @@ from pathlib import Path
 from platform import python_version
 
 import numpy as np
+from pydantic import BaseModel
 
 from coseed.attrdict import AttrDict
 from coseed.config.context import Context
 from coseed.config.loading import LARGEST_INLINE, Arm, Study
-from coseed.config.sections import Spec
 from coseed.config.validation import validate
 from coseed.errors import InputError
 from coseed.family import family_of
@@ -169,8 +169,9 @@ def _storable(value: object, inputs: Arrays) -> object:
     return f"{value.__module__}:{value.__qualname__}" if isinstance(value, type) else value
 
 
-def storable(spec: Spec) -> object:
-    return json.loads(to_json(_storable(spec.model_dump(), {})))
+def storable(table: BaseModel) -> object:
+    """A spec or one of its tables, as it would be read from study.json."""
+    return json.loads(to_json(_storable(table.model_dump(), {})))
 
 
 def differences(one: object, other: object, key: str = "") -> Iterator[str]:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from coseed.config.context import Context
 from coseed.errors import InputError
 from coseed.lq.spec import LinearSpec
 from coseed.runtime.system.memory import require_memory
+from coseed.storage.stored_study import storable
 
 if TYPE_CHECKING:
     from coseed.lq.build_plant.shapes import Sizes
@@ -38,12 +39,13 @@ def check_live(spec: LinearSpec, sizes: Sizes) -> None:
         )
 
 
-def check_shared_simulators(specs: Sequence[LinearSpec], context: Context) -> None:
+def check_shared_simulators(specs: Sequence[LinearSpec]) -> None:
     """An arm without [live] tries its simulator out, and runs many copies of it."""
     if any(spec.live for spec in specs):
+        # They are compared as stored, since `extend` sees an old arm's class only by its name.
         simulators = [(spec.simulator, spec.live) for spec in specs if spec.simulator]
         live, others = (
-            {context.fingerprint(table.model_dump()) for table, live in simulators if bool(live) == is_live}
+            {json.dumps(storable(table), sort_keys=True) for table, live in simulators if bool(live) == is_live}
             for is_live in (True, False)
         )
         if live & others:
