@@ -126,7 +126,7 @@ class Family(ABC, Generic[S]):
         The key of the study that says how many of those there are.
     measures
         The arrays that may hold an arm's cumulative costs, each with its name in prose. Of those that an arm has, the
-        last is never negative, and verdicts go by it.
+        last decides the verdicts.
     completed_from
         The arrays that `completed` needs.
     summary, arm_result, solutions

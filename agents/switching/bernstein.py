@@ -15,6 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from coseed.agents.switching.counts import Columns
+from coseed.agents.switching.step_costs import TOLD
 from coseed.numerics.arrays import Floats, Ints
 from coseed.numerics.jit import allocating_kernel, inline_kernel, kernel
 from coseed.plant.switching.exact import add_fees, choose_controllers
@@ -32,6 +33,7 @@ class EnvironmentBounds(NamedTuple):
     visits: Ints
     levels: Floats
     allowance: float
+    costs: Floats = TOLD
 
 
 class AgentBounds(NamedTuple):
@@ -93,6 +95,7 @@ def plan_by_bounds(
     starts, laws, counts = environment.columns
     for replica in range(replicas):
         columns = Columns(starts[replica * states :], laws, counts)
+        step_costs = environment.costs[replica] if len(environment.costs) else costs.environment
         for law in range(len(weights)):
             weights[law] = 1 / max(1, environment.visits[replica, law])
         cheapest = 0.0
@@ -109,7 +112,7 @@ def plan_by_bounds(
                         weight = weights[row]
                         mean, square = moments[row, 0] * weight, moments[row, 1] * weight
                         onward = lowest_mean(mean, square, level * weight, unseen * weight)
-                        action_values[action] = costs.environment[state, action] + (cheapest + onward)
+                        action_values[action] = step_costs[state, action] + (cheapest + onward)
                     centre = team.centres[replica, np.uint32(team.view_of[agent, state])]
                     radius = team.radii[replica, agent, state]
                     driven[agent, state] = _lowest_over_actions(action_values, centre, radius)

@@ -3,7 +3,9 @@
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
-from typing import NoReturn, Protocol
+from functools import partial
+from types import MappingProxyType
+from typing import Any, ClassVar, NoReturn, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,12 +14,14 @@ from coseed.numerics.arrays import Floats, Words
 from coseed.numerics.draws import uniform
 from coseed.numerics.jit import bind, kernel
 from coseed.plant.switching.messages import NOBODY
-from coseed.plant.switching.model import Indices
+from coseed.plant.switching.model import Indices, Spaces
 from coseed.plant.switching.sampling import Distributions, dense_distributions, pick
 from coseed.runtime.protocols import Observation
 from coseed.runtime.state import Saved
 from coseed.runtime.user_code.generators import address
 from coseed.runtime.user_code.watch import global_randomness, used_since
+
+_TIMELESS: Mapping[str, int] = MappingProxyType({})
 
 
 @kernel
@@ -47,6 +51,10 @@ class UserDriver(Protocol):
 
     With both, a seeded test checks that they agree. It refuses a truthful driver less than once in a billion studies,
     and may miss a gap of a few percentage points, or a larger one in a single state among thousands.
+
+    A driver has a memory if it has a method `reset`, which is called for each episode before its first turn. `act` and
+    `reset` are also given `episode` and `step` if they have such parameters. Each replica then has one object for the
+    whole run, and the arm is scored by its cost.
     """
 
     def act(self, state: int, rng: np.random.Generator) -> int:
@@ -63,9 +71,35 @@ def checked_action(action: int, state: int, actions: int) -> int:
     return operator.index(action)
 
 
-def build_driver(kind: Callable[..., UserDriver], options: Mapping[str, object]) -> UserDriver:
+class FunctionDriver:
+    """A user's `function` of the state, which a subclass holds. It is given `rng` if it `is_random`."""
+
+    function: ClassVar[Callable[..., int]]
+    is_random: ClassVar[bool]
+
+    def __init__(self, /, **options: object) -> None:
+        self._function = partial(type(self).function, **options)
+
+    def act(self, state: int, rng: np.random.Generator, **times: int) -> int:
+        return self._function(state, rng=rng, **times) if self.is_random else self._function(state, **times)
+
+
+def _in_numbers(driver: Any, spaces: Spaces) -> Any:
+    """A driver of states and actions by number, from one that speaks as its environment does."""
+    states, actions = spaces
+    methods = {
+        "act": lambda state, rng, **times: actions.number(driver.act(states.value(state), rng, **times)),
+        "probabilities": lambda state: np.ravel(driver.probabilities(states.value(state))),
+        "reset": getattr(driver, "reset", None),
+    }
+    own = {name: staticmethod(method) for name, method in methods.items() if method and hasattr(driver, name)}
+    return type(type(driver).__name__, (), own)()
+
+
+def build_driver(kind: Callable[..., UserDriver], options: Mapping[str, object], spaces: Spaces | None) -> UserDriver:
     """A new driver, with its own copy of the options, which it may change."""
-    return kind(**deepcopy(options))
+    driver = kind(**deepcopy(options))
+    return _in_numbers(driver, spaces) if spaces and not all(space.is_plain for space in spaces) else driver
 
 
 class DriverGenerator(np.random.Generator):
@@ -84,10 +118,12 @@ class AddressedDriver:
         self._key, self._counter = np.zeros(2, np.uint64), [0, 0, 0, 0]
         self._bits, self._start = address(self._rng.bit_generator, key=self._key, counter=self._counter)
 
-    def action(self, state: int, key: Words | tuple[int, int], episode: int, step: int) -> int:
+    def action(
+        self, state: int, key: Words | tuple[int, int], episode: int, step: int, times: Mapping[str, int] = _TIMELESS
+    ) -> int:
         self._key[:], self._counter[1:3] = key, (episode, step)
         self._bits.state = self._start
-        return checked_action(self.driver.act(state, self._rng), state, self._actions)
+        return checked_action(self.driver.act(state, self._rng, **times), state, self._actions)
 
     def answer(self, state: int, number: int) -> tuple[bytes | None, int | None]:
         """All that the driver says of a state, given the random numbers of this call."""

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from coseed.agents.switching.counts import Columns
+from coseed.agents.switching.step_costs import TOLD
 from coseed.numerics.arrays import Floats, Ints
 from coseed.numerics.jit import allocating_kernel, inline_kernel, kernel
 from coseed.plant.switching.exact import add_fees, choose_controllers
@@ -24,6 +25,7 @@ class EnvironmentSets(NamedTuple):
     columns: Columns
     visits: Ints
     radii: Floats
+    costs: Floats = TOLD
 
 
 class AgentSets(NamedTuple):
@@ -151,6 +153,7 @@ def plan_optimistically(
     for replica in range(replicas):
         columns = Columns(starts[replica * states :], laws, counts)
         visits, radii = environment.visits[replica], environment.radii[replica]
+        step_costs = environment.costs[replica] if len(environment.costs) else costs.environment
         onward.fill(0.0)
         for step in range(horizon - 1, -1, -1):
             for agent in range(agents):
@@ -160,6 +163,6 @@ def plan_optimistically(
                     _sort_states(order, ranked, values[replica, agent])
                     lowest_over_successors(onward, room, order, ranked, columns, visits, radii)
                 sets = AgentSets(team.view_of[agent], team.centres[replica], team.radii[replica])
-                _drive(driven[agent], action_values, onward, costs.environment, environment.law_of[agent], sets)
+                _drive(driven[agent], action_values, onward, step_costs, environment.law_of[agent], sets)
             choose_controllers(policies[replica, step], driven, costs)
             add_fees(values[replica], policies[replica, step], driven, costs)

@@ -69,6 +69,9 @@ class PracticalSwitcher(LearningSwitcher):
         levels, allowance = scale * self._levels(self.layer, episode), scale * _WIDENING[self.layer].allowance
         counts = self.transitions
         environment = EnvironmentBounds(self.law_of, counts.columns, counts.visits, levels, allowance)
+        if self.step_costs:
+            lowest = self.step_costs.lowest(scale * self._levels("agents", episode)[..., None])
+            environment = environment._replace(costs=lowest)
 
         seen, centres = self.estimated_policies()
         weights = scale / np.maximum(1, seen)

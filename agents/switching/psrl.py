@@ -11,13 +11,14 @@ import numpy as np
 from coseed.agents.switching.counts import Columns
 from coseed.agents.switching.switcher import LearningSwitcher, Schedule, SwitcherConfig
 from coseed.numerics.arrays import Floats, Ints, Words
-from coseed.numerics.draws import fill_uniforms, log, normal_quantile, uniform
+from coseed.numerics.draws import fill_normals, fill_uniforms, log, normal_quantile, uniform
 from coseed.numerics.jit import allocating_kernel, bind, kernel
 from coseed.plant.switching.exact import backward_induction
 from coseed.plant.switching.model import Choices, Transitions
 
 _STICKS = 4  # the last takes what is left, an eighth of the prior's weight on average
 _ATTEMPTS = 256  # addresses for one gamma draw, each attempt of which succeeds 19 times in 20
+_COST_DRAWS = 2**62  # an address beyond those of the agents' policies
 
 
 @kernel
@@ -84,6 +85,7 @@ class SamplingSwitcher(LearningSwitcher):
         super().__init__(config, len(keys), schedule)
         self._keys, self._laws = keys, self.transitions.visits.shape[1]
         self._values, self._views = np.empty(self.policy_shape[2:]), np.zeros(self.choices.shape[1:])
+        self._normals = np.empty(config.costs.environment.shape)
         self._draw_laws = bind(draw_laws, _blank(0), self.transitions.columns, self._laws, keys[0], 0)
         self._draw_policies = bind(draw_policies, self._views, self.choices[0], keys[0], 0)
         model = (config.costs, self._views[self.view_of], self.law_of[0], _blank(0), self._laws)
@@ -103,7 +105,13 @@ class SamplingSwitcher(LearningSwitcher):
 
     def plan(self, episode: int) -> Choices:
         policies = np.empty(self.policy_shape, np.uint8)
+        estimates = self.step_costs and self.step_costs.estimates()
         for replica, policy in enumerate(policies):
             drivers, transitions = self.draw(replica, episode)
-            self._solve(self._values, policy, True, self.config.costs, drivers, self.law_of[0], transitions, self._laws)
+            costs = self.config.costs
+            if estimates:
+                means, variances, gains = (each[replica] for each in estimates)
+                fill_normals(self._normals.reshape(-1), self._keys[replica], 3 * episode + 2, _COST_DRAWS, 0)
+                costs = costs._replace(environment=means + self._normals * np.sqrt(variances + gains * gains))
+            self._solve(self._values, policy, True, costs, drivers, self.law_of[0], transitions, self._laws)
         return policies

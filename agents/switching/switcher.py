@@ -7,6 +7,7 @@ from typing import ClassVar, Literal
 import numpy as np
 
 from coseed.agents.switching.counts import TransitionCounts
+from coseed.agents.switching.step_costs import StepCosts
 from coseed.numerics.arrays import Floats, Ints
 from coseed.plant.switching.messages import SharedCounts, Steps, Tally
 from coseed.plant.switching.model import Choices, Costs, Indices
@@ -22,7 +23,8 @@ class SwitcherConfig:
 
     `law_of[s, a]` numbers the pairs that are declared to share a law, and `view_of[agent][s]` the states that
     look alike to an agent. `teams` is the number of teams whose counts it will hear of. `log` holds steps
-    from before the run, which every replica starts from.
+    from before the run, which every replica starts from. If it `learns_costs`,
+    `costs.environment` gives only the sizes.
     """
 
     horizon: int
@@ -33,6 +35,7 @@ class SwitcherConfig:
     view_of: Mapping[int, Indices] = field(default_factory=dict)
     teams: int = 1
     log: Steps | None = None
+    learns_costs: bool = False
 
 
 @dataclass(frozen=True)
@@ -72,6 +75,9 @@ class LearningSwitcher(Saved):
         self.transitions = TransitionCounts(replicas, states, int(self.law_of.max()) + 1)
         self.choices = np.zeros((replicas, views, actions), np.int64)
         self.due = 0
+        self.step_costs = StepCosts(replicas, config.costs, config.horizon) if config.learns_costs else None
+        if self.step_costs:
+            vars(self)["saved"] = {**self.saved, "step_costs": "step_costs"}
 
     def act(self, observation: Observation) -> tuple[Choices | None, int]:
         episode, shared = observation.shared
@@ -110,9 +116,13 @@ class LearningSwitcher(Saved):
         once = np.ones_like(own.state)
         if shared.environment is None:
             self.transitions.add(own.replica, self.law_of[own.controller, own.state, own.action], own.successor, once)
+            if self.step_costs and own.cost is not None:
+                self.step_costs.add(own.replica, own.state, own.action, once, np.column_stack([own.cost, own.cost**2]))
         else:
             seen = Tally(*shared.environment)
             self.transitions.add(seen.replica, self.law_of[0, seen.state, seen.action], seen.successor, seen.times)
+            if self.step_costs and seen.costs is not None:
+                self.step_costs.add(seen.replica, seen.state, seen.action, seen.times, seen.costs)
         private = np.array([name not in shared.agents for name in self.config.names], np.int64)
         views = self.view_of[own.controller, own.state]
         np.add.at(self.choices, (own.replica, views, own.action), private[own.controller])
@@ -122,11 +132,11 @@ class LearningSwitcher(Saved):
 
 
 class FixedSwitcher(Saved):
-    """Follows one policy throughout, such as "always the machine"."""
+    """Follows given `policies`, such as "always the machine", each from the episode that is its key."""
 
-    def __init__(self, policy: Choices, replicas: int, episodes: int) -> None:
-        self._policy, self._replicas, self._episodes = policy, replicas, episodes
+    def __init__(self, policies: Mapping[int, Choices], replicas: int, episodes: int) -> None:
+        self._policies, self._replicas, self._episodes = policies, replicas, episodes
 
     def act(self, observation: Observation) -> tuple[Choices | None, int]:
-        first = observation.shared[0] == 0
-        return np.repeat(self._policy[None], self._replicas, axis=0) if first else None, self._episodes
+        policy = self._policies.get(observation.shared[0])
+        return None if policy is None else np.repeat(policy[None], self._replicas, axis=0), self._episodes

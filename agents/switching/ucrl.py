@@ -74,6 +74,9 @@ class OptimisticSwitcher(LearningSwitcher):
 
         radii = self._radii.of(self.layer, visits, states, episode + 1, steps * self.config.teams)
         environment = EnvironmentSets(self.law_of, self.transitions.columns, visits, radii)
+        if self.step_costs:
+            one_draw = self._radii.of(self.layer, np.ones_like(visits), 2, episode + 1, steps * self.config.teams)
+            environment = environment._replace(costs=self.step_costs.lowest(one_draw[0, 0] ** 2 / 2))
 
         seen, centres = self.estimated_policies()
         radii = self._radii.of("agents", seen, actions, episode + 1, steps)

@@ -80,20 +80,24 @@ class Usage:
 
 
 class SwitchingMDP:
-    """One team in one environment. A policy is an array of agents over (step, previous agent, state)."""
+    """One team in one environment. A policy is an array of seats over (step, previous seat, state).
+
+    The team is as in its first episode.
+    """
 
     def __init__(self, environment: Environment, team: Team) -> None:
         self.environment, self.team = environment, team
-        self.shape = (environment.horizon, len(team.names), environment.states)
+        self.shape = (environment.horizon, len(team.seats), environment.states)
         self._values = np.empty(self.shape[1:])
         self._starts = np.flatnonzero(environment.start)
         laws = int(environment.law_of.max()) + 1
-        self._model = (team.costs_in(environment), team.policies, environment.law_of, environment.transitions, laws)
+        costs, policies = team.costs_in(environment), team.seat_policies()
+        self._model = (costs, policies, environment.law_of, environment.transitions, laws)
         self._induct = bind(backward_induction, self._values, self.alone(0), True, *self._model)
 
     def alone(self, agent: int) -> Choices:
         """The policy that always gives control to one agent."""
-        return np.full(self.shape, agent, np.uint8)
+        return np.full(self.shape, self.team.seats.following[:, agent, None], np.uint8)
 
     def optimal_policy(self) -> Choices:
         """The policy of least cost. Among equally good choices it keeps the controller."""

@@ -9,11 +9,13 @@ side, as a block. A block takes one round of the switchers, then a round of the 
                     shared: (the block's first episode, step)
     its answer      actions over (replica, episode)
 
-Episodes and steps count from 0.
+Episodes and steps count from 0. A driver who tires is sent its state plus the number of states for each step that it
+has just driven in a row. Where the environment or a driver has a memory, a block is one episode.
 """
 
 from typing import NamedTuple
 
+from coseed.numerics.arrays import Floats
 from coseed.plant.switching.model import Indices
 
 NOBODY = -1
@@ -27,6 +29,7 @@ class Steps(NamedTuple):
     controller: Indices
     action: Indices
     successor: Indices
+    cost: Floats | None = None  # of the environment, where the switcher is not told it
 
 
 class Tally(NamedTuple):
@@ -37,6 +40,7 @@ class Tally(NamedTuple):
     action: Indices
     successor: Indices
     times: Indices
+    costs: Floats | None = None  # a row with the sums of those steps' costs and squared costs
 
 
 class SharedCounts(NamedTuple):

@@ -12,6 +12,7 @@ import numpy as np
 
 from coseed.errors import InputError
 from coseed.plant.switching.model import Choices
+from coseed.plant.switching.seats import Seats
 
 _WHOLE = re.compile(r"(-?\d+)\.(?!000$)0+")  # 1.000 may be a thousand
 
@@ -38,15 +39,23 @@ class SwitchingPolicy:
     agents
         The agents' names, in the order of the study's team.
     choices
-        An array over (step, previous agent, state) of the index in `agents` of the one who gets control.
+        An array over (step, previous agent, state) of the index in `agents` of the one who gets control. If an
+        agent tires, further indices follow for each of its steps in a row.
     states
         The states' names, if they have any, as they do in a log. `choices` then has the states in this order, and one
         more at the end, which stands for every other state.
+    counted
+        For each agent, the most steps in a row that the policy tells apart. It is empty if no agent tires.
     """
 
     agents: tuple[str, ...]
     choices: Choices
     states: tuple[str, ...] = ()
+    counted: tuple[int, ...] = ()
+
+    @cached_property
+    def _seats(self) -> Seats:
+        return Seats(self.counted or [0] * len(self.agents))
 
     @cached_property
     def _columns(self) -> dict[str, int]:
@@ -65,7 +74,7 @@ class SwitchingPolicy:
         check_index("state", state, self.choices.shape[2])
         return operator.index(state)
 
-    def controller(self, state: Any, step: int = 0, previous: str | None = None) -> str:
+    def controller(self, state: Any, step: int = 0, previous: str | None = None, in_a_row: int | None = None) -> str:
         """The agent who should have control now.
 
         Parameters
@@ -77,6 +86,8 @@ class SwitchingPolicy:
         previous
             The name of the agent who had control in the step before. It may be left out only at step 0, before
             which the first agent has control.
+        in_a_row
+            The steps in a row that `previous` has driven. It is needed only if that agent tires.
 
         Returns
         -------
@@ -88,10 +99,14 @@ class SwitchingPolicy:
         if previous is not None and previous not in self.agents:
             raise InputError(f"there is no agent {previous!r}. Give one of {', '.join(self.agents)}.")
         check_index("step", step, len(self.choices))
-        return self.agents[int(self.choices[step, self.agents.index(previous or self.agents[0]), self.column(state)])]
+        seats, agent = self._seats, self.agents.index(previous or self.agents[0])
+        if step and seats.counted[agent] and not (in_a_row and 0 < in_a_row <= step):
+            raise InputError(f"{previous!r} tires. Give its steps in a row as `in_a_row`, from 1 to {step}.")
+        seat = seats.number(agent, (in_a_row or 0) if step and seats.counted[agent] else 0)
+        return self.agents[int(seats.owner[self.choices[step, seat, self.column(state)]])]
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a NumPy .npz archive with the arrays `agents`, `choices` and `states`.
+        """Write a NumPy .npz archive with the arrays `agents`, `choices`, `states` and `counted`.
 
         Parameters
         ----------
@@ -99,7 +114,9 @@ class SwitchingPolicy:
             The file to write, under exactly this name. An existing one is replaced.
         """
         with open(path, "wb") as file:
-            np.savez_compressed(file, agents=np.array(self.agents), choices=self.choices, states=np.array(self.states))
+            np.savez_compressed(
+                file, agents=self.agents, choices=self.choices, states=self.states, counted=self.counted
+            )
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> "SwitchingPolicy":
@@ -115,9 +132,12 @@ class SwitchingPolicy:
             with open(path, "rb") as file, np.load(file) as archive:
                 agents, choices = tuple(map(str, archive["agents"])), archive["choices"]
                 states = tuple(map(str, archive.get("states", ())))
+                counted = tuple(map(int, archive.get("counted", ())))
         except (OSError, EOFError, ValueError, KeyError, TypeError, BadZipFile) as error:
             raise InputError(f"{path} cannot be read as a switching policy ({error}). {remedy}") from None
-        fits = choices.dtype == np.uint8 and choices.ndim == 3 and choices.shape[1] == len(agents)
-        if not (fits and choices.size and choices.max() < len(agents) and len(states) in (0, choices.shape[2] - 1)):
+        seats = len(agents) + sum(map(abs, counted))
+        fits = choices.dtype == np.uint8 and choices.ndim == 3 and choices.shape[1] == seats
+        fits = fits and len(states) in (0, choices.shape[2] - 1) and len(counted) in (0, len(agents))
+        if not (fits and choices.size and choices.max() < seats):
             raise InputError(f"{path}: its choices do not fit its {len(agents)} agents. {remedy}")
-        return cls(agents, choices, states)
+        return cls(agents, choices, states, counted)

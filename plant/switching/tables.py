@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from coseed.errors import InputError
 from coseed.numerics.arrays import Floats, Ints, Mask
-from coseed.plant.switching.model import Environment, Indices, Transitions
+from coseed.plant.switching.model import Environment, Indices, Stepped, Transitions
 
 MAX_PAIRS = 10_000_000  # of a state and an action
 MAX_COST = 1e100  # so that no total overflows
@@ -56,6 +56,17 @@ def _columns(entries: Entries, key: str, limits: dict[str, int], value: str) -> 
 
 def _vector(array: Floats, length: int) -> bool:
     return array.ndim <= 2 and array.size == length == max(array.shape, default=1)
+
+
+def _padded(table: Table, world: Environment, key: str) -> Table:
+    """A last state that is terminal, such as the one added to a Gymnasium environment, needs no row."""
+    if isinstance(table, Entries) or not world.terminal[-1]:
+        return table
+    array, live = _numbers(table, key), world.states - 1
+    if array.shape == (live, world.actions) or _vector(array, live):
+        array = array if array.shape == (live, world.actions) else array.ravel()
+        return np.append(array, array[-1:], axis=0)
+    return array
 
 
 def _by_state_and_action(table: Table, key: str, shape: tuple[int, int], value: str) -> Floats:
@@ -178,15 +189,50 @@ def environment(
     )
 
 
+def stepped_environment(stepped: Stepped, horizon: int) -> Environment:
+    """The sizes of an environment that has no tables. A terminal state is added as the last."""
+    states, actions = shape = (stepped.spaces.states.size + 1, stepped.spaces.actions.size)
+    if states * actions > MAX_PAIRS:
+        raise InputError(
+            f"environment.gymnasium: it has over {MAX_PAIRS:,} pairs of an observation and an action, which is the "
+            f"limit. Merge observations in a wrapper. {stepped.reason}"
+        )
+    law_of, none = np.arange(states * actions, dtype=np.int32).reshape(shape), np.zeros(0, np.int32)
+    transitions, terminal = Transitions(none, none, np.zeros(0)), np.arange(states) == states - 1
+    return Environment(np.zeros(shape), law_of, transitions, np.zeros(states), terminal, horizon, stepped)
+
+
 def policy(table: Table, world: Environment, key: str) -> Floats:
     """p(a | s), from a table of it or from a vector with each state's action. Terminal states need no row."""
     states, actions = shape = (world.states, world.actions)
-    array = _by_state_and_action(table, key, shape, "probability")
+    array = _by_state_and_action(_padded(table, world, key), key, shape, "probability")
     if array.ndim == 1:
         array = (whole_numbers(array, key, "action", actions)[:, None] == np.arange(actions)).astype(np.float64)
     rows = np.repeat(np.arange(states), actions)
     chances = _normalised(rows, array.ravel(), ~world.terminal, key, lambda row: f"state {row} (row {row})")
     return np.where(world.terminal[:, None], 1 / actions, chances.reshape(shape))
+
+
+def greedy_policy(table: Table, world: Environment, key: str) -> Floats:
+    """The policy of a Q-table, which takes the action of the highest value, and the first of several.
+
+    The table may have an axis, and its entries a column, for each part of an observation and of an action.
+    """
+    shape = (world.states, world.actions)
+    if world.stepped and isinstance(table, Entries):
+        (states, actions), rows = world.stepped.spaces, np.atleast_2d(_numbers(table.rows, key))
+        digits, parts = rows[:, :-1].astype(np.int64).tolist(), len(states.shape)
+        try:
+            places = [(states.of_digits(row[:parts]), actions.of_digits(row[parts:])) for row in digits]
+        except ValueError:
+            raise InputError(f"{key} has an entry that is no observation and action of the environment.") from None
+        table = Entries(np.column_stack([places, rows[:, -1]]))
+    elif world.stepped and _numbers(table, key).shape == sum((space.shape for space in world.stepped.spaces), ()):
+        table = np.reshape(_numbers(table, key), (-1, world.actions))
+    values = _by_state_and_action(_padded(table, world, key), key, shape, "value")
+    if values.ndim == 1:
+        raise InputError(f"{key} has one number for each state. Give a value for each state and action.")
+    return policy(values.argmax(axis=1), world, key)
 
 
 def _groups(labels: Floats, live: Mask) -> tuple[Indices, Ints]:
@@ -203,7 +249,8 @@ def declared_laws(labels: Table, world: Environment, key: str) -> Indices:
     from scipy.sparse import csr_array
 
     shape = (world.states, world.actions)
-    array = np.broadcast_to(_by_state_and_action(labels, key, shape, "label").reshape(shape[0], -1), shape)
+    array = _by_state_and_action(_padded(labels, world, key), key, shape, "label")
+    array = np.broadcast_to(array.reshape(shape[0], -1), shape)
     live = np.repeat(~world.terminal, world.actions)
     groups, firsts = _groups(array.ravel(), live)
     laws, successors, chances = world.transitions
@@ -221,7 +268,7 @@ def declared_laws(labels: Table, world: Environment, key: str) -> Indices:
 
 def declared_views(labels: Table, chances: Floats, world: Environment, key: str) -> Indices:
     """Numbers for the states, from labels that are equal only where an agent's policy `chances` is."""
-    array = _numbers(labels, key)
+    array = _numbers(_padded(labels, world, key), key)
     if not _vector(array, world.states):
         raise InputError(f"{key} has shape {array.shape}. Give one label for each of the {world.states} states.")
     groups, firsts = _groups(array.ravel(), ~world.terminal)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from coseed.analysis.measures import REGRET, Scoring, shared
+from coseed.analysis.measures import REGRET, TOTAL_COST, Scoring, shared
 from coseed.analysis.statistics import LAST_DIGITS, RISK, Paired, is_ruined, paired, ruin_threshold, sign_test, unpaired
 from coseed.attrdict import AttrDict, jsonable
 from coseed.formatting import counted, number
@@ -161,6 +161,7 @@ def _verdict(found: Comparison, arm: Finals, reference: Finals, among: int, is_p
     # One threshold for both arms, which a diverged majority must not make infinite.
     finite = [(each.costs[~lost], each.optimal_total) for each, lost in zip(pair, diverged, strict=True)]
     threshold = max(ruin_threshold(np.median(costs), total) for costs, total in finite if len(costs))
+    threshold = math.inf if found.by == TOTAL_COST else threshold  # a cost of either sign has no ratio to its median
     ours, theirs = (is_ruined(each.costs, threshold) for each in pair)
     words, is_typical = _on_cost(found, arm, reference, among, is_paired)
     if often := _more_or_less(ours, theirs, among, is_paired):

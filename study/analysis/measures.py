@@ -10,10 +10,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 REGRET, COST = "regret", "cost"
+TOTAL_COST = "total_cost"  # of a switching study, where rewards make it negative
+PLAIN = (COST, TOTAL_COST)
 
 
 class Scoring(NamedTuple):
-    """An arm's measures, in the order of its family. The last is never negative, and verdicts go by it."""
+    """An arm's measures, in the order of its family. Verdicts go by the last."""
 
     measures: list[str]
     yardstick_cost: float | None = None  # the mean total, which tells one run of a yardstick from another
@@ -27,7 +29,7 @@ class Scoring(NamedTuple):
     @property
     def clearest(self) -> str:
         """The measure that shows best what learning costs."""
-        return next((measure for measure in reversed(self.measures) if measure != COST), COST)
+        return next((measure for measure in reversed(self.measures) if measure not in PLAIN), self.measures[-1])
 
 
 def _is_same_reference(one: float | None, other: float | None) -> bool:

@@ -11,7 +11,7 @@ import numpy as np
 
 from coseed.analysis.comparisons import Comparison, Finals, compare_pairs
 from coseed.analysis.growth import Growth, growth
-from coseed.analysis.measures import COST, REGRET
+from coseed.analysis.measures import PLAIN, REGRET, TOTAL_COST
 from coseed.analysis.statistics import Estimate, Ruin, describe, ruin
 from coseed.attrdict import AttrDict, jsonable
 from coseed.config.loading import Study
@@ -142,10 +142,13 @@ def estimates(finals: Finals, arrays: Arrays) -> dict[str, AttrDict | None]:
     last = finals.measures[-1]
     columns = zip(finals.measures, finals.values.T, strict=True)
     return {
-        **{measure: describe(values, signed=measure == REGRET != last) for measure, values in columns},
+        **{
+            measure: describe(values, signed=measure == TOTAL_COST or measure == REGRET != last)
+            for measure, values in columns
+        },
         **dict.fromkeys(finals.lacking),
-        "ruined": ruin(finals.costs, finals.optimal_total),
-        "growth": None if last == COST else growth(arrays["steps"], arrays[last], finals.optimal_total, of=last),
+        "ruined": ruin(finals.costs, np.inf if last == TOTAL_COST else finals.optimal_total),
+        "growth": None if last in PLAIN else growth(arrays["steps"], arrays[last], finals.optimal_total, of=last),
     }
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from coseed import formatting
 from coseed.analysis.comparisons import Comparison, advice
 from coseed.analysis.growth import Growth
-from coseed.analysis.measures import REGRET, Scoring, shared
+from coseed.analysis.measures import REGRET, TOTAL_COST, Scoring, shared
 from coseed.analysis.standing import Standing, in_words
 from coseed.analysis.statistics import Centre, Paired
 from coseed.analysis.summary import ArmSummary, StudySummary
@@ -106,12 +106,13 @@ class TextTables:
         last, diverged, ruined = measures[-1], self._family.diverged(arm), arm.ruined
         medians = {each: _median(arm[each]) for each in measures if each in (REGRET, self._common, last)}
         mean = INFINITY if diverged else f"≥{number(arm[last].mean_at_least)}"
+        mean = number(arm[last].mean) if last == TOTAL_COST else mean
         percents = ruined.share_ci95 and [100 * end for end in ruined.share_ci95]
         row = {
             "arm": self.name(arm),
-            **{f"median {measure}": cell for measure, cell in medians.items()},
-            f"mean {last}": Cell(mean, _tally(diverged, "diverged")),
-            f"worst {last}": Cell(number(arm[last].worst), _tally(ruined.replicas, "ruined")),
+            **{f"median {measure}".replace("_", " "): cell for measure, cell in medians.items()},
+            f"mean {last}".replace("_", " "): Cell(mean, _tally(diverged, "diverged")),
+            f"worst {last}".replace("_", " "): Cell(number(arm[last].worst), _tally(ruined.replicas, "ruined")),
             SHARE_RUINED: Cell(f"{number(100 * ruined.replicas / arm.replicas)}%", interval(percents)),
             **({"growth exponent": _growth(arm.growth)} if arm.growth else {}),
             **self._family.cost_columns(arm),

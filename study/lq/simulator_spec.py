@@ -1,10 +1,8 @@
 """The keys of [simulator]."""
 
 import os
-import sys
 from collections.abc import Callable
-from types import FunctionType
-from typing import Annotated, ClassVar, Self
+from typing import Annotated, Self, cast
 
 from pydantic import BeforeValidator, Field, PlainValidator, model_validator
 
@@ -12,34 +10,18 @@ from coseed.config.errors import BadKeyError
 from coseed.config.sections import Section
 from coseed.lq.options import Name, Options
 from coseed.matrices.values import AS_IS
+from coseed.user_code.held import held, is_held
 
 KINDS = ("python", "control", "gymnasium", "fmu")
 
 
-class Held:
-    """A subclass stands for the `value` that was passed from Python, and has the name under which that is found.
-
-    A class is what a run stores by its name, and whose modules it checks on resume.
-    """
-
-    value: ClassVar[object]
-
-
-def _held(value: object) -> type[Held]:
-    function = value if isinstance(value, FunctionType) else getattr(value, "updfcn", None)
-    homes = [home for home in (getattr(function, "__module__", ""), "__main__") if home in sys.modules]
-    names = ((home, name) for home in homes for name, each in vars(sys.modules[home]).items() if each is value)
-    module, name = next(names, ("__main__", f"<locals>.{type(value).__name__}"))
-    return type(name, (Held,), {"value": value, "__module__": module, "__qualname__": name})
-
-
 def _reference_or(what: str, is_allowed: Callable[[object], bool]) -> PlainValidator:
     def validated(value: object) -> str | type:
-        if (isinstance(value, str) and ":" in value) or (isinstance(value, type) and issubclass(value, Held)):
-            return value
+        if (isinstance(value, str) and ":" in value) or is_held(value):
+            return cast(str | type, value)
         if not is_allowed(value):
             raise ValueError(f'it is not {what}. Name one as "module:name" or, from Python, pass it.')
-        return _held(value)
+        return held(value)
 
     return PlainValidator(validated, json_schema_input_type=str)
 

@@ -7,7 +7,7 @@ from itertools import islice
 import numpy as np
 from matplotlib.axes import Axes
 
-from coseed.analysis.measures import COST, REGRET
+from coseed.analysis.measures import PLAIN, REGRET, TOTAL_COST
 from coseed.analysis.results import ArmResult, Results, selected, shared_by
 from coseed.analysis.standing import clearest
 from coseed.analysis.statistics import mean_at_least, median_with_interval
@@ -71,7 +71,7 @@ def _under_way(results: Results) -> Iterator[Chart]:
     if shown := dict(islice(results.under_way.items(), len(COLORS))):
         family = results.family
         measures = {clearest(curves, family) for curves in shown.values()}
-        measure = measures.pop() if len(measures) == 1 else COST
+        measure = measures.pop() if len(measures) == 1 else next(name for name in PLAIN if name in family.measures)
         legend = [drawing.text(f"{name} ({len(curves[measure]):,} replicas)") for name, curves in shown.items()]
         figure, (axes,) = panels([f"Median {family.measures[measure]} so far"], legend)
         _draw_curves(
@@ -85,22 +85,31 @@ def _regret_figures(results: Results, arms: Sequence[ArmResult]) -> Iterator[Cha
     """The curves of the measures that all these arms can be compared by."""
     family, measures = results.family, shared_by(arms).measures
     legend, unit, nouns = [label(arm) for arm in arms], family.unit, family.measures
-    first, cost, note = measures[0], measures[-1], drawing.on_yardstick(arms, measures)
+    first, cost, note = (
+        REGRET if REGRET in measures else measures[0],
+        measures[-1],
+        drawing.on_yardstick(arms, measures),
+    )
     medians = {
         measure: [(arm.steps, *median_with_interval(without_round_off(arm, arm[measure]))) for arm in arms]
         for measure in dict.fromkeys([first, cost])
     }
-    titles = [f"Median {nouns[first]}", f"Mean {nouns[cost]}, at least", f"Worst {nouns[cost]}"]
+    bounded = cost != TOTAL_COST  # which can be negative
+    titles = [f"Median {nouns[first]}", f"Mean {nouns[cost]}{', at least' * bounded}", f"Worst {nouns[cost]}"]
     figure, (left, middle, right) = panels(titles, legend, gap=0.65, note=note)
     _draw_curves(left, medians[first], unit)
     costs = [(arm.steps, without_round_off(arm, arm[cost])) for arm in arms]
-    _draw_curves(middle, [(steps, mean_at_least(values), None) for steps, values in costs], unit)
+    _draw_curves(
+        middle,
+        [(steps, mean_at_least(values) if bounded else values.mean(axis=0), None) for steps, values in costs],
+        unit,
+    )
     _draw_curves(right, [(steps, values.max(axis=0), None) for steps, values in costs], unit)
     for axes in figure.axes:
         axes.locator_params("x", nbins=3)
     caption = (
-        f"Over the replicas. The median's band and the bound on the mean hold with 95% confidence at each {unit}. "
-        "A band needs six replicas."
+        f"Over the replicas. The median's band {'and the bound on the mean hold' if bounded else 'holds'} with 95% "
+        f"confidence at each {unit}. A band needs six replicas."
     )
     if any(family.diverged(arm.summary) for arm in arms):
         caption += " A curve ends in a cross where diverged replicas make it infinite."
@@ -108,10 +117,10 @@ def _regret_figures(results: Results, arms: Sequence[ArmResult]) -> Iterator[Cha
         caption += " Regret is drawn only for arms that share a reference which never diverged."
     yield Chart("regret", nouns[first].capitalize(), caption, figure)
 
-    titles = [f"Median {nouns[measure]} / {'√' * (measure != COST)}{unit}s" for measure in medians]
+    titles = [f"Median {nouns[measure]} / {'√' * (measure not in PLAIN)}{unit}s" for measure in medians]
     figure, row = panels(titles, legend, note=note)
     for axes, (measure, curves) in zip(row, medians.items(), strict=True):
-        power = 1 if measure == COST else 0.5
+        power = 1 if measure in PLAIN else 0.5
         _draw_curves(axes, [(t, centre / t**power, band / t**power) for t, centre, band in curves], unit)
         drawing.log_time(axes, max(arm.steps[-1] for arm in arms))
     if first == REGRET:

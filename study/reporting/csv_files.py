@@ -7,7 +7,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from coseed.analysis.measures import COST
+from coseed.analysis.measures import PLAIN
 from coseed.analysis.results import ArmResult, Results
 from coseed.formatting import printable
 from coseed.storage.layout import CURVES_CSV, SUMMARY_CSV
@@ -70,7 +70,7 @@ def write_curves(results: Results, file: IO[bytes]) -> None:
     A large study keeps to about 100,000 rows by leaving out steps, but has every replica and the last step.
     """
     used = {measure for arm in results for measure in arm.measures}
-    measures = sorted(filter(used.__contains__, results.family.measures), key=lambda measure: measure == COST)
+    measures = sorted(filter(used.__contains__, results.family.measures), key=lambda measure: measure in PLAIN)
     most_points = max(1, MOST_CURVE_ROWS // sum(arm.summary.replicas for arm in results))
     file.write(",".join(["arm", "replica", "step", *measures]).encode() + b"\r\n")
     for arm in results:

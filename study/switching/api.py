@@ -47,11 +47,15 @@ def learned_policy(arm: "ArmResult", replica: int = 0, team: int = 0) -> Switchi
     check_index("replica", replica, policies.shape[0])
     check_index("team", team, policies.shape[1])
     names = tuple(filter(None, arm["agents"][team].tolist()))
-    return SwitchingPolicy(names, policies[replica, team, :, : len(names)].copy())
+    counted = tuple(arm["counted"][team, : len(names)].tolist()) if "counted" in arm else ()
+    choices = policies[replica, team, :, : len(names) + sum(counted)].copy()
+    return SwitchingPolicy(names, choices, counted=counted * any(counted))
 
 
 def optimal_policy(study: Source | Study, team: int = 0, arm: str | None = None) -> SwitchingPolicy:
     """The best switching policy for a known environment and known agents, or the one that a study's log supports.
+
+    Agents who change are taken as they are in the first episode.
 
     Parameters
     ----------
@@ -70,7 +74,8 @@ def optimal_policy(study: Source | Study, team: int = 0, arm: str | None = None)
         check_index("team", team, spec.team_count)
         return supported_policy(spec, log)
     problem = SwitchingMDP(*_team(study, team, arm))
-    return SwitchingPolicy(problem.team.names, problem.optimal_policy())
+    counted = problem.team.seats.counted
+    return SwitchingPolicy(problem.team.names, problem.optimal_policy(), counted=counted * any(counted))
 
 
 def switching_env(study: Source | Study, team: int = 0, arm: str | None = None) -> "SwitchingEnv":

@@ -25,6 +25,7 @@ def _given(spec: SwitchingSpec) -> Iterator[tuple[str, object, bool, str]]:
         "radii": (optimistic, "ucrl2-mc and ucrl2"),
         "multiplier": (optimistic, "ucrl2-mc and ucrl2"),
         "delta": (optimistic and learner.radii != "practical", "the theory and published radii"),
+        "detect_changes": (optimistic and learner.radii == "practical", "the practical radii"),
         "replan_every": (learns, "switchers that learn"),
         "replan_growth": (learns, "switchers that learn"),
     }
@@ -34,9 +35,9 @@ def _given(spec: SwitchingSpec) -> Iterator[tuple[str, object, bool, str]]:
     if learner.data is not None:
         yield "learner.data", learner.data["file"] or "the log", learns, "switchers that learn"
     for index, team in enumerate(spec.teams):
-        for place, agent in enumerate(team.agents):
+        for key, agent in team.stages(f"teams.{index}").items():
             if agent.samples != AgentSpec.model_fields["samples"].default:
-                yield f"teams.{index}.agents.{place}.samples", agent.samples, agent.is_class, "a driver's class"
+                yield f"{key}.samples", agent.samples, agent.is_class, "a driver's class"
 
 
 def _check_terminal_costs(world: Environment) -> None:

@@ -1,36 +1,71 @@
-"""The policy table of a driver that a user wrote as a class. Exact costs and regret are computed from it.
+"""The policy table of a driver that a user wrote as a class or a function. Exact costs and regret are computed from it.
 
 If the class has both `act` and `probabilities`, a seeded test checks that the one draws from the other.
 """
 
-from collections.abc import Callable, Iterable
+import inspect
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from coseed.agents.switching.drivers import AddressedDriver, DriverGenerator, checked_action, inconsistency
+from coseed.agents.switching.changing_drivers import Memory
+from coseed.agents.switching.drivers import (
+    AddressedDriver,
+    DriverGenerator,
+    FunctionDriver,
+    checked_action,
+    inconsistency,
+)
 from coseed.errors import InputError
 from coseed.family import UsersAgent
 from coseed.numerics.arrays import Floats
 from coseed.plant.switching import tables
 from coseed.plant.switching.model import Environment
 from coseed.runtime.user_code.shipping import copied
-from coseed.user_code.classes import find_class
+from coseed.user_code.held import adapted, found
 
 MAX_CALLS = 100_000_000
 _TRIAL_CALLS = 1_000
-_ADVICE = "Keep no memory between calls, and take all randomness from rng."
+_ADVICE = "Take all randomness from rng, a parameter. Keep a memory only on self, in a class with a method reset."
 _CALLS, _CALLS_A_STATE = 50_000, 5_000
 _SUSPECTS = 4
 _EVIDENCE = 40  # a true share reaches this with a chance below 2 exp(-40), by Hoeffding's bound
 
 
+def _parameters(function: Callable[..., object]) -> Mapping[str, object]:
+    try:
+        return inspect.signature(function).parameters
+    except (TypeError, ValueError):  # a built-in, such as a list's __getitem__
+        return {}
+
+
 def driver_class(reference: str | type, folder: Path, key: str) -> type:
-    found = find_class(reference, folder, key)
-    if not (hasattr(found, "act") or hasattr(found, "probabilities")):
-        raise InputError(f"{key}: {found.__name__} is no driver. Give it act(state, rng) or probabilities(state).")
-    return found
+    """The user's class, or one that holds the user's function."""
+    given = found(reference, folder, key, "class or function", callable)
+    if not isinstance(given, type):
+        name, is_random = getattr(given, "__name__", type(given).__name__), "rng" in _parameters(given)
+        return adapted(FunctionDriver, name, function=given, is_random=is_random)
+    if not (hasattr(given, "act") or hasattr(given, "probabilities")):
+        raise InputError(f"{key}: {given.__name__} is no driver. Give it act(state, rng) or probabilities(state).")
+    if hasattr(given, "reset") and not hasattr(given, "act"):
+        raise InputError(f"{key}: {given.__name__} has reset, and so a memory. Give it act(state, rng).")
+    return given
+
+
+def memory_of(kind: Any, options: Mapping[str, object]) -> Memory | None:
+    """None for a driver whose actions depend on the state alone."""
+
+    def times(function: Callable[..., object]) -> tuple[str, ...]:
+        return tuple(name for name in ("episode", "step") if name in _parameters(function))
+
+    if issubclass(kind, FunctionDriver):
+        asked = tuple(name for name in times(kind.function) if name not in options)
+    else:
+        asked = times(kind.act) if hasattr(kind, "act") else ()
+    reset = times(kind.reset) if hasattr(kind, "reset") else None
+    return Memory(asked, reset) if asked or reset is not None else None
 
 
 def users_drivers(teams: Iterable[list[Any]]) -> dict[int, UsersAgent]:

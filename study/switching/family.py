@@ -6,9 +6,11 @@ from collections.abc import Iterable, Sequence
 from types import MappingProxyType
 from typing import TYPE_CHECKING
 
+from coseed.analysis.measures import REGRET, TOTAL_COST
 from coseed.attrdict import jsonable
 from coseed.config.context import Context
 from coseed.family import CheckedArm, Family
+from coseed.storage.files import Arrays
 from coseed.switching.inputs import inputs
 from coseed.switching.results import SwitchingArmResult, SwitchingSolution, SwitchingSummary, measurements
 from coseed.switching.spec import SwitchingSpec
@@ -25,8 +27,9 @@ class SwitchingFamily(Family[SwitchingSpec]):
     name = "switching"
     spec = SwitchingSpec
     unit, length_key = "episode", "episodes"
-    measures = MappingProxyType({"regret": "regret"})
     summary, arm_result, solutions = SwitchingSummary, SwitchingArmResult, (SwitchingSolution,)
+    measures = MappingProxyType({TOTAL_COST: "total cost", REGRET: "regret"})
+    completed_from = ("cost",)
     figure_names = (
         *("without-fees", "road", "control"),
         *("optimal-by-costs", "learned-by-control-cost", "learned-by-switch-cost"),
@@ -51,6 +54,9 @@ class SwitchingFamily(Family[SwitchingSpec]):
         from coseed.switching.checks import check_arm
 
         return check_arm(spec, context)
+
+    def completed(self, arrays: Arrays) -> Arrays:
+        return {TOTAL_COST: arrays["cost"].sum(axis=1)} | arrays
 
     def figures(self, results: Results, arms: Sequence[ArmResult]) -> Iterable[Chart]:
         from coseed.switching.report import figures

@@ -14,14 +14,14 @@ _POINTS = 200
 
 def _sizes(spec: SwitchingSpec, world: Environment) -> tuple[int, int, int]:
     """The number of teams, the most agents in one, and the choices in a policy of that team."""
-    agents = max(len(team.agents) for team in spec.teams)
+    agents = max(team.seats for team in spec.teams)
     return spec.team_count, agents, world.horizon * agents * world.states
 
 
 def _replica_bytes(spec: SwitchingSpec, world: Environment) -> int:
     teams, agents, choices = _sizes(spec, world)
     laws = int(world.law_of.max()) + 1
-    possible = len(world.transitions.laws) * world.costs.size // laws * agents
+    possible = (len(world.transitions.laws) or laws * world.states) * world.costs.size // laws * agents
     seen = min(possible, spec.episodes * world.horizon * teams)
     return _MESSAGE_BYTES + teams * (8 * choices + 32 * (agents + 1) * world.costs.size + 12 * seen)
 

@@ -1,7 +1,7 @@
 """The tables of a Gymnasium environment that has discrete spaces and a transition table `P`.
 
 Reward wrappers and time limits count. The environment as it was passed, with all its wrappers and options, is then
-walked through, and refused if it does anything that the tables do not say.
+walked through, and has no exact tables if it does anything that these do not say.
 """
 
 from typing import TYPE_CHECKING, Any
@@ -12,7 +12,14 @@ from numpy.typing import ArrayLike
 from coseed.errors import InputError
 from coseed.matrices.values import Keys
 from coseed.numerics.arrays import Floats
-from coseed.switching.gymnasium_walk import Outcomes, copied_layers, disagreement, layers_of
+from coseed.switching.gymnasium_walk import (
+    NoTableError,
+    Outcomes,
+    copied_layers,
+    disagreement,
+    layers_of,
+    lift_time_limits,
+)
 
 if TYPE_CHECKING:
     from coseed.switching.gymnasium_walk import Environment
@@ -20,14 +27,11 @@ if TYPE_CHECKING:
 _SPACES = ("observation_space", "action_space")
 
 
-def _outcomes(core: Any, name: str) -> Outcomes:
+def outcomes_of(core: Any, name: str) -> Outcomes:
     from gymnasium.spaces import Discrete
 
     if not (hasattr(core, "P") and all(isinstance(getattr(core, key, None), Discrete) for key in _SPACES)):
-        raise InputError(
-            f"environment.gymnasium: {name} needs Discrete spaces and a transition table P, as FrozenLake "
-            "has. Otherwise give environment.transitions."
-        )
+        raise NoTableError(f"{name} has no transition table P.")
     end, actions = int(core.observation_space.n), int(core.action_space.n)
     rows = []
     for state in range(end):
@@ -38,9 +42,8 @@ def _outcomes(core: Any, name: str) -> Outcomes:
                         raise ValueError
                     rows.append((state, action, end if terminated else int(successor), float(chance), float(reward)))
             except (LookupError, TypeError, ValueError):
-                raise InputError(
-                    f"environment.gymnasium: P[{state}][{action}] is not a list of (probability, successor, "
-                    "reward, terminated). Give one for every state and action, counted from 0."
+                raise NoTableError(
+                    f"P[{state}][{action}] is not a list of (probability, successor, reward, terminated)."
                 ) from None
     return Outcomes(end, actions, rows)
 
@@ -55,14 +58,13 @@ def _rewarded(outcomes: Outcomes, wrappers: list["Environment"]) -> Outcomes:
             try:
                 rewards = {first: float(wrapper.reward(reward)) for first, reward in rewards.items()}
             except Exception as error:  # the user's code may raise anything
-                raise InputError(
-                    f"environment.gymnasium: the wrapper {type(wrapper).__name__} failed on a reward of P "
-                    f"({error!r}). Make its reward a function of the reward alone, or put the rewards in P."
+                raise NoTableError(
+                    f"The wrapper {type(wrapper).__name__} failed on a reward of P ({error!r})."
                 ) from error
     return outcomes._replace(rows=[(*row[:-1], rewards[row[-1]]) for row in outcomes.rows])
 
 
-def _horizon(made: "Environment", horizon: int | None, name: str) -> int:
+def horizon_of(made: "Environment", horizon: int | None, name: str) -> int:
     """The steps of an episode, which the environment's time limits must allow. Only an id's usual limit gives way."""
     from gymnasium import registry
     from gymnasium.wrappers import TimeLimit
@@ -83,14 +85,11 @@ def _horizon(made: "Environment", horizon: int | None, name: str) -> int:
 
 
 def _check(made: "Environment", outcomes: Outcomes, start: Floats | None, horizon: int, name: str) -> None:
-    """Refuse an environment that does not move as its table says, naming the layer at which that begins."""
-    from gymnasium.wrappers import TimeLimit
+    """That an environment moves as its table says. The error names the layer at which it does not."""
 
     def walk(depth: int | None) -> str | None:
         layers = copied_layers(made)[:depth]
-        for layer in layers:
-            if isinstance(layer, TimeLimit):  # the usual limit gives way here too
-                layer._max_episode_steps = max(layer._max_episode_steps, horizon)
+        lift_time_limits(layers[-1], horizon)
         return disagreement(layers[-1], _rewarded(outcomes, layers), start, horizon)
 
     if (cause := walk(None)) is None:
@@ -100,50 +99,21 @@ def _check(made: "Environment", outcomes: Outcomes, start: Floats | None, horizo
     while layers and (inner := walk(len(layers))):  # from the outside, since only a walk that passes takes long
         layer, cause = layers.pop(), inner
     if layers:
-        raise InputError(
-            f"environment.gymnasium: the table P leaves out the wrapper {type(layer).__name__}: {cause}. "
-            "Remove the wrapper, or write its effect into environment.transitions and environment.costs."
-        )
+        raise NoTableError(f"The table P leaves out the wrapper {type(layer).__name__}: {cause}.")
     options = getattr(getattr(layer, "spec", None), "kwargs", {})
     given = ", ".join(f"{key}={value!r:.40}" for key, value in options.items())
-    raise InputError(
-        f"environment.gymnasium: the table P leaves out something that {name} does{f' with {given}' * bool(given)}: "
-        f"{cause}. Turn that off, or write it into environment.transitions and environment.costs."
-    )
+    raise NoTableError(f"The table P leaves out something that {name} does{f' with {given}' * bool(given)}: {cause}.")
 
 
-def _make(name: str, options: Keys) -> "Environment":
-    try:
-        import gymnasium
-    except ImportError:
-        raise InputError("environment.gymnasium needs Gymnasium. Run: pip install gymnasium") from None
-    try:
-        made, again = (gymnasium.make(name, **options) for _ in range(2))
-    except Exception as error:  # an environment's constructor may raise anything
-        raise InputError(
-            f"environment.gymnasium: {name!r} cannot be made ({error}). Check its id and environment.options."
-        ) from None
-    if _outcomes(made.unwrapped, name) != _outcomes(again.unwrapped, name):
-        raise InputError(
-            f"environment.gymnasium: {name!r} has another table P each time it is made, so the study could not be "
-            "repeated or resumed. Fix it through environment.options, or pass one environment from Python."
-        )
-    return made
-
-
-def gymnasium_tables(
-    source: "str | Environment", horizon: int | None = None, options: Keys | None = None, start: ArrayLike | None = None
-) -> Keys:
-    """The keys of [environment], from an id or an environment, whose time limit is the default horizon.
+def gymnasium_tables(made: "Environment", horizon: int | None, name: str, start: ArrayLike | None) -> Keys:
+    """The keys of [environment], from an environment whose time limit is the default horizon.
 
     A step costs minus its expected reward. A step that terminates leads to one added state, the last.
     """
-    made = _make(source, options or {}) if isinstance(source, str) else source
-    name = source if isinstance(source, str) else type(made.unwrapped).__name__
-    outcomes, own_start = _outcomes(made.unwrapped, name), getattr(made.unwrapped, "initial_state_distrib", None)
-    horizon = _horizon(made, horizon, name)
+    outcomes, own_start = outcomes_of(made.unwrapped, name), getattr(made.unwrapped, "initial_state_distrib", None)
+    horizon = horizon_of(made, horizon, name)
     if start is None and own_start is None:
-        raise InputError(f"environment.start: {name} has no initial_state_distrib. Give a state.")
+        raise NoTableError(f"{name} has no initial_state_distrib, and environment.start is not given.")
     _check(made, outcomes, own_start if start is None else None, horizon, name)
 
     end, actions, rows = _rewarded(outcomes, copied_layers(made))

@@ -30,6 +30,10 @@ _PRIOR_DRAWS = 20
 _EVIDENCE = 30  # a true table reaches this with a chance of exp(-30) for each row, by Ville's inequality
 
 
+class NoTableError(InputError):
+    """An environment has no exact tables. The message is a sentence that says why."""
+
+
 class Outcomes(NamedTuple):
     """Rows of (state, action, successor, probability, reward). A step that terminates has the successor `end`."""
 
@@ -45,6 +49,15 @@ def layers_of(environment: "Environment") -> list["Environment"]:
     return [*layers_of(environment.env), environment] if isinstance(environment, Wrapper) else [environment]
 
 
+def lift_time_limits(environment: "Environment", horizon: int) -> None:
+    """An id's usual limit gives way to a longer horizon. Any other that is shorter has been refused."""
+    from gymnasium.wrappers import TimeLimit
+
+    for layer in layers_of(environment):
+        if isinstance(layer, TimeLimit):
+            layer._max_episode_steps = max(layer._max_episode_steps, horizon)
+
+
 def copied_layers(environment: "Environment") -> list["Environment"]:
     """Copies of the layers, less those that only render, so that a walk opens no window and writes no video."""
     copies: list[Environment] = []
@@ -56,9 +69,9 @@ def copied_layers(environment: "Environment") -> list["Environment"]:
         try:
             copies.append(deepcopy(layer, memo))
         except Exception as error:  # it may hold anything
-            raise InputError(
-                f"environment.gymnasium: {type(layer).__name__} cannot be copied ({error}), so its table P cannot "
-                "be checked. Pass one that has no window or file open."
+            raise NoTableError(
+                f"environment.gymnasium: {type(layer).__name__} cannot be copied ({error}). Pass one that has no "
+                "window or file open, or a function that makes it."
             ) from None
     vars(copies[0])["render_mode"] = None
     return copies

@@ -49,6 +49,14 @@ class _Reader:
                 read = self._context.once(read_by_name, table, name, is_entries)
             owner[name] = self._dense(read, key, name) if isinstance(read, Table) else read
 
+    def follow_policy(self, owner: Keys, key: str) -> None:
+        policy = owner.get("policy")
+        if isinstance(policy, Mapping) and list(policy) == ["q"]:
+            owner["policy"] = dict(policy)
+            self.follow(owner["policy"], f"{key}.policy", "q")
+        elif not (is_driver(policy) or (isinstance(policy, str) and "." not in policy)):
+            self.follow(owner, key, "policy")
+
     def _dense(self, table: Table, key: str, name: str) -> Floats:
         if name in ("costs", "start") and not table.columns:
             table = self._context.once(_settled, table, name)
@@ -96,9 +104,9 @@ def inputs(given: Mapping[str, object], context: Context) -> Keys:
     for key, team in own_tables(tables, "teams"):
         agents = own_tables(team, "agents")
         for seat, agent in agents:
-            policy = agent.get("policy")
-            if not (is_driver(policy) or (isinstance(policy, str) and "." not in policy)):
-                reader.follow(agent, f"{key}.{seat}", "policy")
+            reader.follow_policy(agent, f"{key}.{seat}")
+            for place, change in own_tables(agent, "changes"):
+                reader.follow_policy(change, f"{key}.{seat}.{place}")
             reader.follow(agent, f"{key}.{seat}", "alike")
         owner, key = (tables, "switch_cost") if team.get("switch_cost") is None else (team, f"{key}.switch_cost")
         _seat(team, key, owner.get("switch_cost"), [str(agent.get("name")) for _, agent in agents], context)

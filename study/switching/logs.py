@@ -79,4 +79,5 @@ def earlier_steps(spec: SwitchingSpec, world: Environment, team: Sequence[str]) 
         reached = np.isin(np.arange(world.states), world.transitions.successors)
         moved = endings(log, world.horizon) & ~reached[steps.successor]
         steps = steps._replace(successor=np.where(moved, np.flatnonzero(world.terminal)[-1], steps.successor))
-    return as_steps(steps.where(steps.agent < len(team)))
+    steps = steps.where(steps.agent < len(team))
+    return as_steps(steps)._replace(cost=steps.cost if world.stepped else None)

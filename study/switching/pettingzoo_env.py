@@ -10,8 +10,8 @@ from pettingzoo import AECEnv
 
 from coseed.numerics.arrays import Ints
 from coseed.numerics.keys import derive_keys
+from coseed.plant.switching.episodes import TransitionSampler, next_state
 from coseed.plant.switching.model import Environment, Team
-from coseed.plant.switching.simulator import TransitionSampler, next_state
 
 SWITCHER = "switcher_0"
 

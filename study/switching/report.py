@@ -91,11 +91,12 @@ def _while_learning(arms: Sequence[ArmResult]) -> Chart:
     for arm, color in zip(arms, COLORS, strict=False):
         steps = arm["steps"]
         points = np.unique(np.searchsorted(steps, np.linspace(0, steps[-1], _WINDOWS + 1)[1:]))
-        for axes, values, best in zip(row, usage(arm.arrays, [-1, *points]), arm["optimal_usage"], strict=True):
+        for axes, values in zip(row, usage(arm.arrays, [-1, *points]), strict=True):
             curve(axes, steps[points], values, None, color)
-            axes.axhline(best, color="#555555", linestyle="--", linewidth=0.8)
             axes.set_xlabel("episode")
-    caption = "Means over the replicas and the episodes since the last point. Dashed: the optimal policy."
+        for axes, best in zip(row, arm.arrays.get("optimal_usage", ()), strict=False):
+            axes.axhline(best, color="#555555", linestyle="--", linewidth=0.8)
+    caption = "Means over the replicas and the episodes since the last point. Dashed: any exact optimum, at the end."
     return Chart("control", "Control while learning", caption, figure)
 
 
@@ -146,11 +147,13 @@ def _learned_by_fees(arms: Sequence[ArmResult], across: str) -> Chart:
 def figures(results: Results, arms: Sequence[ArmResult]) -> Iterator[Chart]:
     switching = [arm for arm in arms if arm.spec.learner.name != "alone"] or arms
     first = switching[0]
-    if first.spec.environment.name == "lane":
+    if "without_fees" in first:
         yield _without_fees(first)
+    if first.spec.environment.name == "lane":
         yield _road(first)
     yield _while_learning(arms)
-    yield _optimal_by_fees(first)
+    if "grid_share" in first:
+        yield _optimal_by_fees(first)
     for key in _FEES:
         if len({arm.summary.human[key] for arm in results}) > 1:
             yield _learned_by_fees(results.arms, key)

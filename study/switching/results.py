@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from coseed.analysis.results import ArmResult, Solution
+from coseed.analysis.statistics import Estimate
 from coseed.analysis.summary import ArmSummary
 from coseed.attrdict import AttrDict
 from coseed.numerics.arrays import Floats
@@ -45,13 +46,17 @@ class SwitchingSummary(ArmSummary):
 
     Attributes
     ----------
+    total_cost
+        The cost incurred by the last episode, summed over the teams.
     last_cost
-        The exact cost of an episode under the last policies, summed over the teams, as the mean over the replicas.
+        The exact cost of an episode under the last policies, summed over the teams, as the mean over the replicas. It
+        is None if the arm has no regret.
     human
         How the first team used its human.
     """
 
-    last_cost: float
+    total_cost: Estimate
+    last_cost: float | None
     human: HumanUsage
 
 
@@ -62,7 +67,7 @@ def measurements(arrays: Arrays) -> dict[str, Any]:
     (share,), (switches,) = usage(arrays, last_tenth)
     control_cost, switch_cost = arrays["fees"]
     human = HumanUsage(name=name, control_cost=control_cost, switch_cost=switch_cost, share=share, switches=switches)
-    return {"last_cost": arrays["last_cost"].sum(axis=1).mean(), "human": human}
+    return {"last_cost": arrays["last_cost"].sum(axis=1).mean() if "last_cost" in arrays else None, "human": human}
 
 
 def usage(arrays: Arrays, points: Sequence[int]) -> tuple[Floats, Floats]:
@@ -80,9 +85,12 @@ class SwitchingArmResult(ArmResult):
     """The results of an arm of a switching study.
 
     R counts the replicas, and P the recorded points. The arrays without an axis of teams are of the first team.
+    An arm without regret lacks all that is exact or optimal. That is worked out for the agents as they are at the end.
 
     Attributes
     ----------
+    total_cost : ndarray of shape (R, P)
+        The running total of the cost incurred by all teams.
     team_regret, cost, switches : ndarray of shape (R, teams, P)
         Running totals of the regret, of the cost incurred, and of the switches.
     control : ndarray of shape (R, teams, P, agents)
@@ -92,9 +100,11 @@ class SwitchingArmResult(ArmResult):
     team_hash : ndarray of shape (R, teams)
         The hash of each team's trajectory.
     policy : ndarray of shape (R, teams, step, previous agent, state)
-        The last policy, as indices into `agents`.
+        The last policy, as `SwitchingPolicy` holds it.
     agents : ndarray of shape (teams, agents)
         The agents' names, padded with "".
+    counted : ndarray of shape (teams, agents)
+        The most steps in a row that are counted of each agent, or 0 if it never tires.
     kept_episodes : ndarray of shape (2, episodes)
         The episodes whose paths are kept, early and late in the run, counted from 0.
     kept_states, kept_controllers : ndarray of shape (R, teams, 2, episodes, step)
@@ -173,6 +183,8 @@ class TeamSolution(AttrDict):
         From a log only: the states in which each agent mostly has control, from the most visited.
     more_data
         From a log only: the five states in which more data would help most.
+    changes
+        The `optimal_cost` and `alone` from each `episode` on in which an agent changes. It is there only if one does.
     """
 
     optimal_cost: float
@@ -184,6 +196,7 @@ class TeamSolution(AttrDict):
     alone_intervals: dict[str, list[float]]
     drives_in: dict[str, list[str]]
     more_data: list[Doubt]
+    changes: list[AttrDict]
 
 
 class SwitchingSolution(Solution):

@@ -52,11 +52,13 @@ def _figure_1(horizon: int, team: Team) -> dict[str, _Costs]:
 
 def describe(problem: SwitchingProblem) -> dict[str, object]:
     """The keys of `SwitchingSolution`. Costs are of one episode, and `optimal_cost` is the sum over the teams."""
-    world, teams, total = problem.environment, [], 0.0
+    world, teams, total = problem.require_exact().environment, [], 0.0
     for lineup in problem.lineups:
         costs, (shares, switches) = _costs(world, lineup.team), _optimal_usage(world, lineup.team)
         usage = {"control_share": dict(zip(lineup.team.names, shares, strict=True)), "switches": switches}
-        teams.append({**costs, **usage, "exact": all(driver.exact for driver in lineup.drivers)})
+        changes = [{"episode": first, **_costs(world, lineup.team.at(first))} for first in lineup.team.phases[1:]]
+        exact = all(stage.exact for driver in lineup.drivers for stage in driver.stages)
+        teams.append({**costs, **usage, "exact": exact} | ({"changes": changes} if changes else {}))
         total += costs["optimal_cost"]
     sizes = {"states": world.states, "actions": world.actions, "horizon": world.horizon}
     solution: dict[str, object] = {"optimal_cost": total, **sizes, "teams": teams}
@@ -107,10 +109,14 @@ def team_arrays(problem: SwitchingProblem) -> Arrays:
     """The teams' names, padded with "", and the first team's fees and optimal use of its human."""
     names = [lineup.team.names for lineup in problem.lineups]
     team, width = problem.lineups[0].team, max(map(len, names))
-    human, (shares, switches) = human_of(team), _optimal_usage(problem.environment, team)
-    return {
+    human, counted = human_of(team), [lineup.team.seats.counted for lineup in problem.lineups]
+    arrays = {
         "agents": np.array([[*each, *[""] * (width - len(each))] for each in names]),
         "human": np.array(human),
         "fees": np.array([team.control_costs[human], team.switch_costs[:, human].max()]),
-        "optimal_usage": np.array([shares[human], switches]),
+        "counted": np.array([[*each, *[0] * (width - len(each))] for each in counted]),
     }
+    if problem.inexact:
+        return arrays
+    shares, switches = _optimal_usage(problem.environment, team)
+    return arrays | {"optimal_usage": np.array([shares[human], switches])}

@@ -1,9 +1,9 @@
 """The keys of a switching study."""
 
 from collections.abc import Callable, Mapping
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,11 +13,14 @@ from coseed.config.context import Context
 from coseed.config.errors import BadKeyError, suggestion
 from coseed.config.sections import Section, Spec
 from coseed.matrices.values import Keys, Matrix
+from coseed.plant.switching.seats import MAX_SEATS
 from coseed.plant.switching.tables import MAX_COST
 from coseed.switching.gymnasium_tables import gymnasium_tables
+from coseed.switching.gymnasium_walk import NoTableError
 from coseed.switching.log_file import LogKey
 from coseed.switching.options import Options
-from coseed.switching.table_keys import Groups, Policy, TableKey
+from coseed.switching.table_keys import Groups, Gymnasium, Policy, TableKey
+from coseed.user_code.held import held
 
 if TYPE_CHECKING:
     from coseed.switching.gymnasium_walk import Environment
@@ -38,8 +41,16 @@ def _is_empty(value: object) -> bool:
 
 
 def _tabulated(made: "Environment", start: ArrayLike | None) -> Callable[[int | None], Keys]:
-    """The tables of an environment by horizon, so that arms share the walk through it."""
-    return cache(partial(gymnasium_tables, made, start=start))
+    """The keys that stand for an environment by horizon, so that arms share the walk through it."""
+
+    @cache
+    def keys(horizon: int | None) -> Keys:
+        try:
+            return gymnasium_tables(made, horizon, type(made.unwrapped).__name__, start) | {"gymnasium": None}
+        except NoTableError:
+            return {"gymnasium": held(made)}
+
+    return keys
 
 
 class EnvironmentSpec(Section):
@@ -47,9 +58,9 @@ class EnvironmentSpec(Section):
 
     name: Literal["lane"] | None = None
     """A built-in task. In `"lane"`, a car drives up three lanes and avoids obstacles."""
-    gymnasium: str | None = None
-    """The id of a Gymnasium environment that has discrete spaces and a transition table. From Python it may also be the
-    environment itself."""
+    gymnasium: Gymnasium | None = None
+    """The id of a Gymnasium environment that has discrete spaces, or `"my_module:make"` for a class or a function that
+    makes one. From Python it may also be that function, or the environment itself."""
     transitions: TableKey | None = None
     """The probabilities P(s' | s, a), with the shape (states, actions, states) or (states x actions, states), or as `{
     entries = ... }`. There may be up to 10,000,000 pairs of a state and an action."""
@@ -64,7 +75,7 @@ class EnvironmentSpec(Section):
     """The levels of traffic in which the lane task may start, each as likely as the others. The default is all
     three."""
     options: Options | None = None
-    """The keyword arguments of `gymnasium.make`."""
+    """The keyword arguments of `gymnasium.make`, or of the function that makes the environment."""
     costs: TableKey | None = None
     """With `transitions`, the cost of a step for each state and action, or for each state, or as `{ entries = ... }`.
     The size of a cost is at most 1e100."""
@@ -81,8 +92,10 @@ class EnvironmentSpec(Section):
     @model_validator(mode="before")
     @classmethod
     def _tabulate_an_object(cls, table: object, info: ValidationInfo) -> object:
-        """A Gymnasium environment that is passed as an object is stored as its tables."""
+        """A Gymnasium environment that is passed as an object is stored as its tables, if it has them."""
         if not isinstance(table, Mapping) or not hasattr(table.get("gymnasium"), "unwrapped"):
+            return table
+        if isinstance(table["gymnasium"], type):
             return table
         for key in ("options", "transitions", "costs", "terminal"):
             if not _is_empty(table.get(key)):
@@ -91,7 +104,7 @@ class EnvironmentSpec(Section):
         horizon = cls(name="lane", horizon=table.get("horizon")).horizon  # validated before it is used
         context: Context = info.context or Context(Path.cwd())
         tabulated = context.once_for_objects(_tabulated, made, start)(horizon)
-        return {**table, **tabulated, "gymnasium": None, "options": None}
+        return {**table, **tabulated, "options": None}
 
     @field_validator("terminal", mode="before")
     @classmethod
@@ -118,33 +131,21 @@ class EnvironmentSpec(Section):
         return self
 
 
-class AgentSpec(Section):
-    """An agent that can be given control."""
+class DriverSpec(Section):
+    """How an agent picks its actions."""
 
-    name: str = Field(min_length=1, max_length=100)
-    """The agent's name in the results. The report follows the agent named `"human"`, or else the last."""
     policy: Policy = None
-    """How the agent picks its actions: `"uniform"`, the lane task's `"machine"` or `"noisy"`, a table, or
-    `"my_module:MyDriver"` for a class. A table has a probability for each state and action, or an action for each
-    state."""
+    """How the agent picks its actions: `"uniform"`, the lane task's `"machine"` or `"noisy"`, a table, a Q-table as `{
+    q = ... }`, or `"my_module:name"` for a class or a function. A table has a probability for each state and action, or
+    an action for each state."""
     sigma: Sigma | Annotated[list[Sigma], Field(min_length=1, max_length=MAX_TEAMS)] | None = None
     """The standard deviation of the error with which a `"noisy"` driver sees the cost of each cell ahead. A list makes
     one team for each of its entries."""
     options: Options = Field(default_factory=dict)
-    """The keyword arguments of a driver's class."""
+    """The keyword arguments of a driver's class or function."""
     samples: int = Field(1_000, ge=1, le=1_000_000)
-    """The number of calls in each state from which the policy of a class is estimated, if it has no method
-    `probabilities`. It is at most 1,000,000."""
-    cost: float = Field(0.0, ge=-MAX_COST, le=MAX_COST)
-    """The control cost, which is charged for each step in which this agent has control."""
-    known: bool = False
-    """Whether the switcher is told this agent's policy. If so, the arm is marked."""
-    same: bool = False
-    """Whether the agents of this name are the same in all teams, which then pool their counts of them. This is checked,
-    and the arm is marked."""
-    alike: Groups = False
-    """Tells the switcher in which states this agent acts alike, by a label for each state. `true` gives a built-in
-    driver's own labels. The labels are checked, and the arm is marked."""
+    """The number of calls in each state from which the policy of a class or a function is estimated, if it has no
+    method `probabilities`. It is at most 1,000,000."""
 
     @property
     def built_in(self) -> str | None:
@@ -155,11 +156,67 @@ class AgentSpec(Section):
         return isinstance(self.policy, str | type) and self.built_in is None
 
     @model_validator(mode="after")
-    def _fits_its_policy(self) -> "AgentSpec":
+    def _fits_its_policy(self) -> Self:
         if (self.built_in == "noisy") != (self.sigma is not None):
             raise BadKeyError("sigma", 'this key and policy = "noisy" go together. Give both or neither.')
         if self.options and not self.is_class:
             raise BadKeyError("options", "they are the arguments of a driver's class. Remove them.")
+        return self
+
+
+class ChangeSpec(DriverSpec):
+    """Another way in which an agent acts, from an episode on or when it is tired. The switcher is not told of it."""
+
+    episode: int = Field(0, ge=0, le=MAX_EPISODES)
+    """The first episode in which the change applies, counted from 0."""
+    after: int = Field(0, ge=0, lt=MAX_SEATS)
+    """The steps in a row that the agent must have driven for the change to apply. A step of another agent, or a new
+    episode, rests it. The switcher then counts these steps too, and the arm is marked."""
+
+    @model_validator(mode="after")
+    def _has_a_condition(self) -> Self:
+        if self.policy is None:
+            raise BadKeyError("policy", "this key is required. Add it.")
+        if not (self.episode or self.after):
+            raise ValueError("it would apply from the start. Give an episode, or after how many steps in a row.")
+        return self
+
+
+class AgentSpec(DriverSpec):
+    """An agent that can be given control."""
+
+    name: str = Field(min_length=1, max_length=100)
+    """The agent's name in the results. The report follows the agent named `"human"`, or else the last."""
+    cost: float = Field(0.0, ge=-MAX_COST, le=MAX_COST)
+    """The control cost, which is charged for each step in which this agent has control."""
+    known: bool = False
+    """Whether the switcher is told this agent's policy. If so, the arm is marked."""
+    same: bool = False
+    """Whether the agents of this name are the same in all teams, which then pool their counts of them. This is checked,
+    and the arm is marked."""
+    alike: Groups = False
+    """Tells the switcher in which states this agent acts alike, by a label for each state. `true` gives a built-in
+    driver's own labels. The labels are checked, and the arm is marked."""
+    changes: list[ChangeSpec] = Field(default_factory=list, max_length=1_000)
+    """Other ways in which the agent acts. In each step, the last one that applies holds."""
+
+    def stages(self, key: str) -> dict[str, DriverSpec]:
+        """The agent as it begins, and its changes, by their keys if its own is `key`."""
+        return {key: self} | {f"{key}.changes.{place}": change for place, change in enumerate(self.changes)}
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        for place, change in enumerate(self.changes):
+            if self.known and change.episode:
+                raise BadKeyError(
+                    "known", "a policy that is told is never learned again. Remove this key or the change."
+                )
+            if any(
+                later.episode <= change.episode and later.after <= change.after for later in self.changes[place + 1 :]
+            ):
+                raise BadKeyError(
+                    f"changes.{place}", "a later change always overrides it. List them from first to last."
+                )
         if self.alike is True and self.built_in is None:
             raise BadKeyError("alike", "only built-in drivers know their own. Give a label for each state.")
         return self
@@ -176,8 +233,20 @@ class TeamSpec(Section):
     """The number of copies of this team. The default is 1, or the length of a list of `sigma`."""
 
     @property
+    def seats(self) -> int:
+        """The agents, and the steps in a row that are counted of those who tire."""
+        latest = (max((change.after for change in agent.changes), default=0) for agent in self.agents)
+        return sum(1 + (after and after + 1) for after in latest)
+
+    def stages(self, key: str) -> dict[str, DriverSpec]:
+        """Every way in which an agent acts, by its key if the team's is `key`."""
+        agents = enumerate(self.agents)
+        return {at: stage for place, agent in agents for at, stage in agent.stages(f"{key}.agents.{place}").items()}
+
+    @property
     def sizes(self) -> set[int]:
-        lists = {len(agent.sigma) for agent in self.agents if isinstance(agent.sigma, list)}
+        sigmas = (stage.sigma for agent in self.agents for stage in (agent, *agent.changes))
+        lists = {len(sigma) for sigma in sigmas if isinstance(sigma, list)}
         return (lists | {self.count} if self.count else lists) or {1}
 
     @model_validator(mode="after")
@@ -186,6 +255,8 @@ class TeamSpec(Section):
         for index, name in enumerate(names):
             if name in names[:index]:
                 raise BadKeyError(f"agents.{index}.name", f"{name!r} comes twice in this team. Rename one.")
+        if self.seats > MAX_SEATS:
+            raise ValueError(f"its agents and their counted steps in a row are over {MAX_SEATS}. Lower `after`.")
         if len(self.sizes) > 1:
             raise ValueError(f"count and the lists of sigmas give {sorted(self.sizes)} teams. Make them agree.")
         return self
@@ -216,6 +287,8 @@ class LearnerSpec(Section):
     data: LogKey | None = None
     """A log that the switchers learn from before the run. It is like `environment.log`, with the task's numbers for
     states and actions. Each team gets the steps of the agents whose names it has, and the arm is marked."""
+    detect_changes: bool = True
+    """Whether the `"practical"` radii notice that an agent has changed, and then learn that agent again."""
     share: bool = True
     """Whether the teams pool their counts of the environment's transitions."""
 
@@ -274,6 +347,10 @@ class SwitchingSpec(Spec):
         for index, team in enumerate(self.teams):
             for place, agent in enumerate(team.agents):
                 key = f"teams.{index}.agents.{place}"
+                if (is_logged and agent.changes) or (self.learner.data and any(each.after for each in agent.changes)):
+                    raise BadKeyError(
+                        f"{key}.changes", "a log is read as if the agent never changed. Remove one of the two."
+                    )
                 if agent.policy is None and not is_logged:
                     raise BadKeyError(f"{key}.policy", "this key is required. Add it.")
                 if is_logged and (agent.policy is not None or agent.known or agent.same or agent.alike is not False):
@@ -299,10 +376,10 @@ class SwitchingSpec(Spec):
                     f"it has shape {shape}, but teams.{index} has {len(names)} agents. Give a number, or a row "
                     "for each previous agent with a column for each next one.",
                 )
-            for place, agent in enumerate(team.agents):
+            for key, agent in team.stages(f"teams.{index}").items():
                 if agent.built_in in ("machine", "noisy") and self.environment.name is None:
                     raise BadKeyError(
-                        f"teams.{index}.agents.{place}.policy",
+                        f"{key}.policy",
                         f"{agent.built_in!r} drives the lane task only. Give a table or a class.",
                     )
         return self

@@ -9,6 +9,8 @@ from pydantic import PlainValidator, ValidationInfo, WithJsonSchema
 
 from coseed.matrices.values import AS_IS, is_file, named_table, to_matrix
 from coseed.numerics.arrays import Floats
+from coseed.plant.switching.numbering import digits_of
+from coseed.user_code.held import held
 
 if TYPE_CHECKING:
     from scipy.sparse import sparray
@@ -44,20 +46,43 @@ def _table(value: object, info: ValidationInfo) -> DenseOrEntries:
 
 
 def is_driver(value: object) -> TypeGuard[str | type]:
-    """Whether a policy is a built-in driver or a class, rather than a table."""
+    """Whether a policy is a built-in driver or a user's code, rather than a table."""
     if isinstance(value, str):
         return value in BUILT_IN_DRIVERS or bool(_CLASS_NAME.fullmatch(value))
     return isinstance(value, type)
 
 
-def _policy(value: object, info: ValidationInfo) -> DenseOrEntries | str | type | None:
+def _q_entries(table: Mapping[Any, Any]) -> Floats:
+    """Rows of (observation, action, value), from a dict with a row for each observation or a value for each pair."""
+    rows: list[list[float]] = []
+    try:
+        for key, values in table.items():
+            by_action = values.items() if isinstance(values, Mapping) else np.ndenumerate(values)
+            rows += [[*digits_of(key), *digits_of(action), value] for action, value in by_action]
+        return np.array(rows, np.float64)
+    except (TypeError, ValueError):
+        raise ValueError("a Q-table's keys must be whole numbers or tuples of them, and all of one length.") from None
+
+
+def _policy(value: object, info: ValidationInfo) -> DenseOrEntries | dict[str, DenseOrEntries] | str | type | None:
     if value is None or is_driver(value):
         return value
+    if callable(value):
+        return held(value)
+    if isinstance(value, Mapping) and list(value) == ["q"]:
+        is_dict = isinstance(table := value["q"], Mapping) and list(table) != ["entries"]
+        return {"q": _table({"entries": _q_entries(table)} if is_dict else table, info)}
     if isinstance(value, str) and "." not in value:
         raise ValueError(
             f'there is no driver {value!r}. Give {", ".join(BUILT_IN_DRIVERS)}, a file, or "module:Class".'
         )
     return _table(value, info)
+
+
+def _gymnasium(value: object) -> str | type:
+    if not (isinstance(value, str) or callable(value)):
+        raise ValueError('give an id such as "Taxi-v4", an environment, or a function that makes one.')
+    return value if isinstance(value, str | type) else held(value)
 
 
 def _groups(value: object, info: ValidationInfo) -> Floats | bool:
@@ -68,4 +93,5 @@ _TABLE_FORMS = WithJsonSchema({"type": ["number", "array", "string", "object"]})
 _GROUP_FORMS = WithJsonSchema({"type": ["boolean", "array", "string"]})
 TableKey = Annotated[DenseOrEntries, PlainValidator(_table), AS_IS, _TABLE_FORMS]
 Policy = Annotated[Any, PlainValidator(_policy), AS_IS, _TABLE_FORMS]
+Gymnasium = Annotated[str | type, PlainValidator(_gymnasium, json_schema_input_type=str), AS_IS]
 Groups = Annotated[Floats | bool, PlainValidator(_groups), AS_IS, _GROUP_FORMS]

@@ -1,6 +1,6 @@
 """From [simulator] to a class and its options, checked against the study and tried for one step."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from importlib.util import find_spec
 from inspect import signature
@@ -17,7 +17,7 @@ from coseed.lq.build_plant.shapes import Sizes
 from coseed.lq.build_plant.systems import System
 from coseed.lq.models import is_same_time
 from coseed.lq.options import arguments
-from coseed.lq.simulator_spec import Held, SimulatorSpec
+from coseed.lq.simulator_spec import SimulatorSpec
 from coseed.lq.spec import LinearSpec
 from coseed.numerics.arrays import Floats
 from coseed.numerics.keys import derive_keys
@@ -25,6 +25,7 @@ from coseed.plant.lq.external.instances import Blueprint, Instances, SimulatorEr
 from coseed.plant.lq.signals import Signals
 from coseed.runtime.user_code.shipping import copied
 from coseed.user_code.classes import check_options, find_class, find_module, find_object
+from coseed.user_code.held import adapted, found
 
 _TRIED = 4  # replicas, whose second states must all differ
 _PACKAGES = {"control": "control", "gymnasium": "gymnasium", "fmu": "fmpy"}
@@ -115,18 +116,6 @@ class _Adapted(NamedTuple):
     files: tuple[str, ...] = ()
 
 
-def _subclass(adapter: type, name: str, **members: object) -> type:
-    """An adapter that holds the user's objects. As it is of no module, it is shipped and vetted like a user's class."""
-    return type(name, (adapter,), {"__module__": "<simulator>", **members})
-
-
-def _found(reference: str | type, context: Context, key: str, what: str, fits: Callable[[object], bool]) -> Any:
-    if isinstance(reference, str):
-        return find_object(reference, context.folder, key, what, fits)
-    assert issubclass(reference, Held)
-    return reference.value
-
-
 def _period(key: str, step: float | None, own: float | None, sample_time: float | None) -> float | None:
     """The time between two steps, on which all that give one must agree."""
     sources = {"it is": step, "the system's dt is": own, "the study's sample time is": sample_time}
@@ -162,7 +151,7 @@ def _control(table: SimulatorSpec, frame: _Frame, context: Context) -> _Adapted:
 
     assert table.control is not None
     key, reference, sizes = "simulator.control", table.control.system, frame.sizes
-    system = _found(reference, context, f"{key}.system", "state-space system", lambda it: hasattr(it, "updfcn"))
+    system = found(reference, context.folder, f"{key}.system", "state-space system", lambda it: hasattr(it, "updfcn"))
     counts = ("states", system.nstates, sizes.states, 0), ("inputs", system.ninputs, sizes.inputs, frame.disturbances)
     for what, own, size, more in counts:
         if own not in (None, size + more):
@@ -180,7 +169,7 @@ def _control(table: SimulatorSpec, frame: _Frame, context: Context) -> _Adapted:
             raise InputError(f"simulator.options.{name}: the system has no such parameter. {hint}")
     name = reference.rpartition(":")[2] if isinstance(reference, str) else reference.__name__.rpartition(".")[2]
     options = {"x0": frame.x0, "period": period or 1.0, "params": arguments(table.options)}
-    return _Adapted(_subclass(ControlSimulator, name, system=system), options, period)
+    return _Adapted(adapted(ControlSimulator, name, system=system), options, period)
 
 
 def _environment(reference: str | type, context: Context) -> Any:
@@ -196,12 +185,12 @@ def _environment(reference: str | type, context: Context) -> Any:
         kind: Any = find_class(reference, context.folder, key)
         return EnvSpec("environment", kind)
     try:
-        found = spec(name)
+        registered = spec(name)
     except error.Error as cause:
         raise InputError(f"{key}: {cause}") from None
-    if isinstance(entry := found.entry_point, str):
-        return replace(found, entry_point=find_object(entry, context.folder, key, "class", callable))
-    return found
+    if isinstance(entry := registered.entry_point, str):
+        return replace(registered, entry_point=find_object(entry, context.folder, key, "class", callable))
+    return registered
 
 
 def _gymnasium(table: SimulatorSpec, frame: _Frame, context: Context) -> _Adapted:
@@ -219,8 +208,8 @@ def _gymnasium(table: SimulatorSpec, frame: _Frame, context: Context) -> _Adapte
     name = getattr(table.gymnasium, "__name__", str(table.gymnasium).rpartition(":")[2])
     if isinstance(spec.entry_point, type):
         check_options(spec.entry_point, spec.kwargs | options, "simulator", name)
-    to_state = table.to_state and _found(table.to_state, context, "simulator.to_state", "function", callable)
-    kind = _subclass(GymnasiumSimulator, name, spec=spec, to_state=to_state)
+    to_state = table.to_state and found(table.to_state, context.folder, "simulator.to_state", "function", callable)
+    kind = adapted(GymnasiumSimulator, name, spec=spec, to_state=to_state)
     try:
         env = copied(kind)(**copied(options)).env
         env.close()
@@ -256,7 +245,7 @@ def _fmu(table: SimulatorSpec, frame: _Frame, context: Context) -> _Adapted:
     values = {name: array.ravel().tolist() if array.ndim else array.item() for name, array in arrays.items()}
     names = {"states": keys.states, "inputs": keys.inputs + keys.disturbances, "seed": keys.seed}
     options = {"archive": fmu.archive, "period": period, "start_values": values, **names}
-    return _Adapted(_subclass(FmuSimulator, fmu.name), options, period, bounds, (str(file),))
+    return _Adapted(adapted(FmuSimulator, fmu.name), options, period, bounds, (str(file),))
 
 
 def simulation_of(spec: LinearSpec, system: System, signals: Signals, context: Context) -> Simulation:

@@ -50,7 +50,7 @@ def test_evaluation_matches_rollouts(task):
         environment, team = random_problem(4, agents=3, terminal=[2])
     problem, replicas, episodes = SwitchingMDP(environment, team), 30, 2000
     policy = np.random.default_rng(0).integers(len(team.names), size=problem.shape).astype(np.uint8)
-    switcher = FixedSwitcher(policy, replicas, episodes)
+    switcher = FixedSwitcher({0: policy}, replicas, episodes)
     (measured,) = play(environment, [team], [switcher], [episodes], range(replicas))
     usage = problem.usage(policy)
     for name, exact in ("cost", problem.cost(policy)), ("switches", usage.switches), ("control", usage.steps):

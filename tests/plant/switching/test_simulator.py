@@ -79,10 +79,10 @@ def test_each_agent_hears_only_its_own_part():
         taken = Counter(
             (replica, state, action, successor)
             for steps in (one.own, other.own)
-            for replica, state, _, action, successor in zip(*steps, strict=True)
+            for replica, state, _, action, successor in zip(*steps[:5], strict=True)
         )
         tally = one.shared[1].environment
-        assert {tuple(row[:4]): row[4] for row in zip(*tally, strict=True)} == taken
+        assert {tuple(row[:4]): row[4] for row in zip(*tally[:5], strict=True)} == taken
         assert one.shared[1].agents["a"].times.sum() == np.sum(one.own.controller == 0)
 
     # Both heard of the same steps, but for the last block, which no switcher needs.

@@ -147,7 +147,7 @@ def test_a_class_that_only_acts_is_estimated_and_says_so(study):
         ({"teams.agents.1.policy": "costs.csv"}, r"teams.0.agents.1.policy: state \d \(row \d\) has the negative"),
         ({"teams.agents.1.policy": "machine"}, "lane task only"),
         ({"teams.agents.1.policy": "human"}, "no driver 'human'"),
-        ({"teams.agents.1.policy": "lake_drivers:Missing"}, "lake_drivers has no class 'Missing'"),
+        ({"teams.agents.1.policy": "lake_drivers:Missing"}, "lake_drivers has no class or function 'Missing'"),
         ({"teams.agents.1.policy": "collections:Counter"}, "is no driver"),
         ({"teams.agents.1.policy": "lake_drivers:Coin"}, "while being built: TypeError"),
         ({"teams.agents.1.policy": "lake_drivers:OffTheMap"}, "act returned 2 in state 2"),

@@ -31,7 +31,7 @@ def test_rewards_are_minus_the_costs_that_a_run_records(problem):
             seen, reward, over, _, _ = env.last()
             total += reward * (agent == SWITCHER)
             env.step(None if over else int(policy[tuple(seen)] if agent == SWITCHER else actions[int(agent[-1]), seen]))
-    (result,) = play(environment, [team], [FixedSwitcher(policy, 1, 50)], [50])
+    (result,) = play(environment, [team], [FixedSwitcher({0: policy}, 1, 50)], [50])
     assert -total == pytest.approx(result["cost"][0, 0])
 
 
