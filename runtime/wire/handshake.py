@@ -3,13 +3,12 @@
 An actor joins by sending its secret, which is new for each job, which it got over a Ray call, and
 which also says whose place it takes. The plant listens on its node's address only, sends nothing to a connection that
 has shown no secret, and stops listening once everybody has joined.
-On Linux, an actor on the plant's machine shows its secret on an abstract unix socket instead. It is then handed a pipe
-for each direction, which costs a third of a socket's time.
+On Linux, an actor on the plant's machine shows its secret on an abstract unix socket instead. It is then handed
+the shared memory of a mailbox of its own.
 """
 
 import errno
 import hmac
-import os
 import resource
 import secrets
 import selectors
@@ -21,8 +20,10 @@ from time import monotonic
 from typing import NamedTuple
 
 from coseed.errors import ProcessLostError, RunError, StuckError
+from coseed.runtime.wire.connection import Connection
+from coseed.runtime.wire.mailbox import Mailbox, new_memory
 from coseed.runtime.wire.messages import SECRET_BYTES
-from coseed.runtime.wire.stream import Frames
+from coseed.runtime.wire.stream import Stream
 
 _MAX_STRANGERS = 256
 _CONNECT_SECONDS = 20
@@ -50,35 +51,26 @@ def _connect(address: Address) -> socket.socket:
     return socket.create_connection(address[:2], _CONNECT_SECONDS)
 
 
-def _over_tcp(connection: socket.socket) -> Frames:
-    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
-    return Frames(os.dup(connection.fileno()), os.dup(connection.fileno()))
-
-
-def _welcome(connection: socket.socket) -> Frames:
+def _welcome(line: socket.socket) -> Connection:
     """The plant's end. If the actor has died meanwhile, the first round says so."""
-    with connection:
-        if connection.family != socket.AF_UNIX:
-            return _over_tcp(connection)
-        (their_incoming, outgoing), (incoming, their_outgoing) = os.pipe(), os.pipe()
-        with suppress(OSError):
-            socket.send_fds(connection, [b"."], [their_incoming, their_outgoing])
-        os.close(their_incoming)
-        os.close(their_outgoing)
-        return Frames(incoming, outgoing)
+    if line.family != socket.AF_UNIX:
+        return Stream(line)
+    memory = new_memory()
+    with suppress(OSError):
+        socket.send_fds(line, [b"."], [memory])
+    return Mailbox(line, memory, is_plant=True)
 
 
-def _enter(connection: socket.socket, secret: bytes) -> Frames:
-    with connection:
-        connection.sendall(secret)
-        if connection.family != socket.AF_UNIX:
-            return _over_tcp(connection)
-        if len(pipes := socket.recv_fds(connection, 1, 2)[1]) < 2:
-            raise EOFError
-        return Frames(*pipes)
+def _enter(line: socket.socket, secret: bytes) -> Connection:
+    line.sendall(secret)
+    if line.family != socket.AF_UNIX:
+        return Stream(line)
+    if not (memories := socket.recv_fds(line, 1, 1)[1]):
+        raise EOFError
+    return Mailbox(line, memories[0], is_plant=False)
 
 
-def serve(address: Address, secret: bytes, respond: Callable[[memoryview], bytes]) -> None:
+def serve(address: Address, secret: bytes, respond: Callable[[bytes], bytes]) -> None:
     """Join the plant and answer it until it hangs up or dies, which the driver hears of by itself."""
     try:
         connection = _connect(address)
@@ -87,8 +79,8 @@ def serve(address: Address, secret: bytes, respond: Callable[[memoryview], bytes
             f"an agent could not reach the plant at {address.host} ({error.strerror or error}); "
             'if only Ray\'s ports are open, set runtime.transport = "ray"'
         ) from None
-    with suppress(EOFError, OSError), closing(_enter(connection, secret)) as frames:
-        send, receive = frames.send, frames.receive
+    with suppress(EOFError, OSError), connection, closing(_enter(connection, secret)) as end:
+        send, receive = end.send, end.receive
         while True:
             send(respond(receive()))
 
@@ -122,9 +114,9 @@ class Listener:
             self._servers[1].listen(socket.SOMAXCONN)
         self.address = Address(host, self._servers[0].getsockname()[1], nearby)
 
-    def admit(self, expected: Sequence[bytes], names: Sequence[str], seconds: float) -> list[Frames]:
+    def admit(self, expected: Sequence[bytes], names: Sequence[str], seconds: float) -> list[Connection]:
         """The connection of each secret's holder. Closes the listener and every other connection."""
-        joined: dict[int, Frames] = {}
+        joined: dict[int, Connection] = {}
         greetings: dict[socket.socket, bytes] = {}
         stop = monotonic() + seconds
         with _room_for(len(expected)), ExitStack() as stack, selectors.DefaultSelector() as selector:
@@ -159,8 +151,8 @@ class Listener:
             for connection in list(greetings):
                 forget(connection).close()
         if missing := [name for place, name in enumerate(names) if place not in joined]:
-            for frames in joined.values():
-                frames.close()
+            for end in joined.values():
+                end.close()
             raise StuckError(
                 f"{missing[0]} did not reach the plant at {self.address.host} within {seconds:g} s. If it is slow "
                 'to build, raise runtime.deadline; if only Ray\'s ports are open, set runtime.transport = "ray".'

@@ -89,7 +89,7 @@ class Host:
                 raise _failure(self._names[index], "while saving its state") from error
         return states
 
-    def respond(self, request: bytes | memoryview) -> bytes:
+    def respond(self, request: bytes) -> bytes:
         """The encoded reply to an encoded request."""
         kind, step, shared, (own, masks) = read_request(request)
         try:

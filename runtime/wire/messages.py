@@ -52,10 +52,14 @@ class Reply(NamedTuple):
     content: Message
 
 
-def framed(body: bytes) -> bytes:
+def checked_length(body: bytes) -> int:
     if len(body) > MAX_FRAME_BYTES:
         raise RunError("a message is larger than 2 GiB. Lower runtime.batch.")
-    return FRAME_LENGTH.pack(len(body)) + body
+    return len(body)
+
+
+def framed(body: bytes) -> bytes:
+    return FRAME_LENGTH.pack(checked_length(body)) + body
 
 
 class Writer:
@@ -104,10 +108,10 @@ def failure_reply(error: str, *, is_lost: bool = False) -> bytes:
 
 
 # The fields of a Request. Naming them for each round would add 3% to its time.
-read_request: Callable[[bytes | memoryview], tuple[int, int, Message, Addressed]] = decode
+read_request: Callable[[bytes], tuple[int, int, Message, Addressed]] = decode
 
 
-def read_reply(body: bytes | memoryview, agents: Mapping[int, Message] | None = None) -> dict[int, Message]:
+def read_reply(body: bytes, agents: Mapping[int, Message] | None = None) -> dict[int, Message]:
     """A reply's content, which must be for exactly the keys of `agents`, if given. A failure is raised."""
     try:
         status, content = decode(body)

@@ -46,7 +46,7 @@ class NoReplyError(Exception):
 class Channel(Protocol):
     """A carrier of bytes between the plant and its actors."""
 
-    def exchange(self, requests: Mapping[int, bytes], seconds: float) -> Iterable[bytes | memoryview]:
+    def exchange(self, requests: Mapping[int, bytes], seconds: float) -> Iterable[bytes]:
         """Send each of some actors its request, and wait this long for each reply. May raise NoReplyError."""
 
     def close(self) -> None: ...

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import socket
 from functools import partial
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from coseed.runtime.live.guard import Guard, failure_of
 from coseed.runtime.scheduler import Task, run_tasks
 from coseed.runtime.user_code.shipping import ship
 from coseed.runtime.wire.polling import SocketLink
-from coseed.runtime.wire.stream import Frames
+from coseed.runtime.wire.stream import Stream
 from tests.runtime.toys import MODULUS, Mixer, die, once
 
 pytestmark = pytest.mark.usefixtures("reused_actors")
@@ -122,19 +123,19 @@ def test_a_guard_needs_no_driver_and_says_if_it_could_not_stop_the_machine(tmp_p
     assert not any(os.path.exists(guard.file) for guard in (dismissed, deserted))
 
 
-def test_the_plant_waits_neither_for_room_in_a_pipe_nor_for_the_rest_of_a_frame():
-    (incoming, theirs_out), (theirs_in, outgoing) = os.pipe(), os.pipe()
-    link, body, received = SocketLink(), os.urandom(1 << 20), b""
-    link.attach(7, Frames(incoming, outgoing))
+def test_the_plant_waits_neither_for_room_in_a_socket_nor_for_the_rest_of_a_frame():
+    link, body, received = SocketLink(), os.urandom(1 << 24), bytearray()
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        theirs = socket.create_connection(server.getsockname())
+        link.attach(7, Stream(server.accept()[0]))
     link.send(7, body)
     while len(received) < 4 + len(body):
-        received += os.read(theirs_in, 1 << 16)
+        received += theirs.recv(1 << 16)
         assert not list(link.poll(0))
     assert received[4:] == body
     for part, replies in (b"\3\0", []), (b"\0\0ab", []), (b"c", [(7, b"abc")]):
-        os.write(theirs_out, part)
-        assert list(link.poll(0)) == replies
-    os.close(theirs_out)
-    os.close(theirs_in)
-    assert list(link.poll(0)) == [(7, None)]
+        theirs.sendall(part)
+        assert list(link.poll(5)) == replies
+    theirs.close()
+    assert list(link.poll(5)) == [(7, None)]
     link.close()

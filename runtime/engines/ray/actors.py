@@ -19,9 +19,9 @@ from coseed.runtime.loop import Lockstep
 from coseed.runtime.programs import Programs
 from coseed.runtime.system.signals import unshield
 from coseed.runtime.user_code.shipping import unship
+from coseed.runtime.wire.connection import SocketChannel
 from coseed.runtime.wire.handshake import Address, Listener, serve
 from coseed.runtime.wire.host import Host
-from coseed.runtime.wire.stream import SocketChannel
 from coseed.runtime.wire.transport import FIRST_STEP_ALLOWANCE, Channel, EncodedTransport, NoReplyError, actor_name
 
 Handle: TypeAlias = "ray.actor.ActorHandle[Any]"

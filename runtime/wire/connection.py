@@ -1,0 +1,127 @@
+"""Waiting for frames between the plant and the agents' processes, whatever carries them."""
+
+import os
+import select
+import socket
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from math import inf
+from os import sched_yield
+from time import perf_counter
+from weakref import WeakSet
+
+from coseed.runtime.wire.transport import NoReplyError
+
+_POLLING_SECONDS = 1e-3
+_NAP_SECONDS = 0.1
+_LONGEST_REST = 256  # frames
+_sockets: WeakSet[socket.socket] = WeakSet()
+
+
+def _close_sockets() -> None:
+    """A child that an agent forks would keep its connection open, and so hide the agent's death."""
+    for each in _sockets:
+        each.close()
+
+
+os.register_at_fork(after_in_child=_close_sockets)
+
+
+class Connection(ABC):
+    """One end of a connection on which the two sides take turns, one frame at a time.
+
+    It owns a socket, which wakes it when it sleeps, and which ends when the peer does. Whatever reads raises EOFError
+    from then on. Only `send` and `receive` wait.
+    """
+
+    def __init__(self, line: socket.socket) -> None:
+        line.setblocking(False)
+        _sockets.add(line)
+        self.socket = line
+        self.deadline = inf  # the seconds of silence after which a wait raises BlockingIOError
+        self._rest = self._penalty = 0.0
+
+    @abstractmethod
+    def send(self, body: bytes) -> None: ...
+
+    def offer(self, body: bytes) -> bool:
+        """Begin to send. If that returns False, `flush` must do the rest as the socket makes room."""
+        self.send(body)
+        return True
+
+    def flush(self) -> bool:
+        return True
+
+    @abstractmethod
+    def collect(self) -> bytes | None:
+        """The next frame, if all of it is here."""
+
+    def doze(self, is_asleep: bool) -> None:  # noqa: B027
+        """Say whether the next frame must make the socket readable."""
+
+    def wake(self) -> bytes | None:
+        """`collect`, for when the socket may be readable."""
+        return self.collect()
+
+    def close(self) -> None:
+        self.socket.close()
+
+    def receive(self) -> bytes:
+        """Poll for a moment, offering the core to others: waking a sleeping core takes longer than a small step.
+
+        Where frames are slow to come, or the machine is busy, that does not pay, and it is tried ever less often.
+        """
+        if (body := self.collect()) is not None:
+            return body
+        if self._rest > 0:
+            self._rest -= 1
+            return self._sleep_for_frame()
+        stop = perf_counter() + _POLLING_SECONDS
+        while True:
+            sched_yield()
+            if perf_counter() > stop:
+                self._rest = self._penalty = min(2 * self._penalty + 1, _LONGEST_REST)
+                return self._sleep_for_frame()
+            if (body := self.collect()) is not None:
+                self._penalty *= 0.99
+                return body
+
+    def _sleep_for_frame(self) -> bytes:
+        self.doze(True)
+        naps = self._naps(select.POLLIN)
+        while (body := self.wake()) is None:
+            next(naps)
+        self.doze(False)
+        return body
+
+    def _naps(self, event: int) -> Iterator[None]:
+        # Naps are counted, not timed, so that a suspended job does not wake up past its deadline.
+        poller, naps = select.poll(), 0
+        poller.register(self.socket, event)
+        while naps * _NAP_SECONDS < self.deadline:
+            naps = 0 if poller.poll(1000 * _NAP_SECONDS) else naps + 1
+            yield
+        raise BlockingIOError
+
+
+class SocketChannel:
+    """The channel that has a connection to each actor."""
+
+    def __init__(self, connections: Sequence[Connection]) -> None:
+        self._connections = connections
+
+    def exchange(self, requests: Mapping[int, bytes], seconds: float) -> Iterator[bytes]:
+        connections = self._connections
+        try:
+            for actor, request in requests.items():
+                connection = connections[actor]
+                connection.deadline = seconds
+                connection.send(request)
+            for actor in requests:
+                yield connections[actor].receive()
+        except (EOFError, OSError) as error:
+            raise NoReplyError(actor, lost=not isinstance(error, BlockingIOError)) from None
+
+    def close(self) -> None:
+        for connection in self._connections:
+            connection.close()
