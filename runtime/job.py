@@ -79,8 +79,9 @@ class Settings:
     Without it, a private Ray is started on loopback."""
 
     teams: int | None = field(default=None, metadata={"ge": 1, "le": 1_000})
-    """How many batches run side by side, each in processes of its own, up to 1,000. By default that is one on the
-    local engine, and on Ray as many as have a core for each process, and at least one."""
+    """How many batches run side by side, each in processes of its own, up to 1,000. On Ray the default is as
+    many as have a core for each process, and at least one. On the local engine it is one, but a study that takes
+    seconds and has no code of yours uses the free cores."""
 
     placement: Placement = "together"
     """Where the processes of a batch go on a cluster. `"together"` puts them on one node, and `"spread"` on each

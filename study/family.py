@@ -97,6 +97,7 @@ class CheckedArm(NamedTuple):
 
     actors: int  # agents' processes in a team
     result_bytes: int  # of the arm's arrays, roughly
+    least_seconds: float  # of a fast core's time, roughly
     prepare: Callable[[], Experiment]  # solves its problem, and raises InputError for what shows only then
 
 

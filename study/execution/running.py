@@ -60,7 +60,6 @@ class Run:
         in_memory: bool = False,
         finished: Container[int] = (),
     ) -> None:
-        self.study = study
         for index, arm in enumerate(begun.arms if begun else ()):
             if arm.spec.get("live") and index not in finished:
                 raise InputError(
@@ -68,7 +67,8 @@ class Run:
                     "its steps again, so start a new run in another folder. This one keeps what was finished."
                 )
         with FilesOpened() if code.is_used else nullcontext(Opened()) as self._opened:
-            self.experiments = experiments = prepare(study, in_memory)
+            # Users' code stays in this process, where a debugger can stop in it.
+            self.study, self.experiments = study, experiments = prepare(study, in_memory, not code.is_used)
         users = [user for experiment in experiments for user in experiment.users_agents.values()]
         self._opened.update((file, False) for user in users for file in user.files)
         for message in dict.fromkeys(message for experiment in experiments for message in experiment.warnings):

@@ -128,4 +128,6 @@ def check_arm(spec: LinearSpec, context: Context) -> CheckedArm:
                 scenario.simulation.check_randomness(spec, noise, scenario.limits, scenario.signals)
         return experiment(footprint)
 
-    return CheckedArm(actors, footprint.result_bytes + record_bytes(spec, plant_spec.sizes), prepare)
+    sizes = plant_spec.sizes
+    seconds = spec.horizon * spec.replicas * (25 * (sizes.states + sizes.inputs) + (sizes.d + sizes.m) ** 2) * 1e-9
+    return CheckedArm(actors, footprint.result_bytes + record_bytes(spec, sizes), seconds, prepare)

@@ -14,6 +14,7 @@ from coseed.switching.logs import earlier_steps
 from coseed.switching.spec import AgentSpec, LearnerSpec, SwitchingSpec
 
 MAX_STEPS = 2_000_000_000  # of one replica over all teams, so that a count fits in 32 bits
+_USUAL_PLANS = 300  # of a long run
 
 
 def _given(spec: SwitchingSpec) -> Iterator[tuple[str, object, bool, str]]:
@@ -77,4 +78,5 @@ def check_arm(spec: SwitchingSpec, context: Context) -> CheckedArm:
         return SwitchingExperiment(spec, build_problem(spec, context), context)
 
     actors = -(-(spec.team_count + spec.driver_count) // spec.runtime.packing)
-    return CheckedArm(actors, check_memory(spec, world), prepare)
+    planned = min(spec.episodes, _USUAL_PLANS) * world.horizon * world.states * spec.team_count
+    return CheckedArm(actors, check_memory(spec, world), spec.replicas * (2 * steps + planned) * 5e-8, prepare)

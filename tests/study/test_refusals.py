@@ -125,7 +125,7 @@ def test_each_arm_is_checked_and_planned_once(monkeypatch):
     plans, build = [], AgentPlan.__init__
     monkeypatch.setattr(AgentPlan, "__init__", lambda plan, spec, *rest: build(plan, spec, *rest) or plans.append(spec))
     study = coseed.load(PLANT | {"sweep": {"seed": [0, 1]}})
-    prepare(study)
+    prepare(study, in_memory=False, may_spread=False)
     coseed.solve(study)
     assert [spec.seed for spec in plans] == [0, 1, 0]
 

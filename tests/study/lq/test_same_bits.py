@@ -126,3 +126,21 @@ def test_the_local_engine_packs_by_default_and_ray_does_not():
     study["runtime"]["engine"] = "local"
     assert len(job_of(study).agents) == 1
     assert_same_results(run_one(study), run_one(papers_study()))
+
+
+class Idle(coseed.Learner):
+    def gain(self, episode):
+        return np.zeros((5, 5))
+
+
+def test_only_a_large_local_study_without_users_code_takes_the_free_cores(monkeypatch):
+    def processes(changes=None):
+        arm = run_one(papers_study(horizon=30), changes)
+        return len(arm["processes"]), arm.summary.digest
+
+    monkeypatch.setattr("coseed.execution.prepare.free_cores", lambda: 2)
+    count, alone = processes()
+    assert count == 1
+    monkeypatch.setattr("coseed.execution.prepare._TEAM_SECONDS", 1e-9)
+    assert processes() == (2, alone) and processes({"runtime.teams": 1}) == (1, alone)
+    assert processes({"learner.name": Idle})[0] == 1
