@@ -10,7 +10,7 @@ from time import monotonic
 from typing import Any
 
 from coseed.errors import InputError, ProcessLostError, RunError, memory_explained
-from coseed.runtime.checkpoint import unseal
+from coseed.runtime.checkpoint import Checkpoint, unseal
 from coseed.runtime.engines import local
 from coseed.runtime.engines.base import POLL_SECONDS, Engine, LiveGroup, ProcessGroup, Workload
 from coseed.runtime.engines.ray import engine as ray_engine
@@ -66,14 +66,35 @@ class Task:
     fork_at: int | None = None
 
 
+def _drive_live(group: ProcessGroup, job: Job, task: Task, settings: Settings) -> Outcome:
+    """It is never started again, so its checkpoints hold only what it has measured."""
+    if not isinstance(group, LiveGroup):
+        raise InputError('runtime.engine: a live plant needs a process of its own. Use "ray".')
+    newest, saved_at = Checkpoint(None, {}, 0.0, 0), monotonic()
+
+    def on_news(step: int, so_far: Any) -> None:
+        nonlocal newest, saved_at
+        newest = newest._replace(step=step, so_far=so_far)
+        task.on_step(step)
+        if task.on_figures:
+            task.on_figures(so_far)
+        if monotonic() - saved_at >= settings.checkpoint_every:
+            task.on_checkpoint(newest.sealed())
+            saved_at = monotonic()
+
+    try:
+        finished, restarts = group.run_live(job, on_news)
+    except BaseException:
+        task.on_checkpoint(newest.sealed())
+        raise
+    result, seconds, processes = decode(finished)
+    return Outcome(result, seconds, processes, restarts)
+
+
 def _drive(group: ProcessGroup, task: Task, settings: Settings, stopping: threading.Event) -> Outcome:
     job, checkpoint = task.job(), task.last_checkpoint()
-    if job.live:  # which has no checkpoints, and is never started again
-        if not isinstance(group, LiveGroup):
-            raise InputError('runtime.engine: a live plant needs a process of its own. Use "ray".')
-        finished, restarts = group.run_live(job, task.on_step)
-        result, seconds, processes = decode(finished)
-        return Outcome(result, seconds, processes, restarts)
+    if job.live:
+        return _drive_live(group, job, task, settings)
     time_slice = min(TIME_SLICE_SECONDS, settings.checkpoint_every)
     restarts = 0
     while True:

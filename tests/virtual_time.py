@@ -18,7 +18,8 @@ class VirtualGroup:
     def __init__(self):
         self.time, self.script, self.sent, self.losses, self.usual = 0.0, {}, [], [], PROMPT
 
-    def run_live(self, job, on_step):
+    def run_live(self, job, on_news):
+        self._on_news = on_news
         self._job, self._hosts, self._replies, self._arrivals = job, {}, {}, {}
         self.run = LiveRun(job.plant, job.live, job.agents_by_actor, self, self.settings, lambda: self.time)
         self._arrivals = dict.fromkeys(range(len(job.agents_by_actor)), self.time)
@@ -46,6 +47,7 @@ class VirtualGroup:
 
     def poll(self, seconds):
         team = self.run.team
+        self._on_news(self.run.step, self.run.so_far)
         while team.losses:
             actor, cause = team.losses.popleft()
             self.losses.append(cause)

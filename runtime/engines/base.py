@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from typing import Concatenate, NamedTuple, ParamSpec, Protocol, TypeVar, runtime_checkable
+from typing import Any, Concatenate, NamedTuple, ParamSpec, Protocol, TypeVar, runtime_checkable
 
 from coseed.runtime.checkpoint import Checkpoint
 from coseed.runtime.job import Job, Settings
@@ -11,6 +11,7 @@ from coseed.runtime.loop import Lockstep
 
 P = ParamSpec("P")
 T = TypeVar("T")
+OnNews = Callable[[int, Any], None]  # the last step of a live plant, and what it has measured so far
 
 POLL_SECONDS = 0.1  # how soon a wait notices that the run is being stopped
 # Many small processes run slower if each starts a pool of BLAS threads.
@@ -34,7 +35,7 @@ class ProcessGroup(Protocol):
 class LiveGroup(Protocol):
     """A process group whose plant can go on while its agents are busy or lost."""
 
-    def run_live(self, job: Job, on_step: Callable[[int], None]) -> tuple[bytes, int]:
+    def run_live(self, job: Job, on_news: OnNews) -> tuple[bytes, int]:
         """Run a live job to its end. Returns what `Lockstep.finish` would, and how many actors were replaced."""
 
 

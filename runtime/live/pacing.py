@@ -12,10 +12,12 @@ from coseed.runtime.live.team import Clock, Link, Team
 from coseed.runtime.live.timing import Timing
 from coseed.runtime.loop import Lockstep
 from coseed.runtime.protocols import LivePlant, Plant, Round
+from coseed.runtime.state import measured_by
 from coseed.runtime.wire.codec import Message, encode
 from coseed.runtime.wire.host import process_name
 
 _NAP_SECONDS = 0.05  # how soon a wait notices a new actor, or that the run is being stopped
+NEWS_SECONDS = 0.25
 _WARM_UP_STEPS = 3
 _LEAST_PATIENCE = 10  # periods
 
@@ -23,7 +25,7 @@ _LEAST_PATIENCE = 10  # periods
 class LiveRun:
     """Step k is taken k periods after the first round, however long earlier steps took.
 
-    It is the `Transport` of its own loop. Other threads may read `step` and `seen_at`, and set `stopping`.
+    It is the `Transport` of its own loop. Other threads may read `step`, `so_far` and `seen_at`, and set `stopping`.
     """
 
     def __init__(
@@ -39,7 +41,8 @@ class LiveRun:
         self._timing = Timing.empty(live.steps, len(actors))
         self.team = Team(link, now, actors, live.catching_up, settings, Timing.empty(_WARM_UP_STEPS, len(actors)))
         self.step, self.seen_at, self.stopping = 0, now(), threading.Event()
-        self._began, self._reviewed = inf, 0
+        self.so_far: Message = None
+        self._began, self._reviewed, self._measured_at = inf, 0, -inf
         self._patience = max(settings.deadline, _LEAST_PATIENCE * live.period)
         self._plant: LivePlant
 
@@ -112,6 +115,8 @@ class LiveRun:
         for actor in team.owing():
             self._timing.late[step - 1, actor] = True
         team.check(self._patience)
+        if now() > self._measured_at + NEWS_SECONDS:
+            self.so_far, self._measured_at = measured_by(self._plant, 0), now()
         if is_paced:
             while now() < due:
                 self._serve(due - now())

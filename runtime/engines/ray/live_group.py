@@ -1,21 +1,21 @@
 """The driver's side of a live run: it replaces lost agents while the plant runs on, and never replaces the plant."""
 
 import logging
-from collections.abc import Callable
 from typing import Any, cast
 
 import ray
 
 from coseed.errors import ProcessLostError, RunError
+from coseed.runtime.engines.base import OnNews
 from coseed.runtime.engines.ray.groups import Call, RayGroup
 from coseed.runtime.engines.ray.live_plant import News
 from coseed.runtime.job import Job
 from coseed.runtime.live.guard import UNSTOPPED
+from coseed.runtime.live.pacing import NEWS_SECONDS
 from coseed.runtime.user_code.shipping import ship
 from coseed.runtime.wire.handshake import new_secret
 from coseed.runtime.wire.transport import actor_name
 
-_NEWS_SECONDS = 0.25
 _LEAST_STOPPING_SECONDS = 30
 _log = logging.getLogger("coseed")
 
@@ -23,7 +23,7 @@ _log = logging.getLogger("coseed")
 class LiveRayGroup(RayGroup):
     """A `RayGroup` that is also a `LiveGroup`."""
 
-    def run_live(self, job: Job, on_step: Callable[[int], None]) -> tuple[bytes, int]:
+    def run_live(self, job: Job, on_news: OnNews) -> tuple[bytes, int]:
         assert job.live is not None
         actors = job.agents_by_actor
         self._names, self._serving, self._idle = ["the plant", *map(actor_name, actors)], {}, False
@@ -31,7 +31,7 @@ class LiveRayGroup(RayGroup):
         shipped, guard = ship((job.plant, job.live, actors, ship(job.live.machinery))), None
         try:
             guard = self._ask_live(self._actors[0].begin_live.remote(shipped, self._settings))
-            outcome = self._watch(job, on_step)
+            outcome = self._watch(job, on_news)
         finally:
             self._stop(guard)
         self._idle = True
@@ -43,12 +43,12 @@ class LiveRayGroup(RayGroup):
         except ProcessLostError as error:
             raise RunError(f"{error}. A live plant is never started again, so the run is over.") from error
 
-    def _watch(self, job: Job, on_step: Callable[[int], None]) -> tuple[bytes, int]:
+    def _watch(self, job: Job, on_news: OnNews) -> tuple[bytes, int]:
         restarts, most = 0, self._settings.max_restarts
         losses = self._enlist(job, list(range(len(job.agents_by_actor))))
         while True:
-            news = cast(News, self._ask_live(self._actors[0].news.remote(_NEWS_SECONDS)))
-            on_step(news.step)
+            news = cast(News, self._ask_live(self._actors[0].news.remote(NEWS_SECONDS)))
+            on_news(news.step, news.so_far)
             if news.result is not None:
                 return news.result, restarts
             losses += news.losses

@@ -16,6 +16,7 @@ from coseed.runtime.job import Settings
 from coseed.runtime.live.guard import Guard
 from coseed.runtime.live.pacing import LiveRun
 from coseed.runtime.user_code.shipping import unship
+from coseed.runtime.wire.codec import Message
 from coseed.runtime.wire.handshake import Listener
 from coseed.runtime.wire.polling import SocketLink
 from coseed.runtime.wire.transport import FIRST_STEP_ALLOWANCE, stuck
@@ -58,9 +59,10 @@ class CallLink:
 
 
 class News(NamedTuple):
-    """The last step taken, the actors that were lost with the cause of each, and at last the encoded result."""
+    """The last step, what is measured so far, the lost actors with the cause of each, and at last the result."""
 
     step: int
+    so_far: Message
     losses: list[tuple[int, str]]
     result: bytes | None
 
@@ -115,7 +117,8 @@ class LivePlantHost:
         allowed = self._deadline + self._period if run.step else self._allowed
         if self._thread.is_alive() and time.perf_counter() - run.seen_at > allowed:
             raise stuck(f"the plant did not finish step {run.step or 1}", allowed)
-        return News(run.step, [run.team.losses.popleft() for _ in range(len(run.team.losses))], self._outcome)
+        losses = [run.team.losses.popleft() for _ in range(len(run.team.losses))]
+        return News(run.step, run.so_far, losses, self._outcome)
 
     def stop(self) -> None:
         """Raises only if the machinery could not be stopped."""

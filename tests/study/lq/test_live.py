@@ -261,6 +261,17 @@ def test_extend_never_touches_a_rig(log, tmp_path):
     assert results["rig"].summary.digest == live.summary.digest and not log
 
 
+def test_a_live_run_shows_its_cost_as_it_goes_and_keeps_it_if_it_fails(virtual, tmp_path):
+    study, shown = rig_study({"simulator": None, "unknown.x0": 1, "learner.name": Failing}), []
+    with pytest.raises(AgentError):
+        coseed.run(study, out=tmp_path / "run", watch=shown.append)
+    with pytest.warns(UserWarning, match="not finished"):
+        (kept,) = coseed.open_results(tmp_path / "run").missing
+    (short,) = coseed.run(study, set={"horizon": 3})
+    assert kept == shown[-1]
+    assert (kept.step, kept.median) == (3, short[kept.measure][0, -1])
+
+
 def test_a_rig_that_diverges_is_stopped_at_once_and_the_run_ends_early(virtual, log, tmp_path):
     study = rig_study({"simulator.options.grows": 1e3, "diverge_at": 1e5, "horizon": 60, "learner.name": Counter})
     (arm,) = results = coseed.run(study, out=tmp_path / "run")
