@@ -1,9 +1,12 @@
 """Bounded stress runs on loopback. Each prints one JSON line a trial, and fails at the first broken promise.
 
+The studies are the paper's, that with faults and healing, and that as a network. `memory` takes one by its number.
+
 python -m benchmarks.stress repeats 0 50    # short `ray` studies beside busy processes: no hang, one digest
 python -m benchmarks.stress kills 0 70      # up to three kills a trial: the same digest, nothing lost or left
-python -m benchmarks.stress memory          # 10^6 steps: the memory of every process, Ray's included
+python -m benchmarks.stress memory 2        # 10^6 steps: the memory of every process, Ray's included
 python -m benchmarks.stress growth          # ten times the replicas, arms, N and state size
+python -m benchmarks.stress combinations 0 200    # features at random: one result on both engines, or a refusal
 """
 
 import json
@@ -18,7 +21,9 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from tests.kills import ARMS, SHORT, digests, kills, run_arguments, undisturbed
+import coseed
+from tests.combinations import trial
+from tests.kills import ARMS, SHORT, STUDIES, digests, kills, run_arguments, undisturbed
 from tests.processes import COSEED, Command, wait_until
 
 
@@ -30,20 +35,27 @@ def _finish(command):
 
 
 def repeats(first, stop):
-    script = f"import coseed, json; print(json.dumps(coseed.run('ts-marl', arms={ARMS}, set={SHORT}).summary))"
-    expected = undisturbed()
     with ExitStack() as stack:
         for _ in range(os.cpu_count()):
             stack.enter_context(Command([sys.executable, "-c", "import os\nwhile os.getppid() > 1: pass"]))
-        for trial in range(first, stop):
+        for number in range(first, stop):
+            study = [*STUDIES][number % len(STUDIES)]
+            call = f"coseed.run('ts-marl', arms={ARMS}, set={SHORT | STUDIES[study]})"
+            script, expected = f"import coseed, json; print(json.dumps({call}.summary))", undisturbed(study=study)
             started = time.monotonic()
             with Command([sys.executable, "-c", script]) as command:
                 assert digests(_finish(command)) == expected
             yield {
-                "trial": trial,
+                "trial": number,
                 "seconds": round(time.monotonic() - started, 1),
                 "load": round(os.getloadavg()[0], 1),
             }
+
+
+def combinations(first, stop):
+    with coseed.ray_session(keep_actors=True):
+        for seed in range(first, stop):
+            yield {"seed": seed, "refusal": trial(seed)}
 
 
 def _role(process):
@@ -56,12 +68,12 @@ def _program(words):
     return scripts[0] if scripts else "driver" if "-m" in words else Path(words[0]).name
 
 
-def memory(steps=1_000_000):
+def memory(study=0, steps=1_000_000):
     """Each process's own memory in MiB, in the second and in the last fifth of the stepping time."""
     samples = defaultdict(list)
     with tempfile.TemporaryDirectory() as folder:
         out = Path(folder, "out")
-        changes = {"horizon": steps, "replicas": 2, "runtime.checkpoint_every": 1}
+        changes = {"horizon": steps, "replicas": 2, "runtime.checkpoint_every": 1} | [*STUDIES.values()][study]
         with Command(COSEED + run_arguments(out, changes, ARMS[:1])) as command:
             wait_until(lambda: any(out.glob("partial/*.checkpoint")) or not command.running)
             watched = {process: _role(process) for process in command.family()}
@@ -106,7 +118,7 @@ def growth():
 
 
 if __name__ == "__main__":
-    runs = {run.__name__: run for run in (repeats, kills, memory, growth)}
+    runs = {run.__name__: run for run in (repeats, kills, memory, growth, combinations)}
     if len(sys.argv) < 2 or sys.argv[1] not in runs:
         sys.exit(__doc__)
     for line in runs[sys.argv[1]](*map(int, sys.argv[2:])):

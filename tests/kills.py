@@ -4,6 +4,7 @@ How long a moment lasts depends on the machine. So the driver is paused for each
 run's folder then shows the moment that was meant. A run that outpaces its strike is repeated with an earlier one.
 """
 
+import json
 import os
 import random
 import signal
@@ -20,6 +21,9 @@ from tests.processes import Command, loopback_cluster, titled, wait_until
 
 ARMS = ["common", "independent"]
 SHORT = {"horizon": 10_000, "replicas": 4, "runtime.batch": 2, "runtime.checkpoint_every": 0.05}
+_HEALING = {"learner.heal": "message", "faults": [{"kind": "restart", "agent": 2, "rate": 0.001}]}
+_CHAIN = {"known.1.parent": 2, "known.1.A1": 0.5, "known.1.B1": 0.5}
+STUDIES = {"paper": {}, "healing": _HEALING, "network": _HEALING | _CHAIN}
 VICTIMS = ("agent", "plant", "driver", "node", "interrupt")
 MOMENTS = ("start-up", "stepping", "checkpoint", "final write")
 _TITLES = {"agent": "ray::AgentActor", "plant": "ray::PlantActor", "node": "ray::PlantActor"}
@@ -35,7 +39,8 @@ runpy.run_module("coseed", run_name="__main__")
 
 
 def run_arguments(out, changes, arms=ARMS):
-    options = [f"--set={key}={value}" for key, value in changes.items()] + [f"--arm={arm}" for arm in arms]
+    tomls = {key: json.dumps(value, separators=(", ", " = ")) for key, value in changes.items()}
+    options = [f"--set={key}={value}" for key, value in tomls.items()] + [f"--arm={arm}" for arm in arms]
     return ["run", "ts-marl", "--json", "--out", out, *options]
 
 
@@ -44,8 +49,8 @@ def digests(summary):
 
 
 @cache
-def undisturbed(horizon=SHORT["horizon"]):
-    changes = SHORT | {"horizon": horizon, "runtime.batch": 4}
+def undisturbed(horizon=SHORT["horizon"], study="paper"):
+    changes = SHORT | STUDIES[study] | {"horizon": horizon, "runtime.batch": 4}
     return digests(coseed.run("ts-marl", engine="local", arms=ARMS, set=changes).summary)
 
 
@@ -143,10 +148,10 @@ class _Killer:
         return status
 
 
-def _attempt(victim, moment, delay, strikes, cluster, rng, horizon):
+def _attempt(victim, moment, delay, strikes, cluster, rng, horizon, study):
     with tempfile.TemporaryDirectory() as folder:
         out = Path(folder, "out")
-        changes, env = SHORT | {"horizon": horizon, "runtime.agents_per_actor": 2}, {}
+        changes, env = SHORT | STUDIES[study] | {"horizon": horizon, "runtime.agents_per_actor": 2}, {}
         if cluster:
             _replenish(cluster)
             changes |= {"runtime.address": cluster.address, "runtime.placement": rng.choice(["together", "spread"])}
@@ -158,33 +163,36 @@ def _attempt(victim, moment, delay, strikes, cluster, rng, horizon):
         while status:
             status = killer.disturb(["resume", out], env, "driver", [later.pop()] if later else [])
         results = coseed.open_results(out)
-        assert digests(results.summary) == undisturbed(horizon)
+        assert digests(results.summary) == undisturbed(horizon, study)
         assert (out / "report.html").exists()
         assert not [*out.rglob("*.unfinished"), *out.glob("partial")]
         wait_until(lambda: not _actors("agent") and not _actors("plant"), 30)
         return {"kills": killer.kills, "restarts": sum(int(arm["restarts"]) for arm in results)}
 
 
-def kill_trial(victim, moment, seed, cluster=None, strikes=3, horizon=SHORT["horizon"]):
+def kill_trial(victim, moment, seed, cluster=None, strikes=3, horizon=SHORT["horizon"], study="paper"):
     """Kill at that moment, and again while the run recovers or resumes, and check every promise."""
     rng = random.Random(seed)
     # Actors outlive the writing of the first arm only.
     delay = 0 if moment == "final write" and victim in _TITLES else _LONGEST_DELAY * horizon / SHORT["horizon"]
     for missed in range(_ATTEMPTS):
         delay = rng.uniform(0, delay)
-        if (facts := _attempt(victim, moment, delay, strikes, cluster, rng, horizon))["kills"]:
+        if (facts := _attempt(victim, moment, delay, strikes, cluster, rng, horizon, study))["kills"]:
             return {"victim": victim, "moment": moment, "delay": round(delay, 2), "missed": missed} | facts
     raise AssertionError(f"no strike at the {victim} fell in the {moment} of {_ATTEMPTS} runs")
 
 
 def kills(first, stop):
     """Any 20 trials in a row hold every victim at every moment. A third of them, and each of a node, use a cluster."""
-    undisturbed(SHORT["horizon"])
+    studies = [[*STUDIES][trial % 7 % len(STUDIES)] for trial in range(stop)]
+    for study in STUDIES:
+        undisturbed(SHORT["horizon"], study)
     plans = [(trial, VICTIMS[trial % 5], MOMENTS[trial % 4]) for trial in range(first, stop)]
     attached = [plan for plan in plans if plan[1] == "node" or plan[0] % 3 == 0]
     for trial, victim, moment in (plan for plan in plans if plan not in attached):
-        yield {"trial": trial, "cluster": False} | kill_trial(victim, moment, trial)
+        yield {"trial": trial, "cluster": False} | kill_trial(victim, moment, trial, study=studies[trial])
     if attached:
         with loopback_cluster() as cluster:
             for trial, victim, moment in attached:
-                yield {"trial": trial, "cluster": True} | kill_trial(victim, moment, trial, cluster)
+                facts = kill_trial(victim, moment, trial, cluster, study=studies[trial])
+                yield {"trial": trial, "cluster": True} | facts
