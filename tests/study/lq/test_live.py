@@ -11,6 +11,7 @@ from coseed.config.overrides import merged
 from coseed.errors import AgentError, InputError, StuckError
 from coseed.lq.live.report import live_tables
 from tests.lq_studies import papers_study, run_one
+from tests.study.lq.test_programs import PUPPET
 from tests.virtual_time import DIE, HANG, PROMPT, in_place_of_ray
 
 pytestmark = pytest.mark.usefixtures("blank_report")
@@ -206,6 +207,20 @@ def test_a_replay_has_the_bits_of_a_run_with_answers_late_at_random(virtual, tmp
     (arm,) = results = coseed.run(study, out=tmp_path / "run")
     assert arm.summary.late > 10
     assert not arm.summary.diverged
+    assert_replayed(results)
+
+
+def test_a_program_is_told_what_was_applied_and_is_started_again_if_it_crashes(virtual, log, tmp_path):
+    deed = f"""
+if request["step"] == 5 and not os.path.exists(flag := {str(tmp_path / "flag")!r}):
+    open(flag, "w"), sys.exit(3)
+if "applied" in request:
+    answer["u"] = [[memoryview(request["applied"].data[-8:]).cast("d")[0] + 1]]
+"""
+    program = {"agent": 2, "command": PUPPET, "options": {"step": deed}}
+    (arm,) = results = coseed.run(rig_study({"agents": [program]}), out=tmp_path / "run")
+    assert arm["trace_u"][0, :, 1].tolist() == [0, 1, 2, 3, 3, 3, 3, 3, 3, 3, 4, 5]
+    assert "exited with status 3" in virtual.losses[0]
     assert_replayed(results)
 
 
