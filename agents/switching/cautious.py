@@ -38,7 +38,7 @@ class LoggedSteps(NamedTuple):
     cost: Floats
     successor: Ints
 
-    def where(self, kept: Mask) -> "LoggedSteps":
+    def where(self, kept: Mask | Ints) -> "LoggedSteps":
         return self._replace(**{name: column[kept] for name, column in self._asdict().items()})
 
 

@@ -29,7 +29,7 @@ class Interval(NamedTuple):
 
 
 def _judged(model: LogModel, policy: Choices, held: LoggedSteps, whole: LogModel) -> tuple[Floats, Floats]:
-    """The model's cost from each held episode's first state, and the correction that each held step makes."""
+    """The model's cost from each first state, and the correction that each held step makes."""
     values, key = model.values(policy), held.state * model.task.actions + held.action
     pair = np.minimum(np.searchsorted(model.pairs, key), len(model.pairs) - 1)
     is_new, tries = model.pairs[pair] != key, whole.tries[np.searchsorted(whole.pairs, key)]
@@ -43,7 +43,7 @@ def _judged(model: LogModel, policy: Choices, held: LoggedSteps, whole: LogModel
         here = driving[:, held.state]
         of_world += (here * model.policies[:, pair] * (outcome - foreseen)).sum(axis=0)
         of_agent += (here * (foreseen - expected))[own]
-    return values[0, 0, held.state[held.step == 0]], of_world / tries + of_agent / whole.seen[held.agent, held.state]
+    return values[0, 0], of_world / tries + of_agent / whole.seen[held.agent, held.state]
 
 
 def _blind(model: LogModel, policy: Choices) -> float:
@@ -67,9 +67,12 @@ def costs(log: LoggedSteps, whole: LogModel, policy: Choices) -> tuple[Interval,
     for fold in range(FOLDS):
         is_held = log.episode % FOLDS == fold
         model, held = LogModel(log.where(~is_held), whole.task), log.where(is_held)
+        alike = np.column_stack([held.state, held.agent, held.action, held.cost, held.successor])
+        _, kinds, kind = np.unique(alike, axis=0, return_index=True, return_inverse=True)  # each is judged once
         for score, each in zip(scores, [model.policy(), *policies[1:]], strict=True):
-            firsts, corrections = _judged(model, each, held, whole)
-            score[fold::FOLDS] = firsts + episodes * np.bincount(held.episode // FOLDS, corrections)
+            values, corrections = _judged(model, each, held.where(kinds), whole)
+            score[fold::FOLDS] = episodes * np.bincount(held.episode // FOLDS, corrections[kind])
+            score[fold::FOLDS] += values[held.state[held.step == 0]]
     errors = stdtrit(episodes - 1, (1 + _LEVEL) / 2) * scores.std(axis=1, ddof=1) / np.sqrt(episodes)
     errors += np.ptp(np.bincount(log.episode, log.cost)) / episodes  # for an episode of a kind that has not come up
     errors += [_blind(whole, each) for each in policies]
