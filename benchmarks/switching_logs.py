@@ -3,16 +3,18 @@
 No constant was chosen on these tasks. docs/measurements.md has the output.
 """
 
-from benchmarks.measuring import main, row  # isort: skip
+from benchmarks.measuring import duration, main, row  # isort: skip
 
 from functools import cache
+from time import thread_time
 
 import numpy as np
+from scipy.sparse import csr_array
 
 import coseed
 from benchmarks.switching import lake_task, lane_task, random_task, regret, shown, study_of
 from coseed.plant.switching.exact import SwitchingMDP, direct_control
-from coseed.switching import optimal_policy, switching_env
+from coseed.switching import Switcher, optimal_policy, switching_env
 from coseed.switching.build_plant import build_team
 from tests.switching_logs import in_true_states, log_study, random_log
 from tests.switching_traps import small_random
@@ -124,6 +126,24 @@ def thin_coverage():
     coverage(100)
 
 
+def more_data():
+    """The share of a thin log's remaining regret that goes if the policy is put right in five states."""
+    row("Task", "The five named", "The five most visited", "The five least visited")
+    for label in ("Lane, sigma 1, fees 0.5 and 0.5", "Taxi", "Random, 50 states, 3 agents"):
+        world, team = built(tasks()[label])
+        exact, gains = SwitchingMDP(world, team), []
+        best = exact.optimal_policy()
+        for seed in range(30):
+            log = random_log(world, team, 200, seed)
+            study, visited = coseed.load(log_study(log, world, team)), log.state.value_counts().index
+            named = [int(doubt.state) for doubt in coseed.solve(study).teams[0].more_data]
+            policy = in_true_states(optimal_policy(study), world)
+            mended = (np.isin(np.arange(world.states), some) for some in (named, visited[:5], visited[-5:]))
+            gains.append([exact.cost(policy) - exact.cost(np.where(mask, best, policy)) for mask in (*mended, True)])
+        *parts, whole = np.sum(gains, axis=0)
+        row(label, *(f"{part / whole:.0%}" for part in parts))
+
+
 def warm_start():
     row("Task", "Cold", "From a log")
     for label in ("Lane, sigma 1, fees 0.5 and 0.5", "Taxi", "Random, 50 states, 3 agents"):
@@ -131,5 +151,48 @@ def warm_start():
         row(label, shown(regret(task, {})), shown(regret(task, {"learner.data": random_log(*built(task), 1_000, 0)})))
 
 
+def play(switcher, world, team, episodes, rng):
+    """Drive in the true task. Returns the regret, and the CPU seconds of a `choose` and of an `observe`."""
+    exact, (laws, targets, chances) = SwitchingMDP(world, team), world.transitions
+    table, best = csr_array((chances, (laws, targets))), exact.cost(exact.optimal_policy())
+    drivers, total, spent, last = dict(zip(team.names, team.policies.cumsum(axis=2), strict=True)), 0.0, [], None
+    for state in rng.choice(world.states, episodes, p=world.start).tolist():
+        if not np.array_equal(last, policy := switcher.policy.choices):
+            last, excess = policy, exact.cost(policy) - best
+        total, episode = total + excess, switcher.episodes
+        while switcher.episodes == episode:
+            first = thread_time()
+            agent = switcher.choose(state)
+            second = thread_time()
+            action = int(drivers[agent][state, :-1].searchsorted(rng.random()))
+            low, high = table.indptr[world.law_of[state, action] :][:2]
+            following = int(table.indices[low + table.data[low : high - 1].cumsum().searchsorted(rng.random())])
+            step = state, agent, action, world.costs[state, action], following, world.terminal[following]
+            third = thread_time()
+            switcher.observe(*step)
+            spent.append((second - first, thread_time() - third))
+            state = following
+    return total, *np.mean(spent, axis=0)
+
+
+def switcher_for(world, team, **told):
+    fees = dict(zip(team.names, team.control_costs, strict=True))
+    return Switcher(world.states, world.actions, fees, world.horizon, switch_cost=team.switch_costs, **told)
+
+
+def own_loop(episodes=1_000):
+    row("Task", "A study", "Told the costs", "Told nothing", "With another team's counts", "choose", "observe")
+    for label in ("Lane, sigma 1, fees 0.5 and 0.5", "Taxi", "Random, 50 states, 3 agents"):
+        (world, team), runs = built(task := tasks()[label]), []
+        for rng in map(np.random.default_rng, range(5)):
+            told, first, second = (switcher_for(world, team, costs=costs) for costs in (world.costs, None, None))
+            runs.append([play(switcher, world, team, episodes, rng) for switcher in (told, first)])
+            second.learn_from(first.counts(), "first")
+            runs[-1].append(play(second, world, team, episodes, rng))
+        regrets, *times = np.transpose(runs)
+        study = regret(task, {"episodes": episodes, "teams.0.agents.0.known": False})
+        row(label, shown(study), *map(shown, regrets), *(duration(each[1].mean()) for each in times))
+
+
 if __name__ == "__main__":
-    main(gap, small_tasks, coverage, thin_coverage, warm_start)
+    main(gap, small_tasks, coverage, thin_coverage, more_data, warm_start, own_loop)

@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
+from tests.switching_problems import dense_laws
+
 COLUMNS = ["episode", "step", "state", "agent", "action", "cost", "next_state"]
 
 
@@ -46,3 +48,16 @@ def log_study(log, world, team):
 def in_true_states(policy, world):
     """The policy's choices over the task's own numbers of the states."""
     return np.ascontiguousarray(policy.choices[..., [policy.column(state) for state in range(world.states)]])
+
+
+def tables_study(world, team):
+    agents = zip(team.names, team.policies, team.control_costs, strict=True)
+    environment = {"transitions": dense_laws(world), "costs": world.costs, "horizon": 4, "start": world.start}
+    return {
+        "kind": "switching",
+        "episodes": 20,
+        "replicas": 3,
+        "switch_cost": team.switch_costs,
+        "environment": environment,
+        "teams": [{"agents": [{"name": name, "policy": policy, "cost": cost} for name, policy, cost in agents]}],
+    }

@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
+from unicodedata import normalize
 from zipfile import BadZipFile
 
 import numpy as np
@@ -17,11 +18,11 @@ from coseed.plant.switching.seats import Seats
 _WHOLE = re.compile(r"(-?\d+)\.(?!000$)0+")  # 1.000 may be a thousand
 
 
-def name_of(value: object) -> str:
+def name_of(value: Any) -> str:
     """A state or an action as text, so that 3, 3.0 and "3" are one, whichever library's numbers they are."""
-    if isinstance(value, tuple):
+    if isinstance(value, tuple | list) or getattr(value, "ndim", False):
         return f"({', '.join(map(name_of, value))})"
-    text = str(value).strip()
+    text = normalize("NFC", str(value).strip())
     return whole[1] if (whole := _WHOLE.fullmatch(text)) else text
 
 

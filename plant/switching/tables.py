@@ -69,7 +69,7 @@ def _padded(table: Table, world: Environment, key: str) -> Table:
     return array
 
 
-def _by_state_and_action(table: Table, key: str, shape: tuple[int, int], value: str) -> Floats:
+def by_state_and_action(table: Table, key: str, shape: tuple[int, int], value: str) -> Floats:
     """A (state, action) table, or a vector over the states."""
     if isinstance(table, Entries):
         indices, values = _columns(table, key, {"state": shape[0], "action": shape[1]}, value)
@@ -178,7 +178,7 @@ def environment(
     rows, successors = np.append(rows[kept], stays), np.append(successors[kept], stays // actions)
     codes, entry = np.unique(successors * len(live) + rows, return_inverse=True)
     chances = np.asarray(np.bincount(entry, np.append(chances[kept], np.ones(len(stays)))), np.float64)
-    step_costs = _by_state_and_action(costs, "environment.costs", shape, "cost")
+    step_costs = by_state_and_action(costs, "environment.costs", shape, "cost")
     return Environment(
         costs=np.array(np.broadcast_to(step_costs.reshape(states, -1), shape), order="C"),
         law_of=np.arange(len(live), dtype=np.int32).reshape(shape),
@@ -205,7 +205,7 @@ def stepped_environment(stepped: Stepped, horizon: int) -> Environment:
 def policy(table: Table, world: Environment, key: str) -> Floats:
     """p(a | s), from a table of it or from a vector with each state's action. Terminal states need no row."""
     states, actions = shape = (world.states, world.actions)
-    array = _by_state_and_action(_padded(table, world, key), key, shape, "probability")
+    array = by_state_and_action(_padded(table, world, key), key, shape, "probability")
     if array.ndim == 1:
         array = (whole_numbers(array, key, "action", actions)[:, None] == np.arange(actions)).astype(np.float64)
     rows = np.repeat(np.arange(states), actions)
@@ -229,7 +229,7 @@ def greedy_policy(table: Table, world: Environment, key: str) -> Floats:
         table = Entries(np.column_stack([places, rows[:, -1]]))
     elif world.stepped and _numbers(table, key).shape == sum((space.shape for space in world.stepped.spaces), ()):
         table = np.reshape(_numbers(table, key), (-1, world.actions))
-    values = _by_state_and_action(_padded(table, world, key), key, shape, "value")
+    values = by_state_and_action(_padded(table, world, key), key, shape, "value")
     if values.ndim == 1:
         raise InputError(f"{key} has one number for each state. Give a value for each state and action.")
     return policy(values.argmax(axis=1), world, key)
@@ -249,7 +249,7 @@ def declared_laws(labels: Table, world: Environment, key: str) -> Indices:
     from scipy.sparse import csr_array
 
     shape = (world.states, world.actions)
-    array = _by_state_and_action(_padded(labels, world, key), key, shape, "label")
+    array = by_state_and_action(_padded(labels, world, key), key, shape, "label")
     array = np.broadcast_to(array.reshape(shape[0], -1), shape)
     live = np.repeat(~world.terminal, world.actions)
     groups, firsts = _groups(array.ravel(), live)

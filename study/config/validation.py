@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from typing import TypeVar
 
 import numpy as np
 from pydantic import ValidationError
@@ -13,6 +14,7 @@ from coseed.config.sections import Section, Spec
 from coseed.errors import InputError
 from coseed.family import FAMILIES, family_of
 
+S = TypeVar("S", bound=Section)
 _BARE = (int, float, list, tuple, np.ndarray)  # the forms of a matrix that hold nothing but its numbers
 
 
@@ -99,7 +101,7 @@ def checked_kind(kind: object) -> str:
     return kind
 
 
-def _validated(model: type[Spec], tables: Mapping[str, object], context: Context | None = None) -> Spec:
+def validated(model: type[S], tables: Mapping[str, object], context: Context | None = None) -> S:
     try:
         return model.model_validate(tables, context=context)
     except ValidationError as error:
@@ -110,11 +112,11 @@ def validate(tables: Mapping[str, object], context: Context) -> tuple[Spec, dict
     """The spec, and the changes that put its sources back in place of their arrays."""
     family = family_of(checked_kind(tables.get("kind")))
     read = family.inputs(tables, context)
-    spec = _validated(family.spec, read, context)
+    spec = validated(family.spec, read, context)
     return spec, dict(_sources(tables, read, spec))
 
 
 def with_runtime(spec: Spec, changes: Mapping[str, object]) -> Spec:
     """The spec with changes to keys of [runtime]. Its matrices are not read again."""
     common = spec.model_dump(include=set(Spec.model_fields))
-    return spec.model_copy(update={"runtime": _validated(Spec, merged(common, changes)).runtime})
+    return spec.model_copy(update={"runtime": validated(Spec, merged(common, changes)).runtime})

@@ -10,7 +10,7 @@ from coseed.family import CheckedArm, Experiment
 from coseed.plant.switching.model import Environment
 from coseed.switching.build_plant import build_problem, check_problem, shared_environment
 from coseed.switching.footprint import check_memory
-from coseed.switching.logs import earlier_steps
+from coseed.switching.logs import checked_steps
 from coseed.switching.spec import AgentSpec, LearnerSpec, SwitchingSpec
 
 MAX_STEPS = 2_000_000_000  # of one replica over all teams, so that a count fits in 32 bits
@@ -66,7 +66,8 @@ def refuse_unused(specs: Sequence[SwitchingSpec], context: Context) -> None:
 def check_arm(spec: SwitchingSpec, context: Context) -> CheckedArm:
     """Check an arm's environment, its tables and its sizes."""
     world = check_problem(spec, context)
-    earlier_steps(spec, world, ())
+    if spec.learner.data is not None:
+        checked_steps(spec, world, spec.learner.data)
     if (steps := spec.episodes * world.horizon * spec.team_count) > MAX_STEPS:
         raise InputError(
             f"episodes: a replica would take {steps:,} steps over all teams, and the limit is {MAX_STEPS:,}. Use fewer."

@@ -124,7 +124,7 @@ class SwitchingExperiment:
             law_of=self._problem.laws if self._two_layers else None,
             view_of=views if self._two_layers else {},
             teams=len(self._problem.lineups) if self._shares else 1,
-            log=earlier_steps(self._spec, world, team.names),
+            log=earlier_steps(self._spec, world, team),
             learns_costs=bool(world.stepped),
         )
 

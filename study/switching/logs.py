@@ -9,8 +9,9 @@ from coseed.config.errors import suggestion
 from coseed.matrices.values import blaming
 from coseed.numerics.arrays import Ints, Mask
 from coseed.plant.switching.messages import Steps
-from coseed.plant.switching.model import Environment
+from coseed.plant.switching.model import Environment, Team
 from coseed.plant.switching.policy import name_of
+from coseed.plant.switching.seats import Seats
 from coseed.switching.log_file import ACTION, AGENT, COST, EPISODE, STATE, STEP, SUCCESSOR, TERMINATED, Log, place_of
 from coseed.switching.spec import SwitchingSpec
 
@@ -61,23 +62,45 @@ def endings(log: Log, horizon: int) -> Mask:
 
 def as_steps(steps: LoggedSteps) -> Steps:
     """What a switcher counts, for the first replica."""
-    return Steps(*np.array([0 * steps.state, steps.state, steps.agent, steps.action, steps.successor], np.int32))
+    state, agent, action, successor = np.array([steps.state, steps.agent, steps.action, steps.successor], np.int32)
+    return Steps(0 * state, state, agent, action, successor, steps.cost)
 
 
-def earlier_steps(spec: SwitchingSpec, world: Environment, team: Sequence[str]) -> Steps | None:
-    """The steps of `learner.data` that were driven by agents with the names in this `team`."""
-    if (log := spec.learner.data) is None:
-        return None
-    everyone = list(dict.fromkeys([*team, *(agent.name for each in spec.teams for agent in each.agents)]))
+def _names(world: Environment) -> list[Names]:
+    """What a log calls the states and the actions: their numbers, or a Gymnasium environment's own values."""
+    if not world.stepped:
+        return [range(world.states), range(world.actions)]
+    spaces = world.stepped.spaces
+    return [range(s.size) if s.is_plain else [name_of(s.value(n)) for n in range(s.size)] for s in spaces]
+
+
+def _seated(steps: LoggedSteps, seats: Seats) -> LoggedSteps:
+    """The steps of a team's own agents, with seats in place of agents."""
+    rows, is_own = np.arange(len(steps.step)), steps.agent < len(seats.counted)
+    takes_over = (steps.step == 0) | (np.diff(steps.agent, prepend=-1) != 0)
+    in_a_row, steps = (1 + rows - np.maximum.accumulate(rows * takes_over))[is_own], steps.where(is_own)
+    return steps._replace(agent=np.array([*map(seats.number, steps.agent.tolist(), in_a_row.tolist())], np.int64))
+
+
+def checked_steps(spec: SwitchingSpec, world: Environment, log: Log, first: Sequence[str] = ()) -> LoggedSteps:
+    """A run's `log` in the numbers of its `world`. The agents are numbered from those that come `first`."""
+    everyone = list(dict.fromkeys([*first, *(agent.name for each in spec.teams for agent in each.agents)]))
+    states, actions = _names(world)
     with blaming("learner.data"):
-        steps = numbered(log, range(world.states), range(world.actions), everyone)
+        steps = numbered(log, states, actions, everyone)
         if (is_over := world.terminal[steps.state]).any():
             row = int(is_over.argmax())
             raise ValueError(f"{place_of(log, row)}: state {steps.state[row]} is terminal, so it has no steps.")
     if world.terminal.any():
         # A Gymnasium environment's table sends every ending to one added state, which no log names.
-        reached = np.isin(np.arange(world.states), world.transitions.successors)
-        moved = endings(log, world.horizon) & ~reached[steps.successor]
+        laws, successors, _ = world.transitions
+        may_end = np.isin(world.law_of[steps.state, steps.action], laws[world.terminal[successors]])
+        moved = endings(log, world.horizon) & ~world.terminal[steps.successor] & (may_end | bool(world.stepped))
         steps = steps._replace(successor=np.where(moved, np.flatnonzero(world.terminal)[-1], steps.successor))
-    steps = steps.where(steps.agent < len(team))
-    return as_steps(steps)._replace(cost=steps.cost if world.stepped else None)
+    return steps
+
+
+def earlier_steps(spec: SwitchingSpec, world: Environment, team: Team) -> Steps | None:
+    """The steps of `learner.data` that were driven by agents with the names in this `team`."""
+    log = spec.learner.data
+    return None if log is None else as_steps(_seated(checked_steps(spec, world, log, team.names), team.seats))

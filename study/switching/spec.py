@@ -347,7 +347,7 @@ class SwitchingSpec(Spec):
         for index, team in enumerate(self.teams):
             for place, agent in enumerate(team.agents):
                 key = f"teams.{index}.agents.{place}"
-                if (is_logged and agent.changes) or (self.learner.data and any(each.after for each in agent.changes)):
+                if is_logged and agent.changes:
                     raise BadKeyError(
                         f"{key}.changes", "a log is read as if the agent never changed. Remove one of the two."
                     )

@@ -13,8 +13,8 @@ from coseed.errors import InputError
 from coseed.plant.switching import lane
 from coseed.plant.switching.exact import SwitchingMDP
 from coseed.switching import SwitchingPolicy, optimal_policy
-from tests.switching_logs import COLUMNS, in_true_states, log_study, random_log
-from tests.switching_problems import dense_laws, lane_team, random_problem
+from tests.switching_logs import COLUMNS, in_true_states, log_study, random_log, tables_study
+from tests.switching_problems import lane_team, random_problem
 
 CLEAN = """\
 episode,step,state,agent,action,cost,next_state
@@ -123,6 +123,10 @@ def test_a_wrong_log_is_refused_with_its_line(old, new, message, written):
         coseed.solve(study_of(written(CLEAN.replace(old, new, 1))))
 
 
+def test_an_accent_is_one_letter_however_it_is_stored(written):
+    assert coseed.solve(study_of(written(CLEAN.replace("dock", "do\u0308ck", 1).replace("dock", "döck")))).states == 3
+
+
 def test_what_a_log_cannot_do_is_refused(written):
     study = study_of(written(CLEAN))
     with pytest.raises(InputError, match="a log cannot be run"):
@@ -181,19 +185,6 @@ def test_intervals_hold_the_true_costs_and_are_no_wider_than_their_errors_ask():
     assert 0.3 < np.std(scores) < 0.65
 
 
-def tables_study(world, team):
-    agents = zip(team.names, team.policies, team.control_costs, strict=True)
-    environment = {"transitions": dense_laws(world), "costs": world.costs, "horizon": 4, "start": world.start}
-    return {
-        "kind": "switching",
-        "episodes": 20,
-        "replicas": 3,
-        "switch_cost": team.switch_costs,
-        "environment": environment,
-        "teams": [{"agents": [{"name": name, "policy": policy, "cost": cost} for name, policy, cost in agents]}],
-    }
-
-
 def test_a_log_warm_starts_every_replica_and_is_stored_with_the_run(tmp_path, blank_report):
     world, team = random_problem(5)
     log = random_log(world, team, 2000, seed=0)
@@ -205,3 +196,23 @@ def test_a_log_warm_starts_every_replica_and_is_stored_with_the_run(tmp_path, bl
     np.testing.assert_array_equal(coseed.resume(tmp_path / "out")["warm"]["hash"], warm["hash"])
     with pytest.raises(InputError, match=r"learner.data: row \d+: there is no state '6'. Give a number from 0 to 5"):
         coseed.run(study, engine="local", set={"learner.data": log.replace({"state": 5, "next_state": 5}, 6)})
+
+
+def first_steps(study):
+    study = coseed.load({"kind": "switching", "episodes": 1, "replicas": 1} | study)
+    return study.family.prepare(study.arms[0].spec, study.context).job(range(1)).agents[0]().config.log
+
+
+def test_a_warm_start_speaks_a_gymnasium_environment_s_own_states_and_counts_steps_in_a_row():
+    teams = [{"agents": [{"name": "auto", "policy": "uniform"}]}]
+    cards = pd.DataFrame([(0, 0, (14, 2, 1), "auto", 0, -1.0, (14, 2, 1), True)], columns=[*COLUMNS, "terminated"])
+    game = {"gymnasium": "Blackjack-v1", "horizon": 9}
+    steps = first_steps({"environment": game, "teams": teams, "learner": {"data": cards}})
+    assert np.ravel(steps[1:6]).tolist() == [np.ravel_multi_index((14, 2, 1), (32, 11, 2)), 0, 0, 32 * 11 * 2, -1]
+
+    path, agents = [0, 0, 0, 0, 1, 5], ["human", "human", "auto", "human", "human"]
+    walk = pd.DataFrame([(0, t, path[t], agents[t], 0, 0, path[t + 1]) for t in range(5)], columns=COLUMNS)
+    teams[0]["agents"].append({"name": "human", "policy": "uniform", "changes": [{"after": 1, "policy": [0] * 16}]})
+    steps = first_steps({"environment": {"gymnasium": "FrozenLake-v1"}, "teams": teams, "learner": {"data": walk}})
+    assert steps.controller.tolist() == [2, 3, 0, 2, 3]
+    assert steps.successor.tolist() == [0, 0, 0, 1, 16]  # the hole is the table's added state
