@@ -1,4 +1,4 @@
-"""The tables of docs/desync.md and docs/measurements.md on healing, as Markdown.
+"""The tables of docs/measurements.md on healing, as Markdown.
 
 Usage: python -m benchmarks.healing [SECTION...]
 """
@@ -56,16 +56,6 @@ def frame(arm):
     return int(np.nanmax(arm["frame_steps"])) if "frame_steps" in arm else 8
 
 
-def preset():
-    """The table of docs/desync.md."""
-    results, rows = coseed.run("desync", engine="local"), {}
-    clean = {arm.sweep["learner.heal"]: arm for arm in results if arm.variant == "none"}
-    for arm in results:
-        cell = f"{percent(change(arm, clean[arm.sweep['learner.heal']])[0])} ({share(arm)})"
-        rows.setdefault(arm.variant, []).append(cell)
-    table(["Cause", *CARRIERS], [[cause, *cells] for cause, cells in rows.items()])
-
-
 def seed():
     """A seed from the state against a common one, with no fault."""
     rows, many = [], {"replicas": 1_000}
@@ -75,8 +65,9 @@ def seed():
         )
         median, (low, high) = change(state, common)
         counts = (str(state.summary[key]) for key in ("disagreed", "detected"))
-        rows.append([plant, learner, f"{median:+.1f}% [{low:.1f}, {high:.1f}]", *counts])
-    table(["Plant", "Learner", "Change in excess cost", "Disagreed", "False alarms"], rows)
+        ruined = f"{state.summary.ruined.replicas} and {common.summary.ruined.replicas}"
+        rows.append([plant, learner, f"{median:+.1f}% [{low:.1f}, {high:.1f}]", ruined, *counts])
+    table(["Plant", "Learner", "Change in excess cost", "Ruined", "Disagreed", "False alarms"], rows)
 
 
 def causes():
@@ -97,14 +88,13 @@ def causes():
             rows.append(
                 [plant, learner, heal, percent(change(clean, cleans["off"])[0]), *costs, healed, *apart, f"{added:.2f}"]
             )
-            spreads = [arms[cause].summary.disagreement.steps_to_detect for cause in arms] if heal == "off" else []
-            lags += [
-                (spread.median, plant, learner, cause) for spread, cause in zip(spreads, arms, strict=False) if spread
-            ]
+            if heal == "off":  # a healed agent may have nothing to notice
+                found = {cause: arm.summary.disagreement.steps_to_detect for cause, arm in arms.items()}
+                lags.append([plant, learner, *(f"{each.median:g}" if each else "none part" for each in found.values())])
             assert not any(arm.summary.diverged for arm in arms.values()) and not clean.summary.detected
     heads = "No fault", "Restart", "Reseed", "Prior", "Steps (frames) to agree", "Apart: drop", "Apart: delay", "Delay"
     table(["Plant", "Learner", "`heal`", *heads], rows)
-    print("The longest median steps to detect:", sorted(lags)[-4:])
+    table(["Steps to notice", "Learner", *once, *steady], lags)
 
 
 def phases():
@@ -180,4 +170,4 @@ def limits():
 
 
 if __name__ == "__main__":
-    main(preset, seed, causes, phases, price, limits)
+    main(seed, causes, phases, price, limits)
