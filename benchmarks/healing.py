@@ -68,6 +68,9 @@ def seed():
         ruined = f"{state.summary.ruined.replicas} and {common.summary.ruined.replicas}"
         rows.append([plant, learner, f"{median:+.1f}% [{low:.1f}, {high:.1f}]", ruined, *counts])
     table(["Plant", "Learner", "Change in excess cost", "Ruined", "Disagreed", "False alarms"], rows)
+    again = {"replicas": 3_000, "seed": 1}
+    arms = (run("laplacian_q1", "ts-marl", "off", again | {"seeds.mode": mode}) for mode in ("state", "common"))
+    print("`laplacian_q1` and ts-marl, in fresh replicas:", change(*arms))
 
 
 def causes():
