@@ -56,7 +56,7 @@ def test_the_tutorial_prints_what_it_shows(tmp_path, monkeypatch, capsys):
             assert all(line in remaining for line in lines(code)), printed
 
 
-@pytest.mark.parametrize("page", ["own-agent.md", "own-plant.md", "real-plants.md", "simulators.md"])
+@pytest.mark.parametrize("page", ["networks.md", "own-agent.md", "own-plant.md", "real-plants.md", "simulators.md"])
 def test_the_code_of_a_how_to_page_runs(page, tmp_path, monkeypatch, blank_report):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
