@@ -21,11 +21,11 @@ def figures_table(standings: Sequence[Standing]) -> "Table":
 
     table = Table(box=None, pad_edge=False, header_style="dim")
     table.add_column("arm", overflow="fold")
-    for heading in ("replicas done", "figures of", "at", "median", "worst", "diverged"):
+    for heading in ("finished", "up to", "median", "worst", "diverged"):
         table.add_column(heading, justify="right", no_wrap=True)
     for each in standings:
-        figures = [f"{each.measured:,}", f"{each.step:,}/{each.steps:,}", f"{each.measure} {number(each.median)}"]
-        figures += [number(each.worst), f"{each.diverged:,}"]
+        figures = [f"{each.step:,}", f"{each.measure} {number(each.median)}", number(each.worst)]
+        figures.append(f"{each.diverged:,}/{each.measured:,}")
         cells = printable(each.arm), f"{each.finished:,}/{each.replicas:,}", *(figures if each.measure else ())
         table.add_row(*map(Text, cells))
     return table

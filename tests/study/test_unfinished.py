@@ -28,14 +28,14 @@ def test_the_running_figures_are_points_of_the_final_curves(name):
 
 
 def test_a_terminal_shows_the_figures_and_names_stay_text(monkeypatch, capsys):
-    for name, value in {"TTY_COMPATIBLE": "1", "TTY_INTERACTIVE": "1", "TERM": "xterm", "COLUMNS": "100"}.items():
+    for name, value in {"TTY_COMPATIBLE": "1", "TTY_INTERACTIVE": "1", "TERM": "xterm", "COLUMNS": "80"}.items():
         monkeypatch.setenv(name, value)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     with progress_bar("my") as (progress, watch):
         figures = {"measured": 2, "step": 9, "measure": "excess", "median": 12.5, "worst": None, "diverged": 1}
-        watch(coseed.Standing(arm="[red]mine", replicas=4, steps=20, finished=2, **figures))
+        watch(coseed.Standing(arm="[red]independent-observed", replicas=4, steps=20, finished=2, **figures))
         progress(0.5)
-    assert "[red]mine 2/4 2 9/20 excess 12.5 ∞ 1" in " ".join(capsys.readouterr().err.split())
+    assert "[red]independent-observed 2/4 9 excess 12.5 ∞ 1/2" in " ".join(capsys.readouterr().err.split())
 
 
 def test_a_run_that_is_still_going_is_read_and_drawn(tmp_path, monkeypatch):
