@@ -174,11 +174,17 @@ def storable(table: BaseModel) -> object:
     return json.loads(to_json(_storable(table.model_dump(), {})))
 
 
+def _has_tables(values: list[object]) -> bool:
+    return any(isinstance(value, Mapping) for value in values[:1])
+
+
 def differences(one: object, other: object, key: str = "") -> Iterator[str]:
     """The dotted keys in which two stored specs differ. A key that only one has is from a later version."""
     if isinstance(one, Mapping) and isinstance(other, Mapping) and not key.endswith(".options"):
         for name in filter(other.__contains__, one):
             yield from differences(one[name], other[name], f"{key}.{name}")
+    elif isinstance(one, list) and isinstance(other, list) and len(one) == len(other) and _has_tables(one):
+        yield from differences(dict(enumerate(one)), dict(enumerate(other)), key)
     elif one != other:
         yield key[1:]
 

@@ -213,6 +213,7 @@ def test_any_other_change_is_refused_and_leaves_the_folder_as_it_was(tmp_path):
         ({"set": {"replicas": 2}}, "replicas: arm 'common' has 3 already"),
         ({"set": {"replicas": 9, "seed": 7}}, "seed: arm 'common' was run with another value"),
         ({"set": {"replicas": 9, "runtime.batch": 3}}, "runtime.batch: arm"),
+        ({"set": {"known.0.R": 7}}, r"known\.0\.R: arm"),
         ({"set": {"sweep.seed": [0, 1]}}, "sweep: the new arms"),
         ({"set": {"arms.common.learner.name": "optimal"}}, "learner.name: arm 'common'"),
         ({"set": {"replicas": 9}, "address": "no port"}, "runtime.address"),

@@ -74,6 +74,7 @@ def test_the_commands_extend_a_folder_and_compare_it_with_one_of_format_1(tmp_pa
     assert "3 arms, 4 replicas of 50 steps" in command("extend", tmp_path, "--set", "replicas=4", "--set", "horizon=50")
     shown = command("compare", tmp_path, FIXTURES / "lq-finished")
     assert "  common: identical" in shown and "Not compared: independent-observed." in shown
+    assert "known" not in shown  # whose tables have gained keys since
     options = ["--arm", "independent", "--against", "common", "--json"]
     (found,) = json.loads(command("compare", FIXTURES / "lq-finished", tmp_path, *options))["comparisons"]
     assert (found["arm"], found["reference"], found["steps"]) == ("independent", "common", 40)
