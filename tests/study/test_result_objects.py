@@ -17,6 +17,8 @@ import yaml
 import coseed
 from coseed.attrdict import AttrDict
 from tests.lq_studies import papers_study
+from tests.switching_logs import COLUMNS
+from tests.virtual_time import in_place_of_ray
 
 MARKUP = "<script>alert('&')</script>"
 ARMS = {"traced": {"record.trace": [0]}, MARKUP: {"seeds.mode": "independent"}, "one": {"learner.name": "centralized"}}
@@ -80,12 +82,17 @@ def test_keys_are_attributes_at_every_depth(results, handed_out):
         _ = arm.summary.excess.medain
 
 
-def test_every_key_and_array_is_declared_and_described(results, switched, handed_out):
+def test_every_key_and_array_is_declared_and_described(results, switched, handed_out, monkeypatch):
     """The reference is generated from these."""
     open_ended = {"AttrDict", "StoredSpec", "Comparison"}  # these have the keys of their family
     occasional = {"StoredStudy": {"data", "mended", "outdated", "newer"}}
     occasional["StoredArm"] = {"firsts", "kept", "earlier", "format"}
-    for part in parts([*handed_out, coseed.solve("platoon")]):
+    occasional["SwitchingSolution"] = {"log", "without_fees"}
+    occasional["TeamSolution"] = {"changes", "interval", "alone_intervals", "drives_in", "more_data"}
+    log = pd.DataFrame([(1, 0, "dock", "auto", "go", 1, "dock")], columns=COLUMNS)
+    logged = coseed.solve({"kind": "switching", "environment": {"log": log}, "teams": [{"agents": [{"name": "auto"}]}]})
+    assert "log" in logged
+    for part in parts([*handed_out, coseed.solve("platoon"), logged]):
         declared = set(get_type_hints(kind := type(part)))
         assert declared == described(kind), kind
         assert set(part) <= declared or kind.__name__ in open_ended, kind
@@ -96,7 +103,10 @@ def test_every_key_and_array_is_declared_and_described(results, switched, handed
     operated = coseed.run(papers_study({"record.trace": [0]}, horizon=3) | tables)
     healed = coseed.run(papers_study({"learner.heal": "input"}, horizon=3))
     network = coseed.run("platoon", engine="local", set={"horizon": 3, "replicas": 1})
-    for arms in ([results["traced"], *operated, *healed, *network], *([arm] for arm in switched)):
+    with monkeypatch.context() as patch:
+        in_place_of_ray(patch)
+        live = coseed.run(papers_study({"live.period": 1, "runtime.engine": "ray"}, horizon=3, replicas=1))
+    for arms in ([results["traced"], *operated, *healed, *network, *live], *([arm] for arm in switched)):
         found = {name for arm in arms for name in arm.arrays}
         assert found == described(type(arms[0])) - {"name", "variant", "sweep", "spec", "summary", "warnings"}
 
