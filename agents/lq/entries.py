@@ -3,6 +3,10 @@
 The data are kept alone, and meet the prior whenever a mean or a sample is asked for. Row i of [A B] is its prior mean
 plus a factor of its prior covariance times standard normals, and the regression is solved for those normals. An exact
 entry has a zero row in that factor, so nothing can move it. Only rows with correlated noise are solved together.
+
+A direction without noise gets the variance 1e-10 in natural units. The unit of a state without noise is how far the
+prior lets the others move it. If the prior does not say, it is the state's size in the data, relative to that of the
+others.
 """
 
 import math

@@ -1,4 +1,12 @@
-"""Trying gains against the initial one, on fixed points of a posterior with this `mean` and `spread`."""
+"""Trying gains against the initial one, on fixed points of a posterior with this `mean` and `spread`.
+
+The 32 points are spread 1.5 times as widely as samples. It passes if it costs at most 1.1 times as much as the initial
+gain on 28 of them, and at most 4 times on the rest. If it fails, the agents try to move a half or a quarter of the way
+to it, and otherwise stay where they are. Under the initial gain itself, the known systems follow their own regulators.
+The trials end after ten proposals in a row have passed on all points, or once all points agree that the initial gain is
+unstable. An alarm starts them again. The posterior is that of the run's data alone, unless the prior or a log already
+says what every input does, which may be nothing.
+"""
 
 import math
 from typing import NamedTuple

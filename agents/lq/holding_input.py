@@ -1,4 +1,9 @@
-"""The steady state at which the initial gain aims: at first the user's, then by degrees the one that the data show."""
+"""The steady state at which the initial gain aims: at first the user's, then by degrees the one that the data show.
+
+With signals, the steady state moves first, from the set-point and `initial_input` towards the best one of the
+posterior's mean. Each move is tried on the same points, by its cost from the present state against that of staying. The
+gain changes only once the whole move has passed.
+"""
 
 from functools import partial
 from typing import NamedTuple

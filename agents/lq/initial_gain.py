@@ -1,6 +1,12 @@
 """The user's initial gain, which stands in for the learner's in every episode in which that might be worse.
 
-docs/method.md has the reasoning. Nothing here is random, so agents decide alike whatever their seeds.
+Nothing here is random, so agents decide alike whatever their seeds.
+
+Until a proposal passes, the agents add probes of their own, which start at 1e-4 natural units. These grow with the
+information about B, until by the estimated closed loop each adds as much to the states' variances as the observed noise
+does, plus 3% of each state's squared distance from its set-point. They take at most a fifth of an input's range. The
+learner's own probes stay under the same limits. Such small probes cannot outweigh a prior that understates B by far, so
+the data replace a posterior that they contradict.
 """
 
 import math

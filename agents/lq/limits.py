@@ -1,4 +1,9 @@
-"""Keeping agent 1's input within its limits, at the least cost to the plan."""
+"""Keeping agent 1's input within its limits, at the least cost to the plan.
+
+With signals, the agent aims at the best steady state within the limits. The law for the free steady state is shifted to
+rest there, but keeps the pull that the limits block. It is not shifted if no such state exists, or if all inputs of an
+unstable model would be at limits.
+"""
 
 from typing import NamedTuple
 

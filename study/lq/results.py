@@ -415,7 +415,8 @@ class LinearArmResult(ArmResult):
         Its state is the estimate s, which starts at `first_estimate`, or else at zero. Its inputs are x1, the agent's
         own state, and any `signal_names`. Its output is the agent's input, so the feedback is positive. All agents get
         agent 1's gain, even if theirs differed. A `centralized` learner is one agent, which sees and sets everything. A
-        dot in a name becomes an underscore.
+        dot in a name becomes an underscore. Signals with the same course share one input, and the known systems'
+        constant set-points are part of the constant.
 
         Parameters
         ----------

@@ -1,7 +1,11 @@
 """Noticing that the plant has changed: a score test over several spans of time, from common information alone.
 
 While the plant stays, an error of prediction is unrelated to the regressors. So each state's error is multiplied by
-each regressor and summed, and the sum is held against the size that chance would give it. docs/method.md has more.
+each regressor and summed, and the sum is held against the size that chance would give it.
+
+Errors are counted in their observed standard deviation and clipped at four, so the stated noise does not matter. The
+bar rises with the logarithm of the number of tests, with the span's usual result, and with each recent alarm, so that
+alarms die out on a plant that no linear model fits.
 """
 
 import math

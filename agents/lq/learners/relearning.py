@@ -1,6 +1,9 @@
 """Learning again after an alarm, from the old posterior, widened only as far as the data since the change ask.
 
-A few hypotheses say what has changed. At each episode, the one that makes those data most likely is taken.
+At each episode the learner takes the likeliest of four hypotheses: neither A nor B has changed, each column of B has
+changed by about half of its size, A has also changed a little, or both have changed much. Any column that the new data
+still contradict is widened further. The offset is learned afresh. On a plant without signals, the new data begin up to
+32 steps before the alarm, at the likeliest time of the change.
 """
 
 import math

@@ -2,6 +2,11 @@
 
 The data alone are kept as a posterior whose prior is all but flat, with precision F'F and mean T. Under a prior
 with mean M and covariance C, the columns of F(T - M)' have the covariance I + FCF', in units of the noise.
+
+A column of the prior is vague if the root mean square of its mean is within about 1.2 standard deviations of zero. The
+learner allows all vague columns to be wrong by one common factor. Without this, a guess that overstates both A and B
+could survive, because the two errors cancel in the closed loop. If all of B is vague, its variance is also raised
+gradually to the natural one, since a B that is believed to be tiny would never be probed.
 """
 
 import math

@@ -1,4 +1,7 @@
-"""Keyframes in the low bits of u1: the leader spells each one out over a frame, with parity in between."""
+"""Keyframes in the low bits of u1: the leader spells each one out over a frame, with parity in between.
+
+Every third word is parity, or every second with fewer than three inputs.
+"""
 
 from typing import Any, NamedTuple
 
