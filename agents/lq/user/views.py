@@ -1,7 +1,7 @@
 """The newest states and inputs that have reached a user's agent, from a star's observations or a network's."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -26,6 +26,10 @@ class View:
         self.inbox = Inbox(count, states[0], inputs[0], states[config.agent - 1], signals=len(model.signal_names))
         self.chosen, self._u1 = np.zeros((count, inputs[config.agent - 1])), np.zeros((count, inputs[0]))
         self.kept: Mapping[str, Any] = {"u1": self._u1}
+
+    def __deepcopy__(self, memo: object) -> Self:
+        """A copy that a user makes of an agent looks at the same observations."""
+        return self
 
     def take(self, observation: Observation, roundoffs: Roundoffs, now: int) -> tuple[int, int]:
         """Returns the step at which a move of system 1 began, and for how many replicas the inbox now holds it."""
