@@ -1,7 +1,11 @@
+import signal
+
 import pytest
 
 import coseed
 from coseed.runtime.engines.ray.session import connection
+
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it ignored
 
 
 @pytest.fixture(scope="session")

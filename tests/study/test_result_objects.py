@@ -24,6 +24,14 @@ MARKUP = "<script>alert('&')</script>"
 ARMS = {"traced": {"record.trace": [0]}, MARKUP: {"seeds.mode": "independent"}, "one": {"learner.name": "centralized"}}
 
 
+class Rig:
+    def reset(self, rng):
+        return np.ones(5)
+
+    def step(self, u):
+        return u / 10
+
+
 @pytest.fixture(scope="module")
 def results():
     return coseed.run(papers_study({"arms": ARMS}, horizon=30, replicas=6))
@@ -82,6 +90,7 @@ def test_keys_are_attributes_at_every_depth(results, handed_out):
         _ = arm.summary.excess.medain
 
 
+@pytest.mark.filterwarnings("ignore:learner.messages")
 def test_every_key_and_array_is_declared_and_described(results, switched, handed_out, monkeypatch):
     """The reference is generated from these."""
     open_ended = {"AttrDict", "StoredSpec", "Comparison"}  # these have the keys of their family
@@ -105,7 +114,8 @@ def test_every_key_and_array_is_declared_and_described(results, switched, handed
     network = coseed.run("platoon", engine="local", set={"horizon": 3, "replicas": 1})
     with monkeypatch.context() as patch:
         in_place_of_ray(patch)
-        live = coseed.run(papers_study({"live.period": 1, "runtime.engine": "ray"}, horizon=3, replicas=1))
+        rig = {"live.period": 1, "runtime.engine": "ray", "simulator.python": Rig}
+        live = coseed.run(papers_study(rig, horizon=3, replicas=1))
     for arms in ([results["traced"], *operated, *healed, *network, *live], *([arm] for arm in switched)):
         found = {name for arm in arms for name in arm.arrays}
         assert found == described(type(arms[0])) - {"name", "variant", "sweep", "spec", "summary", "warnings"}

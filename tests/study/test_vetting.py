@@ -744,7 +744,7 @@ def test_a_table_that_depends_on_earlier_calls_is_not_solved():
 
 
 def test_a_driver_whose_memory_shows_late_is_stopped():
-    with pytest.raises(coseed.AgentError, match=r"driver 'mine' of team 0 was stopped.*Keep no memory"):
+    with pytest.raises(coseed.AgentError, match=r"driver 'mine' of team 0 was stopped.*Keep a memory only on self"):
         coseed.run(driven(tiring(1_500), episodes=400))
 
 

@@ -152,7 +152,7 @@ def test_everything_survives_being_stored(tmp_path):
         "whole": {"system": large},
     }
     study = coseed.load(BASE | {"arms": arms})
-    document, inputs = resolve(study, [2] * 3, [0] * 3, {})
+    document, inputs = resolve(study, [{"batch": 2}] * 3, [0] * 3, {})
     (tmp_path / "A.csv").unlink()
     first, again = ([arm.summary["digest"] for arm in coseed.run(s)] for s in (study, restore(document, inputs)))
     assert first == again
