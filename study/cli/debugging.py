@@ -17,6 +17,7 @@ _DID = {
     "observation": "had another observation",
 }
 _MOST_NAMED = 4
+_MOST_NUMBERS = 4  # beside the last
 
 
 def _source(line: SourceLine | None) -> Iterator[str]:
@@ -54,8 +55,12 @@ def _parting_lines(found: Parting) -> Iterator[str]:
         yield from ("The first observation that differs:", *_difference(found, found.observation))
     if found.numbers:
         yield "The first numbers that differ:"
-        for number in found.numbers:
+        *early, last = found.numbers
+        for number in early[:_MOST_NUMBERS]:
             yield from _difference(found, number)
+        if skipped := early[_MOST_NUMBERS:]:
+            yield f"  ... and {len(skipped):,} more, which --json lists"
+        yield from _difference(found, last)
 
 
 def _arm_lines(arm: ArmAudit) -> Iterator[str]:

@@ -107,7 +107,7 @@ class Parting(AttrDict):
         What differed in that step: "gain", "draws", a network's "model", or "observation" for agents without a gain.
     cause
         One of "fault", "unseeded" (a generator that the seeds do not govern), "seeds", "settings", "draw", "number",
-        and "unrepeatable" if they did not part when the replica was run by itself.
+        and "unrepeatable" if the replica, or one of the two, did something else when it was run by itself.
     explanation
         The cause, as a sentence.
     strikes

@@ -1,8 +1,8 @@
 """Why two agents parted. Each suspect is tried out on copies of the two, which are sent the recorded observations."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from itertools import pairwise, zip_longest
 from types import FrameType
 from typing import TypeVar
@@ -109,6 +109,12 @@ class Inquiry:
             return "fault", f"the study's {' and '.join(named)}. Without faults they agree at this step."
         if unseeded := self._unseeded():
             return "unseeded", unseeded
+        if self._strays:
+            name = self._names[next(iter(self._strays))]
+            return "unrepeatable", (
+                f"{name} did not repeat its {found.what} when it was run again on the same observations. So its code "
+                "reads the clock or a file, or keeps changing values in its class or module, which all agents share."
+            )
         is_draw_first = draw is not None and (number is None or draw.step <= number.step)
         if is_draw_first and has_other_seed:
             return "seeds", "[seeds] gives them unequal seeds."
@@ -135,6 +141,12 @@ class Inquiry:
 
     def _has_changed(self, side: int, claims: Claims) -> bool:
         return bool(claims[self._split.topic][0] != self._record.pair[side].claims[self._split.topic][0])
+
+    @cached_property
+    def _strays(self) -> dict[int, Tap]:
+        """By side, the copies that end up unlike their originals, though nothing was changed for them."""
+        copies = {side: self._alone(side, self._record.step) for side in _SIDES}
+        return {side: copy for side, copy in copies.items() if self._has_changed(side, copy.claims)}
 
     def _strikes(self) -> list[Strike]:
         """Faults are the cause if the two agree without them. Of several, those matter that do so by themselves."""
@@ -203,9 +215,20 @@ class Inquiry:
         return found
 
     def _felt(self) -> list[str]:
-        """The attributes that make the other agent change its mind when it is handed the dissenter's."""
-        record, topic = self._record, self._split.topic
+        """The attributes that led to the parting, and those that came to differ with it."""
+        record = self._record
         earlier = {name: since.step for name, since in record.numbers.items() if since.step < record.step}
+        felt = self._unsteady(earlier) if self._strays else self._persuasive(earlier)
+        return felt + [name for name in record.numbers if name not in earlier and self._split.topic.what == "gain"]
+
+    def _unsteady(self, names: Iterable[str]) -> list[str]:
+        """Those that a copy does not repeat. Such a copy would seem to feel whatever it was handed."""
+        pairs = [(self._insides[side].numbers(), copy.insides[WHOLE].numbers()) for side, copy in self._strays.items()]
+        return [name for name in names if any(first.get(name) != again.get(name) for first, again in pairs)]
+
+    def _persuasive(self, earlier: dict[str, int]) -> list[str]:
+        """Those that make the other agent change its mind when it is handed the dissenter's."""
+        record = self._record
         source, copies = Tap(self._factories[0]), {name: Tap(self._factories[1]) for name in earlier}
         for step, (ours, theirs) in enumerate(zip(*record.observations, strict=True)):
             for name in list(copies):
@@ -218,8 +241,7 @@ class Inquiry:
                     copy.act(theirs)
                     copies[name] = copy
             source.act(ours)
-        felt = [name for name, copy in copies.items() if self._has_changed(1, copy.claims)]
-        return felt + [name for name in record.numbers if name not in earlier and topic.what == "gain"]
+        return [name for name, copy in copies.items() if self._has_changed(1, copy.claims)]
 
     def _traced(
         self, side: int, step: int, look: Callable[[Tap | None, FrameType | None], T]

@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from coseed.agents.lq.user.briefing import Briefing
+
 _NEWEST = 32  # of a longer list. It is most often a history, and its older entries were compared when they were new.
 _DEEPEST = 6
 
@@ -22,7 +24,7 @@ class Leaf(NamedTuple):
 
     @staticmethod
     def of(value: object) -> "Leaf":
-        array = np.asarray(value)
+        array = np.asarray(repr(value) if isinstance(value, bytes) else value)  # NumPy misreads subclasses of bytes
         if array.dtype.kind in "fc":
             array = array + 0.0  # which turns -0.0 into 0.0
         elif array.dtype.kind not in "biuU":
@@ -42,7 +44,7 @@ def _walk(path: str, value: object, seen: set[int], depth: int) -> Iterator[tupl
     if value is None or isinstance(value, Number | str | bytes | np.generic | np.ndarray):
         yield path, Leaf.of(value)
         return
-    if id(value) in seen or depth > _DEEPEST or isinstance(value, type | ModuleType):
+    if id(value) in seen or depth > _DEEPEST or isinstance(value, type | ModuleType | Briefing):
         return
     parts: list[tuple[str, object]]
     if isinstance(value, np.random.Generator):

@@ -3,6 +3,7 @@
 import json
 import random
 import re
+import time
 from pathlib import Path
 
 import numpy as np
@@ -32,6 +33,7 @@ class Plain(coseed.PlainAgent):
         self.history, self.total, self.filter, self.gain = [], 0.0, Filter(), np.zeros(1)
         if mistake == "built":
             self.filter.level[0] = briefing.agent % 2  # built
+        self.briefing, self.private = briefing, np.random.default_rng(briefing.agent)  # private
 
     def learn(self, step, x1, u1, next_x1):
         self.filter.level += self.weight * x1[:2]
@@ -48,6 +50,10 @@ class Plain(coseed.PlainAgent):
             self.filter.level[1] += x[0]  # leak
         elif mistake == "unseeded":
             self.filter.level[1] += random.random()  # unseeded
+        elif mistake == "clock":
+            self.filter.level[1] += time.perf_counter() % 1  # clock
+        elif self.mistake == "private" and step == AT:
+            self.filter.level[1] += self.private.random()  # private draw
         if step % 5 == 0:
             self.gain = np.array([self.filter.level.sum()])  # gain
         noise = 0 if mistake == "missing" else self.rng.standard_normal(1 + (mistake == "size"))[0]  # shared
@@ -217,6 +223,23 @@ def test_code_that_cannot_be_repeated_is_explained():
     assert found.cause == "unseeded"
     assert f"agent 2 used random at {__file__}:{number} at step {AT}" in found.explanation
     assert audit(Batched, "mixed").parting.cause == "unrepeatable"
+
+
+@pytest.mark.parametrize(("mistake", "cause"), [("clock", "unrepeatable"), ("unseeded", "unseeded")])
+def test_private_numbers_are_not_blamed_for_code_that_cannot_be_repeated(mistake, cause):
+    found = audit(Plain, mistake).parting
+    assert (found.cause, [remark(each.line) for each in found.numbers]) == (cause, [mistake, "gain"])
+
+
+def test_a_private_generator_that_reaches_the_gain_is_found():
+    found = audit(Plain, "private").parting
+    assert [remark(each.line) for each in found.numbers] == ["private draw", "gain", "private"]
+
+
+def test_a_long_list_of_numbers_is_cut_before_the_gain():
+    found = coseed.audit(study("recommended", None, {"faults": [fault("restart")]}))
+    *_, cut, last = audit_text(found).splitlines()
+    assert f"and {len(found.arms[0].parting.numbers) - 5} more" in cut and f"step {AT}: gain[0, 0]" in last
 
 
 def test_packed_agents_count_for_all_that_they_stand_for():
