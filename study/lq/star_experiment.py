@@ -4,21 +4,18 @@ import tracemalloc
 from dataclasses import replace
 from functools import partial
 
-import numpy as np
-
 from coseed.agents.lq.learners.catalog import LEARNERS
 from coseed.agents.lq.learners.thompson import Optimal
 from coseed.lq.build_agents.factories import Factories
 from coseed.lq.build_agents.plan import AgentPlan
 from coseed.lq.build_agents.recipes import AgentRecipe
 from coseed.lq.build_agents.star_factories import StarFactories
-from coseed.lq.build_plant.priors import wrong_entries
+from coseed.lq.build_plant.priors import unsafe_gain, wrong_entries
 from coseed.lq.build_plant.star_scenario import StarScenario
 from coseed.lq.experiment import LinearExperiment
 from coseed.lq.export.law import law_arrays
 from coseed.lq.footprint import Footprint
 from coseed.lq.spec import LinearSpec
-from coseed.numerics.arrays import Floats
 from coseed.numerics.schedule import Schedule
 from coseed.plant.lq.optimal.planning import PlanningModel, regulator
 from coseed.runtime.state import state_of
@@ -46,14 +43,6 @@ def _bytes_of(factories: Factories, recipe: AgentRecipe, truths: Schedule) -> tu
     return size, len(encode(state_of(pair))) - len(encode(state_of(single)))
 
 
-def _unsafe_gain(theta: Floats, K: Floats) -> list[str]:
-    A, B = np.hsplit(theta, [len(theta)])
-    radius, negated = (abs(np.linalg.eigvals(A + sign * B @ K)).max() for sign in (1, -1))
-    remedy = "Negate it, since the law is u1 = K x1." if negated < 1 else "The state will grow until the data show it."
-    growing = f"learner.initial_gain: it does not stabilize system 1, as A + BK has the spectral radius {radius:.4g}."
-    return [f"{growing} {remedy}"] if radius > 1 + 1e-4 else []  # rounding moves a repeated pole at 1 that far
-
-
 def _warnings(spec: LinearSpec, scenario: StarScenario, plan: AgentPlan, planning: PlanningModel) -> list[str]:
     theta, warnings = scenario.system.theta, []
     is_given = spec.has_model and not spec.draws_plants
@@ -66,7 +55,7 @@ def _warnings(spec: LinearSpec, scenario: StarScenario, plan: AgentPlan, plannin
         priors = (recipe.prior for recipe in plan.recipes_in_use if recipe.kind is not Optimal)
         warnings += filter(None, dict.fromkeys(wrong_entries(prior, scenario.theta.values) for prior in priors))
         gains = [recipe.initial_gain for recipe in plan.recipes_in_use if recipe.initial_gain is not None]
-        warnings += _unsafe_gain(theta, gains[0]) if gains else []
+        warnings += unsafe_gain(theta, gains[0]) if gains else []
     return warnings
 
 

@@ -13,7 +13,7 @@ from coseed.errors import InputError
 from coseed.lq.build_plant.shapes import Weight, shaped
 from coseed.lq.build_plant.systems import PlantSpec, Star
 from coseed.lq.spec import LearnerSpec, LinearSpec, Override
-from coseed.numerics.arrays import Floats, Words
+from coseed.numerics.arrays import Floats, Ints, Words
 from coseed.numerics.keys import derive_keys
 from coseed.plant.lq.optimal.planning import Planner, PlanningModel
 from coseed.plant.lq.optimal.solution import Optimum
@@ -33,23 +33,23 @@ class StatedPrior(NamedTuple):
     std: Floats | None
 
 
-def _like_theta(key: str, M: Floats, d: int, p: int) -> Floats:
-    return shaped(key, np.full((d, p), M) if M.ndim == 0 else M, d, p, "like [A B]")
+def _like_theta(key: str, M: Floats, d: int, p: int, whose: str) -> Floats:
+    return shaped(key, np.full((d, p), M) if M.ndim == 0 else M, d, p, f"like [A B]{whose}")
 
 
-def stated_prior(tables: Mapping[str, LearnerSpec | Override], d: int, p: int) -> StatedPrior:
-    """The prior of [learner], as the tables after it change it."""
+def stated_prior(tables: Mapping[str, LearnerSpec | Override], d: int, p: int, whose: str = "") -> StatedPrior:
+    """The prior of [learner], as the tables after it change it. In an error, `whose` follows the words [A B]."""
     mean, cov, std = np.zeros((d, p)), None, None
     for key, table in tables.items():
         if table.prior_mean is not None:
-            mean = _like_theta(f"{key}.prior_mean", table.prior_mean, d, p)
+            mean = _like_theta(f"{key}.prior_mean", table.prior_mean, d, p, whose)
         if table.prior_cov is not None and table.prior_std is not None:
             raise InputError(f"{key}.prior_std: prior_cov says how sure the prior is already. Remove one of them.")
         if table.prior_cov is not None:
-            weight = Weight(f"{key}.prior_cov", table.prior_cov, p, "for the columns of [A B]", definite=True)
+            weight = Weight(f"{key}.prior_cov", table.prior_cov, p, f"for the columns of [A B]{whose}", definite=True)
             cov, std = weight.matrix(), None
         if table.prior_std is not None:
-            cov, std = None, _like_theta(f"{key}.prior_std", table.prior_std, d, p)
+            cov, std = None, _like_theta(f"{key}.prior_std", table.prior_std, d, p, whose)
             if len(wrong := np.argwhere((std != 0) & ((std < 1 / _WIDEST) | (std > _WIDEST)))):
                 raise InputError(
                     f"{key}.prior_std: entry {(wrong[0] + 1).tolist()} is {std[*wrong[0]]:g}. Make it a standard "
@@ -97,8 +97,11 @@ def checked_noise(key: str, noise: Floats, stated: StatedPrior, name: str) -> Fl
     return noise
 
 
-def wrong_entries(stated: StatedPrior, thetas: Floats) -> str:
-    """What there is to say of entries that the prior fixes at another value than the plant has, at any time."""
+def wrong_entries(stated: StatedPrior, thetas: Floats, places: Ints | None = None) -> str:
+    """What there is to say of entries that the prior fixes at another value than the plant has, at any time.
+
+    If the matrices are a selection from [A B], `places` has each entry's row and column in it, along a last axis.
+    """
     if stated.std is None:
         return ""
     thetas = thetas[:, :, : stated.mean.shape[1]]
@@ -108,10 +111,23 @@ def wrong_entries(stated: StatedPrior, thetas: Floats) -> str:
     first = differs.any(axis=(1, 2)).argmax()
     theta, wrong = thetas[first], np.argwhere(differs[first])
     place, more = tuple(wrong[0]), f", and {len(wrong) - 1} more differ" * (len(wrong) > 1)
+    entry = wrong[0] if places is None else places[place]
     return (
-        f"learner.prior_std: it fixes entry {(wrong[0] + 1).tolist()} of [A B] at {stated.mean[place]:g}, but the "
+        f"learner.prior_std: it fixes entry {(entry + 1).tolist()} of [A B] at {stated.mean[place]:g}, but the "
         f"plant's is {theta[place]:g} in discrete time{more}. No data will mend that."
     )
+
+
+def unsafe_gain(theta: Floats, K: Floats, system: int = 1) -> list[str]:
+    """What there is to say of an initial gain under which the system with this [A B] grows."""
+    A, B = np.hsplit(theta, [len(theta)])
+    radius, negated = (abs(np.linalg.eigvals(A + sign * B @ K)).max() for sign in (1, -1))
+    if radius <= 1 + 1e-4:  # rounding moves a repeated pole at 1 that far
+        return []
+    law = f"u{system} = K x{system}"
+    remedy = f"Negate it, since the law is {law}." if negated < 1 else "The state will grow until the data show it."
+    growing = f"it does not stabilize system {system}, as A + BK has the spectral radius {radius:.4g}."
+    return [f"learner.initial_gain: {growing} {remedy}"]
 
 
 def true_optima(spec: LinearSpec, system: Star, seed: int, replicas: range) -> list[Optimum]:

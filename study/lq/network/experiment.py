@@ -7,8 +7,10 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
+from coseed.agents.lq.learners.thompson import Optimal
 from coseed.errors import InputError
 from coseed.lq.build_agents.plan import AgentPlan
+from coseed.lq.build_plant.priors import StatedPrior, wrong_entries
 from coseed.lq.experiment import LinearExperiment
 from coseed.lq.footprint import Footprint
 from coseed.lq.network.factories import NetworkFactories
@@ -96,6 +98,7 @@ class NetworkExperiment(LinearExperiment):
         self._check_inferred_inputs()
         self.marks += ["model messages: owners tell agents that cannot see their systems"] * bool(factories.senders)
         self.warnings += self._unseen_systems(factories) if plan.learns or plan.users_agent_count else []
+        self.warnings += self._false_beliefs(factories)
         sizes = [self._bytes_of(group) for group in (*plan.groups, range(network.model.systems))]
         self.largest_batch = footprint.fitting_batch(len(plan.groups), *map(sum, zip(*sizes, strict=True)))
 
@@ -120,6 +123,19 @@ class NetworkExperiment(LinearExperiment):
                 return [f"{cause}, so each such system's agent sends its model once an episode."]
             return [cause + ", and a whole agent of your own sends none" * (k in factories.users_systems) + "."]
         return []
+
+    def _false_beliefs(self, factories: NetworkFactories) -> list[str]:
+        """Where the study tells the learners what is not so. The first system with an unsafe gain speaks for all."""
+        recipes = [recipe for recipe in self._plan.recipes_in_use if recipe.kind is not Optimal]
+        if not (recipes and factories.plants):
+            return []
+        places, found = self._network_scenario.network.places.T, []
+        truth = self._network_scenario.true_models[None, None, : len(places)]
+        for recipe in recipes:
+            mean, std = np.hstack([np.reshape(plant.stated(recipe), (2, -1)) for plant in factories.plants])[:, None]
+            found.append(wrong_entries(StatedPrior(mean, None, std), truth, places[None]))
+        unsafe = [warning for plant in factories.plants for warning in plant.unsafe_gain()]
+        return [*filter(None, dict.fromkeys(found)), *unsafe[:1]]
 
     def _bytes_of(self, group: range) -> tuple[int, int]:
         """Roughly what a group takes: once, and for each replica."""

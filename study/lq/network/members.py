@@ -13,7 +13,7 @@ from coseed.agents.lq.user.config import Unknown
 from coseed.errors import InputError
 from coseed.lq.build_agents.recipes import AgentRecipe
 from coseed.lq.build_agents.tracking import initial_input
-from coseed.lq.build_plant.priors import checked_noise, prior_of, stated_prior
+from coseed.lq.build_plant.priors import checked_noise, prior_of, stated_prior, unsafe_gain
 from coseed.lq.build_plant.shapes import shaped
 from coseed.lq.network.scenario import NetworkScenario
 from coseed.lq.spec import LinearSpec
@@ -64,7 +64,9 @@ class LonePlant:
             blocks = {name: self._block(M, rows, own, self._whole) for name, M in keys.items()}
             blocks["prior_cov"] = self._block(table.prior_cov, own, own, (width, width))
             tables[key] = table.model_copy(update=blocks)
-        stated, name = stated_prior(tables, len(rows), len(own)), f"system {self._hidden.system + 1}"
+        name = f"system {self._hidden.system + 1}"
+        whose = f" of {name} alone, or else like the whole plant's, which is {self._whole[0]} x {width}"
+        stated = stated_prior(tables, len(rows), len(own), whose)
         key, learns = f"{self._spec.plant_key}.noise", not recipe.is_users_agent
         noise = checked_noise(key, self._noise, stated, name) if learns else self._noise
         tracking = replace(self._tracking, parent_means=self._of_parents(given["prior_mean"], 0.0))
@@ -136,7 +138,22 @@ class LonePlant:
             )
         own = self._block(K, u, x, (width - n, n))
         assert own is not None
-        return shaped("learner.initial_gain", own, len(u), len(x), "for each unknown system, or else for all inputs")
+        why = f"for system {self._hidden.system + 1} alone, or else {width - n} x {n} for the whole plant"
+        return shaped("learner.initial_gain", own, len(u), len(x), why)
+
+    def unsafe_gain(self) -> list[str]:
+        """What there is to say of the initial gain, which has to hold this system while its parents rest."""
+        if (K := self._initial_gain()) is None:
+            return []
+        theta = self._scenario.system.dynamics[self._hidden.rows][:, self._own].toarray()
+        return unsafe_gain(theta, K, self._hidden.system + 1)
+
+    def stated(self, recipe: AgentRecipe) -> tuple[Floats, Floats]:
+        """The prior's mean and `prior_std`, in its own columns and its parents'. NaN stands for no `prior_std`."""
+        prior, tracking, std = self._prior(recipe)
+        own = np.full(prior.mean.shape, np.nan) if prior.std is None else prior.std
+        parents = self._of_parents(np.array(np.nan) if std is None else std, np.nan)
+        return np.hstack([prior.mean, tracking.parent_means]), np.hstack([own, parents])
 
     def first_model(self, recipe: AgentRecipe) -> Floats:
         """The prior's mean or, as no steady state follows from that, a system that stays at its first state."""

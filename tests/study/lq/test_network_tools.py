@@ -1,6 +1,7 @@
 """What surrounds a network's run: its limits, its sweeps, its figures, its environment and its export."""
 
 import json
+import warnings
 from copy import deepcopy
 
 import numpy as np
@@ -18,6 +19,13 @@ from tests.networks import network_study, platoon
 pytestmark = pytest.mark.filterwarnings("ignore:learner.messages")
 ROOMS = {"A": [[0.9, 0.05, 0], [0.05, 0.8, 0.05], [0, 0.05, 0.9]], "B": np.eye(3), "R": 1e-9, "setpoint": [20, 20, 20]}
 ROOMS |= {"states": [1] * 3, "inputs": [1] * 3}
+
+
+def warnings_of(study):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        run_one(study)
+    return [str(warning.message) for warning in caught]
 
 
 def test_a_set_point_beyond_the_limits_is_refused_with_the_input_that_it_needs():
@@ -107,3 +115,34 @@ def test_a_large_graph_is_cut_around_its_centre():
 def test_export_says_that_the_plant_is_a_network(parted):
     with pytest.raises(coseed.InputError, match="its plant is a network"):
         parted["sound"].controller()
+
+
+@pytest.mark.parametrize(("row", "column", "truth"), [(2, 1, 0.5), (5, 5, 0.95), (3, 7, 0.25)])
+def test_an_entry_that_the_prior_fixes_wrongly_is_named_by_its_place_in_the_whole_plant(row, column, truth):
+    mean = np.hstack([platoon()["A"], platoon()["B"]])
+    study = network_study(platoon(), {"learner.prior_mean": mean, "learner.prior_std": 0}, horizon=2)
+    assert not [warning for warning in warnings_of(study) if "prior_std" in warning]
+    study["learner"]["prior_mean"][row, column] = 0.7
+    fixed = f"it fixes entry [{row + 1}, {column + 1}] of [A B] at 0.7, but the plant's is {truth} in discrete time."
+    assert fixed in " ".join(warnings_of(study))
+
+
+def test_an_initial_gain_that_is_unsafe_for_any_unknown_system_is_warned_of():
+    def said(K):
+        return " ".join(warnings_of(network_study(ROOMS | {"unknown": [2, 3]}, {"learner.initial_gain": K}, horizon=2)))
+
+    assert "initial_gain" not in said(0.05)
+    assert "does not stabilize system 3, as A + BK has the spectral radius 1.05. Negate it" in said(0.15)
+    assert "does not stabilize system 2, as A + BK has the spectral radius 1.2." in said(np.diag([0, -2, 0]))
+
+
+@pytest.mark.parametrize(
+    ("key", "message"),
+    [
+        ("prior_mean", "must be 2 x 3, like .A B. of system 1 alone, or else like the whole plant's, which is 6 x 9"),
+        ("initial_gain", "must be 1 x 2, for system 1 alone, or else 3 x 6 for the whole plant"),
+    ],
+)
+def test_a_wrong_shape_is_refused_with_both_right_ones(key, message):
+    with pytest.raises(coseed.InputError, match=message):
+        run_one(network_study(platoon(), {f"learner.{key}": np.ones((6, 6))}))
