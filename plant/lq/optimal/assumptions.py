@@ -51,7 +51,7 @@ def _equilibrium(sizes: Floats) -> tuple[Floats, Floats]:
     return rows, 1 / (rows @ sizes + _TINY)
 
 
-def _unmoved_mode(A: Floats, B: Floats) -> str | None:
+def unmoved_mode(A: Floats, B: Floats) -> str | None:
     """Describes a mode that is not stable and that B does not move, by the Popov-Belevitch-Hautus test."""
     if not max(abs(A).max(), abs(B).max()) < _LARGEST_TESTED:
         return None
@@ -84,12 +84,12 @@ def _whereabouts(direction: Floats, units: Floats) -> str:
 
 def broken_assumption(key: str, A: Floats, B: Floats, Q: Floats) -> UnsolvableError | None:
     """The error for a system, called `key` in the study, if it plainly breaks Assumption 1."""
-    if mode := _unmoved_mode(A, B):
+    if mode := unmoved_mode(A, B):
         return UnsolvableError(
             f"{key}: (A, B) is not stabilizable: no input moves {mode}. "
             "Add an input to B that reaches it, or make it stable in A."
         )
-    if mode := _unmoved_mode(A.T, Q):
+    if mode := unmoved_mode(A.T, Q):
         return UnsolvableError(
             f"{key}: (A, Q) is not detectable: the cost does not see {mode}. Give it some weight in Q."
         )

@@ -96,6 +96,9 @@ class NetworkExperiment(LinearExperiment):
         for recipe in plan.recipes_in_use:  # which checks each system's prior
             factories.unknown(recipe) if recipe.is_users_agent else factories.learner_configs(recipe, scenario.theta)
         self._check_inferred_inputs()
+        for k, plant in enumerate(factories.plants if plan.learns else ()):
+            if k not in factories.users_systems:
+                plant.check_stabilizable()
         self.marks += ["model messages: owners tell agents that cannot see their systems"] * bool(factories.senders)
         self.warnings += self._unseen_systems(factories) if plan.learns or plan.users_agent_count else []
         self.warnings += self._false_beliefs(factories)

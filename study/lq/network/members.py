@@ -20,13 +20,36 @@ from coseed.lq.spec import LinearSpec
 from coseed.numerics.arrays import Floats, Ints, Words
 from coseed.numerics.linalg import as_float_array
 from coseed.numerics.schedule import Schedule
-from coseed.plant.lq.model import assemble
-from coseed.plant.lq.network.model import Hidden
+from coseed.plant.lq.model import Model, assemble
+from coseed.plant.lq.network.model import Hidden, Network
+from coseed.plant.lq.optimal.assumptions import unmoved_mode
 from coseed.plant.lq.optimal.solution import Problem
 from coseed.plant.lq.optimal.steady_state import SteadyStates
 from coseed.plant.lq.signals import Disturbances, Signals
 
 _EXACT, _FLAT = 1e100, 1e-100  # weights of a prior
+_LEAST_SHARE = 1e-4  # more makes a system that hardly matters probe too boldly
+
+
+def _noise_costs(model: Model) -> Floats:
+    """What one step's noise costs in each system, for each of its states."""
+    return np.add.reduceat(model.noise.diagonal() * model.Q.diagonal(), model.states[:-1]) / np.diff(model.states)
+
+
+def _lone_weights(network: Network, x: Ints, u: Ints, system: int) -> tuple[Floats, Floats]:
+    """Q and R of an unknown system alone: its own, and the cost of what it does to known systems in one step.
+
+    Its effect may show only further on, or in an unknown system. A learner that saw nothing to gain would never probe,
+    so its noise costs at least a share of what the noise of those who see it does.
+    """
+    model, variances = network.model, network.model.noise.diagonal()[x]
+    Q, R = (
+        (own[at][:, at] + effect[:, at].T @ model.Q @ effect[:, at]).toarray()
+        for own, effect, at in ((model.Q, model.A, x), (model.R, model.B, u))
+    )
+    least = _LEAST_SHARE * _noise_costs(model)[network.graph.seeing([system]).systems].mean()
+    lack = max(least - np.mean(Q.diagonal() * variances), 0.0)
+    return Q + np.diag(lack / np.where(variances > 0, variances, np.inf)), R
 
 
 class LonePlant:
@@ -38,8 +61,7 @@ class LonePlant:
         self._inputs = u = np.arange(*model.inputs[hidden.system : hidden.system + 2])
         self._own, self._parents = np.split(hidden.columns, [len(x) + len(u)])
         self._whole, self._noise = (n, sum(model.B.shape)), model.noise[x][:, x].toarray()
-        Q, children = model.Q[x][:, x], model.A[:, x]  # a state may cost nothing but by what it does to others
-        alone = assemble((Q + children.T @ model.Q @ children).toarray(), model.R[u][:, u].toarray(), self._noise, [])
+        alone = assemble(*_lone_weights(scenario.network, x, u, hidden.system), self._noise, [])
         self._problem = Problem(alone, np.zeros((len(x), len(self._own))))
         self._learned = max(scenario.network.learned, 1)
         self._priors: dict[AgentRecipe, tuple[Prior, Tracking, Floats | None]] = {}
@@ -85,8 +107,7 @@ class LonePlant:
     def _weights(self, cov: Floats | None, std: Floats | None) -> Floats:
         """The noise's variance over that of each parent's column. By default a parent's unit is its natural one."""
         model, noise = self._scenario.network.model, self._noise.diagonal()
-        variances = model.noise.diagonal()
-        costs = np.add.reduceat(variances * model.Q.diagonal(), model.states[:-1]) / np.diff(model.states)
+        variances, costs = model.noise.diagonal(), _noise_costs(model)
         weights = np.append(variances, np.repeat(costs, np.diff(model.inputs)) / model.R.diagonal())[self._parents]
         if cov is not None and cov.size == 1:
             weights = np.full(len(weights), noise.mean() / cov.item())
@@ -145,8 +166,21 @@ class LonePlant:
         """What there is to say of the initial gain, which has to hold this system while its parents rest."""
         if (K := self._initial_gain()) is None:
             return []
-        theta = self._scenario.system.dynamics[self._hidden.rows][:, self._own].toarray()
-        return unsafe_gain(theta, K, self._hidden.system + 1)
+        return unsafe_gain(self._truth, K, self._hidden.system + 1)
+
+    def check_stabilizable(self) -> None:
+        """A learner holds its system alone until the team relies on its model, which it then never would."""
+        if mode := unmoved_mode(*np.hsplit(self._truth, [len(self._truth)])):
+            raise InputError(
+                f"{self._spec.plant_key}: the unknown system {self._hidden.system + 1} is learned as a plant of its "
+                f"own, but none of its own inputs moves {mode}. Merge it with the system that holds it, or make it "
+                'known. Only learning needs this: learner.name = "optimal" does without.'
+            )
+
+    @cached_property
+    def _truth(self) -> Floats:
+        """Its own [A B], which is for checks alone."""
+        return as_float_array(self._scenario.system.dynamics[self._hidden.rows][:, self._own].toarray())
 
     def stated(self, recipe: AgentRecipe) -> tuple[Floats, Floats]:
         """The prior's mean and `prior_std`, in its own columns and its parents'. NaN stands for no `prior_std`."""

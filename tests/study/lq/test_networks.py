@@ -161,6 +161,33 @@ def test_no_message_is_sent_where_all_can_see_what_they_need(system, recwarn):
     assert (arm.summary.marks, arm.summary.traffic.model_messages, len(recwarn)) == ([], 0, 0)
 
 
+CASCADE = {"A": [[1, 0, 0], [0.5, 0.9, 0], [0, 0.5, 0.9]], "B": np.eye(3), "states": [1] * 3, "inputs": [1] * 3}
+
+
+@pytest.mark.parametrize("unknown", [[1], [1, 2]])
+def test_a_system_whose_cost_lies_far_downstream_is_learned(unknown):
+    study = network_study(CASCADE | {"Q": np.diag([0, 0, 1]), "unknown": unknown}, PACKED, horizon=1000, replicas=4)
+    arm = run_one(study)
+    late = arm["excess"][:, -1] - arm["excess"][:, np.searchsorted(arm["steps"], 500)]
+    assert (late < 0.1 * 500 * arm["optimal_cost"]).all()
+
+
+def test_a_learner_counts_what_its_input_does_to_a_known_system():
+    strong = {"B": [[1, 0, 0], [0, 1, 0], [0, 3, 1]], "Q": np.diag([1, 1, 100]), "unknown": [2]}
+    arm = run_one(network_study(CASCADE | strong, PACKED, horizon=200, replicas=12))
+    assert arm["excess"].max() < 200 * arm["optimal_cost"][0]
+
+
+@pytest.mark.parametrize("pole", [1, 1.05])
+def test_an_unknown_system_that_only_its_neighbour_can_hold_is_solved_but_not_learned(pole):
+    tank = {"A": [[0.9, 0.2], [0.5, pole]], "B": [[1, 0], [0, 0]], "states": [1, 1], "inputs": [1, 1], "unknown": [2]}
+    with pytest.raises(
+        coseed.InputError, match=f"unknown system 2 .* own inputs moves the mode with eigenvalue {pole},"
+    ):
+        run_one(network_study(tank))
+    assert run_one(network_study(tank, {"learner.name": "optimal"}))["excess"].max() < 1e-12
+
+
 def test_a_prior_that_is_sure_and_right_costs_next_to_nothing():
     system = platoon(delay=1)
     prior = {"learner.prior_mean": np.hstack([system["A"], system["B"]]), "learner.prior_std": 1e-9}
