@@ -159,7 +159,8 @@ def print_optimal_costs(solutions: Sequence[AttrDict]) -> None:
         costs = {"optimal cost": cost}
         if "centralized_cost" in solution:
             gap = None if cost is None or least is None else cost - least
-            costs |= {"centralized cost": least, "difference": 0.0 if gap and gap < _ACCURACY * cost else gap}
+            gap = 0.0 if gap and gap < _ACCURACY * cost else gap
+            costs |= {"centralized cost": least, "difference": solution.get("missing_links_cost", gap)}
         cells = {key: Cell(UNKNOWN if value is None else f"{value:.8g}") for key, value in costs.items()}
         rows.append({"arm": Cell(printable(solution.arm)), **cells})
     _print_table(_console(), rows)

@@ -54,6 +54,9 @@ class NetworkSolution(Solution):
     ----------
     centralized_cost
         The optimal cost if all states were shared at once.
+    missing_links_cost
+        The optimal cost less the centralized one. It ignores limits and changes of the signals, so it is given even
+        where those two costs are not.
     steady_cost
         What the best steady state costs. Without set-points, offsets and disturbances it is zero.
     system_costs
@@ -69,6 +72,7 @@ class NetworkSolution(Solution):
     """
 
     centralized_cost: float | None
+    missing_links_cost: float | None
     steady_cost: float
     system_costs: list[float]
     steady_x: list[float] | None

@@ -1,7 +1,7 @@
 """The keys of an LQ study."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -144,6 +144,16 @@ class WholeSystem(_WithSystemOne):
     links: list[tuple[AgentNumber, AgentNumber, Annotated[int, Field(ge=0, le=MAX_LINK_DELAY)]]] | None = None
     """Each is `[source, target, delay]`: the target sees all that the source sees, up to 100 steps later. By default
     everybody sees system 1 at once, and each other coupling has a link of delay 0, or 1 if it lies on a cycle."""
+
+    @field_validator("links", mode="before")
+    @classmethod
+    def _has_triples(cls, links: object) -> object:
+        for number, link in enumerate(links if isinstance(links, list) else (), 1):
+            if not isinstance(link, Sized) or len(link) != 3:
+                raise ValueError(
+                    f"link {number} is not [source, target, delay]. Write them like [[1, 2, 0], [2, 3, 1]]."
+                )
+        return links
 
     @model_validator(mode="after")
     def _names_its_systems(self) -> Self:

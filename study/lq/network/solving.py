@@ -7,6 +7,7 @@ import numpy as np
 from coseed.lq.network.scenario import NetworkScenario
 from coseed.plant.lq.network.nodes import NodePlan
 
+_ACCURACY = 1e-8  # of an optimal cost
 _MOST_SHOWN = 40  # states of a network whose gains are written out
 
 
@@ -20,10 +21,12 @@ def describe(scenario: NetworkScenario) -> dict[str, object]:
             for system, ages in stages
             for age, (members, K) in enumerate(ages)
         ]
-    has_centralized = scenario.is_exact and not math.isnan(optimum.centralized_cost)
+    gap = optimum.cost - optimum.centralized_cost
+    has_centralized = scenario.is_exact and not math.isnan(gap)
     return {
         "optimal_cost": scenario.optimal_cost if scenario.is_exact else None,
         "centralized_cost": optimum.centralized_cost + steady_cost if has_centralized else None,
+        "missing_links_cost": None if math.isnan(gap) else gap if gap > _ACCURACY * optimum.cost else 0.0,
         "system_costs": optimum.system_costs,
         "steady_cost": steady_cost,
         "steady_x": steady[:n] if scenario.signals else None,

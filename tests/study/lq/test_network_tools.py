@@ -146,3 +146,26 @@ def test_an_initial_gain_that_is_unsafe_for_any_unknown_system_is_warned_of():
 def test_a_wrong_shape_is_refused_with_both_right_ones(key, message):
     with pytest.raises(coseed.InputError, match=message):
         run_one(network_study(platoon(), {f"learner.{key}": np.ones((6, 6))}))
+
+
+def test_solve_says_what_the_missing_links_cost_in_spite_of_limits(tmp_path):
+    free = coseed.solve(network_study(ROOMS | {"R": 1}))
+    assert free.missing_links_cost == pytest.approx(free.optimal_cost - free.centralized_cost, rel=1e-6)
+    limited = coseed.solve(network_study(ROOMS | {"R": 1, "input_limits": [0, 5]}))
+    assert limited.optimal_cost is None and limited.missing_links_cost == free.missing_links_cost > 0
+    *_, last = CliRunner().invoke(app, ["solve", "building", "--all"]).stdout.splitlines()
+    assert last.split()[1:3] == ["-", "-"] and float(last.split()[3]) > 0
+
+
+@pytest.mark.parametrize(
+    ("links", "remedy"),
+    [
+        ([], r"Add the links \[1, 2, 1\], \[2, 3, 1\], or ones of delay 0"),
+        ([[2, 1, 0], [3, 2, 0]], "would do if they were turned round"),
+        ([[1, 2, 0], [2, 3]], r"system.links: link 2 is not \[source, target, delay\]"),
+        ([1, 2, 0], r"system.links: link 1 is not \[source, target, delay\]"),
+    ],
+)
+def test_wrong_links_are_refused_with_the_whole_remedy(links, remedy):
+    with pytest.raises(coseed.InputError, match=remedy):
+        coseed.solve(network_study(platoon() | {"links": links}))
