@@ -243,6 +243,7 @@ def test_a_learner_that_chooses_models_learns_every_system():
     assert digest(study, {"runtime.agents_per_actor": 1}) == arm.summary.digest
 
 
+@pytest.mark.filterwarnings("ignore:learner.prior_std")
 def test_a_learner_whose_gain_is_far_from_its_models_plays_it_alone():
     class Timid(Fixed):
         def gain(self, episode):
