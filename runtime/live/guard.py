@@ -9,10 +9,12 @@ import os
 import pickle
 import subprocess
 import sys
+import time
 from contextlib import suppress
 from tempfile import mkstemp
 
-UNSTOPPED = "the plant was lost, and its stop() could not be called. Stop it by hand."
+UNCONFIRMED = "the plant was lost, and nothing confirms that its stop() was called. Check it, and stop it by hand."
+_POLL_SECONDS = 0.05
 
 
 class Guard:
@@ -36,12 +38,21 @@ class Guard:
             self._pipe.write(b".")
 
 
-def failure_of(file: str) -> str | None:
-    """Wait, on its node, for the guard of this file to end. Returns why it could not stop the machinery, if so."""
+def is_on_this_machine(file: str) -> bool:
+    """Of a guard that is still watching."""
+    return os.access(file, os.R_OK)
+
+
+def failure_of(file: str, seconds: float) -> str | None:
+    """Wait, on its machine, for the guard of this file to end. Returns why the machinery may still run, if so."""
     with suppress(FileNotFoundError), open(file, encoding="utf-8") as left:
-        fcntl.flock(left, fcntl.LOCK_EX)
-        os.remove(file)
-        return left.read() or UNSTOPPED
+        for _ in range(1 + int(seconds / _POLL_SECONDS)):
+            with suppress(BlockingIOError):
+                fcntl.flock(left, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                os.remove(file)
+                return left.read() or UNCONFIRMED
+            time.sleep(_POLL_SECONDS)
+        return UNCONFIRMED
     return None
 
 

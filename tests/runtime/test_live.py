@@ -9,8 +9,9 @@ from pathlib import Path
 import pytest
 
 from coseed.runtime import Job, Round, RunError, Settings
+from coseed.runtime.engines.ray import live_group
 from coseed.runtime.job import Live
-from coseed.runtime.live.guard import Guard, failure_of
+from coseed.runtime.live.guard import UNCONFIRMED, Guard, failure_of
 from coseed.runtime.scheduler import Task, run_tasks
 from coseed.runtime.user_code.shipping import ship
 from coseed.runtime.wire.polling import SocketLink
@@ -108,7 +109,12 @@ def test_the_machine_is_stopped_when_the_driver_is_interrupted_or_gives_up(tmp_p
     assert steps_before(tmp_path / "given up", "stop") >= 4
 
 
-def test_a_lost_plant_is_not_started_again_and_a_new_process_stops_its_machine(tmp_path):
+@pytest.mark.parametrize("is_near", [True, False])
+def test_a_lost_plant_is_not_started_again_and_a_new_process_stops_its_machine(tmp_path, monkeypatch, is_near):
+    if is_near:  # the guard's word needs no Ray, which may have been lost too
+        monkeypatch.delattr(live_group.LiveRayGroup, "_failure_on_node")
+    else:
+        monkeypatch.setattr(live_group, "is_on_this_machine", lambda file: False)
     with pytest.raises(RunError, match=r"the plant was lost\. A live plant is never started again"):
         run(tmp_path / "log", Settings(), plant={3: die})
     assert steps_before(tmp_path / "log", "recover") == 3
@@ -116,10 +122,11 @@ def test_a_lost_plant_is_not_started_again_and_a_new_process_stops_its_machine(t
 
 def test_a_guard_needs_no_driver_and_says_if_it_could_not_stop_the_machine(tmp_path):
     dismissed, deserted = (Guard(ship(Machine(tmp_path / "no folder/log"))) for _ in range(2))
+    assert failure_of(deserted.file, 0) == UNCONFIRMED
     dismissed.dismiss()
     deserted._pipe.close()  # as the death of this process would
-    assert failure_of(dismissed.file) is None
-    assert "FileNotFoundError" in failure_of(deserted.file)
+    assert failure_of(dismissed.file, 60) is None
+    assert "FileNotFoundError" in failure_of(deserted.file, 60)
     assert not any(os.path.exists(guard.file) for guard in (dismissed, deserted))
 
 

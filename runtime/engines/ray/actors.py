@@ -143,5 +143,5 @@ class PlantActor(Actor):
         live, self._live = self._live, None
         return result_or_error("the plant", live.stop) if live else None
 
-    def await_guard(self, file: str) -> RunError | None:
-        return RunError(failure) if (failure := failure_of(file)) else None
+    def await_guard(self, file: str, seconds: float) -> str | None:
+        return failure_of(file, seconds)

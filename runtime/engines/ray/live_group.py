@@ -10,7 +10,7 @@ from coseed.runtime.engines.base import OnNews
 from coseed.runtime.engines.ray.groups import Call, RayGroup
 from coseed.runtime.engines.ray.live_plant import News
 from coseed.runtime.job import Job
-from coseed.runtime.live.guard import UNSTOPPED
+from coseed.runtime.live.guard import UNCONFIRMED, failure_of, is_on_this_machine
 from coseed.runtime.live.pacing import NEWS_SECONDS
 from coseed.runtime.user_code.shipping import ship
 from coseed.runtime.wire.handshake import new_secret
@@ -29,11 +29,13 @@ class LiveRayGroup(RayGroup):
         self._names, self._serving, self._idle = ["the plant", *map(actor_name, actors)], {}, False
         self._start_actors(1 + len(actors))
         shipped, guard = ship((job.plant, job.live, actors, ship(job.live.machinery))), None
+        is_near = False
         try:
-            guard = self._ask_live(self._actors[0].begin_live.remote(shipped, self._settings))
+            guard = cast(str | None, self._ask_live(self._actors[0].begin_live.remote(shipped, self._settings)))
+            is_near = guard is not None and is_on_this_machine(guard)
             outcome = self._watch(job, on_news)
         finally:
-            self._stop(guard)
+            self._stop(guard, is_near)
         self._idle = True
         return outcome
 
@@ -90,7 +92,7 @@ class LiveRayGroup(RayGroup):
                 host.answer.remote(self._ask_live(plant.expect.remote(actor, self._names[1 + actor], secret)), secret)
         return losses
 
-    def _stop(self, guard: object) -> None:
+    def _stop(self, guard: str | None, is_near: bool) -> None:
         """Waits even when the run is being stopped. If the plant's process is lost, its guard stops the machinery."""
         seconds, plant = max(self._settings.deadline, _LEAST_STOPPING_SECONDS), self._actors[0]
         error: Any
@@ -100,12 +102,17 @@ class LiveRayGroup(RayGroup):
             if guard is None:
                 return
             ray.kill(plant)
-            self._actors[0] = plant = self._new_actor(0)
-            try:
-                error = ray.get(plant.await_guard.remote(guard), timeout=seconds)
-            except ray.exceptions.RayError:
-                error = RunError(UNSTOPPED)
+            # Ray may have been lost with the plant, so it is asked only about another machine.
+            failure = failure_of(guard, seconds) if is_near else self._failure_on_node(guard, seconds)
+            error = RunError(failure) if failure else None
         if error and self._stopping.is_set():  # nobody waits for an error any more
             _log.warning("%s", error)
         elif error:
             raise error
+
+    def _failure_on_node(self, guard: str, seconds: float) -> str | None:
+        self._actors[0] = self._new_actor(0)
+        try:
+            return cast(str | None, ray.get(self._actors[0].await_guard.remote(guard, seconds), timeout=seconds))
+        except ray.exceptions.RayError:
+            return UNCONFIRMED
