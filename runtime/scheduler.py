@@ -9,7 +9,7 @@ from queue import Empty, Queue, SimpleQueue
 from time import monotonic
 from typing import Any
 
-from coseed.errors import InputError, ProcessLostError, RunError, memory_explained
+from coseed.errors import AgentError, InputError, ProcessLostError, RunError, memory_explained
 from coseed.runtime.checkpoint import Checkpoint, unseal
 from coseed.runtime.engines import local
 from coseed.runtime.engines.base import POLL_SECONDS, Engine, LiveGroup, ProcessGroup, Workload
@@ -66,6 +66,14 @@ class Task:
     fork_at: int | None = None
 
 
+@dataclass
+class _UnstoppedError(Exception):
+    """A live job took all its steps, but its machinery could not be stopped."""
+
+    cause: str
+    outcome: Outcome
+
+
 def _drive_live(group: ProcessGroup, job: Job, task: Task, settings: Settings) -> Outcome:
     """It is never started again, so its checkpoints hold only what it has measured."""
     if not isinstance(group, LiveGroup):
@@ -87,8 +95,11 @@ def _drive_live(group: ProcessGroup, job: Job, task: Task, settings: Settings) -
     except BaseException:
         task.on_checkpoint(newest.sealed())
         raise
-    result, seconds, processes = decode(finished)
-    return Outcome(result, seconds, processes, restarts)
+    result, seconds, processes, unstopped = decode(finished)
+    outcome = Outcome(result, seconds, processes, restarts)
+    if unstopped:
+        raise _UnstoppedError(unstopped, outcome)
+    return outcome
 
 
 def _drive(group: ProcessGroup, task: Task, settings: Settings, stopping: threading.Event) -> Outcome:
@@ -158,6 +169,9 @@ def run_tasks(
                     ended.put((index, _drive(group, task, settings, stopping)))
             except (Empty, CancelledError):
                 pass
+            except _UnstoppedError as error:
+                ended.put(AgentError(error.cause))  # first, or the last outcome would end the wait as a success
+                ended.put((index, error.outcome))
             except BaseException as error:
                 ended.put(error)
             finally:

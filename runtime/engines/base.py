@@ -36,7 +36,7 @@ class LiveGroup(Protocol):
     """A process group whose plant can go on while its agents are busy or lost."""
 
     def run_live(self, job: Job, on_news: OnNews) -> tuple[bytes, int]:
-        """Run a live job to its end. Returns what `Lockstep.finish` would, and how many actors were replaced."""
+        """Run a live job to its end. Returns what `LiveRun.run` does, and how many actors were replaced."""
 
 
 class Workload(NamedTuple):

@@ -7,6 +7,7 @@ from concurrent.futures import CancelledError
 from math import inf
 from time import perf_counter
 
+from coseed.errors import result_or_error
 from coseed.runtime.job import Live, Settings
 from coseed.runtime.live.team import Clock, Link, Team
 from coseed.runtime.live.timing import Timing
@@ -47,20 +48,32 @@ class LiveRun:
         self._plant: LivePlant
 
     def run(self) -> bytes:
-        """The encoded result, the stepping time and the processes that took part, as `Lockstep.finish` gives them."""
+        """What `Lockstep.finish` gives, and then why the machinery could not be stopped after its last step, or None.
+
+        That failure is not raised, because the record is whole and cannot be made again.
+        """
         try:
             self._warm_up()
             self._plant = self._live.plant()
             self._began = self._now()
             Lockstep(self._plant, self, None).advance(inf)
             seconds = self._now() - self._began
+        except BaseException:
+            self.stop_machinery()
+            raise
         finally:
             gc.unfreeze()
-            self.stop_machinery()
-        self._wait_for_all()
+        unstopped = result_or_error("the plant", self.stop_machinery)
+        try:
+            self._wait_for_all()
+        except BaseException:
+            if unstopped:
+                raise unstopped from None
+            raise
         self._review(self.step + 1)
         timing = {name: array[None] for name, array in self._timing._asdict().items()}
-        return encode((self._plant.result() | timing, seconds, sorted(self.processes() | {process_name()})))
+        processes = sorted(self.processes() | {process_name()})
+        return encode((self._plant.result() | timing, seconds, processes, str(unstopped) if unstopped else None))
 
     def stop_machinery(self) -> None:
         if self._live.machinery:

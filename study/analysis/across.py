@@ -39,9 +39,7 @@ def _pairs(
 ) -> list[tuple[ArmResult, ArmResult]]:
     for each in (results, reference):
         if not each.arms:
-            raise InputError(
-                f"{each.path}: no replica has finished yet. Wait for the run, or go on with `coseed resume`."
-            )
+            raise InputError(f"{each.path}: no replica has finished yet, so there is nothing to compare.")
     ours = [results[arm]] if arm and arm in results else selected(results, [arm] if arm else [])
     theirs = (
         [reference[against]] if against and against in reference else selected(reference, [against] if against else [])

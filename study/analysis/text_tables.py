@@ -70,7 +70,10 @@ class TextTables:
         ]
         rest = [f"The list leaves out {counted(len(arms) - _MOST_MISSING, 'more arm')}."] * (len(arms) > _MOST_MISSING)
         head = f"The run has not finished {len(arms):,} of its {counted(len(self._stored), 'arm')}."
-        return [f"{head} If it has stopped, finish it with `coseed resume`.", *lines, *rest]
+        live = {arm.name for arm in self._stored if arm.spec.get("live")}
+        is_final = any(each.arm in live for each in arms)
+        remedy = "it cannot go on, because it is live" if is_final else "finish it with `coseed resume`"
+        return [f"{head} If it has stopped, {remedy}.", *lines, *rest]
 
     def warnings(self) -> list[str]:
         return list(dict.fromkeys(printable(warning) for arm in self._arms for warning in arm.warnings))

@@ -65,15 +65,15 @@ def _exit_status(folder: Callable[[], Path | None] = lambda: None) -> Iterator[N
         from shlex import quote
 
         from coseed.storage.layout import STUDY
-        from coseed.storage.stored_study import read_study
+        from coseed.storage.stored_study import can_resume
 
         if isinstance(error, OSError) and error.filename:
             _say(f"error: {error.filename}: {error.strerror}.")
         else:
             _say("Interrupted." if isinstance(error, Interrupted) else f"error: {error}")
         if not would_recur(error) and (path := folder()) and (path / STUDY).exists():
-            is_live = any(arm.spec.get("live") for arm in read_study(path).arms)
-            advice = "A live run cannot be resumed." if is_live else f"To go on: coseed resume {quote(str(path))}"
+            command = f"coseed resume {quote(str(path))}"
+            advice = f"To go on: {command}" if can_resume(path) else "A live run cannot be resumed."
             _say(f"Finished work is kept. {advice}")
         raise typer.Exit(error.status if isinstance(error, Interrupted) else RUN_FAILED) from None
 

@@ -8,9 +8,7 @@ from coseed.lq.results import LinearArmResult
 
 def chosen_arm(results: Results, name: str | None) -> LinearArmResult:
     if not results.arms:
-        raise InputError(
-            f"{results.path}: no replica has finished yet. Wait for the run, or go on with `coseed resume`."
-        )
+        raise InputError(f"{results.path}: no replica has finished yet, so there is no controller to export.")
     arms = results.arms if name is None else [results[name]] if name in results else select_arms(results.arms, [name])
     if not isinstance(arms[0], LinearArmResult):
         raise InputError(f"{results.path}: only an lq study has controllers, and this one is {results.kind}.")

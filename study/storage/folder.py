@@ -24,7 +24,7 @@ from coseed.storage.layout import (
     is_of_report,
 )
 from coseed.storage.manifest import Manifest, Unlisted, remove_leftovers
-from coseed.storage.stored_study import StoredArm, StoredStudy, read_study, run_files
+from coseed.storage.stored_study import StoredArm, StoredStudy, can_resume, read_study, run_files
 
 Part = tuple[int, int | None]  # an arm, and the first replica of a batch or None for the whole arm
 Batch = tuple[int, int]
@@ -146,7 +146,8 @@ class FolderStore(MemoryStore):
         except InputError:
             raise InputError(f"--out {self.path}: the folder holds other files. Name a new or empty folder.") from None
         if not overwrite:
-            remedy = "Name another folder" if (self.path / SUMMARY).exists() else "Finish it with `coseed resume`"
+            is_over = (self.path / SUMMARY).exists() or not can_resume(self.path)
+            remedy = "Name another folder" if is_over else "Finish it with `coseed resume`"
             raise InputError(f"--out {self.path}: the folder already holds a run. {remedy}, or pass --overwrite.")
         return True
 

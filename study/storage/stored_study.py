@@ -258,5 +258,11 @@ def read_study(folder: Path) -> StoredStudy:
     return StoredStudy.from_json(study)
 
 
+def can_resume(folder: Path) -> bool:
+    """False if a live arm has not finished, since its plant has moved on."""
+    arms = enumerate(read_study(folder).arms)
+    return all((folder / arm_file(index)).exists() for index, arm in arms if arm.spec.get("live"))
+
+
 def read_inputs(folder: Path, stored: StoredStudy) -> Arrays:
     return read_arrays(folder / INPUTS) if _has_inputs(stored) else {}

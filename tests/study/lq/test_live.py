@@ -246,7 +246,6 @@ def test_a_rig_takes_each_step_once_and_is_never_tried_out_rehearsed_copied_or_r
         ({"simulator.options.fails_at": "reset"}, 0, "while being built and reset"),
         ({"simulator.options.fails_at": "apply"}, 0, r"in apply\(\) at step 1"),
         ({"simulator.options.fails_at": 3}, 3, "at step 3"),
-        ({"simulator.options.fails_at": "stop"}, 12, "may still be running"),
         ({"learner.name": Failing}, 4, "agent 1 failed at step 5"),
     ],
 )
@@ -258,6 +257,32 @@ def test_a_rig_is_stopped_once_after_a_failure_and_the_run_cannot_be_resumed(log
     with pytest.raises(InputError, match="never finished"):
         coseed.replay(tmp_path / "run")
     assert calls(log) == ["built", "reset", *["step"] * steps, "stop"]
+
+
+@pytest.mark.filterwarnings("ignore:.*has not finished")
+@pytest.mark.parametrize("replicas", [1, 2])
+def test_a_rig_that_cannot_be_stopped_ends_the_run_but_its_record_is_kept(log, tmp_path, replicas):
+    with pytest.raises(AgentError, match=r"(?s)may still be running.*the cable is loose"):
+        coseed.run(rig_study({"simulator.options.fails_at": "stop", "replicas": replicas}), out=tmp_path)
+    (arm,) = results = coseed.open_results(tmp_path)
+    assert arm["trace_u"][0].tolist() == [u for what, _, u in log if what == "step"]
+    assert_replayed(results)
+    assert calls(log) == ["built", "reset", *["step"] * 12, "stop"]
+
+
+@pytest.mark.parametrize("fails", ["model", "rig"])
+def test_resume_is_advised_only_where_it_can_go_on(virtual, tmp_path, fails):
+    arms = {"rig": {"live.period": 1.0}, "model": {"runtime.engine": "local"}}
+    arms[fails]["learner.name"] = Failing
+    study = rig_study({"simulator": None, "live": None, "unknown.x0": 1, "arms": arms})
+    with pytest.raises(AgentError):
+        coseed.run(study, out=tmp_path)
+    with pytest.warns(UserWarning, match="has not finished") as warned:
+        coseed.open_results(tmp_path)
+    with pytest.raises(InputError, match="already holds a run") as refused:
+        coseed.run(study, out=tmp_path)
+    for text in (warned[0].message, refused.value):
+        assert ("coseed resume" in str(text)) == (fails == "model")
 
 
 def test_extend_never_touches_a_rig(log, tmp_path):
