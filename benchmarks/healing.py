@@ -21,6 +21,14 @@ PLANTS = {"paper's": "ts-marl", "`laplacian_q1`": "laplacian_q1", "`boeing747`":
 TEAMS = list(itertools.product(PLANTS, ("ts-marl", "recommended")))
 CARRIERS = ("off", "input", "message")
 ONCE = 100  # the step of a fault that strikes once
+NETWORK = {
+    "A": [[0.9, 0, 0], [0.5, 0.9, 0], [0, 0.5, 0.9]],
+    "B": np.eye(3),
+    "states": [1, 1, 1],
+    "inputs": [1, 1, 1],
+    "unknown": [2],
+    "links": [[1, 2, 1], [2, 3, 1]],
+}
 
 
 def fault(kind, agent=2, **keys):
@@ -162,6 +170,10 @@ def limits():
         tables = study_of("laplacian_q1", "ts-marl", "off", few | fault("drop", rate=0.01)) | chain(d, m)
         arms = [coseed.run(tables, set={"learner.heal": heal}).arms[0] for heal in CARRIERS[1:]]
         rows.append([f"Drops at 1%, d = {d} and m = {m}: a frame of {frame(arms[0]):,} steps", *map(share, arms)])
+    tables = study_of("laplacian_q1", "ts-marl", "off", few | fault("drop", 3, rate=0.01))
+    tables = {key: tables[key] for key in tables.keys() - {"unknown", "known"}} | {"system": NETWORK}
+    arms = [coseed.run(tables, set={"learner.heal": heal}).arms[0] for heal in CARRIERS[1:]]
+    rows.append(["Drops at 1%, below an unknown system that has a parent", *map(share, arms)])
     rows.append(["A restart, with inputs in single precision"])
     for heal in CARRIERS[1:]:
         study = coseed.load(study_of("laplacian_q1", "ts-marl", heal, few | fault("restart")))

@@ -71,7 +71,9 @@ class LinearFamily(Family[LinearSpec]):
         if summary.get("late") is not None:
             row["late"] = Cell(number(summary.late), "answers")
         if summary.disagreed is not None:
-            row["disagreed"] = Cell(number(summary.disagreed), f"of {summary.replicas:,}")
+            at_end = summary.disagreement.at_end if summary.disagreement else summary.disagreed
+            note = f"{at_end:,} at end" if at_end < summary.disagreed else f"of {summary.replicas:,}"
+            row["disagreed"] = Cell(number(summary.disagreed), note)
         return row
 
     def run_columns(self, summary: ArmSummary) -> Row:

@@ -166,6 +166,12 @@ def _range(spread: Spread | None, missing: str) -> Cell:
     return Cell(number(spread.median, missing), f"{low} to {high}" if low != high else "")
 
 
+def _frame(arm: ArmResult) -> Cell:
+    """A team whose run is shorter than a frame or two cannot heal, and this shows why."""
+    frames = arm["frame_steps"][np.isfinite(arm["frame_steps"])] if "frame_steps" in arm else ()
+    return Cell(number(max(frames)) if len(frames) else UNKNOWN)
+
+
 def _disagreement_row(arm: ArmResult) -> Row:
     found: Disagreement = arm.summary.disagreement
     exhausted, detected = arm.summary.exhausted, arm.summary.get("detected")
@@ -188,6 +194,8 @@ def page_additions(results: Results) -> PageAdditions:
     """The page's words on LQ, and a table of disagreement if agents disagreed or ran out of attempts somewhere."""
     tables, arms = tables_of(results), [arm for arm in results if arm.summary.disagreement]
     rows = [{"arm": tables.name(arm.summary), **_disagreement_row(arm)} for arm in arms]
+    if any("frame_steps" in arm for arm in arms):
+        rows = [row | {"steps of a keyframe": _frame(arm)} for row, arm in zip(rows, arms, strict=True)]
     what = " or ".join(sorted({"their models of a system" if "links" in arm else "their gains" for arm in arms}))
     explanation = (
         f"Agents disagree while {what} differ in any bit, or they draw unequal shared random numbers. Steps are "

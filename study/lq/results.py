@@ -356,7 +356,8 @@ class LinearArmResult(ArmResult):
     hidden_bytes : ndarray of shape ()
         The bytes that the low bits of inputs carried in one replica.
     frame_steps : ndarray of shape (R,)
-        The steps that a keyframe took, if inputs carried them. It is NaN where the replica diverged.
+        The steps that a keyframe took, if inputs carried them. It is NaN where the replica diverged. A network
+        has a column for each unknown system.
     detected_at : ndarray of shape (R,)
         The first step at which an agent itself found that it was out of step, if any agent could tell.
     links : ndarray of shape (links, 3)

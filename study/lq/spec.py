@@ -306,10 +306,11 @@ class Seeds(Section):
 
     mode: Literal["common", "independent", "groups", "state"] | None = None
     """`"common"` gives all agents one seed, `"independent"` gives each its own, and `"groups"` gives one to each of
-    `groups`. With `"state"`, they are given none, and take one from system 1's state at step 2. The default is
-    `"groups"` if they are given, and otherwise `"common"`."""
+    `groups`. With `"state"`, they are given none, and take one from system 1's state at step 2, which whole
+    agents of your own cannot do. The default is `"groups"` if they are given, and otherwise `"common"`."""
     groups: list[list[AgentNumber]] | None = None
-    """Lists of the agents that share a seed, such as `[[1, 2], [3]]`. The agents in no list form one more group."""
+    """Lists of the agents that share a seed, such as `[[1, 2], [3]]`. The agents in no list form one more group.
+    Any other `mode` overrides them."""
     sampler: Literal["keyed", "stream"] = "keyed"
     """With `"keyed"`, a random number depends on the seed, the step and the attempt, so an extra draw does no harm.
     With `"stream"`, the numbers form one sequence that is read in order."""

@@ -121,6 +121,8 @@ class NetworkAgent(Saved):
         final = {"unknown_model": np.zeros((len(self._newest), network.model_places.shape[1]))}
         for k in self._owned:
             final["unknown_model"][:, network.blocks[k]] = mean = self.members[k].mean()
+            if (frames := self.members[k].agent.belief.tallies.get("frame_steps")) is not None:
+                final.setdefault("frame_steps", np.zeros((len(frames), len(network.unknown))))[:, k] = frames
             if network.unknown[k].system == 0:
                 final["model"] = mean[:, :, : network.model.d + network.model.m].copy()
                 final["model_std"] = self.members[k].agent.posterior.deviations(np.arange(len(mean)))

@@ -6,6 +6,7 @@ import pytest
 import coseed
 from coseed.agents.lq.learners.catalog import LEARNERS
 from coseed.config.overrides import merged
+from coseed.formatting import UNKNOWN, Cell
 from coseed.runtime.checkpoint import unseal
 from coseed.runtime.engines.local import LocalGroup
 from coseed.runtime.loop import Lockstep
@@ -236,6 +237,25 @@ def test_a_networks_owners_lead_their_descendants(carrier):
     horizon = 700 if carrier is INPUT else 100
     arm = run_one(study, fault("restart", 3) | {"horizon": horizon, "replicas": 1})
     assert arm.summary.detected == 1 and 30 <= arm["last_disagreed_at"].item() < horizon - 55
+    if carrier is INPUT:
+        assert arm["frame_steps"].shape == (1, len(arm["unknown_systems"])) and arm["frame_steps"].all()
+        assert arm["last_disagreed_at"].item() < 30 + 3 * arm["frame_steps"].max()
+
+
+def test_the_tables_tell_a_team_that_healed_from_one_whose_keyframes_outlast_the_run():
+    changes = fault("restart") | {"horizon": 60, "sweep": {"learner.heal": ["input", "message"]}}
+    results = coseed.run(merged(STUDY, changes))
+    slow, quick = (results.family.cost_columns(arm.summary)["disagreed"] for arm in results)
+    assert (slow, quick) == (Cell("3", "of 3"), Cell("3", "0 at end"))
+    *_, (_, _, rows) = results.family.page_additions(results).tables
+    assert [row["steps of a keyframe"] for row in rows] == [Cell(str(frame_of(results.arms[0]))), Cell(UNKNOWN)]
+
+
+def test_the_presets_unequal_seeds_are_paired_with_its_team_without_a_fault():
+    """Messages make agent 1's seed the team's before the state leaves zero, so nothing but luck could differ."""
+    small = {"horizon": 30, "replicas": 3, "learner.heal": "message"}
+    clean, unequal = coseed.run("desync", arms=["none", "independent"], engine="local", set=small)
+    assert unequal.summary.disagreed == 3 and unequal.summary.digest == clean.summary.digest
 
 
 def test_a_networks_beacon_leaves_a_team_in_step_alone_and_unheard_models_raise_no_alarm():
