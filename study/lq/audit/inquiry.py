@@ -113,7 +113,7 @@ class Inquiry:
             name = self._names[next(iter(self._strays))]
             return "unrepeatable", (
                 f"{name} did not repeat its {found.what} when it was run again on the same observations. So its code "
-                "reads the clock or a file, or keeps changing values in its class or module, which all agents share."
+                "reads the clock or a file, or keeps changing values in its class or module, which replicas share."
             )
         is_draw_first = draw is not None and (number is None or draw.step <= number.step)
         if is_draw_first and has_other_seed:
