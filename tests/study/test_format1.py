@@ -11,18 +11,22 @@ import coseed
 FIXTURES = Path(__file__).parent / "format1"
 
 
+def assert_resumed_as_then(fixtures, kind, tmp_path, caplog):
+    folder, shares = shutil.copytree(fixtures / f"{kind}-interrupted", tmp_path / "run"), []
+    resumed = coseed.resume(folder, progress=shares.append)
+    assert shares[0] > 0.3, "the batch started over"
+    assert not caplog.records
+    for now, then in zip(resumed, coseed.open_results(fixtures / f"{kind}-finished"), strict=True):
+        assert now.summary.digest == then.summary.digest
+        np.testing.assert_allclose(now["regret"], then["regret"], rtol=1e-12, atol=0)
+        assert now.summary["regret"]["mean"] == pytest.approx(then.summary["regret"]["mean"])
+
+
 @pytest.mark.filterwarnings("ignore:since the run began")
 @pytest.mark.parametrize("kind", ["lq", "own", "published"])
 def test_an_old_checkpoint_leads_to_the_old_results(kind, tmp_path, caplog, blank_report, monkeypatch):
     monkeypatch.chdir(FIXTURES)
-    folder, shares = shutil.copytree(FIXTURES / f"{kind}-interrupted", tmp_path / "run"), []
-    resumed = coseed.resume(folder, progress=shares.append)
-    assert shares[0] > 0.3, "the batch started over"
-    assert not caplog.records
-    for now, then in zip(resumed, coseed.open_results(FIXTURES / f"{kind}-finished"), strict=True):
-        assert now.summary.digest == then.summary.digest
-        np.testing.assert_allclose(now["regret"], then["regret"], rtol=1e-12, atol=0)
-        assert now.summary["regret"]["mean"] == pytest.approx(then.summary["regret"]["mean"])
+    assert_resumed_as_then(FIXTURES, kind, tmp_path, caplog)
 
 
 @pytest.mark.filterwarnings("ignore:since the run began")
