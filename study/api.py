@@ -49,8 +49,8 @@ def compare(
     Raises
     ------
     InputError
-        If the runs are of different kinds, if no arm has a counterpart, or if the longer arm of a pair did not record
-        the last step of the shorter.
+        If the runs are of different kinds, if no arm has a counterpart, or if a pair recorded no common step in the
+        second half of its shorter arm.
     """
     ours, theirs = (each if isinstance(each, Results) else open_results(each) for each in (run, reference))
     return compare_runs(ours, theirs, arm, against)

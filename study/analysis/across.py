@@ -23,7 +23,7 @@ class RunComparison(Comparison):
     replicas
         How many of the arm's replicas are compared, and how many of the reference's.
     steps
-        The step or episode at which they are compared, which is the last of the shorter arm.
+        The step or episode at which they are compared, which is the last that both arms recorded.
     differences
         The keys in which the two arms' studies differ, apart from those of `[runtime]`.
     """
@@ -53,16 +53,23 @@ def _pairs(
     raise InputError(f"--against: no arm has a counterpart. Name the reference's arm, such as {theirs[0].name!r}.")
 
 
+def _last_common_step(run: Results, *arms: ArmResult) -> int:
+    """One in the shorter arm's first half would say too little of it."""
+    shorter, longer = sorted(arms, key=lambda arm: arm.summary.steps)
+    step = int(np.intersect1d(shorter.read(["steps"])["steps"], longer.read(["steps"])["steps"]).max(initial=0))
+    if 2 * step < shorter.summary.steps:
+        raise InputError(
+            f"{longer.name!r} has {counted(longer.summary.steps, run.unit)}, and did not record the other arm's last, "
+            f"which is {shorter.summary.steps:,}, or any other in its second half. Make that arm as long, with "
+            f"`coseed extend DIR --set {run.family.length_key}={longer.summary.steps}`."
+        )
+    return step
+
+
 def _finals(run: Results, arm: ArmResult, replicas: int, step: int) -> Finals:
     own = [*arm.measures, *["optimal_cost"] * (arm.summary.optimal_cost is not None)]
     own += ["yardstick_cost"] * (arm.summary.yardstick is not None)
     arrays = arm.read(["steps", *own])
-    if step not in arrays["steps"]:
-        raise InputError(
-            f"{arm.name!r} has {counted(arm.summary.steps, run.unit)}, and did not record the other arm's last, "
-            f"which is {step:,}. Make that arm as long, with "
-            f"`coseed extend DIR --set {run.family.length_key}={arm.summary.steps}`."
-        )
     points = np.flatnonzero(arrays["steps"] == step)
     at_step = {
         name: arrays[name][:replicas, points] if arrays[name].ndim > 1 else arrays[name][:replicas] for name in own
@@ -80,7 +87,7 @@ def compare_runs(results: Results, reference: Results, arm: str | None, against:
                 f"{ours.name!r} and {theirs.name!r} are not scored against the same optimum. Choose others with --arm "
                 "and --against."
             )
-        is_paired, step = ours.spec.seed == theirs.spec.seed, min(ours.summary.steps, theirs.summary.steps)
+        is_paired, step = ours.spec.seed == theirs.spec.seed, _last_common_step(results, ours, theirs)
         counts = [ours.summary.replicas, theirs.summary.replicas]
         counts = [min(counts)] * 2 if is_paired else counts
         finals = map(_finals, (results, reference), (ours, theirs), counts, (step, step))

@@ -27,6 +27,13 @@ def test_runs_with_one_seed_are_paired_on_what_both_have():
     assert all(found[key] == within[key] for key in ("verdict", "higher", "lower", "excess", "regret"))
 
 
+def test_runs_of_other_lengths_are_compared_at_the_last_step_that_both_recorded():
+    (within,) = coseed.run(STUDY | TWO_ARMS, set={"horizon": 288}).summary.comparisons
+    (found,) = coseed.compare(coseed.run(STUDY, set=OTHER | {"horizon": 300}), coseed.run(STUDY, set={"horizon": 800}))
+    assert found.steps == 288  # they record every third step and every eighth
+    assert all(found[key] == within[key] for key in ("verdict", "higher", "lower", "excess", "regret"))
+
+
 @pytest.mark.parametrize("name", ["network", "switching"])
 def test_runs_with_two_seeds_are_unpaired(name):
     ours, theirs = (coseed.run(STUDIES[name](), set={"seed": count, "replicas": count}) for count in (7, 9))
