@@ -14,9 +14,10 @@ import numpy as np
 
 import coseed
 from coseed.plant.switching.exact import direct_control
+from coseed.plant.switching.lane_states import CELL_COSTS, STATES
 from coseed.runtime import Settings, run
 from coseed.switching import switching_env
-from tests.switching_traps import HELD_OUT, TRAPS, locked
+from tests.switching_traps import HELD_OUT, TRAPS, locked, one_state
 
 SEEDS = 5
 PUBLISHED = {"learner.radii": "published"}
@@ -25,6 +26,8 @@ SAMPLING = {"learner.name": "psrl-mc"}
 THEORY = {"learner.radii": "theory", "learner.replan_growth": 0.02}
 DECLARED = {"environment.laws": True, "teams.agents.1.alike": True}
 UNKNOWN_MACHINE = {"teams.agents.0.known": False}
+NEVER_FORGETS = {"learner.detect_changes": False}
+STEADY = one_state({"policy": [[0.6, 0.4]]}, {"policy": [[0.9, 0.1]]})
 PRESETS = {"1 team": "switching", "10 teams": "switching-teams"}
 
 
@@ -176,12 +179,52 @@ def other_tasks():
         "Random, 500 states, 3 actions, 4 agents": random_task(500, 3, 4),
     }
     learners = {"Default": {}, "Published": PUBLISHED, "Theory": THEORY, "UCRL2": ONE_LAYER, "Sampling": SAMPLING}
-    row("Task", "Best agent alone", *learners)
+    row("Task", "Best agent alone", *learners, "Default over the best")
     for label, task in tasks.items():
         (team,) = coseed.solve(task)["teams"]
         alone = (min(team["alone"].values()) - team["optimal_cost"]) * task["episodes"]
-        regrets = (regret(task, changes | {"learner.replan_growth": 0.02}, 10) for changes in learners.values())
-        row(label, f"{alone:,.0f}", *map(shown, regrets))
+        regrets = [regret(task, changes | {"learner.replan_growth": 0.02}, 10) for changes in learners.values()]
+        row(label, f"{alone:,.0f}", *map(shown, regrets), f"{regrets[0].mean() / min(map(np.mean, regrets[1:])):.2f}")
+
+
+def worsening(task, agent, **new):
+    """The task, with that agent changed half way."""
+    agents = [dict(each) for each in task["teams"][0]["agents"]]
+    agents[agent]["changes"] = [new | {"episode": task["episodes"] // 2}]
+    return task | {"teams": [{"agents": agents}]}
+
+
+def careless(task, agent):
+    """Half way, the agent begins to take the action that it took least."""
+    return worsening(task, agent, policy=task["teams"][0]["agents"][agent]["policy"].argmin(axis=1))
+
+
+def changes():
+    lane, lake, large_lake = lane_task(1, 0.1, 0.1), lake_task("FrozenLake-v1"), lake_task("FrozenLake8x8-v1")
+    worst_cells = [int(np.argmax([CELL_COSTS.get(cell, -1) for cell in state.ahead])) for state in STATES]
+    tasks = {
+        "Lane, sigma 1 to 20": worsening(lane, 1, policy="noisy", sigma=20),
+        "Lane, sigma 1 to the worst cell": worsening(lane, 1, policy=worst_cells),
+        "FrozenLake 4x4, north gets lost": worsening(lake, 0, policy=lake["teams"][0]["agents"][0]["policy"][:, ::-1]),
+        "FrozenLake 8x8, north gets lost": careless(large_lake, 0),
+        "Random, 10 states": careless(random_task(10, 2, 2), 1),
+        "Random, 50 states": careless(random_task(50, 5, 3), 1),
+        "One state, errors from 10% to 70%": worsening(STEADY | {"episodes": 5_000}, 1, policy=[[0.3, 0.7]]),
+    }
+    row("Task", "Default", "Never forgets", "Lower by", "Without a change")
+    for label, task in tasks.items():
+        after = [late_regret(task, keys) for keys in ({}, NEVER_FORGETS)]
+        steady = task | {"teams": [{"agents": [each | {"changes": []} for each in task["teams"][0]["agents"]]}]}
+        ours, theirs = (regret(steady, keys, 10).mean() for keys in ({}, NEVER_FORGETS))
+        row(label, *map(shown, after), f"{after[1].mean() / after[0].mean():.1f}x", f"{ours / theirs - 1:+.1%}")
+
+
+def late_regret(task, changes):
+    """Each seed's regret in the second half. That of the first is carried on from its last recorded points."""
+    (arm,) = coseed.run(task | {"replicas": 10}, engine="local", set=changes)
+    before = np.flatnonzero(arm["steps"] <= task["episodes"] // 2)[-2:]
+    rate = np.diff(arm["regret"][:, before])[:, 0] / np.diff(arm["steps"][before])
+    return arm["regret"][:, -1] - arm["regret"][:, before[1]] - rate * (task["episodes"] // 2 - arm["steps"][before[1]])
 
 
 def traps():
@@ -201,4 +244,4 @@ def whole_runs():
 
 
 if __name__ == "__main__":
-    main(planning, radii, layers, other_tasks, traps, whole_runs)
+    main(planning, radii, layers, other_tasks, changes, traps, whole_runs)

@@ -1,45 +1,54 @@
-"""UCRL2-MC and UCRL2 with the practical radii, which start narrow and widen as a state's visits grow.
+"""UCRL2-MC and UCRL2 with the practical radii, which are wide for an agent that a state has come to neglect.
 
 Radii that hold from the start spend a short run on a large task in exploring. Radii that stay narrow write off a
 good agent after a few unlucky tries.
 
-A bound at the level x is wrong about exp(-x) of the time. After k episodes, a state that has had the share f of the
-team's steps, among S states seen, has the level
+A bound at the level x is wrong about exp(-x) of the time. An agent that has driven in n of a state's t visits has
 
-    x = max(k f / 400, k / (c S)),  held between b L and L = ln(2 + k horizon).
+    x = min(2, 0.3 + (k f / 2000)²) ln((t + 1) / (n + 1)),
 
-The second term rises without visits, and so reaches a state that the policy has come to avoid. `_WIDENING` holds
-b and c for each layer. `multiplier` scales the levels, and all are zero in a run's last plan. The constants are
-empirical, and were chosen on the lane task and on small tasks with traps.
+after k episodes, where f is the state's share of the steps. So the usual driver is taken as it is, and its rivals are
+tried a little more as the visits grow. Among S states seen, t counts as k / S at least and f as 1 / S, which reaches a
+state that the policy has come to avoid. `multiplier` scales the levels, and all are zero in a run's last plan. The
+constants are empirical. They were chosen on the lane task, on random lakes and tables, and on small tasks with traps.
 """
 
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 import numpy as np
 
+from coseed.agents.switching.agent_prior import fit_priors
 from coseed.agents.switching.bernstein import AgentBounds, EnvironmentBounds, plan_by_bounds
-from coseed.agents.switching.switcher import Layer, LearningSwitcher, Schedule, SwitcherConfig
-from coseed.numerics.arrays import Floats
+from coseed.agents.switching.change_detection import ChangeDetector
+from coseed.agents.switching.step_costs import TOLD
+from coseed.agents.switching.switcher import LearningSwitcher, Schedule, SwitcherConfig
+from coseed.numerics.arrays import Floats, Ints
 from coseed.numerics.draws import log
-from coseed.numerics.jit import bind
+from coseed.numerics.jit import bind, kernel
 from coseed.plant.switching.messages import SharedCounts, Steps
 from coseed.plant.switching.model import Choices
 
+_FIRST_FACTOR, _LAST_FACTOR = 0.3, 2.0
+_OWN_EPISODES = 2000  # so many spent in a state raise its factor by 1
+_ALLOWANCE = 2.0  # the part of a level that is not spent on successors never seen
+_PATIENCE = 1000  # episodes spent in a state, over which an untried action goes from seeming typical to seeming the best possible
 
-class _Widening(NamedTuple):
-    least: float  # b: the first level, as a share of the full one
-    episodes: int  # c: so many for each state seen raise every state's level by 1
-    allowance: float = 0.0  # the part of a level that is not spent on successors never seen
 
-
-_WIDENING = {"environment": _Widening(0.01, 100, 2.0), "agents": _Widening(0.1, 25), "one-layer": _Widening(0.03, 150)}
-_OWN_EPISODES = 400  # so many spent in a state raise its own level by 1
+@kernel
+def _take_logarithms(values: Floats) -> None:
+    for index in range(len(values)):
+        values[index] = log(values[index])
 
 
 class PracticalSwitcher(LearningSwitcher):
     """The default switcher. After a plan, `values[replica, previous, s]` is the optimistic cost of an episode."""
 
-    saved: ClassVar = {**LearningSwitcher.saved, "state_visits": "state_visits"}
+    saved: ClassVar = {
+        **LearningSwitcher.saved,
+        "state_visits": "state_visits",
+        "action_values": "action_values",
+        "detector": "detector",
+    }
 
     def __init__(
         self,
@@ -49,44 +58,63 @@ class PracticalSwitcher(LearningSwitcher):
         episodes: int,
         multiplier: float = 1.0,
         layers: int = 2,
+        detect_changes: bool = True,
     ) -> None:
         super().__init__(config, replicas, schedule, layers)
         self._episodes, self._multiplier = episodes, multiplier
         _, _, agents, states = self.policy_shape
         self.values, self.state_visits = np.zeros((replicas, agents, states)), np.zeros((replicas, states), np.int64)
+        self.action_values, self._ends = (
+            np.zeros(self.choices.shape),
+            np.append(0, self.view_of.max(axis=1) + 1).astype(np.int64),
+        )
+        self.detector = ChangeDetector(self.choices, self._ends) if detect_changes else None
         policies = np.empty(self.policy_shape, np.uint8)
-        self._plan = bind(plan_by_bounds, policies, self.values, config.costs, *self.bounds(0))
+        self._plan = bind(plan_by_bounds, policies, self.values, self.action_values, config.costs, *self.bounds(0))
 
     def plan(self, episode: int) -> Choices:
+        if self.detector:
+            self.detector.review(self.choices, episode)
         policies = np.empty(self.policy_shape, np.uint8)
-        self._plan(policies, self.values, self.config.costs, *self.bounds(episode))
+        self._plan(policies, self.values, self.action_values, self.config.costs, *self.bounds(episode))
         return policies
 
     def bounds(self, episode: int) -> tuple[EnvironmentBounds, AgentBounds]:
         """The counts and their levels after this many episodes."""
         # Nothing that the last plan finds out can be used, so it does not explore.
         scale = self._multiplier if self.schedule.after(episode) < self._episodes else 0.0
-        levels, allowance = scale * self._levels(self.layer, episode), scale * _WIDENING[self.layer].allowance
-        counts = self.transitions
-        environment = EnvironmentBounds(self.law_of, counts.columns, counts.visits, levels, allowance)
-        if self.step_costs:
-            lowest = self.step_costs.lowest(scale * self._levels("agents", episode)[..., None])
-            environment = environment._replace(costs=lowest)
+        tries = np.einsum("rva->rv", self.choices)
+        centres, weights = self._policies(tries)
+        spent, levels = self._levels(np.take(tries, self.view_of, axis=1), episode)
+        levels, typical, counts = scale * levels, np.maximum(0, 1 - scale * spent / _PATIENCE), self.transitions
+        costs = self.step_costs.lowest(levels.max(axis=1)[..., None]) if self.step_costs else TOLD
+        environment = EnvironmentBounds(self.law_of, counts.columns, counts.visits, typical, scale * _ALLOWANCE, costs)
+        return environment, AgentBounds(self.view_of, centres, weights, levels)
 
-        seen, centres = self.estimated_policies()
-        weights = scale / np.maximum(1, seen)
-        for known, _ in self.known_views():
-            weights[:, known] = 0
-        radii = np.take(weights, self.view_of, axis=1) * self._levels("agents", episode)[:, None]
-        return environment, AgentBounds(self.view_of, centres, radii)
+    def _policies(self, tries: Ints) -> tuple[Floats, Floats]:
+        """The posterior mean of each (replica, view), and its variance as a share of that of one draw."""
+        means, prior, room = np.empty(self.choices.shape), np.empty(tries.shape), np.empty(self.choices.shape[2])
+        fit_priors(means, prior, self.choices, tries, np.argsort(self.action_values, kind="stable"), self._ends, room)
+        centres, weights = (
+            (self.choices + prior[..., None] * means) / (tries + prior)[..., None],
+            1 / (tries + prior + 1),
+        )
+        for known, policy in self.known_views():
+            centres[:, known], weights[:, known] = policy, 0
+        return centres, weights
 
-    def _levels(self, layer: Layer, episode: int) -> Floats:
-        """The level of each (replica, state)."""
-        visits, widening = self.state_visits, _WIDENING[layer]
-        own = visits * (episode / _OWN_EPISODES / np.maximum(1, visits.sum(axis=1, keepdims=True)))
-        common = episode / widening.episodes / np.maximum(1, np.count_nonzero(visits, axis=1, keepdims=True))
-        full = log(2.0 + episode * self.config.horizon)
-        return np.asarray(np.clip(np.maximum(own, common), widening.least * full, full))
+    def _levels(self, tries: Ints, episode: int) -> tuple[Floats, Floats]:
+        """k f of each (replica, state), and x of each (replica, agent, state), whose n are the `tries`."""
+        own = self.state_visits
+        common = episode / np.maximum(1, np.count_nonzero(own, axis=1, keepdims=True))
+        spent = np.maximum(common, own * (episode / np.maximum(1, own.sum(axis=1, keepdims=True))))
+        visits = np.maximum(np.maximum(own, common), tries.sum(axis=1))  # pooled tries may outnumber the own visits
+        # An agent who has changed is explored as in a run that began then.
+        age = 1 - self.detector.changed_at[..., None] / max(1, episode) if self.detector else 1.0
+        factors = np.minimum(_LAST_FACTOR, _FIRST_FACTOR + np.square(age * spent[:, None] / _OWN_EPISODES))
+        ratios = np.ascontiguousarray(np.maximum(1, (age * visits[:, None] + 1) / (tries + 1)))
+        _take_logarithms(ratios.reshape(-1))
+        return spent, factors * ratios
 
     def count(self, own: Steps, shared: SharedCounts) -> None:
         super().count(own, shared)

@@ -75,7 +75,7 @@ class SwitchingExperiment:
         self.last_step, self.actors, self.apart = spec.episodes, len(self._actors), False
         self.largest_batch, self.marks = largest_batch(spec, problem.environment), self._marks()
         self._radii = spec.learner.radii if spec.learner.name in ("ucrl2-mc", "ucrl2") else None
-        self.revision = 2 if self._radii == "practical" else 0
+        self.revision = 3 if self._radii == "practical" else 0
         self.users_agents = users_drivers(list(map(_users_code, lineup.drivers)) for lineup in lineups)
         if stepped := problem.environment.stepped:
             self.users_agents[PLANT] = UsersAgent(stepped.kind, {}, _SEEDING, has_actions=False)

@@ -23,7 +23,7 @@ def _replica_bytes(spec: SwitchingSpec, world: Environment) -> int:
     laws = int(world.law_of.max()) + 1
     possible = (len(world.transitions.laws) or laws * world.states) * world.costs.size // laws * agents
     seen = min(possible, spec.episodes * world.horizon * teams)
-    return _MESSAGE_BYTES + teams * (8 * choices + 32 * (agents + 1) * world.costs.size + 12 * seen)
+    return _MESSAGE_BYTES + teams * (8 * choices + 64 * (agents + 1) * world.costs.size + 12 * seen)
 
 
 def largest_batch(spec: SwitchingSpec, world: Environment) -> int:

@@ -29,6 +29,8 @@ def learning_switcher(
         return partial(SamplingSwitcher, config, keys, schedule)
     layers = 1 if learner.name == "ucrl2" else 2
     if learner.radii == "practical":
-        return partial(PracticalSwitcher, config, len(keys), schedule, episodes, learner.multiplier, layers)
+        return partial(
+            PracticalSwitcher, config, len(keys), schedule, episodes, learner.multiplier, layers, learner.detect_changes
+        )
     radii = Radii(learner.radii, episodes, learner.delta, learner.multiplier)
     return partial(OptimisticSwitcher, config, len(keys), schedule, radii, layers)
