@@ -17,7 +17,7 @@ from coseed.plant.switching.exact import direct_control
 from coseed.plant.switching.lane_states import CELL_COSTS, STATES
 from coseed.runtime import Settings, run
 from coseed.switching import switching_env
-from tests.switching_traps import HELD_OUT, TRAPS, locked, one_state
+from tests.switching_traps import HELD_OUT, MORE_TRAPS, TRAPS, locked, one_state
 
 SEEDS = 5
 PUBLISHED = {"learner.radii": "published"}
@@ -166,6 +166,30 @@ def random_task(states, actions, agents, successors=5):
     return study_of(environment | {"horizon": 15, "start": np.full(states, 1 / states)}, team, 0.02)
 
 
+def patchy_task(name, horizon, fee):
+    """The autopilot is lost in a random third of the states. The operator errs 1 time in 10 anywhere, for a fee."""
+    environment = {"gymnasium": name, "horizon": horizon}
+    world = switching_env(study_of(environment, [{"name": "any", "policy": "uniform"}], 0)).environment
+    best = np.eye(world.actions)[direct_control(world).optimal_policy()[0, 0]]
+    is_lost = np.random.default_rng(0).random((world.states, 1)) < 1 / 3
+    autopilot = {"name": "autopilot", "policy": np.where(is_lost, 1 / world.actions, best)}
+    operator = {"name": "operator", "policy": 0.9 * best + 0.1 / world.actions, "cost": fee}
+    return study_of(environment, [autopilot, operator], fee / 4)
+
+
+def stock_task(room=20):
+    """A store orders 0 to 8 items a day. The rule is good while stock is high, and the buyer while it is low."""
+    stock, order, demand = np.indices((room + 1, 9, 9))
+    held = np.minimum(room, stock + order)
+    costs = (0.1 * held + 2 * np.maximum(0, demand - held) + (order > 0)).mean(axis=2)
+    entries = np.column_stack([*(a.ravel() for a in (stock, order, np.maximum(0, held - demand))), [1 / 9] * held.size])
+    levels = np.arange(room + 1)
+    guesses = np.exp(-0.5 * (np.arange(9) - np.clip(11 - levels, 0, 8)[:, None]) ** 2)
+    buyer = {"name": "buyer", "policy": guesses / guesses.sum(axis=1, keepdims=True), "cost": 0.1}
+    environment = {"transitions": {"entries": entries}, "costs": costs, "horizon": 30, "start": 10}
+    return study_of(environment, [{"name": "rule", "policy": 3 * (levels < 6)}, buyer], 0.05)
+
+
 def other_tasks():
     """Every learner plans at 2% growth."""
     tasks = {
@@ -177,6 +201,9 @@ def other_tasks():
         "Random, 10 states, 2 actions, 2 agents": random_task(10, 2, 2),
         "Random, 50 states, 5 actions, 3 agents": random_task(50, 5, 3),
         "Random, 500 states, 3 actions, 4 agents": random_task(500, 3, 4),
+        "Taxi": patchy_task("Taxi-v4", 40, 0.5),
+        "Slippery cliff": patchy_task("CliffWalkingSlippery-v1", 60, 0.5),
+        "A store's stock": stock_task(),
     }
     learners = {"Default": {}, "Published": PUBLISHED, "Theory": THEORY, "UCRL2": ONE_LAYER, "Sampling": SAMPLING}
     row("Task", "Best agent alone", *learners, "Default over the best")
@@ -229,7 +256,7 @@ def late_regret(task, changes):
 
 def traps():
     row("Task", "Locked", "Mean regret", "Highest regret")
-    for label, task in (TRAPS | HELD_OUT).items():
+    for label, task in (TRAPS | MORE_TRAPS | HELD_OUT).items():
         count, regrets = locked(task, 1_000, 20_000)
         row(label, str(count), f"{regrets.mean():,.{0 if regrets.mean() >= 100 else 1}f}", f"{regrets.max():,.0f}")
 

@@ -12,9 +12,9 @@ import numpy as np
 from scipy.sparse import csr_array
 
 import coseed
-from benchmarks.switching import lake_task, lane_task, random_task, regret, shown, study_of
-from coseed.plant.switching.exact import SwitchingMDP, direct_control
-from coseed.switching import Switcher, optimal_policy, switching_env
+from benchmarks.switching import lake_task, lane_task, patchy_task, random_task, regret, shown, stock_task
+from coseed.plant.switching.exact import SwitchingMDP
+from coseed.switching import Switcher, optimal_policy
 from coseed.switching.build_plant import build_team
 from tests.switching_logs import in_true_states, log_study, random_log
 from tests.switching_traps import small_random
@@ -23,30 +23,6 @@ from tests.switching_traps import small_random
 def built(task):
     study = coseed.load({"episodes": 1, "replicas": 1} | task)
     return build_team(study.arms[0].spec, study.context, 0)
-
-
-def patchy_task(name, horizon, fee):
-    """The autopilot is lost in a random third of the states. The operator errs 1 time in 10 anywhere, for a fee."""
-    environment = {"gymnasium": name, "horizon": horizon}
-    world = switching_env(study_of(environment, [{"name": "any", "policy": "uniform"}], 0)).environment
-    best = np.eye(world.actions)[direct_control(world).optimal_policy()[0, 0]]
-    is_lost = np.random.default_rng(0).random((world.states, 1)) < 1 / 3
-    autopilot = {"name": "autopilot", "policy": np.where(is_lost, 1 / world.actions, best)}
-    operator = {"name": "operator", "policy": 0.9 * best + 0.1 / world.actions, "cost": fee}
-    return study_of(environment, [autopilot, operator], fee / 4)
-
-
-def stock_task(room=20):
-    """A store orders 0 to 8 items a day. The rule is good while stock is high, and the buyer while it is low."""
-    stock, order, demand = np.indices((room + 1, 9, 9))
-    held = np.minimum(room, stock + order)
-    costs = (0.1 * held + 2 * np.maximum(0, demand - held) + (order > 0)).mean(axis=2)
-    entries = np.column_stack([*(a.ravel() for a in (stock, order, np.maximum(0, held - demand))), [1 / 9] * held.size])
-    levels = np.arange(room + 1)
-    guesses = np.exp(-0.5 * (np.arange(9) - np.clip(11 - levels, 0, 8)[:, None]) ** 2)
-    buyer = {"name": "buyer", "policy": guesses / guesses.sum(axis=1, keepdims=True), "cost": 0.1}
-    environment = {"transitions": {"entries": entries}, "costs": costs, "horizon": 30, "start": 10}
-    return study_of(environment, [{"name": "rule", "policy": 3 * (levels < 6)}, buyer], 0.05)
 
 
 @cache

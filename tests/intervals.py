@@ -19,7 +19,7 @@ LOCK_IN = {
     "teams": [
         {"agents": [{"name": "auto", "policy": [[0.5, 0.5]], "known": True}, {"name": "human", "policy": [[0.7, 0.3]]}]}
     ],
-    "arms": {"default": {}, "narrow": {"learner.multiplier": 0.1}},
+    "arms": {"default": {}, "narrow": {"learner.multiplier": 0.02}},
 }
 _MEASURES, _DISTANCES = ("regret", "cost", "excess"), ("estimation_error", "gain_distance")
 

@@ -78,14 +78,19 @@ TRAPS = {
     "A gain five steps away": corridor(5),
     "One choice among 30 states": fan(30),
 }
-# The practical radii were chosen without these.
-HELD_OUT = {
+MORE_TRAPS = {
     "Errors of 90% and 80%": one_state(_erring(0.9, known=True), _erring(0.8)),
     "Errors of 10% and 5%": one_state(_erring(0.1, known=True), _erring(0.05)),
     "Six unknown agents": one_state(*map(_erring, (0.5, 0.5, 0.45, 0.6, 0.45, 0.3))),
     "A prize won 1 time in 20": jackpot(0.05, 10),
     "A prize won 1 time in 100": jackpot(0.01, 50),
 } | {f"Random, seed {seed}": small_random(seed) for seed in range(6)}
+# The practical radii were chosen without these.
+HELD_OUT = {
+    "Errors of 70% and 55%": one_state(_erring(0.7, known=True), _erring(0.55)),
+    "A prize won 1 time in 50": jackpot(0.02, 25),
+    "A gain eight steps away": corridor(8),
+} | {f"Random, seed {seed}": small_random(seed) for seed in (6, 7)}
 
 
 def locked(task, replicas, episodes, changes=None):

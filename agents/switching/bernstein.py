@@ -23,13 +23,13 @@ from coseed.numerics.jit import allocating_kernel, inline_kernel, kernel
 from coseed.plant.switching.exact import add_fees, choose_controllers
 from coseed.plant.switching.model import Choices, Costs, Indices
 
-_UNSEEN_ACTIONS = 0.5  # the share of a level that is spent on them
+_UNSEEN_ACTIONS = 0.75  # the share of a level that is spent on them
 
 
 class EnvironmentBounds(NamedTuple):
     """Agent d's action a in s follows `law_of[d, s, a]`. Only a level above `allowance` goes to unseen successors.
 
-    A law never tried leads to the cheapest state, or with the share `typical[replica, s]` to where seldom tried ones do.
+    A law never tried is like those seldom tried, with the share `typical[replica, s]`, and else the best possible.
     """
 
     law_of: Indices
@@ -141,10 +141,8 @@ def plan_by_bounds(
                     usual = _to_estimates(moments, weights)
                 for state in range(states):
                     view, level = np.uint32(team.view_of[agent, state]), team.levels[replica, agent, state]
-                    untried, spare = (
-                        usual * environment.typical[replica, state],
-                        max(0.0, level - environment.allowance),
-                    )
+                    untried = usual * environment.typical[replica, state]
+                    spare = max(0.0, level - environment.allowance)
                     variance, unseen, floor = 0.0, 0.0, step_costs[state, 0]
                     for action in range(len(action_values)):
                         row, cost = np.uint32(environment.law_of[agent, state, action]), step_costs[state, action]

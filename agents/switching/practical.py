@@ -5,7 +5,7 @@ good agent after a few unlucky tries.
 
 A bound at the level x is wrong about exp(-x) of the time. An agent that has driven in n of a state's t visits has
 
-    x = min(2, 0.3 + (k f / 2000)²) ln((t + 1) / (n + 1)),
+    x = min(1.7, 0.55 + (k f / 2200)²) ln((t + 1) / (n + 1)),
 
 after k episodes, where f is the state's share of the steps. So the usual driver is taken as it is, and its rivals are
 tried a little more as the visits grow. Among S states seen, t counts as k / S at least and f as 1 / S, which reaches a
@@ -13,7 +13,7 @@ state that the policy has come to avoid. `multiplier` scales the levels, and all
 constants are empirical. They were chosen on the lane task, on random lakes and tables, and on small tasks with traps.
 """
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -28,10 +28,10 @@ from coseed.numerics.jit import bind, kernel
 from coseed.plant.switching.messages import SharedCounts, Steps
 from coseed.plant.switching.model import Choices
 
-_FIRST_FACTOR, _LAST_FACTOR = 0.3, 2.0
-_OWN_EPISODES = 2000  # so many spent in a state raise its factor by 1
+_FIRST_FACTOR, _LAST_FACTOR = 0.55, 1.7
+_OWN_EPISODES = 2200  # so many spent in a state raise its factor by 1
 _ALLOWANCE = 2.0  # the part of a level that is not spent on successors never seen
-_PATIENCE = 1000  # episodes spent in a state, over which an untried action goes from seeming typical to seeming the best possible
+_PATIENCE = 1000  # over so many episodes spent in a state, an untried action comes to seem the best possible
 
 
 @kernel
@@ -49,6 +49,7 @@ class PracticalSwitcher(LearningSwitcher):
         "action_values": "action_values",
         "detector": "detector",
     }
+    state_version = 3
 
     def __init__(
         self,
@@ -64,13 +65,15 @@ class PracticalSwitcher(LearningSwitcher):
         self._episodes, self._multiplier = episodes, multiplier
         _, _, agents, states = self.policy_shape
         self.values, self.state_visits = np.zeros((replicas, agents, states)), np.zeros((replicas, states), np.int64)
-        self.action_values, self._ends = (
-            np.zeros(self.choices.shape),
-            np.append(0, self.view_of.max(axis=1) + 1).astype(np.int64),
-        )
+        self.action_values = np.zeros(self.choices.shape)  # of the last plan, by which the prior ranks the actions
+        self._ends = np.append(0, self.view_of.max(axis=1) + 1).astype(np.int64)
         self.detector = ChangeDetector(self.choices, self._ends) if detect_changes else None
         policies = np.empty(self.policy_shape, np.uint8)
         self._plan = bind(plan_by_bounds, policies, self.values, self.action_values, config.costs, *self.bounds(0))
+
+    def upgrade(self, state: dict[str, Any], version: int) -> dict[str, Any]:
+        """Version 2 has all the counts. What it lacks starts blank."""
+        return (self.state() or {}) | super().upgrade(state, version)
 
     def plan(self, episode: int) -> Choices:
         if self.detector:
@@ -95,10 +98,8 @@ class PracticalSwitcher(LearningSwitcher):
         """The posterior mean of each (replica, view), and its variance as a share of that of one draw."""
         means, prior, room = np.empty(self.choices.shape), np.empty(tries.shape), np.empty(self.choices.shape[2])
         fit_priors(means, prior, self.choices, tries, np.argsort(self.action_values, kind="stable"), self._ends, room)
-        centres, weights = (
-            (self.choices + prior[..., None] * means) / (tries + prior)[..., None],
-            1 / (tries + prior + 1),
-        )
+        centres = (self.choices + prior[..., None] * means) / (tries + prior)[..., None]
+        weights = 1 / (tries + prior + 1)
         for known, policy in self.known_views():
             centres[:, known], weights[:, known] = policy, 0
         return centres, weights

@@ -49,11 +49,12 @@ def test_a_ruined_minority_shows_in_a_narrow_terminal(monkeypatch, capsys):
     regret = results["narrow"]["regret"]
     locked = np.isclose(regret[:, -1] - regret[:, -51], 0.2 * 2_500)  # the autopilot drove all through the second half
     ruined = regret[:, -1] > 0.01 * 0.3 * 5_000
-    assert np.median(regret[:, -1]) == 0 < locked.sum() < ruined.sum()
+    assert np.median(regret[:, -1]) == pytest.approx(0.2), "most lose only the first episode"
+    assert 0 < locked.sum() < ruined.sum()
     for name, value in {"TTY_COMPATIBLE": "1", "FORCE_COLOR": "1", "TERM": "dumb", "COLUMNS": "80"}.items():
         monkeypatch.setenv(name, value)
     print_results(results)
     lines = [line.split() for line in capsys.readouterr().out.splitlines()]
     values, details = next(pair for pair in pairwise(lines) if pair[0][:1] == ["narrow"])
-    assert (values[-4], values[-2:]) == ("0", ["999", "stopped"])
+    assert (values[-4], values[-2:]) == ("0.2", ["999.8", "stopped"])
     assert details[-4:] == [str(ruined.sum()), "ruined", str(locked.sum()), "linear"]

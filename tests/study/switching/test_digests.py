@@ -6,13 +6,13 @@ import coseed
 
 SMALL = {"episodes": 200, "replicas": 2, "environment.horizon": 5}
 PINS = {
-    ("ucrl2-mc", "practical"): "0e075be4f44c2930b7bd4d6fbc219c88",
+    ("ucrl2-mc", "practical"): "645c9377d6462dfc1dedb7c47e394cce",
     ("ucrl2-mc", "published"): "32e79c08428cc9c7c32f3cef4619d8d1",
     ("ucrl2-mc", "theory"): "ace2ccedb813bf36be71b5a54751feca",
-    ("ucrl2", "practical"): "98978309549f6c1c0f2811e94fe75083",
+    ("ucrl2", "practical"): "e06bf7c1b2696f5b5cee9269ed3ea720",
     ("ucrl2", "published"): "1438db804ca4fc34e20a8934810b0a15",
     ("psrl-mc", "practical"): "8c1d6ff68ab7b58a921f6d748a851518",
-    ("declared", "practical"): "38cf87205a3431896f726828423152bb",
+    ("declared", "practical"): "2155d2b78a7ff449f68dd8504be28498",
     ("human", "practical"): "555e8befd8149111e58c5d854ed6c31b",
 }
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import coseed
-from tests.switching_traps import HELD_OUT, TRAPS, locked
+from tests.switching_traps import HELD_OUT, MORE_TRAPS, TRAPS, locked
 
 QUICK = {"learner.replan_growth": 0.1, "runtime.teams": 1}
 
@@ -21,9 +21,9 @@ def test_no_replica_stays_in_a_trap(trap, learner):
     assert locked(TRAPS[trap], 60, 6000, QUICK | {"learner.name": learner})[0] == 0
 
 
-@pytest.mark.parametrize("task", HELD_OUT)
-def test_nor_in_a_task_on_which_the_radii_were_not_chosen(task):
-    assert locked(HELD_OUT[task], 30, 6000, QUICK)[0] == 0
+@pytest.mark.parametrize("task", MORE_TRAPS | HELD_OUT)
+def test_nor_in_other_small_tasks(task):
+    assert locked((MORE_TRAPS | HELD_OUT)[task], 30, 6000, QUICK)[0] == 0
 
 
 def test_the_last_policy_does_not_explore():

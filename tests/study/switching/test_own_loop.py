@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -91,6 +92,16 @@ def test_a_switcher_that_is_loaded_in_mid_episode_goes_on_as_the_saved_one(learn
         (tmp_path / "first").write_bytes(damaged)
         with pytest.raises(InputError, match="is not a file that"):
             Switcher.load(tmp_path / "first")
+
+
+def test_a_switcher_saved_without_a_detector_keeps_its_counts_and_notices_a_change():
+    """The file has 100 episodes, in which the machine erred every other time and the human never."""
+    switcher = Switcher.load(Path(__file__).with_name("version2.switcher"))
+    for episode in range(30):
+        assert episode > 5 or switcher.choose(0) == "human"
+        switcher.observe(0, "machine", episode % 2, episode % 2, 0)
+        switcher.observe(0, "human", int(episode > 4), int(episode > 4), 0)
+    assert (switcher.episodes, switcher.choose(0)) == (130, "machine")
 
 
 def test_shared_counts_name_nobody_count_once_and_teach_the_environment():
