@@ -56,5 +56,5 @@ def test_a_ruined_minority_shows_in_a_narrow_terminal(monkeypatch, capsys):
     print_results(results)
     lines = [line.split() for line in capsys.readouterr().out.splitlines()]
     values, details = next(pair for pair in pairwise(lines) if pair[0][:1] == ["narrow"])
-    assert (values[-4], values[-2:]) == ("0.2", ["999.8", "stopped"])
+    assert (values[-4], values[-2:]) == ("0.2", [f"{regret.max():,.0f}", "stopped"])
     assert details[-4:] == [str(ruined.sum()), "ruined", str(locked.sum()), "linear"]
