@@ -66,7 +66,10 @@ def confine(point: Floats, first: int, moves: Floats, bounds: Floats, work: Floa
                 break
         # Push that entry until it reaches its bound, or until one that is held comes free.
         rates, step, changed = table[worst][first:], math.inf, worst
-        if rates[worst] > _FIXED * abs(moves[worst, first + worst]):
+        rounded = abs(moves[worst, first + worst])  # the size of the terms whose difference is its freedom
+        for i in range(m):
+            rounded += abs(sides[i] * rates[i] * rates[i] * moves[i, first + i])
+        if rates[worst] > _FIXED * rounded:
             step = side * (bounds[int(side < 0), worst] - entries[worst]) / rates[worst]
         for i in range(m):
             if side * sides[i] * rates[i] < 0 and abs(entries[i] / rates[i]) < step:

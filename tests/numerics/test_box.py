@@ -24,7 +24,7 @@ def test_it_is_the_bounded_least_squares_solution_in_any_units():
 
 def test_with_equalities_it_finds_a_point_just_if_there_is_one():
     rng, outcomes = np.random.default_rng(1), set()
-    for _ in range(40):
+    for _ in range(400):
         E, free, bounds = rng.normal(size=(2, 4)), 1.5 * rng.normal(size=4), np.repeat([[-1.0], [1.0]], 4, axis=1)
         point, moves = free.copy(), null_space(E) @ null_space(E).T
         outcomes.add(is_found := confine(point, 0, moves, bounds, box_work(moves)))
