@@ -186,6 +186,10 @@ class Family(ABC, Generic[S]):
         """`Experiment.apart` of a stored arm's keys, for a folder of format 1, which has it only in its summary."""
         return False
 
+    def solution_lines(self, solution: Solution) -> Iterable[str]:
+        """What `coseed solve` prints, if it is not just the solution's keys and values."""
+        return ()
+
     def cost_columns(self, summary: ArmSummary) -> Row:
         """The cells that the family adds to an arm's row in the table of costs. Arms may differ in which they have."""
         return {}

@@ -3,7 +3,8 @@
 import operator
 import os
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 from unicodedata import normalize
@@ -20,6 +21,8 @@ _WHOLE = re.compile(r"(-?\d+)\.(?!000$)0+")  # 1.000 may be a thousand
 
 def name_of(value: Any) -> str:
     """A state or an action as text, so that 3, 3.0 and "3" are one, whichever library's numbers they are."""
+    if isinstance(value, Mapping):
+        return f"{{{', '.join(sorted(f'{key!r}: {name_of(part)}' for key, part in value.items()))}}}"
     if isinstance(value, tuple | list) or getattr(value, "ndim", False):
         return f"({', '.join(map(name_of, value))})"
     text = normalize("NFC", str(value).strip())
@@ -43,15 +46,15 @@ class SwitchingPolicy:
         An array over (step, previous agent, state) of the index in `agents` of the one who gets control. If an
         agent tires, further indices follow for each of its steps in a row.
     states
-        The states' names, if they have any, as they do in a log. `choices` then has the states in this order, and one
-        more at the end, which stands for every other state.
+        The states' names, if they have any. `choices` then has the states in this order. A log's policy has one more
+        at the end, which stands for every state that the log lacks.
     counted
         For each agent, the most steps in a row that the policy tells apart. It is empty if no agent tires.
     """
 
     agents: tuple[str, ...]
-    choices: Choices
-    states: tuple[str, ...] = ()
+    choices: Choices = field(repr=False)
+    states: tuple[str, ...] = field(default=(), repr=False)
     counted: tuple[int, ...] = ()
 
     @cached_property
@@ -71,7 +74,9 @@ class SwitchingPolicy:
             Its number from 0, or its name.
         """
         if self.states:
-            return self._columns.get(name_of(state), len(self.states))
+            if (column := self._columns.get(name_of(state), len(self.states))) == self.choices.shape[2]:
+                raise InputError(f"there is no state {name_of(state)!r}. Give one like {self.states[0]!r}.")
+            return column
         check_index("state", state, self.choices.shape[2])
         return operator.index(state)
 
@@ -81,7 +86,7 @@ class SwitchingPolicy:
         Parameters
         ----------
         state
-            The number of the present state, from 0, or what the log calls it.
+            The present state, as the log, the `Switcher` or the Gymnasium environment has it, or else its number.
         step
             The step of the episode, from 0.
         previous
@@ -138,7 +143,8 @@ class SwitchingPolicy:
             raise InputError(f"{path} cannot be read as a switching policy ({error}). {remedy}") from None
         seats = len(agents) + sum(map(abs, counted))
         fits = choices.dtype == np.uint8 and choices.ndim == 3 and choices.shape[1] == seats
-        fits = fits and len(states) in (0, choices.shape[2] - 1) and len(counted) in (0, len(agents))
+        fits = fits and len(states) in (0, choices.shape[2] - 1, choices.shape[2])
+        fits = fits and len(counted) in (0, len(agents))
         if not (fits and choices.size and choices.max() < seats):
             raise InputError(f"{path}: its choices do not fit its {len(agents)} agents. {remedy}")
         return cls(agents, choices, states, counted)

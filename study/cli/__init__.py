@@ -165,7 +165,7 @@ def solve(
     elif every:
         print_optimal_costs(solutions)
     else:
-        print_solution(solutions[0])
+        print_solution(solutions[0], [*loaded.family.solution_lines(solutions[0])])
 
 
 @app.command()

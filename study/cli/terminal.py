@@ -146,10 +146,10 @@ def _lines(value: Mapping[str, Any], indent: str) -> Iterator[str]:
             yield f"{label} {part:.15g}" if isinstance(part, float) else f"{label} {part}"
 
 
-def print_solution(solution: AttrDict) -> None:
+def print_solution(solution: AttrDict, lines: Sequence[str]) -> None:
     if solution.optimal_cost is None:
         print("There is no exact optimum, so runs are scored against a yardstick.")
-    print("\n".join(map(printable, _lines(solution, ""))))
+    print("\n".join(map(printable, lines or _lines(solution, ""))))
 
 
 def print_optimal_costs(solutions: Sequence[AttrDict]) -> None:

@@ -48,8 +48,9 @@ def learned_policy(arm: "ArmResult", replica: int = 0, team: int = 0) -> Switchi
     check_index("team", team, policies.shape[1])
     names = tuple(filter(None, arm["agents"][team].tolist()))
     counted = tuple(arm["counted"][team, : len(names)].tolist()) if "counted" in arm else ()
-    choices = policies[replica, team, :, : len(names) + sum(counted)].copy()
-    return SwitchingPolicy(names, choices, counted=counted * any(counted))
+    states = tuple(arm["observations"].tolist()) if "observations" in arm else ()
+    choices = policies[replica, team, :, : len(names) + sum(counted), : len(states) or None].copy()
+    return SwitchingPolicy(names, choices, states, counted * any(counted))
 
 
 def optimal_policy(study: Source | Study, team: int = 0, arm: str | None = None) -> SwitchingPolicy:

@@ -16,7 +16,7 @@ from coseed.switching.results import SwitchingArmResult, SwitchingSolution, Swit
 from coseed.switching.spec import SwitchingSpec
 
 if TYPE_CHECKING:
-    from coseed.analysis.results import ArmResult, Results
+    from coseed.analysis.results import ArmResult, Results, Solution
     from coseed.reporting.drawing import Chart
     from coseed.switching.pettingzoo_env import SwitchingEnv
 
@@ -49,6 +49,11 @@ class SwitchingFamily(Family[SwitchingSpec]):
         if spec.environment.log is not None:
             return describe_log(spec, spec.environment.log)
         return SwitchingSolution.from_json(jsonable(describe(build_problem(spec, context))))
+
+    def solution_lines(self, solution: Solution) -> Iterable[str]:
+        from coseed.switching.log_text import log_lines
+
+        return log_lines(solution) if isinstance(solution, SwitchingSolution) and "log" in solution else ()
 
     def check(self, spec: SwitchingSpec, context: Context) -> CheckedArm:
         from coseed.switching.checks import check_arm

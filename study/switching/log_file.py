@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from itertools import compress
 from pathlib import Path
 from typing import Annotated, Any, TypedDict
 
@@ -110,10 +111,12 @@ def _of_records(records: Records, file: str) -> Log:
     episodes, steps[:, EPISODE] = _numbered(records.texts(at["episode"]))
     agents, steps[:, AGENT] = _numbered(records.texts(at["agent"]))
     actions, steps[:, ACTION] = _numbered(records.texts(at["action"]))
-    states, both = _numbered(records.texts(at["state"]) + records.texts(at["next_state"]))
-    steps[:, STATE], steps[:, SUCCESSOR] = both.reshape(2, -1)
     if "terminated" in at:
         steps[:, TERMINATED] = _flags(records, at["terminated"])
+        for row in compress(records.rows.values(), steps[:, TERMINATED]):  # the last step need lead nowhere
+            row[at["next_state"]] = row[at["next_state"]] or row[at["state"]]
+    states, both = _numbered(records.texts(at["state"]) + records.texts(at["next_state"]))
+    steps[:, STATE], steps[:, SUCCESSOR] = both.reshape(2, -1)
     steps = steps[np.lexsort((steps[:, STEP], steps[:, EPISODE]))]
     _check_sequence(steps, episodes, states, records.unit)
     steps[:, STEP] -= steps[0, STEP]

@@ -1,4 +1,4 @@
-"""The policy that a study's log supports, and what `coseed solve` prints of it."""
+"""The policy that a study's log supports, and what `coseed.solve` says of it."""
 
 import numpy as np
 
@@ -16,6 +16,7 @@ from coseed.switching.results import SwitchingSolution
 from coseed.switching.spec import SwitchingSpec
 
 _DOUBTS = 5
+_NEGLIGIBLE = 1e-4  # of the deviation of the episodes' costs
 
 
 def _model(spec: SwitchingSpec, log: Log) -> tuple[tuple[str, ...], LoggedSteps, LogModel]:
@@ -55,12 +56,14 @@ def _usage(model: LogModel, policy: Choices, names: tuple[str, ...], states: lis
     }
 
 
-def _more_data(model: LogModel, policy: Choices, names: tuple[str, ...], states: list[str]) -> list[dict[str, object]]:
+def _more_data(
+    model: LogModel, policy: Choices, names: tuple[str, ...], states: list[str], least: float
+) -> list[dict[str, object]]:
     gains, agents = log_estimates.doubts(model, policy)
     return [
         {"state": states[s], "agent": names[agents[s]], "steps": int(model.seen[agents[s], s]), "gain": gains[s]}
         for s in np.argsort(-gains, kind="stable")[:_DOUBTS]
-        if gains[s] > 0
+        if gains[s] > least
     ]
 
 
@@ -76,7 +79,9 @@ def describe_log(spec: SwitchingSpec, log: Log) -> SwitchingSolution:
         "alone": {name: found.estimate for name, found in alone.items()},
         "alone_intervals": {name: found[1:] for name, found in alone.items()},
         **_usage(model, policy, names, states),
-        "more_data": _more_data(model, policy, names, states),
+        "more_data": _more_data(
+            model, policy, names, states, _NEGLIGIBLE * np.bincount(steps.episode, steps.cost).std()
+        ),
         "exact": False,
     }
     ends, is_last = endings(log, horizon), last_steps(log)

@@ -1,15 +1,18 @@
 """From a log as it was read to steps in the numbers of a task and a team."""
 
 from collections.abc import Sequence
+from difflib import get_close_matches
 
 import numpy as np
 
 from coseed.agents.switching.cautious import LoggedSteps
 from coseed.config.errors import suggestion
+from coseed.matrices.labels import shown
 from coseed.matrices.values import blaming
 from coseed.numerics.arrays import Ints, Mask
 from coseed.plant.switching.messages import Steps
 from coseed.plant.switching.model import Environment, Team
+from coseed.plant.switching.numbering import Numbering
 from coseed.plant.switching.policy import name_of
 from coseed.plant.switching.seats import Seats
 from coseed.switching.log_file import ACTION, AGENT, COST, EPISODE, STATE, STEP, SUCCESSOR, TERMINATED, Log, place_of
@@ -19,7 +22,12 @@ Names = Sequence[str] | range
 
 
 def unknown(kind: str, name: str, known: Names) -> str:
-    hint = f"Give a number from 0 to {len(known) - 1}." if isinstance(known, range) else suggestion(name, known[:20])
+    if isinstance(known, range):
+        hint = f"Give a number from 0 to {len(known) - 1}."
+    elif len(known) <= 20 or get_close_matches(name, known):
+        hint = suggestion(name, known)
+    else:
+        hint = f"Give one of the {len(known):,}: {shown(known)}"
     return f"there is no {kind} {name!r}. {hint}"
 
 
@@ -50,13 +58,14 @@ def endings(log: Log, horizon: int) -> Mask:
     """The steps with which the task came to its end.
 
     If the log does not say, they lead to a state that was never left, and in which an episode stopped early. That is
-    before the horizon, and before the log's own time limit, which shows where a longest episode stops in mid-task.
+    before the log's own time limit, which shows where a longest episode stops in mid-task, and is otherwise taken to
+    be the horizon or more.
     """
     steps, is_last = log["steps"], last_steps(log)
     if steps[0, TERMINATED] >= 0:
         return np.asarray(steps[:, TERMINATED] > 0)
     lengths, is_left = steps[:, STEP] + 1, np.isin(steps[:, SUCCESSOR], steps[:, STATE])
-    limit = min(horizon, lengths.max()) if is_left[lengths == lengths.max()].any() else horizon
+    limit = lengths.max() if is_left[lengths == lengths.max()].any() else max(horizon, lengths.max())
     return np.isin(steps[:, SUCCESSOR], steps[is_last & ~is_left & (lengths < limit), SUCCESSOR])
 
 
@@ -66,12 +75,15 @@ def as_steps(steps: LoggedSteps) -> Steps:
     return Steps(0 * state, state, agent, action, successor, steps.cost)
 
 
+def names_in(space: Numbering) -> Names:
+    return range(space.size) if space.is_plain else [name_of(space.value(number)) for number in range(space.size)]
+
+
 def _names(world: Environment) -> list[Names]:
     """What a log calls the states and the actions: their numbers, or a Gymnasium environment's own values."""
     if not world.stepped:
         return [range(world.states), range(world.actions)]
-    spaces = world.stepped.spaces
-    return [range(s.size) if s.is_plain else [name_of(s.value(n)) for n in range(s.size)] for s in spaces]
+    return [*map(names_in, world.stepped.spaces)]
 
 
 def _seated(steps: LoggedSteps, seats: Seats) -> LoggedSteps:

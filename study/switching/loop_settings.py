@@ -2,13 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
-from pydantic import BeforeValidator, Field, field_validator, model_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, field_validator, model_validator
 
 from coseed.config.errors import BadKeyError, suggestion
 from coseed.config.sections import Section
+from coseed.matrices.labels import is_frame, shown
 from coseed.matrices.values import Matrix
 from coseed.numerics.arrays import Floats
 from coseed.plant.switching import tables
@@ -29,6 +30,27 @@ def _count_or_names(value: object) -> int | list[str]:
     return names
 
 
+def _names(value: int | list[str]) -> Names:
+    return range(value) if isinstance(value, int) else value
+
+
+def _by_labels(table: Any, *axes: Names) -> Any:
+    """A DataFrame or a Series in the order of these names. Other tables have no labels to follow."""
+    if not is_frame(table):
+        return table
+    values = table.to_numpy()
+    for axis, (given, names) in enumerate(zip(table.axes, axes, strict=False)):
+        labels, wanted = [*map(name_of, given)], [*map(name_of, names)]
+        if sorted(labels) == sorted(wanted):
+            places = {label: place for place, label in enumerate(labels)}
+            values = values.take([places[name] for name in wanted], axis)
+        elif not (list(given) == list(range(len(given))) or (isinstance(names, range) and given.dtype.kind == "O")):
+            odd = sorted({*wanted} - {*labels})
+            fault = f"lack {shown(odd)}" if odd else f"have more labels than {shown(wanted)}"
+            raise ValueError(f"its {('rows', 'columns')[axis]} {fault}. Give each name once, or an array.")
+    return values
+
+
 CountOrNames = Annotated[int | list[str], BeforeValidator(_count_or_names)]
 Fee = Annotated[float, Field(ge=-tables.MAX_COST, le=tables.MAX_COST)]
 
@@ -46,11 +68,11 @@ class LoopSettings(Section):
 
     @property
     def state_names(self) -> Names:
-        return range(self.states) if isinstance(self.states, int) else self.states
+        return _names(self.states)
 
     @property
     def action_names(self) -> Names:
-        return range(self.actions) if isinstance(self.actions, int) else self.actions
+        return _names(self.actions)
 
     @field_validator("agents", mode="before")
     @classmethod
@@ -60,6 +82,18 @@ class LoopSettings(Section):
         names = [*agents]
         _count_or_names(names)
         return agents if isinstance(agents, Mapping) else dict.fromkeys(names, 0.0)
+
+    @field_validator("switch_cost", "costs", "known", mode="before")
+    @classmethod
+    def _in_order(cls, value: object, info: ValidationInfo) -> object:
+        if not info.data.keys() >= {"states", "actions", "agents"}:  # one of these is refused already
+            return value
+        if info.field_name == "switch_cost":
+            return _by_labels(value, *[list(info.data["agents"])] * 2)
+        axes = _names(info.data["states"]), _names(info.data["actions"])
+        if isinstance(value, Mapping):
+            return {name: _by_labels(table, *axes) for name, table in value.items()}
+        return _by_labels(value, *axes)
 
     @model_validator(mode="after")
     def _fits(self) -> "LoopSettings":

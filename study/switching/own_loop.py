@@ -59,6 +59,7 @@ class Switcher:
         The cost of a change of controller, or a matrix with a row for each previous agent.
     costs
         The cost of each state and action, if you know it. By default it is learned from the steps.
+        Here and in `known` and `switch_cost`, a DataFrame is read by its labels.
     known
         The policies that you know, by the agents' names, each with a probability for each state and action.
     learner
@@ -116,9 +117,10 @@ class Switcher:
     @property
     def policy(self) -> SwitchingPolicy:
         """The policy that `choose` follows now. It still tries agents about whom it knows little."""
-        if isinstance(names := self._settings.state_names, range):
-            return SwitchingPolicy(self._agents, self._choices[..., :-1].copy())
-        return SwitchingPolicy(self._agents, self._choices.copy(), tuple(names))
+        names = self._settings.state_names
+        return SwitchingPolicy(
+            self._agents, self._choices[..., :-1].copy(), () if isinstance(names, range) else (*names,)
+        )
 
     def choose(self, state: Any) -> str:
         """The name of the agent who should take the next step. Asking changes nothing.
@@ -160,7 +162,7 @@ class Switcher:
         here, driver = _place(self._states, state, "state", names), _place(self._seats, agent, "agent", self._agents)
         move = _place(self._actions, action, "action", self._settings.action_names)
         there = self._end if terminated else _place(self._states, next_state, "state", names)
-        if not (hasattr(cost, "__float__") and math.fabs(cost) <= MAX_COST):
+        if not (hasattr(cost, "__float__") and not getattr(cost, "ndim", 0) and math.fabs(cost) <= MAX_COST):
             raise InputError(f"the cost {cost!r:.60} is not a finite number up to {MAX_COST:g}.")
         if self._step and here != self._state:
             raise InputError(
@@ -222,10 +224,16 @@ class Switcher:
         path
             The file to write. An existing one is replaced only once the new one is whole.
         """
+        body = self._encoded()
+        write_bytes(Path(path), encode((_FORMAT, crc32(body), body)))
+
+    def __reduce__(self) -> tuple[object, tuple[bytes]]:
+        return self._decoded, (self._encoded(),)  # the learner's compiled functions cannot be pickled
+
+    def _encoded(self) -> bytes:
         parts = {"settings": self._settings.model_dump(), "learner": self._learner.state(), "choices": self._choices}
         clock = self._episodes, self._step, self._previous, self._state
-        body = encode(parts | {"ledger": self._ledger.state(), "waiting": self._waiting, "clock": clock})
-        write_bytes(Path(path), encode((_FORMAT, crc32(body), body)))
+        return encode(parts | {"ledger": self._ledger.state(), "waiting": self._waiting, "clock": clock})
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
@@ -240,8 +248,14 @@ class Switcher:
             form, checksum, body = decode(Path(path).read_bytes())
             if form != _FORMAT or checksum != crc32(body):
                 raise ValueError("it is damaged, or from a newer coseed")
-        except (OSError, ValueError, TypeError, MalformedMessageError) as error:
+        except OSError as error:
+            raise InputError(f"{path} cannot be read ({error.strerror}). Check the path.") from None
+        except (ValueError, TypeError, MalformedMessageError) as error:
             raise InputError(f"{path} is not a file that Switcher.save wrote ({error}). Give one that is.") from None
+        return cls._decoded(body)
+
+    @classmethod
+    def _decoded(cls, body: bytes) -> Self:
         saved = decode(body)
         switcher = cls(**saved["settings"])
         switcher._learner.restore(saved["learner"])

@@ -105,6 +105,8 @@ class SwitchingArmResult(ArmResult):
         The agents' names, padded with "".
     counted : ndarray of shape (teams, agents)
         The most steps in a row that are counted of each agent, or 0 if it never tires.
+    observations : ndarray of shape (states,)
+        The observation that each state's number stands for, as text. It is empty where the two are the same.
     kept_episodes : ndarray of shape (2, episodes)
         The episodes whose paths are kept, early and late in the run, counted from 0.
     kept_states, kept_controllers : ndarray of shape (R, teams, 2, episodes, step)
@@ -182,7 +184,7 @@ class TeamSolution(AttrDict):
     drives_in
         From a log only: the states in which each agent mostly has control, from the most visited.
     more_data
-        From a log only: the five states in which more data would help most.
+        From a log only: up to five states in which more data would help most.
     changes
         The `optimal_cost` and `alone` from each `episode` on in which an agent changes. It is there only if one does.
     """

@@ -12,6 +12,7 @@ from coseed.plant.switching.exact import SwitchingMDP, direct_control
 from coseed.plant.switching.model import Environment, Team, switch_matrix
 from coseed.storage.files import Arrays
 from coseed.switching.build_plant import SwitchingProblem
+from coseed.switching.logs import names_in
 
 _FIGURE_1_STARTS = (("no-car",), ("light", "heavy"))
 _CONTROL_GRID, _SWITCH_GRID = np.array([0, 0.2, 0.4, 1, 2, 4]), np.array([0, 0.2, 1, 2, 4, 10])
@@ -110,7 +111,11 @@ def team_arrays(problem: SwitchingProblem) -> Arrays:
     names = [lineup.team.names for lineup in problem.lineups]
     team, width = problem.lineups[0].team, max(map(len, names))
     human, counted = human_of(team), [lineup.team.seats.counted for lineup in problem.lineups]
+    stepped = problem.environment.stepped
     arrays = {
+        "observations": np.array(
+            names_in(stepped.spaces[0]) if stepped and not stepped.spaces[0].is_plain else [], str
+        ),
         "agents": np.array([[*each, *[""] * (width - len(each))] for each in names]),
         "human": np.array(human),
         "fees": np.array([team.control_costs[human], team.switch_costs[:, human].max()]),

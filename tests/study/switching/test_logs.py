@@ -1,6 +1,7 @@
 """Policies, costs and warm starts from logs, against the true tables that the logs were drawn from."""
 
 import json
+import re
 
 import numpy as np
 import pandas as pd
@@ -79,6 +80,27 @@ def test_the_command_prints_a_log_s_text_as_text(written, tmp_path):
     printed = CliRunner().invoke(app, ["solve", "a.toml"]).output
     assert "more data" in printed and "\x1b" not in printed
     assert json.loads(CliRunner().invoke(app, ["solve", "a.toml", "--json"]).output)["horizon"] == 3
+
+
+def test_the_command_prints_the_digits_that_the_log_supports_and_no_gain_that_is_rounding(written, tmp_path):
+    groups = [(50, "a", "auto", 20), (50, "a", "auto", 22), (100, "a", "human", 9)]
+    written(one_step_log(*groups, (100, "b", "auto", 3), (100, "b", "human", 14)).assign(terminated=1).to_csv())
+    agents = 'agents = [{ name = "auto" }, { name = "human" }, { name = "guest" }]'
+    (tmp_path / "a.toml").write_text(f'kind = "switching"\n[environment]\nlog = "log.csv"\n[[teams]]\n{agents}')
+    printed = " ".join(CliRunner().invoke(app, ["solve", "a.toml"]).output.split())
+    assert re.search(r"this policy 6\.00 5\.\d\d to 6\.\d\d auto alone 12\.00 .* guest alone - - This", printed)
+    assert "human drives 50% of the steps, and is the usual driver in 'a' guest is not in the log" in printed
+    assert "No state stands out" in printed
+
+
+def test_a_last_step_needs_no_next_state(written):
+    log = pd.read_csv(written(CLEAN)).assign(terminated=lambda log: log.action == "turn")
+    blank = coseed.solve(study_of(written(log.replace("shelf #2", None).to_csv())))
+    assert blank.teams[0].alone == pytest.approx(coseed.solve(study_of(log)).teams[0].alone)
+
+
+def test_a_horizon_shorter_than_the_log_s_episodes_keeps_its_terminal_states(written):
+    assert coseed.solve(study_of(written(CLEAN), horizon=2)).log.terminal == ["shelf #2"]
 
 
 FORMS = {

@@ -1,10 +1,12 @@
 """`Switcher` in a loop of the user's own."""
 
 import json
+import pickle
 from collections import Counter
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import coseed
@@ -83,7 +85,8 @@ def test_a_switcher_that_is_loaded_in_mid_episode_goes_on_as_the_saved_one(learn
     first.save(tmp_path / "switcher")
     second = Switcher.load(tmp_path / "switcher")
     second.learn_from(other.counts(), "other")
-    assert drive(first, 200, 1, state) == drive(second, 200, 1, state)
+    third = pickle.loads(pickle.dumps(first))
+    assert drive(first, 200, 1, state) == drive(second, 200, 1, state) == drive(third, 200, 1, state)
     for name, switcher in {"first": first, "second": second}.items():
         switcher.save(tmp_path / name)
     saved = (tmp_path / "first").read_bytes()
@@ -136,6 +139,10 @@ def test_states_may_have_names_and_a_refused_step_changes_nothing():
     }.items():
         with pytest.raises(InputError, match=message):
             switcher.observe(*step)
+    with pytest.raises(InputError, match="not a finite number"):
+        switcher.observe((1, 2), "auto", "go", np.ones(1), "dock")
+    with pytest.raises(InputError, match="there is no state 'yard'"):
+        switcher.policy.controller("yard")
     assert switcher.counts() == before
     assert switcher.choose((1, 2)) == switcher.policy.controller((1, 2), 1, "human")
     switcher.observe((1, 2), "auto", "go", 1, None, terminated=True)
@@ -160,6 +167,24 @@ def test_states_may_have_names_and_a_refused_step_changes_nothing():
 def test_wrong_arguments_are_refused(wrong, message):
     with pytest.raises(InputError, match=message):
         Switcher(**{"states": 6, "actions": 3, "agents": FEES, "horizon": 4} | wrong)
+
+
+def test_dataframes_are_read_by_their_labels():
+    states, actions, agents = ["dock", "aisle"], ["go", "turn"], ["auto", "human"]
+    tables = {  # in the order of a pivot table: the aisle's row comes first
+        "costs": pd.DataFrame({"turn": [1, 9], "go": [9, 1]}, ["aisle", "dock"]),
+        "known": {name: pd.DataFrame({"turn": p, "go": 1 - p}, ["aisle", "dock"]) for p, name in enumerate(agents)},
+        "switch_cost": pd.DataFrame({"human": [0, 1], "auto": [99, 0]}, ["human", "auto"]),
+    }
+    policy = Switcher(states, actions, agents, 1, **tables).policy
+    assert [policy.controller(state) for state in states] == ["auto", "human"]  # 1 against 9 + 1, and 9 against 1 + 1
+    with pytest.raises(InputError, match="costs: its rows lack shelf"):
+        Switcher([*states, "shelf"], actions, agents, 1, costs=tables["costs"])
+
+
+def test_a_misspelt_state_is_sought_among_all():
+    with pytest.raises(InputError, match="Did you mean 'charger'"):
+        Switcher([*(f"bay {bay}" for bay in range(30)), "charger"], 2, FEES, 4).choose("chargr")
 
 
 def test_the_manual_s_page_runs(tmp_path, monkeypatch):

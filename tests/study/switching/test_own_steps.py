@@ -9,6 +9,7 @@ from gymnasium import spaces, wrappers
 
 import coseed
 from coseed.plant.switching.numbering import Numbering
+from coseed.switching import SwitchingPolicy, learned_policy
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*scored by the cost incurred")
 LEFT, DOWN, RIGHT, UP = range(4)
@@ -46,6 +47,16 @@ class Doors(gymnasium.Env):
     def step(self, action):
         reward, self.turn = (action + 1 == self.light) + self.noise * self.np_random.normal(), self.turn + 1
         return self._look(), reward, self.turn == 2, False, {}
+
+
+def test_a_learned_policy_is_asked_with_the_environment_s_own_observations(tmp_path):
+    learned_policy(run(study(Doors, lambda seen: -1, lambda seen: 0, episodes=100, replicas=1, horizon=2))).save(
+        tmp_path / "policy"
+    )
+    policy = SwitchingPolicy.load(tmp_path / "policy")
+    assert [policy.controller({"turn": np.zeros(1), "light": np.int64(light)}) for light in (5, 6)] == ["0", "1"]
+    with pytest.raises(coseed.InputError, match="there is no state '1'"):
+        policy.controller(1)
 
 
 def always(observation, door):
