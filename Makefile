@@ -8,7 +8,7 @@ RAY_TESTS ?= tests/runtime tests/deploy
 # Modules are compiled when they are first imported, and that must not be repeated in every actor.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup demo docs kernels test test-oldest-ray lint
+.PHONY: setup demo docs kernels test test-all test-oldest-ray lint
 
 setup: $(LINKED)
 
@@ -36,6 +36,9 @@ kernels: setup
 	$(BIN)/python -c 'import coseed; coseed.run("uav", engine="local", set={"horizon": 2})'
 
 test: kernels
+	$(BIN)/pytest --numprocesses 3 --dist loadfile -m "not slow"
+
+test-all: kernels
 	$(BIN)/pytest --numprocesses 3 --dist loadfile
 
 .venv/ray-$(OLDEST_RAY): | $(BIN)/uv

@@ -1,3 +1,4 @@
+import gc
 import signal
 
 import pytest
@@ -6,6 +7,7 @@ import coseed
 from coseed.runtime.engines.ray.session import connection
 
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits it ignored
+gc.set_threshold(100_000)  # as the command does; a process that has run many tests is slow to collect
 
 
 @pytest.fixture(scope="session")

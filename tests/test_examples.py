@@ -70,6 +70,7 @@ def test_the_two_tanks_are_held_as_well_as_by_the_yardstick():
     assert abs(arm["trace_x"][0, -500:].mean(axis=0) - 1).max() < 0.005
 
 
+@pytest.mark.slow
 def test_notebook(reused_actors):
     names = {"__name__": "__main__"}
     for cell in json.loads((EXAMPLES / "tour.ipynb").read_text())["cells"]:

@@ -36,6 +36,7 @@ def lines(output):
     return [line.split() for line in rounded.splitlines() if line.strip()]
 
 
+@pytest.mark.slow
 def test_the_tutorial_prints_what_it_shows(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     printed = ""

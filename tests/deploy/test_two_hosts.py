@@ -7,6 +7,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+import pytest
+
 import coseed
 from tests.namespaces import ISOLATED, endpoints, require_namespaces, traced
 from tests.processes import ROOT, Command
@@ -16,6 +18,7 @@ ROUTE_LOOKUPS = {("8.8.8.8", 53), ("2001:4860:4860::8888", 53)}
 SMALL = {"horizon": 50, "replicas": 2, "runtime.agents_per_actor": 2}
 
 
+@pytest.mark.slow
 def test_a_users_agent_runs_across_two_hosts_that_contact_only_each_other(tmp_path):
     require_namespaces()
     studies, trace = tmp_path / "studies", tmp_path / "trace"

@@ -67,6 +67,7 @@ def test_a_kernel_that_was_cached_as_a_callee_serves_python_and_other_callers(tm
     assert printed == [b"4 0\n", b"2 3 1\n"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("pattern", "left"), [("*.nbi", 0), ("*.nbc", 100)])
 def test_a_damaged_cache_is_mended(tmp_path, pattern, left):
     (tmp_path / "doubling.py").write_text(KERNEL)
@@ -114,6 +115,7 @@ def edited_callee(folder, caller, **variables):
         yield subprocess.check_output(command, cwd=folder, env=os.environ | variables, text=True).strip()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("variable", "value", "hits"),
     [("NUMBA_CACHE_DIR", "/dev/null/cache", 1), ("NUMBA_CACHE_LOCATOR_CLASSES", "InTreeCacheLocator", 0)],

@@ -8,6 +8,8 @@ import pytest
 from tests.processes import ROOT, Command
 from tests.runtime.toys import expected_total
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def scenes(tmp_path_factory):

@@ -5,6 +5,7 @@ import pytest
 from tests.kills import kill_trial
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("victim", "moment", "seed", "restarts"), [("driver", "checkpoint", 1, 0), ("agent", "start-up", 1, 1)]
 )

@@ -173,6 +173,7 @@ def assert_ends_in_order(command, number, out):
     assert "GCS" not in command.errors  # by which Ray's driver says that it has waited for a dead head
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_to_every_process_while_ray_starts_ends_the_run_in_order(tmp_path, number):
     def ray_is_starting():
@@ -183,6 +184,7 @@ def test_a_signal_to_every_process_while_ray_starts_ends_the_run_in_order(tmp_pa
         assert_ends_in_order(command, number, tmp_path)
 
 
+@pytest.mark.slow
 def test_two_runs_at_once_do_not_disturb_each_other_and_a_signal_ends_the_stepping_one_in_order(tmp_path):
     (alone,) = coseed.run("ts-marl", arms="common", engine="local", set={"horizon": 50, "replicas": 2})
     short = [*SMALL, "--set=horizon=50", "--json", "--out", tmp_path / ("結果 é" + "x" * 200)]
@@ -313,6 +315,7 @@ with ray_session(keep_actors=True):
 """
 
 
+@pytest.mark.slow
 def test_a_factory_and_a_result_may_be_larger_than_the_object_store_and_a_full_disk_is_explained():
     require_namespaces()
     script = [*ISOLATED, "sh", "-c", 'ip link set lo up && exec "$@"', "sh", sys.executable, "-c", SMALL_DISK]

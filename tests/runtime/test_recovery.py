@@ -73,6 +73,7 @@ def test_an_exception_arrives_with_its_traceback_and_is_not_retried(ray, tmp_pat
     wait_until(no_actor_is_left)  # in the second case the plant was still waiting for the agent
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("transport", ["socket", "ray"])
 def test_a_stuck_agent_is_named_with_its_step_but_a_slow_first_step_passes(ray, transport):
     job = toy_job(agent={1: partial(time.sleep, 1.2), 2: hang}, agents=2)

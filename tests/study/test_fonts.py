@@ -34,6 +34,7 @@ def font_with_one_character(path, truetype):
     return path
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("font", "shown"), [("Outlines.ttf", "漢"), ("Curves.otf", r"\u6f22")])
 def test_a_name_is_drawn_with_an_installed_truetype_font_or_else_spelt_out(tmp_path, monkeypatch, font, shown):
     manager = font_manager.fontManager

@@ -51,6 +51,7 @@ def test_a_long_table_is_split_and_loses_no_row():
     assert latex.count(r"\begin{table*}") == latex.count(r"\bottomrule") == 2
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error")
 def test_every_figure_fits_a_column_and_can_be_read_there():
     arms = {"common": {}, "independent seeds, and a long name that costs $5": {"seeds.mode": "independent"}}

@@ -123,6 +123,7 @@ def test_the_table_says_when_a_loop_runs_away(capsys):
     assert "40 runaway" in shown and "running away: its cost grows faster than linearly" in shown
 
 
+@pytest.mark.slow
 def test_the_papers_experiment_grows_as_the_square_root_but_not_yet_at_its_own_horizon():
     def growths(horizon):
         changes = {"horizon": horizon, "runtime.agents_per_actor": 3, "record.disagreement": False}

@@ -36,6 +36,7 @@ print((peak - start) / asked)
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 @pytest.mark.parametrize(
     "changes",
@@ -61,6 +62,7 @@ def test_1300_known_systems_under_a_cap_are_refused_before_they_start(tmp_path):
     assert ended.stderr.startswith("error: runtime.agents_per_actor: 1,301 separate agents")
 
 
+@pytest.mark.slow
 def test_a_batch_shrinks_to_fit_unless_it_was_asked_for(monkeypatch):
     changes = FLEET | {"known.count": 20, "replicas": 400, "horizon": 1}
     roomy = coseed.run("scaling", set=changes)

@@ -115,6 +115,7 @@ def test_the_timeline_shows_the_agent_that_broke_away_and_when():
     assert not shares[:2].any() and not shares[2, :40].any() and (shares[2, 40:] == 1).all()
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(
     "changes",
@@ -134,6 +135,7 @@ def test_odd_studies_get_a_report_without_a_warning(tmp_path, capsys, changes):
         assert "nan" not in text.split()
 
 
+@pytest.mark.slow
 def test_the_command_draws_the_report_again(named, tmp_path):
     def command(*arguments):
         return CliRunner().invoke(app, ["report", *map(str, arguments)])
@@ -150,6 +152,7 @@ def test_the_command_draws_the_report_again(named, tmp_path):
         assert refusal.exit_code == 2 and words in refusal.output
 
 
+@pytest.mark.slow
 def test_a_run_on_ray_gives_the_same_figures(ray, named):
     study = papers_study(horizon=60, replicas=12) | {"arms": dict.fromkeys(NAMES, APART)}
     chart = coseed.run(study, engine="ray").figures()["regret"]

@@ -345,6 +345,7 @@ def digest_with(module, r):
     return digest(study(module.Agent, {"horizon": 5}))
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*R differs")
 @pytest.mark.parametrize(
     ("place", "base"), [*((place, "PlainAgent") for place in PLACES), ("in_a_dict", "BatchedAgent")]
@@ -650,6 +651,7 @@ def test_only_users_code_is_checked_by_a_trial_for_new_options_and_a_rehearsal_a
         coseed.run(study(Tuned) | {"sweep": {"learner.options.noise": [0, 2]}})
 
 
+@pytest.mark.slow
 def test_a_crash_in_the_trial_ends_only_its_own_process_and_is_counted(tmp_path):
     mark, driver = tmp_path / "crashed", os.getpid()
 
@@ -665,12 +667,14 @@ def test_a_crash_in_the_trial_ends_only_its_own_process_and_is_counted(tmp_path)
     assert (arm.summary["restarts"], arm.summary["warnings"]) == (1, [])
 
 
+@pytest.mark.slow
 def test_an_agent_that_hangs_is_named_as_without_a_trial(reused_actors):
     changes = {"runtime.engine": "ray", "runtime.teams": 1, "runtime.agents_per_actor": 3, "runtime.deadline": 1}
     with pytest.raises(coseed.AgentError, match=r"agent 1.* step 3"):
         run_one(study(plain(lambda self, step, x: (step == 3 and time.sleep(600)) or 0.0), changes))
 
 
+@pytest.mark.slow
 def test_a_trial_that_alone_misses_the_deadline_does_not_stop_the_run(reused_actors):
     changes = {"runtime.engine": "ray", "runtime.teams": 1, "runtime.agents_per_actor": 3, "runtime.deadline": 2}
     slow = batched(lambda self, step, x: (step == 3 and len(x) > 1 and time.sleep(600)) or 0.0)
@@ -743,6 +747,7 @@ def test_a_table_that_depends_on_earlier_calls_is_not_solved():
         coseed.solve(driven(lambda self, state, rng: self.table.setdefault("first", state)))
 
 
+@pytest.mark.slow
 def test_a_driver_whose_memory_shows_late_is_stopped():
     with pytest.raises(coseed.AgentError, match=r"driver 'mine' of team 0 was stopped.*Keep a memory only on self"):
         coseed.run(driven(tiring(1_500), episodes=400))

@@ -144,6 +144,7 @@ def test_lemmas_4_and_6_relate_the_team_to_the_auxiliary_agent():
     assert margin[-1] < 0.15 * expected[-1], "the test can tell the two apart"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("changes", "medians", "late_excess", "its_margin"),
     [

@@ -77,6 +77,7 @@ def test_the_recommended_learner_beats_ts_marl_on_plants_that_it_was_not_tuned_o
     assert 2 * ours["excess"]["median"] < papers["excess"]["median"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("plant", ["the paper's", *OPTIMAL_COSTS])
 def test_the_recommended_learners_tail_is_no_worse_than_ts_marls(plant):
     """A tail arises in the first steps. benchmarks/learners.py has the full length."""

@@ -14,6 +14,7 @@ def cost(*known):
     return coseed.solve(BASE | {"known": list(known)})["optimal_cost"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("random", "count"), [({"states": 60}, 5), ({"states": 200}, 1), ({"states": 25, "seed": 21}, 3)]
 )

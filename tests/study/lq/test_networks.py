@@ -100,6 +100,7 @@ def test_the_excess_is_the_centralized_price_of_leaving_the_optimal_path(name):
     np.testing.assert_array_equal(learned["excess"][:, -1], learned["trace_excess"][:, -1])
 
 
+@pytest.mark.slow
 def test_the_excess_has_the_regrets_expectation():
     study = network_study(platoon(delay=1), PACKED, horizon=400, replicas=300)
     told, learned = run_one(study, {"learner.name": "optimal"}), run_one(study)
@@ -265,6 +266,7 @@ def test_a_fault_parts_the_agent_that_it_strikes():
     assert (arm["system_dissent"] > 0).tolist() == [[False, False, True]] * 2
 
 
+@pytest.mark.slow
 def test_an_unstable_chain_stays_bounded_over_100000_steps():
     A = 1.05 * np.eye(3) + 0.7 * np.eye(3, k=-1)
     system = {"A": A, "B": np.eye(3), "states": [1] * 3, "inputs": [1] * 3, "unknown": [1]}

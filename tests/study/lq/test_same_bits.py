@@ -98,6 +98,7 @@ while sys.stdin.buffer.peek():
         return pickle.load(self.child.stdout)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="names x86 processors")
 def test_another_cpu_gives_the_same_bits(tmp_path):
     """An old CPU's code for the whole run, set-up included, and then for one agent of a team.

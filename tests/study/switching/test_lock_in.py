@@ -9,6 +9,7 @@ from tests.switching_traps import HELD_OUT, MORE_TRAPS, TRAPS, locked
 QUICK = {"learner.replan_growth": 0.1, "runtime.teams": 1}
 
 
+@pytest.mark.slow
 def test_none_of_a_thousand_replicas_keeps_the_autopilot():
     count, regrets = locked(TRAPS["One state, errors of 50% and 30%"], 1000, 20_000, {"runtime.teams": 1})
     assert count == 0
@@ -49,6 +50,7 @@ def test_the_units_of_costs_do_not_matter(unit, shift):
     np.testing.assert_allclose(other / unit, plain, rtol=1e-6, atol=1e-6)
 
 
+@pytest.mark.slow
 def test_on_the_lane_task_regret_is_a_third_of_the_published_radiis():
     (arm,) = coseed.run("switching", engine="local", arms=["ucrl2-mc"], set={"runtime.teams": 1})
     assert 3 * arm["regret"][:, -1].mean() < 10_656  # on these seeds, by `python -m benchmarks.switching radii`
