@@ -9,10 +9,10 @@ from .agents.lq.user.briefing import Briefing as Briefing
 from .agents.lq.user.config import PublicModel as PublicModel
 from .analysis.across import RunComparison as RunComparison
 from .analysis.comparisons import Comparison as Comparison
+from .analysis.opening import open_results as open_results
 from .analysis.results import ArmResult as ArmResult
 from .analysis.results import Results as Results
 from .analysis.results import Solution as Solution
-from .analysis.results import open_results as open_results
 from .analysis.standing import Standing as Standing
 from .analysis.summary import ArmSummary as ArmSummary
 from .analysis.summary import StudySummary as StudySummary

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from coseed.analysis.across import RunComparison, compare_runs
-from coseed.analysis.results import Results, Solution, open_results
+from coseed.analysis.opening import open_results
+from coseed.analysis.results import Results, Solution
 from coseed.config.loading import Source, Study, load
 from coseed.errors import InputError
 from coseed.execution import Progress

@@ -7,7 +7,8 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from coseed.analysis.results import Results, open_results
+from coseed.analysis.opening import open_results
+from coseed.analysis.results import Results
 from coseed.analysis.standing import Watch
 from coseed.config.loading import Source, Study, load
 from coseed.errors import InputError

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import numpy as np
 
 import coseed
-from coseed.analysis.results import gather
+from coseed.analysis.opening import gather
 from coseed.analysis.summary import Summarizer
 from coseed.storage.stored_study import resolve
 

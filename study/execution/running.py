@@ -5,7 +5,8 @@ from collections.abc import Container, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 
-from coseed.analysis.results import Results, gather
+from coseed.analysis.opening import gather
+from coseed.analysis.results import Results
 from coseed.analysis.standing import Watch
 from coseed.analysis.summary import Summarizer
 from coseed.config.loading import Study

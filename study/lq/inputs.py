@@ -16,7 +16,7 @@ from coseed.errors import InputError
 from coseed.lq.build_plant.joint import JointPlantSpec
 from coseed.lq.logs import Layout, is_unread, logs_of, read_signal
 from coseed.lq.models import apply_model, is_same_time
-from coseed.lq.spec import MAX_SIZE, WholeSystem
+from coseed.lq.system_spec import MAX_SIZE, WholeSystem
 from coseed.matrices.labels import Axis, Labels, Table, is_frame, orders
 from coseed.matrices.series import Period, is_clock, read_log
 from coseed.matrices.values import Keys, blaming, matrix_of, own_tables, table_of

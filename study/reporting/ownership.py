@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from io import BytesIO
 from pathlib import Path
 
-from coseed.analysis.results import read_results, up_to_date
+from coseed.analysis.opening import read_results, up_to_date
 from coseed.errors import InputError
 from coseed.family import family_of
 from coseed.reporting.csv_files import CSV_WRITERS

@@ -15,11 +15,12 @@ from coseed.agents.lq.user.base import BatchedAgent, PlainAgent
 from coseed.agents.lq.user.program import ProgramAgent
 from coseed.config.errors import suggestion
 from coseed.errors import InputError
+from coseed.lq.agent_spec import PROGRAM, LearnerSpec, Override
 from coseed.lq.build_plant.priors import StatedPrior, learning_noise, stated_prior
 from coseed.lq.build_plant.shapes import shaped
 from coseed.lq.build_plant.systems import PlantSpec
 from coseed.lq.options import arguments
-from coseed.lq.spec import PROGRAM, LearnerSpec, LinearSpec, Override
+from coseed.lq.spec import LinearSpec
 from coseed.numerics.arrays import Floats
 from coseed.user_code.classes import check_options, find_class
 from coseed.user_code.commands import find_command

@@ -11,7 +11,8 @@ from functools import cached_property
 import numpy as np
 
 from coseed.errors import InputError
-from coseed.lq.spec import LinearSpec, Selection
+from coseed.lq.agent_spec import Selection
+from coseed.lq.spec import LinearSpec
 from coseed.numerics.keys import derive_keys
 
 _WATCHED = 12

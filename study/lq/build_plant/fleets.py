@@ -5,7 +5,7 @@ import numpy as np
 from coseed.errors import InputError
 from coseed.lq.build_plant.shapes import dynamics, shaped, weights
 from coseed.lq.models import sampled
-from coseed.lq.spec import MAX_SIZE, Known, RandomFleet
+from coseed.lq.system_spec import MAX_SIZE, Known, RandomFleet
 from coseed.numerics.arrays import Floats, Ints
 from coseed.numerics.keys import derive_keys
 

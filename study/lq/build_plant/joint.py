@@ -9,7 +9,7 @@ from coseed.errors import InputError
 from coseed.lq.build_plant.fleets import Fleet
 from coseed.lq.build_plant.shapes import QUICK_ENTRIES, Sizes, dynamics, shaped, weights
 from coseed.lq.models import sampled
-from coseed.lq.spec import MAX_SIZE, WholeSystem
+from coseed.lq.system_spec import MAX_SIZE, WholeSystem
 from coseed.numerics.arrays import Floats, Ints, Mask
 from coseed.plant.lq.optimal.assumptions import MAX_DENSE
 

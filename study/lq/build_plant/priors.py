@@ -10,9 +10,10 @@ from coseed.agents.lq.inbox import Regression
 from coseed.agents.lq.natural_units import column_covariance, correlated_rows, natural_units, natural_variances
 from coseed.agents.lq.posterior import Posterior
 from coseed.errors import InputError
+from coseed.lq.agent_spec import LearnerSpec, Override
 from coseed.lq.build_plant.shapes import Weight, shaped
 from coseed.lq.build_plant.systems import PlantSpec, Star
-from coseed.lq.spec import LearnerSpec, LinearSpec, Override
+from coseed.lq.spec import LinearSpec
 from coseed.numerics.arrays import Floats, Ints, Words
 from coseed.numerics.keys import derive_keys
 from coseed.plant.lq.optimal.planning import Planner, PlanningModel

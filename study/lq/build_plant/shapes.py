@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from coseed.errors import InputError
-from coseed.lq.spec import DynamicsSpec
+from coseed.lq.system_spec import DynamicsSpec
 from coseed.numerics.arrays import Floats
 
 _ASYMMETRY = 1e-4  # of an entry's natural scale: what rounding to five digits can cause

@@ -16,7 +16,8 @@ from coseed.lq.build_plant.fleets import Fleet
 from coseed.lq.build_plant.joint import JointPlantSpec
 from coseed.lq.build_plant.shapes import Sizes, Weight, dynamics, shaped, weights
 from coseed.lq.models import sampled
-from coseed.lq.spec import MAX_KNOWN_SYSTEMS, MAX_SIZE, LinearSpec, Unknown
+from coseed.lq.spec import LinearSpec
+from coseed.lq.system_spec import MAX_KNOWN_SYSTEMS, MAX_SIZE, Unknown
 from coseed.numerics.arrays import Floats, Ints
 from coseed.plant.lq.optimal.assumptions import MAX_DENSE, UnsolvableError, irreducible
 from coseed.runtime.system.memory import require_memory

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 
 from coseed.lq.build_plant.systems import PlantSpec
-from coseed.lq.spec import DynamicsSpec, LinearSpec
+from coseed.lq.spec import LinearSpec
+from coseed.lq.system_spec import DynamicsSpec
 
 
 @dataclass(frozen=True)
