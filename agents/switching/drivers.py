@@ -87,8 +87,16 @@ class FunctionDriver:
 def _in_numbers(driver: Any, spaces: Spaces) -> Any:
     """A driver of states and actions by number, from one that speaks as its environment does."""
     states, actions = spaces
+
+    def act(state: int, rng: np.random.Generator, **times: int) -> int:
+        action = driver.act(states.value(state), rng, **times)
+        try:
+            return actions.number(action)
+        except ValueError as error:
+            raise ValueError(f"act returned no action in state {states.value(state)!r}: {error}") from None
+
     methods = {
-        "act": lambda state, rng, **times: actions.number(driver.act(states.value(state), rng, **times)),
+        "act": act,
         "probabilities": lambda state: np.ravel(driver.probabilities(states.value(state))),
         "reset": getattr(driver, "reset", None),
     }

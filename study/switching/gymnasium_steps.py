@@ -44,7 +44,7 @@ def _maker(source: str | type, options: Keys, folder: Path) -> tuple[Callable[[]
         return partial(gymnasium.make, spec or name, **options), name
     given = found(source, folder, _KEY, "function or environment", lambda it: callable(it) or hasattr(it, "unwrapped"))
     if callable(given):
-        return partial(given, **options), getattr(given, "__name__", name).replace("<lambda>", "the environment")
+        return partial(given, **options), getattr(given, "__name__", name).replace("<lambda>", "The environment")
     if options:
         raise InputError(
             "environment.options: this key does not go with an environment that is already made. Remove it."

@@ -2,6 +2,7 @@
 
 import json
 import re
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -205,6 +206,23 @@ def test_intervals_hold_the_true_costs_and_are_no_wider_than_their_errors_ask():
             scores.append((2 * truth - low - high) / (high - low))
     assert np.mean(np.abs(scores) < 1) > 0.88
     assert 0.3 < np.std(scores) < 0.65
+
+
+def test_failed_tries_in_a_thin_log_do_not_throw_the_estimate_off():
+    """A try at a bay works with the chance 0.5, whoever makes it, so three bays cost 6 on average."""
+    estimates = []
+    for seed in range(8):
+        rng, rows = np.random.default_rng(seed), []
+        for episode in range(12):
+            path = np.repeat(10 * np.arange(3) + rng.integers(3, size=3), rng.geometric(0.5, 3)).tolist()
+            steps = enumerate(pairwise([*path, "end"]))
+            for step, (state, after) in steps:
+                agent = rng.choice(["auto", "human"])
+                rows.append((episode, step, state, agent, agent, 1, after))
+        (team,) = coseed.solve(study_of(pd.DataFrame(rows, columns=COLUMNS), horizon=30)).teams
+        estimates.append(team.alone["auto"])
+        assert 0 <= team.alone_intervals["auto"][0] <= estimates[-1]
+    assert np.mean(estimates) == pytest.approx(6, abs=2.5)
 
 
 def test_a_log_warm_starts_every_replica_and_is_stored_with_the_run(tmp_path, blank_report):
