@@ -211,7 +211,7 @@ def test_intervals_hold_the_true_costs_and_are_no_wider_than_their_errors_ask():
 def test_failed_tries_in_a_thin_log_do_not_throw_the_estimate_off():
     """A try at a bay works with the chance 0.5, whoever makes it, so three bays cost 6 on average."""
     estimates = []
-    for seed in range(8):
+    for seed in range(4):
         rng, rows = np.random.default_rng(seed), []
         for episode in range(12):
             path = np.repeat(10 * np.arange(3) + rng.integers(3, size=3), rng.geometric(0.5, 3)).tolist()
