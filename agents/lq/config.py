@@ -93,6 +93,7 @@ class Tracking:
     # On a network, the last signals that drive a system are its parents' states and inputs. Their gains have a prior.
     parent_means: Floats = field(default_factory=lambda: np.empty((0, 0)))
     parent_weights: Floats = field(default_factory=lambda: np.empty(0))  # the noise's variance over the gains'
+    parent_reach: Floats = field(default_factory=lambda: np.empty(0))  # how far each moves to help, at a cost of 1
     has_offset: bool = True
 
 

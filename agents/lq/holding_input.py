@@ -33,7 +33,7 @@ class _Holding(NamedTuple):
 def _with_offset(model: Floats, r: int, holding: _Holding) -> Floats:
     theta = np.zeros((len(model), model.shape[1] + holding.offsets.weights.shape[1]))
     add_scaled(theta, 1.0, model)
-    complete(theta.reshape(1, len(theta), -1), np.full(1, r), holding.offsets)
+    complete(theta.reshape(1, len(theta), -1), np.full(1, r), 0, holding.offsets)
     return theta
 
 

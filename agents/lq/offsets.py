@@ -41,7 +41,7 @@ def _regress_out(count: int, arrays: Filter) -> None:
 
 
 @kernel
-def complete(thetas: Floats, replicas: Ints, arrays: Filter) -> None:
+def complete(thetas: Floats, replicas: Ints, left_out: int, arrays: Filter) -> None:
     short_loops()
     d, learned = thetas.shape[1], arrays.weights.shape[1]
     p = thetas.shape[2] - learned
@@ -53,7 +53,7 @@ def complete(thetas: Floats, replicas: Ints, arrays: Filter) -> None:
                 mean = line[i] - dot(row[:p], line[d:])
                 for earlier in range(j):
                     mean -= line[d + p + earlier] * row[len(row) - 1 - earlier]
-                row[len(row) - 1 - j] = mean
+                row[len(row) - 1 - j] = 0.0 if j < left_out else mean
 
 
 class OffsetFilter:
@@ -73,15 +73,18 @@ class OffsetFilter:
         self.arrays = Filter(self.factors, self.weights, shrinkage, np.empty(count), regression)
         self._arrays = pinned(self.arrays)
         self._regress_out = bind(_regress_out, 0, self._arrays)
-        self._complete = bind(complete, self.factors, regression.replicas, self._arrays)
+        self._complete = bind(complete, self.factors, regression.replicas, 0, self._arrays)
 
     def regress_out(self, rows: int) -> None:
         """Learn from the regression's first `rows` rows, and leave in their place what the signals do not explain."""
         self._regress_out(rows, self._arrays)
 
-    def complete(self, thetas: Floats, replicas: Ints) -> None:
-        """After each of these replicas' [A B] in `thetas`, write the gains on the signals that go with it."""
-        self._complete(thetas, replicas, self._arrays)
+    def complete(self, thetas: Floats, replicas: Ints, left_out: int = 0) -> None:
+        """After each of these replicas' [A B] in `thetas`, write the gains on the signals that go with it.
+
+        The last `left_out` signals get none, so that the others take over their mean effect.
+        """
+        self._complete(thetas, replicas, left_out, self._arrays)
 
     def forget(self, replicas: Ints) -> None:
         """What was learned stands until the next row of data, which outweighs it."""

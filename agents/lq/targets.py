@@ -66,6 +66,7 @@ class Targets:
         self.offsets = offsets = OffsetFilter(tracking, d, p - d, inbox.regression, shrinkage)
         inbox.state[:, d:] = tracking.first_estimate
         self.cost, self._shape = tracking.cost, (d, p + len(tracking.swings))
+        self._parents = len(tracking.parent_weights)
         maps = tracking.to_plan, tracking.to_known
         sizes = p + q, maps[0].shape[1], inbox.state.shape[1], maps[1].shape[1]
         rows = (np.zeros((count, size)) for size in sizes)
@@ -82,9 +83,13 @@ class Targets:
         self._retarget = bind(_retarget, inbox.seen_at, self.aim.targets, self.cost, self.models, self._aim)
 
     def retarget(self, replicas: Ints, models: Floats) -> None:
-        """Aim by a model for each of `replicas`. One that is only [A B] gets the offset that goes with it."""
+        """Aim by a model for each of `replicas`. One that is only [A B] gets the offset that goes with it.
+
+        On a network, the parents count with their mean. A slow system's steady state for where they happen to be lies
+        far away, and a weak input would be driven hard towards it, although they soon move on.
+        """
         thetas = np.empty((len(replicas), *self._shape))
         thetas[:, :, : models.shape[2]] = models
         if models.shape[2] < thetas.shape[2]:
-            self.offsets.complete(thetas, replicas)
+            self.offsets.complete(thetas, replicas, self._parents)
         self._retarget(replicas, thetas, self.cost, self.models, self._aim)

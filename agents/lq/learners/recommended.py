@@ -15,6 +15,7 @@ from coseed.agents.lq.inbox import Regression
 from coseed.agents.lq.learners.base import Learner, check_number
 from coseed.agents.lq.learners.drift import make_watch
 from coseed.agents.lq.learners.entry_widening import WideningEntries
+from coseed.agents.lq.learners.parents_help import ParentsHelp
 from coseed.agents.lq.learners.relearning import Relearning
 from coseed.agents.lq.learners.soft_start import largest_inputs, restrain_probes, restraint
 from coseed.agents.lq.learners.widening import TIE, Priors, WideningPosterior, doubting_guesses, is_open
@@ -40,7 +41,10 @@ _SURGE = 10.0  # the cost-to-go of x1, over that of all noise so far, at which t
 
 
 class _Design(NamedTuple):
-    """What a gain is designed from. `hopeful` is the planning model with an imagined input for each state of x1."""
+    """What a gain is designed from. `hopeful` is the planning model with an imagined input for each state of x1.
+
+    On a network, the parents' help comes before those, and counts like the known agents' inputs on a star.
+    """
 
     values: Floats  # the P of each replica's accepted model
     probes: Floats
@@ -175,13 +179,14 @@ def _revise(
     caution: float,
     curiosity: float,
 ) -> None:
-    (n, inputs), W, d, m = gains.shape[1:], design.W, len(design.W), design.probes.shape[1]
+    n, W, d, m = gains.shape[1], design.W, len(design.W), design.probes.shape[1]
+    inputs = len(design.hopeful.R) - d
     R, offset = corner(design.hopeful.R, inputs, inputs), design.hopeful.offset
     for index in range(len(replicas)):
         r, spread = replicas[index], spreads[index]
         age, spread_u = step + 1 - design.priors.born[r], transposed(spread)[d:]
         cov_u = times(spread_u, transposed(spread_u))
-        fill_in(models[r], design.hopeful, design.scratch)
+        fill_in(models[index], design.hopeful, design.scratch)
         C, B = corner(design.scratch.A, n, n), corner(design.scratch.B, n, inputs)
 
         # What is unknown about B will be learned and then used, so no mode is taken to be barely reachable.
@@ -221,12 +226,13 @@ def _revise(
             largest[j] = largest[j] if doubts[j] else math.inf
         add_scaled(K, -1.0, restraint(K, moves, states[r], largest))
         if math.isfinite(inner(K, K) + inner(design.probes[r], design.probes[r])):
-            transpose_into(gains[index], K)
+            transpose_into(gains[index], K[: gains.shape[2]])
         else:  # round-off has swamped the posterior, so the model's own gain stands
             design.probes[r] = 0.0
 
 
-def _with_imagined_inputs(planning: PlanningModel, count: int) -> PlanningModel:
+def with_imagined_inputs(planning: PlanningModel, count: int) -> PlanningModel:
+    """Each of them has a weight of 1."""
     inputs, more = len(planning.R), (0, count)
     R = np.eye(inputs + count)
     R[:inputs, :inputs] = planning.R
@@ -259,8 +265,10 @@ class Recommended(Learner):
         self.probes = self.keep("probes", np.zeros((p - d, len(planning.R))))
         stated = self.keep("prior mean", prior.mean), self.keep("prior cov", cov)
         widened = self.keep("refuted", 0), self.keep("added", np.zeros(p))
-        values, hopeful = self.keep("cost-to-go", resting), _with_imagined_inputs(planning, d)
+        values = self.keep("cost-to-go", resting)
         self._priors = Priors(self.keep("born", 0), *stated, *widened, *data_alone, natural, whiten)
+        self.help = ParentsHelp(knowledge.tracking, self._priors.born)
+        hopeful = with_imagined_inputs(planning, self.help.count + d)
         limits = np.empty((0, 0)) if knowledge.input_limits is None else knowledge.input_limits
         known = W, row_factor, limits, self._priors, hopeful, Scratch.of(hopeful)
         self._design = pinned(_Design(values, self.probes, *known))
@@ -326,5 +334,6 @@ class Recommended(Learner):
 
     def gain_batch(self, posterior: Posterior, sampler: Sampler, replicas: Ints, step: int, planner: Planner) -> Floats:
         gains, spreads = planner.gains[replicas], self._describe(posterior, replicas, step)[1]
-        self._revise(gains, replicas, step, planner.samples, spreads, self._states, *self._settings)
+        models = self.help.added_to(planner.samples[replicas], replicas, step)
+        self._revise(gains, replicas, step, models, spreads, self._states, *self._settings)
         return gains

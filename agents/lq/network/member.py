@@ -5,6 +5,7 @@ import numpy as np
 from coseed.agents.lq.agent import LearningAgent
 from coseed.agents.lq.control_law import UNNOTED
 from coseed.agents.lq.healing_agent import HealingAgent
+from coseed.agents.lq.learners.recommended import Recommended, with_imagined_inputs
 from coseed.numerics.arrays import Floats, Ints, Mask
 from coseed.plant.lq.messages import EXHAUSTED, PeerMessage
 from coseed.plant.lq.network.delay_line import DelayLine
@@ -40,7 +41,11 @@ class Member:
         self._tap, self._ends = seen.tap(columns, ages), np.cumsum([d + len(signals) + len(parents), p - d])
         self._drivers, self._offset = first + len(parents), slice(len(hidden.columns), len(hidden.columns) + 1)
         self._order = np.r_[:p, p + first : p + self._drivers, p : p + learned]
-        self._planner = Planner(agent.config.planning, (d, p), len(seen.rows))
+        self._help, helpers = None, 0
+        if isinstance(agent.learner, Recommended) and agent.targets:  # the others leave their systems to the team
+            self._help, helpers = agent.learner.help, agent.learner.help.count
+            self._help.offsets = agent.targets.offsets
+        self._planner = Planner(with_imagined_inputs(agent.config.planning, helpers), (d, p + helpers), len(seen.rows))
         self._planner.values = np.zeros((len(seen.rows), d, d))
         # A proposal is part of the belief, so that keyframes carry it. `read` is what the team has been given of it.
         self._proposals, agent.on_plan = agent.belief.kept["proposal"], self._propose
@@ -84,13 +89,14 @@ class Member:
 
     def first_guide(self, model: Floats) -> Floats:
         """Whether the first model is trusted, and its own gain. A steady state or a safe gain has to wait for data."""
-        gains, is_solved = self._own_gains(np.arange(1), model[None, :, : self._planner.samples.shape[2]])
+        gains, is_solved = self._own_gains(np.arange(1), model[None, :, : self.agent.posterior.shape[1]], 0)
         return np.append(is_solved[0] and not (model[:, self._offset].size or self.agent.initial_gain), gains)
 
-    def _own_gains(self, replicas: Ints, models: Floats) -> tuple[Floats, Mask]:
-        """The transposed gains that these [A B] would have alone, and whether they have one."""
+    def _own_gains(self, replicas: Ints, models: Floats, step: int) -> tuple[Floats, Mask]:
+        """The transposed gains that these [A B] would have outside the team, and whether they have one."""
+        models = self._help.added_to(models, replicas, step) if self._help else models
         rejected = self._planner.adopt(replicas.copy(), np.ascontiguousarray(models))
-        return self._planner.gains[replicas], ~np.isin(replicas, rejected)
+        return self._planner.gains[replicas, :, : self.agent.planner.gains.shape[2]], ~np.isin(replicas, rejected)
 
     def proposal(self, replicas: Ints) -> tuple[Floats, Floats]:
         """For each replica, the model for the team, and a guide like the first."""
@@ -105,7 +111,7 @@ class Member:
         agent, targets = self.agent, self.agent.targets
         assert targets is not None
         own = targets.models[replicas]
-        gains, is_solved = self._own_gains(replicas, own)
+        gains, is_solved = self._own_gains(replicas, own, step)
         values = self._planner.values[replicas].diagonal(axis1=1, axis2=2)
         weights = agent.config.planning.R.diagonal() / np.where(values > 0, values, np.inf)[:, :, None]
         gap, size = (np.sum(weights * K**2, axis=(1, 2)) for K in (agent.planner.gains[replicas] - gains, gains))

@@ -99,6 +99,7 @@ class NetworkExperiment(LinearExperiment):
         for k, plant in enumerate(factories.plants if plan.learns else ()):
             if k not in factories.users_systems:
                 plant.check_stabilizable()
+        self.revision += plan.learns  # for the way in which a learner counts its parents
         self.marks += ["model messages: owners tell agents that cannot see their systems"] * bool(factories.senders)
         self.warnings += self._unseen_systems(factories) if plan.learns or plan.users_agent_count else []
         self.warnings += self._false_beliefs(factories)

@@ -136,7 +136,18 @@ class LonePlant:
         swings = np.ptp(signals.schedule.values[:, : self._learned], axis=0) if signals else np.zeros(1)
         cost = SteadyStates(self._problem.model, own).cost
         maps = np.eye(p + q, p), np.zeros((p + q, 0)), as_float_array(setpoint.T), np.zeros(0)
-        return Tracking(q, np.pad(swings, (0, parents)), cost, *maps, has_offset=signals is not None)
+        reach, has_offset = self._parent_reach(), signals is not None
+        return Tracking(q, np.pad(swings, (0, parents)), cost, *maps, parent_reach=reach, has_offset=has_offset)
+
+    def _parent_reach(self) -> Floats:
+        """Only a parent that sees this system can help it. A state without a cost is priced by its noise."""
+        network, model = self._scenario.network, self._scenario.network.model
+        sees = np.isin(np.arange(model.systems), network.graph.seeing([self._hidden.system]).systems)
+        helps = np.repeat(np.tile(sees, 2), np.append(np.diff(model.states), np.diff(model.inputs)))
+        prices = np.append(model.Q.diagonal(), model.R.diagonal())
+        free = np.pad(model.noise.diagonal(), (0, model.inputs[-1])) / (_noise_costs(model).mean() or 1.0)
+        squares = np.divide(1, prices, out=free, where=prices > 0)
+        return as_float_array(np.sqrt(squares * helps)[self._parents])
 
     @cached_property
     def _log(self) -> LogSummary:

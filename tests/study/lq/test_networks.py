@@ -179,6 +179,18 @@ def test_a_learner_counts_what_its_input_does_to_a_known_system():
     assert arm["excess"].max() < 200 * arm["optimal_cost"][0]
 
 
+@pytest.mark.parametrize(
+    ("A", "b"),
+    [([[0.9, 0.2], [0.5, 0.999]], 0), ([[0.9, 0.2], [0.5, 1.05]], 0.01), ([[0.9, 0], [0.5, 0.999]], 0)],
+    ids=["two-way", "unstable", "one-way"],
+)
+def test_learning_a_slow_system_with_a_weak_input_costs_less_than_controlling_it(A, b):
+    rooms = {"A": A, "B": np.diag([1, b]), "states": [1, 1], "inputs": [1, 1], "unknown": [2]}
+    arm = run_one(network_study(rooms, PACKED, horizon=2000, replicas=12))
+    assert arm.summary.diverged == 0
+    assert arm.summary.excess.median < 2000 * arm["optimal_cost"][0]
+
+
 @pytest.mark.parametrize("pole", [1, 1.05])
 def test_an_unknown_system_that_only_its_neighbour_can_hold_is_solved_but_not_learned(pole):
     tank = {"A": [[0.9, 0.2], [0.5, pole]], "B": [[1, 0], [0, 0]], "states": [1, 1], "inputs": [1, 1], "unknown": [2]}
@@ -206,8 +218,10 @@ def test_a_log_of_the_whole_plant_starts_every_owner():
     assert warm.summary.excess.median < cold.summary.excess.median / 10
 
 
-def test_the_excess_does_not_depend_on_units():
+@pytest.mark.parametrize("back", [[], [[2, 1, 1], [3, 2, 1]]], ids=["one-way", "two-way"])
+def test_the_excess_does_not_depend_on_units(back):
     system, x, u = platoon(delay=1), 10.0 ** np.array([3, -2, 0, 4, -3, 1]), 10.0 ** np.array([4, -3, 2])
+    system["links"] += back
     scaled = system | {"A": x[:, None] * system["A"] / x, "B": x[:, None] * system["B"] / u}
     scaled |= {"Q": np.diag(x**-2), "R": np.diag(u**-2), "noise": np.diag(0.04 * x**2)}
     first, second = (run_one(network_study(each))["excess"][:, -1] for each in (system, scaled))
