@@ -55,6 +55,7 @@ def test_script(name, reused_actors, capsys, tmp_path, monkeypatch):
         CHECKS[name](names)
 
 
+@pytest.mark.slow
 def test_my_agent_learns():
     (arm,) = coseed.run(EXAMPLES / "my_agent.toml", engine="local", arms=["mine"])
     assert arm.summary["diverged"] == arm.summary["disagreed"] == 0

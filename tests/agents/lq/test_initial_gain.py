@@ -220,6 +220,7 @@ def test_an_agent_that_is_restored_at_any_step_acts_alike():
     assert steady.belief.tallies["last_alarm_at"].all()
 
 
+@pytest.mark.slow
 def test_ray_gives_the_same_bits_with_faults_and_beacons(reused_actors):
     faults = [{"kind": "restart", "agent": 2, "rate": 0.01}, {"kind": "drop", "agent": 3, "rate": 0.05}]
     study = papers({"faults": faults, "learner.beacon": 3, "changes": [{"at": 300, "B": -np.eye(3)}]})

@@ -50,7 +50,15 @@ def test_engines_transports_and_batches(reused_actors, changes):
     assert (local.summary["processes"], arm.summary["processes"]) == (1, 4)
 
 
-@pytest.mark.parametrize("fleet", [FLEET, {"known.0.count": 2, "known.1.count": 3}, {"known.0.count": 9}], ids=str)
+@pytest.mark.parametrize(
+    "fleet",
+    [
+        FLEET,
+        pytest.param({"known.0.count": 2, "known.1.count": 3}, marks=pytest.mark.slow),
+        pytest.param({"known.0.count": 9}, marks=pytest.mark.slow),
+    ],
+    ids=str,
+)
 @pytest.mark.parametrize(
     "changes", [*STUDIES.values(), {"seeds.groups": [[1, 2, 5], [3, 4]]}], ids=[*STUDIES, "groups"]
 )
