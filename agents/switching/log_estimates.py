@@ -88,8 +88,9 @@ def costs(log: LoggedSteps, whole: LogModel, policy: Choices) -> tuple[Interval,
         model, held = LogModel(log.where(~is_held), whole.task), log.where(is_held)
         alike = np.column_stack([held.state, held.agent, held.action, held.cost, held.successor])
         _, kinds, kind = np.unique(alike, axis=0, return_index=True, return_inverse=True)  # each is judged once
+        judge, distinct = _without_traps(model), held.where(kinds)
         for score, each in zip(scores, [model.policy(), *policies[1:]], strict=True):
-            values, corrections = _judged(_without_traps(model), each, held.where(kinds), whole)
+            values, corrections = _judged(judge, each, distinct, whole)
             score[fold::FOLDS] = episodes * np.bincount(held.episode // FOLDS, corrections[kind])
             score[fold::FOLDS] += values[held.state[held.step == 0]]
     errors = stdtrit(episodes - 1, (1 + _LEVEL) / 2) * scores.std(axis=1, ddof=1) / np.sqrt(episodes)
