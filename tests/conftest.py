@@ -17,6 +17,12 @@ def ray():
         yield
 
 
+@pytest.fixture(autouse=True)
+def no_new_process_for_libraries(monkeypatch):
+    """It takes a second, and most runs far less. test_vetting_libraries.py overrides this."""
+    monkeypatch.setattr("coseed.execution.vetting_jobs.VettingJobs.uses_libraries", lambda self: False)
+
+
 @pytest.fixture
 def blank_report(monkeypatch):
     """An empty page in place of the report. Drawing takes longer than most runs, and is tested on its own."""

@@ -78,6 +78,19 @@ class WorkerGroup:
         self._child: subprocess.Popen[bytes] | None = None
 
     def start(self, job: Job, saved: Checkpoint | None) -> None:
+        self.in_child(lambda group: group.start(job, saved))
+
+    def call(self, method: Callable[Concatenate[Lockstep, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        return self.in_child(lambda group: group.call(method, *args, **kwargs))
+
+    def close(self) -> None:
+        if self._child is not None:
+            with self._child, self._pipe:
+                self._child.kill()
+            self._child = None
+
+    def in_child(self, call: Callable[[LocalGroup], T]) -> T:
+        """Starts the child if there is none."""
         if self._child is None:
             self._pipe, theirs = Pipe()
             with theirs:
@@ -89,18 +102,6 @@ class WorkerGroup:
                     env=ONE_THREAD | os.environ,
                     start_new_session=True,  # Ctrl-C goes to the driver, which ends its workers in order
                 )
-        self._in_child(lambda group: group.start(job, saved))
-
-    def call(self, method: Callable[Concatenate[Lockstep, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
-        return self._in_child(lambda group: group.call(method, *args, **kwargs))
-
-    def close(self) -> None:
-        if self._child is not None:
-            with self._child, self._pipe:
-                self._child.kill()
-            self._child = None
-
-    def _in_child(self, call: Callable[[LocalGroup], T]) -> T:
         request = ship(call)
         try:
             self._pipe.send_bytes(request)

@@ -20,6 +20,7 @@ import cloudpickle
 
 from coseed.errors import InputError
 from coseed.runtime.user_code.sources import current_sources, importing_from, is_users_own, top_of
+from coseed.runtime.user_code.stand_ins import stand_in
 
 CACHED_FUNCTION = _lru_cache_wrapper  # what `functools.cache` and `lru_cache` make
 T = TypeVar("T")
@@ -87,10 +88,15 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         return self._buffer.getvalue()
 
 
-def by_value(value: object) -> bytes:
-    """Pickle `value` together with the user's code that it refers to."""
+class _LenientPickler(_Pickler):
+    def reducer_override(self, value: object) -> object:
+        return stand_in(value) or super().reducer_override(value)
+
+
+def by_value(value: object, stand_ins: bool = False) -> bytes:
+    """Pickle `value` together with the user's code that it refers to. `stand_ins` will do only for a rehearsal."""
     try:
-        return _Pickler().dumps(value)
+        return (_LenientPickler if stand_ins else _Pickler)().dumps(value)
     except Exception as error:
         raise InputError(
             f"an agent or a plant cannot be sent to its process: {error}. "
@@ -117,9 +123,9 @@ def copied(value: T, substitutes: Mapping[int, object] | None = None, packages: 
     return copy
 
 
-def ship(value: object) -> bytes:
+def ship(value: object, stand_ins: bool = False) -> bytes:
     """`value`, and the text of the run's modules, for what its code imports only when it runs."""
-    return pickle.dumps((current_sources(), by_value(value)))
+    return pickle.dumps((current_sources(), by_value(value, stand_ins)))
 
 
 def unship(data: bytes) -> Any:

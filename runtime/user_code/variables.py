@@ -4,6 +4,7 @@ The code's parts are its classes, functions and modules. Its variables are their
 default arguments.
 """
 
+import dis
 import math
 import pickle
 import sys
@@ -11,7 +12,7 @@ import zlib
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from copy import deepcopy
-from types import CodeType, FunctionType, ModuleType
+from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import NamedTuple
 
 from coseed.errors import InputError
@@ -20,6 +21,8 @@ from coseed.runtime.user_code.sources import top_of
 
 _Part = type | FunctionType | ModuleType
 _ABSENT = ...
+# Packages that remember nothing but their generators, which are watched. Two standard ones can load any other.
+_FORGETFUL = {"coseed", "numpy", "scipy", *sys.stdlib_module_names} - {"ctypes", "importlib"}
 _ALLOWANCE = 1 << 16  # bytes that are read beyond a variable's first size, so that a long log costs nothing
 
 
@@ -70,12 +73,21 @@ def _imported_by(part: FunctionType | ModuleType) -> list[ModuleType]:
     return [sys.modules[name] for name in sorted(names & sys.modules.keys() - {"__main__"}) if is_users_module(name)]
 
 
+def _packages_named_in(part: _Part) -> set[str]:
+    """Those of a function's own import statements, loaded or not."""
+    codes = list(codes_in(part.__code__)) if isinstance(part, FunctionType) else []
+    names = {each.argval for code in codes for each in dis.get_instructions(code) if each.opname == "IMPORT_NAME"}
+    names |= {"importlib" for code in codes if "__import__" in code.co_names}
+    return set(map(top_of, names))
+
+
 class _Checksum(pickle.Pickler):
     """Of a value's length and its pickle, up to `limit` bytes. It lists the code that it meets, but stays out of it."""
 
     def __init__(self, value: object, limit: float = math.inf) -> None:
         super().__init__(self, 5)
         self.parts: list[_Part] = []
+        self.homes: set[str] = set()  # the modules of all else that it meets
         self.size, self.is_whole, self._limit = 0, False, limit
         self.value = len(value) if isinstance(value, list | dict | set) else 0
         with suppress(Exception):
@@ -87,6 +99,7 @@ class _Checksum(pickle.Pickler):
         if isinstance(value, staticmethod | classmethod | CACHED_FUNCTION | property):
             value = value.fget if isinstance(value, property) else value.__wrapped__
         if value is int or not isinstance(value, _Part):
+            self.homes.add(str((value if type(value) is BuiltinFunctionType else type(value)).__module__))
             return NotImplemented  # type: ignore[no-any-return]
         self.parts.append(value)
         return int, (id(value),)
@@ -111,16 +124,13 @@ _changes: dict[tuple[int, str], _Change] = {}  # by this process's runs
 
 
 class Variables:
-    """Those of these classes and of all the user's code that they use. Installed `packages` count as the user's too.
-
-    `libraries` are the other installed packages that this code refers to.
-    """
+    """Those of these classes and of all the user's code that they use. Installed `packages` count as the user's too."""
 
     def __init__(self, classes: Sequence[type], packages: Collection[str] = ()) -> None:
         self._parts: list[_Part] = []
         self._packages, self._have_changed = packages, False
         self._first: dict[tuple[int, str], tuple[_Variable, _Checksum]] = {}
-        waiting, seen = list[_Part](classes), set[int]()
+        waiting, seen, homes = list[_Part](classes), set[int](), set[str]()
         for part in waiting:
             if id(part) not in seen and is_users_module(module_of(part), packages):
                 seen.add(id(part))
@@ -130,8 +140,18 @@ class Variables:
                     if key not in self._first:
                         self._first[key] = variable, (checksum := _Checksum(variable.get()))
                         waiting += checksum.parts
-        others = {top_of(module_of(part)) for part in waiting if id(part) not in seen}
-        self.libraries = others - {"coseed", *sys.stdlib_module_names}
+                        homes |= checksum.homes
+        self._homes = homes | {module_of(part) for part in waiting if id(part) not in seen}
+
+    @property
+    def libraries(self) -> set[str]:
+        """The other packages that this code refers to, and in which it may keep state."""
+        loaded = {top_of(name) for name in self._homes if not is_users_module(name, self._packages)}
+        named = {name for part in self._parts for name in _packages_named_in(part)}
+        return (loaded | {name for name in named if not self._is_copied(name)}) - _FORGETFUL
+
+    def _is_copied(self, module: str) -> bool:
+        return module in sys.modules and is_users_module(module, self._packages)
 
     def _changed(self) -> Iterator[tuple[tuple[int, str], _Variable]]:
         now = {key: variable for part in self._parts for key, variable in _variables_of(part).items()}

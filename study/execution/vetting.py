@@ -2,8 +2,8 @@
 
 The check is a rehearsal. One replica of an arm's first batch, and one of its last, are run beforehand to the horizon,
 in a batch of their own and from an untouched copy of the code. The run must then give them the same trajectories.
-Unless the run stays in this process, the rehearsals have processes of their own. If it does, each is undone as far as
-that can be done.
+Unless the run stays in this process, the rehearsals have processes of their own. If it does, and the code uses
+libraries, `vetting_libraries` checks the rehearsals in turn.
 
 Two trials go with it. A short one, for each class and set of options, stops most faulty code before any time is spent,
 and tries its checkpoints. A long one runs a whole batch again where a rehearsal cannot settle the matter: if the code
@@ -25,12 +25,13 @@ import numpy as np
 from coseed.config.loading import Study
 from coseed.errors import AgentError, StuckError
 from coseed.execution.vetting_jobs import VettingJobs
+from coseed.execution.vetting_libraries import Rehearsal, UncheckedError, first_unrepeatable
 from coseed.family import Experiment
 from coseed.numerics.arrays import Floats
 from coseed.runtime.job import Job, Settings
 from coseed.runtime.scheduler import Outcome, Task, run_tasks
+from coseed.runtime.user_code.environment import environment_restored
 from coseed.runtime.user_code.opened_files import Opened
-from coseed.runtime.user_code.process_state import ProcessState
 from coseed.runtime.user_code.trials import (
     BATCHED,
     FAILED,
@@ -53,6 +54,7 @@ _DOUBLE, _SINGLE = 1e-12, 1e-5  # relative gaps between actions that round-off m
 _SAME_REGRET = 1e-6
 _RANDOMNESS = f"{UNSEEDED}, or the clock"
 _SHARED = "state that replicas share, such as a cache or an attribute that is changed in place"
+_INHERITED = "inherited"
 _FINDINGS = {
     UNREPEATABLE: (
         "acts differently when it is run twice on the same data, once by way of a checkpoint",
@@ -63,6 +65,10 @@ _FINDINGS = {
         f"{_SHARED}, rows that are mixed, or an unseeded draw when its module is imported",
     ),
     REPEATED: ("gave another result when a replica was run again", f"{_SHARED}, {_RANDOMNESS}"),
+    _INHERITED: (
+        "gave another result when a replica was run again in a new process",
+        f"{_SHARED}, which a library keeps from another replica, another arm or an earlier run, or else {_RANDOMNESS}",
+    ),
 }
 
 
@@ -83,6 +89,10 @@ def _rehearsed(first: range, last: range, rounds: bool) -> range:
         return range(last[-1] + apart * (rounds and len(first) == 2), first[-1] - 1, -apart)
     size = 2 if rounds else 1
     return first[::-1][:size] if len(first) > size else range(first.stop, first.start - size, -1)
+
+
+def _next_to(batch: range) -> range:
+    return range(batch.start + 1, batch.stop + 1, batch.step)
 
 
 def _in_other_company(batch: range) -> tuple[range, range]:
@@ -119,6 +129,7 @@ class Vetting:
         settings = replace(settings, teams=1) if self._is_here else settings  # the trials run where the batches do
         self._run = partial(run_tasks, settings=settings, actors=actors)
         self._run_trials = partial(self._run, actors=1 if self._jobs.packs_trials else actors)
+        self._through_libraries, self._deadline = self._is_here and self._jobs.uses_libraries(), settings.deadline
         self._rehearsed: dict[Batch, range] = {}
         self._rehearsals: dict[int, Outcome] = {}  # of the arms in which it has not failed
         self._opened, self._warned = Opened(), set[str]()
@@ -145,12 +156,14 @@ class Vetting:
 
         jobs = [partial(self._jobs.batch, arm, task.job) for task, (arm, _) in zip(tasks, self._batches, strict=True)]
         checks = self._first_checks()
-        undone = ProcessState(self._jobs.code.libraries) if checks and self._is_here else nullcontext()
+        undone = environment_restored if checks and self._is_here else nullcontext
         for together in [[check] for check in checks] if self._is_here else [checks]:
-            with undone:
+            with undone():
                 self._run_checks(together)
+        if self._through_libraries and self._rehearsals:
+            self._check_libraries()
         try:
-            with undone:  # for the checks of the next run
+            with undone():  # for the checks of the next run
                 self._run([replace(task, job=job) for task, job in zip(tasks, jobs, strict=True)], on_outcome=take)
         except AgentError as error:
             written = sorted(file for file, is_written in self._opened if is_written)
@@ -172,15 +185,36 @@ class Vetting:
                 continue
             narrow = _rehearsed(batches[0][1], batches[-1][1], self._rounds(arm))
             self._rehearsed |= dict.fromkeys((batches[0], batches[-1]), narrow)
+            if self._through_libraries:  # to leave in them what another replica would
+                rehearsals.append(_Check(arm, partial(self._jobs.trial, arm, [_next_to(narrow)])))
             job = partial(self._jobs.trial, arm, [narrow])
             rehearsals.append(_Check(arm, job, partial(self._rehearsals.__setitem__, arm)))
             if all(agent.has_actions for agent in users):
                 kinds, last = frozenset(agent.kind for agent in users), experiment.last_step
                 steps = min(max(last // 30, SHORTEST) if kinds in classes else last, last, _TRIAL_STEPS)
-                options = frozenset((agent.kind, self._study.context.fingerprint(agent.options)) for agent in users)
-                trials.setdefault((options, self._study.arms[arm].variant), self._short_trial(arm, steps))
+                trials.setdefault((self._options(arm), self._study.arms[arm].variant), self._short_trial(arm, steps))
                 classes.add(kinds)
         return [*trials.values(), *rehearsals]
+
+    def _options(self, arm: int) -> Hashable:
+        users, fingerprint = self._experiments[arm].users_agents.values(), self._study.context.fingerprint
+        return frozenset((agent.kind, fingerprint(agent.options)) for agent in users)
+
+    def _check_libraries(self) -> None:
+        narrow, arms = {arm: batch for (arm, _), batch in self._rehearsed.items()}, list(self._rehearsals)
+        job = partial(self._jobs.trial, elsewhere=True)
+        rehearsals = [
+            Rehearsal(job(arm, [_next_to(narrow[arm])]), job(arm, [narrow[arm]]), self._rehearsals[arm]) for arm in arms
+        ]
+        # The new process begins with another arm than this one did, and other options, to fill a cache otherwise.
+        first = self._options(arms[0])
+        order = sorted(range(len(arms)), key=lambda place: (self._options(arms[place]) == first, -place))
+        try:
+            if (place := first_unrepeatable(rehearsals, order, self._deadline)) is not None:
+                raise self._error(arms[place], Verdict(_INHERITED), rehearsals[place].outcome.result[CHANGED])
+        except UncheckedError as error:
+            note = f"failed in a new process ({error}). Make such objects in your class's __init__, not before."
+            self._notes = dict.fromkeys(arms, note) | self._notes
 
     def _rounds(self, arm: int) -> bool:
         return any(agent.rounds for agent in self._experiments[arm].users_agents.values())

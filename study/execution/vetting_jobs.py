@@ -36,6 +36,11 @@ class VettingJobs:
         self.code = UntouchedCode(classes, packages)
         self._imported_again, self._late_modules = imported_again(classes), yet_to_import()
 
+    def uses_libraries(self) -> bool:
+        """Whether the code may keep state where its copies share it. A simulator's files hold an FMU's C."""
+        simulators = [each.users_agents.get(PLANT) for each in self._experiments.values()]
+        return any(simulator and simulator.files for simulator in simulators) or bool(self.code.libraries)
+
     def _copy(self, arm: int, job: Job, classes: Mapping[int, type]) -> tuple[Job, dict[int, type]]:
         """The job with these copies of the user's classes, and each agent's class among them."""
         users = self._experiments[arm].users_agents
@@ -71,7 +76,12 @@ class VettingJobs:
         return self._watched(job, {index: agent.kind for index, agent in users.items()})
 
     def trial(
-        self, arm: int, batches: Sequence[range], comparisons: Sequence[Comparison] = (), steps: int | None = None
+        self,
+        arm: int,
+        batches: Sequence[range],
+        comparisons: Sequence[Comparison] = (),
+        steps: int | None = None,
+        elsewhere: bool = False,
     ) -> Job:
         """Each batch has its own copy of the code, unless it occurs twice. Then the second goes by a checkpoint."""
         jobs: dict[range, Job] = {}
@@ -80,7 +90,7 @@ class VettingJobs:
             if self._imported_again and not jobs:
                 classes = classes | copied(self._imported_again)
             jobs[batch], kinds = self._copy(arm, self._experiments[arm].job(batch), classes)
-        modules = modules if self._is_here else {}  # another process has its own
+        modules = modules if self._is_here and not elsewhere else {}  # another process has its own
         rebuilt_at = (steps + 1) // 2 if steps else None
         agents = [
             partial(Copies, factories, modules, rebuilt_at if index in kinds else None)

@@ -388,19 +388,13 @@ def test_state_in_the_environment_is_found(teams):
     assert "X111" not in os.environ
 
 
-def test_a_librarys_cache_is_undone_but_not_what_an_import_sets(tmp_path, monkeypatch):
+def test_what_an_import_sets_in_the_environment_stays(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "homely.py").write_text("import os\nos.environ['HOMELY'] = '0'")
     installed = (*_installed(), str(tmp_path))
     monkeypatch.setattr("coseed.runtime.user_code.sources._installed", lambda: installed)
-    monkeypatch.syspath_prepend(tmp_path)
-    (tmp_path / "shelf.py").write_text("import functools\nbox = functools.cache(lambda key: {})")
-    (tmp_path / "homely.py").write_text("import os\nos.environ['HOMELY'] = '0'")
-    import shelf
-
-    stale = plain(lambda self, step, x: 0.01 * shelf.box(step).setdefault("x", x[0]))
-    with pytest.raises(coseed.AgentError, match=r"run again.*state that replicas share"):
-        run_one(study(stale, {"replicas": 4}))
     run_one(study(plain(lambda self, step, x: float(os.environ["HOMELY"]), lambda self: __import__("homely"))))
-    del os.environ["HOMELY"], sys.modules["shelf"], sys.modules["homely"]
+    del os.environ["HOMELY"], sys.modules["homely"]
 
 
 @pytest.mark.parametrize(("make", "after"), [(plain, 1_500), (batched, 300)])
