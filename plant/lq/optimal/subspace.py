@@ -10,47 +10,72 @@ from operator import matmul
 import numpy as np
 
 from coseed.numerics.arrays import Floats, Ints
-from coseed.numerics.jit import kernel
-from coseed.numerics.linalg import add_multiple, as_float_array, assign, dot, vecmat
+from coseed.numerics.jit import inline_kernel, kernel
+from coseed.numerics.linalg import add_multiple, as_float_array, assign, dot
+from coseed.numerics.simd import WIDTH, load, multiply_add, store, whole_lanes, zeros
 from coseed.plant.lq.model import Sparse
 
 EXACT = 1e-14  # a cut below which only rounding errors remain
 _DEPENDENT = 1e-12
+_STRIP = 2 * WIDTH
+
+
+@inline_kernel
+def _project_out(shares: Floats, norms: Floats, strip: Floats, direction: Floats) -> None:
+    """Take `direction` out of each column of a strip. Write how much that was, and the squared norm that is left."""
+    if strip.shape[1] != _STRIP:  # never, but the compiler then drops the tests for the end of a row
+        return
+    a = b = left_a = left_b = zeros()
+    for i in range(len(strip)):
+        row = strip[i]
+        a, b = multiply_add(a, direction[i], load(row, 0)), multiply_add(b, direction[i], load(row, WIDTH))
+    for i in range(len(strip)):
+        row = strip[i]
+        x, y = multiply_add(load(row, 0), -direction[i], a), multiply_add(load(row, WIDTH), -direction[i], b)
+        store(row, 0, x)
+        store(row, WIDTH, y)
+        left_a, left_b = multiply_add(left_a, x, x), multiply_add(left_b, y, y)
+    for out, first, second in ((shares, a, b), (norms, left_a, left_b)):
+        store(out, 0, first)
+        store(out, WIDTH, second)
 
 
 @kernel
-def _pivoted_factor(factor: Floats, Z: Floats, cut: float, norms: Floats, direction: Floats) -> int:
-    """Rows F with F'F = Z'Z up to the cut, by Gram-Schmidt on Z's columns, largest first. Destroys Z."""
+def _pivoted_factor(factor: Floats, Z: Floats, cut: float, strips: Floats, norms: Floats, direction: Floats) -> int:
+    """Rows F with F'F = Z'Z up to the cut, by Gram-Schmidt on Z's columns, largest first.
+
+    It works on narrow strips of columns, which stay in the cache for a whole step. `norms` starts at zero.
+    """
+    for i in range(len(Z)):
+        for s in range(len(strips)):
+            assign(strips[s, i], 1.0, Z[i][s * _STRIP :])
+        for j in range(len(norms)):
+            norms[j] += Z[i, j] * Z[i, j]
     first = 0.0
-    for rank in range(len(factor) + 1):
+    for rank in range(len(factor)):
+        pivot, most = 0, norms[0]
         for j in range(len(norms)):
-            norms[j] = 0.0
-        for i in range(len(Z)):
-            row = Z[i]
-            if rank:
-                add_multiple(row, -direction[i], factor[rank - 1])
-            for j in range(len(norms)):
-                norms[j] += row[j] * row[j]
-        pivot = 0
-        for j in range(len(norms)):
-            if norms[j] > norms[pivot]:
-                pivot = j
-        size = math.sqrt(norms[pivot])
+            if norms[j] > most:
+                pivot, most = j, norms[j]
+        size = math.sqrt(most)
         first = max(first, size)
-        if rank == len(factor) or size <= cut * first:
+        if size <= cut * first:
             return rank
         for i in range(len(Z)):
-            direction[i] = Z[i, pivot] / size
-        vecmat(factor[rank], direction, Z)
-    return 0
+            direction[i] = strips[pivot // _STRIP, i, pivot % _STRIP] / size
+        for turn in range(len(strips)):
+            s = turn if rank % 2 else len(strips) - 1 - turn  # to and fro, since the last are still in the cache
+            _project_out(factor[rank][s * _STRIP :], norms[s * _STRIP :], strips[s], direction)
+    return len(factor)
 
 
 def _compress(Z: Floats, cut: float) -> Floats:
     """Fewer rows with the same Gramian, from the largest to the smallest."""
     if not Z.size:
         return Z[:0]
-    factor = np.empty((min(Z.shape), Z.shape[1]))
-    return factor[: _pivoted_factor(factor, as_float_array(Z).copy(), cut, np.empty(Z.shape[1]), np.empty(len(Z)))]
+    rows, columns = Z.shape
+    factor, strips = np.empty((min(rows, columns), columns)), whole_lanes(-(-columns // _STRIP), rows, _STRIP)
+    return factor[: _pivoted_factor(factor, as_float_array(Z), cut, strips, np.zeros(columns), np.empty(rows))]
 
 
 @kernel
