@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from coseed.numerics.arrays import Floats, Mask
-from coseed.numerics.jit import kernel, short_loops
+from coseed.numerics.jit import inline_kernel, kernel, short_loops
 from coseed.numerics.linalg import as_float_array, assign, copy_into
 from coseed.numerics.riccati import accuracy
 from coseed.numerics.riccati.accuracy import BOUND, ERROR, INPUT_SIZE, LEFT_OUT, NATURAL, PER_REACH, SURE, VECTORS
@@ -40,6 +40,12 @@ def workspace(
     return work
 
 
+@inline_kernel
+def _trusted(work: Floats) -> float:
+    """A caller that asks for less than `TOLERANCE` is spared the refinement sooner."""
+    return float(max(TRUSTED, work[-1, BOUND, 0] / 10))
+
+
 @kernel
 def solve_into(P: Floats, K: Floats, closed: Floats, A: Floats, B: Floats, Q: Floats, R: Floats, work: Floats) -> bool:
     """Write P, K and closed = A + BK. False if there is no stabilizing solution that can be found accurately."""
@@ -47,7 +53,7 @@ def solve_into(P: Floats, K: Floats, closed: Floats, A: Floats, B: Floats, Q: Fl
     accuracy.natural_sizes(A, Q, work)
     found = by_doubling(P, K, closed, A, B, Q, R, work[-1, NATURAL], work)
     work[-1, ERROR, 0] = error = accuracy.error_of(P, K, closed, A, B, Q, R, work) if found else np.inf
-    if error <= TRUSTED:
+    if error <= _trusted(work):
         return True
     for attempt in range(-1 if found else 0, len(_LEAST_PRICES)):
         start = P
@@ -94,9 +100,10 @@ def _solve_each(out: Regulators, closed: Floats, A: Floats, B: Floats, Q: Floats
     short_loops()
     for i in range(len(A)):
         out.solved[i] = solve_into(out.P[i], out.K[i], closed, A[i], B[i], Q[i], R[i], work)
-        out.error[i] = error = work[-1, ERROR, 0]
-        copy_into(out.refined_P[i], out.P[i] if error <= TRUSTED else work[REFINED_P])
-        copy_into(out.refined_K[i], out.K[i] if error <= TRUSTED else work[REFINED_K])
+        out.error[i] = work[-1, ERROR, 0]
+        is_refined = not out.error[i] <= _trusted(work)
+        copy_into(out.refined_P[i], work[REFINED_P] if is_refined else out.P[i])
+        copy_into(out.refined_K[i], work[REFINED_K] if is_refined else out.K[i])
         assign(out.state_units[i], 1.0, work[-1, PER_REACH])
         assign(out.input_sizes[i], 1.0, work[-1, INPUT_SIZE])
 

@@ -37,6 +37,11 @@ class Response:
     def cancellation(self) -> float:
         return _ratio(self.terms, abs(self.costs))
 
+    @property
+    def amplification(self) -> float:
+        """By how much a relative error of the planning problem may grow in these numbers."""
+        return max(1, self.cancellation) * max(1, self.magnified / 3)
+
     def distance(self, other: "Response") -> float:
         """The largest relative difference in a cost, in the gain on noise or as given, or in agent 1's own gain."""
         error, whole, own = self.to_noise - other.to_noise, _norm(self.to_noise), np.s_[: self.m, :-_PROBES]

@@ -123,9 +123,11 @@ def _truncations(model: Model, local: LocalRegulators, V: Floats, balanced: bool
     return truncation
 
 
-def truncations(model: Model, local: LocalRegulators, most: int, balanced: bool) -> tuple[int, Truncations] | None:
+def truncations(
+    model: Model, local: LocalRegulators, most: int, balanced: bool, cut: float
+) -> tuple[int, Truncations] | None:
     """The size of the dominant span, and a function to its truncations. None if it has more than `most` dimensions."""
-    V = dominant_span(sparse.csr_array(local.A[model.d :, model.d :].T), _seeds(model, local), most)
+    V = dominant_span(sparse.csr_array(local.A[model.d :, model.d :].T), _seeds(model, local), most, cut=cut)
     return None if V is None else (len(V), _truncations(model, local, V, balanced))
 
 

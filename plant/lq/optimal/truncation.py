@@ -6,6 +6,7 @@ Its basis mixes states, which loses those in small units, and completing the squ
 2. That is taken if an estimate of its error is at most `_TOLERANCE`.
 3. Otherwise it stays if its costs and its gain prove to be within `_KEPT` of a second solution. That is
    the dense one for a tiny system, and then a reduction in balanced units, where it rounds otherwise.
+   A large system first tries one with a shorter span, which is enough to confirm most.
 4. If not, the balanced one is taken, provided that its own estimate is small or that a third, made in slightly
    different units, agrees with it. Failing that, there is no reduction.
 """
@@ -33,6 +34,8 @@ _SHARES = (0.66, 0.72, 0.78, 0.84, 0.92)  # of the span, to which it may be cut
 _SMALL = 200  # states, up to which the dense path costs so little that a smaller error is reason enough to take it
 _TINY = 40  # states, up to which a dense solve is a quicker check than a second reduction
 _ROUNDING = 4e-16
+_ROUGH = 1e-6  # the tolerance of a solve that only screens a truncation
+_WORTH_DROPPING = 100 * EXACT  # a floor that halves the work
 
 
 @dataclass(frozen=True)
@@ -48,11 +51,18 @@ class _Solved:
 class _Span:
     """A problem's dominant span, built in the given units or in balanced ones, and its solutions at `theta`.
 
-    `units` are those of `model`, if they are not the study's.
+    `units` are those of `model`, if they are not the study's. Directions below `floor` times the first are dropped.
     """
 
     def __init__(
-        self, model: Model, local: LocalRegulators, theta: Floats, most: int, balanced: bool, units: Units | None = None
+        self,
+        model: Model,
+        local: LocalRegulators,
+        theta: Floats,
+        most: int,
+        balanced: bool,
+        units: Units | None = None,
+        floor: float = EXACT,
     ) -> None:
         self._model, self._local, self._theta = model, local, theta
         self._probes = Probes(model, local, theta, units)
@@ -60,7 +70,7 @@ class _Span:
         if self._units:  # the known systems are solved anew, since their P then has all its digits in every direction
             model = self._units.model(model)
             local = resummed(model, local_regulators(model, str, refined=True))
-        self._truncations = truncations(model, local, most, balanced)
+        self._truncations = truncations(model, local, most, balanced, floor)
         self.too_large = self._truncations is None
         self.whole = self._solve(self._truncations[0]) if self._truncations else None
 
@@ -71,6 +81,17 @@ class _Span:
             V, L = as_float_array(cut.V @ units.x[d:, d:]), as_float_array(cut.L @ units.per_u[m:, m:])
             cut = replace(cut, V=V, L=L, P0=self._local.P, local=self._local)
         return self._solved(cut, regulator(cut.planning, self._theta))
+
+    def _may_do(self, rank: int) -> bool:
+        """Whether a truncation is worth solving accurately. Refinement takes three times as long as doubling."""
+        assert self.whole and self._truncations
+        if not self._is_negligible(self.whole.K[:, : self._model.d + rank]):
+            return False
+        if self.whole.error <= TRUSTED:
+            return True
+        cut = self._truncations[1](rank, False)
+        rough = self._solved(cut, regulator(cut.planning._replace(tolerance=np.array([_ROUGH])), self._theta))
+        return bool(rough and self._equals_whole(rough))
 
     def dense(self) -> _Solved | None:
         """The solution without a reduction, if that is cheap. Like a reduced P, its own leaves out the local one."""
@@ -106,10 +127,13 @@ class _Span:
         assert self.whole
         size = len(self.whole.coordinates.V)
         ranks = sorted({round(share * size) for share in _SHARES} - {size})
-        if not self._units:  # no need to solve a truncation that drops too much of the gain
-            ranks = [rank for rank in ranks if self._is_negligible(self.whole.K[:, : self._model.d + rank])]
-        cuts = map(self._solve, ranks)
+        cuts = map(self._solve, ranks if self._units else filter(self._may_do, ranks))
         return next((cut for cut in cuts if cut and self._equals_whole(cut)), self.whole)
+
+    def harmless_floor(self) -> float:
+        """The share below which a balanced span may drop directions, by the estimate of `is_surely_accurate`."""
+        assert self.whole
+        return _TOLERANCE / (max(1, self._probes.imbalance) * self.whole.response.amplification)
 
     def is_surely_accurate(self) -> bool:
         """By an estimate of the error that costs nothing, and that mostly overstates it."""
@@ -120,7 +144,7 @@ class _Span:
         if not self._units:
             mixed = (local.state_units[model.d :], local.input_sizes[m:], np.sqrt(model.R.diagonal()[m:]))
             error += EXACT * sum(map(spread, mixed)) + _ROUNDING / 4 * model.systems
-        if not error * max(1, response.cancellation) * max(1, response.magnified / 3) <= _TOLERANCE:
+        if not error * response.amplification <= _TOLERANCE:
             return False
         if self._units:
             return True
@@ -156,6 +180,10 @@ def reduced_coordinates(
         return cut.coordinates
     try:
         refined = local_regulators(model, str, refined=True) if local.error > TRUSTED else local
+        if cut and model.states[-1] > _SMALL and (floor := given.harmless_floor()) > _WORTH_DROPPING:
+            rough = _Span(model, refined, theta, most, balanced=True, floor=floor)
+            if _agree(cut, rough.whole, _KEPT - _TOLERANCE):
+                return cut.coordinates
         balanced = _Span(model, refined, theta, most, balanced=True)
         if cut and _agree(cut, balanced.whole, _KEPT):
             return cut.coordinates

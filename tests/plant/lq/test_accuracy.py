@@ -282,10 +282,36 @@ def test_one_system_in_far_off_units_needs_no_second_solve(unit, states, count, 
     assert regulator(solved.problem.coordinates.planning, solved.optimum.theta).error < 1e-10
 
 
-def test_a_fleet_with_one_system_in_tiny_units_keeps_the_bits_of_version_0_1_0():
-    """Its gain is off by 1e-11."""
+def test_a_fleet_with_one_system_in_tiny_units_keeps_the_bits_of_version_0_1_0(monkeypatch):
+    """Its gain is off by 1e-11, which a shorter span than its own is enough to show."""
+    sizes, plain = [], truncation.truncations
+    monkeypatch.setattr(truncation, "truncations", lambda *given: sizes.append((made := plain(*given))[0]) or made)
     solved = with_one_in_other_units(1e-6, random={"states": 2}, count=300)
     assert solved.optimum.auxiliary_cost.hex() == "0x1.4adfe0d61f484p+5"
+    own, check = sizes
+    assert check < own
+
+
+def test_the_shorter_span_does_not_confirm_a_gain_that_is_off():
+    """The reduction in the given units is off by 5e-8."""
+    fleet = {"random": {"states": 1}, "count": 600, "R": 1e-6}
+    plain, tiny = (with_one_in_other_units(unit, **fleet) for unit in (1, 1e-6))
+    exact, K = (agents_gain(each.problem, each.optimum.theta) for each in (plain, tiny))
+    x = np.r_[np.ones(K.shape[1] - 1), 1e-6]
+    assert_gain(K, exact / x, x, np.ones(len(K)))
+
+
+def test_truncations_that_will_be_rejected_are_not_refined(monkeypatch):
+    refined = []
+
+    def noting(model, theta):
+        found = regulator(model, theta)
+        refined.append(not np.array_equal(found.P, found.refined_P))
+        return found
+
+    monkeypatch.setattr(truncation, "regulator", noting)
+    with_one_in_other_units(1e6, random={"states": 2}, count=300)
+    assert len(refined) > 4 and sum(refined) == 1
 
 
 @pytest.mark.parametrize("table", ["unknown", "known"])
