@@ -78,7 +78,7 @@ def _settled(table: Table, name: str, states: int | None, inputs: int | None, co
     rows, columns = table.values.shape
     if name in ("A", "Q", "R", "noise", "prior_cov") or states is None:
         return table.settled(lambda M: len(M) == M.shape[1])
-    if states == columns == 1 and not table.may_have_header:  # a row, written as a column
+    if states == columns == 1 and all(other.is_refused for other in table.others):  # a row, written as a column
         return table
     if name in _STATES:
         return table.settled(lambda M: M.shape == (count or rows, states) or M.size == len(M) == states > 1)
@@ -106,7 +106,7 @@ def _follow_labels(table: Keys, key: str, axes: Axes, system: _System | None, co
             )
         if (labelled := table_of(table.get(name), context, f"{key}.{name}")) is not None:
             states = system.size("A", context) if system and name != "A" else None
-            inputs = system.inputs_given(context) if system and name == "B" and labelled.doubt else None
+            inputs = system.inputs_given(context) if system and name == "B" and labelled.others else None
             count = table.get("count") if key.startswith("known") else 1
             with blaming(f"{key}.{name}", table[name]):
                 labelled = context.once(_settled, labelled, name, states, inputs, count)

@@ -21,9 +21,9 @@ from coseed.errors import InputError
 from coseed.formatting import counted
 from coseed.matrices.files import ARCHIVES, split_reference, variables
 from coseed.matrices.labels import Axis, Labels, is_frame, shown
+from coseed.matrices.log_text import CUT
 from coseed.matrices.outliers import check_values, wild_cell
 from coseed.matrices.series import Log, Period, check_steps, is_clock, read_log, stem
-from coseed.matrices.text import CUT
 from coseed.matrices.values import blaming, is_file, table_of
 from coseed.numerics.arrays import Floats
 

@@ -16,7 +16,7 @@ import numpy as np
 
 from coseed.config.errors import suggestion
 from coseed.matrices.labels import Table
-from coseed.matrices.text import read_table
+from coseed.matrices.text import Layout, lay_out_matrix, read_table
 from coseed.numerics.arrays import Floats
 
 MAX_ENTRIES = 50_000_000
@@ -156,7 +156,7 @@ def _text(path: Path, other_form: str) -> str:
         raise UnreadableError(f"it is not UTF-8 text. Save it as CSV UTF-8, or give it as {other_form}.") from None
 
 
-def _read_text(path: Path, is_log: bool) -> Table:
+def _read_text(path: Path, lay_out: Layout) -> Table:
     text = _text(path, ".npy, .npz or .mat")
     if "%matrixmarket" in text[:64].lower():
         return Table(_read_matrix_market(path))
@@ -167,7 +167,7 @@ def _read_text(path: Path, is_log: bool) -> Table:
         what = "several variables" if len(types) > 1 else f"a variable of type {types[0]!r}"
         raise UnreadableError(f"it is Octave's own text for {what}, not laid out as one table. {_SAVE_AGAIN}")
     try:
-        return read_table(text, is_log)
+        return read_table(text, lay_out)
     except ValueError as error:
         raise UnreadableError(str(error)) from None
 
@@ -199,7 +199,7 @@ def _opening(reference: str, folder: Path) -> Iterator[tuple[Path, str]]:
         raise ValueError(f"{reference}: it is damaged, or not what its name says ({error}). Save it again.") from None
 
 
-def read_file(reference: str, folder: Path, default: str = "", is_log: bool = False) -> Table:
+def read_file(reference: str, folder: Path, default: str = "", lay_out: Layout = lay_out_matrix) -> Table:
     """What "A.csv", "A.npy", "fleet.npz:A" or "model.mat:plant.A" names: an array, or a SciPy sparse matrix.
 
     `default` is the variable to take from an archive if the reference names none. Raises ValueError.
@@ -213,7 +213,7 @@ def read_file(reference: str, folder: Path, default: str = "", is_log: bool = Fa
                 return Table(_read_npy(file))
         if suffix in ARCHIVES:
             return Table((_read_npz if suffix == ".npz" else _read_mat)(path, variable, default))
-        return _read_text(path, is_log)
+        return _read_text(path, lay_out)
 
 
 def read_text(reference: str, folder: Path) -> str:

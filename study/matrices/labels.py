@@ -9,7 +9,7 @@ A title or a comment is never read as labels, but it is refused if it lists two 
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import takewhile
 from statistics import mode
 from typing import TYPE_CHECKING, TypeGuard
@@ -37,24 +37,17 @@ class Table:
     heading: str = ""  # above the labels of the rows
     flat: bool = False  # one row or column stands for a list, and one cell for a number
     comments: tuple[Labels, ...] = ()  # the words of each line above the numbers, if there is no header
-    may_have_header: bool = False  # the first row is written like pandas' column numbers above floats
-    doubt: str = ""  # why it may also be read with one column less, and how to settle that
-    column: Floats | None = None  # that reading, if it is one of decimal commas
-    lines: Sequence[int] = ()  # of a log's rows
+    lines: Sequence[int] = ()  # of the rows
+    others: tuple["Table", ...] = ()  # the other readings of its text
+    doubt: str = ""  # what to say if this reading fits beside another
+    is_refused: bool = False  # even if it alone fits, since it may lose data
 
     def settled(self, fits: Callable[[Floats], bool]) -> "Table":
-        """The reading of the text that `fits` its key. Raises ValueError if two do, or if data may be lost in it."""
-        values = self.values
-        counts = not (self.columns or self.rows) and np.array_equal(values[0], range(values.shape[1]))
-        if (counts or self.may_have_header) and fits(values[1:]):
-            if self.may_have_header and not fits(values):
-                return replace(self, values=values[1:], doubt="")
-            raise ValueError("its first row may be pandas' column numbers, or data. Give it a header of words.")
-        if self.doubt and fits(values[:, 1:]):
-            if self.column is not None and len(values) > 1 and not fits(values):
-                return replace(self, values=self.column, doubt="")
-            raise ValueError(self.doubt)
-        return self
+        """The one reading that `fits` its key, or the first if none does. Raises ValueError if several do."""
+        fitting = [one for one in (self, *self.others) if fits(one.values)] or [self]
+        if len(fitting) > 1 or fitting[0].is_refused:
+            raise ValueError(next(one.doubt for one in fitting if one.doubt))
+        return fitting[0]
 
     def taken(self, down: Order = (), across: Order = ()) -> Floats:
         """The values, with their rows and columns in these orders."""

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from coseed.matrices.log_text import CUT
 from coseed.matrices.series import Log
-from coseed.matrices.text import CUT
 from coseed.numerics.arrays import Floats, Ints
 
 _LARGEST = 1e100

@@ -9,8 +9,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from coseed.matrices.dialects import MARGIN, Rows, numbered_lines, numbers_in, separators, split_cells
 from coseed.matrices.labels import shown
-from coseed.matrices.text import Rows, numbered_lines, numbers_in, separator_of, split_cells
 from coseed.numerics.arrays import Floats
 
 if TYPE_CHECKING:
@@ -72,10 +72,10 @@ def of_frame(frame: "DataFrame", name: Callable[[object], str]) -> Records:
 
 
 def of_text(text: str, role: Role) -> Records:
-    lines = {number: line for number, line in numbered_lines(text).items() if line.strip(' \t,;|"\x1a')}
+    lines = {number: line for number, line in numbered_lines(text).items() if line.strip(MARGIN)}
     for top, line in lines.items():
         line = line.lstrip("#% ")  # as np.savetxt writes a header
-        separator = separator_of(line)
+        separator = separators(line)[0]
         words = split_cells({top: line}, separator).get(top, [])
         if len({*map(role, words)} - {None}) > max(2, len(words) / 2 if separator == " " else 0):  # and is no sentence
             break

@@ -17,7 +17,7 @@ import numpy as np
 from coseed.config.context import Context
 from coseed.matrices.files import read_file
 from coseed.matrices.labels import Labels, Table, is_frame, label
-from coseed.matrices.text import CUT, STAMP
+from coseed.matrices.log_text import CUT, STAMP, lay_out_log
 from coseed.matrices.values import is_file, matrix_of
 from coseed.numerics.arrays import Floats
 
@@ -200,14 +200,10 @@ def _of_array(value: object) -> Log:
 
 
 def _in_width(table: Table, width: int) -> Table:
-    """Without the numbers that pandas writes above columns with no names, and with 0,5 as one number if it must be."""
-    if table.column is not None and width == 1:
-        return replace(table, values=table.column)
-    if not table.may_have_header or (len(table.values) > 2 and table.values[2, 0] == 2 * table.values[1, 0] > 0):
-        return table  # there, the first row begins a clock
-    if table.values.shape[1] < 3:
-        raise ValueError(f"line {table.lines[0]} may be pandas' column numbers, or data. Give it a header of words.")
-    return replace(table, values=table.values[1:], lines=table.lines[1:])
+    """The reading that has `width` columns of data, and perhaps a time before them."""
+    if not table.others:
+        return table
+    return table.settled(lambda M: M.shape[1] == width or (M.shape[1] == width + 1 and all(np.diff(M[:, 0]) > 0)))
 
 
 def read_log(value: object, width: int, context: Context, key: str = "") -> Log:
@@ -217,7 +213,7 @@ def read_log(value: object, width: int, context: Context, key: str = "") -> Log:
     if not is_file(value) or value in context.stored:
         return context.once_for_objects(_of_array, matrix_of(value, context) if is_file(value) else value)
     try:
-        table = context.once(read_file, str(value), context.folder, key, True)
+        table = context.once(read_file, str(value), context.folder, key, lay_out_log)
     except ValueError as error:
         raise ValueError(str(error).removeprefix(f"{value}: ")) from None
     return context.once(_of_table, context.once(_in_width, table, width))

@@ -84,6 +84,28 @@ def test_a_single_input_may_be_a_row_or_a_column(text, read, tmp_path):
     np.testing.assert_array_equal(read("B.txt", "B"), B, strict=True)
 
 
+@pytest.mark.parametrize(
+    ("text", "x0"),
+    [
+        ("room 0,-2\nroom 1,0\n", [-2, 0]),
+        ("pos, 1\nvel, 2\n", [1, 2]),
+        ("pos 0,5\nvel -1\n", [0.5, -1]),
+        ("1,580.0\n-1,542.5\n", [1580, -1542.5]),
+        ("start\n2\u00a0425\n127\n", [2425, 127]),
+    ],
+)
+def test_the_dialect_that_uses_every_cell_and_fits_is_taken(text, x0, read, tmp_path):
+    (tmp_path / "x0.csv").write_text(text, encoding="utf-8")
+    np.testing.assert_array_equal(read("x0.csv", "x0"), x0)
+
+
+@pytest.mark.parametrize("text", ["1,580.0\n1,542.0\n", "1,580\n1,542\n", "1\u00a0580\n2\u00a0542\n", "x 1,5\nv 2,5\n"])
+def test_two_dialects_that_fit_are_refused(text, read, tmp_path):
+    (tmp_path / "B.csv").write_text(text, encoding="utf-8")
+    with pytest.raises(coseed.InputError, match=r"line 1: .* may be two numbers, or one"):
+        read("B.csv", "B")
+
+
 @pytest.mark.parametrize("text", ["0,1\n-1.0,0.5\n", "0,1\n2,3\n", "1,1\n0,1\n", "1,0\n0,1\n"])
 def test_a_first_row_like_column_numbers_stays_if_the_shape_needs_it(text, read, tmp_path):
     (tmp_path / "A.csv").write_text(text)

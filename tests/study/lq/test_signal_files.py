@@ -67,6 +67,21 @@ def test_a_header_says_which_states_a_set_point_has(text, names, expected, saved
     np.testing.assert_array_equal(spec(names | {"setpoint": saved(text)}).unknown.setpoint.squeeze(), expected)
 
 
+@pytest.mark.parametrize("first", [-2, 12, 13])
+def test_a_first_value_is_no_unit(first, saved):
+    signal = saved(f"outdoors\n{first}\n" + "5\n" * 6)
+    read = spec({"disturbance": {"gain": [1, 0], "signal": signal}}).unknown.disturbance.signal
+    np.testing.assert_array_equal(read.ravel()[:2], [first, 5])
+
+
+def test_decimal_commas_are_one_column_unless_they_may_follow_a_time(saved):
+    plant = {"A": 0.9, "B": 1, "setpoint": saved("20,5\n20,7\n19,5\n" * 2)}
+    np.testing.assert_array_equal(spec(plant).unknown.setpoint.ravel(), [20.5, 20.7, 19.5] * 2)
+    for step in (1, 10):
+        with pytest.raises(coseed.InputError, match="line 1: '0,5' may be two numbers"):
+            spec(plant | {"setpoint": saved("".join(f"{step * t},5\n" for t in range(6)))})
+
+
 def test_a_disturbance_with_one_time_is_no_constant(saved):
     with pytest.raises(coseed.InputError, match="it has times, but only 1 row"):
         spec({"disturbance": {"gain": [1, 0], "signal": saved("date,sun\n2024-01-31 12:00,5\n")}})
