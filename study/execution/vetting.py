@@ -2,8 +2,8 @@
 
 The check is a rehearsal. One replica of an arm's first batch, and one of its last, are run beforehand to the horizon,
 in a batch of their own and from an untouched copy of the code. The run must then give them the same trajectories.
-Unless the run stays in this process, the rehearsals have processes of their own. If it does, and the code uses
-libraries, `vetting_libraries` checks the rehearsals in turn.
+Unless the run stays in this process, the rehearsals have processes of their own. If the code uses libraries,
+`vetting_libraries` checks the rehearsals in turn.
 
 Two trials go with it. A short one, for each class and set of options, stops most faulty code before any time is spent,
 and tries its checkpoints. A long one runs a whole batch again where a rehearsal cannot settle the matter: if the code
@@ -129,7 +129,8 @@ class Vetting:
         settings = replace(settings, teams=1) if self._is_here else settings  # the trials run where the batches do
         self._run = partial(run_tasks, settings=settings, actors=actors)
         self._run_trials = partial(self._run, actors=1 if self._jobs.packs_trials else actors)
-        self._through_libraries, self._deadline = self._is_here and self._jobs.uses_libraries(), settings.deadline
+        shares_processes = self._is_here or len(self._experiments) > 1  # with the run, or with other arms' rehearsals
+        self._through_libraries, self._deadline = shares_processes and self._jobs.uses_libraries(), settings.deadline
         self._rehearsed: dict[Batch, range] = {}
         self._rehearsals: dict[int, Outcome] = {}  # of the arms in which it has not failed
         self._opened, self._warned = Opened(), set[str]()
@@ -185,7 +186,7 @@ class Vetting:
                 continue
             narrow = _rehearsed(batches[0][1], batches[-1][1], self._rounds(arm))
             self._rehearsed |= dict.fromkeys((batches[0], batches[-1]), narrow)
-            if self._through_libraries:  # to leave in them what another replica would
+            if self._through_libraries and self._is_here:  # to leave in them what another replica would
                 rehearsals.append(_Check(arm, partial(self._jobs.trial, arm, [_next_to(narrow)])))
             job = partial(self._jobs.trial, arm, [narrow])
             rehearsals.append(_Check(arm, job, partial(self._rehearsals.__setitem__, arm)))
@@ -201,12 +202,12 @@ class Vetting:
         return frozenset((agent.kind, fingerprint(agent.options)) for agent in users)
 
     def _check_libraries(self) -> None:
-        narrow, arms = {arm: batch for (arm, _), batch in self._rehearsed.items()}, list(self._rehearsals)
+        narrow, arms = {arm: batch for (arm, _), batch in self._rehearsed.items()}, sorted(self._rehearsals)
         job = partial(self._jobs.trial, elsewhere=True)
         rehearsals = [
             Rehearsal(job(arm, [_next_to(narrow[arm])]), job(arm, [narrow[arm]]), self._rehearsals[arm]) for arm in arms
         ]
-        # The new process begins with another arm than this one did, and other options, to fill a cache otherwise.
+        # The new process begins with another arm than the rehearsals did, and other options, to fill a cache anew.
         first = self._options(arms[0])
         order = sorted(range(len(arms)), key=lambda place: (self._options(arms[place]) == first, -place))
         try:

@@ -1,9 +1,10 @@
 """Finding state that users' code keeps in a library or in C, where a copy of the code is not rid of it.
 
-A rehearsal in the run's own process shares that state with the run, so the two agree however wrong they are. It is
-therefore repeated in a new process. If the results differ, the cause may also be something that the script has set in
-a library, which is its right. So a second new process does what this one has done, and has no such settings. Only if
-that differs from the first too does the result depend on what the code has run before.
+A rehearsal finds the same state as the run if it shares the run's process, or follows the same arms. The two then
+agree however wrong they are, so it is repeated in a new process, with the arms in another order. If the results
+differ, the cause may also be something that the script has set in a library, which is its right. So a second new
+process, which has no such settings, runs all that came before. Only if that differs from the first too does the
+result depend on what the code has run before.
 """
 
 import os
@@ -29,7 +30,7 @@ _earlier: list[bytes] = []  # of this process's earlier runs
 
 
 class Rehearsal(NamedTuple):
-    """A job and its `outcome` in this process, where the job `before` was run first, on other replicas."""
+    """A job, its `outcome`, and a job on other replicas that may have been run `before` it."""
 
     before: Job
     job: Job

@@ -1,4 +1,4 @@
-"""State in a library or in C is found even when the whole run stays in this process."""
+"""State in a library or in C is found, even where the rehearsals have the same as the run."""
 
 import ctypes
 import importlib
@@ -64,10 +64,12 @@ def test_a_cache_that_replicas_share_is_stopped_at_every_try(shelf):
             digest(study(lambda r, step, x: 0.01 * shelf.box(step).setdefault("x", x[0]) - 0.5 * x))
 
 
-def test_a_cache_that_arms_share_is_stopped(shelf):
-    arms = {name: {"learner.options.r": r} for name, r in {"a": 1, "b": 2, "c": 1}.items()}
+@pytest.mark.parametrize("teams", [1, 2])
+def test_a_cache_that_arms_share_is_stopped(shelf, teams, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", os.path.dirname(shelf.__file__), prepend=os.pathsep)
+    arms = {name: {"learner.options.r": r} for name, r in {"a": 1, "b": 2, "c": 3, "d": 1}.items()}
     with pytest.raises(coseed.AgentError, match=STOPPED):
-        coseed.run(study(lambda r, step, x: -shelf.first(0, 0.5 / r) * x) | {"arms": arms})
+        coseed.run(study(lambda r, step, x: -shelf.first(0, 0.5 / r) * x, {"runtime.teams": teams}) | {"arms": arms})
 
 
 def test_a_cache_that_an_earlier_run_has_filled_is_stopped(shelf):
