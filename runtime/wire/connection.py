@@ -12,7 +12,7 @@ from weakref import WeakSet
 
 from coseed.runtime.wire.transport import NoReplyError
 
-_POLLING_SECONDS = 1e-3
+_POLLING_SECONDS, _SECONDS_EACH = 1e-3, 1e-4  # and more for each actor, since a round gives them all a turn
 _NAP_SECONDS = 0.1
 _LONGEST_REST = 256  # frames
 _sockets: WeakSet[socket.socket] = WeakSet()
@@ -31,15 +31,15 @@ class Connection(ABC):
     """One end of a connection on which the two sides take turns, one frame at a time.
 
     It owns a socket, which wakes it when it sleeps, and which ends when the peer does. Whatever reads raises EOFError
-    from then on. Only `send` and `receive` wait.
+    from then on. Only `send` and `receive` wait. `crowd` is the number of actors that share the plant's cores.
     """
 
-    def __init__(self, line: socket.socket) -> None:
+    def __init__(self, line: socket.socket, crowd: int = 0) -> None:
         line.setblocking(False)
         _sockets.add(line)
         self.socket = line
         self.deadline = inf  # the seconds of silence after which a wait raises BlockingIOError
-        self._rest = self._penalty = 0.0
+        self._patience, self._rest, self._penalty = _POLLING_SECONDS + crowd * _SECONDS_EACH, 0.0, 0.0
 
     @abstractmethod
     def send(self, body: bytes) -> None: ...
@@ -76,7 +76,7 @@ class Connection(ABC):
         if self._rest > 0:
             self._rest -= 1
             return self._sleep_for_frame()
-        stop = perf_counter() + _POLLING_SECONDS
+        stop = perf_counter() + self._patience
         while True:
             sched_yield()
             if perf_counter() > stop:

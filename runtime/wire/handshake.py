@@ -13,6 +13,7 @@ import resource
 import secrets
 import selectors
 import socket
+import struct
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -25,6 +26,7 @@ from coseed.runtime.wire.mailbox import Mailbox, new_memory
 from coseed.runtime.wire.messages import SECRET_BYTES
 from coseed.runtime.wire.stream import Stream
 
+_CROWD = struct.Struct("I")  # the number of actors, which comes with a mailbox
 _MAX_STRANGERS = 256
 _CONNECT_SECONDS = 20
 _OTHER_FILES = 1024  # that the plant's process may have open, strangers included
@@ -51,23 +53,24 @@ def _connect(address: Address) -> socket.socket:
     return socket.create_connection(address[:2], _CONNECT_SECONDS)
 
 
-def _welcome(line: socket.socket) -> Connection:
+def _welcome(line: socket.socket, crowd: int) -> Connection:
     """The plant's end. If the actor has died meanwhile, the first round says so."""
     if line.family != socket.AF_UNIX:
         return Stream(line)
     memory = new_memory()
     with suppress(OSError):
-        socket.send_fds(line, [b"."], [memory])
-    return Mailbox(line, memory, is_plant=True)
+        socket.send_fds(line, [_CROWD.pack(crowd)], [memory])
+    return Mailbox(line, memory, crowd, is_plant=True)
 
 
 def _enter(line: socket.socket, secret: bytes) -> Connection:
     line.sendall(secret)
     if line.family != socket.AF_UNIX:
         return Stream(line)
-    if not (memories := socket.recv_fds(line, 1, 1)[1]):
+    crowd, memories, *_ = socket.recv_fds(line, _CROWD.size, 1)
+    if not memories:
         raise EOFError
-    return Mailbox(line, memories[0], is_plant=False)
+    return Mailbox(line, memories[0], _CROWD.unpack(crowd)[0], is_plant=False)
 
 
 def serve(address: Address, secret: bytes, respond: Callable[[bytes], bytes]) -> None:
@@ -138,7 +141,7 @@ class Listener:
                         continue
                     places = [i for i, secret in enumerate(expected) if hmac.compare_digest(secret, greeting)]
                     if places and places[0] not in joined:
-                        joined[places[0]] = _welcome(forget(connection))
+                        joined[places[0]] = _welcome(forget(connection), len(expected))
                     else:
                         forget(connection).close()
                 for server in (server for server in self._servers if server in ready):

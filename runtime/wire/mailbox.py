@@ -44,8 +44,8 @@ def _pointer(memory: mmap.mmap, offset: int) -> object:
 class Mailbox(Connection):
     """A connection whose frames lie in the memory of a descriptor, which it closes."""
 
-    def __init__(self, line: socket.socket, descriptor: int, *, is_plant: bool) -> None:
-        super().__init__(line)
+    def __init__(self, line: socket.socket, descriptor: int, crowd: int, *, is_plant: bool) -> None:
+        super().__init__(line, crowd)
         self._sides = ours, theirs = int(not is_plant), int(is_plant)
         self._we_sleep, self._they_sleep = _ASLEEP[ours], _ASLEEP[theirs]
         try:
