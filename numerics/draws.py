@@ -10,6 +10,7 @@ from collections.abc import Sequence
 import numpy as np
 from llvmlite.ir import IntType, IRBuilder, Value
 from numba import types
+from numba.core import cgutils
 from numba.core.base import BaseContext
 from numba.core.typing import Context, Signature
 from numba.extending import intrinsic
@@ -42,6 +43,7 @@ _FAR_TAIL = (
 )
 # fmt: on
 _ATANH_SERIES = tuple(1 / power for power in range(21, 0, -2))
+_CHUNK = 256
 _LOG_2 = 0.6931471805599453
 _SQRT_HALF_BITS = np.float64(0.7071067811865476).view(np.int64)
 
@@ -100,18 +102,31 @@ def log(x: float) -> float:
 
 
 @inline_kernel
-def normal_quantile(p: float) -> float:
-    """The inverse of the standard normal distribution function."""
+def _is_central(p: float) -> bool:
+    return abs(p - 0.5) <= 0.425
+
+
+@inline_kernel
+def _central_quantile(p: float) -> float:
     offset = p - 0.5
-    if abs(offset) <= 0.425:
-        x = 0.180625 - offset * offset
-        return offset * _polynomial(_CENTRE[0], x) / _polynomial(_CENTRE[1], x)
+    x = 0.180625 - offset * offset
+    return offset * _polynomial(_CENTRE[0], x) / _polynomial(_CENTRE[1], x)
+
+
+@inline_kernel
+def _tail_quantile(p: float) -> float:
     x = math.sqrt(-log(min(p, 1 - p)))
     if x <= 5:
         above, below = _polynomial(_TAIL[0], x - 1.6), _polynomial(_TAIL[1], x - 1.6)
     else:
         above, below = _polynomial(_FAR_TAIL[0], x - 5), _polynomial(_FAR_TAIL[1], x - 5)
-    return math.copysign(above / below, offset)
+    return math.copysign(above / below, p - 0.5)
+
+
+@inline_kernel
+def normal_quantile(p: float) -> float:
+    """The inverse of the standard normal distribution function."""
+    return _central_quantile(p) if _is_central(p) else _tail_quantile(p)
 
 
 @inline_kernel
@@ -136,11 +151,34 @@ def fill_uniforms(out: Floats, key: Words, a: int, b: int, start: int) -> None:
             index += 1
 
 
+@intrinsic  # type: ignore[untyped-decorator]
+def _on_stack(typing: Context, kind: types.NumberClass) -> Intrinsic:
+    """Room for a chunk of such numbers, in a kernel that may not allocate."""
+
+    def generate(context: BaseContext, builder: IRBuilder, *_: object) -> Value:
+        return cgutils.alloca_once(builder, context.get_value_type(kind.dtype), _CHUNK)
+
+    return types.CPointer(kind.dtype)(kind), generate
+
+
 @kernel
 def to_normals(values: Floats) -> None:
-    """Turn uniforms into standard normals, in place. Much faster on one long array than on many short ones."""
-    for index in range(len(values)):
-        values[index] = normal_quantile(values[index])
+    """Turn uniforms into standard normals, in place. Much faster on one long array than on many short ones.
+
+    The few that lie in the tails are set aside, or a vectorised loop would take their long way for every number.
+    """
+    tails, places = _on_stack(np.float64), _on_stack(np.uint64)
+    for first in range(0, len(values), _CHUNK):
+        chunk, count = values[first : first + _CHUNK], np.uint64(0)
+        for index in range(len(chunk)):
+            tails[count], places[count] = chunk[index], index
+            count += np.uint64(not _is_central(chunk[index]))
+        for index in range(len(chunk)):
+            chunk[index] = _central_quantile(chunk[index])
+        for index in range(count):
+            tails[index] = _tail_quantile(tails[index])
+        for index in range(count):
+            chunk[places[index]] = tails[index]
 
 
 @kernel
