@@ -4,7 +4,7 @@ import os
 import select
 import socket
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from math import inf
 from os import sched_yield
 from time import perf_counter
@@ -34,12 +34,14 @@ class Connection(ABC):
     from then on. Only `send` and `receive` wait. `crowd` is the number of actors that share the plant's cores.
     """
 
+    is_waiting: Callable[[], object]  # false once, when a whole frame has come, which must then be taken
+
     def __init__(self, line: socket.socket, crowd: int = 0) -> None:
         line.setblocking(False)
         _sockets.add(line)
         self.socket = line
         self.deadline = inf  # the seconds of silence after which a wait raises BlockingIOError
-        self._patience, self._rest, self._penalty = _POLLING_SECONDS + crowd * _SECONDS_EACH, 0.0, 0.0
+        self._patience, self._rest, self._penalty = _POLLING_SECONDS + crowd * _SECONDS_EACH, 0, 0.0
 
     @abstractmethod
     def send(self, body: bytes) -> None: ...
@@ -53,15 +55,14 @@ class Connection(ABC):
         return True
 
     @abstractmethod
-    def collect(self) -> bytes | None:
-        """The next frame, if all of it is here."""
+    def take(self) -> bytes: ...
 
     def doze(self, is_asleep: bool) -> None:  # noqa: B027
         """Say whether the next frame must make the socket readable."""
 
     def wake(self) -> bytes | None:
-        """`collect`, for when the socket may be readable."""
-        return self.collect()
+        """The next frame if all of it is here, for when the socket may be readable."""
+        return None if self.is_waiting() else self.take()
 
     def close(self) -> None:
         self.socket.close()
@@ -71,20 +72,17 @@ class Connection(ABC):
 
         Where frames are slow to come, or the machine is busy, that does not pay, and it is tried ever less often.
         """
-        if (body := self.collect()) is not None:
-            return body
-        if self._rest > 0:
+        if self._rest:
             self._rest -= 1
             return self._sleep_for_frame()
-        stop = perf_counter() + self._patience
-        while True:
-            sched_yield()
-            if perf_counter() > stop:
-                self._rest = self._penalty = min(2 * self._penalty + 1, _LONGEST_REST)
-                return self._sleep_for_frame()
-            if (body := self.collect()) is not None:
+        is_waiting, stop = self.is_waiting, perf_counter() + self._patience
+        while sched_yield() or perf_counter() < stop:  # type: ignore[func-returns-value]
+            if not is_waiting():
                 self._penalty *= 0.99
-                return body
+                return self.take()
+        self._penalty = min(2 * self._penalty + 1, _LONGEST_REST)
+        self._rest = int(self._penalty)
+        return self._sleep_for_frame()
 
     def _sleep_for_frame(self) -> bytes:
         self.doze(True)
@@ -118,7 +116,8 @@ class SocketChannel:
                 connection.deadline = seconds
                 connection.send(request)
             for actor in requests:
-                yield connections[actor].receive()
+                connection = connections[actor]
+                yield connection.receive() if connection.is_waiting() else connection.take()
         except (EOFError, OSError) as error:
             raise NoReplyError(actor, lost=not isinstance(error, BlockingIOError)) from None
 

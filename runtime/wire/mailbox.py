@@ -61,7 +61,7 @@ class Mailbox(Connection):
 
     def _locate(self) -> None:
         ours, theirs = (_pointer(self._memory, _SEMAPHORES[side]) for side in self._sides)
-        self._is_empty: Callable[[], object] = partial(_libc.sem_trywait, ours)
+        self.is_waiting = partial(_libc.sem_trywait, ours)
         self._post: Callable[[], object] = partial(_libc.sem_post, theirs)
         self._room = len(self._memory) - _BODY
 
@@ -75,9 +75,7 @@ class Mailbox(Connection):
         if memory[self._they_sleep]:
             self.socket.send(b".")
 
-    def collect(self) -> bytes | None:
-        if self._is_empty():
-            return None
+    def take(self) -> bytes:
         (length,) = _LENGTH.unpack_from(self._memory, _LENGTH_AT)
         if length > self._room:
             self._fit(0)
@@ -91,11 +89,11 @@ class Mailbox(Connection):
         has_ended = False
         with suppress(BlockingIOError):
             has_ended = not self.socket.recv(64)
-        if (body := self.collect()) is None and has_ended:
+        if (body := super().wake()) is None and has_ended:
             raise EOFError
         return body
 
     def close(self) -> None:
         super().close()
-        self._is_empty = self._post = self.socket.getsockname  # which raises, where the memory would be gone
+        self.is_waiting = self._post = self.socket.getsockname  # which raises, where the memory would be gone
         self._memory.close()

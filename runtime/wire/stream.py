@@ -33,20 +33,21 @@ class Stream(Connection):
         self._unsent = self._unsent[self._file.write(self._unsent) or 0 :]
         return not self._unsent
 
-    def collect(self) -> bytes | None:
+    def is_waiting(self) -> bool:
         if self._filled == len(self._buffer):  # grows with what has arrived, not with what was announced
             self._buffer = memoryview(bytearray(self._buffer) + bytes(self._filled))
         if (received := self._file.readinto(self._buffer[self._filled :])) == 0:
             raise EOFError
         filled = self._filled = self._filled + (received or 0)
         if filled < _HEADER_BYTES:
-            return None
+            return True
         end = _HEADER_BYTES + FRAME_LENGTH.unpack_from(self._buffer)[0]
         if filled > end or end > MAX_FRAME_BYTES + _HEADER_BYTES:
             raise ConnectionError("a frame of a wrong length")
-        if filled < end:
-            return None
-        self._filled = 0
+        return bool(filled < end)
+
+    def take(self) -> bytes:
+        end, self._filled = self._filled, 0
         return bytes(self._buffer[_HEADER_BYTES:end])
 
     def close(self) -> None:

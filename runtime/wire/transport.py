@@ -116,7 +116,7 @@ class EncodedTransport:
         if self._starting and not self._starting.isdisjoint(requests):
             seconds *= FIRST_STEP_ALLOWANCE
         try:
-            for reply, actor in zip(self._channel.exchange(requests, seconds), requests, strict=False):
+            for reply, actor in zip(self._channel.exchange(requests, seconds), requests):  # noqa: B905
                 answers.update(read_reply(reply, asked.get(actor)))
         except MalformedMessageError as error:
             name = actor_name(self._actors[actor])
