@@ -147,11 +147,15 @@ def check_resources(settings: Settings, actors: int, jobs: int) -> None:
 
 @memory_explained()
 def run_tasks(
-    tasks: Sequence[Task], settings: Settings, actors: int, on_outcome: Callable[[int, Outcome], None]
+    tasks: Sequence[Task],
+    settings: Settings,
+    actors: int,
+    on_outcome: Callable[[int, Outcome], None],
+    afresh: bool = False,
 ) -> None:
     """Run tasks of at most `actors` agent processes each, and hand over each outcome in this thread."""
-    stopping = threading.Event()
-    with ENGINES[settings.engine].process_groups(Workload(settings, actors, len(tasks)), stopping) as groups:
+    stopping, workload = threading.Event(), Workload(settings, actors, len(tasks), afresh)
+    with ENGINES[settings.engine].process_groups(workload, stopping) as groups:
         if isinstance(groups[0], local.LocalGroup):  # in this thread, for debuggers and profilers
             for index, task in enumerate(tasks):
                 on_outcome(index, _drive(groups[0], task, settings, stopping))

@@ -40,11 +40,15 @@ class LiveGroup(Protocol):
 
 
 class Workload(NamedTuple):
-    """How many jobs are to be run, and the most processes of agents that one of them has."""
+    """How many jobs are to be run, and the most processes of agents that one of them has.
+
+    Processes that are started `afresh` share nothing with others, not even Python's random salt for `hash`.
+    """
 
     settings: Settings
     actors: int
     jobs: int
+    afresh: bool = False
 
     @property
     def groups_asked(self) -> int:

@@ -128,7 +128,7 @@ class Vetting:
         actors = max(experiment.actors for experiment in self._experiments.values())
         settings = replace(settings, teams=1) if self._is_here else settings  # the trials run where the batches do
         self._run = partial(run_tasks, settings=settings, actors=actors)
-        self._run_trials = partial(self._run, actors=1 if self._jobs.packs_trials else actors)
+        self._run_trials = partial(self._run, actors=1 if self._jobs.packs_trials else actors, afresh=True)
         shares_processes = self._is_here or len(self._experiments) > 1  # with the run, or with other arms' rehearsals
         self._through_libraries, self._deadline = shares_processes and self._jobs.uses_libraries(), settings.deadline
         self._rehearsed: dict[Batch, range] = {}

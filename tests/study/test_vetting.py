@@ -191,6 +191,14 @@ def test_what_matters_only_after_the_trial_is_stopped_too(name):
         run_one(study(make(), {"horizon": 140, "replicas": 6}))
 
 
+@pytest.mark.skipif("PYTHONHASHSEED" in os.environ, reason="it would give every process the same salt")
+def test_on_ray_a_seed_from_the_hash_of_a_text_is_stopped_although_actors_are_forks(ray, monkeypatch):
+    monkeypatch.setattr("coseed.runtime.engines.ray.session.connection.spares", None)
+    salted = plain(lambda self, step, x: hash("noise") / 2**63)
+    with pytest.raises(coseed.AgentError, match="when a replica was run again"):
+        run_one(study(salted, {"runtime.engine": "ray", "runtime.agents_per_actor": 3}))
+
+
 def test_a_stopped_study_stores_no_work_and_resumes_no_further(tmp_path, reused_actors):
     (tmp_path / "dicey.py").write_text(
         "import numpy as np\nclass Agent:\n def __init__(self, briefing): pass\n"

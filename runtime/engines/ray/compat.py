@@ -4,16 +4,20 @@ The embedded Ray refuses to start without those that keep it private:
     ENABLE_RAY_CLUSTER, Node.start_api_server, Node.start_monitor, Config.initialize, AuthenticationTokenLoader
 Without these, a run goes on, and is only less tidy:
     ConsolePopen, print_worker_logs, RAY_ENABLE_UV_RUN_RUNTIME_ENV
+Without these, actors start later and take turns more slowly:
+    default_worker, Node.start_raylet, Node._ray_params
 Without these, a failure to attach is told in Ray's own words:
     canonicalize_bootstrap_address, find_node_ids, GcsClient, ensure_token_if_auth_enabled
 """
 
 import os
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
+from importlib.util import find_spec
 from pkgutil import resolve_name
-from typing import TextIO
+from typing import Any, TextIO
 
 from coseed.errors import RunError
 from coseed.runtime.system.signals import ShieldedProcess
@@ -25,6 +29,8 @@ _CONSTANTS = "ray._private.ray_constants"
 _NODE = "ray._private.node:Node"
 _SERVICES = "ray._private.services"
 _WORKER = "ray._private.worker"
+WORKER_MODULE = "ray._private.workers.default_worker"
+_RAYLET_POLLS, _POLL_SECONDS = 200, 0.01
 
 
 def nothing(*_: object, **__: object) -> None:
@@ -117,6 +123,29 @@ def confined() -> Iterator[None]:
             ) from error
         with suppress(*MISSING):  # or a driver whose Ray was signalled first waits a minute for it, and is aborted
             stack.enter_context(replaced(_SERVICES, "ConsolePopen", ShieldedProcess))
+        yield
+
+
+@contextmanager
+def workers_run_by(script: str) -> Iterator[None]:
+    """A Ray that this process starts runs this script in place of `WORKER_MODULE`."""
+
+    def start_raylet(node: Any, *arguments: object, **options: object) -> None:
+        with suppress(*MISSING):
+            node._ray_params.worker_path = script
+        start(node, *arguments, **options)
+        with suppress(*MISSING, OSError):  # Ray itself looks for the raylet only once a second
+            head = resolve_name("ray._raylet:GcsClient")(address=node.gcs_address)
+            for _ in range(_RAYLET_POLLS):
+                if head.get_all_node_info():
+                    break
+                time.sleep(_POLL_SECONDS)
+
+    with ExitStack() as stack:
+        with suppress(*MISSING):
+            start = resolve_name(f"{_NODE}.start_raylet")
+            if find_spec(WORKER_MODULE):
+                stack.enter_context(replaced(_NODE, "start_raylet", start_raylet))
         yield
 
 

@@ -13,10 +13,11 @@ from coseed.errors import InputError, ProcessLostError, RunError, StuckError
 from coseed.runtime.checkpoint import Checkpoint
 from coseed.runtime.engines.base import POLL_SECONDS, P, T, Workload
 from coseed.runtime.engines.ray.actors import Actor, AgentActor, Handle, PlantActor
+from coseed.runtime.engines.ray.fork_server import AFRESH
 from coseed.runtime.engines.ray.nodes import live_nodes, on, probe_nodes
 from coseed.runtime.engines.ray.placement import Node, NodeLoad, group_count, usable
 from coseed.runtime.engines.ray.session import connection
-from coseed.runtime.job import Job, Settings
+from coseed.runtime.job import Job
 from coseed.runtime.loop import Lockstep
 from coseed.runtime.user_code.shipping import ship
 from coseed.runtime.wire.handshake import new_secret
@@ -37,11 +38,12 @@ def _actor_class(kind: type[Actor]) -> Any:
 
 
 class RayGroup:
-    """The process group of `size` Ray actors. The plant has place 0, and the processes of agents follow."""
+    """The process group of Ray actors. The plant has place 0, and the processes of agents follow."""
 
-    def __init__(self, settings: Settings, size: int, load: NodeLoad, stopping: threading.Event) -> None:
-        self._settings, self._size, self._load, self._stopping = settings, size, load, stopping
-        self._allowance = settings.deadline * FIRST_STEP_ALLOWANCE
+    def __init__(self, workload: Workload, load: NodeLoad, stopping: threading.Event) -> None:
+        self._settings, self._size, self._load, self._stopping = workload.settings, 1 + workload.actors, load, stopping
+        self._allowance = self._settings.deadline * FIRST_STEP_ALLOWANCE
+        self._options = {"runtime_env": AFRESH} if workload.afresh and connection.is_embedded else {}
         self._nodes: list[Node] = []
         self._actors: list[Handle] = []
         self._names: list[str] = []
@@ -117,7 +119,7 @@ class RayGroup:
 
     def _new_actor(self, place: int) -> Handle:
         kind = _actor_class(AgentActor if place else PlantActor)
-        return cast(Handle, kind.options(scheduling_strategy=on(self._nodes[place])).remote())
+        return cast(Handle, kind.options(scheduling_strategy=on(self._nodes[place]), **self._options).remote())
 
     def _start_actors(self, count: int) -> None:
         self._place()
@@ -172,7 +174,7 @@ def ray_groups(kind: type[RayGroup], workload: Workload, stopping: threading.Eve
     """The groups for a workload, none of them started yet. Refuses a cluster that cannot run them."""
     settings, size, nodes, load = workload.settings, 1 + workload.actors, live_nodes(), NodeLoad()
     count = group_count(nodes, settings.placement, size, settings.teams, workload.jobs)
-    groups = [kind(settings, size, load, stopping) for _ in range(count)]
+    groups = [kind(workload, load, stopping) for _ in range(count)]
     if settings.address is not None:
         groups[0].lost_among(usable(nodes, settings.placement))
     return groups

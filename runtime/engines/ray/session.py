@@ -18,6 +18,7 @@ from coseed.errors import InputError, RunError
 from coseed.runtime.engines.base import ONE_THREAD
 from coseed.runtime.engines.ray import compat
 from coseed.runtime.engines.ray.attaching import check_cluster, check_reachable
+from coseed.runtime.engines.ray.fork_server import SCRIPT, fork_server
 from coseed.runtime.engines.ray.janitor import MARKER, watched_folder
 from coseed.runtime.system.signals import signals_held
 
@@ -35,6 +36,8 @@ _EMBEDDED = {
 }
 _OBJECT_STORE_BYTES = 512 * 2**20  # it carries factories, checkpoints and results only
 _LOG_LAG_SECONDS = 1.0
+_IN_EVERY_ACTOR = ("coseed.runtime.engines.ray.actors", "coseed.numerics.jit")  # for the fork server to import,
+_IN_SOME_ACTORS = ("coseed.plant.", "coseed.agents.")  # with as much of these as this process has needed
 
 
 @dataclass
@@ -45,6 +48,10 @@ class Connection:
     address: str | None = None
     borrowers: int = 0  # the sessions that use it without having made it
     spares: tuple[list["Handle"], list["Handle"]] | None = None  # with `keep_actors`, idle ones for plants and agents
+
+    @property
+    def is_embedded(self) -> bool:
+        return self.is_ours and self.address is None
 
 
 connection = Connection()
@@ -104,7 +111,13 @@ def _await_printed(folder: str) -> None:
 
 def _embed(stack: ExitStack) -> None:
     folder = stack.enter_context(loopback_ray())
-    _connect(stack, "local", _OBJECT_STORE_BYTES)
+    with ExitStack() as starting:
+        if sys.platform == "linux":
+            modules = [*_IN_EVERY_ACTOR, *(name for name in list(sys.modules) if name.startswith(_IN_SOME_ACTORS))]
+            variables = stack.enter_context(fork_server(folder, compat.WORKER_MODULE, modules))
+            starting.enter_context(compat.environment(variables))
+            starting.enter_context(compat.workers_run_by(SCRIPT))
+        _connect(stack, "local", _OBJECT_STORE_BYTES)
     del os.environ[MARKER]  # what the user starts from here on is not ours to end
     stack.callback(_await_printed, folder)
 
