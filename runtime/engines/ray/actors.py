@@ -3,6 +3,7 @@
 The driver's calls return their errors. Ray would print a raised one that the driver no longer waits for.
 """
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -34,6 +35,11 @@ class Actor:
         """The first call. From here on the process runs users' code, which may start processes and signal them."""
         unshield()
 
+    def end_job(self, is_last: bool) -> None:
+        """Under load, Ray's own exit can trip over its metrics, and would print a crash report after a good run."""
+        if is_last:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+
 
 class AgentActor(Actor):
     """The process of some agents."""
@@ -41,8 +47,9 @@ class AgentActor(Actor):
     def __init__(self) -> None:
         self._programs = Programs()
 
-    def end_programs(self) -> None:
+    def end_job(self, is_last: bool) -> None:
         self._programs.close()
+        super().end_job(is_last)
 
     def load(self, agents: bytes, plant: Address | None, secret: bytes) -> RunError | None:
         """Build the agents. Given the plant's address, also answer it until the job ends."""

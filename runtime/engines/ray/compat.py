@@ -5,7 +5,7 @@ The embedded Ray refuses to start without those that keep it private:
 Without these, a run goes on, and is only less tidy:
     ConsolePopen, print_worker_logs, RAY_ENABLE_UV_RUN_RUNTIME_ENV
 Without these, actors start later and take turns more slowly:
-    default_worker, Node.start_raylet, Node._ray_params
+    default_worker, pydantic_compat, usage_lib, Node.start_raylet, Node._ray_params
 Without these, a failure to attach is told in Ray's own words:
     canonicalize_bootstrap_address, find_node_ids, GcsClient, ensure_token_if_auth_enabled
 """
@@ -30,6 +30,8 @@ _NODE = "ray._private.node:Node"
 _SERVICES = "ray._private.services"
 _WORKER = "ray._private.worker"
 WORKER_MODULE = "ray._private.workers.default_worker"
+# What each worker would import only later.
+WORKER_IMPORTS = ("ray._common.pydantic_compat", "ray._common.usage.usage_lib", "pydantic.v1")
 _RAYLET_POLLS, _POLL_SECONDS = 200, 0.01
 
 

@@ -74,8 +74,8 @@ class RayGroup:
         return cast(T, value)
 
     def close(self) -> None:
-        if self._idle and (calls := [actor.end_programs.remote() for actor in self._actors[1:]]):
-            ray.wait(calls, num_returns=len(calls), timeout=_SPARE_SECONDS)  # so that their files are whole
+        if self._idle and (calls := [actor.end_job.remote(not connection.spares) for actor in self._actors]):
+            ray.wait(calls, num_returns=len(calls), timeout=_SPARE_SECONDS)  # so that programs' files are whole
         for place, actor in enumerate(self._actors):
             if connection.spares and self._idle:
                 connection.spares[place > 0].append(actor)

@@ -36,8 +36,9 @@ _EMBEDDED = {
 }
 _OBJECT_STORE_BYTES = 512 * 2**20  # it carries factories, checkpoints and results only
 _LOG_LAG_SECONDS = 1.0
-_IN_EVERY_ACTOR = ("coseed.runtime.engines.ray.actors", "coseed.numerics.jit")  # for the fork server to import,
-_IN_SOME_ACTORS = ("coseed.plant.", "coseed.agents.")  # with as much of these as this process has needed
+# The fork server imports the first, and as much of the second as this process has needed.
+_IN_EVERY_ACTOR = (*compat.WORKER_IMPORTS, "coseed.runtime.engines.ray.actors", "coseed.numerics.jit")
+_IN_SOME_ACTORS = ("coseed.plant.", "coseed.agents.")
 
 
 @dataclass
