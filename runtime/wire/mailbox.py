@@ -9,7 +9,6 @@ import ctypes
 import mmap
 import os
 import socket
-import struct
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -18,7 +17,6 @@ from coseed.runtime.wire.connection import Connection
 from coseed.runtime.wire.messages import checked_length
 
 _SEMAPHORES, _ASLEEP, _LENGTH_AT, _BODY = (0, 32), (64, 65), 68, 72  # offsets, the plant's first
-_LENGTH = struct.Struct("I")
 _FIRST_BYTES = 1 << 16
 _CLOSE_ON_EXEC = 1
 _libc = ctypes.PyDLL(None)  # none of these calls waits, so they keep the GIL
@@ -56,6 +54,7 @@ class Mailbox(Connection):
 
     def _fit(self, size: int) -> None:
         """Map all of the memory, and at least this much. Only the side whose turn it is may do so."""
+        self._length.release()
         self._memory.resize(max(size, self._memory.size()))
         self._locate()
 
@@ -63,20 +62,21 @@ class Mailbox(Connection):
         ours, theirs = (_pointer(self._memory, _SEMAPHORES[side]) for side in self._sides)
         self.is_waiting = partial(_libc.sem_trywait, ours)
         self._post: Callable[[], object] = partial(_libc.sem_post, theirs)
+        self._length = memoryview(self._memory)[_LENGTH_AT:_BODY].cast("I")
         self._room = len(self._memory) - _BODY
 
     def send(self, body: bytes) -> None:
         memory, length = self._memory, len(body)
         if length > self._room:
             self._fit(_BODY + checked_length(body))
-        _LENGTH.pack_into(memory, _LENGTH_AT, length)
+        self._length[0] = length
         memory[_BODY : _BODY + length] = body
         self._post()
         if memory[self._they_sleep]:
             self.socket.send(b".")
 
     def take(self) -> bytes:
-        (length,) = _LENGTH.unpack_from(self._memory, _LENGTH_AT)
+        length = self._length[0]
         if length > self._room:
             self._fit(0)
         return self._memory[_BODY : _BODY + length]
@@ -96,4 +96,5 @@ class Mailbox(Connection):
     def close(self) -> None:
         super().close()
         self.is_waiting = self._post = self.socket.getsockname  # which raises, where the memory would be gone
+        self._length.release()
         self._memory.close()

@@ -98,7 +98,10 @@ class EncodedTransport:
         actor_of, self._step = self._actor_of, round.step
         parts: dict[int, dict[int, Message]] = {}
         for index, part in round.own.items():
-            parts.setdefault(actor_of[index], {})[index] = part
+            if (actor := actor_of[index]) in parts:
+                parts[actor][index] = part
+            else:
+                parts[actor] = {index: part}
         answers = self._gather(self._requests(round, parts), parts)
         if self._starting:
             self._starting.difference_update(parts)
@@ -117,7 +120,7 @@ class EncodedTransport:
             seconds *= FIRST_STEP_ALLOWANCE
         try:
             for reply, actor in zip(self._channel.exchange(requests, seconds), requests):  # noqa: B905
-                answers.update(read_reply(reply, asked.get(actor)))
+                answers |= read_reply(reply, asked.get(actor))
         except MalformedMessageError as error:
             name = actor_name(self._actors[actor])
             raise ProcessLostError(f"{name} sent a malformed reply at step {step}") from error
