@@ -115,7 +115,8 @@ class EncodedTransport:
 
     def _gather(self, requests: Mapping[int, bytes], asked: Mapping[int, Mapping[int, Message]]) -> dict[int, Message]:
         """The actors' replies, joined. Each must answer for exactly the agents that `asked` lists for it."""
-        answers, step, seconds = {}, self._step, self._deadline
+        answers: dict[int, Message] = {}
+        step, seconds = self._step, self._deadline
         if self._starting and not self._starting.isdisjoint(requests):
             seconds *= FIRST_STEP_ALLOWANCE
         try:

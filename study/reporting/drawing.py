@@ -16,6 +16,7 @@ from typing import Any
 
 import matplotlib
 import numpy as np
+from fontTools.subset import Options
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
@@ -43,6 +44,7 @@ _WIDTH, _COLUMN_WIDTH = 9.0, 3.4  # inches, like every length here
 _CHARACTER = 0.008  # the width of one, for each point of its size
 _STACKED_HEIGHT = 1.1
 _LONGEST_TEXT = 48
+_LAYOUT_TABLES = ["GSUB", "GPOS", "GDEF", "MATH", "kern"]
 _STYLE: Any = {
     "figure.figsize": (_WIDTH, 1),
     "font.size": 9,
@@ -108,6 +110,17 @@ def style(names: str = "", *, column: bool = False) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def _without_layout_tables() -> Iterator[None]:
+    """A PDF places each glyph itself, and cutting these tables of its font down would take half of its time."""
+    dropped = getattr(Options, "_drop_tables_default", [])
+    dropped += _LAYOUT_TABLES
+    try:
+        yield
+    finally:
+        del dropped[-len(_LAYOUT_TABLES) :]
+
+
 def width() -> float:
     """That of the figures in the current style."""
     return float(matplotlib.rcParams["figure.figsize"][0])
@@ -146,7 +159,7 @@ class Chart:
         """
         buffer = BytesIO()
         metadata = {"Creator": SIGNATURE, "CreationDate": None} if suffix == "pdf" else {"Software": SIGNATURE}
-        with style(column=self.figure.get_figwidth() == _COLUMN_WIDTH):
+        with style(column=self.figure.get_figwidth() == _COLUMN_WIDTH), _without_layout_tables():
             self.figure.savefig(buffer, format=suffix, metadata=metadata)
         return buffer.getvalue()
 

@@ -30,6 +30,7 @@ _EMBEDDED = {
     "RAY_AUTH_MODE": "token",
     "RAY_RUNTIME_ENV_HOOK": None,  # the workers are to have this process's own environment
     "RAY_worker_niceness": "0",
+    "RAY_task_events_report_interval_ms": "0",  # only a dashboard would show them, and the last ones delay the end
     # What the object store cannot hold goes to disk, and Ray would refuse one that is 95% full, whatever is left.
     "RAY_local_fs_capacity_threshold": "1",
     "SPT_NOENV": "1",  # or a process that sets its title wipes the janitor's marker
