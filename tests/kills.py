@@ -22,7 +22,7 @@ from tests.processes import Command, loopback_cluster, titled, wait_until
 ARMS = ["common", "independent"]
 SHORT = {"horizon": 10_000, "replicas": 4, "runtime.batch": 2, "runtime.checkpoint_every": 0.05}
 _HEALING = {"learner.heal": "message", "faults": [{"kind": "restart", "agent": 2, "rate": 0.001}]}
-_CHAIN = {"known.1.parent": 2, "known.1.A1": 0.5, "known.1.B1": 0.5}
+_CHAIN = {"known.1.parent": 2, "known.1.A1": 0.5, "known.1.B1": 0.5, "arms.independent.learner.input": "observed"}
 STUDIES = {"paper": {}, "healing": _HEALING, "network": _HEALING | _CHAIN}
 VICTIMS = ("agent", "plant", "driver", "node", "interrupt")
 MOMENTS = ("start-up", "stepping", "checkpoint", "final write")

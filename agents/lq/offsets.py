@@ -86,6 +86,13 @@ class OffsetFilter:
         """
         self._complete(thetas, replicas, left_out, self._arrays)
 
+    def completed(self, models: Floats, replicas: Ints) -> Floats:
+        """These replicas' [A B], followed by those gains."""
+        thetas = np.zeros((*models.shape[:2], models.shape[2] + self.weights.shape[1]))
+        thetas[:, :, : models.shape[2]] = models
+        self.complete(thetas, replicas)
+        return thetas
+
     def forget(self, replicas: Ints) -> None:
         """What was learned stands until the next row of data, which outweighs it."""
         self.weights[replicas] = self._prior

@@ -53,8 +53,7 @@ class Predictor:
         else:
             thetas = agent.posterior.describe(replicas)[0]
             if agent.targets:
-                thetas = np.pad(thetas, ((0, 0), (0, 0), (0, agent.targets.offsets.weights.shape[1])))
-                agent.targets.offsets.complete(thetas, replicas)
+                thetas = agent.targets.offsets.completed(thetas, replicas)
         self._times_each(x1, thetas, self._regressors(replicas))
         self._inbox.state[replicas, : self._d] = x1
 

@@ -25,8 +25,7 @@ def _steady(targets: Targets, thetas: Floats) -> dict[str, Floats]:
     """The offset and the disturbance gain of these models, and the steady state at which the agent aims."""
     (count, d, p), aim = targets.models.shape, targets.aim
     if thetas.shape[2] == p:
-        thetas = np.pad(thetas, ((0, 0), (0, 0), (0, targets.offsets.weights.shape[1])))
-        targets.offsets.complete(thetas, np.arange(count))
+        thetas = targets.offsets.completed(thetas, np.arange(count))
     return {
         "offset": thetas[:, :, p].copy(),
         "disturbance_gain": thetas[:, :, p + 1 :].copy(),

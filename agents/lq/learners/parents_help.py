@@ -25,8 +25,6 @@ class ParentsHelp:
         """These replicas' [A B], with `count` more inputs of weight 1."""
         if not self.count:
             return models
-        thetas = np.pad(models, ((0, 0), (0, 0), (0, self.offsets.weights.shape[1])))
-        self.offsets.complete(thetas, replicas)
-        ages = step - self._born[replicas, None, None]
+        thetas, ages = self.offsets.completed(models, replicas), step - self._born[replicas, None, None]
         effects = thetas[:, :, -len(self._reach) :] * self._reach * (ages / (ages + _DOUBT))
         return np.ascontiguousarray(np.concatenate([models, effects[:, :, self._reach > 0]], axis=2))

@@ -2,6 +2,7 @@
 that are in force. docs/networks.md says when a model comes into force, and who is told of it.
 """
 
+import math
 from functools import reduce
 from typing import Any
 
@@ -63,8 +64,9 @@ class NetworkAgent(Saved):
             self._seen.at(step)[...], self._seen_at[...] = self._newest, step
         else:
             self._catch_up(step, row, np.ones(len(row), bool) if arrived is None else arrived)
+        has_gaps = bool(self.members) and math.isnan(np.vdot(self._seen.rows, self._seen.rows))
         for k, member in self.members.items():
-            member.receive(step, now, arrived, keyframes.get(k))
+            member.receive(step, now, arrived, keyframes.get(k), has_gaps)
 
     def _catch_up(self, step: int, row: Floats, arrived: Mask) -> None:
         """Take in the row where it has `arrived`, and mark the steps whose rows never did."""

@@ -36,9 +36,10 @@ class Member:
         before = np.append(self.delay + 1 - sight.ages - (np.arange(len(sight.ages)) >= sight.states), 0 * signals)
         before[signals] = self.delay + 1
         now = [(x, 1), (signals[:first], 1), (parents, 0), (signals[first:], 1)]
-        parts = [*now, (u, 0), (signals[:first], 0), (parents, 0)]
-        columns, ages = np.hstack([[columns, before[columns] - later] for columns, later in parts])
-        self._tap, self._ends = seen.tap(columns, ages), np.cumsum([d + len(signals) + len(parents), p - d])
+        self._x, self._u, self._last_drivers = (
+            seen.tap(*np.hstack([[columns, before[columns] - later] for columns, later in parts]))
+            for parts in (now, [(u, 0)], [(signals[:first], 0), (parents, 0)])
+        )
         self._drivers, self._offset = first + len(parents), slice(len(hidden.columns), len(hidden.columns) + 1)
         self._order = np.r_[:p, p + first : p + self._drivers, p : p + learned]
         self._help, helpers = None, 0
@@ -49,30 +50,29 @@ class Member:
         self._planner.values = np.zeros((len(seen.rows), d, d))
         # A proposal is part of the belief, so that keyframes carry it. `read` is what the team has been given of it.
         self._proposals, agent.on_plan = agent.belief.kept["proposal"], self._propose
-        self.read, self._guide_size = self._proposals.copy(), 1 + d * (p - d)
+        self.read, guide = self._proposals.copy(), 1 + d * (p - d)
+        self._guide_and_model = slice(guide), slice(guide, None)
 
-    def receive(self, step: int, now: int, arrived: Mask | None, keyframes: PeerMessage | None) -> None:
-        """Learn from the row of that step, and from those before it."""
+    def receive(self, step: int, now: int, arrived: Mask | None, keyframes: PeerMessage | None, has_gaps: bool) -> None:
+        """Learn from the row of that step, and from those before it. Only if it `has_gaps` may some be missing."""
         if step <= self.delay:
             return
-        inbox, row, (x_end, u_end) = self.agent.inbox, self._tap(step), self._ends
-        x, u, drivers = row[:, :x_end], row[:, x_end:u_end], row[:, u_end:]
+        inbox, x, u = self.agent.inbox, self._x(step), self._u(step)
         if isinstance(self.agent, HealingAgent):  # which takes an observation with a part missing for one that was lost
-            if np.isnan(row[:, :u_end].sum()):
-                arrived = ~np.isnan(row[:, :u_end].sum(axis=1)) & (True if arrived is None else arrived)
-            self.agent.receive(
-                Observation(step - self.delay, (x.copy(), u.copy(), keyframes), None, arrived), now - self.delay
-            )
+            if has_gaps and (is_lost := np.isnan(x.sum(axis=1) + u.sum(axis=1))).any():
+                arrived = ~is_lost if arrived is None else ~is_lost & arrived
+            self.agent.receive(Observation(step - self.delay, (x, u, keyframes), None, arrived), now - self.delay)
             return
         if keyframes and step == now:
             self.agent.sync.incoming(keyframes, step - self.delay - 1, arrived)
-        if np.isnan(row.sum()):  # a move with a part that never came is left out
-            is_broken = np.isnan(row[:, x_end:].sum(axis=1))
+        drivers, held = self._last_drivers(step), inbox.signals[:, : self._drivers]
+        if has_gaps:  # a move with a part that never came is left out
+            is_broken = np.isnan(u.sum(axis=1) + drivers.sum(axis=1))
             inbox.seen_at[is_broken if arrived is None else is_broken & arrived] = 0
             x = np.where(np.isnan(x), np.hstack([inbox.state, inbox.signals]), x)
-            drivers = np.where(is_broken[:, None], inbox.signals[:, : self._drivers], drivers)
-        np.copyto(inbox.signals[:, : self._drivers], drivers, where=True if arrived is None else arrived[:, None])
-        shared = x.copy(), u.copy() if self._sees_inputs else None, None
+            drivers = np.where(is_broken[:, None], held, drivers)
+        held[...] = drivers if arrived is None else np.where(arrived[:, None], drivers, held)
+        shared = x, u if self._sees_inputs else None, None
         self.agent.receive(Observation(step - self.delay, shared, None, arrived), now - self.delay)
 
     def decide(self, step: int, mask: Mask | None, lead: Floats) -> tuple[Floats, Ints | None, PeerMessage | None]:
@@ -96,11 +96,12 @@ class Member:
         """The transposed gains that these [A B] would have outside the team, and whether they have one."""
         models = self._help.added_to(models, replicas, step) if self._help else models
         rejected = self._planner.adopt(replicas.copy(), np.ascontiguousarray(models))
-        return self._planner.gains[replicas, :, : self.agent.planner.gains.shape[2]], ~np.isin(replicas, rejected)
+        is_solved = (replicas[:, None] != rejected).all(axis=1)
+        return self._planner.gains[replicas, :, : self.agent.planner.gains.shape[2]], is_solved
 
     def proposal(self, replicas: Ints) -> tuple[Floats, Floats]:
         """For each replica, the model for the team, and a guide like the first."""
-        guides, models = np.hsplit(self._proposals[replicas, 1:], [self._guide_size])
+        guides, models = (self._proposals[replicas, 1:][:, part] for part in self._guide_and_model)
         return models.reshape(len(replicas), len(self.states), -1)[:, :, self._order], guides
 
     def _propose(self, replicas: Ints, step: int) -> None:
@@ -116,22 +117,18 @@ class Member:
         weights = agent.config.planning.R.diagonal() / np.where(values > 0, values, np.inf)[:, :, None]
         gap, size = (np.sum(weights * K**2, axis=(1, 2)) for K in (agent.planner.gains[replicas] - gains, gains))
         is_trusted = is_solved & (gap <= _NEAR**2 * size)
-        models = self._completed(own, replicas)
+        models = targets.offsets.completed(own, replicas)
         models[~is_trusted] = gains[~is_solved] = 0.0
         models[~is_trusted, :, own.shape[2]] = agent.inbox.state[replicas[~is_trusted]]
         parts = np.full(len(own), step), is_trusted, gains.reshape(len(own), -1), models.reshape(len(own), -1)
         self._proposals[replicas] = np.column_stack(parts)
 
-    def _completed(self, own: Floats, replicas: Ints) -> Floats:
-        assert self.agent.targets is not None
-        thetas = np.pad(own, ((0, 0), (0, 0), (0, self._drivers)))
-        self.agent.targets.offsets.complete(thetas, replicas)
-        return thetas
-
     def mean(self) -> Floats:
         """The posterior's mean, laid out like a proposal."""
         everyone = np.arange(len(self._planner.gains))
-        return self._completed(self.agent.posterior.describe(everyone)[0], everyone)[:, :, self._order]
+        assert self.agent.targets is not None
+        means = self.agent.posterior.describe(everyone)[0]
+        return self.agent.targets.offsets.completed(means, everyone)[:, :, self._order]
 
     @property
     def draws(self) -> Ints | int:

@@ -87,7 +87,7 @@ class Models:
 
     def lead(self, k: int, step: int, inputs: Floats) -> Floats:
         """A member's rows for `follow`. It does so while both its latest model and the one in force are trusted."""
-        lead = np.hstack([self._leads[k](step), inputs])
+        lead = np.concatenate((self._leads[k](step), inputs), axis=1)
         lead[:, 0] *= self._latest[:, self._guides[k][0]]
         return lead
 
