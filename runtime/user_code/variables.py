@@ -81,6 +81,16 @@ def _packages_named_in(part: _Part) -> set[str]:
     return set(map(top_of, names))
 
 
+def _hashes(part: _Part) -> bool:
+    """Whether a function calls `hash` or makes a set, whose order follows from that."""
+    codes = codes_in(part.__code__) if isinstance(part, FunctionType) else ()
+    steps = (each for code in codes for each in dis.get_instructions(code))
+    return any(
+        each.opname == "BUILD_SET" or (each.opname == "LOAD_GLOBAL" and each.argval in ("hash", "set", "frozenset"))
+        for each in steps
+    )
+
+
 class _Checksum(pickle.Pickler):
     """Of a value's length and its pickle, up to `limit` bytes. It lists the code that it meets, but stays out of it."""
 
@@ -149,6 +159,11 @@ class Variables:
         loaded = {top_of(name) for name in self._homes if not is_users_module(name, self._packages)}
         named = {name for part in self._parts for name in _packages_named_in(part)}
         return (loaded | {name for name in named if not self._is_copied(name)}) - _FORGETFUL
+
+    @property
+    def is_salted(self) -> bool:
+        """Whether it may depend on the hash of a text, which Python salts anew in each process."""
+        return any(map(_hashes, self._parts))
 
     def _is_copied(self, module: str) -> bool:
         return module in sys.modules and is_users_module(module, self._packages)

@@ -67,7 +67,8 @@ _FINDINGS = {
     REPEATED: ("gave another result when a replica was run again", f"{_SHARED}, {_RANDOMNESS}"),
     _INHERITED: (
         "gave another result when a replica was run again in a new process",
-        f"{_SHARED}, which a library keeps from another replica, another arm or an earlier run, or else {_RANDOMNESS}",
+        f"{_SHARED}, which a library keeps from another replica, another arm or an earlier run, or else the hash of "
+        f"a text, the order of a set of texts, {_RANDOMNESS}",
     ),
 }
 

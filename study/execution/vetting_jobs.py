@@ -37,9 +37,10 @@ class VettingJobs:
         self._imported_again, self._late_modules = imported_again(classes), yet_to_import()
 
     def uses_libraries(self) -> bool:
-        """Whether the code may keep state where its copies share it. A simulator's files hold an FMU's C."""
+        """Whether the code may depend on state that its copies share. A simulator's files hold an FMU's C."""
         simulators = [each.users_agents.get(PLANT) for each in self._experiments.values()]
-        return any(simulator and simulator.files for simulator in simulators) or bool(self.code.libraries)
+        has_files = any(simulator and simulator.files for simulator in simulators)
+        return has_files or bool(self.code.libraries) or self.code.is_salted
 
     def _copy(self, arm: int, job: Job, classes: Mapping[int, type]) -> tuple[Job, dict[int, type]]:
         """The job with these copies of the user's classes, and each agent's class among them."""

@@ -117,3 +117,17 @@ def test_only_code_that_may_reach_a_library_pays_for_a_process(shelf):
     assert libraries(lambda r, step, x: first(0, x)) == {"shelf"}
     assert libraries(lambda r, step, x: rand()) == {"ctypes"}
     assert libraries(late) == {"not_yet_loaded"}
+
+
+@pytest.mark.parametrize(
+    "act",
+    [
+        lambda r, step, x: -x * (0.5 + hash("gain") / 2**66),
+        lambda r, step, x: -x * (0.5 + float(next(iter({f"{each}e-7" for each in range(100_000)})))),
+    ],
+    ids=["hash", "set"],
+)
+def test_code_that_depends_on_pythons_salt_for_texts_is_stopped(act, monkeypatch):
+    monkeypatch.delenv("PYTHONHASHSEED", raising=False)
+    with pytest.raises(coseed.AgentError, match="the hash of a text, the order of a set"):
+        coseed.run(study(act, {"horizon": 2}))
