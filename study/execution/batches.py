@@ -102,10 +102,7 @@ class Batches:
             settings: Vetting(self._study, self._experiments, group, settings, on_opened)
             for settings, group in groups.items()
         }
-        for arm in self._missing:
-            runtime = self._study.arms[arm].spec.runtime
-            if runtime.engine == "ray" or (runtime.teams or 1) > 1:  # other processes will need the kernels
-                self._experiments[arm].compile()
+        self._compile()
         with ExitStack() as stack:
             addresses = [settings.address for settings in groups if settings.engine == "ray"]
             may_repeat = any(self._experiments[arm].users_agents for arm in self._missing)
@@ -117,6 +114,18 @@ class Batches:
                 vettings[settings].run(tasks, partial(self._take, group))
         if done < total:  # a plant's last round may stand for many steps
             progress(1.0)
+
+    def _compile(self) -> None:
+        """Beforehand, if other processes will need the kernels, or to share a first run's wait among the cores."""
+        from coseed.numerics.jit import has_compiled
+        from coseed.runtime.compiling import compiled_side_by_side
+
+        with compiled_side_by_side():
+            for arm in self._missing:
+                runtime, experiment = self._study.arms[arm].spec.runtime, self._experiments[arm]
+                is_first_run = has_compiled() and not experiment.users_agents  # theirs is called alike in every run
+                if runtime.engine == "ray" or (runtime.teams or 1) > 1 or is_first_run:
+                    experiment.compile()
 
     def _task(self, batch: Batch, on_step: Callable[[int], None]) -> Task:
         (arm, replicas), store = batch, self._store

@@ -6,7 +6,7 @@ from unittest import mock
 
 import pytest
 
-from coseed.numerics import jit
+from coseed.numerics import kernel_cache
 from tests.namespaces import require_namespaces
 
 KERNEL = """
@@ -147,6 +147,6 @@ def test_the_fingerprint_follows_every_form_of_import(tmp_path, monkeypatch, lin
         (tmp_path / "sums/callee.py").write_text(f"import sums.caller\n{callee}")
         with mock.patch.dict(sys.modules):
             import_module("sums.caller")
-            fingerprints.add(jit._fingerprint.__wrapped__("sums.caller"))
-        jit._source.cache_clear()
+            fingerprints.add(kernel_cache._fingerprint.__wrapped__("sums.caller"))
+        kernel_cache._source.cache_clear()
     assert len(fingerprints) == 2
