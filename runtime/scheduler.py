@@ -15,6 +15,7 @@ from coseed.runtime.engines import local
 from coseed.runtime.engines.base import POLL_SECONDS, Engine, LiveGroup, ProcessGroup, Workload
 from coseed.runtime.engines.ray import engine as ray_engine
 from coseed.runtime.job import EngineName, Job, Settings
+from coseed.runtime.live.record import Record
 from coseed.runtime.loop import Lockstep
 from coseed.runtime.system.signals import signals_held
 from coseed.runtime.wire.codec import decode
@@ -78,7 +79,11 @@ def _drive_live(group: ProcessGroup, job: Job, task: Task, settings: Settings) -
     """It is never started again, so its checkpoints hold only what it has measured."""
     if not isinstance(group, LiveGroup):
         raise InputError('runtime.engine: a live plant needs a process of its own. Use "ray".')
-    newest, saved_at = Checkpoint(None, {}, 0.0, 0), monotonic()
+    newest, record, saved_at = Checkpoint(None, {}, 0.0, 0), Record(), monotonic()
+
+    def save() -> None:
+        so_far: Any = newest.so_far
+        task.on_checkpoint(newest._replace(so_far=so_far and so_far | record.arrays()).sealed())
 
     def on_news(step: int, so_far: Any) -> None:
         nonlocal newest, saved_at
@@ -87,13 +92,13 @@ def _drive_live(group: ProcessGroup, job: Job, task: Task, settings: Settings) -
         if task.on_figures:
             task.on_figures(so_far)
         if monotonic() - saved_at >= settings.checkpoint_every:
-            task.on_checkpoint(newest.sealed())
+            save()
             saved_at = monotonic()
 
     try:
-        finished, restarts = group.run_live(job, on_news)
+        finished, restarts = group.run_live(job, on_news, record)
     except BaseException:
-        task.on_checkpoint(newest.sealed())
+        save()
         raise
     result, seconds, processes, unstopped = decode(finished)
     outcome = Outcome(result, seconds, processes, restarts)

@@ -18,7 +18,7 @@ class VirtualGroup:
     def __init__(self):
         self.time, self.script, self.sent, self.losses, self.usual = 0.0, {}, [], [], PROMPT
 
-    def run_live(self, job, on_news):
+    def run_live(self, job, on_news, record):
         self._on_news = on_news
         self._job, self._hosts, self._replies, self._arrivals = job, {}, {}, {}
         self.run = LiveRun(job.plant, job.live, job.agents_by_actor, self, self.settings, lambda: self.time)

@@ -29,7 +29,7 @@ class Fallback(NamedTuple):
 class LiveLinearPlant(LinearPlant):
     """A `LivePlant` of one replica. The groups that are `told` get their last applied input beside their own states.
 
-    If it is `measured`, its states cannot be worked out again, so its result has them all.
+    If it is `measured`, its states cannot be worked out again, so it logs them all, and the inputs.
     """
 
     def __init__(
@@ -49,7 +49,8 @@ class LiveLinearPlant(LinearPlant):
         self._missed, self._reviewed = [0] * len(self._inputs), 0
         self._dynamics.u[...] = fallback.first
         self._states = np.full((1, measured * (self._steps[-1] + 1), self._dynamics.x.shape[1]), np.nan)
-        self._states[:, :1] = self._dynamics.x
+        self._applied = np.full((1, measured * self._steps[-1], self._dynamics.u.shape[1]), np.nan)
+        self._states[:, :1], self._logged = self._dynamics.x, 0
 
     def observe(self) -> Round | None:
         if round := super().observe():
@@ -77,6 +78,8 @@ class LiveLinearPlant(LinearPlant):
         self._missed = [0 if group in answers else count + 1 for group, count in enumerate(self._missed)]
         super().step({group: make_answer((*answers[group][:2], None)) for group in sorted(answers)})
         self._states[:, self._step - 1 : self._step] = self._dynamics.next_x
+        self._applied[:, self._logged : self._logged + 1] = self._dynamics.u
+        self._logged += 1
         if self._rig and self._dynamics.diverged_at[0]:
             self._rig.stop()
 
@@ -93,5 +96,11 @@ class LiveLinearPlant(LinearPlant):
     def state(self) -> dict[str, Any] | None:
         return None
 
+    def logged(self, first: int) -> tuple[int, dict[str, Floats]]:
+        """The number of states so far, those from the `first` on, and the inputs that led to them."""
+        steps = self._logged
+        states, inputs = self._states[:, first : steps + 1], self._applied[:, max(first - 1, 0) : steps]
+        return steps + 1, {"measured_x": states, "applied_u": inputs} if self._states.size else {}
+
     def result(self) -> dict[str, NDArray[np.generic]]:
-        return super().result() | ({"measured_x": self._states} if self._states.size else {})
+        return super().result() | self.logged(0)[1]

@@ -7,6 +7,7 @@ from typing import Any, Concatenate, NamedTuple, ParamSpec, Protocol, TypeVar, r
 
 from coseed.runtime.checkpoint import Checkpoint
 from coseed.runtime.job import Job, Settings
+from coseed.runtime.live.record import Record
 from coseed.runtime.loop import Lockstep
 
 P = ParamSpec("P")
@@ -35,8 +36,11 @@ class ProcessGroup(Protocol):
 class LiveGroup(Protocol):
     """A process group whose plant can go on while its agents are busy or lost."""
 
-    def run_live(self, job: Job, on_news: OnNews) -> tuple[bytes, int]:
-        """Run a live job to its end. Returns what `LiveRun.run` does, and how many actors were replaced."""
+    def run_live(self, job: Job, on_news: OnNews, record: Record) -> tuple[bytes, int]:
+        """Run a live job to its end. Returns what `LiveRun.run` does, and how many actors were replaced.
+
+        However it ends, what the plant has logged is added to the `record`.
+        """
 
 
 class Workload(NamedTuple):

@@ -9,6 +9,7 @@ from time import perf_counter
 
 from coseed.errors import result_or_error
 from coseed.runtime.job import Live, Settings
+from coseed.runtime.live.record import Logged
 from coseed.runtime.live.team import Clock, Link, Team
 from coseed.runtime.live.timing import Timing
 from coseed.runtime.loop import Lockstep
@@ -74,6 +75,11 @@ class LiveRun:
         timing = {name: array[None] for name, array in self._timing._asdict().items()}
         processes = sorted(self.processes() | {process_name()})
         return encode((self._plant.result() | timing, seconds, processes, str(unstopped) if unstopped else None))
+
+    def logged(self, cursor: int) -> Logged:
+        """What a plant that offers `logged(cursor)` has logged from there on. For any thread."""
+        logged = getattr(vars(self).get("_plant"), "logged", None)
+        return Logged(*logged(cursor)) if logged else Logged(cursor, {})
 
     def stop_machinery(self) -> None:
         if self._live.machinery:

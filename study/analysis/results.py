@@ -153,7 +153,7 @@ class Results:
         hold the finished arms, and of the others their first finished replicas, or their size before an extension.
     under_way
         By the name of an unfinished arm, the `steps` and the costs of its first unfinished batch, up to its last
-        checkpoint.
+        checkpoint. A live simulator's also has `measured_x` and `applied_u`.
     """
 
     path: Path | None

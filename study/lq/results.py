@@ -392,14 +392,14 @@ class LinearArmResult(ArmResult):
         One replica's payload, without framing, reports and beacons.
     period, process_agents : ndarray of shape () and (A, 2)
         The seconds of a live run's step, and the first and the last agent in each of its A processes of agents. Only a
-        live run has these arrays and the next six.
+        live run has these arrays and the next seven.
     late, skipped, forgot : ndarray of shape (R, T, A)
         Whether the process's answer missed the step, whether your own agents in it were never sent that observation,
         and whether its agents began again from nothing there, because they were lost and could not be saved.
     latency, lag : ndarray of shape (R, T, A) and (R, T)
         The seconds from an observation to its answer, or NaN, and those by which the plant's step began after its time.
-    measured_x : ndarray of shape (R, T + 1, states)
-        Every state that a live simulator gave.
+    measured_x, applied_u : ndarray of shape (R, T + 1, states) and (R, T, inputs)
+        Every state that a live simulator gave, and every input that it was given.
     traced : ndarray of shape (traced,)
         The replicas whose every step is recorded, counted from 0.
     trace_x, trace_u : ndarray of shape (traced, T, states or inputs)

@@ -16,6 +16,7 @@ from coseed.runtime.engines.base import T
 from coseed.runtime.engines.ray.live_plant import LivePlantHost, News
 from coseed.runtime.job import Settings
 from coseed.runtime.live.guard import failure_of
+from coseed.runtime.live.record import Logged
 from coseed.runtime.loop import Lockstep
 from coseed.runtime.programs import Programs
 from coseed.runtime.system.signals import unshield
@@ -142,13 +143,14 @@ class PlantActor(Actor):
         self._live.admit(actor, name, listener := Listener(ray.util.get_node_ip_address()), secret)
         return listener.address
 
-    def news(self, seconds: float) -> News | RunError:
+    def news(self, seconds: float, cursor: int) -> News | RunError:
         assert self._live
-        return result_or_error("the plant", partial(self._live.news, seconds))
+        return result_or_error("the plant", partial(self._live.news, seconds, cursor))
 
-    def stop_live(self) -> RunError | None:
+    def stop_live(self, cursor: int) -> tuple[RunError | None, Logged]:
+        """Also returns the last of what the plant has logged."""
         live, self._live = self._live, None
-        return result_or_error("the plant", live.stop) if live else None
+        return (result_or_error("the plant", live.stop), live.logged(cursor)) if live else (None, Logged(cursor, {}))
 
     def await_guard(self, file: str, seconds: float) -> str | None:
         return failure_of(file, seconds)

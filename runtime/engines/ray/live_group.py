@@ -12,6 +12,7 @@ from coseed.runtime.engines.ray.live_plant import News
 from coseed.runtime.job import Job
 from coseed.runtime.live.guard import UNCONFIRMED, failure_of, is_on_this_machine
 from coseed.runtime.live.pacing import NEWS_SECONDS
+from coseed.runtime.live.record import Logged, Record
 from coseed.runtime.user_code.shipping import ship
 from coseed.runtime.wire.handshake import new_secret
 from coseed.runtime.wire.transport import actor_name
@@ -23,7 +24,7 @@ _log = logging.getLogger("coseed")
 class LiveRayGroup(RayGroup):
     """A `RayGroup` that is also a `LiveGroup`."""
 
-    def run_live(self, job: Job, on_news: OnNews) -> tuple[bytes, int]:
+    def run_live(self, job: Job, on_news: OnNews, record: Record) -> tuple[bytes, int]:
         assert job.live is not None
         actors = job.agents_by_actor
         self._names, self._serving, self._idle = ["the plant", *map(actor_name, actors)], {}, False
@@ -33,9 +34,9 @@ class LiveRayGroup(RayGroup):
         try:
             guard = cast(str | None, self._ask_live(self._actors[0].begin_live.remote(shipped, self._settings)))
             is_near = guard is not None and is_on_this_machine(guard)
-            outcome = self._watch(job, on_news)
+            outcome = self._watch(job, on_news, record)
         finally:
-            self._stop(guard, is_near)
+            self._stop(guard, is_near, record)
         self._idle = True
         return outcome
 
@@ -45,11 +46,12 @@ class LiveRayGroup(RayGroup):
         except ProcessLostError as error:
             raise RunError(f"{error}. A live plant is never started again, so the run is over.") from error
 
-    def _watch(self, job: Job, on_news: OnNews) -> tuple[bytes, int]:
+    def _watch(self, job: Job, on_news: OnNews, record: Record) -> tuple[bytes, int]:
         restarts, most = 0, self._settings.max_restarts
         losses = self._enlist(job, list(range(len(job.agents_by_actor))))
         while True:
-            news = cast(News, self._ask_live(self._actors[0].news.remote(NEWS_SECONDS)))
+            news = cast(News, self._ask_live(self._actors[0].news.remote(NEWS_SECONDS, record.cursor)))
+            record.add(news.logged)
             on_news(news.step, news.so_far)
             if news.result is not None:
                 return news.result, restarts
@@ -92,12 +94,14 @@ class LiveRayGroup(RayGroup):
                 host.answer.remote(self._ask_live(plant.expect.remote(actor, self._names[1 + actor], secret)), secret)
         return losses
 
-    def _stop(self, guard: str | None, is_near: bool) -> None:
+    def _stop(self, guard: str | None, is_near: bool, record: Record) -> None:
         """Waits even when the run is being stopped. If the plant's process is lost, its guard stops the machinery."""
         seconds, plant = max(self._settings.deadline, _LEAST_STOPPING_SECONDS), self._actors[0]
         error: Any
+        last: Logged
         try:
-            error = ray.get(plant.stop_live.remote(), timeout=seconds)
+            error, last = ray.get(plant.stop_live.remote(record.cursor), timeout=seconds)
+            record.add(last)
         except ray.exceptions.RayError:
             if guard is None:
                 return

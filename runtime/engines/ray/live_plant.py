@@ -15,6 +15,7 @@ from coseed.errors import RunError, StuckError, result_or_error
 from coseed.runtime.job import Settings
 from coseed.runtime.live.guard import Guard
 from coseed.runtime.live.pacing import LiveRun
+from coseed.runtime.live.record import Logged
 from coseed.runtime.user_code.shipping import unship
 from coseed.runtime.wire.codec import Message
 from coseed.runtime.wire.handshake import Listener
@@ -63,6 +64,7 @@ class News(NamedTuple):
 
     step: int
     so_far: Message
+    logged: Logged
     losses: list[tuple[int, str]]
     result: bytes | None
 
@@ -109,7 +111,10 @@ class LivePlantHost:
 
         threading.Thread(target=wait, daemon=True).start()
 
-    def news(self, seconds: float) -> News:
+    def logged(self, cursor: int) -> Logged:
+        return self._run.logged(cursor)
+
+    def news(self, seconds: float, cursor: int) -> News:
         run = self._run
         self._thread.join(seconds)
         if isinstance(self._outcome, RunError):
@@ -118,7 +123,7 @@ class LivePlantHost:
         if self._thread.is_alive() and time.perf_counter() - run.seen_at > allowed:
             raise stuck(f"the plant did not finish step {run.step or 1}", allowed)
         losses = [run.team.losses.popleft() for _ in range(len(run.team.losses))]
-        return News(run.step, run.so_far, losses, self._outcome)
+        return News(run.step, run.so_far, run.logged(cursor), losses, self._outcome)
 
     def stop(self) -> None:
         """Raises only if the machinery could not be stopped."""

@@ -19,7 +19,7 @@ _MOST_RECORD_BYTES = 6 * 2**30  # with its copies
 
 def record_bytes(spec: LinearSpec, sizes: Sizes) -> int:
     """The size of what a live arm records at every step."""
-    step = 4 + 7 * spec.actor_count(sizes.systems) + 8 * sizes.states * bool(spec.simulator)
+    step = 4 + 7 * spec.actor_count(sizes.systems) + 8 * (sizes.states + sizes.inputs) * bool(spec.simulator)
     return spec.replicas * spec.horizon * step if spec.live else 0
 
 

@@ -266,6 +266,7 @@ def test_a_rig_that_cannot_be_stopped_ends_the_run_but_its_record_is_kept(log, t
         coseed.run(rig_study({"simulator.options.fails_at": "stop", "replicas": replicas}), out=tmp_path)
     (arm,) = results = coseed.open_results(tmp_path)
     assert arm["trace_u"][0].tolist() == [u for what, _, u in log if what == "step"]
+    assert np.array_equal(arm["applied_u"], arm["trace_u"])
     assert_replayed(results)
     assert calls(log) == ["built", "reset", *["step"] * 12, "stop"]
 
