@@ -42,7 +42,8 @@ def _where_to_add(tables: Mapping[str, object], key: str) -> str:
 
 def _wish(message: str) -> str:
     """Pydantic writes a bound such as 1e100 out in full."""
-    return re.sub(r"\b\d{17,}\b", lambda digits: f"{float(digits[0]):g}", message.removeprefix("Input should "))
+    wish = re.sub(r"^\w+ should | after validation", "", message)
+    return re.sub(r"\b\d{17,}\b", lambda digits: f"{float(digits[0]):g}", wish)
 
 
 def _explain(tables: Mapping[str, object], error: ValidationError) -> str:

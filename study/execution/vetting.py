@@ -54,6 +54,7 @@ _DOUBLE, _SINGLE = 1e-12, 1e-5  # relative gaps between actions that round-off m
 _SAME_REGRET = 1e-6
 _RANDOMNESS = f"{UNSEEDED}, or the clock"
 _SHARED = "state that replicas share, such as a cache or an attribute that is changed in place"
+_SALT = "the hash of a text, the order of a set of texts"
 _INHERITED = "inherited"
 _FINDINGS = {
     UNREPEATABLE: (
@@ -64,11 +65,11 @@ _FINDINGS = {
         "acts differently for one replica in two different batches",
         f"{_SHARED}, rows that are mixed, or an unseeded draw when its module is imported",
     ),
-    REPEATED: ("gave another result when a replica was run again", f"{_SHARED}, {_RANDOMNESS}"),
+    REPEATED: ("gave another result when a replica was run again", f"{_SHARED}, {_SALT}, {_RANDOMNESS}"),
     _INHERITED: (
         "gave another result when a replica was run again in a new process",
-        f"{_SHARED}, which a library keeps from another replica, another arm or an earlier run, or else the hash of "
-        f"a text, the order of a set of texts, {_RANDOMNESS}",
+        f"{_SHARED}, which a library keeps from another replica, another arm or an earlier run, or else {_SALT}, "
+        f"{_RANDOMNESS}",
     ),
 }
 

@@ -1,4 +1,4 @@
-"""Planning for chains and trees of any size, from the leaves up.
+"""Planning for chains and trees of many systems, from the leaves up.
 
 Time and memory grow with the number of distinct subtrees. A plan is taken only if a second one, which is cut finer
 and rounds otherwise, has the same costs and gives every agent the same inputs.
@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from coseed.errors import InputError
 from coseed.numerics.arrays import Floats, Ints
 from coseed.plant.lq.model import Model, Sparse
 from coseed.plant.lq.network.forest_team import ForestPlan, Root, Stage, own_fault
@@ -26,6 +27,7 @@ _TOLERANCE = 2e-9  # a fifth of what is promised, since it is read at the nomina
 _STEPS, _PROBES = 6, 4  # of the comparison
 _FAINT = 1e-6  # no input or cost is judged against less than this share of the largest
 _MOST_ENTRIES = 2**26  # of a plan's matrices, which is 512 MiB
+_DEEPEST = 5_000  # systems in a row; an agent works out the inputs of all before it
 _NONE = np.empty((0, 0))
 
 
@@ -38,6 +40,10 @@ def forest_plan(network: Network, nominal_parameters: Floats) -> ForestPlan | No
     model, (parents, depths) = network.model, _ancestry(network.graph)
     if depths.min() < 0 or any(depths[hidden.system] for hidden in network.unknown):
         return None
+    if depths.max() >= _DEEPEST:
+        raise InputError(
+            f"system.links: {depths.max() + 1:,} systems are in a row, and the limit is {_DEEPEST:,}. Use fewer."
+        )
     if not (systems := _systems(model, parents)):
         return None
     coarse = None

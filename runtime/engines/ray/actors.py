@@ -4,6 +4,7 @@ The driver's calls return their errors. Ray would print a raised one that the dr
 """
 
 import os
+import signal
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -20,6 +21,7 @@ from coseed.runtime.live.record import Logged
 from coseed.runtime.loop import Lockstep
 from coseed.runtime.programs import Programs
 from coseed.runtime.system.signals import unshield
+from coseed.runtime.system.surroundings import Surroundings
 from coseed.runtime.user_code.shipping import unship
 from coseed.runtime.wire.connection import SocketChannel
 from coseed.runtime.wire.handshake import Address, Listener, serve
@@ -32,9 +34,15 @@ Handle: TypeAlias = "ray.actor.ActorHandle[Any]"
 class Actor:
     """What both kinds of actor offer."""
 
-    def ready(self) -> None:
-        """The first call. From here on the process runs users' code, which may start processes and signal them."""
+    def __init__(self) -> None:
+        self._first_environment = dict(os.environ)
+
+    def ready(self, surroundings: Surroundings | None) -> None:
+        """A run's first call. From here on the process runs users' code, which may start processes and signal them."""
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)  # with Ray's handler, a fork can outlive its pool's `terminate`
         unshield()
+        if surroundings:
+            surroundings.enter(self._first_environment)
 
     def end_job(self, is_last: bool) -> None:
         """Under load, Ray's own exit can trip over its metrics, and would print a crash report after a good run."""
@@ -46,6 +54,7 @@ class AgentActor(Actor):
     """The process of some agents."""
 
     def __init__(self) -> None:
+        super().__init__()
         self._programs = Programs()
 
     def end_job(self, is_last: bool) -> None:

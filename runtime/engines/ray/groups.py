@@ -19,6 +19,7 @@ from coseed.runtime.engines.ray.placement import Node, NodeLoad, group_count, us
 from coseed.runtime.engines.ray.session import connection
 from coseed.runtime.job import Job
 from coseed.runtime.loop import Lockstep
+from coseed.runtime.system.surroundings import Surroundings
 from coseed.runtime.user_code.shipping import ship
 from coseed.runtime.wire.handshake import new_secret
 from coseed.runtime.wire.transport import FIRST_STEP_ALLOWANCE, actor_name, stuck
@@ -43,7 +44,8 @@ class RayGroup:
     def __init__(self, workload: Workload, load: NodeLoad, stopping: threading.Event) -> None:
         self._settings, self._size, self._load, self._stopping = workload.settings, 1 + workload.actors, load, stopping
         self._allowance = self._settings.deadline * FIRST_STEP_ALLOWANCE
-        self._options = {"runtime_env": AFRESH} if workload.afresh and connection.is_embedded else {}
+        self._options = {"runtime_env": AFRESH} if workload.afresh and connection.environment else {}
+        self._surroundings = Surroundings.since(connection.environment) if connection.environment else None
         self._nodes: list[Node] = []
         self._actors: list[Handle] = []
         self._names: list[str] = []
@@ -112,7 +114,7 @@ class RayGroup:
             except IndexError:
                 break
             with suppress(ProcessLostError, StuckError):
-                self._get(actor.ready.remote(), place, _SPARE_SECONDS, "gave no answer")
+                self._get(actor.ready.remote(None), place, _SPARE_SECONDS, "gave no answer")
                 return actor
             ray.kill(actor)
         return None
@@ -126,7 +128,7 @@ class RayGroup:
         places = range(len(self._actors), count)
         for place in places:
             self._actors.append(self._spare(place) or self._new_actor(place))
-        calls: list[Call] = [self._actors[place].ready.remote() for place in places]
+        calls: list[Call] = [self._actors[place].ready.remote(self._surroundings) for place in places]
         for place, ready in zip(places, calls, strict=True):
             self._get(ready, place, _START_SECONDS + count, "was not started by Ray")
 

@@ -78,7 +78,7 @@ class LiveRayGroup(RayGroup):
         loading: dict[int, Call] = {}
         for actor in actors:
             host, agents = self._actors[1 + actor], {index: job.agents[index] for index in names[actor]}
-            host.ready.remote()
+            host.ready.remote(self._surroundings)
             loading[actor] = host.load.remote(ship((agents, names[actor], None)), None, b"")
         for actor, call in loading.items():
             host = self._actors[1 + actor]

@@ -50,10 +50,7 @@ class Connection:
     address: str | None = None
     borrowers: int = 0  # the sessions that use it without having made it
     spares: tuple[list["Handle"], list["Handle"]] | None = None  # with `keep_actors`, idle ones for plants and agents
-
-    @property
-    def is_embedded(self) -> bool:
-        return self.is_ours and self.address is None
+    environment: dict[str, str] | None = None  # this process's own, when it had started an embedded Ray
 
 
 connection = Connection()
@@ -122,6 +119,8 @@ def _embed(stack: ExitStack) -> None:
         _connect(stack, "local", _OBJECT_STORE_BYTES)
     del os.environ[MARKER]  # what the user starts from here on is not ours to end
     stack.callback(_await_printed, folder)
+    connection.environment = dict(os.environ)
+    stack.callback(setattr, connection, "environment", None)
 
 
 def _attach(stack: ExitStack, address: str) -> None:

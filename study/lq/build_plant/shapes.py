@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from coseed.errors import InputError
+from coseed.formatting import counted
 from coseed.lq.system_spec import DynamicsSpec
 from coseed.numerics.arrays import Floats
 
@@ -65,7 +66,8 @@ def dynamics(key: str, A: Floats, B: Floats, most: int, stack: bool = False) -> 
     inputs = B.shape[-1] if B.ndim > 1 else B.size if states == 1 else 1
     if max(states, inputs) > most:
         raise InputError(
-            f"{key}: it has {states} states and {inputs} inputs, and the limit for each is {most}. Reduce the model."
+            f"{key}: it has {counted(states, 'state')} and {counted(inputs, 'input')}, and the limit for each is "
+            f"{most}. Reduce the model."
         )
     if A.shape == (states, states - 1):
         states -= 1  # so that the message can name the row that is too many

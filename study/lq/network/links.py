@@ -10,6 +10,7 @@ from coseed.lq.spec import LinearSpec
 from coseed.numerics.arrays import Ints
 from coseed.plant.lq.network.graph import Graph
 
+_MOST_SYSTEMS = 100_000
 _MOST_NAMED = 12  # links in an error
 
 
@@ -54,7 +55,12 @@ def _remedy(graph: Graph, couplings: Ints, missing: Ints, is_sampled: bool) -> s
 
 
 def graph_of(spec: LinearSpec, plant_spec: PlantSpec) -> Graph:
-    systems, couplings = plant_spec.sizes.systems, plant_spec.couplings()
+    if (systems := plant_spec.sizes.systems) > _MOST_SYSTEMS:
+        raise InputError(
+            f"{'system' if spec.system else 'known'}: the network has {systems:,} systems, "
+            f"and the limit is {_MOST_SYSTEMS:,}. Use fewer."
+        )
+    couplings = plant_spec.couplings()
     if spec.is_centralized:
         outwards = _from_system_1(np.arange(1, systems))
         return Graph(systems, np.vstack([outwards, outwards[:, [1, 0, 2]]]))

@@ -169,3 +169,10 @@ def test_solve_says_what_the_missing_links_cost_in_spite_of_limits(tmp_path):
 def test_wrong_links_are_refused_with_the_whole_remedy(links, remedy):
     with pytest.raises(coseed.InputError, match=remedy):
         coseed.solve(network_study(platoon() | {"links": links}))
+
+
+@pytest.mark.parametrize(("count", "cause"), [(5_000, "5,001 systems are in a row"), (100_000, "has 100,001 systems")])
+def test_a_chain_that_is_too_long_is_refused(count, cause):
+    follower = {"A": 0.5, "B": 1, "A1": 0.1, "count": count, "parent": "previous"}
+    with pytest.raises(coseed.InputError, match=cause):
+        coseed.solve({"kind": "lq", "horizon": 9, "unknown": {"A": 0.5, "B": 1}, "known": [follower]})
