@@ -175,4 +175,4 @@ def test_wrong_links_are_refused_with_the_whole_remedy(links, remedy):
 def test_a_chain_that_is_too_long_is_refused(count, cause):
     follower = {"A": 0.5, "B": 1, "A1": 0.1, "count": count, "parent": "previous"}
     with pytest.raises(coseed.InputError, match=cause):
-        coseed.solve({"kind": "lq", "horizon": 9, "unknown": {"A": 0.5, "B": 1}, "known": [follower]})
+        coseed.solve({"kind": "lq", "horizon": 9, "replicas": 1, "unknown": {"A": 0.5, "B": 1}, "known": [follower]})
