@@ -34,14 +34,14 @@ def _finish(command):
     return json.loads(command.output)
 
 
-def repeats(first, stop):
+def repeats(first, stop, horizon=500):
     with ExitStack() as stack:
         for _ in range(os.cpu_count()):
             stack.enter_context(Command([sys.executable, "-c", "import os\nwhile os.getppid() > 1: pass"]))
         for number in range(first, stop):
             study = [*STUDIES][number % len(STUDIES)]
-            call = f"coseed.run('ts-marl', arms={ARMS}, set={SHORT | STUDIES[study]})"
-            script, expected = f"import coseed, json; print(json.dumps({call}.summary))", undisturbed(study=study)
+            call = f"coseed.run('ts-marl', arms={ARMS}, set={SHORT | STUDIES[study] | {'horizon': horizon}})"
+            script, expected = f"import coseed, json; print(json.dumps({call}.summary))", undisturbed(horizon, study)
             started = time.monotonic()
             with Command([sys.executable, "-c", script]) as command:
                 assert digests(_finish(command)) == expected
