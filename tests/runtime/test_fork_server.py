@@ -5,9 +5,8 @@ import sys
 
 import pytest
 
+from coseed.runtime.engines.ray.compat import can_fork_workers
 from tests.processes import ROOT, Command
-
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux has the fork server")
 
 SCRIPT = """
 import json, os, random, subprocess, psutil
@@ -36,6 +35,8 @@ print(json.dumps([server.pid, forked, plain]))
 
 
 def test_forks_share_their_code_but_no_random_numbers_and_a_lost_server_is_done_without():
+    if not can_fork_workers():
+        pytest.skip("only Linux with Ray 2.61 or later has the fork server")
     with Command([sys.executable, "-c", SCRIPT], cwd=ROOT) as command:
         assert (command.finish(), command.errors) == (0, "")
         assert command.leftovers() == []

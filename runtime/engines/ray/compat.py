@@ -11,6 +11,7 @@ Without these, a failure to attach is told in Ray's own words:
 """
 
 import os
+import sys
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
@@ -32,6 +33,7 @@ _WORKER = "ray._private.worker"
 WORKER_MODULE = "ray._private.workers.default_worker"
 # What each worker would import only later.
 WORKER_IMPORTS = ("ray._common.pydantic_compat", "ray._common.usage.usage_lib", "pydantic.v1")
+_FIRST_TO_FORK = (2, 61)
 _RAYLET_POLLS, _POLL_SECONDS = 200, 0.01
 
 
@@ -126,6 +128,13 @@ def confined() -> Iterator[None]:
         with suppress(*MISSING):  # or a driver whose Ray was signalled first waits a minute for it, and is aborted
             stack.enter_context(replaced(_SERVICES, "ConsolePopen", ShieldedProcess))
         yield
+
+
+def can_fork_workers() -> bool:
+    """Ray 2.55 reads a worker's job from the environment when it is imported, so that a fork never joins."""
+    import ray
+
+    return sys.platform == "linux" and tuple(map(int, ray.__version__.split(".")[:2])) >= _FIRST_TO_FORK
 
 
 @contextmanager

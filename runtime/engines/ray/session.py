@@ -111,7 +111,7 @@ def _await_printed(folder: str) -> None:
 def _embed(stack: ExitStack) -> None:
     folder = stack.enter_context(loopback_ray())
     with ExitStack() as starting:
-        if sys.platform == "linux":
+        if compat.can_fork_workers():
             modules = [*_IN_EVERY_ACTOR, *(name for name in list(sys.modules) if name.startswith(_IN_SOME_ACTORS))]
             variables = stack.enter_context(fork_server(folder, compat.WORKER_MODULE, modules))
             starting.enter_context(compat.environment(variables))
