@@ -13,7 +13,8 @@ from coseed.analysis.standing import clearest
 from coseed.analysis.statistics import mean_at_least, median_with_interval
 from coseed.numerics.arrays import Floats
 from coseed.reporting import drawing, overview
-from coseed.reporting.drawing import COLORS, Chart, curve, drawable, fit_scale, label, panels, style, without_round_off
+from coseed.reporting.drawing import COLORS, Chart, curve, fit_scale, label, panels, style, without_round_off
+from coseed.reporting.fonts import drawable
 from coseed.reporting.ownership import UNDER_WAY
 
 _SAMPLED = 6

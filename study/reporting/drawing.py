@@ -1,29 +1,21 @@
-"""What all figures share: their look, their layout, their scales and the way in which they show users' names.
-
-Names are drawn in DejaVu Sans, and a character that it lacks in any font with TrueType outlines that Matplotlib finds.
-Debian's fonts-wqy-microhei is one, and Noto CJK is not. If there is none, the figure spells the character as Python
-does, and the report says which it is. Matplotlib notices a new font once fontlist-*.json is deleted from its cache.
-"""
+"""What all figures share: their look, their layout, their scales and the way in which they show users' names."""
 
 import math
 from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
 from io import BytesIO
 from textwrap import wrap
 from typing import Any
 
 import matplotlib
 import numpy as np
-from fontTools.subset import Options
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.cm import ScalarMappable
 from matplotlib.colorbar import Colorbar
 from matplotlib.figure import Figure
-from matplotlib.font_manager import FontProperties, findfont, fontManager, get_font
 from matplotlib.lines import Line2D
 from matplotlib.scale import SymmetricalLogTransform
 from matplotlib.ticker import FixedLocator, FuncFormatter, LogLocator, MaxNLocator, NullLocator
@@ -35,16 +27,15 @@ from coseed.analysis.results import ArmResult
 from coseed.analysis.statistics import LAST_DIGITS
 from coseed.formatting import number, printable
 from coseed.numerics.arrays import Floats, Ints
+from coseed.reporting.fonts import drawable, families, without_layout_tables
 from coseed.reporting.ownership import SIGNATURE
 
-_FONT = "DejaVu Sans"  # it comes with Matplotlib
 # Okabe and Ito's colours, which colour-blind readers can tell apart, and three more.
 COLORS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#333333", "#7b4fa3", "#8c6d31", "#999999")
 _WIDTH, _COLUMN_WIDTH = 9.0, 3.4  # inches, like every length here
 _CHARACTER = 0.008  # the width of one, for each point of its size
 _STACKED_HEIGHT = 1.1
 _LONGEST_TEXT = 48
-_LAYOUT_TABLES = ["GSUB", "GPOS", "GDEF", "MATH", "kern"]
 _STYLE: Any = {
     "figure.figsize": (_WIDTH, 1),
     "font.size": 9,
@@ -74,51 +65,13 @@ _COLUMN_STYLE: Any = {
 }
 
 
-@cache
-def _characters(family: str) -> frozenset[str]:
-    """The characters that a font can draw. One without TrueType outlines has none, since a PDF would lack them."""
-    font = get_font(findfont(FontProperties(family=[family])))
-    profile = font.get_sfnt_table("maxp")
-    return frozenset(map(chr, font.get_charmap()) if profile and profile["version"] == (1, 0) else ())
-
-
-def _families(names: str) -> list[str]:
-    """The usual font, and then installed ones for the characters that it lacks."""
-    chosen, missing = [_FONT], set(names) - _characters(_FONT)
-    installed = {font.name for font in fontManager.ttflist if font.style == "normal" and font.weight == 400}
-    for family in sorted(installed) if missing else ():
-        if not family.startswith("Last Resort") and missing & _characters(family):  # that one has a box for everything
-            chosen.append(family)
-            missing -= _characters(family)
-            if not missing:
-                break
-    return chosen
-
-
-def drawable(name: str) -> str:
-    """The name with each character that the current fonts lack spelt as Python escapes it."""
-    fonts = [_characters(family) for family in matplotlib.rcParams["font.family"]]
-    return "".join(c if any(c in font for font in fonts) else ascii(c)[1:-1] for c in name)
-
-
 @contextmanager
 def style(names: str = "", *, column: bool = False) -> Iterator[None]:
     """The report's look, whatever the user's Matplotlib settings are, with fonts for the characters of `names`."""
     with matplotlib.rc_context():
         matplotlib.rcdefaults()
-        matplotlib.rcParams.update(_STYLE | (_COLUMN_STYLE if column else {}) | {"font.family": _families(names)})
+        matplotlib.rcParams.update(_STYLE | (_COLUMN_STYLE if column else {}) | {"font.family": families(names)})
         yield
-
-
-@contextmanager
-def _without_layout_tables() -> Iterator[None]:
-    """A PDF places each glyph itself, and cutting these tables of its font down would take half of its time."""
-    dropped = getattr(Options, "_drop_tables_default", [])
-    dropped += _LAYOUT_TABLES
-    try:
-        yield
-    finally:
-        del dropped[-len(_LAYOUT_TABLES) :]
 
 
 def width() -> float:
@@ -159,7 +112,7 @@ class Chart:
         """
         buffer = BytesIO()
         metadata = {"Creator": SIGNATURE, "CreationDate": None} if suffix == "pdf" else {"Software": SIGNATURE}
-        with style(column=self.figure.get_figwidth() == _COLUMN_WIDTH), _without_layout_tables():
+        with style(column=self.figure.get_figwidth() == _COLUMN_WIDTH), without_layout_tables():
             self.figure.savefig(buffer, format=suffix, metadata=metadata)
         return buffer.getvalue()
 
