@@ -6,6 +6,15 @@ from contextlib import suppress
 from typing import NamedTuple, Self
 
 
+def set_variables(values: Mapping[str, str | None]) -> None:
+    """Change the environment. None removes a variable."""
+    for name, value in values.items():
+        if value is None:
+            os.environ.pop(name, None)
+        else:
+            os.environ[name] = value
+
+
 class Surroundings(NamedTuple):
     """`changes` has the variables that differ from those that the processes began with. None is a removed one."""
 
@@ -21,9 +30,7 @@ class Surroundings(NamedTuple):
 
     def enter(self, first: Mapping[str, str]) -> None:
         """In a process whose own environment was the `first`, and which may have entered others since."""
-        wanted = {name: value for name, value in {**first, **self.changes}.items() if value is not None}
-        for name in os.environ.keys() - wanted.keys():
-            del os.environ[name]
-        os.environ.update({name: value for name, value in wanted.items() if os.environ.get(name) != value})
+        wanted = {**dict.fromkeys(os.environ), **first, **self.changes}
+        set_variables({name: value for name, value in wanted.items() if os.environ.get(name) != value})
         if self.folder:
             os.chdir(self.folder)

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 
+from coseed.runtime.system.surroundings import set_variables
 from coseed.runtime.user_code.sources import top_of
 
 _thread = threading.local()
@@ -34,5 +35,4 @@ def environment_restored() -> Iterator[None]:
     try:
         yield
     finally:
-        for name, value in vars(_thread).pop("environ", {}).items():
-            os.environ.pop(name, None) if value is None else os.environ.update({name: value})
+        set_variables(vars(_thread).pop("environ", {}))

@@ -68,26 +68,30 @@ def _variables_of(part: _Part) -> dict[tuple[int, str], _Variable]:
 
 def _imported_by(part: FunctionType | ModuleType) -> list[ModuleType]:
     """The loaded modules that a function may import as it runs."""
-    codes = codes_in(part.__code__) if isinstance(part, FunctionType) else ()
-    names = {each for code in codes for name in code.co_names for each in (name, top_of(name))}
+    names = {each for code in _codes_of(part) for name in code.co_names for each in (name, top_of(name))}
     return [sys.modules[name] for name in sorted(names & sys.modules.keys() - {"__main__"}) if is_users_module(name)]
+
+
+def _codes_of(part: _Part) -> list[CodeType]:
+    return list(codes_in(part.__code__)) if isinstance(part, FunctionType) else []
+
+
+def _instructions(part: _Part) -> Iterator[dis.Instruction]:
+    return (each for code in _codes_of(part) for each in dis.get_instructions(code))
 
 
 def _packages_named_in(part: _Part) -> set[str]:
     """Those of a function's own import statements, loaded or not."""
-    codes = list(codes_in(part.__code__)) if isinstance(part, FunctionType) else []
-    names = {each.argval for code in codes for each in dis.get_instructions(code) if each.opname == "IMPORT_NAME"}
-    names |= {"importlib" for code in codes if "__import__" in code.co_names}
+    names = {each.argval for each in _instructions(part) if each.opname == "IMPORT_NAME"}
+    names |= {"importlib" for code in _codes_of(part) if "__import__" in code.co_names}
     return set(map(top_of, names))
 
 
 def _hashes(part: _Part) -> bool:
     """Whether a function calls `hash` or makes a set, whose order follows from that."""
-    codes = codes_in(part.__code__) if isinstance(part, FunctionType) else ()
-    steps = (each for code in codes for each in dis.get_instructions(code))
     return any(
         each.opname == "BUILD_SET" or (each.opname == "LOAD_GLOBAL" and each.argval in ("hash", "set", "frozenset"))
-        for each in steps
+        for each in _instructions(part)
     )
 
 

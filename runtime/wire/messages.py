@@ -72,7 +72,7 @@ class Writer:
         """For each actor, the request that holds its part of `round.own`. What they share is encoded once."""
         encode, masks = self._encode, round.masks
         head = _FOUR_FIELDS + encode((ROUND, round.step, round.shared))[1:]
-        requests = {}
+        requests = {}  # a comprehension would cost a call in each round
         for actor, own in parts.items():
             requests[actor] = head + encode((own, masks and {index: masks[index] for index in own if index in masks}))
         return requests

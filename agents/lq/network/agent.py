@@ -64,6 +64,7 @@ class NetworkAgent(Saved):
             self._seen.at(step)[...], self._seen_at[...] = self._newest, step
         else:
             self._catch_up(step, row, np.ones(len(row), bool) if arrived is None else arrived)
+        # The quickest way to find a NaN. The sum itself feeds no trajectory.
         has_gaps = bool(self.members) and math.isnan(np.vdot(self._seen.rows, self._seen.rows))
         for k, member in self.members.items():
             member.receive(step, now, arrived, keyframes.get(k), has_gaps)

@@ -50,8 +50,7 @@ class Member:
         self._planner.values = np.zeros((len(seen.rows), d, d))
         # A proposal is part of the belief, so that keyframes carry it. `read` is what the team has been given of it.
         self._proposals, agent.on_plan = agent.belief.kept["proposal"], self._propose
-        self.read, guide = self._proposals.copy(), 1 + d * (p - d)
-        self._guide_and_model = slice(guide), slice(guide, None)
+        self.read, self._guide_size = self._proposals.copy(), 1 + d * (p - d)
 
     def receive(self, step: int, now: int, arrived: Mask | None, keyframes: PeerMessage | None, has_gaps: bool) -> None:
         """Learn from the row of that step, and from those before it. Only if it `has_gaps` may some be missing."""
@@ -101,7 +100,8 @@ class Member:
 
     def proposal(self, replicas: Ints) -> tuple[Floats, Floats]:
         """For each replica, the model for the team, and a guide like the first."""
-        guides, models = (self._proposals[replicas, 1:][:, part] for part in self._guide_and_model)
+        rows = self._proposals[replicas, 1:]
+        guides, models = rows[:, : self._guide_size], rows[:, self._guide_size :]
         return models.reshape(len(replicas), len(self.states), -1)[:, :, self._order], guides
 
     def _propose(self, replicas: Ints, step: int) -> None:

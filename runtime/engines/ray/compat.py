@@ -22,6 +22,7 @@ from typing import Any, TextIO
 
 from coseed.errors import RunError
 from coseed.runtime.system.signals import ShieldedProcess
+from coseed.runtime.system.surroundings import set_variables
 
 MISSING = (ImportError, AttributeError, TypeError)  # what a name raises once Ray has moved it or changed its arguments
 # Newer Rays have these defaults. Without the second, older ones hide GPUs from actors, and warn that this will change.
@@ -56,18 +57,12 @@ def replaced(owner: str, name: str, value: object) -> Iterator[None]:
 @contextmanager
 def environment(changes: Mapping[str, str | None]) -> Iterator[None]:
     """Set environment variables for a while. None removes one."""
-
-    def apply(values: Mapping[str, str | None]) -> None:
-        for name in values:
-            os.environ.pop(name, None)
-        os.environ.update({name: value for name, value in values.items() if value is not None})
-
     before = {name: os.environ.get(name) for name in changes}
-    apply(changes)
+    set_variables(changes)
     try:
         yield
     finally:
-        apply(before)
+        set_variables(before)
 
 
 def _read_environment() -> None:
